@@ -1,0 +1,39 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace pmtree {
+
+enum class Errc {
+  not_found = 1,     ///< There is no store there, and `create_if_missing` is off.
+  locked,            ///< The store is open elsewhere, in this process or another.
+  type_mismatch,     ///< The store holds other types.
+  unsupported,       ///< A newer format, or a mode that this device cannot give.
+  corrupt,           ///< A file is missing or damaged.
+  too_large,         ///< A key or value is past its limit.
+  no_space,          ///< The disk, `max_bytes` or the address space is used up.
+  invalid_argument,  ///< The call makes no sense: a NaN key, unsorted input, a folder that is not a store.
+  io,                ///< The operating system failed a file operation.
+  closed,            ///< The object was closed or moved from.
+};
+
+/// The enumerator's name, such as "no_space".
+[[nodiscard]] std::string_view to_string(Errc code) noexcept;
+
+/// Every failure. The message names the store, the cause and the remedy.
+///
+/// A write that throws has changed nothing. The exception is a failed sync (`io`): that write may or may not have
+/// happened, and the store refuses writes until it is reopened.
+class Error : public std::runtime_error {
+ public:
+  Error(Errc code, const std::string& message) : std::runtime_error(message), code_(code) {}
+
+  [[nodiscard]] Errc code() const noexcept { return code_; }
+
+ private:
+  Errc code_;
+};
+
+}  // namespace pmtree

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace pmtree {
+
+/// What a write that has returned survives. Every mode survives a crash of the process.
+/// The mode is chosen at each open and is not part of the store.
+enum class Durability {
+  automatic,  ///< On DAX `eadr` if the platform reports it, else `adr`. On tmpfs `process`. Elsewhere `sync`.
+  adr,        ///< Flushes cache lines and fences. Survives power loss. Needs DAX.
+  eadr,       ///< Orders its stores. Survives power loss where the caches are persistent. Needs DAX.
+  sync,       ///< Syncs files, once for all waiting writers. Survives power loss.
+  deferred,   ///< Power loss keeps a prefix of the writes, at least up to the last `sync()`.
+  process,    ///< Orders its stores. Power loss while the store is open loses it, and the next open says so.
+};
+
+/// The enumerator's name, such as "eadr".
+[[nodiscard]] std::string_view to_string(Durability durability) noexcept;
+
+/// The mode with this name, if there is one.
+[[nodiscard]] std::optional<Durability> parse_durability(std::string_view name) noexcept;
+
+struct Options {
+  Durability durability = Durability::automatic;
+
+  /// Allows `adr` and `eadr` on files that are not DAX, as does PMEM_IS_PMEM_FORCE=1 in the environment.
+  /// The real instructions run, but the promise is that of `process`.
+  bool emulate_pmem = false;
+
+  bool create_if_missing = true;
+
+  /// A cap on the total size of the store's files; 0 is none. A store needs at least 8 MiB.
+  std::uint64_t max_bytes = 0;
+
+  /// Whether writes go through a log and DRAM buffers. Unset: on for `sync` and `deferred`, otherwise off.
+  std::optional<bool> write_buffer = {};
+
+  /// One folder for each NUMA node, on that node's persistent memory. Empty: every pool lies in the store's folder.
+  /// The store records no path, so pass the same folders at every open.
+  std::vector<std::filesystem::path> numa_dirs = {};
+};
+
+}  // namespace pmtree
