@@ -1,17 +1,41 @@
 cmake_minimum_required(VERSION 3.22)
-project(pmtree VERSION 1.0.0 LANGUAGES C CXX)
+project(pmtree
+  VERSION 1.0.0
+  DESCRIPTION "A crash-safe ordered index for persistent memory and disks"
+  LANGUAGES CXX
+)
 
-include(GNUInstallDirs)
+option(PMTREE_BUILD_TOOL "Build the pmtree command-line tool" ${PROJECT_IS_TOP_LEVEL})
+option(PMTREE_BUILD_BENCH "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(PMTREE_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
+option(PMTREE_WERROR "Treat warnings in pmtree's own code as errors" ${PROJECT_IS_TOP_LEVEL})
+
+list(PREPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+set(CMAKE_CXX_EXTENSIONS OFF)
+include(PmtreeHelpers)
+if(PROJECT_IS_TOP_LEVEL)
+  include(PmtreeDevelopment)
+endif()
+if(PMTREE_INSTALL)
+  include(GNUInstallDirs)
+endif()
+
 find_package(Threads REQUIRED)
-
-# For the project's own targets; consumers never inherit these flags.
-function(pmtree_warnings target)
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror)
-endfunction()
+find_package(PMDK REQUIRED)
+find_package(NUMA REQUIRED)
+find_package(XXHashHeader REQUIRED)
 
 add_subdirectory(src)
+if(PMTREE_INSTALL)
+  include(PmtreeInstall)
+endif()
+if(PMTREE_BUILD_BENCH AND EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
+  add_subdirectory(bench)
+endif()
 
-include(CTest)
-if(BUILD_TESTING)
+# A host project's BUILD_TESTING is about its own tests.
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+  enable_language(C)
+  enable_testing()
   add_subdirectory(tests)
 endif()

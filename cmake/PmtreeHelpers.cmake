@@ -1,0 +1,17 @@
+# Turns on the warnings for one of the project's own targets. Consumers never inherit them.
+function(pmtree_warnings target)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion)
+  if(PMTREE_WERROR)
+    target_compile_options(${target} PRIVATE -Werror)
+  endif()
+endfunction()
+
+# Finds a package that only an optional part needs, or stops and names both ways out.
+macro(pmtree_require package debian_package option)
+  find_package(${package} QUIET)
+  if(NOT ${package}_FOUND)
+    message(FATAL_ERROR
+      "${package} was not found. Install it (Debian and Ubuntu: ${debian_package}), or pass -D${option}=OFF. "
+      "For the library alone, pass -DPMTREE_BUILD_TOOL=OFF -DPMTREE_BUILD_BENCH=OFF -DBUILD_TESTING=OFF.")
+  endif()
+endmacro()
