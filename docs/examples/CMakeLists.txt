@@ -1,0 +1,12 @@
+# pmtree_add_example(source [argument...])
+# Builds an example. ctest runs it with a path for a new store and then the arguments, and it must exit with 0.
+function(pmtree_add_example source)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE pmtree::pmtree)
+  pmtree_warnings(${name})
+  set(in_scratch [[scratch=$(mktemp -d) && trap 'rm -rf "$scratch"' EXIT && "$0" "$scratch/store" "$@"]])
+  add_test(NAME example_${name} COMMAND sh -c "${in_scratch}" $<TARGET_FILE:${name}> ${ARGN})
+  set_tests_properties(example_${name} PROPERTIES TIMEOUT 120)
+endfunction()
+
