@@ -1,0 +1,69 @@
+// Hashes and small helpers over byte strings. The hashes are part of the format.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+namespace pmtree::detail {
+
+/// XXH3, 64 bits.
+[[nodiscard, gnu::pure]] std::uint64_t hash_bytes(const void* bytes, std::size_t size, std::uint64_t seed = 0) noexcept;
+
+/// A bijection in which every input bit reaches every output bit (the SplitMix64 finalizer).
+[[nodiscard]] constexpr std::uint64_t mix(std::uint64_t bits) noexcept {
+  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+  return bits ^ bits >> 31;
+}
+
+/// The eight bytes from `at` on as a big-endian number, padded with zeros, so that numbers order as strings do.
+[[nodiscard]] inline std::uint64_t leading_word(std::string_view bytes, std::size_t at = 0) noexcept {
+  std::uint64_t word = 0;
+  if (at + 8 <= bytes.size()) {
+    std::memcpy(&word, bytes.data() + at, 8);
+    return __builtin_bswap64(word);
+  }
+  for (unsigned shift = 56; at < bytes.size(); ++at, shift -= 8) {
+    word |= std::uint64_t{static_cast<std::uint8_t>(bytes[at])} << shift;
+  }
+  return word;
+}
+
+[[nodiscard]] inline std::size_t common_prefix(std::string_view a, std::string_view b) noexcept {
+  const std::size_t most = std::min(a.size(), b.size());
+  for (std::size_t at = 0; at < most; at += 8) {
+    if (const std::uint64_t difference = leading_word(a, at) ^ leading_word(b, at); difference != 0) {
+      return std::min(most, at + static_cast<std::size_t>(__builtin_clzll(difference)) / 8);
+    }
+  }
+  return most;
+}
+
+/// Copies `bytes`, whose pointer may be null when it is empty, and returns the end of the copy.
+inline char* append_bytes(char* to, std::string_view bytes) noexcept {
+  if (!bytes.empty()) std::memcpy(to, bytes.data(), bytes.size());
+  return to + bytes.size();
+}
+
+[[nodiscard]] constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t step) noexcept {
+  return (value + step - 1) / step * step;
+}
+
+[[nodiscard]] constexpr std::uint64_t bit(unsigned index) noexcept { return std::uint64_t{1} << index; }
+
+/// The index of the lowest set bit. There must be one.
+[[nodiscard]] constexpr unsigned lowest_bit(std::uint64_t bits) noexcept {
+  return static_cast<unsigned>(__builtin_ctzll(bits));
+}
+
+/// Spelled out because, without -m flags, std::popcount is a library call on x86-64.
+[[nodiscard]] constexpr unsigned count_bits(std::uint64_t bits) noexcept {
+  bits -= bits >> 1 & 0x5555555555555555;
+  bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+  return static_cast<unsigned>(((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
+}
+
+}  // namespace pmtree::detail

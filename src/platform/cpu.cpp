@@ -1,0 +1,26 @@
+#include "pmtree/detail/platform/cpu.hpp"
+
+#include <libpmem.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+namespace pmtree::detail {
+
+WriteBack best_write_back() noexcept {
+#if defined(__x86_64__)
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+  if (__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0 && (ebx & bit_CLWB) != 0) return WriteBack::clwb;
+#endif
+  return WriteBack::library;
+}
+
+void library_write_back(const void* address, std::size_t bytes) noexcept { pmem_flush(address, bytes); }
+
+void library_drain() noexcept { pmem_drain(); }
+
+}  // namespace pmtree::detail
