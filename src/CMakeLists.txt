@@ -1,5 +1,25 @@
 add_library(pmtree
   names.cpp
+  platform/bytes.cpp
+  platform/cpu.cpp
+  concurrency/backoff.cpp
+  concurrency/participants.cpp
+  storage/audit.cpp
+  storage/directory.cpp
+  storage/failure.cpp
+  storage/file.cpp
+  storage/file_sync.cpp
+  storage/heap.cpp
+  storage/intent_log.cpp
+  storage/persistence.cpp
+  storage/pmdk.cpp
+  storage/pool.cpp
+  storage/pool_set.cpp
+  storage/seals.cpp
+  storage/staged_copy.cpp
+  storage/store.cpp
+  storage/topology.cpp
+  storage/transaction.cpp
 )
 add_library(pmtree::pmtree ALIAS pmtree)
 set_target_properties(pmtree PROPERTIES
@@ -11,6 +31,7 @@ target_compile_features(pmtree PUBLIC cxx_std_20)
 # Without this, position-independent code may not inline the library's own functions.
 target_compile_options(pmtree PRIVATE -fno-semantic-interposition)
 target_include_directories(pmtree PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_include_directories(pmtree PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(pmtree SYSTEM PRIVATE ${XXHashHeader_INCLUDE_DIR})
 target_link_libraries(pmtree PUBLIC Threads::Threads PRIVATE PMDK::pmemobj PMDK::pmem NUMA::numa)
 pmtree_warnings(pmtree)

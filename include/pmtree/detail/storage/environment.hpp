@@ -1,0 +1,100 @@
+// The one seam between a store and the world, through which tests watch it, starve it and crash it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+
+namespace pmtree::detail {
+
+/// Every place that flushes or fences. A test drops each in turn and expects the crash simulator to notice.
+enum class Site : std::uint8_t {
+  open_state,      ///< The new generation, and that the store is open.
+  close_chunk,     ///< Flush: the changed chunks, as their checksums saw them.
+  close_seals,     ///< The checksums themselves.
+  close_state,     ///< That the store is closed.
+  pool_count,      ///< A new pool joins the store.
+  new_block,       ///< Flush: the blocks that a transaction allocated.
+  intent_record,   ///< A transaction's record; its fence covers everything that was staged.
+  intent_spill,    ///< Flush: the part of a record that lies outside its lane.
+  staged_word,     ///< Fence: what was staged for a transaction of a single word.
+  single_word,     ///< That word.
+  applied_word,    ///< A transaction's words; its fence covers the allocation bits too.
+  applied_block,   ///< Flush: a transaction's allocation bits.
+  intent_cleared,  ///< The end of a transaction.
+  recovered_word,  ///< The last word of a killed transaction that had no record; its fence covers redone steps.
+  recovered_lane,  ///< That recovery has cleared every lane.
+  record,          ///< Flush: a record in a free slot, with its fingerprint.
+  node_commit,     ///< A node's bitmap and intent; its fence covers the record too.
+  value_in_place,  ///< An eight-byte value.
+  intent_dropped,  ///< A node's intent, before anything else changes what it describes.
+  abandoned_node,  ///< A node whose lock an earlier generation held.
+  log_entry,       ///< Flush: the body of an SMO log entry.
+  art_slot,        ///< Flush: a Node48's child, ahead of its index.
+  count,
+};
+
+enum class FileOp : std::uint8_t { make_directory, create, allocate, format, map, write, sync, rename, sync_directory };
+
+/// Moments inside a protocol at which a test may hold a thread up.
+enum class Moment : std::uint8_t { locked, prepared, word_applied, committed, replaying };
+
+/// Called from any thread. Without a probe, each call costs one predictable branch.
+class Probe {
+ public:
+  virtual ~Probe() = default;
+
+  /// A pool's whole file has been mapped under its final name, and is durable as it stands if it is new.
+  virtual void mapped(const std::filesystem::path& /*file*/, std::span<std::byte> /*bytes*/) {}
+  virtual void unmapping(std::span<std::byte> /*bytes*/) {}
+
+  /// A word whose order within its cache line matters has been stored. Bulk copies are not reported.
+  virtual void stored(const void* /*word*/) {}
+
+  /// The caller is about to flush or fence, in any mode; returning false drops it. In `adr` these are the real
+  /// instructions. On files a flush only marks its file, and a fence then syncs the marked files.
+  virtual bool flushing(Site /*site*/, std::span<const std::byte> /*bytes*/) { return true; }
+  virtual bool fencing(Site /*site*/) { return true; }
+
+  /// A sync of these mapped bytes is about to start, or has succeeded. It covers what they held at the start.
+  virtual void syncing(std::span<const std::byte> /*bytes*/) {}
+  virtual void synced(std::span<const std::byte> /*bytes*/) {}
+
+  /// Returns 0 to let the operation run, or the errno that it shall fail with. A rename gives its target.
+  virtual int file_operation(FileOp /*operation*/, const std::filesystem::path& /*file*/) { return 0; }
+
+  /// Returning false makes the heap report that it is full.
+  virtual bool allocating(std::size_t /*bytes*/) { return true; }
+
+  virtual void reached(Moment /*moment*/) {}
+};
+
+class Topology {
+ public:
+  virtual ~Topology() = default;
+
+  /// The machine's own, from libnuma.
+  static const Topology& system();
+
+  [[nodiscard]] virtual unsigned node_count() const noexcept = 0;
+  /// The node that the calling thread runs on.
+  [[nodiscard]] virtual unsigned current_node() const noexcept = 0;
+  /// Asks that the pages behind a mapping come from `node`. It is only a wish.
+  virtual void prefer(std::span<std::byte> /*bytes*/, unsigned /*node*/) const noexcept {}
+};
+
+struct Environment {
+  Probe* probe = nullptr;
+  const Topology* topology = nullptr;  ///< Null: the machine's.
+  std::string boot_id = {};            ///< Empty: the kernel's.
+  bool background = true;              ///< Off: no thread is started, and writers grow the store and replay logs.
+  bool help_updater = true;            ///< Off: writers replay only when their log is full.
+  bool huge_pages = true;
+  bool assume_dax = false;  ///< Treats ordinary files as persistent memory.
+  std::uint64_t first_pool_bytes = std::uint64_t{16} << 20;
+  std::uint64_t largest_pool_bytes = std::uint64_t{8} << 30;
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <new>
+#include <string_view>
+
+#include "pmtree/error.hpp"
+
+namespace pmtree::detail {
+
+/// Throws the Error "pmtree: PLACE: CAUSE; REMEDY".
+[[noreturn]] void fail(Errc code, const std::filesystem::path& place, std::string_view cause, std::string_view remedy);
+
+/// Throws `corrupt`, with the usual remedy.
+[[noreturn]] void fail_corrupt(const std::filesystem::path& place, std::string_view cause);
+
+/// Throws `no_space` or `io`, whichever `error` (an errno) amounts to.
+[[noreturn]] void fail_system(int error, const std::filesystem::path& place, std::string_view action);
+
+/// Runs `work`, and reports a lack of DRAM as every other failure is reported.
+template <class F>
+decltype(auto) reporting_memory(const std::filesystem::path& place, const F& work) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    fail(Errc::no_space, place, "out of memory", "free some, or raise the process's limit");
+  }
+}
+
+}  // namespace pmtree::detail

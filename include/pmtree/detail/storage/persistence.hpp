@@ -1,0 +1,97 @@
+// Every flush, fence and sync of a store's contents goes through here.
+//
+// Protocols assume only this. Until a range has been flushed and the same thread has then fenced, each of its cache
+// lines may be durable in any state that it has been in: old, new, or with a prefix of its stores. Lines are
+// independent of each other. A disk's sectors are larger than lines and give no less, so one protocol serves every
+// mode.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "pmtree/detail/platform/cpu.hpp"
+#include "pmtree/detail/platform/racy.hpp"
+#include "pmtree/detail/storage/environment.hpp"
+#include "pmtree/options.hpp"
+
+namespace pmtree::detail {
+
+class FileSync;
+
+class Persistence {
+ public:
+  /// Under eADR a larger block is written back at once, since eviction would send its lines to the media one by one
+  /// and out of order. 256 bytes is the media's own block.
+  static constexpr std::size_t kEagerBytes = 256;
+
+  /// `mode` is not `automatic`.
+  Persistence(Durability mode, FileSync& files, Probe* probe) noexcept
+      : mode_(mode),
+        plain_adr_(mode == Durability::adr && probe == nullptr),
+        write_back_(best_write_back()),
+        probe_(probe),
+        files_(files) {}
+
+  [[nodiscard]] Durability mode() const noexcept { return mode_; }
+
+  /// Whether a fence is a file sync, and so worth sharing among many changes.
+  [[nodiscard]] bool syncs_files() const noexcept { return mode_ == Durability::sync || mode_ == Durability::deferred; }
+
+  /// Whether stores between two fences can become durable out of order.
+  [[nodiscard]] bool reorders() const noexcept { return mode_ != Durability::eadr && mode_ != Durability::process; }
+
+  /// Stores a word after every earlier store of this thread.
+  void store(Word& word, std::uint64_t value) const noexcept {
+    word.store(value);
+    stored(&word);
+  }
+
+  /// Reports a word that was changed by other means.
+  void stored(const void* word) const noexcept {
+    compiler_fence();
+    if (probe_ != nullptr) [[unlikely]] {
+      probe_->stored(word);
+    }
+  }
+
+  void flush(Site site, const void* address, std::size_t bytes) const noexcept {
+    if (plain_adr_) {
+      write_back(write_back_, address, bytes);
+    } else {
+      flush_in_general(site, address, bytes);
+    }
+  }
+
+  /// Makes what this thread has flushed durable. Throws `io` if a sync fails, or ever has.
+  void fence(Site site) const {
+    if (plain_adr_) {
+      drain_write_backs();
+    } else {
+      fence_in_general(site);
+    }
+  }
+
+  void persist(Site site, const void* address, std::size_t bytes) const {
+    flush(site, address, bytes);
+    fence(site);
+  }
+
+  void reached(Moment moment) const noexcept {
+    if (probe_ != nullptr) [[unlikely]] {
+      probe_->reached(moment);
+    }
+  }
+
+ private:
+  void flush_in_general(Site site, const void* address, std::size_t bytes) const noexcept;
+  void fence_in_general(Site site) const;
+
+  Durability mode_;
+  bool plain_adr_;
+  WriteBack write_back_;
+  Probe* probe_;
+  FileSync& files_;
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,135 @@
+// What an index and an R-tree stand on: a folder of pools, an allocator, a durability mode and the threads using them.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "pmtree/detail/concurrency/epochs.hpp"
+#include "pmtree/detail/concurrency/version_lock.hpp"
+#include "pmtree/detail/concurrency/write_gate.hpp"
+#include "pmtree/detail/storage/block.hpp"
+#include "pmtree/detail/storage/health.hpp"
+#include "pmtree/detail/storage/persistence.hpp"
+#include "pmtree/detail/storage/schema.hpp"
+#include "pmtree/options.hpp"
+#include "pmtree/report.hpp"
+
+namespace pmtree::detail {
+
+class Heap;
+class IntentLog;
+class PoolSet;
+
+class Store {
+ public:
+  /// Where the structure keeps its root: 148 KiB, aligned to a page, all zero in a new store.
+  static constexpr Ref kClientRoot = (std::uint64_t{4} << 20) + (std::uint64_t{96} << 10);
+  static constexpr std::size_t kClientRootBytes = std::size_t{148} << 10;
+
+  /// Opens or creates the files and finishes any transaction that a crash cut short. A new store is discarded at the
+  /// next open unless its owner builds its root and calls `finish_creation`.
+  Store(const std::filesystem::path& dir, const Schema& schema, const Options& options, Environment environment);
+  Store(const Store&) = delete;
+  Store& operator=(const Store&) = delete;
+  /// Without `close`, this leaves the files as a crash would.
+  ~Store();
+
+  [[nodiscard]] bool is_new() const noexcept { return is_new_; }
+  void finish_creation();
+
+  /// Seals the store and marks it closed, unless it has failed. Nothing else may be running.
+  void close();
+
+  [[nodiscard]] const std::filesystem::path& path() const noexcept;
+  [[nodiscard]] const Schema& schema() const noexcept { return schema_; }
+  [[nodiscard]] const Environment& environment() const noexcept { return environment_; }
+  [[nodiscard]] Generation generation() const noexcept { return generation_; }
+  /// A random number, fixed at creation.
+  [[nodiscard]] std::uint64_t id() const noexcept { return id_; }
+
+  [[nodiscard]] const AddressMap& addresses() const noexcept { return addresses_; }
+  template <class T>
+  [[nodiscard, gnu::always_inline]] T& at(Ref ref) const noexcept {
+    return *addresses_.at<T>(ref);
+  }
+
+  [[nodiscard]] const Persistence& persistence() const noexcept { return persistence_; }
+  [[nodiscard]] Participants& participants() noexcept { return participants_; }
+  [[nodiscard]] Epochs& epochs() noexcept { return epochs_; }
+  [[nodiscard]] WriteGate& gate() noexcept { return gate_; }
+  [[nodiscard]] Health& health() noexcept { return health_; }
+  [[nodiscard]] PoolSet& pools() const noexcept { return *pools_; }
+  [[nodiscard]] Heap& heap() const noexcept { return *heap_; }
+  [[nodiscard]] IntentLog& intents() const noexcept { return *intents_; }
+
+  /// Locks the node in `block` if its version is still `seen`. Throws, holding nothing, if the store has failed.
+  [[nodiscard, gnu::always_inline]] bool try_lock(Ref block, VersionLock& lock, Version seen) {
+    // Only a node's first lock in a generation can be the one that breaks its chunk's seal.
+    if (seen.generation() != generation_) [[unlikely]] {
+      touch(block);
+    }
+    if (!lock.try_lock(seen, generation_)) return false;
+    persistence_.stored(&lock);
+    if (health_.failed()) [[unlikely]] {
+      lock.restore(seen);
+      health_.require_writable();
+    }
+    return true;
+  }
+
+  /// The size of the block at `ref` if one is allocated there for `layer`, else 0. Safe for any value of `ref`.
+  [[nodiscard]] std::size_t block_bytes(Ref ref, Layer layer) const noexcept;
+  /// Throws `corrupt`, naming the file that `ref` lies in.
+  [[noreturn]] void fail_at(Ref ref, std::string_view cause) const;
+
+  /// The number of entries, from the participants' counters. After a crash it is unknown until `set_entries`.
+  [[nodiscard]] std::optional<std::uint64_t> entries() const noexcept;
+  /// Writers are paused.
+  void set_entries(std::uint64_t count) noexcept;
+
+  /// Makes freed blocks available again, waiting for readers. The caller must not be pinned.
+  void reclaim() noexcept;
+
+  /// Writes everything out, in the modes that would otherwise leave that to `close`.
+  void sync();
+
+  /// Everything but `entries`, `fill` and `updater_lag`.
+  [[nodiscard]] Stats stats() const;
+
+  /// Whether the store was closed cleanly before this open.
+  [[nodiscard]] bool sealed() const noexcept { return sealed_; }
+
+ private:
+  void touch(Ref block) const noexcept;
+  void recover(std::uint64_t last_state, std::uint64_t state);
+  void write_state(Site site, std::uint64_t state);
+
+  // Read by every operation, and never written after opening.
+  Generation generation_ = 0;
+  Environment environment_;
+  Health health_;
+  AddressMap addresses_;
+  std::unique_ptr<PoolSet> pools_;
+  std::unique_ptr<FileSync> files_;
+  Persistence persistence_;
+  std::uint64_t id_;
+
+  Participants participants_;
+  Epochs epochs_{participants_};
+  alignas(kLineBytes) WriteGate gate_{participants_};
+
+  Schema schema_;
+  bool is_new_;
+  bool sealed_;
+  bool needs_boot_;
+  std::unique_ptr<Heap> heap_;
+  std::unique_ptr<IntentLog> intents_;
+  std::atomic<bool> counted_ = false;
+  std::atomic<std::uint64_t> entries_base_ = 0;
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <mutex>
+#include <string_view>
+#include <vector>
+
+#include "pmtree/detail/storage/store.hpp"
+
+namespace pmtree::detail {
+
+/// One run of `check()`. The structure claims each block that it reaches before it looks inside, which makes any walk
+/// over damaged pointers safe and finite; what is allocated and never claimed has leaked. Writers must be paused.
+class Audit {
+ public:
+  /// Verifies the pools' headers and every seal that still holds.
+  explicit Audit(Store& store);
+
+  /// The size of the block that `from` points to at `ref`. Returns 0, and records why, unless it is allocated to
+  /// `layer`, has at least `least_bytes` and has not been claimed before.
+  [[nodiscard]] std::size_t claim(Ref from, Ref ref, Layer layer, std::size_t least_bytes);
+
+  void problem(Ref where, std::string_view what);
+  [[nodiscard]] bool has_problems() const noexcept { return !report_.problems.empty(); }
+
+  [[nodiscard]] CheckReport finish();
+
+ private:
+  void verify_pool(std::size_t number);
+
+  Store& store_;
+  std::unique_lock<std::mutex> no_growth_;
+  std::vector<std::vector<bool>> claimed_;  // By pool, then by line.
+  CheckReport report_;
+};
+
+}  // namespace pmtree::detail

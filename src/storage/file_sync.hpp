@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+
+#include "pmtree/detail/storage/health.hpp"
+#include "storage/pool_set.hpp"
+
+namespace pmtree::detail {
+
+/// Syncs pools on behalf of all waiting threads at once. A thread needs a round that starts after it arrives, and runs
+/// one itself if nobody else is.
+class FileSync {
+ public:
+  FileSync(const PoolSet& pools, Health& health) noexcept : pools_(pools), health_(health) {}
+
+  /// The next round shall sync the pool that holds this address.
+  void mark(const void* address) noexcept;
+  void sync_marked();
+  void sync_all();
+
+ private:
+  void run_round() noexcept;
+
+  const PoolSet& pools_;
+  Health& health_;
+  std::array<std::atomic<bool>, kMaxPools> marked_{};
+  std::mutex mutex_;
+  std::condition_variable round_ended_;
+  std::uint64_t started_ = 0;
+  std::uint64_t ended_ = 0;
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,90 @@
+// The allocator's volatile half. It hands out blocks and takes them back, and never writes to the store: a block is
+// allocated on the media only by the transaction that links it, so a crash can leak nothing.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "pmtree/detail/concurrency/epochs.hpp"
+#include "pmtree/detail/storage/block.hpp"
+#include "pmtree/report.hpp"
+#include "storage/pool_set.hpp"
+
+namespace pmtree::detail {
+
+class Heap {
+ public:
+  /// `sealed`: the store was closed cleanly, so its chunk tables can be verified.
+  Heap(PoolSet& pools, Epochs& epochs, const Persistence& persistence, const Environment& environment, bool sealed);
+  ~Heap();
+
+  /// Reads the chunk tables unless that has been done, and throws `corrupt` if one is damaged. It is put off until the
+  /// first change, so that opening takes the same time at any size.
+  void load();
+
+  /// A block of at least `bytes`, from the caller's NUMA node if it has one. Throws `no_space`.
+  [[nodiscard]] Block reserve(Layer layer, std::size_t bytes);
+  /// As `reserve`, but only from the pools that exist.
+  [[nodiscard]] std::optional<Block> try_reserve(Layer layer, std::size_t bytes);
+
+  /// Takes back a block that nobody else has seen.
+  void release(Ref ref) noexcept;
+  /// Takes back these blocks once no reader can hold them. A list, so that this allocates nothing.
+  void retire(std::list<RetiredBlocks>&& retired) noexcept;
+  /// Frees every block retired so far, waiting for readers. The caller must not be pinned.
+  void reclaim_all() noexcept;
+
+  /// Waits for, or cancels, a pool that is being built.
+  void stop_growing() noexcept;
+  /// While this is held, no pool is added.
+  [[nodiscard]] std::unique_lock<std::mutex> hold_growth() { return std::unique_lock(growing_); }
+
+  /// Fills in the sizes, and counts the blocks of the data layer as nodes.
+  void report(Stats& stats);
+
+ private:
+  struct Chunk;
+  struct ChunkList;
+  struct NumaHeap;
+
+  void add_chunks(Pool& pool);
+  [[nodiscard]] Chunk& chunk_of(Ref ref) const noexcept;
+  [[nodiscard]] std::optional<Block> take(NumaHeap& heap, ChunkKind kind);
+  [[nodiscard]] std::optional<Block> take_nearest(Layer layer, std::size_t bytes, unsigned node);
+  void give_back(Ref ref, bool was_retired) noexcept;
+  void reclaim() noexcept;
+  void grow(unsigned node, const std::stop_token& stop);
+  void grow_ahead(unsigned node) noexcept;
+
+  PoolSet& pools_;
+  Epochs& epochs_;
+  const Persistence& persistence_;
+  const Environment& environment_;
+  const bool sealed_;
+
+  std::mutex loading_;
+  std::atomic<bool> loaded_ = false;
+  std::size_t loaded_pools_ = 0;
+  std::vector<std::unique_ptr<NumaHeap>> heaps_;
+  std::vector<std::vector<Chunk>> chunks_;  // By pool; never resized.
+  std::atomic<std::size_t> free_chunks_ = 0;
+
+  std::mutex retiring_;
+  std::list<RetiredBlocks> retired_;  // Oldest first.
+  std::size_t bytes_since_reclaim_ = 0;
+
+  std::mutex growing_;
+  std::atomic<bool> may_grow_ahead_;  // False while a grower runs, and after one has failed.
+  std::mutex starting_grower_;
+  std::jthread grower_;
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,75 @@
+// Intent records: how a transaction's steps become all or nothing. transaction.hpp gives the protocol.
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "pmtree/detail/concurrency/lanes.hpp"
+#include "pmtree/detail/storage/store.hpp"
+#include "storage/pool_set.hpp"
+
+namespace pmtree::detail {
+
+/// A step is a pointer with one of these in its low bits, and then an operand unless it is `free`.
+enum class Step : std::uint8_t {
+  set,       ///< Store the operand in the word.
+  allocate,  ///< Mark the block allocated, in a chunk whose kind is the operand.
+  free,      ///< Mark the block free.
+};
+
+/// Stores every step. Doing so twice changes nothing.
+void apply_steps(const PoolSet& pools, const Persistence& persistence, std::span<const std::uint64_t> steps) noexcept;
+
+/// The steps of the record in `lane`, if it is whole and at least one of them has taken effect.
+[[nodiscard]] std::optional<std::vector<std::uint64_t>> committed_steps(const PoolSet& pools, const IntentLane& lane);
+
+class IntentLog {
+ public:
+  explicit IntentLog(Store& store) noexcept : store_(store) {}
+
+  /// Finishes every transaction that had committed, and forgets the rest.
+  void recover();
+
+  /// A lane, with room for a record of a given size.
+  class Writer {
+   public:
+    /// Throws `no_space` only for a record of more than `kReserveSpillWords`.
+    Writer(IntentLog& log, std::size_t words);
+    Writer(const Writer&) = delete;
+    Writer& operator=(const Writer&) = delete;
+    ~Writer();
+
+    /// Writes and flushes the record; the caller fences.
+    void write(std::span<const std::uint64_t> steps) noexcept;
+    /// Makes the applied steps durable, and then the record's absence.
+    void finish(std::span<const std::uint64_t> steps);
+    /// For a transaction without a record: lets recovery flush the word, should the process die before it does.
+    void note(Ref word) noexcept { lane().last_word.store(word); }
+
+   private:
+    struct Segment {
+      Ref ref;
+      std::size_t capacity;
+    };
+
+    [[nodiscard]] IntentLane& lane() const noexcept;
+    void find_room(std::size_t words);
+    void release_room() noexcept;
+
+    IntentLog& log_;
+    std::vector<Segment> spill_;
+    std::unique_lock<std::mutex> reserve_;
+    std::optional<Lanes<kIntentLanes>::Claim> claim_;
+    bool written_ = false;
+  };
+
+ private:
+  Store& store_;
+  Lanes<kIntentLanes> lanes_;
+  std::mutex reserve_;
+};
+
+}  // namespace pmtree::detail

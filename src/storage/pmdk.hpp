@@ -1,0 +1,38 @@
+// All use of libpmemobj.
+//
+// It formats each pool and allocates the one object that we carve up. On persistent memory it also holds the pool open,
+// for its checks of unsafe shutdowns and bad blocks. Elsewhere it is not asked to open anything: that takes ten
+// milliseconds and megabytes of DRAM a pool, signals on a damaged file, and refuses a copy beside its original.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "storage/file.hpp"
+
+struct pmemobjpool;
+
+namespace pmtree::detail {
+
+/// Turns a zeroed, allocated file into a pool whose one object spans the arena.
+void format_pmdk_pool(const File& file, bool dax);
+
+/// Whether the file starts as a pool of ours does.
+[[nodiscard]] bool has_pmdk_signature(std::span<const std::byte> file) noexcept;
+
+/// A checksum of the part of libpmemobj's metadata that it trusts blindly and never changes after formatting.
+[[nodiscard]] std::uint64_t pmdk_checksum(std::span<const std::byte> file) noexcept;
+
+struct PmdkCloser {
+  void operator()(pmemobjpool* pool) const noexcept;
+};
+using PmdkHandle = std::unique_ptr<pmemobjpool, PmdkCloser>;
+
+/// The caller has verified `pmdk_checksum`.
+[[nodiscard]] PmdkHandle open_pmdk_pool(const File& file);
+
+[[nodiscard]] bool platform_has_eadr() noexcept;
+
+}  // namespace pmtree::detail

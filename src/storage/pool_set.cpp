@@ -1,0 +1,186 @@
+#include "storage/pool_set.hpp"
+
+#include <unistd.h>
+
+#include <random>
+
+#include "pmtree/detail/storage/failure.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string describe_schema(const Schema& schema) {
+  return "an " + schema.kind + " of " + schema.key_type + " to " + schema.value_type;
+}
+
+std::uint64_t whole_huge_pages(std::uint64_t bytes) { return bytes / kHugePageBytes * kHugePageBytes; }
+
+std::uint64_t random_id() {
+  std::random_device source;
+  return std::uint64_t{source()} << 32 | source();
+}
+
+}  // namespace
+
+PoolSet::PoolSet(const fs::path& dir, const Schema& schema, const Options& options, const Environment& environment,
+                 AddressMap& addresses)
+    : schema_(schema),
+      options_(options),
+      environment_(environment),
+      addresses_(addresses),
+      directory_(dir, options, environment.probe) {
+  if (path_exists(path() / pool_file_name(0))) {
+    open_first();
+  } else if (directory_.has_marker()) {
+    fail_corrupt(path() / pool_file_name(0), "the file is missing");
+  }
+  if (size() != 0) {
+    open_rest();
+    return;
+  }
+  if (!options.create_if_missing) fail_no_store(path());
+  store_id_ = random_id();
+  add_pool(environment.topology->current_node(), environment.first_pool_bytes, {});
+}
+
+void PoolSet::open_first() {
+  const fs::path first = path() / pool_file_name(0);
+  store_id_ = read_pool_header(File(first, File::Mode::read, nullptr)).store_id;
+  adopt(first);
+  const std::uint64_t state = root().super.state.load();
+  const std::uint64_t count = root().super.pool_count.load();
+  if (!check_bits_hold(state) || !check_bits_hold(count) || without_check_bits(count) - 1 >= kMaxPools) {
+    fail_corrupt(first, "the superblock is damaged");
+  }
+  if (directory_.has_marker()) return;
+  if ((state & Superblock::kCreated) != 0) fail_corrupt(directory_.marker_path(), "the file is missing");
+  // Creation was cut short, and no write was ever taken: start again.
+  count_ = 0;
+  pools_[0].reset();
+}
+
+void PoolSet::open_rest() {
+  if (const Schema recorded = schema_of(pools_[0]->header()); recorded != schema_) {
+    fail(Errc::type_mismatch, path(), "the store is " + describe_schema(recorded) + ", not " + describe_schema(schema_),
+         "open it with the types that created it");
+  }
+  const std::size_t count = without_check_bits(root().super.pool_count.load());
+  while (size() < count) {
+    const std::vector<fs::path> places = directory_.places_of(store_id_, size());
+    const auto found = std::find_if(places.begin(), places.end(), path_exists);
+    if (found == places.end()) {
+      fail_corrupt(places.front(), "the file is missing (a store written with numa_dirs needs them at every open)");
+    }
+    adopt(*found);
+  }
+  remove_leftovers(count);
+}
+
+void PoolSet::adopt(const fs::path& file) {
+  const std::size_t number = size();
+  auto pool = std::make_unique<Pool>(file, environment_);
+  if (pool->header().store_id != store_id_ || pool->header().number != number) {
+    fail_corrupt(file, "the file belongs to another store, or has been renamed");
+  }
+  if (number != 0 && pools_[0]->is_dax() && !pool->is_dax()) {
+    fail(Errc::unsupported, file, "the store is on persistent memory and this pool is not",
+         "put all of numa_dirs on DAX file systems");
+  }
+  addresses_.add(number, pool->bytes().data());
+  pools_[number] = std::move(pool);
+  count_.store(number + 1, std::memory_order_release);
+}
+
+/// A pool that was being added at a crash holds nothing. One that does hold something means that the first pool is
+/// older than the rest, and must not be mistaken for it.
+void PoolSet::remove_leftovers(std::size_t number) const {
+  for (const fs::path& place : directory_.places_of(store_id_, number)) {
+    unlink(temporary_name(place).c_str());
+    if (!path_exists(place)) continue;
+    const Pool pool(place, environment_);
+    for (const ChunkEntry& entry : pool.table()) {
+      if (entry.kind.load() != 0)
+        fail_corrupt(place, "the file is in use, yet " + pool_file_name(0) + " is from before it");
+    }
+    unlink(place.c_str());
+  }
+}
+
+std::uint64_t PoolSet::file_bytes() const noexcept {
+  std::uint64_t total = 0;
+  for (std::size_t number = 0; number < size(); ++number) total += pools_[number]->header().file_bytes;
+  return total;
+}
+
+std::optional<BlockPlace> PoolSet::place_of(Ref ref, std::optional<ChunkKind> kind) const noexcept {
+  if (pool_of(ref) >= size()) return std::nullopt;
+  Pool& pool = *pools_[pool_of(ref)];
+  const std::size_t chunk = pool.chunk_at(offset_of(ref));
+  if (chunk >= pool.geometry().chunk_count) return std::nullopt;
+  if (!kind) kind = ChunkKind::from_bits(pool.table()[chunk].kind.load());
+  const auto within = static_cast<std::uint32_t>(ref % kChunkBytes);
+  if (!kind->sound() || within % kind->block_bytes != 0 || within + kind->block_bytes > kChunkBytes)
+    return std::nullopt;
+  return BlockPlace{&pool, chunk, within / kind->block_bytes, *kind};
+}
+
+bool PoolSet::contains(Ref ref, std::uint64_t bytes) const noexcept {
+  return pool_of(ref) < size() && offset_of(ref) >= kRootOffset + kPageBytes &&
+         offset_of(ref) + bytes <= pools_[pool_of(ref)]->header().file_bytes - kTailBytes;
+}
+
+void PoolSet::touch(Ref ref) const noexcept {
+  Pool& pool = *pools_[pool_of(ref)];
+  if (const std::size_t chunk = pool.chunk_at(offset_of(ref)); chunk < pool.geometry().chunk_count) pool.touch(chunk);
+}
+
+std::string PoolSet::describe(Ref ref) const {
+  if (pool_of(ref) >= size()) return path().string();
+  return pools_[pool_of(ref)]->path().string() + ": at offset " + std::to_string(offset_of(ref));
+}
+
+std::uint64_t PoolSet::allowed_size(std::uint64_t wanted) const {
+  if (size() == kMaxPools) {
+    fail(Errc::no_space, path(), "the store has as many pools as it can", "erase entries, or compact it with a backup");
+  }
+  const std::uint64_t largest = std::min(kMaxPoolBytes, environment_.largest_pool_bytes);
+  wanted = whole_huge_pages(std::max(kMinPoolBytes, std::min(wanted, largest)));
+  if (options_.max_bytes == 0) return wanted;
+  const std::uint64_t room = whole_huge_pages(options_.max_bytes - std::min(options_.max_bytes, file_bytes()));
+  if (room < kMinPoolBytes) {
+    fail(Errc::no_space, path(), "the store has reached max_bytes (" + std::to_string(options_.max_bytes) + ")",
+         "erase entries, or open it with a higher cap");
+  }
+  // A remainder too small for a pool of its own would be lost.
+  return room < wanted + kMinPoolBytes ? std::min(room, largest) : wanted;
+}
+
+Pool& PoolSet::add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop) {
+  const std::size_t number = size();
+  PoolPlan plan = {directory_.place_for(store_id_, number, numa_node), store_id_, static_cast<std::uint32_t>(number),
+                   numa_node, allowed_size(wanted)};
+  // Taking at most half of what is free leaves room for the device's other users until the very end.
+  std::error_code unknown;
+  const std::uint64_t half_free = fs::space(plan.path.parent_path(), unknown).available / 2;
+  plan.file_bytes = std::min(plan.file_bytes, std::max(kMinPoolBytes, whole_huge_pages(half_free)));
+  for (;; plan.file_bytes = std::max(kMinPoolBytes, whole_huge_pages(plan.file_bytes / 2))) {
+    try {
+      create_pool(plan, schema_, environment_, stop);
+      adopt(plan.path);
+      return *pools_[number];
+    } catch (const Error& error) {
+      unlink(plan.path.c_str());
+      if (error.code() != Errc::no_space || plan.file_bytes == kMinPoolBytes) throw;
+    }
+  }
+}
+
+void PoolSet::commit_pool(const Persistence& persistence) {
+  Word& count = root().super.pool_count;
+  persistence.store(count, with_check_bits(size()));
+  persistence.persist(Site::pool_count, &count, sizeof count);
+}
+
+}  // namespace pmtree::detail

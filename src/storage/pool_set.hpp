@@ -1,0 +1,79 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "pmtree/detail/storage/persistence.hpp"
+#include "storage/directory.hpp"
+#include "storage/pool.hpp"
+
+namespace pmtree::detail {
+
+/// An allocated block, as the chunk table describes it.
+struct BlockPlace {
+  Pool* pool;
+  std::size_t chunk;
+  std::size_t block;
+  ChunkKind kind;
+
+  [[nodiscard]] ChunkEntry& entry() const noexcept { return pool->table()[chunk]; }
+  [[nodiscard]] Word& bitmap_word() const noexcept { return entry().allocated[block / 64]; }
+};
+
+/// A store's pools. Any thread may look at them while one thread adds another.
+class PoolSet {
+ public:
+  /// Opens every pool, or creates the first.
+  PoolSet(const std::filesystem::path& dir, const Schema& schema, const Options& options,
+          const Environment& environment, AddressMap& addresses);
+
+  [[nodiscard]] Directory& directory() noexcept { return directory_; }
+  [[nodiscard]] const std::filesystem::path& path() const noexcept { return directory_.path(); }
+  template <class T>
+  [[nodiscard]] T& at(Ref ref) const noexcept {
+    return *addresses_.at<T>(ref);
+  }
+  [[nodiscard]] Root& root() const noexcept { return at<Root>(kRootOffset); }
+  [[nodiscard]] std::size_t size() const noexcept { return count_.load(std::memory_order_acquire); }
+  [[nodiscard]] Pool& operator[](std::size_t number) const noexcept { return *pools_[number]; }
+  [[nodiscard]] std::uint64_t file_bytes() const noexcept;
+
+  /// The block that starts at `ref` if its chunk is of `kind` (by default the kind it has now), allocated or not.
+  /// Safe for any value of `ref`.
+  [[nodiscard]] std::optional<BlockPlace> place_of(Ref ref, std::optional<ChunkKind> kind = {}) const noexcept;
+
+  /// Whether all these bytes lie where a transaction may write.
+  [[nodiscard]] bool contains(Ref ref, std::uint64_t bytes) const noexcept;
+
+  void touch(Ref ref) const noexcept;
+
+  /// "FILE: at offset N", or the store's folder if `ref` lies in no file.
+  [[nodiscard]] std::string describe(Ref ref) const;
+
+  /// Adds a pool of `wanted` bytes, or a smaller one if no more is to be had. Throws `no_space` if none is.
+  /// The caller must then `commit_pool` before anything in the pool is used.
+  Pool& add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop);
+  void commit_pool(const Persistence& persistence);
+
+ private:
+  void open_first();
+  void open_rest();
+  void adopt(const std::filesystem::path& path);
+  [[nodiscard]] std::uint64_t allowed_size(std::uint64_t wanted) const;
+  void remove_leftovers(std::size_t number) const;
+
+  Schema schema_;
+  Options options_;
+  const Environment& environment_;
+  AddressMap& addresses_;
+  Directory directory_;
+  std::uint64_t store_id_ = 0;
+  std::array<std::unique_ptr<Pool>, kMaxPools> pools_;
+  std::atomic<std::size_t> count_ = 0;
+};
+
+}  // namespace pmtree::detail

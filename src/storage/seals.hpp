@@ -1,0 +1,18 @@
+// Seals are the checksums that a clean close leaves, so that damage to a store at rest can be found. Writes only note
+// which chunks they touch. After a crash no seal holds until the next close.
+#pragma once
+
+#include <cstddef>
+
+#include "storage/pool_set.hpp"
+
+namespace pmtree::detail {
+
+[[nodiscard]] bool root_matches_seal(const Root& root) noexcept;
+[[nodiscard]] bool table_matches_seal(const Pool& pool) noexcept;
+[[nodiscard]] bool chunk_matches_seal(const ChunkEntry& entry, std::span<const std::byte> chunk);
+
+/// Seals whatever has been touched and flushes it; the caller fences. Nothing else may be running.
+void write_seals(const PoolSet& pools, const Persistence& persistence);
+
+}  // namespace pmtree::detail

@@ -1,0 +1,184 @@
+#include "pmtree/detail/storage/store.hpp"
+
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include "pmtree/detail/storage/failure.hpp"
+#include "storage/file_sync.hpp"
+#include "storage/heap.hpp"
+#include "storage/intent_log.hpp"
+#include "storage/seals.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+static_assert(Store::kClientRoot == kRootOffset + offsetof(Root, client));
+static_assert(Store::kClientRootBytes == sizeof(Root::client));
+
+bool is_cache_mode(Durability mode) { return mode == Durability::adr || mode == Durability::eadr; }
+
+bool may_emulate(const Options& options) {
+  const char* const forced = std::getenv("PMEM_IS_PMEM_FORCE");
+  return options.emulate_pmem || (forced != nullptr && std::strcmp(forced, "1") == 0);
+}
+
+Environment with_defaults(Environment environment) {
+  if (environment.topology == nullptr) environment.topology = &Topology::system();
+  return environment;
+}
+
+Durability choose_mode(const Options& options, const PoolSet& pools) {
+  if (options.durability == Durability::automatic) {
+    if (pools[0].is_dax()) return platform_has_eadr() ? Durability::eadr : Durability::adr;
+    return pools[0].on_tmpfs() ? Durability::process : Durability::sync;
+  }
+  if (is_cache_mode(options.durability) && !pools[0].is_dax() && !may_emulate(options)) {
+    fail(Errc::unsupported, pools.path(), std::string(to_string(options.durability)) + " needs a DAX file system",
+         "choose another durability, or set emulate_pmem");
+  }
+  return options.durability;
+}
+
+std::uint64_t boot_hash(const Environment& environment) {
+  if (!environment.boot_id.empty()) return hash_bytes(environment.boot_id.data(), environment.boot_id.size());
+  std::array<std::byte, 64> text{};
+  return hash_bytes(text.data(), File("/proc/sys/kernel/random/boot_id", File::Mode::read, nullptr).read(0, text));
+}
+
+/// Opens the pools. A store that would only be refused its mode is not left behind half made.
+std::unique_ptr<PoolSet> open_pools(const fs::path& dir, const Schema& schema, const Options& options,
+                                    const Environment& environment, AddressMap& addresses) {
+  if (to_string(options.durability) == "unknown") {
+    fail(Errc::invalid_argument, dir, "there is no such durability", "use one of the enumerators");
+  }
+  auto pools = std::make_unique<PoolSet>(dir, schema, options, environment, addresses);
+  try {
+    choose_mode(options, *pools);
+  } catch (const Error&) {
+    if (std::error_code ignored; !pools->directory().has_marker()) fs::remove((*pools)[0].path(), ignored);
+    throw;
+  }
+  return pools;
+}
+
+}  // namespace
+
+Store::Store(const fs::path& dir, const Schema& schema, const Options& options, Environment environment)
+    : environment_(with_defaults(std::move(environment))),
+      pools_(open_pools(dir, schema, options, environment_, addresses_)),
+      files_(std::make_unique<FileSync>(*pools_, health_)),
+      persistence_(choose_mode(options, *pools_), *files_, environment_.probe),
+      id_((*pools_)[0].header().store_id),
+      schema_(schema),
+      is_new_(!pools_->directory().has_marker()),
+      sealed_((pools_->root().super.state.load() & Superblock::kClosed) != 0),
+      needs_boot_(persistence_.mode() == Durability::process ||
+                  (is_cache_mode(persistence_.mode()) && !(*pools_)[0].is_dax())),
+      heap_(std::make_unique<Heap>(*pools_, epochs_, persistence_, environment_, sealed_)),
+      intents_(std::make_unique<IntentLog>(*this)) {
+  Superblock& super = pools_->root().super;
+  const std::uint64_t last_state = super.state.load();
+  if (static_cast<Generation>(last_state) == UINT32_MAX) {
+    fail(Errc::unsupported, path(), "the store has been opened 2^32 times", "copy it with `pmtree salvage`");
+  }
+  generation_ = static_cast<Generation>(last_state) + 1;
+  const std::uint64_t state = generation_ | (is_new_ ? 0 : Superblock::kCreated) |
+                              (needs_boot_ ? Superblock::kNeedsBoot : 0) |
+                              (is_cache_mode(persistence_.mode()) ? Superblock::kCacheMode : 0);
+  if (sealed_) {
+    if (!root_matches_seal(pools_->root())) fail_corrupt((*pools_)[0].path(), "the root is damaged");
+    if (super.entries.load() != Superblock::kUncounted) set_entries(super.entries.load());
+    // The files may be a fresh copy that has yet to reach the device.
+    if (!needs_boot_ && persistence_.syncs_files()) files_->sync_all();
+  } else {
+    recover(last_state, state);
+  }
+  if (is_new_) set_entries(0);
+  if (needs_boot_) persistence_.store(super.boot, boot_hash(environment_));
+  write_state(Site::open_state, state);
+  if (!sealed_) intents_->recover();
+}
+
+Store::~Store() { heap_->stop_growing(); }
+
+void Store::recover(std::uint64_t last_state, std::uint64_t state) {
+  if ((last_state & Superblock::kNeedsBoot) != 0 && pools_->root().super.boot.load() != boot_hash(environment_)) {
+    fail(Errc::corrupt, path(),
+         "the store was open in a mode that does not survive power loss, and was not closed before a reboot",
+         "restore a backup, or copy what is readable with `pmtree salvage`; use sync or deferred to avoid this");
+  }
+  // A killed process leaves stores in caches that a later power loss would take back. Between cache modes each is
+  // flushed when it is first met. Otherwise everything is synced now.
+  constexpr std::uint64_t kPromise = Superblock::kCacheMode | Superblock::kNeedsBoot;
+  const bool same_promise = (last_state & kPromise) == (state & kPromise);
+  if (persistence_.syncs_files() || (!same_promise && !is_new_)) files_->sync_all();
+  for (std::size_t number = 0; number < pools_->size(); ++number) (*pools_)[number].touch_all();
+}
+
+void Store::write_state(Site site, std::uint64_t state) {
+  Superblock& super = pools_->root().super;
+  persistence_.store(super.state, with_check_bits(state));
+  persistence_.persist(site, &super, sizeof super);
+  // This flag is all that tells a store that lost power from a sound one, so it must really be on the device.
+  if (needs_boot_) (*pools_)[0].sync((*pools_)[0].bytes().subspan(kArenaOffset, 64 << 10));
+}
+
+void Store::finish_creation() {
+  pools_->directory().write_marker();
+  write_state(Site::open_state, without_check_bits(pools_->root().super.state.load()) | Superblock::kCreated);
+  is_new_ = false;
+}
+
+void Store::close() {
+  heap_->stop_growing();
+  if (health_.failed()) return;
+  pools_->root().super.entries.store(entries().value_or(Superblock::kUncounted));
+  write_seals(*pools_, persistence_);
+  persistence_.fence(Site::close_seals);
+  sync();
+  write_state(Site::close_state, generation_ | Superblock::kCreated | Superblock::kClosed);
+}
+
+const fs::path& Store::path() const noexcept { return pools_->path(); }
+
+void Store::touch(Ref block) const noexcept { pools_->touch(block); }
+
+std::size_t Store::block_bytes(Ref ref, Layer layer) const noexcept {
+  const std::optional<BlockPlace> place = pools_->place_of(ref);
+  return place && place->kind.layer == layer && place->entry().is_allocated(place->block) ? place->kind.block_bytes : 0;
+}
+
+void Store::fail_at(Ref ref, std::string_view cause) const { fail_corrupt(pools_->describe(ref), cause); }
+
+std::optional<std::uint64_t> Store::entries() const noexcept {
+  if (!counted_.load()) return std::nullopt;
+  // While writes run, an erase can be counted before the insert that it undid.
+  const auto count = static_cast<std::int64_t>(entries_base_.load() + participants_.sum(&Participant::entries));
+  return static_cast<std::uint64_t>(std::max<std::int64_t>(count, 0));
+}
+
+void Store::set_entries(std::uint64_t count) noexcept {
+  entries_base_.store(count - participants_.sum(&Participant::entries));
+  counted_.store(true);
+}
+
+void Store::reclaim() noexcept { heap_->reclaim_all(); }
+
+void Store::sync() {
+  health_.require_writable();
+  if (needs_boot_) files_->sync_all();
+}
+
+Stats Store::stats() const {
+  Stats stats;
+  heap_->report(stats);
+  stats.splits = participants_.sum(&Participant::splits);
+  stats.merges = participants_.sum(&Participant::merges);
+  stats.sibling_hops = participants_.sum(&Participant::hops);
+  return stats;
+}
+
+}  // namespace pmtree::detail

@@ -1,0 +1,124 @@
+#include "storage/transaction.hpp"
+
+#include "storage/heap.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+std::uint64_t address_of(const void* pointer) noexcept { return reinterpret_cast<std::uintptr_t>(pointer); }
+
+constexpr std::uint64_t step_word(Step step, Ref ref) noexcept { return ref | static_cast<std::uint8_t>(step); }
+
+}  // namespace
+
+Transaction::~Transaction() {
+  for (const Allocation& allocation : allocated_.items()) {
+    if (!applied_ || allocation.freed_again) store_.heap().release(allocation.key);
+  }
+}
+
+Block Transaction::allocate(Layer layer, std::size_t bytes, std::size_t written) {
+  allocated_.make_room();
+  const Block block = store_.heap().reserve(layer, bytes);
+  allocated_.add({block.ref, block.kind, written, false});
+  return block;
+}
+
+void Transaction::free(Ref block, Layer layer) {
+  if (Allocation* const own = allocated_.find(block)) {
+    own->freed_again = true;
+    return;
+  }
+  store_.heap().load();  // Before the bit is cleared, or the heap would take the block for free while readers use it.
+  if (store_.block_bytes(block, layer) == 0) store_.fail_at(block, "a block that is in use is not allocated");
+  store_.pools().touch(block);
+  if (freed_.empty()) freed_.emplace_back();
+  freed_.front().blocks.push_back(block);
+}
+
+void Transaction::set(Ref block, Word& word, std::uint64_t value) {
+  // A new block's old contents are anything, so a word in it could not serve as evidence of a commit.
+  if (is_new(block)) {
+    word.store(value);
+  } else if (Change* const earlier = changes_.find(address_of(&word))) {
+    earlier->value = value;
+  } else {
+    prefetch(&word);
+    store_.pools().touch(block);
+    changes_.add({address_of(&word), block + (address_of(&word) - address_of(&store_.at<char>(block))), value});
+  }
+}
+
+std::uint64_t Transaction::get(const Word& word) const noexcept {
+  const Change* const change = changes_.find(address_of(&word));
+  return change != nullptr ? change->value : word.load();
+}
+
+void Transaction::flush(Site site, const void* address, std::size_t bytes) noexcept {
+  store_.persistence().flush(site, address, bytes);
+  flushed_ = true;
+}
+
+std::size_t Transaction::record_words() const noexcept {
+  return 2 * (changes_.items().size() + allocated_.items().size()) +
+         (freed_.empty() ? 0 : freed_.front().blocks.size());
+}
+
+void Transaction::prepare() {
+  if (writer_) return;
+  steps_.reserve(record_words());
+  writer_.emplace(store_.intents(), record_words());
+}
+
+void Transaction::encode_steps() noexcept {
+  for (const Change& change : changes_.items()) {
+    if (store_.at<Word>(change.ref).load() == change.value) continue;
+    steps_.insert(steps_.end(), {step_word(Step::set, change.ref), change.value});
+  }
+  for (const Allocation& allocation : allocated_.items()) {
+    if (allocation.freed_again) continue;
+    steps_.insert(steps_.end(), {step_word(Step::allocate, allocation.key), allocation.kind.bits()});
+  }
+  if (freed_.empty()) return;
+  for (const Ref block : freed_.front().blocks) steps_.push_back(step_word(Step::free, block));
+}
+
+bool Transaction::needs_record() const noexcept {
+  return steps_.size() != 2 || static_cast<Step>(steps_.front() & 7) != Step::set;
+}
+
+void Transaction::stage() {
+  prepare();
+  const Persistence& persistence = store_.persistence();
+  for (const Allocation& allocation : allocated_.items()) {
+    if (!allocation.freed_again) flush(Site::new_block, &store_.at<char>(allocation.key), allocation.written);
+  }
+  encode_steps();
+  if (steps_.empty()) return;
+  if (needs_record()) {
+    writer_->write(steps_);
+    persistence.fence(Site::intent_record);
+  } else {
+    if (flushed_) persistence.fence(Site::staged_word);
+    writer_->note(steps_.front());
+  }
+  persistence.reached(Moment::prepared);
+}
+
+void Transaction::apply() noexcept {
+  apply_steps(store_.pools(), store_.persistence(), steps_);
+  applied_ = true;
+}
+
+void Transaction::finish() {
+  if (!steps_.empty() && needs_record()) {
+    writer_->finish(steps_);
+  } else if (!steps_.empty()) {
+    store_.persistence().persist(Site::single_word, &store_.at<Word>(steps_.front()), sizeof(Word));
+  }
+  writer_.reset();
+  if (!freed_.empty()) store_.heap().retire(std::move(freed_));
+  store_.persistence().reached(Moment::committed);
+}
+
+}  // namespace pmtree::detail
