@@ -49,7 +49,7 @@ function(pmtree_add_fuzzer name)
   add_test(NAME ${name} COMMAND ${name} -max_total_time=${PMTREE_FUZZ_SECONDS} -timeout=30 ${arg_ARGS} ${folders})
 endfunction()
 
-if(PMTREE_BUILD_BENCH AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/bench/CMakeLists.txt)
+if(PMTREE_BUILD_BENCH OR PMTREE_FUZZ)
   add_subdirectory(bench)
 endif()
 if(NOT PMTREE_SANITIZE)

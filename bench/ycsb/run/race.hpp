@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+#include "engines/engines.hpp"
+#include "plan/plan.hpp"
+#include "run/phase_runner.hpp"
+
+namespace ycsb {
+
+struct Race {
+  std::vector<Engine> engines;
+  StoreConfig config;  ///< Its `dir` is the user's folder, in which each store gets a new one.
+  bool emulated = false;
+  std::size_t repeats = 1;
+  std::size_t sample_every = 0;  ///< 0 chooses for each phase.
+};
+
+/// One phase on one engine.
+struct Result {
+  std::vector<Measurement> repeats;
+  Measurement median;  ///< Of each figure on its own.
+};
+
+/// By phase, then by engine.
+using Results = std::vector<std::vector<Result>>;
+
+/// Runs the whole plan on each engine in turn, on a new store, and all of that `repeats` times.
+Results run_race(const Race& race, const Plan& plan);
+
+}  // namespace ycsb

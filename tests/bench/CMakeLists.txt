@@ -1,0 +1,16 @@
+if(PMTREE_BUILD_BENCH)
+  pmtree_require(nlohmann_json nlohmann-json3-dev PMTREE_BUILD_BENCH)
+  pmtree_add_test(bench_test
+    SOURCES harness_test.cpp input_test.cpp
+    LIBRARIES ycsb_harness nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS}
+  )
+  target_compile_options(bench_test PRIVATE -O0)
+  pmtree_add_fuzzer(ycsb_input_fuzzer SOURCES input_fuzzer.cpp LIBRARIES ycsb_harness CORPUS corpus)
+else()
+  # The parsers need none of the benchmark's engines.
+  pmtree_require(fmt libfmt-dev PMTREE_FUZZ)
+  set(ycsb ${PROJECT_SOURCE_DIR}/bench/ycsb)
+  file(GLOB parsers CONFIGURE_DEPENDS ${ycsb}/input/*.cpp)
+  pmtree_add_fuzzer(ycsb_input_fuzzer SOURCES input_fuzzer.cpp ${parsers} LIBRARIES fmt::fmt CORPUS corpus)
+  target_include_directories(ycsb_input_fuzzer PRIVATE ${ycsb})
+endif()
