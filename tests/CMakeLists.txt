@@ -49,6 +49,8 @@ function(pmtree_add_fuzzer name)
   add_test(NAME ${name} COMMAND ${name} -max_total_time=${PMTREE_FUZZ_SECONDS} -timeout=30 ${arg_ARGS} ${folders})
 endfunction()
 
+add_subdirectory(support)
+add_subdirectory(crash)
 if(PMTREE_BUILD_BENCH OR PMTREE_FUZZ)
   add_subdirectory(bench)
 endif()

@@ -138,7 +138,7 @@ Pool::Pool(const std::filesystem::path& path, const Environment& environment)
   // Read-ahead builds large folios, and then a sync writes megabytes for each changed line.
   if (!dax_ && !on_tmpfs()) madvise(bytes().data(), bytes().size(), MADV_RANDOM);
   if (!has_pmdk_signature(bytes())) fail_corrupt(path, "libpmemobj's header is damaged");
-  if (dax_) {
+  if (dax_ && environment.open_with_pmdk) {
     if (pmdk_checksum(bytes()) != header_.library_checksum) fail_corrupt(path, "libpmemobj's metadata is damaged");
     pmdk_ = open_pmdk_pool(file_);  // It takes the same lock on the file.
   } else {

@@ -1,0 +1,1 @@
+pmtree_add_test(transaction_crash_test SOURCES transaction_test.cpp LIBRARIES pmtree_crash_simulator LABELS serial)

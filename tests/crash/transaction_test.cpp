@@ -1,0 +1,146 @@
+// Crashes the storage layer alone, under the simplest structure that it can hold.
+#include "storage/transaction.hpp"
+
+#include <gtest/gtest.h>
+
+#include <cstring>
+#include <string>
+
+#include "storage/audit.hpp"
+#include "support/crash_simulator.hpp"
+#include "support/ledger.hpp"
+
+namespace pmtree::testing {
+namespace {
+
+using detail::Layer;
+using detail::Ref;
+using detail::Store;
+using detail::Word;
+
+/// Numbered slots in the root, each empty or pointing to a block that holds a length and a string.
+class Shelf {
+ public:
+  static constexpr std::size_t kSlots = 64;
+
+  explicit Shelf(const Machine& machine)
+      : store_(machine.dir, {"shelf", "slot", "bytes"}, machine.options, machine.environment) {
+    if (store_.is_new()) store_.finish_creation();
+  }
+
+  void close() { store_.close(); }
+  [[nodiscard]] std::uint64_t pools() const { return store_.stats().pools; }
+
+  void write(const std::vector<Change>& changes) {
+    detail::Transaction transaction(store_);
+    for (const Change& change : changes) {
+      Word& word = slot(std::stoul(change.key));
+      if (word.load() != 0) transaction.free(word.load(), Layer::overflow);
+      Ref block = 0;
+      if (change.value) {
+        block = transaction.allocate(Layer::overflow, 8 + change.value->size()).ref;
+        store_.at<std::uint64_t>(block) = change.value->size();
+        change.value->copy(&store_.at<char>(block + 8), change.value->size());
+      }
+      transaction.set(Store::kClientRoot, word, block);
+    }
+    transaction.commit();
+  }
+
+  /// Checks as it reads.
+  [[nodiscard]] Contents contents() {
+    Contents contents;
+    detail::Audit audit(store_);
+    for (std::size_t number = 0; number < kSlots; ++number) {
+      const Ref block = slot(number).load();
+      const std::size_t bytes = block == 0 ? 0 : audit.claim(Store::kClientRoot, block, Layer::overflow, 8);
+      if (bytes == 0) continue;
+      contents[std::to_string(number)].assign(&store_.at<char>(block + 8),
+                                              std::min(bytes - 8, store_.at<std::uint64_t>(block)));
+    }
+    require_sound(audit.finish());
+    return contents;
+  }
+
+ private:
+  Word& slot(std::size_t number) { return store_.at<Word>(Store::kClientRoot + 24 * number); }
+
+  Store store_;
+};
+
+void write_some(Shelf& shelf, Ledger& ledger, Random& random, std::size_t count, std::size_t bytes) {
+  std::vector<Change> changes;
+  for (std::size_t number = random(); changes.size() < count; ++number) {
+    Change& change = changes.emplace_back(Change{std::to_string(number % Shelf::kSlots), {}});
+    if (random() % 4 != 0) change.value = std::string(bytes, static_cast<char>(random())) + std::to_string(random());
+  }
+  ledger.begin(changes);
+  shelf.write(changes);
+  ledger.end();
+}
+
+void verify(Image& image, Ledger ledger) {
+  Shelf shelf(image.boot([&](Image& next) { verify(next, ledger); }));
+  ledger.settle(shelf.contents());
+  image.crash_point();
+  write_some(shelf, ledger, image.random(), 2, 100);
+  image.crash_point();
+  if (image.random()() % 8 == 0) ledger.settle(shelf.contents());
+  shelf.close();
+}
+
+const Files& empty_shelf() {
+  static const Files files = [] {
+    Simulator simulator({}, {.point_share = 0}, {});
+    Shelf(simulator.boot(Durability::sync)).close();
+    return simulator.files();
+  }();
+  return files;
+}
+
+struct Trial {
+  Trial(const Files& start, const CrashPlan& plan, Durability mode)
+      : simulator(start, plan, [this](Image& image) { verify(image, ledger); }), shelf(simulator.boot(mode)) {}
+
+  void write(std::size_t count, std::size_t bytes) {
+    write_some(shelf, ledger, random, count, bytes);
+    simulator.crash_point();
+  }
+
+  Random random{7};
+  Ledger ledger;
+  Simulator simulator;
+  Shelf shelf;
+};
+
+class TransactionCrash : public ::testing::TestWithParam<Durability> {};
+
+TEST_P(TransactionCrash, IsAllOrNothingAndLeaksNothing) {
+  Trial trial(empty_shelf(), {.kill_share = 0.05, .recrash_share = 0.05}, GetParam());
+  for (const std::size_t count : {1U, 1U, 3U, 30U, 2U, 1U}) trial.write(count, 200);  // 30 overflow a lane.
+  trial.shelf.close();
+  trial.simulator.crash_point();
+  EXPECT_EQ(trial.simulator.failure(), "");
+  EXPECT_GT(trial.simulator.tally().images, 60U);
+  EXPECT_GT(trial.simulator.tally().later, 0U);
+}
+
+TEST_P(TransactionCrash, CreationLeavesAnEmptyStoreOrNone) {
+  Trial trial({}, {.images_a_point = 2, .kill_share = 0.1}, GetParam());
+  trial.write(2, 10);
+  EXPECT_EQ(trial.simulator.failure(), "");
+  EXPECT_GT(trial.simulator.tally().images, 10U);
+}
+
+INSTANTIATE_TEST_SUITE_P(Modes, TransactionCrash,
+                         ::testing::Values(Durability::adr, Durability::eadr, Durability::sync),
+                         [](const auto& mode) { return std::string(to_string(mode.param)); });
+
+TEST(Simulator, NoticesAMissingFlush) {
+  Trial trial(empty_shelf(), {.dropped = Barrier{detail::Site::new_block, false}}, Durability::adr);
+  trial.write(8, 200);
+  EXPECT_NE(trial.simulator.failure(), "");
+}
+
+}  // namespace
+}  // namespace pmtree::testing
