@@ -107,6 +107,13 @@ fs::path Directory::place_for(std::uint64_t store_id, std::size_t number, unsign
   return numa_dirs_[numa_node % numa_dirs_.size()] / shared_file_name(store_id, number);
 }
 
+void Directory::prepare_place(const fs::path& place) const {
+  sync_name_of(place.parent_path(), probe_);
+  if (numa_dirs_.empty()) return;
+  File(path(), File::Mode::directory, probe_).sync();
+  for (const fs::path& dir : numa_dirs_) File(dir, File::Mode::directory, probe_).sync();
+}
+
 std::vector<fs::path> Directory::places_of(std::uint64_t store_id, std::size_t number) const {
   std::vector<fs::path> places = {path() / pool_file_name(number), path() / shared_file_name(store_id, number)};
   for (const fs::path& dir : numa_dirs_) places.push_back(dir / shared_file_name(store_id, number));

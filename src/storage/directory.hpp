@@ -32,6 +32,8 @@ class Directory {
 
   /// Where a new pool for this node belongs.
   [[nodiscard]] std::filesystem::path place_for(std::uint64_t store_id, std::size_t number, unsigned numa_node) const;
+  /// Before a pool is built at `place`: makes its folder durable, and the removal of any earlier attempt elsewhere.
+  void prepare_place(const std::filesystem::path& place) const;
   /// Everywhere that a pool may lie.
   [[nodiscard]] std::vector<std::filesystem::path> places_of(std::uint64_t store_id, std::size_t number) const;
 

@@ -158,12 +158,20 @@ void File::publish(const fs::path& target) {
 
 void File::permit(FileOp operation, std::string_view action) const { permit_at(probe_, operation, path_, action); }
 
+void sync_name_of(const fs::path& dir, Probe* probe) {
+  // A parent that is closed to us has no name in it that we made.
+  if (const fs::path parent = dir / ".."; faccessat(AT_FDCWD, parent.c_str(), R_OK | W_OK, AT_EACCESS) == 0) {
+    File(parent, File::Mode::directory, probe).sync();
+  }
+}
+
 void make_directories(const fs::path& dir, Probe* probe) {
   constexpr std::string_view kAction = "create the folder";
   fs::path so_far;
   for (const fs::path& part : dir) {
     so_far /= part;
     if (path_exists(so_far)) continue;
+    sync_name_of(folder_of(so_far), probe);
     permit_at(probe, FileOp::make_directory, so_far, kAction);
     if (mkdir(so_far.c_str(), 0777) != 0 && errno != EEXIST) fail_system(errno, so_far, kAction);
     File(folder_of(so_far), File::Mode::directory, probe).sync();

@@ -55,6 +55,9 @@ class File {
   bool locked_ = false;
 };
 
+/// Makes a folder's own name durable. Whoever made the folder may not have, or may have been killed first.
+void sync_name_of(const std::filesystem::path& dir, Probe* probe);
+
 /// Creates a folder and any missing parents, durably.
 void make_directories(const std::filesystem::path& dir, Probe* probe);
 

@@ -161,6 +161,7 @@ Pool& PoolSet::add_pool(unsigned numa_node, std::uint64_t wanted, const std::sto
   const std::size_t number = size();
   PoolPlan plan = {directory_.place_for(store_id_, number, numa_node), store_id_, static_cast<std::uint32_t>(number),
                    numa_node, allowed_size(wanted)};
+  directory_.prepare_place(plan.path);
   // Taking at most half of what is free leaves room for the device's other users until the very end.
   std::error_code unknown;
   const std::uint64_t half_free = fs::space(plan.path.parent_path(), unknown).available / 2;

@@ -96,6 +96,8 @@ Store::Store(const fs::path& dir, const Schema& schema, const Options& options, 
   } else {
     recover(last_state, state);
   }
+  // Creation was killed at its very end, perhaps before it had synced the marker.
+  if (!is_new_ && (last_state & Superblock::kCreated) == 0) pools_->directory().write_marker();
   if (is_new_) set_entries(0);
   if (needs_boot_) persistence_.store(super.boot, boot_hash(environment_));
   write_state(Site::open_state, state);

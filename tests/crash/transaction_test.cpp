@@ -136,6 +136,21 @@ INSTANTIATE_TEST_SUITE_P(Modes, TransactionCrash,
                          ::testing::Values(Durability::adr, Durability::eadr, Durability::sync),
                          [](const auto& mode) { return std::string(to_string(mode.param)); });
 
+// The next run finds names that the killed one never synced, and must not build on them as they are.
+TEST(CreationCrash, AKillIsFollowedByPowerLoss) {
+  const CrashPlan plan = {.images_a_point = 0, .kill_share = 1, .recrash_share = 0, .later_point_share = 0};
+  Simulator simulator({}, plan, [](Image& killed) {
+    Ledger ledger;
+    Shelf shelf(killed.boot([&](Image& next) { verify(next, ledger); }));
+    write_some(shelf, ledger, killed.random(), 8, 10);
+    killed.simulator()->plan() = {.images_a_point = 1, .kill_share = 0, .recrash_share = 0};
+    killed.crash_point();
+  });
+  const Shelf shelf(simulator.boot(Durability::adr));
+  EXPECT_EQ(simulator.failure(), "");
+  EXPECT_GT(simulator.tally().later, 10U);
+}
+
 TEST(Simulator, NoticesAMissingFlush) {
   Trial trial(empty_shelf(), {.dropped = Barrier{detail::Site::new_block, false}}, Durability::adr);
   trial.write(8, 200);

@@ -127,7 +127,7 @@ Machine Simulator::boot(Durability mode) {
 Files Simulator::files() { return folder_at(depth_).read(); }
 
 std::string Simulator::name_of(const fs::path& path) const {
-  const std::string name = path.lexically_relative(folder_at(depth_).path());
+  const std::string name = (path / "").lexically_normal().parent_path().lexically_relative(folder_at(depth_).path());
   return name == "." ? "" : name;
 }
 

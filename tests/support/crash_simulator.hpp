@@ -187,7 +187,9 @@ class Image {
   [[nodiscard]] bool killed() const noexcept { return killed_; }
   [[nodiscard]] Random& random() noexcept { return parent_.random_; }
 
-  /// As `Simulator::crash_point`, if this machine is one that crashes again.
+  /// Null unless the booted machine is one that crashes again.
+  [[nodiscard]] Simulator* simulator() const noexcept { return next_.get(); }
+  /// As `Simulator::crash_point`, if there is one.
   void crash_point();
 
  private:
