@@ -1,0 +1,83 @@
+// The nodes of the search layer, an adaptive radix tree over the data nodes' anchors.
+//
+// Every anchor is spelled out in full, by child bytes and compressed prefixes, so a search never has to look at a data
+// node. A node's shape (size, prefix, and the bytes of a Node4 or Node16) never changes; only its child words do.
+// A null child is a hole. No reachable node consists of holes alone.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "pmtree/detail/platform/simd.hpp"
+#include "pmtree/detail/storage/ref.hpp"
+
+namespace pmtree::detail {
+
+/// A child word is null, a data node's Ref, or an inner node's Ref with these in its low bits. They let a search pass
+/// through a large node without reading its header.
+struct ArtTag {
+  static constexpr Ref kSorted = 1;   ///< Node4 or Node16.
+  static constexpr Ref kIndexed = 2;  ///< Node48.
+  static constexpr Ref kDirect = 3;   ///< Node256.
+  static constexpr Ref kKind = 3;
+  static constexpr Ref kHasPrefix = 4;
+};
+
+[[nodiscard]] constexpr bool is_inner(Ref child) noexcept { return (child & ArtTag::kKind) != 0; }
+[[nodiscard]] constexpr Ref untagged(Ref child) noexcept { return child & ~Ref{7}; }
+
+enum class ArtSize : std::uint8_t { node4, node16, node48, node256 };
+
+/// The header. The children follow it, then a Node48's index, then the prefix if it is not short.
+struct ArtNode {
+  static constexpr std::array<unsigned, 4> kCapacity = {4, 16, 48, 256};
+  static constexpr std::array<std::size_t, 4> kBodyBytes = {64, 160, 672, 2080};
+
+  std::uint16_t prefix_bytes;
+  std::uint8_t count;  ///< Of `bytes`; Node4 and Node16 only.
+  ArtSize size;
+  std::array<char, 4> short_prefix;
+  std::array<std::uint8_t, 16> bytes;  ///< Ascending.
+  Word terminal;                       ///< The data node whose anchor ends with the prefix.
+
+  [[nodiscard]] static constexpr std::size_t block_bytes(ArtSize size, std::size_t prefix_bytes) noexcept {
+    return kBodyBytes[static_cast<std::size_t>(size)] + (prefix_bytes > sizeof short_prefix ? prefix_bytes : 0);
+  }
+
+  [[nodiscard]] std::string_view prefix() const noexcept {
+    if (prefix_bytes <= sizeof short_prefix) return {short_prefix.data(), prefix_bytes};
+    return {reinterpret_cast<const char*>(this) + block_bytes(size, 0), prefix_bytes};
+  }
+
+  /// Slot 0 is the terminal, which sorts before every child.
+  [[nodiscard]] Word& slot(std::size_t index) const noexcept {
+    return reinterpret_cast<Word*>(reinterpret_cast<std::uintptr_t>(this) + offsetof(ArtNode, terminal))[index];
+  }
+
+  /// A Node48 keeps the slot of each byte, or 0, eight to a word. A slot is never given to a second byte.
+  [[nodiscard]] Word& index_word(unsigned byte) const noexcept { return slot(49 + byte / 8); }
+  [[nodiscard]] static constexpr unsigned slot_in(std::uint64_t index_word, unsigned byte) noexcept {
+    return index_word >> (byte % 8 * 8) & 0xff;
+  }
+
+  /// The slot for `byte`, or 0 if there is none. `load` reads a Word.
+  template <class Load>
+  [[nodiscard]] unsigned slot_for(Ref tagged, std::uint8_t byte, const Load& load) const noexcept {
+    if ((tagged & ArtTag::kKind) == ArtTag::kDirect) return byte + 1U;
+    if ((tagged & ArtTag::kKind) == ArtTag::kIndexed) return slot_in(load(index_word(byte)), byte);
+    const unsigned at_most = count_at_most(bytes.data(), count, byte);
+    return at_most != 0 && bytes[at_most - 1] == byte ? at_most : 0;
+  }
+
+  [[nodiscard]] Ref tag(Ref self) const noexcept {
+    const Ref kind = size == ArtSize::node256  ? ArtTag::kDirect
+                     : size == ArtSize::node48 ? ArtTag::kIndexed
+                                               : ArtTag::kSorted;
+    return self | kind | (prefix_bytes != 0 ? ArtTag::kHasPrefix : 0);
+  }
+};
+static_assert(sizeof(ArtNode) == 32 && offsetof(ArtNode, terminal) == 24);
+
+}  // namespace pmtree::detail

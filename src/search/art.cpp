@@ -1,0 +1,77 @@
+#include "pmtree/detail/search/art.hpp"
+
+#include "pmtree/detail/concurrency/backoff.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+constexpr auto kLoad = [](const Word& word) { return word.load(); };
+
+}  // namespace
+
+/// The last child whose byte is less than `limit`, or else the terminal, or else null.
+Ref Art::child_below(Ref tagged, unsigned limit) const noexcept {
+  const ArtNode& node = *addresses_.at<ArtNode>(untagged(tagged));
+  if ((tagged & ArtTag::kKind) == ArtTag::kIndexed) {
+    for (unsigned byte = limit; byte-- > 0;) {
+      const unsigned slot = ArtNode::slot_in(node.index_word(byte).load(), byte);
+      if (const Ref child = slot != 0 ? node.slot(slot).load() : 0) return child;
+    }
+    return node.terminal.load();
+  }
+  unsigned slot = limit;
+  if ((tagged & ArtTag::kKind) == ArtTag::kSorted && limit != 0) {
+    slot = count_at_most(node.bytes.data(), node.count, static_cast<std::uint8_t>(limit - 1));
+  }
+  for (;; --slot) {
+    if (const Ref child = node.slot(slot).load(); child != 0 || slot == 0) return child;
+  }
+}
+
+/// Null only if the updater moved a node's last child while it was being read.
+Ref Art::last_under(Ref child) const noexcept {
+  while (is_inner(child)) child = child_below(child, 256);
+  return child;
+}
+
+Ref Art::last() const noexcept {
+  for (Backoff backoff;; backoff.wait()) {
+    if (const Ref found = last_under(root_.load())) return found;
+  }
+}
+
+Ref Art::floor_nearby(std::string_view key, Ref here, std::uint8_t byte, Ref parent,
+                      std::uint8_t parent_byte) const noexcept {
+  Ref lower = child_below(here, byte);
+  if (lower == 0 && parent != 0) lower = child_below(parent, parent_byte);
+  const Ref found = last_under(lower);
+  return found != 0 ? found : floor_thoroughly(key);
+}
+
+Ref Art::floor_thoroughly(std::string_view key) const noexcept {
+  for (Backoff backoff;; backoff.wait()) {
+    if (const Ref found = last_under(last_subtree_at_most(key))) return found;
+  }
+}
+
+/// Follows the key as far as it goes, remembering the closest subtree that lies wholly to its left.
+Ref Art::last_subtree_at_most(std::string_view key) const noexcept {
+  Ref to_the_left = 0;
+  Ref here = root_.load();
+  while (is_inner(here)) {
+    const ArtNode& node = *addresses_.at<ArtNode>(untagged(here));
+    if (const int order = key.substr(0, node.prefix_bytes).compare(node.prefix()); order != 0) {
+      return order > 0 ? here : to_the_left;
+    }
+    key.remove_prefix(node.prefix_bytes);
+    const auto byte = static_cast<std::uint8_t>(key.empty() ? 0 : key.front());
+    if (const Ref lower = child_below(here, byte)) to_the_left = lower;
+    if (key.empty()) return to_the_left;
+    key.remove_prefix(1);
+    const unsigned slot = node.slot_for(here, byte, kLoad);
+    here = slot != 0 ? node.slot(slot).load() : 0;
+  }
+  return here != 0 ? here : to_the_left;
+}
+
+}  // namespace pmtree::detail
