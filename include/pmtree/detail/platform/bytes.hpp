@@ -32,6 +32,19 @@ namespace pmtree::detail {
   return word;
 }
 
+/// The inverse of `leading_word`.
+class WordBytes {
+ public:
+  WordBytes() = default;
+  explicit WordBytes(std::uint64_t word) noexcept : big_endian_(__builtin_bswap64(word)) {}
+  [[nodiscard]] std::string_view first(std::size_t count) const noexcept {
+    return {reinterpret_cast<const char*>(&big_endian_), count};
+  }
+
+ private:
+  std::uint64_t big_endian_;
+};
+
 [[nodiscard]] inline std::size_t common_prefix(std::string_view a, std::string_view b) noexcept {
   const std::size_t most = std::min(a.size(), b.size());
   for (std::size_t at = 0; at < most; at += 8) {

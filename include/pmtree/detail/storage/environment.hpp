@@ -26,7 +26,9 @@ enum class Site : std::uint8_t {
   intent_cleared,  ///< The end of a transaction.
   recovered_word,  ///< The last word of a killed transaction that had no record; its fence covers redone steps.
   recovered_lane,  ///< That recovery has cleared every lane.
-  record,          ///< Flush: a record in a free slot, with its fingerprint.
+  record,          ///< Flush: a record in a free slot.
+  fingerprint,     ///< Flush: its fingerprint.
+  slot_end,        ///< Flush: where its slot ends, in a packed node.
   node_commit,     ///< A node's bitmap and intent; its fence covers the record too.
   value_in_place,  ///< An eight-byte value.
   intent_dropped,  ///< A node's intent, before anything else changes what it describes.
@@ -95,6 +97,7 @@ struct Environment {
   bool assume_dax = false;  ///< Treats ordinary files as persistent memory.
   bool open_with_pmdk =
       true;  ///< Off: a pool on DAX is opened as any other, which saves 15 ms and lets copies be open.
+  std::size_t bulk_step_bytes = std::size_t{256} << 10;  ///< How much of a bulk load each transaction takes.
   std::uint64_t first_pool_bytes = std::uint64_t{16} << 20;
   std::uint64_t largest_pool_bytes = std::uint64_t{8} << 30;
 };

@@ -1,0 +1,37 @@
+// The data layer is a doubly linked list of 64-slot nodes, and is the truth about what the index holds. A node covers
+// the keys from its anchor, which never changes, up to the next node's. The first node's anchor is the least key.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "pmtree/detail/concurrency/version_lock.hpp"
+#include "pmtree/detail/data/slot_intent.hpp"
+#include "pmtree/detail/storage/ref.hpp"
+
+namespace pmtree::detail {
+
+/// How every data node starts; a layout says what follows. All of it is durable but the lock. `bitmap` commits a
+/// record, and only transactions change the other words.
+struct alignas(kLineBytes) DataNode {
+  static constexpr Ref kDead = 1;                 ///< In `next`: the node has been unlinked.
+  static constexpr std::uint64_t kUnindexed = 1;  ///< In `flags`: the store was too full for the ART to learn of it.
+
+  VersionLock lock;
+  Word bitmap;  ///< The slots in use. A dead node has none.
+  Word intent;  ///< A SlotIntent.
+  Word next;
+  Word prev;   ///< Belongs to the left neighbour's lock. In a dead node: where to search instead.
+  Word low;    ///< The layout's account of the anchor.
+  Word high;   ///< The layout's account of the next node's anchor.
+  Word flags;  ///< Belongs to the updater.
+  std::array<std::uint8_t, kSlots> fingerprints;
+
+  [[nodiscard]] bool dead() const noexcept { return next.load() == kDead; }
+  [[nodiscard]] unsigned count() const noexcept { return count_bits(bitmap.load()); }
+};
+static_assert(sizeof(DataNode) == 2 * kLineBytes);
+
+inline constexpr std::size_t kLeastNodeBytes = 1024;
+
+}  // namespace pmtree::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <utility>
+
+#include "pmtree/detail/platform/racy.hpp"
+
+namespace pmtree::detail {
+
+/// Receives a value from `Layout::read_value`, which may be called more than once, and keeps it as it is stored.
+template <class Layout>
+class OwnedSink {
+ public:
+  void take(std::uint64_t word) noexcept { value_ = word; }
+  /// The bytes may be changing.
+  void take(std::string_view bytes) { racy_copy(room(bytes.size()), bytes.data(), bytes.size()); }
+  [[nodiscard]] char* room(std::size_t size) {
+    value_.resize(size);
+    return value_.data();
+  }
+  [[nodiscard]] typename Layout::OwnedValue result() noexcept { return std::move(value_); }
+
+ private:
+  typename Layout::OwnedValue value_ = {};
+};
+
+}  // namespace pmtree::detail

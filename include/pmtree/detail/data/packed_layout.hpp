@@ -1,0 +1,202 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "pmtree/detail/data/data_node.hpp"
+#include "pmtree/detail/data/overflow.hpp"
+#include "pmtree/detail/platform/simd.hpp"
+#include "pmtree/detail/storage/persistence.hpp"
+
+namespace pmtree::detail {
+
+/// Nodes for byte strings, with PFtree's packed records. WordLayout says what each member is for.
+///
+/// The anchor follows the header, and the heap follows the anchor. Slots are cut from the heap in order: slot i is the
+/// bytes from `ends[i - 1]` to `ends[i]`. A free slot below the highest one in use takes any record that fits, and the
+/// slots above it are cut anew. So the bitmap alone says what is free, and nothing else has to agree with it.
+///
+/// A record is a key length, a value length, the key and the value. A length of 255 means that the bytes are in an
+/// overflow chain, whose Ref then stands in the value's place. If the key overflows, so does the value.
+///
+/// `low` holds the heap's size (upper half) and the anchor's length. `high` holds how many bytes the next anchor shares
+/// with this one (16 bits) and its next six, which nearly always settle a bound without reading the next node.
+struct PackedLayout {
+  using Key = std::string_view;
+  using Value = std::string_view;
+  using OwnedKey = std::string;
+  using OwnedValue = std::string;
+  static constexpr bool kFixedSize = false;
+  static constexpr std::size_t kOverflows = 255;
+
+  struct Record {
+    Key key;
+    Value value;  ///< Unused once there is a chain.
+    Ref overflow = 0;
+  };
+
+  struct Node : DataNode {
+    std::array<std::uint16_t, kSlots> ends;
+
+    [[nodiscard]] std::size_t anchor_bytes() const noexcept { return static_cast<std::uint16_t>(low.load()); }
+    [[nodiscard]] std::size_t heap_bytes() const noexcept { return low.load() >> 32; }
+    [[nodiscard]] char* tail() const noexcept { return reinterpret_cast<char*>(const_cast<Node*>(this + 1)); }
+    [[nodiscard]] char* heap() const noexcept { return tail() + anchor_bytes(); }
+    /// Slot 64 starts where slot 63 ends.
+    [[nodiscard]] std::size_t start(unsigned slot) const noexcept {
+      return slot == 0 ? 0 : racy_load<std::uint16_t>(&ends[slot - 1]);
+    }
+  };
+  static_assert(sizeof(Node) == 256);
+  static constexpr std::size_t kScanBytes = 2048;
+
+  /// A record in a node. Its lengths are read once, since they may be changing.
+  class Stored {
+   public:
+    Stored(const Node& node, unsigned slot) noexcept
+        : at_(node.heap() + node.start(slot)), lengths_(racy_load<std::array<std::uint8_t, 2>>(at_)) {}
+
+    [[nodiscard]] bool key_overflows() const noexcept { return lengths_[0] == kOverflows; }
+    [[nodiscard]] bool overflows() const noexcept { return lengths_[1] == kOverflows; }
+    [[nodiscard]] Key key() const noexcept { return {at_ + 2, key_overflows() ? 0U : lengths_[0]}; }
+    [[nodiscard]] Value value() const noexcept {
+      return {at_ + 2 + key().size(), overflows() ? sizeof(Ref) : lengths_[1]};
+    }
+    [[nodiscard]] Ref overflow() const noexcept { return overflows() ? racy_load<Ref>(value().data()) : 0; }
+    [[nodiscard]] std::string_view bytes() const noexcept { return {at_, 2 + key().size() + value().size()}; }
+
+   private:
+    const char* at_;
+    std::array<std::uint8_t, 2> lengths_;
+  };
+
+  class Needle {
+   public:
+    Needle() = default;
+    explicit Needle(Key key) noexcept
+        : key_(key), fingerprint_(static_cast<std::uint8_t>(hash_bytes(key.data(), key.size()))) {}
+    [[nodiscard]] Key key() const noexcept { return key_; }
+    [[nodiscard]] std::string_view bytes() const noexcept { return key_; }
+    [[nodiscard]] std::uint8_t fingerprint() const noexcept { return fingerprint_; }
+
+   private:
+    Key key_;
+    std::uint8_t fingerprint_;
+  };
+
+  [[gnu::always_inline]] static void prefetch_for(const Node& node, const Needle& /*needle*/) noexcept {
+    prefetch(&node.fingerprints, 4 * kLineBytes);  // As far as the anchor.
+  }
+
+  /// Starts the second cache miss of a lookup, once the header has arrived.
+  static void prefetch_record(const Node& node, const Needle& needle) noexcept {
+    const std::uint64_t matches = match_bytes(node.fingerprints.data(), needle.fingerprint()) & node.bitmap.load();
+    if (matches != 0) prefetch(node.heap() + node.start(lowest_bit(matches)), 2 * kLineBytes);
+  }
+
+  [[nodiscard, gnu::always_inline]] static unsigned find(const AddressMap& addresses, const Node& node,
+                                                         const Needle& needle, Version seen) noexcept {
+    const Key key = needle.key();
+    std::uint64_t matches = match_bytes(node.fingerprints.data(), needle.fingerprint()) & node.bitmap.load();
+    for (; matches != 0; matches &= matches - 1) {
+      const unsigned slot = lowest_bit(matches);
+      prefetch(node.heap() + node.start(slot) + key.size() + 9);
+      const Stored stored(node, slot);
+      if (stored.key_overflows()) [[unlikely]] {
+        const Ref chain = stored.overflow();
+        if (!node.lock.validate(seen)) break;
+        if (key.size() >= kOverflows && addresses.at<OverflowPiece>(chain)->key() == key) return slot;
+      } else if (stored.key().size() == key.size() && racy_equal(stored.key().data(), key.data(), key.size())) {
+        return slot;
+      }
+    }
+    return kNoSlot;
+  }
+
+  template <class Sink>
+  [[nodiscard, gnu::always_inline]] static bool read_value(const AddressMap& addresses, const Node& node, unsigned slot,
+                                                           Version seen, Sink& sink) {
+    const Stored stored(node, slot);
+    const Ref chain = stored.overflow();
+    if (!node.lock.validate(seen)) return false;
+    if (chain != 0) {
+      read_overflow(addresses, chain, sink.room(addresses.at<OverflowPiece>(chain)->value_bytes));
+      return true;
+    }
+    sink.take(stored.value());
+    return node.lock.validate(seen);
+  }
+
+  [[nodiscard]] static bool covers(const AddressMap& addresses, const Node& node, Key key) noexcept {
+    const Ref next = node.next.load();
+    if (next <= DataNode::kDead) return next == 0;
+    const std::uint64_t high = node.high.load();
+    const std::size_t shared = high >> 48;
+    if (!key.starts_with(anchor(node).substr(0, shared))) return false;
+    const std::uint64_t own = leading_word(key, shared) >> 16;
+    const std::uint64_t nexts = high & (bit(48) - 1);
+    return own != nexts ? own < nexts : key < anchor(*addresses.at<Node>(next));
+  }
+
+  [[nodiscard]] static Key anchor(const Node& node) noexcept { return {node.tail(), node.anchor_bytes()}; }
+  [[nodiscard]] static std::size_t used_bytes(const Node& node) noexcept {
+    return sizeof(Node) + node.anchor_bytes() + node.start(slots_cut(node.bitmap.load()));
+  }
+  [[nodiscard]] static bool overflows(const Node& node, unsigned slot) noexcept {
+    return Stored(node, slot).overflows();
+  }
+  [[nodiscard]] static bool overflows(const Record& record) noexcept {
+    return record.overflow != 0 || record.key.size() >= kOverflows || record.value.size() >= kOverflows;
+  }
+
+  [[nodiscard]] static Record record(const AddressMap& addresses, const Node& node, unsigned slot) noexcept {
+    const Stored stored(node, slot);
+    const Ref chain = stored.overflow();
+    return {stored.key_overflows() ? addresses.at<OverflowPiece>(chain)->key() : stored.key(), stored.value(), chain};
+  }
+
+  [[nodiscard]] static bool value_equals(const AddressMap& addresses, const Node& node, unsigned slot,
+                                         Value value) noexcept {
+    const Stored stored(node, slot);
+    return stored.overflows() ? overflow_equals(addresses, stored.overflow(), value) : stored.value() == value;
+  }
+
+  [[nodiscard]] static std::uint64_t checksum(const Node& node, unsigned slot, std::uint64_t salt) noexcept;
+
+  /// A record that overflows must have its chain.
+  [[nodiscard]] static unsigned place(Node& node, std::uint64_t occupied, const Needle& needle,
+                                      const Record& record) noexcept;
+  static void flush_slot(const Persistence& persistence, const Node& node, unsigned slot) noexcept;
+
+  /// Leaves room to fill every slot with records of the same mean size.
+  [[nodiscard]] static std::size_t bytes_for(Key anchor, std::span<const Record> records) noexcept;
+  [[nodiscard]] static std::size_t written_for(Key anchor, std::span<const Record> records) noexcept;
+  static void fill(Node& node, std::size_t block_bytes, Key anchor, std::span<const Record> records) noexcept;
+  [[nodiscard]] static std::uint64_t bound(const Node& node, const Node* next) noexcept;
+
+  [[nodiscard]] static std::size_t separator_bytes(Key left, Key right) noexcept {
+    return common_prefix(left, right) + 1;
+  }
+  [[nodiscard]] static Key separator(Key left, Key right) noexcept {
+    return right.substr(0, separator_bytes(left, right));
+  }
+  [[nodiscard]] static std::string spell(Key anchor) { return std::string(anchor); }
+  [[nodiscard]] static std::size_t skippable(Key a, Key b) noexcept { return common_prefix(a, b); }
+  [[nodiscard]] static std::uint64_t sort_word(Key key, std::size_t skipped) noexcept {
+    return leading_word(key, skipped);
+  }
+
+  [[nodiscard]] static bool anchor_is_sound(const Node& node, std::size_t block_bytes) noexcept;
+  [[nodiscard]] static bool slots_are_sound(const Node& node, std::uint64_t bitmap) noexcept;
+
+ private:
+  [[nodiscard]] static unsigned slots_cut(std::uint64_t occupied) noexcept {
+    return kSlots - static_cast<unsigned>(std::countl_zero(occupied));
+  }
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,194 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "pmtree/detail/data/data_node.hpp"
+#include "pmtree/detail/platform/simd.hpp"
+#include "pmtree/detail/storage/persistence.hpp"
+
+namespace pmtree::detail {
+
+/// Nodes for keys and values of at most eight bytes each. A key is its encoded bytes as a big-endian number, padded on
+/// the right. `low` is the anchor, and `high` the greatest key that the node covers.
+///
+/// This and PackedLayout have the same members, and the tree is written once against them.
+struct WordLayout {
+  using Key = std::uint64_t;
+  using Value = std::uint64_t;
+  using OwnedKey = Key;
+  using OwnedValue = Value;
+  static constexpr bool kFixedSize = true;
+
+  struct Record {
+    Key key;
+    Value value;
+  };
+
+  struct Node : DataNode {
+    struct Slot {
+      Word key;
+      Word value;
+    };
+    std::array<Slot, kSlots> slots;
+  };
+  static_assert(sizeof(Node) == 1152);
+  static constexpr std::size_t kScanBytes = sizeof(Node);
+
+  /// A key, with what is derived from it to look it up.
+  ///
+  /// A record takes the first free slot from its key's home line on. That is no part of the format, but lets a lookup
+  /// fetch the record's likely line together with the header, so that most take one cache miss instead of two.
+  class Needle {
+   public:
+    Needle() = default;
+    explicit Needle(Key key) noexcept : key_(key), bytes_(key) {
+      const std::uint64_t hash = (key ^ key >> 32) * 0x9e3779b97f4a7c15;
+      fingerprint_ = static_cast<std::uint8_t>(hash >> 56);
+      home_ = hash >> 50 & 60;
+    }
+    [[nodiscard]] Key key() const noexcept { return key_; }
+    [[nodiscard]] std::string_view bytes() const noexcept { return bytes_.first(8); }
+    [[nodiscard]] std::uint8_t fingerprint() const noexcept { return fingerprint_; }
+    [[nodiscard]] unsigned home() const noexcept { return home_; }
+    /// The first of `slots` from home on. There must be one.
+    [[nodiscard]] unsigned nearest(std::uint64_t slots) const noexcept {
+      return (lowest_bit(std::rotr(slots, static_cast<int>(home_))) + home_) % kSlots;
+    }
+
+   private:
+    Key key_;
+    WordBytes bytes_;
+    unsigned home_;
+    std::uint8_t fingerprint_;
+  };
+
+  // Reading a node that may be changing. The results count only if the version `seen` is then validated.
+
+  [[gnu::always_inline]] static void prefetch_for(const Node& node, const Needle& needle) noexcept {
+    prefetch(&node.fingerprints);
+    prefetch(&node.slots[needle.home()]);
+    prefetch(&node.slots[(needle.home() + 4) % kSlots]);
+  }
+
+  [[nodiscard, gnu::always_inline]] static unsigned find(const AddressMap& /*addresses*/, const Node& node,
+                                                         const Needle& needle, Version /*seen*/) noexcept {
+    std::uint64_t matches = match_bytes(node.fingerprints.data(), needle.fingerprint()) & node.bitmap.load();
+    while (matches != 0) {
+      const unsigned slot = needle.nearest(matches);
+      if (node.slots[slot].key.load() == needle.key()) [[likely]] {
+        return slot;
+      }
+      matches &= ~bit(slot);
+    }
+    return kNoSlot;
+  }
+
+  /// Hands the value to `sink`, or returns false if the node has changed.
+  template <class Sink>
+  [[nodiscard, gnu::always_inline]] static bool read_value(const AddressMap& /*addresses*/, const Node& node,
+                                                           unsigned slot, Version seen, Sink& sink) {
+    sink.take(node.slots[slot].value.load());
+    return node.lock.validate(seen);
+  }
+
+  /// Whether `key`, which is not below the anchor, belongs in this node.
+  [[nodiscard]] static bool covers(const AddressMap& /*addresses*/, const Node& node, Key key) noexcept {
+    return key <= node.high.load() && !node.dead();
+  }
+
+  [[nodiscard]] static Key anchor(const Node& node) noexcept { return node.low.load(); }
+  [[nodiscard]] static std::size_t used_bytes(const Node& /*node*/) noexcept { return sizeof(Node); }
+  [[nodiscard]] static constexpr bool overflows(const Node& /*node*/, unsigned /*slot*/) noexcept { return false; }
+  [[nodiscard]] static constexpr bool overflows(const Record& /*record*/) noexcept { return false; }
+
+  // Reading a node that is locked, or a private copy.
+
+  [[nodiscard]] static Record record(const AddressMap& /*addresses*/, const Node& node, unsigned slot) noexcept {
+    return {node.slots[slot].key.load(), node.slots[slot].value.load()};
+  }
+
+  [[nodiscard]] static bool value_equals(const AddressMap& /*addresses*/, const Node& node, unsigned slot,
+                                         Value value) noexcept {
+    return node.slots[slot].value.load() == value;
+  }
+
+  /// Salted with the store's id, so that no pattern in users' data can make torn records pass.
+  [[nodiscard]] static std::uint64_t checksum(const Node& node, unsigned slot, std::uint64_t salt) noexcept {
+    const std::uint64_t of_pair = mix(mix(node.slots[slot].key.load() ^ salt) + node.slots[slot].value.load());
+    return of_pair ^ std::uint64_t{racy_load<std::uint8_t>(&node.fingerprints[slot])} << 56;
+  }
+
+  // Writing.
+
+  /// Writes the record into a slot outside `occupied` and returns it, or returns `kNoSlot`.
+  [[nodiscard, gnu::always_inline]] static unsigned place(Node& node, std::uint64_t occupied, const Needle& needle,
+                                                          const Record& record) noexcept {
+    if (occupied == UINT64_MAX) return kNoSlot;
+    const unsigned slot = needle.nearest(~occupied);
+    node.slots[slot].key.store(record.key);
+    node.slots[slot].value.store(record.value);
+    node.fingerprints[slot] = needle.fingerprint();
+    return slot;
+  }
+
+  [[gnu::always_inline]] static void flush_slot(const Persistence& persistence, const Node& node,
+                                                unsigned slot) noexcept {
+    persistence.flush(Site::record, &node.slots[slot], 1);
+    persistence.flush(Site::fingerprint, &node.fingerprints, 1);
+  }
+
+  [[nodiscard]] static std::size_t bytes_for(Key /*anchor*/, std::span<const Record> /*records*/) noexcept {
+    return sizeof(Node);
+  }
+  [[nodiscard]] static std::size_t written_for(Key /*anchor*/, std::span<const Record> /*records*/) noexcept {
+    return sizeof(Node);
+  }
+
+  /// Sets up everything but the lock, the links and `high`, in a block of `block_bytes`.
+  static void fill(Node& node, std::size_t /*block_bytes*/, Key anchor, std::span<const Record> records) noexcept {
+    std::uint64_t bitmap = 0;
+    for (const Record& record : records) bitmap |= bit(place(node, bitmap, Needle(record.key), record));
+    node.bitmap.store(bitmap);
+    node.low.store(anchor);
+  }
+
+  /// The `high` of `node` when `next`, which may be null, follows it.
+  [[nodiscard]] static std::uint64_t bound(const Node& /*node*/, const Node* next) noexcept {
+    return next != nullptr ? anchor(*next) - 1 : UINT64_MAX;
+  }
+
+  // Keys.
+
+  /// The length of the shortest byte string above `left` and at most `right`, and that string.
+  [[nodiscard]] static std::size_t separator_bytes(Key left, Key right) noexcept {
+    return static_cast<std::size_t>(std::countl_zero(left ^ right)) / 8 + 1;
+  }
+  [[nodiscard]] static Key separator(Key left, Key right) noexcept {
+    return right & UINT64_MAX << (64 - 8 * separator_bytes(left, right));
+  }
+
+  /// How the ART spells an anchor: without its trailing zeros.
+  [[nodiscard]] static std::string spell(Key anchor) {
+    return std::string(WordBytes(anchor).first(8 - static_cast<std::size_t>(std::countr_zero(anchor)) / 8));
+  }
+
+  /// For sorting: how many bytes two keys share that `sort_word` may skip, and a number that orders as the rest does.
+  [[nodiscard]] static constexpr std::size_t skippable(Key /*a*/, Key /*b*/) noexcept { return 0; }
+  [[nodiscard]] static constexpr std::uint64_t sort_word(Key key, std::size_t /*skipped*/) noexcept { return key; }
+
+  // Damage.
+
+  /// Whether the anchor, and then the slots in `bitmap`, can be read without leaving a block of `block_bytes`.
+  [[nodiscard]] static bool anchor_is_sound(const Node& /*node*/, std::size_t block_bytes) noexcept {
+    return block_bytes >= sizeof(Node);
+  }
+  [[nodiscard]] static bool slots_are_sound(const Node& /*node*/, std::uint64_t /*bitmap*/) noexcept { return true; }
+};
+
+}  // namespace pmtree::detail

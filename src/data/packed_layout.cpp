@@ -1,0 +1,120 @@
+#include "pmtree/detail/data/packed_layout.hpp"
+
+#include <algorithm>
+
+namespace pmtree::detail {
+namespace {
+
+using Node = PackedLayout::Node;
+using Record = PackedLayout::Record;
+
+constexpr std::size_t kOverflows = PackedLayout::kOverflows;
+constexpr std::size_t kLargestRecord = 2 + 2 * (kOverflows - 1);
+
+std::size_t stored_bytes(const Record& record) noexcept {
+  return 2 + (record.key.size() < kOverflows ? record.key.size() : 0) +
+         (record.overflow != 0 ? sizeof(Ref) : record.value.size());
+}
+
+std::size_t stored_bytes(std::span<const Record> records) noexcept {
+  std::size_t total = 0;
+  for (const Record& record : records) total += stored_bytes(record);
+  return total;
+}
+
+char* write_record(char* to, const Record& record) noexcept {
+  *to++ = static_cast<char>(std::min(record.key.size(), kOverflows));
+  *to++ = static_cast<char>(record.overflow != 0 ? kOverflows : record.value.size());
+  if (record.key.size() < kOverflows) to = append_bytes(to, record.key);
+  if (record.overflow == 0) return append_bytes(to, record.value);
+  return append_bytes(to, {reinterpret_cast<const char*>(&record.overflow), sizeof(Ref)});
+}
+
+/// Whether the slot, and the record that it claims to hold, lie within the heap.
+bool slot_is_sound(const Node& node, unsigned slot) noexcept {
+  const std::size_t end = node.start(slot + 1);
+  if (node.start(slot) + 2 > end || end > node.heap_bytes()) return false;
+  const PackedLayout::Stored stored(node, slot);
+  return node.start(slot) + stored.bytes().size() <= end && (stored.overflows() || !stored.key_overflows());
+}
+
+}  // namespace
+
+std::uint64_t PackedLayout::checksum(const Node& node, unsigned slot, std::uint64_t salt) noexcept {
+  const std::uint64_t seed = salt ^ (node.start(slot + 1) << 8 | node.fingerprints[slot]);
+  const std::string_view bytes = slot_is_sound(node, slot) ? Stored(node, slot).bytes() : std::string_view();
+  return hash_bytes(bytes.data(), bytes.size(), seed);
+}
+
+unsigned PackedLayout::place(Node& node, std::uint64_t occupied, const Needle& needle, const Record& record) noexcept {
+  const std::size_t bytes = stored_bytes(record);
+  const unsigned cut = slots_cut(occupied);
+  unsigned slot = kNoSlot;
+  std::size_t room = SIZE_MAX;
+  for (std::uint64_t holes = ~occupied & (slot_bit(cut) - 1); holes != 0 && room != bytes; holes &= holes - 1) {
+    const unsigned hole = lowest_bit(holes);
+    if (const std::size_t size = node.ends[hole] - node.start(hole); size >= bytes && size < room) {
+      slot = hole;
+      room = size;
+    }
+  }
+  if (slot == kNoSlot) {
+    if (cut == kSlots || node.start(cut) + bytes > node.heap_bytes()) return kNoSlot;
+    slot = cut;
+    node.ends[slot] = static_cast<std::uint16_t>(node.start(slot) + bytes);
+  }
+  write_record(node.heap() + node.start(slot), record);
+  node.fingerprints[slot] = needle.fingerprint();
+  return slot;
+}
+
+void PackedLayout::flush_slot(const Persistence& persistence, const Node& node, unsigned slot) noexcept {
+  const std::string_view bytes = Stored(node, slot).bytes();
+  persistence.flush(Site::record, bytes.data(), bytes.size());
+  persistence.flush(Site::fingerprint, &node.fingerprints, 1);
+  persistence.flush(Site::slot_end, &node.ends[slot], 1);
+}
+
+std::size_t PackedLayout::bytes_for(Key anchor, std::span<const Record> records) noexcept {
+  const std::size_t heap = records.empty() ? 0 : stored_bytes(records) * kSlots / records.size();
+  return std::max(kLeastNodeBytes, sizeof(Node) + anchor.size() + heap);
+}
+
+std::size_t PackedLayout::written_for(Key anchor, std::span<const Record> records) noexcept {
+  return sizeof(Node) + anchor.size() + stored_bytes(records);
+}
+
+void PackedLayout::fill(Node& node, std::size_t block_bytes, Key anchor, std::span<const Record> records) noexcept {
+  const std::uint64_t heap_bytes = std::min(block_bytes - sizeof(Node) - anchor.size(), kSlots * kLargestRecord);
+  node.low.store(heap_bytes << 32 | anchor.size());
+  node.ends = {};  // A reader with an old bitmap may use any of them, and must stay near the node.
+  char* const heap = append_bytes(node.tail(), anchor);
+  char* end = heap;
+  for (std::size_t slot = 0; slot < records.size(); ++slot) {
+    end = write_record(end, records[slot]);
+    node.ends[slot] = static_cast<std::uint16_t>(end - heap);
+    node.fingerprints[slot] = Needle(records[slot].key).fingerprint();
+  }
+  node.bitmap.store(slot_bit(static_cast<unsigned>(records.size())) - 1);
+}
+
+std::uint64_t PackedLayout::bound(const Node& node, const Node* next) noexcept {
+  if (next == nullptr) return 0;
+  const std::uint64_t shared = common_prefix(anchor(node), anchor(*next));
+  return shared << 48 | leading_word(anchor(*next), shared) >> 16;
+}
+
+bool PackedLayout::anchor_is_sound(const Node& node, std::size_t block_bytes) noexcept {
+  return block_bytes >= kLeastNodeBytes && node.low.load() == (node.heap_bytes() << 32 | node.anchor_bytes()) &&
+         sizeof(Node) + node.anchor_bytes() + node.heap_bytes() <= block_bytes;
+}
+
+bool PackedLayout::slots_are_sound(const Node& node, std::uint64_t bitmap) noexcept {
+  for (unsigned slot = 0; slot < slots_cut(bitmap); ++slot) {
+    if (node.start(slot) > node.start(slot + 1)) return false;
+    if ((bitmap & bit(slot)) != 0 && !slot_is_sound(node, slot)) return false;
+  }
+  return true;
+}
+
+}  // namespace pmtree::detail
