@@ -1,0 +1,78 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "pmtree/detail/tree/tree.hpp"
+
+namespace pmtree::detail {
+
+enum class Direction : std::uint8_t { forward, backward };
+
+/// Where a scan starts.
+template <class Layout>
+struct Start {
+  Direction direction = Direction::forward;
+  std::optional<typename Layout::Key> key = {};  ///< None: at the very end.
+  bool inclusive = true;
+};
+
+/// Reads the tree in key order, a page at a time. A page is a private copy of part of one node, so between calls
+/// nothing is locked or pinned, and whoever consumes a page may call the tree.
+template <class Layout>
+class Scanner {
+ public:
+  using Record = typename Layout::Record;
+  using Page = std::span<const Record>;
+
+  explicit Scanner(Tree<Layout>& tree) noexcept : tree_(tree) {}
+  Scanner(const Scanner&) = delete;
+  Scanner& operator=(const Scanner&) = delete;
+
+  /// The first page, in the order of travel, with at most `wanted` records. It is empty only at the end, and lasts
+  /// until the next call. The key may lie in the last page.
+  [[nodiscard]] Page seek(const Start<Layout>& start, std::size_t wanted);
+  /// The page after the last one, which was not empty.
+  [[nodiscard]] Page more(std::size_t wanted);
+
+  /// Whether the node behind the last page is certainly unchanged.
+  [[nodiscard]] bool is_current() const;
+
+ private:
+  using Node = typename Layout::Node;
+
+  [[nodiscard]] Page load(std::size_t wanted, bool may_step);
+  [[nodiscard]] bool copy_covering(Participant& self);
+  [[nodiscard]] bool step();
+  void copy_node(Ref ref);
+  void fill_page(bool whole_node, std::size_t wanted);
+  void fetch_chains();
+  [[nodiscard]] const Node& copy() const noexcept { return *reinterpret_cast<const Node*>(copy_); }
+
+  Tree<Layout>& tree_;
+  Direction direction_ = Direction::forward;
+  std::optional<typename Layout::OwnedKey> from_;
+  bool inclusive_ = true;
+
+  Ref ref_ = 0;  // The node that was copied, in which version and epoch.
+  Version version_;
+  Epoch epoch_ = 0;
+  bool node_exhausted_ = false;
+
+  struct alignas(kLineBytes) Line {
+    std::array<std::byte, kLineBytes> bytes;
+  };
+  std::array<Line, Layout::kFixedSize ? sizeof(Node) / kLineBytes : 64> small_copy_;
+  std::vector<Line> large_copy_;
+  Line* copy_ = nullptr;
+  std::string chains_;  // The page's keys and values that lay outside the node.
+  std::array<Record, kSlots> page_;
+  std::size_t size_ = 0;
+};
+
+}  // namespace pmtree::detail

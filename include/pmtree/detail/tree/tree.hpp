@@ -1,0 +1,224 @@
+// PACTree: the data layer, found through the search layer. The common paths are here, to be inlined into callers, so
+// that the processor can overlap one lookup's cache misses with the next one's. The rest is compiled once for each
+// layout.
+//
+// The ART gives a node whose anchor is at most the key. If the ART lags, that node is too far left, or dead; `walk`
+// then follows the list. A record found in a node needs no check of bounds, since a dead node has none.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "pmtree/detail/data/packed_layout.hpp"
+#include "pmtree/detail/data/word_layout.hpp"
+#include "pmtree/detail/search/art.hpp"
+#include "pmtree/detail/storage/store.hpp"
+#include "pmtree/detail/tree/write.hpp"
+
+namespace pmtree::detail {
+
+class OrderCache;
+class Updater;
+
+/// Writers must be inside the store's write gate, or have paused it.
+template <class Layout>
+class Tree {
+ public:
+  using Key = typename Layout::Key;
+  using Needle = typename Layout::Needle;
+  using Node = typename Layout::Node;
+
+  /// Gives a new store its first node.
+  explicit Tree(Store& store);
+  Tree(const Tree&) = delete;
+  Tree& operator=(const Tree&) = delete;
+  ~Tree();
+
+  /// Stops the updater and empties the logs.
+  void close();
+
+  // Reading. The caller is pinned.
+
+  /// Where to start looking. It also starts fetching that node.
+  [[nodiscard, gnu::always_inline]] Ref hint(const Needle& needle) const noexcept {
+    const Ref ref = art_.floor(needle.bytes());
+    prefetch(&node_at(ref));
+    Layout::prefetch_for(node_at(ref), needle);
+    return ref;
+  }
+
+  /// Calls `read(node, slot, seen)` on the key's record until it returns true, which it does by validating.
+  template <class Read>
+  [[nodiscard, gnu::always_inline]] bool find(Participant& self, const Needle& needle, Ref ref, const Read& read) {
+    for (;;) {
+      const Node& node = node_at(ref);
+      const Version seen = await_version(ref);
+      if (const unsigned slot = Layout::find(store_.addresses(), node, needle, seen); slot != kNoSlot) [[likely]] {
+        if (read(node, slot, seen)) [[likely]] {
+          return true;
+        }
+      } else if (!Layout::covers(store_.addresses(), node, needle.key())) {
+        ref = walk(self, ref, needle.key());
+      } else if (node.lock.validate(seen)) {
+        return false;
+      }
+    }
+  }
+
+  // Writing. The caller is not pinned.
+
+  /// Returns whether the condition held.
+  [[gnu::always_inline]] bool write(Participant& self, const Write<Layout>& write, const Condition<Layout>& condition) {
+    switch (write_within_node(self, write, condition)) {
+      case Outcome::refused:
+        return false;
+      case Outcome::sparse:
+        merge_around(self, write.key());
+        [[fallthrough]];
+      case Outcome::written:
+        return true;
+      case Outcome::needs_transaction:
+        break;
+    }
+    return write_by_transaction(self, write, condition);
+  }
+
+  /// All or nothing, after a crash and to readers. The keys ascend strictly.
+  void apply(Participant& self, std::span<const Write<Layout>> writes);
+
+  /// Erases from `from` up to `to`, or to the end, in ascending steps that are each atomic. Returns the count.
+  std::size_t erase_range(Participant& self, Key from, std::optional<Key> to);
+
+  // The whole tree. Writers are paused.
+
+  [[nodiscard]] std::uint64_t count_entries(Participant& self);
+  [[nodiscard]] CheckReport check();
+
+  [[nodiscard]] std::uint64_t updater_lag() const noexcept;
+  /// Brings the search layer up to date.
+  void catch_up();
+
+  // For the tree's own parts.
+
+  /// Below this many records a node looks for a neighbour to merge with.
+  static constexpr unsigned kSparse = 16;
+
+  [[nodiscard]] Store& store() const noexcept { return store_; }
+  [[nodiscard]] const Art& art() const noexcept { return art_; }
+  [[nodiscard]] Updater& updater() const noexcept { return *updater_; }
+  [[nodiscard]] OrderCache& orders() const noexcept { return *orders_; }
+  [[nodiscard, gnu::always_inline]] Node& node_at(Ref ref) const noexcept { return store_.at<Node>(ref); }
+
+  /// The node's version, once it is not locked.
+  [[nodiscard, gnu::always_inline]] Version await_version(Ref ref) {
+    const Version seen = node_at(ref).lock.peek();
+    if (seen.locked()) [[unlikely]] {
+      return await_unlock(ref);
+    }
+    return seen;
+  }
+
+  /// From a node whose anchor is at most `key`, the node that seems to cover it. It waits for no lock and validates
+  /// nothing, but the result's anchor is at most `key` too.
+  [[nodiscard]] Ref walk(Participant& self, Ref ref, Key key) const noexcept;
+
+  /// The bitmap without a torn last write.
+  [[nodiscard]] static std::uint64_t settled_bitmap(const Node& node, std::uint64_t store_id) noexcept {
+    const SlotIntent intent(node.intent.load());  // First, since whoever settles the node clears it last.
+    return intent.settle(node.bitmap.load(), [&](unsigned slot) { return Layout::checksum(node, slot, store_id); });
+  }
+
+ private:
+  enum class Outcome : std::uint8_t { refused, written, sparse, needs_transaction };
+
+  /// Everything that takes one node's lock and, as a rule, one fence.
+  [[gnu::always_inline]] Outcome write_within_node(Participant& self, const Write<Layout>& write,
+                                                   const Condition<Layout>& condition) {
+    const AddressMap& addresses = store_.addresses();
+    const Needle needle(write.key());
+    const Epochs::Pin pin(store_.epochs(), self);
+    for (Ref ref = hint(needle);;) {
+      Node& node = node_at(ref);
+      const Version seen = await_version(ref);
+      const unsigned old = Layout::find(addresses, node, needle, seen);
+      const bool found = old != kNoSlot;
+      if (!found && !Layout::covers(addresses, node, needle.key())) [[unlikely]] {
+        ref = walk_and_help(self, ref, needle.key());
+        continue;
+      }
+      if (condition.rules_out(found)) {
+        if (node.lock.validate(seen)) return Outcome::refused;
+        continue;
+      }
+      if (Layout::kFixedSize && !found && node.bitmap.load() == UINT64_MAX) return Outcome::needs_transaction;
+      if (!store_.try_lock(ref, node.lock, seen)) continue;
+
+      const Unlocker unlocker(node.lock);
+      store_.persistence().reached(Moment::locked);
+      if (condition.kind == condition.equal && !Layout::value_equals(addresses, node, old, condition.expected)) {
+        return Outcome::refused;
+      }
+      if (found && Layout::overflows(node, old)) return Outcome::needs_transaction;
+      if (write.erase) return erase_slot(self, node, old);
+      if (Layout::overflows(write.record)) return Outcome::needs_transaction;
+      if constexpr (Layout::kFixedSize) {
+        if (found) return update_in_place(node, old, write.record.value);
+      }
+      return put_in_free_slot(self, node, needle, write.record, old);
+    }
+  }
+
+  [[gnu::always_inline]] Outcome put_in_free_slot(Participant& self, Node& node, const Needle& needle,
+                                                  const typename Layout::Record& record, unsigned old) {
+    const Persistence& persistence = store_.persistence();
+    const std::uint64_t bitmap = node.bitmap.load();
+    const unsigned slot = Layout::place(node, bitmap, needle, record);
+    if (slot == kNoSlot) return Outcome::needs_transaction;
+    persistence.store(node.intent, persistence.reorders()
+                                       ? SlotIntent(slot, old, Layout::checksum(node, slot, store_.id())).bits()
+                                       : 0);
+    persistence.store(node.bitmap, (bitmap | bit(slot)) & ~slot_bit(old));
+    self.entries.add(old == kNoSlot ? 1 : 0);
+    Layout::flush_slot(persistence, node, slot);
+    persistence.persist(Site::node_commit, &node, 1);
+    return Outcome::written;
+  }
+
+  [[gnu::always_inline]] Outcome update_in_place(WordLayout::Node& node, unsigned slot, std::uint64_t value) {
+    const Persistence& persistence = store_.persistence();
+    if (SlotIntent(node.intent.load()).slot() == slot) [[unlikely]] {
+      persistence.store(node.intent, 0);
+      persistence.persist(Site::intent_dropped, &node, 1);
+    }
+    persistence.store(node.slots[slot].value, value);
+    persistence.persist(Site::value_in_place, &node.slots[slot], 1);
+    return Outcome::written;
+  }
+
+  Outcome erase_slot(Participant& self, Node& node, unsigned slot) {
+    const std::uint64_t bitmap = node.bitmap.load() & ~slot_bit(slot);
+    store_.persistence().store(node.bitmap, bitmap);
+    self.entries.add(slot != kNoSlot ? -1 : 0);
+    store_.persistence().persist(Site::node_commit, &node, 1);
+    return count_bits(bitmap) < kSparse ? Outcome::sparse : Outcome::written;
+  }
+
+  [[nodiscard]] Version await_unlock(Ref ref);
+  void settle(Ref ref, Version abandoned);
+  [[nodiscard]] Ref walk_and_help(Participant& self, Ref ref, Key key) noexcept;
+  bool write_by_transaction(Participant& self, const Write<Layout>& write, const Condition<Layout>& condition);
+  void merge_around(Participant& self, Key key);
+  [[nodiscard]] std::optional<typename Layout::OwnedKey> find_merge(Participant& self, Key key);
+  template <class F>
+  auto restructure(const F& change);
+
+  Store& store_;
+  Art art_;
+  std::unique_ptr<OrderCache> orders_;
+  std::unique_ptr<Updater> updater_;
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+namespace pmtree::detail {
+
+/// A put, or an erase of the record's key.
+template <class Layout>
+struct Write {
+  typename Layout::Record record;
+  bool erase = false;
+
+  [[nodiscard]] typename Layout::Key key() const noexcept { return record.key; }
+};
+
+/// What must be true of a key for a write to it to go ahead.
+template <class Layout>
+struct Condition {
+  enum Kind : std::uint8_t { none, absent, present, equal };
+
+  Kind kind = none;
+  typename Layout::Value expected = {};  ///< For `equal`.
+
+  /// Whether the key's presence or absence alone rules the write out.
+  [[nodiscard]] constexpr bool rules_out(bool found) const noexcept { return found ? kind == absent : kind >= present; }
+};
+
+}  // namespace pmtree::detail

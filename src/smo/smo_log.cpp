@@ -1,0 +1,117 @@
+#include "smo/smo_log.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "pmtree/detail/storage/failure.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+std::size_t entries_for(std::size_t nodes) noexcept {
+  return (nodes + SmoEntry::kMostListed - 1) / SmoEntry::kMostListed;
+}
+
+Ref write_list(Transaction& transaction, std::span<const Ref> nodes) {
+  const Ref block = transaction.allocate(Layer::log, sizeof(Ref) + nodes.size_bytes()).ref;
+  Ref* const list = &transaction.store().at<Ref>(block);
+  list[0] = nodes.size();
+  std::copy(nodes.begin(), nodes.end(), list + 1);
+  return block;
+}
+
+}  // namespace
+
+SmoLog::SmoLog(Store& store) : store_(store), root_(tree_root(store)), replayed_(root_.replayed.load()) {
+  std::vector<const SmoEntry*> found;
+  for (std::size_t lane = 0; lane < kSmoLanes; ++lane) {
+    std::uint64_t newest = replayed_;
+    for (std::size_t at = 0; at < kSmoLaneEntries; ++at) {
+      const std::uint64_t sequence = root_.logs[lane][at].sequence.load();
+      if (sequence > replayed_) found.push_back(&root_.logs[lane][at]);
+      if (sequence <= newest) continue;
+      newest = sequence;
+      cursors_[lane] = at + 1;
+    }
+  }
+  std::sort(found.begin(), found.end(), [](auto* a, auto* b) { return a->sequence.load() < b->sequence.load(); });
+  const std::uint64_t last = found.empty() ? replayed_.load() : found.back()->sequence.load();
+  if (last >= bit(62)) store.fail_at(Store::kClientRoot, "the log of structural changes is damaged");
+  next_sequence_ = last + 1;
+  head_ = next_sequence_ - found.size();
+  for (std::size_t at = 0; at < found.size(); ++at) queue_[(head_ + at) % kCapacity] = found[at];
+}
+
+SmoEntry& SmoLog::Writer::entry(std::size_t ahead) const noexcept {
+  return log_.root_.logs[claim_.index()][(log_.cursors_[claim_.index()] + ahead) % kSmoLaneEntries];
+}
+
+bool SmoLog::Writer::has_room(std::size_t nodes) const noexcept {
+  const std::uint64_t replayed = log_.replayed_.load(std::memory_order_acquire);
+  for (std::size_t ahead = 0; ahead < std::min(entries_for(nodes), kSmoLaneEntries); ++ahead) {
+    if (entry(ahead).sequence.load() > replayed) return false;
+  }
+  return true;
+}
+
+void SmoLog::Writer::record(Transaction& transaction, std::span<const Ref> nodes) {
+  const std::size_t count = entries_for(nodes.size());
+  if (count > kSmoLaneEntries) {
+    fail(Errc::too_large, log_.store_.path(), "one batch would add or remove more than a million nodes",
+         "split the batch");
+  }
+  for (std::size_t ahead = 0; ahead < count; ++ahead) {
+    const std::span<const Ref> part = nodes.first(std::min(nodes.size(), SmoEntry::kMostListed));
+    nodes = nodes.subspan(part.size());
+    SmoEntry& own = entry(ahead);
+    own.nodes = {};
+    if (part.size() <= own.nodes.size()) {
+      std::copy(part.begin(), part.end(), own.nodes.begin());
+    } else {
+      own.nodes[0] = write_list(transaction, part) | SmoEntry::kList;
+    }
+    transaction.flush(Site::log_entry, &own, sizeof own);
+    transaction.set(Store::kClientRoot, own.sequence, 0);
+  }
+  // A number that was taken and never published would stall replay, so all that can fail comes first.
+  transaction.prepare();
+  if (count == 0) return;
+  const std::uint64_t first = log_.next_sequence_.fetch_add(count);
+  for (std::size_t ahead = 0; ahead < count; ++ahead)
+    transaction.set(Store::kClientRoot, entry(ahead).sequence, first + ahead);
+  recorded_ = count;
+}
+
+void SmoLog::Writer::publish() noexcept {
+  for (std::size_t ahead = 0; ahead < recorded_; ++ahead) {
+    log_.queue_[entry(ahead).sequence.load() % kCapacity].store(&entry(ahead));
+  }
+  log_.cursors_[claim_.index()] += recorded_;
+}
+
+const SmoEntry* SmoLog::pending(std::size_t ahead) const noexcept {
+  return ahead < kCapacity ? queue_[(head_.load() + ahead) % kCapacity].load() : nullptr;
+}
+
+void SmoLog::consume(std::size_t count) noexcept {
+  for (std::size_t ahead = 0; ahead < count; ++ahead)
+    queue_[(head_ + ahead) % kCapacity].store(nullptr, std::memory_order_relaxed);
+  head_ += count;
+  replayed_.store(root_.replayed.load(), std::memory_order_release);
+}
+
+std::span<const Ref> SmoLog::nodes_of(const SmoEntry& entry) const {
+  if ((entry.nodes[0] & SmoEntry::kList) == 0)
+    return {entry.nodes.begin(), std::find(entry.nodes.begin(), entry.nodes.end(), 0)};
+  const Ref block = entry.nodes[0] & ~SmoEntry::kList;
+  const std::size_t words = store_.block_bytes(block, Layer::log) / sizeof(Ref);
+  if (words == 0 || store_.at<Ref>(block) >= words) store_.fail_at(block, "the log of structural changes is damaged");
+  return {&store_.at<Ref>(block) + 1, store_.at<Ref>(block)};
+}
+
+std::uint64_t SmoLog::lag() const noexcept {
+  const std::uint64_t head = head_.load();
+  return next_sequence_.load() - head;
+}
+
+}  // namespace pmtree::detail

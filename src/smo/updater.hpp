@@ -1,0 +1,55 @@
+// Replays the SMO logs into the ART, in the background or on behalf of a writer that cannot wait.
+//
+// Replay touches only the ART, and repeating it from any earlier point gives the same result. An unlinked node is
+// freed by the transaction that retires its entry, so every node that a pending entry names still has its anchor.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "smo/smo_log.hpp"
+
+namespace pmtree::detail {
+
+class Updater {
+ public:
+  /// Gives a data node's anchor as the ART spells it. Throws `corrupt` if there is no such node.
+  using SpellAnchor = std::string (*)(const Store&, Ref);
+
+  Updater(Store& store, SpellAnchor spell_anchor);
+  ~Updater() { stop(); }
+
+  [[nodiscard]] SmoLog& log() noexcept { return log_; }
+
+  /// Called after publishing. It makes a system call only if the updater has gone to sleep for lack of work.
+  void wake() noexcept;
+
+  /// Replays what has been published. While the result is held, nothing else changes the ART.
+  std::unique_lock<std::mutex> catch_up();
+  /// As `catch_up`, unless another thread is at it. A failure is left for whoever next needs the log's room.
+  void help() noexcept;
+
+  void stop() noexcept;
+
+ private:
+  void run(const std::stop_token& stop) noexcept;
+  void replay();
+  void replay_round();
+  void replay_node(Transaction& transaction, Ref logged) const;
+
+  Store& store_;
+  SpellAnchor spell_anchor_;
+  SmoLog log_;
+  std::mutex replaying_;
+
+  alignas(kLineBytes) std::atomic<bool> asleep_;
+  std::mutex sleeping_;
+  std::condition_variable_any woken_;
+  std::jthread thread_;  // Started by the first change, so that a store that is only read has none.
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,404 @@
+#include "tree/restructure.hpp"
+
+#include <algorithm>
+
+#include "data/order_cache.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+/// How full new nodes are made. A run that is only being extended will see no more inserts, and is packed tightly.
+constexpr std::size_t kLooseFill = 48;
+constexpr std::size_t kTightFill = 58;
+/// How far a cut may move to find a shorter anchor, which keeps the ART shallow.
+constexpr std::size_t kCutSlack = 6;
+
+/// How many of the remaining `records` the next node takes.
+template <class Layout>
+std::size_t next_cut(std::span<const typename Layout::Record> records, bool appending, bool prepending) {
+  const std::size_t count = records.size();
+  if (count <= kTightFill) return count;
+  std::size_t ideal = count / ((count + kLooseFill - 1) / kLooseFill);
+  if (appending) ideal = kTightFill;
+  if (prepending) ideal = (count - 1) % kTightFill + 1;
+  const auto cost = [&](std::size_t cut) {
+    const std::size_t distance = cut > ideal ? cut - ideal : ideal - cut;
+    return Layout::separator_bytes(records[cut - 1].key, records[cut].key) * kSlots + distance;
+  };
+  std::size_t best = ideal;
+  std::size_t least = cost(ideal);
+  for (std::size_t cut = ideal > kCutSlack ? ideal - kCutSlack : 1; cut <= ideal + kCutSlack && cut < count; ++cut) {
+    const std::size_t own = cost(cut);
+    best = own < least ? cut : best;
+    least = std::min(least, own);
+  }
+  return best;
+}
+
+}  // namespace
+
+template <class Layout>
+Restructure<Layout>::Restructure(Tree<Layout>& tree, Participant& self, Transaction& transaction,
+                                 std::size_t most_nodes)
+    : tree_(tree),
+      store_(tree.store()),
+      self_(self),
+      transaction_(transaction),
+      log_(tree.updater().log()),
+      held_(transaction.scratch()),
+      logged_(transaction.scratch()),
+      contents_{std::pmr::vector<Record>(transaction.scratch()),
+                std::pmr::vector<std::uint8_t>(transaction.scratch())} {
+  for (Backoff backoff; !log_.has_room(most_nodes); backoff.wait()) {
+    store_.health().require_writable();
+    tree.catch_up();
+  }
+  held_.reserve(4);
+  logged_.reserve(4);
+  pin_.emplace(store_.epochs(), self);
+}
+
+template <class Layout>
+Restructure<Layout>::~Restructure() {
+  for (const Ref ref : logged_) {
+    if ((ref & SmoEntry::kDropped) == 0) node_at(ref).lock.unlock();
+  }
+  while (!held_.empty()) unlock_last();
+}
+
+template <class Layout>
+void Restructure<Layout>::lock(Ref ref) {
+  if (held_.size() == held_.capacity()) held_.reserve(2 * held_.size());
+  while (!store_.try_lock(ref, node_at(ref).lock, tree_.await_version(ref))) {
+  }
+  held_.push_back(ref);
+  store_.persistence().reached(Moment::locked);
+}
+
+template <class Layout>
+void Restructure<Layout>::unlock_last() noexcept {
+  node_at(held_.back()).lock.unlock();
+  held_.pop_back();
+}
+
+/// `key` lies beyond every node held. The search waits for no lock, and never leads to one that is out of order.
+template <class Layout>
+Ref Restructure<Layout>::lock_covering(Key key, bool with_left) {
+  const std::size_t held_before = held_.size();
+  const Ref last = held_.empty() ? 0 : held_.back();
+  for (Backoff backoff;; backoff.wait()) {
+    Ref ref = tree_.walk(self_, tree_.art().floor(typename Layout::Needle(key).bytes()), key);
+    if (last != 0 && Layout::anchor(node_at(ref)) <= Layout::anchor(node_at(last))) continue;
+    const Node& node = node_at(ref);
+    prefetch(&node, Layout::kScanBytes);
+    const Ref left = node.prev.load();
+    if (with_left && left != 0 && left != last) {
+      if (last != 0 && Layout::anchor(node_at(left)) <= Layout::anchor(node_at(last))) continue;
+      lock(left);
+    }
+    if (!with_left || left == 0 || node_at(left).next.load() == ref) {
+      lock(ref);
+      if (Layout::covers(store_.addresses(), node, key) && (!with_left || holds_left_of(ref))) return ref;
+    }
+    while (held_.size() > held_before) unlock_last();
+  }
+}
+
+/// For the node locked last. The head's own lock serves as its left neighbour's.
+template <class Layout>
+bool Restructure<Layout>::holds_left_of(Ref ref) const noexcept {
+  const Ref left = node_at(ref).prev.load();
+  return left == 0 || (held_.size() > 1 && held_[held_.size() - 2] == left);
+}
+
+/// Writes into a slot that is free both now and after the transaction.
+template <class Layout>
+bool Restructure<Layout>::place(Node& node, std::uint64_t& occupied, const Record& record) {
+  const unsigned slot = Layout::place(node, occupied, typename Layout::Needle(record.key), record);
+  if (slot == kNoSlot) return false;
+  Layout::flush_slot(store_.persistence(), node, slot);
+  occupied |= bit(slot);
+  return true;
+}
+
+template <class Layout>
+void Restructure<Layout>::free_chains(const Node& node, std::uint64_t slots) {
+  if constexpr (!Layout::kFixedSize) {
+    for (; slots != 0; slots &= slots - 1)
+      free_overflow(transaction_, PackedLayout::Stored(node, lowest_bit(slots)).overflow());
+  }
+}
+
+template <class Layout>
+void Restructure<Layout>::set_bitmap(Ref ref, std::uint64_t bitmap) {
+  Node& node = node_at(ref);
+  store_.persistence().store(node.intent, 0);
+  // Flushed even if it was clear already, which also tells the transaction that a fence is due for what was placed.
+  transaction_.flush(Site::intent_dropped, &node, 1);
+  transaction_.set(ref, node.bitmap, bitmap);
+}
+
+/// Leaves the node with these slots, or unlinks it if that is none and its left neighbour is held.
+template <class Layout>
+void Restructure<Layout>::shrink_to(Ref ref, std::uint64_t bitmap) {
+  const Node& node = node_at(ref);
+  if (bitmap == 0 && node.prev.load() != 0 && holds_left_of(ref)) return unlink(ref);
+  if (bitmap == node.bitmap.load()) return;
+  if (count_bits(bitmap) < std::min(node.count(), Tree<Layout>::kSparse)) sparse_.emplace_back(Layout::anchor(node));
+  set_bitmap(ref, bitmap);
+}
+
+template <class Layout>
+std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, const Condition<Layout>& condition) {
+  const AddressMap& addresses = store_.addresses();
+  for (bool with_left = false;; with_left = true) {
+    const Ref ref = lock_covering(writes.front().key(), with_left);
+    Node& node = node_at(ref);
+    const std::uint64_t bitmap = node.bitmap.load();
+
+    std::size_t count = 0;
+    std::size_t puts = 0;
+    std::uint64_t gone = 0;
+    const bool covers_all = Layout::covers(addresses, node, writes.back().key());
+    for (; count < writes.size() && (covers_all || Layout::covers(addresses, node, writes[count].key())); ++count) {
+      const unsigned slot =
+          Layout::find(addresses, node, typename Layout::Needle(writes[count].key()), node.lock.peek());
+      if (count == 0 &&
+          (condition.rules_out(slot != kNoSlot) ||
+           (condition.kind == condition.equal && !Layout::value_equals(addresses, node, slot, condition.expected)))) {
+        return 0;
+      }
+      gone |= slot_bit(slot);
+      puts += writes[count].erase ? 0 : 1;
+    }
+    const auto own = writes.first(count);
+
+    std::uint64_t occupied = bitmap;
+    const bool fits =
+        puts <= kSlots - count_bits(bitmap) && std::all_of(own.begin(), own.end(), [&](const auto& write) {
+          return write.erase || place(node, occupied, write.record);
+        });
+    // A packed node is rebuilt as a copy, which its left neighbour must then point to.
+    if (!fits && !Layout::kFixedSize && !holds_left_of(ref)) {
+      unlock_last();
+      continue;
+    }
+    free_chains(node, gone);
+    entries_added_ += static_cast<std::int64_t>(puts) - count_bits(gone);
+    if (fits) {
+      shrink_to(ref, occupied & ~gone);
+    } else {
+      gather(node, bitmap & ~gone, own);
+      const auto& slots = contents_.slots;
+      const auto is_new = [](unsigned slot) { return slot == kNoSlot; };
+      const bool appending = gone == 0 && std::is_partitioned(slots.rbegin(), slots.rend(), is_new);
+      rebuild(ref, appending, !appending && gone == 0 && std::is_partitioned(slots.begin(), slots.end(), is_new));
+    }
+    return count;
+  }
+}
+
+/// Merges the `kept` records of the node with the puts among `writes`.
+template <class Layout>
+void Restructure<Layout>::gather(const Node& node, std::uint64_t kept, std::span<const Write<Layout>> writes) {
+  std::array<Record, kSlots> old;
+  for (std::uint64_t rest = kept; rest != 0; rest &= rest - 1) {
+    old[lowest_bit(rest)] = Layout::record(store_.addresses(), node, lowest_bit(rest));
+  }
+  SlotOrder order;
+  sort_slots<Layout>(old, kept, order);
+
+  const unsigned old_count = count_bits(kept);
+  auto& [records, slots] = contents_;
+  records.clear();
+  slots.clear();
+  if (const std::size_t most = old_count + writes.size(); most > records.capacity()) {
+    records.reserve(std::max(most, 2 * records.capacity()));  // Scratch memory is never given back.
+    slots.reserve(records.capacity());
+  }
+  unsigned at = 0;
+  const auto take_old = [&] {
+    records.push_back(old[order.slots[at]]);
+    slots.push_back(order.slots[at++]);
+  };
+  for (const Write<Layout>& write : writes) {
+    while (at < old_count && old[order.slots[at]].key < write.key()) take_old();
+    if (write.erase) continue;
+    records.push_back(write.record);
+    slots.push_back(kNoSlot);
+  }
+  while (at < old_count) take_old();
+}
+
+/// Spreads the gathered records over the node, or its replacement, and as many new nodes as they need.
+template <class Layout>
+void Restructure<Layout>::rebuild(Ref ref, bool appending, bool prepending) {
+  const Node& node = node_at(ref);
+  const Ref after = pending(node.next);
+  if (after != 0) prefetch(&node_at(after));
+  const std::span<const Record> records = contents_.records;
+  std::size_t done = next_cut<Layout>(records, appending, prepending);
+  Ref left = ref;
+  if constexpr (Layout::kFixedSize) {
+    refill(ref, done);
+  } else {
+    left = create(Layout::anchor(node), records.first(done));
+    link(pending(node.prev), left);
+    drop(ref, left);
+  }
+  for (std::size_t count = 0; done < records.size(); done += count, ++splits_) {
+    count = next_cut<Layout>(records.subspan(done), appending, prepending);
+    const Ref right = create(Layout::separator(records[done - 1].key, records[done].key), records.subspan(done, count));
+    link(left, right);
+    left = right;
+  }
+  link(left, after);
+}
+
+/// Makes a node of words hold the first `count` gathered records. Those that find no free slot overwrite, as steps of
+/// the transaction, records that are leaving.
+template <class Layout>
+void Restructure<Layout>::refill(Ref ref, std::size_t count) {
+  if constexpr (Layout::kFixedSize) {
+    Node& node = node_at(ref);
+    const std::uint64_t before = node.bitmap.load();
+    std::uint64_t occupied = before;
+    std::uint64_t staying = 0;
+    for (std::size_t at = 0; at < count; ++at) staying |= slot_bit(contents_.slots[at]);
+    for (std::size_t at = 0; at < count; ++at) {
+      const Record& record = contents_.records[at];
+      if (contents_.slots[at] != kNoSlot || place(node, occupied, record)) continue;
+      const WordLayout::Needle needle(record.key);
+      const unsigned slot = needle.nearest(before & ~staying);
+      staying |= bit(slot);
+      transaction_.set(ref, node.slots[slot].key, record.key);
+      transaction_.set(ref, node.slots[slot].value, record.value);
+      Word& prints = reinterpret_cast<Word*>(&node.fingerprints)[slot / 8];
+      const unsigned shift = slot % 8 * 8;
+      transaction_.set(
+          ref, prints,
+          (transaction_.get(prints) & ~(std::uint64_t{0xff} << shift)) | std::uint64_t{needle.fingerprint()} << shift);
+    }
+    set_bitmap(ref, staying | (occupied & ~before));
+  }
+}
+
+template <class Layout>
+Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records) {
+  const Ref ref = create_node<Layout>(transaction_, anchor, records);
+  tree_.orders().forget(ref);
+  logged_.push_back(ref);
+  return ref;
+}
+
+/// Either may be null: the start or the end of the list.
+template <class Layout>
+void Restructure<Layout>::link(Ref left, Ref right) {
+  if (left == 0) {
+    transaction_.set(Store::kClientRoot, tree_root(store_).head, right);
+  } else {
+    Node& node = node_at(left);
+    transaction_.set(left, node.next, right);
+    transaction_.set(left, node.high, Layout::bound(node, right != 0 ? &node_at(right) : nullptr));
+  }
+  if (right != 0) transaction_.set(right, node_at(right).prev, left);
+}
+
+/// `search_instead` is alive after this transaction, so it cannot be freed before the dropped node is.
+template <class Layout>
+void Restructure<Layout>::drop(Ref ref, Ref search_instead) {
+  set_bitmap(ref, 0);
+  transaction_.set(ref, node_at(ref).prev, search_instead);
+  transaction_.set(ref, node_at(ref).next, DataNode::kDead);
+  logged_.push_back(ref | SmoEntry::kDropped);
+}
+
+template <class Layout>
+void Restructure<Layout>::unlink(Ref ref) {
+  const Ref left = pending(node_at(ref).prev);
+  link(left, pending(node_at(ref).next));
+  drop(ref, left);
+  ++merges_;
+}
+
+template <class Layout>
+std::optional<typename Layout::OwnedKey> Restructure<Layout>::erase_range(Key from, std::optional<Key> to,
+                                                                          std::size_t most_nodes, unsigned most_keys) {
+  const AddressMap& addresses = store_.addresses();
+  for (Ref ref = lock_covering(from, true);;) {
+    const Node& node = node_at(ref);
+    std::array<Record, kSlots> records;
+    std::uint64_t gone = 0;
+    for (std::uint64_t rest = node.bitmap.load(); rest != 0; rest &= rest - 1) {
+      const unsigned slot = lowest_bit(rest);
+      records[slot] = Layout::record(addresses, node, slot);
+      if (records[slot].key >= from && (!to || records[slot].key < *to)) gone |= bit(slot);
+    }
+    std::optional<Key> resume;
+    if (count_bits(gone) > most_keys) {
+      SlotOrder order;
+      sort_slots<Layout>(records, gone, order);
+      resume = records[order.slots[most_keys]].key;
+      gone = 0;
+      for (unsigned at = 0; at < most_keys; ++at) gone |= bit(order.slots[at]);
+    }
+    free_chains(node, gone);
+    entries_added_ -= count_bits(gone);
+    shrink_to(ref, node.bitmap.load() & ~gone);
+
+    if (resume) return typename Layout::OwnedKey(*resume);
+    ref = node.next.load();
+    if (ref == 0 || (to && Layout::anchor(node_at(ref)) >= *to)) return std::nullopt;
+    if (--most_nodes == 0) return typename Layout::OwnedKey(Layout::anchor(node_at(ref)));
+    lock(ref);
+  }
+}
+
+template <class Layout>
+bool Restructure<Layout>::merge_with_next(Key key) {
+  const Ref left_ref = lock_covering(key, !Layout::kFixedSize);
+  Node& left = node_at(left_ref);
+  const Ref right_ref = left.next.load();
+  if (right_ref == 0) return false;
+  lock(right_ref);
+  const Node& right = node_at(right_ref);
+  if (right.count() != 0 && left.count() + right.count() > kMergeAtMost) return false;
+
+  std::pmr::vector<Write<Layout>> moving(transaction_.scratch());
+  moving.reserve(right.count());
+  for (std::uint64_t rest = right.bitmap.load(); rest != 0; rest &= rest - 1) {
+    moving.push_back({Layout::record(store_.addresses(), right, lowest_bit(rest))});
+  }
+  std::uint64_t occupied = left.bitmap.load();
+  if (std::all_of(moving.begin(), moving.end(),
+                  [&](const auto& write) { return place(left, occupied, write.record); })) {
+    set_bitmap(left_ref, occupied);
+    unlink(right_ref);
+    return true;
+  }
+  // The slots suffice and the bytes do not, so both go into a copy of the right size.
+  std::sort(moving.begin(), moving.end(), [](const auto& a, const auto& b) { return a.key() < b.key(); });
+  gather(left, left.bitmap.load(), moving);
+  rebuild(left_ref, false, false);
+  unlink(right_ref);
+  return true;
+}
+
+template <class Layout>
+void Restructure<Layout>::commit() {
+  log_.record(transaction_, logged_);
+  transaction_.stage();
+  transaction_.apply();
+  self_.entries.add(entries_added_);
+  self_.splits.add(splits_);
+  self_.merges.add(merges_);
+  transaction_.finish();
+  if (logged_.empty()) return;
+  log_.publish();
+  tree_.updater().wake();
+}
+
+template class Restructure<WordLayout>;
+template class Restructure<PackedLayout>;
+
+}  // namespace pmtree::detail
