@@ -1,4 +1,5 @@
 add_library(pmtree
+  key_codec.cpp
   names.cpp
   platform/bytes.cpp
   platform/cpu.cpp
@@ -20,6 +21,23 @@ add_library(pmtree
   storage/store.cpp
   storage/topology.cpp
   storage/transaction.cpp
+  search/art.cpp
+  search/art_audit.cpp
+  search/art_editor.cpp
+  search/art_image.cpp
+  data/order_cache.cpp
+  data/overflow.cpp
+  data/packed_layout.cpp
+  data/slot_order.cpp
+  smo/smo_log.cpp
+  smo/updater.cpp
+  tree/restructure.cpp
+  tree/scanner.cpp
+  tree/tree.cpp
+  tree/tree_audit.cpp
+  engine/any_index.cpp
+  engine/engine.cpp
+  engine/errors.cpp
 )
 add_library(pmtree::pmtree ALIAS pmtree)
 set_target_properties(pmtree PROPERTIES

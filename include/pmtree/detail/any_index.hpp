@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "pmtree/detail/storage/schema.hpp"
+#include "pmtree/options.hpp"
+#include "pmtree/report.hpp"
+
+namespace pmtree::detail {
+
+/// An index whose types are known only at run time. Keys are the bytes that their KeyCodec writes, and values their own
+/// bytes. One of the wrong size for its type is `invalid_argument`. Otherwise it behaves as Index does.
+class AnyIndex {
+ public:
+  /// A put, or without a value an erase.
+  struct Change {
+    std::string_view key;
+    std::optional<std::string_view> value;
+  };
+
+  class Cursor {
+   public:
+    virtual ~Cursor() = default;
+    virtual void seek(std::string_view key) = 0;
+    virtual void seek_for_prev(std::string_view key) = 0;
+    virtual void seek_first() = 0;
+    virtual void seek_last() = 0;
+    virtual void next() = 0;
+    virtual void prev() = 0;
+    [[nodiscard]] virtual bool valid() const = 0;
+    [[nodiscard]] virtual std::string_view key() = 0;
+    [[nodiscard]] virtual std::string_view value() = 0;
+  };
+
+  /// `schema` comes from `read_schema`, or describes a new store.
+  [[nodiscard]] static std::unique_ptr<AnyIndex> open(const std::filesystem::path& dir, const Schema& schema,
+                                                      const Options& options);
+
+  virtual ~AnyIndex() = default;
+  virtual void close() = 0;
+
+  [[nodiscard]] virtual std::optional<std::string> get(std::string_view key) = 0;
+  virtual void put(std::string_view key, std::string_view value) = 0;
+  virtual bool erase(std::string_view key) = 0;
+  virtual void apply(std::span<const Change> changes) = 0;
+  /// A cursor may seek to bytes of any length.
+  [[nodiscard]] virtual std::unique_ptr<Cursor> cursor() = 0;
+
+  [[nodiscard]] virtual Durability durability() = 0;
+  virtual void backup(const std::filesystem::path& new_dir) = 0;
+  [[nodiscard]] virtual Stats stats() = 0;
+  [[nodiscard]] virtual CheckReport check() = 0;
+};
+
+}  // namespace pmtree::detail

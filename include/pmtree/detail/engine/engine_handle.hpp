@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "pmtree/detail/engine/engine.hpp"
+
+namespace pmtree::detail {
+
+[[noreturn]] void fail_closed();
+
+/// Owns an engine, and lets cursors that outlive it find out.
+template <class Layout>
+class EngineHandle {
+ public:
+  explicit EngineHandle(std::unique_ptr<Engine<Layout>> engine)
+      : engine_(std::move(engine)), open_(std::make_shared<bool>(true)) {}
+  EngineHandle(EngineHandle&&) noexcept = default;
+  EngineHandle& operator=(EngineHandle&& other) noexcept {
+    if (this != &other) {
+      close_quietly();
+      engine_ = std::move(other.engine_);
+      open_ = std::move(other.open_);
+    }
+    return *this;
+  }
+  ~EngineHandle() { close_quietly(); }
+
+  [[gnu::always_inline]] Engine<Layout>& operator*() const {
+    if (engine_ == nullptr) [[unlikely]] {
+      fail_closed();
+    }
+    return *engine_;
+  }
+  [[gnu::always_inline]] Engine<Layout>* operator->() const { return &**this; }
+
+  [[nodiscard]] bool is_open() const noexcept { return engine_ != nullptr; }
+  [[nodiscard]] std::shared_ptr<const bool> open_flag() const noexcept { return open_; }
+
+  void close() {
+    if (engine_ == nullptr) return;
+    *open_ = false;
+    const std::unique_ptr<Engine<Layout>> closing = std::move(engine_);
+    closing->close();
+  }
+
+ private:
+  void close_quietly() noexcept {
+    try {
+      close();
+    } catch (...) {  // NOLINT(bugprone-empty-catch): the next open recovers, as after a crash.
+    }
+  }
+
+  std::unique_ptr<Engine<Layout>> engine_;
+  std::shared_ptr<bool> open_;
+};
+
+}  // namespace pmtree::detail

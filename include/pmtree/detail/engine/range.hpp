@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstddef>
+#include <iterator>
+#include <optional>
+#include <ranges>
+#include <string>
+#include <utility>
+
+#include "pmtree/detail/engine/walker.hpp"
+#include "pmtree/detail/types/encoding.hpp"
+
+namespace pmtree::detail {
+
+/// The least byte string above every one that starts with `prefix`, if there is one.
+[[nodiscard]] inline std::optional<std::string> end_of_prefix(std::string prefix) {
+  while (!prefix.empty() && prefix.back() == '\xff') prefix.pop_back();
+  if (prefix.empty()) return std::nullopt;
+  prefix.back() = static_cast<char>(static_cast<unsigned char>(prefix.back()) + 1);
+  return prefix;
+}
+
+/// `Index::Range`: a single-pass view with a cursor inside it. Its iterators point at the view.
+template <class Key, class Value>
+class Range : public std::ranges::view_base {
+  using Encoding = detail::Encoding<Key, Value>;
+  using Layout = typename Encoding::Layout;
+
+ public:
+  using Bound = std::optional<typename Layout::OwnedKey>;
+
+  class iterator {
+   public:
+    using iterator_concept = std::input_iterator_tag;
+    using value_type = std::pair<ViewOf<Key>, ViewOf<Value>>;
+    using difference_type = std::ptrdiff_t;
+
+    [[nodiscard]] value_type operator*() const {
+      const auto& record = range_->walker_.record();
+      return {Encoding::decode_key(record.key), Encoding::decode_value(record.value)};
+    }
+    iterator& operator++() {
+      range_->walker_.move(range_->direction_);
+      return *this;
+    }
+    void operator++(int) { ++*this; }
+    [[nodiscard]] bool operator==(std::default_sentinel_t /*end*/) const { return range_->at_end(); }
+
+   private:
+    friend Range;
+    explicit iterator(const Range& range) noexcept : range_(&range) {}
+    const Range* range_;
+  };
+
+  Range(Walker<Layout> walker, Bound from, Bound to)
+      : walker_(std::move(walker)), from_(std::move(from)), to_(std::move(to)) {}
+
+  /// Starts again, from the index as it is now.
+  [[nodiscard]] iterator begin() const {
+    const bool forward = direction_ == Direction::forward;
+    walker_.seek({direction_, forward ? from_ : to_, forward});
+    return iterator(*this);
+  }
+  [[nodiscard]] std::default_sentinel_t end() const noexcept { return {}; }
+
+  /// The same entries, in the opposite order.
+  [[nodiscard]] Range reversed() const {
+    Range other(walker_.another(), from_, to_);
+    other.direction_ = direction_ == Direction::forward ? Direction::backward : Direction::forward;
+    return other;
+  }
+
+ private:
+  [[nodiscard]] bool at_end() const {
+    if (!walker_.valid()) return true;
+    const typename Layout::Key key = walker_.record().key;
+    return direction_ == Direction::forward ? to_ && key >= *to_ : from_ && key < *from_;
+  }
+
+  mutable Walker<Layout> walker_;
+  Bound from_;
+  Bound to_;
+  Direction direction_ = Direction::forward;
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+
+#include "pmtree/detail/engine/engine_handle.hpp"
+
+namespace pmtree::detail {
+
+[[noreturn]] void fail_cursor_invalid();
+
+/// A cursor over encoded records. It moves within its page for as long as the page is known to be current, and
+/// otherwise seeks again from its key.
+template <class Layout>
+class Walker {
+ public:
+  explicit Walker(const EngineHandle<Layout>& engine) : Walker(*engine, engine.open_flag()) {}
+
+  /// A new one on the same index.
+  [[nodiscard]] Walker another() const {
+    require_open();
+    return {*engine_, open_};
+  }
+
+  void seek(const Start<Layout>& start) {
+    require_open();
+    direction_ = start.direction;
+    page_ = {};
+    page_ = scanner_->seek(start, kSlots);
+  }
+
+  /// Does nothing unless it is valid.
+  void move(Direction direction) {
+    require_open();
+    if (page_.empty()) return;
+    if (direction != direction_ || !scanner_->is_current()) return seek({direction, page_.front().key, false});
+    page_ = page_.subspan(1);
+    if (page_.empty()) page_ = scanner_->more(kSlots);
+  }
+
+  [[nodiscard]] bool valid() const noexcept { return scanner_ != nullptr && !page_.empty(); }
+  [[nodiscard]] const typename Layout::Record& record() const {
+    if (!valid()) fail_cursor_invalid();
+    return page_.front();
+  }
+
+ private:
+  Walker(Engine<Layout>& engine, std::shared_ptr<const bool> open)
+      : engine_(&engine), scanner_(std::make_unique<Scanner<Layout>>(engine.tree())), open_(std::move(open)) {}
+
+  void require_open() const {
+    if (open_ == nullptr || !*open_) fail_closed();
+  }
+
+  Engine<Layout>* engine_;
+  std::unique_ptr<Scanner<Layout>> scanner_;
+  std::shared_ptr<const bool> open_;
+  Direction direction_ = Direction::forward;
+  typename Scanner<Layout>::Page page_;  // From the current record on.
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+
+#include "pmtree/detail/storage/environment.hpp"
+#include "pmtree/options.hpp"
+
+namespace pmtree {
+
+template <class Key, class Value>
+class Index;
+
+namespace detail {
+
+/// `Index::open`, in an environment of a test's or a benchmark's choosing.
+template <class Key, class Value>
+[[nodiscard]] Index<Key, Value> open_index(const std::filesystem::path& dir, const Options& options,
+                                           const Environment& environment);
+
+template <class Key, class Value>
+[[nodiscard]] auto& engine_of(const Index<Key, Value>& index) {
+  return *index.engine_;
+}
+
+[[noreturn]] void fail_span_sizes(const std::filesystem::path& store);
+
+}  // namespace detail
+}  // namespace pmtree

@@ -1,0 +1,74 @@
+// The longer members of Index, kept out of the header that callers read.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "pmtree/index.hpp"
+
+namespace pmtree {
+
+template <class Key, class Value>
+Index<Key, Value> detail::open_index(const std::filesystem::path& dir, const Options& options,
+                                     const Environment& environment) {
+  using Layout = typename Encoding<Key, Value>::Layout;
+  return Index<Key, Value>(
+      EngineHandle<Layout>(Engine<Layout>::open(dir, Encoding<Key, Value>::schema(), options, environment)));
+}
+
+template <class Key, class Value>
+void Index<Key, Value>::get_many(std::span<const key_view> keys, std::span<std::optional<Value>> results) const {
+  constexpr std::size_t kGroup = detail::Engine<Layout>::kGroup;
+  detail::Engine<Layout>& engine = *engine_;
+  if (results.size() < keys.size()) detail::fail_span_sizes(engine.store().path());
+  std::array<typename Encoding::EncodedKey, kGroup> encoded;
+  std::array<typename Layout::Needle, kGroup> needles;
+  for (std::size_t first = 0; first < keys.size(); first += kGroup) {
+    const std::size_t count = std::min(kGroup, keys.size() - first);
+    for (std::size_t at = 0; at < count; ++at) {
+      encoded[at] = Encoding::encode_key(keys[first + at]);
+      needles[at] = typename Layout::Needle(encoded[at]);
+      results[first + at].reset();
+    }
+    engine.template get_group<typename Encoding::Sink>(
+        {needles.data(), count}, [&](std::size_t at, auto& sink) { results[first + at].emplace(sink.result()); });
+  }
+}
+
+template <class Key, class Value>
+template <class F>
+std::size_t Index<Key, Value>::scan(const key_view& from, std::size_t limit, F&& visit) const {
+  detail::Scanner<Layout> scanner(engine_->tree());
+  if (limit == 0) return 0;
+  std::size_t count = 0;
+  for (auto page = scanner.seek({kForward, Encoding::encode_key(from)}, limit); !page.empty();
+       page = scanner.more(limit - count)) {
+    for (const auto& record : page) {
+      ++count;
+      if constexpr (std::is_void_v<std::invoke_result_t<F&, key_view, value_view>>) {
+        visit(Encoding::decode_key(record.key), Encoding::decode_value(record.value));
+      } else if (!visit(Encoding::decode_key(record.key), Encoding::decode_value(record.value))) {
+        return count;
+      }
+    }
+    if (count == limit) break;
+    if (!is_open()) detail::fail_closed();  // By `visit`.
+  }
+  return count;
+}
+
+template <class Key, class Value>
+template <class... Leading>
+auto Index<Key, Value>::prefix(const Leading&... leading) const -> Range {
+  std::string bytes;
+  if constexpr (detail::kIsBytes<Key>) {
+    bytes = std::string_view(leading...);
+  } else {
+    KeyCodec<Key>::encode_leading(bytes, leading...);
+  }
+  const std::optional<std::string> end = detail::end_of_prefix(bytes);
+  return between(Bound(detail::key_from_bytes<Layout>(bytes)),
+                 end ? Bound(detail::key_from_bytes<Layout>(*end)) : Bound());
+}
+
+}  // namespace pmtree

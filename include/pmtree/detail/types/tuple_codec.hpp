@@ -1,0 +1,88 @@
+// A tuple is its fields in turn. One of fixed size, or the last, stands as it is. In any other, each zero byte becomes
+// 00 01, and 00 00 ends it, so that a field sorts before every longer one that starts with it.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+
+namespace pmtree {
+template <class T>
+struct KeyCodec;
+}  // namespace pmtree
+
+namespace pmtree::detail {
+
+/// The size of every encoded key of this type, or 0 if sizes vary.
+template <class T>
+[[nodiscard]] constexpr std::size_t fixed_key_bytes() noexcept {
+  if constexpr (requires { KeyCodec<T>::size; }) {
+    return KeyCodec<T>::size;
+  } else {
+    return 0;
+  }
+}
+
+/// Escapes and ends the field that starts at `start` and runs to the end of `out`.
+void delimit_field(std::string& out, std::size_t start);
+/// Takes a delimited field off the front of `bytes`.
+[[nodiscard]] std::string take_delimited_field(std::string_view& bytes);
+
+template <class Tuple, class... Fields>
+struct TupleCodec {
+  static constexpr std::size_t size =
+      ((fixed_key_bytes<Fields>() != 0) && ...) ? (fixed_key_bytes<Fields>() + ... + 0) : 0;
+
+  static std::string name() {
+    std::string names;
+    ((names.append(names.empty() ? "" : ",").append(KeyCodec<Fields>::name())), ...);
+    return "tuple(" + names + ")";
+  }
+
+  static void encode(const Tuple& key, std::string& out) {
+    std::apply([&](const auto&... fields) { encode_leading(out, fields...); }, key);
+  }
+
+  static Tuple decode(std::string_view bytes) {
+    return [&]<std::size_t... At>(std::index_sequence<At...>) {
+      return Tuple{take_field<At>(bytes)...};  // Braces evaluate from left to right.
+    }(std::index_sequence_for<Fields...>());
+  }
+
+  /// The bytes that every key with these first fields starts with.
+  template <class... Leading>
+  static void encode_leading(std::string& out, const Leading&... fields) {
+    [&]<std::size_t... At>(std::index_sequence<At...>) {
+      (append_field<At>(out, fields), ...);
+    }(std::index_sequence_for<Leading...>());
+  }
+
+ private:
+  template <std::size_t At>
+  using Field = std::tuple_element_t<At, std::tuple<Fields...>>;
+  template <std::size_t At>
+  static constexpr bool kDelimited = fixed_key_bytes<Field<At>>() == 0 && At + 1 < sizeof...(Fields);
+
+  template <std::size_t At, class Given>
+  static void append_field(std::string& out, const Given& field) {
+    [[maybe_unused]] const std::size_t start = out.size();
+    KeyCodec<Field<At>>::encode(field, out);
+    if constexpr (kDelimited<At>) delimit_field(out, start);
+  }
+
+  template <std::size_t At>
+  static Field<At> take_field(std::string_view& bytes) {
+    if constexpr (kDelimited<At>) {
+      return KeyCodec<Field<At>>::decode(take_delimited_field(bytes));
+    } else {
+      constexpr std::size_t kBytes = fixed_key_bytes<Field<At>>();
+      const std::string_view own = kBytes != 0 ? bytes.substr(0, kBytes) : bytes;
+      bytes.remove_prefix(own.size());
+      return KeyCodec<Field<At>>::decode(own);
+    }
+  }
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,208 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <type_traits>
+
+#include "pmtree/detail/engine/range.hpp"
+#include "pmtree/detail/index_fwd.hpp"
+#include "pmtree/error.hpp"
+#include "pmtree/key_codec.hpp"
+#include "pmtree/options.hpp"
+#include "pmtree/report.hpp"
+
+namespace pmtree {
+
+/// A persistent ordered map.
+///
+/// A key is an integer, a `float` or `double`, a `std::string` of up to 65,535 bytes, a tuple of keys, or a type with a
+/// KeyCodec. A value is any trivially copyable type, or a `std::string` of up to 1 GiB.
+///
+/// Every method but `close`, and moving, is safe from any thread. Operations on one key are durably linearizable:
+/// nobody reads a write that the mode's promise could still lose, `deferred` aside. Scans, cursors and ranges are not
+/// snapshots; they give keys in strict order and miss none that was present throughout.
+///
+/// A missing key is a return value, and every failure an Error. A child of `fork` must not use its parent's Index.
+template <class Key, class Value>
+class Index {
+  static_assert(EncodableKey<Key>, "specialize pmtree::KeyCodec for this key type");
+  static_assert(detail::kIsBytes<Value> || std::is_trivially_copyable_v<Value>,
+                "a value must be std::string or trivially copyable");
+  static_assert(!std::is_pointer_v<Value> && !std::is_same_v<Value, std::string_view>,
+                "an address means nothing to the next process: store std::string, or the object itself");
+
+  using Encoding = detail::Encoding<Key, Value>;
+  using Layout = typename Encoding::Layout;
+
+ public:
+  using key_type = Key;
+  using mapped_type = Value;
+  using key_view = detail::ViewOf<Key>;      ///< `std::string_view` for `std::string`, else Key.
+  using value_view = detail::ViewOf<Value>;  ///< Likewise.
+
+  /// Creates, opens or recovers the store in `dir`. Only one Index, in one process, can have it open.
+  [[nodiscard]] static Index open(const std::filesystem::path& dir, const Options& options = {}) {
+    return detail::open_index<Key, Value>(dir, options, {});
+  }
+
+  /// Makes everything durable, in every mode, and records checksums. The destructor does the same, but cannot report a
+  /// failure. Closing twice is harmless; any other call then throws `closed`.
+  void close() { engine_.close(); }
+  [[nodiscard]] bool is_open() const noexcept { return engine_.is_open(); }
+
+  [[nodiscard]] std::optional<Value> get(const key_view& key) const {
+    typename Encoding::Sink sink;
+    if (!engine_->get(Encoding::encode_key(key), sink)) return std::nullopt;
+    return sink.result();
+  }
+
+  [[nodiscard]] bool contains(const key_view& key) const { return engine_->contains(Encoding::encode_key(key)); }
+
+  /// Sets `results[i]` to `get(keys[i])`, several times as fast as separate calls in a large index.
+  void get_many(std::span<const key_view> keys, std::span<std::optional<Value>> results) const;
+
+  void put(const key_view& key, const value_view& value) { write(key, value, {}); }
+  /// False if the key is present.
+  bool insert(const key_view& key, const value_view& value) { return write(key, value, {Condition::absent}); }
+  /// False if the key is absent.
+  bool update(const key_view& key, const value_view& value) { return write(key, value, {Condition::present}); }
+  /// False if the key is absent. It works in a full store.
+  bool erase(const key_view& key) {
+    return engine_->write({{Encoding::encode_key(key), {}}, true}, {Condition::present});
+  }
+
+  /// Stores `desired` if the key is present with the bytes of `expected`, padding included.
+  bool compare_exchange(const key_view& key, const value_view& expected, const value_view& desired) {
+    return write(key, desired, {Condition::equal, Encoding::encode_value(expected)});
+  }
+
+  /// Erases the keys from `from` up to but not including `to`, and returns how many. It is not atomic: a reader, or a
+  /// crash, may find the range erased up to some key and the rest intact.
+  std::size_t erase_range(const key_view& from, const key_view& to) {
+    return engine_->erase_range(Encoding::encode_key(from), Encoding::encode_key(to));
+  }
+
+  /// Writes to be applied together. It keeps copies of them, and can be applied again, to any index of its type.
+  class Batch {
+   public:
+    void put(const key_view& key, const value_view& value) {
+      writes_.add({{Encoding::encode_key(key), Encoding::encode_value(value)}});
+    }
+    void erase(const key_view& key) { writes_.add({{Encoding::encode_key(key), {}}, true}); }
+
+    [[nodiscard]] std::size_t size() const noexcept { return writes_.size(); }
+    [[nodiscard]] bool empty() const noexcept { return size() == 0; }
+    void clear() noexcept { writes_.clear(); }
+
+   private:
+    friend Index;
+    detail::WriteList<Layout> writes_;
+  };
+
+  /// All or nothing, after a crash and to readers: whoever has seen one of its writes will see the rest. The last write
+  /// to a key wins. Only those who need the same nodes wait for it.
+  void apply(const Batch& batch) { engine_->apply(batch.writes_); }
+
+  /// Fills an empty index from (key, value) pairs in strictly ascending order; anything else is `invalid_argument`.
+  /// If it throws, the index is empty again, and a crash leaves the first so many pairs. Other writers wait for it, so
+  /// the range must not itself write to this index.
+  template <class Pairs>
+  void bulk_load(Pairs&& ascending_pairs) {
+    typename detail::Engine<Layout>::Loader loader(*engine_);
+    for (auto&& [key, value] : ascending_pairs) loader.add({Encoding::encode_key(key), Encoding::encode_value(value)});
+    loader.finish();
+  }
+
+  /// Calls `visit(key_view, value_view)` on up to `limit` keys from `from` on, ascending, and returns how many calls it
+  /// made. `visit` returns void, or false to stop. It may call the index. Its views last until it returns.
+  template <class F>
+  std::size_t scan(const key_view& from, std::size_t limit, F&& visit) const;
+
+  /// A position in the index, for one thread at a time. It holds no lock between calls, stays usable under any change,
+  /// and sees every write completed before it moves. It starts on no entry.
+  class Cursor {
+   public:
+    /// To the first key that is at least `key`.
+    void seek(const key_view& key) { walker_.seek({kForward, Encoding::encode_key(key)}); }
+    /// To the last key that is at most `key`.
+    void seek_for_prev(const key_view& key) { walker_.seek({kBackward, Encoding::encode_key(key)}); }
+    void seek_first() { walker_.seek({kForward}); }
+    void seek_last() { walker_.seek({kBackward}); }
+    /// Past either end it is on no entry, and stays so until it seeks.
+    void next() { walker_.move(kForward); }
+    void prev() { walker_.move(kBackward); }
+
+    [[nodiscard]] bool valid() const noexcept { return walker_.valid(); }
+    /// The entry as it was when the cursor reached it. A view lasts until the cursor moves.
+    [[nodiscard]] key_view key() const { return Encoding::decode_key(walker_.record().key); }
+    [[nodiscard]] value_view value() const { return Encoding::decode_value(walker_.record().value); }
+
+   private:
+    friend Index;
+    explicit Cursor(const detail::EngineHandle<Layout>& engine) : walker_(engine) {}
+    detail::Walker<Layout> walker_;
+  };
+
+  [[nodiscard]] Cursor cursor() const { return Cursor(engine_); }
+
+  /// An input range of `std::pair<key_view, value_view>`, with a cursor's promises. Views last until the next element.
+  /// `reversed()` gives the same entries in descending order.
+  using Range = detail::Range<Key, Value>;
+
+  /// The keys from `from` up to but not including `to`.
+  [[nodiscard]] Range range(const key_view& from, const key_view& to) const { return between(bound(from), bound(to)); }
+  [[nodiscard]] Range range_from(const key_view& from) const { return between(bound(from), {}); }
+  [[nodiscard]] Range all() const { return between({}, {}); }
+
+  /// The string keys that start with the given bytes, or the tuple keys whose first fields equal the given ones. If
+  /// every field is given and the last is a string, that one need only start with what is given.
+  template <class... Leading>
+  [[nodiscard]] Range prefix(const Leading&... leading) const;
+
+  /// Exact while no write is running. The first call after a crash counts the entries, and writers wait for that.
+  [[nodiscard]] std::uint64_t size() const { return engine_->size(); }
+
+  /// The mode in force, never `automatic`.
+  [[nodiscard]] Durability durability() const { return engine_->durability(); }
+
+  /// In `deferred`, makes every completed write survive power loss. In `process` it writes the files out without
+  /// changing the promise. In the other modes there is nothing to do.
+  void sync() { engine_->sync(); }
+
+  /// Writes a compact copy of the index, as it was at one instant, to a new or empty folder. Readers and writers go on;
+  /// the old values of keys that change meanwhile are kept in DRAM.
+  void backup(const std::filesystem::path& new_dir) const { engine_->backup(new_dir); }
+
+  [[nodiscard]] Stats stats() const { return engine_->stats(); }
+
+  /// Verifies every invariant and checksum. It is safe on a damaged store. Writers wait for it.
+  [[nodiscard]] CheckReport check() const { return engine_->check(); }
+
+ private:
+  using Condition = detail::Condition<Layout>;
+  using Bound = typename Range::Bound;
+  static constexpr detail::Direction kForward = detail::Direction::forward;
+  static constexpr detail::Direction kBackward = detail::Direction::backward;
+
+  friend Index detail::open_index<Key, Value>(const std::filesystem::path&, const Options&, const detail::Environment&);
+  friend auto& detail::engine_of<Key, Value>(const Index&);
+
+  explicit Index(detail::EngineHandle<Layout> engine) noexcept : engine_(std::move(engine)) {}
+
+  [[gnu::always_inline]] bool write(const key_view& key, const value_view& value, const Condition& condition) {
+    return engine_->write({{Encoding::encode_key(key), Encoding::encode_value(value)}}, condition);
+  }
+  [[nodiscard]] static Bound bound(const key_view& key) { return Bound(Encoding::encode_key(key)); }
+  [[nodiscard]] Range between(Bound from, Bound to) const {
+    return Range(detail::Walker<Layout>(engine_), std::move(from), std::move(to));
+  }
+
+  detail::EngineHandle<Layout> engine_;
+};
+
+}  // namespace pmtree
+
+#include "pmtree/detail/index_impl.hpp"

@@ -1,0 +1,4 @@
+// All of pmtree.
+#pragma once
+
+#include "pmtree/index.hpp"

@@ -1,0 +1,124 @@
+#include "pmtree/detail/any_index.hpp"
+
+#include <cstring>
+
+#include "pmtree/detail/engine/walker.hpp"
+#include "pmtree/detail/storage/failure.hpp"
+#include "pmtree/detail/types/encoding.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+template <class Layout>
+std::string_view value_bytes(const typename Layout::Value& value, const Schema& schema) noexcept {
+  if constexpr (Layout::kFixedSize) {
+    return {reinterpret_cast<const char*>(&value), schema.value_bytes};
+  } else {
+    return value;
+  }
+}
+
+template <class Layout>
+class LayoutCursor final : public AnyIndex::Cursor {
+ public:
+  explicit LayoutCursor(const EngineHandle<Layout>& engine) : walker_(engine), schema_(engine->store().schema()) {}
+
+  // Padding or cutting the bytes to a word may make them equal to a key that they lie beside.
+  void seek(std::string_view key) override {
+    walker_.seek({Direction::forward, key_from_bytes<Layout>(key)});
+    if (valid() && this->key() < key) next();
+  }
+  void seek_for_prev(std::string_view key) override {
+    walker_.seek({Direction::backward, key_from_bytes<Layout>(key)});
+    if (valid() && this->key() > key) prev();
+  }
+  void seek_first() override { walker_.seek({Direction::forward}); }
+  void seek_last() override { walker_.seek({Direction::backward}); }
+  void next() override { walker_.move(Direction::forward); }
+  void prev() override { walker_.move(Direction::backward); }
+  [[nodiscard]] bool valid() const override { return walker_.valid(); }
+
+  [[nodiscard]] std::string_view key() override {
+    if constexpr (Layout::kFixedSize) {
+      key_ = WordBytes(walker_.record().key);
+      return key_.first(schema_.key_bytes);
+    } else {
+      return walker_.record().key;
+    }
+  }
+  [[nodiscard]] std::string_view value() override { return value_bytes<Layout>(walker_.record().value, schema_); }
+
+ private:
+  Walker<Layout> walker_;
+  Schema schema_;
+  WordBytes key_{0};
+};
+
+template <class Layout>
+class LayoutIndex final : public AnyIndex {
+ public:
+  LayoutIndex(const std::filesystem::path& dir, const Schema& schema, const Options& options)
+      : engine_(Engine<Layout>::open(dir, schema, options, {})) {}
+
+  void close() override { engine_.close(); }
+
+  std::optional<std::string> get(std::string_view key) override {
+    OwnedSink<Layout> sink;
+    if (!engine_->get(to_write({key, {}}).key(), sink)) return std::nullopt;
+    return std::string(value_bytes<Layout>(sink.result(), engine_->store().schema()));
+  }
+  void put(std::string_view key, std::string_view value) override { write({key, value}, {}); }
+  bool erase(std::string_view key) override { return write({key, {}}, {Condition<Layout>::present}); }
+
+  void apply(std::span<const Change> changes) override {
+    WriteList<Layout> batch;
+    for (const Change& change : changes) batch.add(to_write(change));
+    engine_->apply(batch);
+  }
+
+  std::unique_ptr<Cursor> cursor() override { return std::make_unique<LayoutCursor<Layout>>(engine_); }
+  Durability durability() override { return engine_->durability(); }
+  void backup(const std::filesystem::path& new_dir) override { engine_->backup(new_dir); }
+  Stats stats() override { return engine_->stats(); }
+  CheckReport check() override { return engine_->check(); }
+
+ private:
+  bool write(const Change& change, const Condition<Layout>& condition) {
+    return engine_->write(to_write(change), condition);
+  }
+
+  void require_size(std::string_view what, std::string_view bytes, std::size_t size) const {
+    if (size == 0 || bytes.size() == size) return;
+    fail(Errc::invalid_argument, engine_->store().path(),
+         "the " + std::string(what) + " has " + std::to_string(bytes.size()) + " bytes",
+         "this store's have " + std::to_string(size));
+  }
+
+  [[nodiscard]] Write<Layout> to_write(const Change& change) const {
+    const Schema& schema = engine_->store().schema();
+    require_size("key", change.key, schema.key_bytes);
+    Write<Layout> write = {{key_from_bytes<Layout>(change.key), {}}, !change.value};
+    if (!change.value) return write;
+    require_size("value", *change.value, schema.value_bytes);
+    if constexpr (Layout::kFixedSize) {
+      std::memcpy(&write.record.value, change.value->data(), schema.value_bytes);
+    } else {
+      write.record.value = *change.value;
+    }
+    return write;
+  }
+
+  EngineHandle<Layout> engine_;
+};
+
+}  // namespace
+
+std::unique_ptr<AnyIndex> AnyIndex::open(const std::filesystem::path& dir, const Schema& schema,
+                                         const Options& options) {
+  if (schema.kind != "index") fail(Errc::type_mismatch, dir, "the store is an " + schema.kind, "open it as one");
+  if (fits_words(schema.key_bytes, schema.value_bytes))
+    return std::make_unique<LayoutIndex<WordLayout>>(dir, schema, options);
+  return std::make_unique<LayoutIndex<PackedLayout>>(dir, schema, options);
+}
+
+}  // namespace pmtree::detail
