@@ -51,6 +51,7 @@ endfunction()
 
 add_subdirectory(support)
 add_subdirectory(crash)
+add_subdirectory(index)
 if(PMTREE_BUILD_BENCH OR PMTREE_FUZZ)
   add_subdirectory(bench)
 endif()

@@ -1,0 +1,1 @@
+pmtree_add_test(index_model_test SOURCES model_test.cpp LIBRARIES pmtree_crash_simulator LABELS serial)
