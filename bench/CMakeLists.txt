@@ -3,3 +3,4 @@ pmtree_require(CLI11 libcli11-dev PMTREE_BUILD_BENCH)
 pmtree_require(nlohmann_json nlohmann-json3-dev PMTREE_BUILD_BENCH)
 
 add_subdirectory(ycsb)
+add_subdirectory(pibench)

@@ -1,10 +1,16 @@
 if(PMTREE_BUILD_BENCH)
   pmtree_require(nlohmann_json nlohmann-json3-dev PMTREE_BUILD_BENCH)
   pmtree_add_test(bench_test
-    SOURCES harness_test.cpp input_test.cpp
+    SOURCES harness_test.cpp input_test.cpp programs_test.cpp
     LIBRARIES ycsb_harness nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS}
   )
+  add_dependencies(bench_test pmtree-ycsb pmtree_pibench)
   target_compile_options(bench_test PRIVATE -O0)
+  target_compile_definitions(bench_test PRIVATE
+    YCSB_PROGRAM="$<TARGET_FILE:pmtree-ycsb>"
+    YCSB_ENGINES="$<JOIN:$<TARGET_PROPERTY:pmtree-ycsb,YCSB_ENGINES>,$<COMMA>>"
+    PIBENCH_LIBRARY="$<TARGET_FILE:pmtree_pibench>"
+  )
   pmtree_add_fuzzer(ycsb_input_fuzzer SOURCES input_fuzzer.cpp LIBRARIES ycsb_harness CORPUS corpus)
 else()
   # The parsers need none of the benchmark's engines.

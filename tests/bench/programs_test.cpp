@@ -1,0 +1,182 @@
+// The built benchmark and the PiBench wrapper, as their users reach them.
+
+#include <dlfcn.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "pibench/tree_api.hpp"
+#include "scratch_dir.hpp"
+
+namespace {
+
+using testing::HasSubstr;
+using testing::StartsWith;
+
+class Ycsb : public testing::Test {
+ protected:
+  /// Runs the program in the test's folder, on every engine that was built, and returns its exit status.
+  int run(const std::string& flags) {
+    const std::string command = "cd '" + dir_.path().string() +
+                                "' && '" YCSB_PROGRAM "' --dir stores --engine " YCSB_ENGINES " " + flags +
+                                " >out 2>err";
+    const int status = std::system(command.c_str());
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  }
+
+  [[nodiscard]] std::string read(const std::string& name) const {
+    std::ostringstream text;
+    text << std::ifstream(dir_.path() / name).rdbuf();
+    return text.str();
+  }
+
+  void write(const std::string& name, const std::string& text) const { std::ofstream(dir_.path() / name) << text; }
+
+  [[nodiscard]] nlohmann::json json(const std::string& name = "out") const { return nlohmann::json::parse(read(name)); }
+
+  bench::ScratchDir dir_;
+  std::string small_ = " -p recordcount=1500 -p operationcount=600 ";
+};
+
+TEST_F(Ycsb, RunsEveryWorkloadWithEveryTypeOfKeyAndValue) {
+  for (const char* shape : {"--keys int", "--keys string --threads 3", "--keys int -p fieldlength=100 --threads 2",
+                            "--keys string -p fieldlength=12 -p zeropadding=80 -p insertorder=ordered"}) {
+    ASSERT_EQ(run(shape + small_ + "--workload all,insert,get,get-many,get-dependent,scan --json -"), 0) << read("err");
+    const nlohmann::json report = json();
+    ASSERT_EQ(report["results"].size(), 12 * report["engines"].size());
+    for (const nlohmann::json& result : report["results"]) {
+      EXPECT_EQ(result["operations"].get<int>(), result["phase"] == "Load" ? 1500 : 600);
+      EXPECT_GT(result["ops_per_second"].get<double>(), 0);
+      EXPECT_GT(result["bytes_per_record"].get<double>(), 16);
+    }
+  }
+}
+
+TEST_F(Ycsb, SaysWhenPersistentMemoryIsEmulated) {
+  ASSERT_EQ(run(small_ + "--workload a --durability adr --sample-every 1 --json report"), 0) << read("err");
+  EXPECT_THAT(read("out"), HasSubstr("Persistent memory is emulated"));
+  EXPECT_TRUE(json("report")["emulated_pmem"].get<bool>());
+  EXPECT_EQ(json("report")["results"][0]["latency_ns"]["samples"].get<int>(), 1500);
+}
+
+TEST_F(Ycsb, TimesTheFinalSyncAndCloseOfPhasesThatWrite) {
+  ASSERT_EQ(run(small_ + "--workload a,c --durability sync --threads 2 --json -"), 0) << read("err");
+  const nlohmann::json report = json();
+  for (const nlohmann::json& result : report["results"]) {
+    EXPECT_EQ(result["close_seconds"].get<double>() > 0, result["phase"] != "C" && result["engine"] != "absl");
+  }
+}
+
+TEST_F(Ycsb, ReplaysItsOwnTrace) {
+  write("mix", "recordcount=300\r\noperationcount=9\r\nscanproportion=.2\r\nreadmodifywriteproportion=.2\r\n");
+  ASSERT_EQ(run("-P mix -p operationcount=400 -p insertproportion=.2 --trace-out first --json report"), 0)
+      << read("err");
+  EXPECT_EQ(json("report")["value_bytes"].get<int>(), 1000);
+  const std::string load = read("first.load");
+  EXPECT_THAT(load, StartsWith("INSERT user6284781860667377211\n"));
+  EXPECT_EQ(std::ranges::count(load, '\n'), 300);
+
+  ASSERT_EQ(run("--trace-in first --trace-out second --threads 2 --json -"), 0) << read("err");
+  EXPECT_EQ(read("second.load"), load);
+  EXPECT_EQ(read("second.run"), read("first.run"));
+  EXPECT_EQ(json()["results"].back()["records"].get<int>(), json("report")["results"].back()["records"].get<int>());
+
+  EXPECT_EQ(run("--trace-in first --trace-out ./first"), 2);
+  EXPECT_EQ(read("first.load"), load);
+}
+
+TEST_F(Ycsb, ReplaysAbsentRepeatedAndExtremeKeys) {
+  write("odd.load", "INSERT 5\nINSERT 0\nINSERT 5\n");
+  write("odd.run",
+        "READ 7\nSCAN 7 3\nUPDATE 7\nREAD 7\nSCAN 1 9\nSCAN 0 0\nINSERT 18446744073709551615\nSCAN 0 9\nREAD 0\n");
+  for (const std::string keys : {"int", "string"}) {
+    ASSERT_EQ(run("--trace-in odd --json - --keys " + keys), 0) << read("err");
+    EXPECT_EQ(json()["results"].back()["records"].get<int>(), 4);
+  }
+}
+
+TEST_F(Ycsb, LeavesItsFolderAsItFoundIt) {
+  std::filesystem::create_directories(dir_.path() / "stores/pmtree");
+  write("stores/pmtree/mine", "precious");
+  ASSERT_EQ(run(small_ + "--workload a"), 0) << read("err");
+  EXPECT_EQ(read("stores/pmtree/mine"), "precious");
+  EXPECT_EQ(std::ranges::distance(std::filesystem::recursive_directory_iterator(dir_.path() / "stores")), 2);
+}
+
+TEST_F(Ycsb, RefusesBadRequestsWithStatusTwo) {
+  write("cut.load", "INSERT a\nINSE");
+  for (const auto& [flags, message] : std::vector<std::pair<std::string, std::string>>{
+           {"", "give --workload"},
+           {"--workload g", "there is no workload \"g\""},
+           {"--workload a --engine other", "no engine \"other\""},
+           {"--workload a --threads 0", "--threads takes"},
+           {"--workload a --json absent/report", "cannot write absent/report"},
+           {"--workload a -p recordcount=4000000000 -p zeropadding=30000", "this machine's memory"},
+           {"-P absent", "cannot read absent"},
+           {"-P /dev/zero", "/dev/zero:1: a NUL byte"},
+           {"--trace-in cut", "cut.load:2: expected INSERT"},
+       }) {
+    EXPECT_EQ(run(flags), 2) << flags;
+    EXPECT_THAT(read("err"), HasSubstr(message));
+  }
+}
+
+std::unique_ptr<tree_api> load_tree(const tree_options_t& options) {
+  void* library = dlopen(PIBENCH_LIBRARY, RTLD_NOW);
+  if (library == nullptr) throw std::runtime_error(dlerror());
+  return std::unique_ptr<tree_api>(reinterpret_cast<decltype(&create_tree)>(dlsym(library, "create_tree"))(options));
+}
+
+/// `size` bytes that sort as `number` does: a little-endian integer of 4 or 8 bytes, otherwise padded digits.
+std::string field(std::uint64_t number, std::size_t size) {
+  std::string bytes(size, '0');
+  if (size == 4 || size == 8) return bytes.assign(reinterpret_cast<const char*>(&number), size);
+  const std::string digits = std::to_string(number);
+  return bytes.replace(size - digits.size(), digits.size(), digits);
+}
+
+TEST(PiBench, ServesEveryOperationForEverySize) {
+  for (const auto& [key_size, value_size] : {std::pair{8U, 8U}, {4U, 100U}, {20U, 4U}, {5U, 9U}}) {
+    const auto tree = load_tree({.key_size = key_size, .value_size = value_size});
+    ASSERT_NE(tree, nullptr);
+    for (std::uint64_t i = 0; i < 300; ++i) {
+      ASSERT_TRUE(tree->insert(field(i, key_size).data(), key_size, field(i + 1, value_size).data(), value_size));
+    }
+    const std::string kept = field(255, key_size);
+    const std::string removed = field(256, key_size);
+    const std::string value = field(7, value_size);
+    EXPECT_FALSE(tree->insert(kept.data(), key_size, value.data(), value_size));
+    EXPECT_TRUE(tree->update(kept.data(), key_size, value.data(), value_size));
+    EXPECT_TRUE(tree->remove(removed.data(), key_size));
+    EXPECT_FALSE(tree->remove(removed.data(), key_size));
+    EXPECT_FALSE(tree->update(removed.data(), key_size, value.data(), value_size));
+
+    std::string found(value_size, '\0');
+    EXPECT_FALSE(tree->find(removed.data(), key_size, found.data()));
+    EXPECT_TRUE(tree->find(kept.data(), key_size, found.data()));
+    EXPECT_EQ(found, value);
+
+    char* records = nullptr;
+    ASSERT_EQ(tree->scan(kept.data(), key_size, 1000, records), 44);
+    ASSERT_EQ(tree->scan(kept.data(), key_size, 2, records), 2);
+    EXPECT_EQ(std::string(records, 2 * (key_size + value_size)),
+              std::string(kept).append(value).append(field(257, key_size)).append(field(258, value_size)));
+  }
+}
+
+TEST(PiBench, KeepsAStoreAtThePoolPathAndReturnsNullWhenItCannot) {
+  const bench::ScratchDir dir;
+  const tree_options_t options{.pool_path = dir.path() / "pool"};
+  const std::string key = field(1, 8);
+  EXPECT_TRUE(load_tree(options)->insert(key.data(), 8, key.data(), 8));
+  EXPECT_TRUE(load_tree(options)->remove(key.data(), 8));
+  EXPECT_EQ(load_tree({.key_size = 20, .pool_path = options.pool_path}), nullptr);
+}
+
+}  // namespace
