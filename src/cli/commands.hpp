@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <limits>
+#include <optional>
+#include <string>
+
+#include "pmtree/options.hpp"
+
+namespace pmtree::cli {
+
+enum class Exit { done = 0, absent_or_problems = 1, failure = 2 };
+
+/// The command line. Each command reads the fields that it declares in main.cpp.
+struct Arguments {
+  std::filesystem::path dir;
+  Options options;
+
+  std::string key;
+  std::string value;
+  bool escaped = false;
+  bool raw = false;
+
+  std::optional<std::string> from;
+  std::optional<std::string> to;
+  std::optional<std::string> prefix;
+  std::uint64_t limit = std::numeric_limits<std::uint64_t>::max();
+  bool reverse = false;
+
+  std::string file;
+  std::optional<std::string> key_type;
+  std::optional<std::string> value_type;
+
+  std::filesystem::path new_dir;
+  bool json = false;
+};
+
+// Each throws for Exit::failure.
+
+// single_key.cpp
+Exit put(const Arguments& arguments);
+Exit get(const Arguments& arguments);
+Exit erase(const Arguments& arguments);
+
+// listing.cpp
+Exit scan(const Arguments& arguments);
+Exit dump(const Arguments& arguments);
+
+// load.cpp
+Exit load(const Arguments& arguments);
+
+// maintenance.cpp
+Exit stat(const Arguments& arguments);
+Exit check(const Arguments& arguments);
+Exit backup(const Arguments& arguments);
+
+}  // namespace pmtree::cli

@@ -1,0 +1,82 @@
+#include <nlohmann/json.hpp>
+
+#include "commands.hpp"
+#include "output.hpp"
+#include "pmtree/error.hpp"
+#include "progress.hpp"
+#include "store.hpp"
+#include "text/escape.hpp"
+
+namespace pmtree::cli {
+namespace {
+
+/// Opens the store, calls `use(store, schema)`, and closes it.
+template <class Use>
+void with_store(const Arguments& arguments, std::string_view task, const Use& use) {
+  const Progress progress(task);
+  const detail::Schema schema = detail::read_schema(arguments.dir);
+  const auto store = detail::AnyIndex::open(arguments.dir, schema, existing(arguments));
+  use(*store, schema);
+  store->close();
+}
+
+nlohmann::ordered_json describe(const detail::Schema& schema, Durability durability, const Stats& stats) {
+  // The counts of events since the open are left out, as the tool's own open has seen none.
+  return {{"kind", schema.kind},
+          {"key_type", schema.key_type},
+          {"value_type", schema.value_type},
+          {"durability", to_string(durability)},
+          {"entries", stats.entries},
+          {"nodes", stats.nodes},
+          {"fill", stats.fill},
+          {"file_bytes", stats.file_bytes},
+          {"used_bytes", stats.used_bytes},
+          {"pools", stats.pools},
+          {"numa_used_bytes", stats.numa_used_bytes}};
+}
+
+Exit print_problems(const std::vector<std::string>& problems) {
+  for (const std::string& problem : problems) print(escape(problem) + '\n');
+  return problems.empty() ? Exit::done : Exit::absent_or_problems;
+}
+
+}  // namespace
+
+Exit stat(const Arguments& arguments) {
+  nlohmann::ordered_json facts;
+  with_store(arguments, "Counting", [&](auto& store, const detail::Schema& schema) {
+    facts = describe(schema, store.durability(), store.stats());
+  });
+  if (arguments.json) {
+    print(facts.dump(2, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace) + '\n');
+    return Exit::done;
+  }
+  constexpr std::size_t kNameColumns = 17;
+  for (const auto& fact : facts.items()) {
+    const auto& value = fact.value();
+    print(fact.key() + std::string(kNameColumns - fact.key().size(), ' ') +
+          (value.is_string() ? escape(value.get<std::string>()) : value.dump()) + '\n');
+  }
+  return Exit::done;
+}
+
+Exit check(const Arguments& arguments) {
+  CheckReport report;
+  try {
+    with_store(arguments, "Checking", [&](auto& store, const detail::Schema&) { report = store.check(); });
+  } catch (const Error& error) {
+    if (error.code() != Errc::corrupt) throw;
+    report.problems.emplace_back(error.what());
+  }
+  if (report.leaked_bytes != 0) report.problems.push_back("leaked " + count_of(report.leaked_bytes, "byte"));
+  const Exit exit = print_problems(report.problems);
+  print(report.ok() ? "ok\n" : "found " + count_of(report.problems.size(), "problem") + '\n');
+  return exit;
+}
+
+Exit backup(const Arguments& arguments) {
+  with_store(arguments, "Copying", [&](auto& store, const detail::Schema&) { store.backup(arguments.new_dir); });
+  return Exit::done;
+}
+
+}  // namespace pmtree::cli

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "commands.hpp"
+#include "pmtree/detail/any_index.hpp"
+#include "text/record_reader.hpp"
+
+namespace pmtree::cli {
+
+/// An open index, and how its records are written as text.
+struct OpenIndex {
+  RecordType type;
+  std::unique_ptr<detail::AnyIndex> index;
+};
+
+[[nodiscard]] RecordType record_type(const detail::Schema& schema);
+
+/// The schema of the store that the arguments name. If there is none yet, that of the one to create.
+[[nodiscard]] detail::Schema schema_for_writing(const Arguments& arguments);
+
+[[nodiscard]] OpenIndex open_existing_index(const Arguments& arguments);
+
+/// The options for a store that must be there already.
+[[nodiscard]] Options existing(const Arguments& arguments);
+
+/// An argument's text, unescaped if the command line asks for that.
+[[nodiscard]] std::string text_of(const Arguments& arguments, const std::string& argument);
+
+}  // namespace pmtree::cli

@@ -1,0 +1,101 @@
+#include "text/escape.hpp"
+
+#include <array>
+#include <bit>
+#include <cstddef>
+
+namespace pmtree::cli {
+namespace {
+
+// Beyond ASCII: the C1 controls, the characters that break or reorder a line, and the byte-order mark.
+bool is_control(char32_t code) {
+  return code <= 0x9f || (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069) || code == 0xfeff;
+}
+
+// The length of the UTF-8 character that starts `bytes`, or 0 if it is malformed or must be escaped.
+std::size_t plain_length(std::string_view bytes) {
+  const auto lead = static_cast<unsigned char>(bytes[0]);
+  if (lead < 0x80) return lead >= ' ' && lead != 0x7f && lead != '\\' ? 1 : 0;
+
+  const auto length = static_cast<std::size_t>(std::countl_one(lead));
+  if (length < 2 || length > 4 || length > bytes.size()) return 0;
+  char32_t code = lead & (0x7fU >> length);
+  for (const char byte : bytes.substr(1, length - 1)) {
+    if ((byte & 0xc0) != 0x80) return 0;
+    code = code << 6 | (static_cast<unsigned char>(byte) & 0x3fU);
+  }
+  constexpr std::array<char32_t, 5> kLeastCode = {0, 0, 0x80, 0x800, 0x10000};
+  const bool valid = code >= kLeastCode[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
+  return valid && !is_control(code) ? length : 0;
+}
+
+int hex_digit(char digit) {
+  if (digit >= '0' && digit <= '9') return digit - '0';
+  if (digit >= 'a' && digit <= 'f') return digit - 'a' + 10;
+  if (digit >= 'A' && digit <= 'F') return digit - 'A' + 10;
+  if (digit == '\n') throw BadInput("a hex digit is missing, as each byte takes two");
+  throw BadInput(quote({&digit, 1}) + " is not a hex digit");
+}
+
+}  // namespace
+
+void append_escaped(std::string& out, std::string_view bytes) {
+  constexpr std::string_view kNamed = "\\\t\n\r";
+  constexpr std::string_view kNames = "\\tnr";
+  while (!bytes.empty()) {
+    std::size_t plain = 0;
+    while (plain < bytes.size()) {
+      const std::size_t length = plain_length(bytes.substr(plain));
+      if (length == 0) break;
+      plain += length;
+    }
+    out += bytes.substr(0, plain);
+    if (plain == bytes.size()) return;
+
+    out += '\\';
+    if (const std::size_t named = kNamed.find(bytes[plain]); named != std::string_view::npos) {
+      out += kNames[named];
+    } else {
+      out += 'x';
+      append_hex(out, bytes.substr(plain, 1));
+    }
+    bytes.remove_prefix(plain + 1);
+  }
+}
+
+std::string escape(std::string_view bytes) {
+  std::string text;
+  append_escaped(text, bytes);
+  return text;
+}
+
+std::string unescape(std::string_view text) {
+  std::size_t next = 0;
+  const auto get = [&] { return next < text.size() ? text[next++] : '\n'; };
+  std::string bytes;
+  while (next < text.size()) {
+    const char byte = get();
+    bytes += byte == '\\' ? read_escape(get) : byte;
+  }
+  return bytes;
+}
+
+std::string quote(std::string_view bytes) {
+  constexpr std::size_t kShown = 60;
+  return '"' + escape(bytes.substr(0, kShown)) + (bytes.size() > kShown ? "...\"" : "\"");
+}
+
+void append_hex(std::string& out, std::string_view bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  for (const char byte : bytes) {
+    out += kDigits[static_cast<unsigned char>(byte) / 16U];
+    out += kDigits[static_cast<unsigned char>(byte) % 16U];
+  }
+}
+
+char hex_byte(char high, char low) {
+  const int sixteens = hex_digit(high);
+  return static_cast<char>(sixteens * 16 + hex_digit(low));
+}
+
+}  // namespace pmtree::cli

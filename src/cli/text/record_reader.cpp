@@ -1,0 +1,25 @@
+#include "text/record_reader.hpp"
+
+#include <algorithm>
+
+#include "text/lmdb_dump.hpp"
+#include "text/tab_lines.hpp"
+
+namespace pmtree::cli {
+namespace {
+
+bool starts_like_a_dump(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  const std::string_view first = text.substr(0, text.find_first_of("\r\n"));
+  if (!first.starts_with("VERSION=")) return false;
+  // With a tab, it is a record with an odd key, or a dump whose lines have gained blanks at their ends.
+  return first.find('\t') == std::string_view::npos || text.find("HEADER=END") != std::string_view::npos;
+}
+
+}  // namespace
+
+std::unique_ptr<RecordReader> open_records(TextInput& input) {
+  return starts_like_a_dump(input.start()) ? read_lmdb_dump(input) : read_tab_lines(input);
+}
+
+}  // namespace pmtree::cli
