@@ -1,4 +1,5 @@
 add_library(pmtree
+  c_api.cpp
   key_codec.cpp
   names.cpp
   platform/bytes.cpp

@@ -10,3 +10,5 @@ function(pmtree_add_example source)
   set_tests_properties(example_${name} PROPERTIES TIMEOUT 120)
 endfunction()
 
+pmtree_add_example(from_c.c)
+pmtree_add_example(kill_and_recover.cpp 100000)
