@@ -39,6 +39,9 @@ add_library(pmtree
   engine/any_index.cpp
   engine/engine.cpp
   engine/errors.cpp
+  salvage/rescue_index.cpp
+  salvage/salvage.cpp
+  salvage/wreck.cpp
 )
 add_library(pmtree::pmtree ALIAS pmtree)
 set_target_properties(pmtree PROPERTIES

@@ -37,7 +37,7 @@ void Audit::verify_pool(std::size_t number) {
     const ChunkEntry& entry = pool.table()[index];
     if (entry.allocated_blocks() == 0) continue;
     const Ref chunk = make_ref(number, pool.geometry().chunks_offset + index * kChunkBytes);
-    if (!ChunkKind::from_bits(entry.kind.load()).sound()) problem(chunk, "the chunk's table entry is damaged");
+    if (!entry.sound()) problem(chunk, "the chunk's table entry is damaged");
     if (!pool.touched(index) && !chunk_matches_seal(entry, pool.chunk(index)) && !pool.touched(index)) {
       problem(chunk, "the chunk has changed since the store was closed");
     }

@@ -38,19 +38,20 @@ File open_folder(const fs::path& dir, bool create, Probe* probe) {
   return folder;
 }
 
-/// Stores may share `numa_dirs`, so there the name carries the store's id.
-std::string shared_file_name(std::uint64_t store_id, std::size_t number) {
-  std::array<char, 20> id{};
-  std::snprintf(id.data(), id.size(), "%016" PRIx64 "-", store_id);
-  return id.data() + pool_file_name(number);
-}
-
 }  // namespace
 
 std::string pool_file_name(std::size_t number) {
   const std::string digits = std::to_string(number);
   return std::string(kPoolPrefix) + std::string(4 - std::min<std::size_t>(4, digits.size()), '0') + digits;
 }
+
+std::string shared_file_name(std::uint64_t store_id, std::size_t number) {
+  std::array<char, 20> id{};
+  std::snprintf(id.data(), id.size(), "%016" PRIx64 "-", store_id);
+  return id.data() + pool_file_name(number);
+}
+
+fs::path marker_path(const fs::path& dir) { return dir / kMarkerName; }
 
 std::optional<std::size_t> pool_number_in(const std::string& file_name) {
   const std::size_t at = file_name.rfind(kPoolPrefix);
@@ -68,7 +69,7 @@ void fail_no_store(const fs::path& dir) {
 Directory::Directory(const fs::path& dir, const Options& options, Probe* probe)
     : probe_(probe),
       folder_(open_folder(absolute_path(dir), options.create_if_missing, probe)),
-      has_marker_(path_exists(marker_path())) {
+      has_marker_(path_exists(marker_path(path()))) {
   for (const fs::path& numa_dir : options.numa_dirs) numa_dirs_.push_back(absolute_path(numa_dir));
   if (!has_marker_ && !path_exists(path() / pool_file_name(0))) {
     if (!options.create_if_missing) fail_no_store(path());
@@ -77,10 +78,8 @@ Directory::Directory(const fs::path& dir, const Options& options, Probe* probe)
   for (const fs::path& numa_dir : numa_dirs_) make_directories(numa_dir, probe);
 }
 
-fs::path Directory::marker_path() const { return path() / kMarkerName; }
-
 void Directory::write_marker() {
-  File(marker_path(), File::Mode::create, probe_).sync();
+  File(marker_path(path()), File::Mode::create, probe_).sync();
   folder_.sync();
   has_marker_ = true;
 }
@@ -123,7 +122,7 @@ std::vector<fs::path> Directory::places_of(std::uint64_t store_id, std::size_t n
 Schema read_schema(const fs::path& dir) {
   const fs::path first = dir / pool_file_name(0);
   if (path_exists(first)) return schema_of(read_pool_header(File(first, File::Mode::read, nullptr)));
-  if (path_exists(dir / kMarkerName)) fail_corrupt(first, "the file is missing");
+  if (path_exists(marker_path(dir))) fail_corrupt(first, "the file is missing");
   fail_no_store(dir);
 }
 

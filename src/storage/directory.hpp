@@ -13,6 +13,9 @@
 namespace pmtree::detail {
 
 [[nodiscard]] std::string pool_file_name(std::size_t number);
+/// Stores may share `numa_dirs`, so there the name carries the store's id.
+[[nodiscard]] std::string shared_file_name(std::uint64_t store_id, std::size_t number);
+[[nodiscard]] std::filesystem::path marker_path(const std::filesystem::path& dir);
 
 /// The number of the pool that a file's name stands for, in a store's folder or in one of `numa_dirs`.
 [[nodiscard]] std::optional<std::size_t> pool_number_in(const std::string& file_name);
@@ -24,7 +27,6 @@ class Directory {
 
   /// Absolute, so that the store can still grow after the process has changed its folder.
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return folder_.path(); }
-  [[nodiscard]] std::filesystem::path marker_path() const;
 
   /// The marker is an empty file, made last. It tells a store that has lost its pools from one that never had any.
   [[nodiscard]] bool has_marker() const noexcept { return has_marker_; }

@@ -194,9 +194,7 @@ Mapping::Mapping(const File& file, std::uint64_t bytes, Mode mode) {
 
   auto* const first = static_cast<std::byte*>(reserved);
   auto* const base = reinterpret_cast<std::byte*>(round_up(reinterpret_cast<std::uintptr_t>(first), kHugePageBytes));
-  const int flags = mode == Mode::dax       ? MAP_SHARED_VALIDATE | MAP_SYNC
-                    : mode == Mode::scratch ? MAP_PRIVATE | MAP_NORESERVE
-                                            : MAP_SHARED;
+  const int flags = mode == Mode::dax ? MAP_SHARED_VALIDATE | MAP_SYNC : MAP_SHARED;
   if (mmap(base, bytes, PROT_READ | PROT_WRITE, flags | MAP_FIXED, file.descriptor(), 0) == MAP_FAILED) {
     const int error = errno;
     munmap(reserved, padded);

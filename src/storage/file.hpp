@@ -69,8 +69,7 @@ class Mapping {
  public:
   enum class Mode : std::uint8_t {
     shared,
-    dax,      ///< Stores are durable once flushed from the cache.
-    scratch,  ///< Stores never reach the file.
+    dax,  ///< Stores are durable once flushed from the cache.
   };
 
   Mapping(const File& file, std::uint64_t bytes, Mode mode);

@@ -68,6 +68,11 @@ struct Superblock {
   Word entries;
   Word seal;  // A checksum of the root.
   std::array<Word, 3> unused;
+
+  [[nodiscard]] bool sound() const noexcept {
+    const std::uint64_t count = pool_count.load();
+    return check_bits_hold(state.load()) && check_bits_hold(count) && without_check_bits(count) - 1 < kMaxPools;
+  }
 };
 
 /// Holds one transaction's intent record while it commits.
@@ -111,6 +116,15 @@ struct ChunkEntry {
   }
   [[nodiscard]] bool is_allocated(std::size_t block) const noexcept {
     return (allocated[block / 64].load() & bit(block % 64)) != 0;
+  }
+  /// Whether it is free, or has a kind and no bit beyond that kind's last block.
+  [[nodiscard]] bool sound() const noexcept {
+    const ChunkKind own = ChunkKind::from_bits(kind.load());
+    const std::size_t blocks = own.sound() && own.bits() == kind.load() ? own.blocks() : 0;
+    for (std::size_t word = blocks / 64; word < kBitmapWords; ++word) {
+      if (allocated[word].load() >> (word == blocks / 64 ? blocks % 64 : 0) != 0) return false;
+    }
+    return true;
   }
 };
 static_assert(sizeof(ChunkEntry) == 320);

@@ -112,9 +112,7 @@ void Heap::add_chunks(Pool& pool) {
     chunk.taken_count = entry.allocated_blocks();
     if (chunk.taken_count == 0) continue;
     chunk.kind = ChunkKind::from_bits(entry.kind.load());
-    if (!chunk.kind.sound() || chunk.taken_count > chunk.kind.blocks()) {
-      fail_corrupt(pool.path(), "the chunk table is damaged");
-    }
+    if (!entry.sound()) fail_corrupt(pool.path(), "the chunk table is damaged");
     for (std::size_t word = 0; word < kBitmapWords; ++word) chunk.taken[word] = entry.allocated[word].load();
     chunk.peers = &heap.partial[chunk.kind.bits()];
   }

@@ -24,41 +24,9 @@ constexpr std::size_t spill_capacity(std::size_t bytes) { return (bytes - sizeof
 
 std::uint64_t checksum_of(Steps steps) noexcept { return hash_bytes(steps.data(), steps.size_bytes()) | 1; }
 
-/// Calls `visit(step, ref, operand)` until it returns false, and says whether all were visited.
-template <class F>
-bool for_each_step(Steps steps, const F& visit) {
-  for (std::size_t at = 0; at < steps.size();) {
-    const auto step = static_cast<Step>(steps[at] & 7);
-    const Ref ref = steps[at++] & ~Ref{7};
-    if (step != Step::free && at == steps.size()) return false;
-    if (!visit(step, ref, step == Step::free ? 0 : steps[at++])) return false;
-  }
-  return true;
-}
-
 std::optional<BlockPlace> block_of(const PoolSet& pools, Step step, Ref ref, std::uint64_t operand) noexcept {
   if (step == Step::allocate) return pools.place_of(ref, ChunkKind::from_bits(operand));
   return step == Step::free ? pools.place_of(ref) : std::nullopt;
-}
-
-/// A torn record may say anything, so every pointer and length is checked.
-std::optional<std::vector<std::uint64_t>> read_steps(const PoolSet& pools, const IntentLane& lane) {
-  const std::uint64_t size = lane.size.load();
-  if (size <= kLaneWords)
-    return std::vector(lane.steps.begin(), lane.steps.begin() + static_cast<std::ptrdiff_t>(size));
-  if (size > pools.file_bytes() / 8) return std::nullopt;
-  std::vector<std::uint64_t> steps;
-  for (Ref ref = lane.spill.load(); steps.size() < size;) {
-    if (ref % 8 != 0 || !pools.contains(ref, sizeof(SpillHeader))) return std::nullopt;
-    const SpillHeader header = pools.at<SpillHeader>(ref);
-    if (header.words - 1 >= spill_capacity(kChunkBytes) || !pools.contains(ref, sizeof header + 8 * header.words)) {
-      return std::nullopt;
-    }
-    const std::uint64_t* const first = &pools.at<std::uint64_t>(ref + sizeof header);
-    steps.insert(steps.end(), first, first + header.words);
-    ref = header.next;
-  }
-  return steps;
 }
 
 /// Kept apart from the stores, since a store into a line that is being written back has to wait for it.
@@ -82,6 +50,25 @@ void flush_steps(const PoolSet& pools, const Persistence& persistence, Steps ste
 
 }  // namespace
 
+/// A torn record may say anything, so every pointer and length is checked.
+std::optional<std::vector<std::uint64_t>> whole_steps(const IntentLane& lane, std::uint64_t most_words,
+                                                      const std::function<bool(Ref, std::span<std::byte>)>& read) {
+  const std::uint64_t size = lane.size.load();
+  if (lane.checksum.load() == 0 || size > most_words) return std::nullopt;
+  std::vector<std::uint64_t> steps;
+  if (size <= kLaneWords) steps.assign(lane.steps.begin(), lane.steps.begin() + static_cast<std::ptrdiff_t>(size));
+  for (SpillHeader header = {lane.spill.load(), 0}; steps.size() < size;) {
+    const Ref ref = header.next;
+    if (!read(ref, std::as_writable_bytes(std::span(&header, 1))) || header.words - 1 >= spill_capacity(kChunkBytes)) {
+      return std::nullopt;
+    }
+    steps.resize(steps.size() + header.words);
+    if (!read(ref + sizeof header, std::as_writable_bytes(std::span(steps).last(header.words)))) return std::nullopt;
+  }
+  if (checksum_of(steps) != lane.checksum.load()) return std::nullopt;
+  return steps;
+}
+
 void apply_steps(const PoolSet& pools, const Persistence& persistence, Steps steps) noexcept {
   for_each_step(steps, [&](Step step, Ref ref, std::uint64_t operand) {
     if (step == Step::set) {
@@ -102,9 +89,12 @@ void apply_steps(const PoolSet& pools, const Persistence& persistence, Steps ste
 }
 
 std::optional<std::vector<std::uint64_t>> committed_steps(const PoolSet& pools, const IntentLane& lane) {
-  if (lane.checksum.load() == 0) return std::nullopt;
-  std::optional<std::vector<std::uint64_t>> steps = read_steps(pools, lane);
-  if (!steps || checksum_of(*steps) != lane.checksum.load()) return std::nullopt;
+  auto steps = whole_steps(lane, pools.file_bytes() / 8, [&](Ref ref, std::span<std::byte> bytes) {
+    if (!pools.contains(ref, bytes.size())) return false;
+    std::copy_n(&pools.at<std::byte>(ref), bytes.size(), bytes.begin());
+    return true;
+  });
+  if (!steps) return std::nullopt;
   bool committed = false;
   const bool sound = for_each_step(*steps, [&](Step step, Ref ref, std::uint64_t operand) {
     if (step == Step::set) {

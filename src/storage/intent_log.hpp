@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -19,6 +20,22 @@ enum class Step : std::uint8_t {
   allocate,  ///< Mark the block allocated, in a chunk whose kind is the operand.
   free,      ///< Mark the block free.
 };
+
+/// Calls `visit(step, ref, operand)` until it returns false, and says whether all were visited.
+template <class F>
+bool for_each_step(std::span<const std::uint64_t> steps, const F& visit) {
+  for (std::size_t at = 0; at < steps.size();) {
+    const auto step = static_cast<Step>(steps[at] & 7);
+    const Ref ref = steps[at++] & ~Ref{7};
+    if (step != Step::free && at == steps.size()) return false;
+    if (!visit(step, ref, step == Step::free ? 0 : steps[at++])) return false;
+  }
+  return true;
+}
+
+/// The steps of the record in `lane`, if it is whole. `read(ref, bytes)` copies from the store, or returns false.
+[[nodiscard]] std::optional<std::vector<std::uint64_t>> whole_steps(
+    const IntentLane& lane, std::uint64_t most_words, const std::function<bool(Ref, std::span<std::byte>)>& read);
 
 /// Stores every step. Doing so twice changes nothing.
 void apply_steps(const PoolSet& pools, const Persistence& persistence, std::span<const std::uint64_t> steps) noexcept;

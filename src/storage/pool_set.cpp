@@ -49,13 +49,9 @@ void PoolSet::open_first() {
   const fs::path first = path() / pool_file_name(0);
   store_id_ = read_pool_header(File(first, File::Mode::read, nullptr)).store_id;
   adopt(first);
-  const std::uint64_t state = root().super.state.load();
-  const std::uint64_t count = root().super.pool_count.load();
-  if (!check_bits_hold(state) || !check_bits_hold(count) || without_check_bits(count) - 1 >= kMaxPools) {
-    fail_corrupt(first, "the superblock is damaged");
-  }
+  if (!root().super.sound()) fail_corrupt(first, "the superblock is damaged");
   if (directory_.has_marker()) return;
-  if ((state & Superblock::kCreated) != 0) fail_corrupt(directory_.marker_path(), "the file is missing");
+  if ((root().super.state.load() & Superblock::kCreated) != 0) fail_corrupt(marker_path(path()), "the file is missing");
   // Creation was cut short, and no write was ever taken: start again.
   count_ = 0;
   pools_[0].reset();

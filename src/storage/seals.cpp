@@ -13,10 +13,6 @@ std::uint64_t root_checksum(const Root& root) noexcept {
   return hash_bytes(&root.unused, sizeof(Root) - sizeof(Superblock), seed);
 }
 
-std::uint64_t table_checksum(const Pool& pool) noexcept {
-  return hash_bytes(pool.table().data(), pool.table().size_bytes(), pool.header().number);
-}
-
 std::uint64_t chunk_checksum(std::span<const std::byte> chunk) noexcept {
   return hash_bytes(chunk.data(), chunk.size());
 }
@@ -34,15 +30,21 @@ void seal_pool(const Pool& pool, const Persistence& persistence) {
     persistence.flush(Site::close_chunk, pool.chunk(index).data(), kChunkBytes);
   }
   if (!changed) return;
-  pool.table_seal().store(table_checksum(pool));
+  pool.table_seal().store(table_checksum(pool.table(), pool.header().number));
   persistence.flush(Site::close_seals, &pool.table_seal(), kLineBytes + pool.table().size_bytes());
 }
 
 }  // namespace
 
+std::uint64_t table_checksum(std::span<const ChunkEntry> table, std::size_t pool_number) noexcept {
+  return hash_bytes(table.data(), table.size_bytes(), pool_number);
+}
+
 bool root_matches_seal(const Root& root) noexcept { return root.super.seal.load() == root_checksum(root); }
 
-bool table_matches_seal(const Pool& pool) noexcept { return pool.table_seal().load() == table_checksum(pool); }
+bool table_matches_seal(const Pool& pool) noexcept {
+  return pool.table_seal().load() == table_checksum(pool.table(), pool.header().number);
+}
 
 bool chunk_matches_seal(const ChunkEntry& entry, std::span<const std::byte> chunk) {
   // A reader may be taking over an abandoned lock in it just now; the caller then finds the chunk touched.

@@ -8,6 +8,8 @@
 
 namespace pmtree::detail {
 
+[[nodiscard]] std::uint64_t table_checksum(std::span<const ChunkEntry> table, std::size_t pool_number) noexcept;
+
 [[nodiscard]] bool root_matches_seal(const Root& root) noexcept;
 [[nodiscard]] bool table_matches_seal(const Pool& pool) noexcept;
 [[nodiscard]] bool chunk_matches_seal(const ChunkEntry& entry, std::span<const std::byte> chunk);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "pmtree/detail/storage/failure.hpp"
+#include "storage/boot.hpp"
 #include "storage/file_sync.hpp"
 #include "storage/heap.hpp"
 #include "storage/intent_log.hpp"
@@ -40,12 +41,6 @@ Durability choose_mode(const Options& options, const PoolSet& pools) {
          "choose another durability, or set emulate_pmem");
   }
   return options.durability;
-}
-
-std::uint64_t boot_hash(const Environment& environment) {
-  if (!environment.boot_id.empty()) return hash_bytes(environment.boot_id.data(), environment.boot_id.size());
-  std::array<std::byte, 64> text{};
-  return hash_bytes(text.data(), File("/proc/sys/kernel/random/boot_id", File::Mode::read, nullptr).read(0, text));
 }
 
 /// Opens the pools. A store that would only be refused its mode is not left behind half made.
@@ -107,7 +102,7 @@ Store::Store(const fs::path& dir, const Schema& schema, const Options& options, 
 Store::~Store() { heap_->stop_growing(); }
 
 void Store::recover(std::uint64_t last_state, std::uint64_t state) {
-  if ((last_state & Superblock::kNeedsBoot) != 0 && pools_->root().super.boot.load() != boot_hash(environment_)) {
+  if (lost_power(pools_->root().super, environment_)) {
     fail(Errc::corrupt, path(),
          "the store was open in a mode that does not survive power loss, and was not closed before a reboot",
          "restore a backup, or copy what is readable with `pmtree salvage`; use sync or deferred to avoid this");

@@ -1,0 +1,82 @@
+// What is left of a store's pools.
+//
+// They are read with system calls and never mapped, since a mapping signals at a short file or a bad sector. What
+// cannot be read is zeros, and committed transactions are redone on the bytes as they are read.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pmtree/detail/salvage.hpp"
+#include "storage/file.hpp"
+#include "storage/format.hpp"
+
+namespace pmtree::detail {
+
+class Wreck {
+ public:
+  /// Locks the folder. Damage to the files, their headers, the root and the chunk tables goes into `report`.
+  Wreck(const std::filesystem::path& dir, const SalvageOptions& options, SalvageReport& report);
+
+  [[nodiscard]] const std::filesystem::path& path() const noexcept { return folder_.path(); }
+  /// Unset if no header is left.
+  [[nodiscard]] std::optional<std::uint64_t> store_id() const noexcept { return store_id_; }
+  /// Whether the store is known to have been closed cleanly.
+  [[nodiscard]] bool closed() const noexcept { return closed_; }
+
+  /// Safe for any value of `ref`.
+  void read(Ref ref, std::span<std::byte> bytes);
+  template <class T>
+  [[nodiscard]] T read(Ref ref) {
+    T value = {};
+    read(ref, std::as_writable_bytes(std::span(&value, 1)));
+    return value;
+  }
+
+  /// The most bytes that a block at `ref` could have, whatever the chunk table says; 0 if none could start there.
+  [[nodiscard]] static std::size_t room_at(Ref ref) noexcept;
+
+  /// What the chunk tables hold to be allocated.
+  [[nodiscard]] std::vector<Block> blocks(Layer layer) const;
+  /// Whether the chunk around `ref` may have changed at rest.
+  [[nodiscard]] bool is_doubtful(Ref ref);
+
+  [[nodiscard]] std::string file_of(Ref ref) const;
+  void problem(Ref where, std::string_view what);
+
+ private:
+  struct Remains {
+    File file;
+    Geometry geometry;
+    std::vector<ChunkEntry> table = {};
+    bool unreadable = false;
+  };
+
+  void find_pools(const SalvageOptions& options);
+  void adopt(File file, std::size_t number, std::uint64_t file_bytes);
+  void judge_root(const Environment& environment);
+  void redo(const IntentLane& lane);
+  void read_table(std::size_t number, Remains& pool);
+  void read_file(std::size_t number, std::uint64_t offset, std::span<std::byte> bytes);
+  /// Where the entry of the chunk around `ref` lies, or 0.
+  [[nodiscard]] Ref entry_of(Ref ref) const noexcept;
+
+  SalvageReport& report_;
+  File folder_;
+  std::optional<std::uint64_t> store_id_;
+  std::map<std::size_t, Remains> pools_;
+  std::map<Ref, std::uint64_t> redone_;
+  std::map<Ref, bool> doubtful_;  // By chunk.
+  bool closed_ = false;
+  bool may_be_sealed_ = true;
+  bool lost_power_ = false;
+};
+
+}  // namespace pmtree::detail
