@@ -54,5 +54,6 @@ Exit load(const Arguments& arguments);
 Exit stat(const Arguments& arguments);
 Exit check(const Arguments& arguments);
 Exit backup(const Arguments& arguments);
+Exit salvage(const Arguments& arguments);
 
 }  // namespace pmtree::cli

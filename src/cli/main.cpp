@@ -131,6 +131,12 @@ class CommandLine {
     add("check", check, "Verify the whole store", "Prints a line for each problem, and exits with 1 if there is any.");
     add_positional(add("backup", backup, "Copy the store into a new, compact one", ""), "NEW", arguments_.new_dir,
                    "The folder for the copy");
+
+    CLI::App& saving = add("salvage", salvage, "Copy every readable record of a damaged store into a new one",
+                           "Never writes to DIR. Prints a line for each problem, and exits with 1 if there is any.");
+    add_positional(saving, "NEW", arguments_.new_dir, "The folder for the copy");
+    add_text(saving, "--key-type", "TYPE", arguments_.key_type, "The key type, if no pool's header is left");
+    add_text(saving, "--value-type", "TYPE", arguments_.value_type, "The value type, likewise");
   }
 
   CLI::App app_{"Reads, writes, checks and repairs pmtree stores.", "pmtree"};

@@ -2,6 +2,7 @@
 
 #include "commands.hpp"
 #include "output.hpp"
+#include "pmtree/detail/salvage.hpp"
 #include "pmtree/error.hpp"
 #include "progress.hpp"
 #include "store.hpp"
@@ -38,6 +39,17 @@ nlohmann::ordered_json describe(const detail::Schema& schema, Durability durabil
 Exit print_problems(const std::vector<std::string>& problems) {
   for (const std::string& problem : problems) print(escape(problem) + '\n');
   return problems.empty() ? Exit::done : Exit::absent_or_problems;
+}
+
+std::string describe(const detail::Schema& schema, const detail::SalvageReport::KeySpan& keys) {
+  std::string text;
+  const auto add_end = [&](const std::optional<std::string>& key, std::string_view before, std::string_view open) {
+    text += key ? before : open;
+    if (key) record_type(schema).key.append_escaped_text(text, *key);
+  };
+  add_end(keys.first, " between key ", " between the start");
+  add_end(keys.last, " and key ", " and the end");
+  return text;
 }
 
 }  // namespace
@@ -77,6 +89,21 @@ Exit check(const Arguments& arguments) {
 Exit backup(const Arguments& arguments) {
   with_store(arguments, "Copying", [&](auto& store, const detail::Schema&) { store.backup(arguments.new_dir); });
   return Exit::done;
+}
+
+Exit salvage(const Arguments& arguments) {
+  detail::SalvageOptions options = {arguments.options.numa_dirs};
+  if (arguments.key_type || arguments.value_type) options.schema = new_schema(arguments);
+  const detail::SalvageReport report = [&] {
+    const Progress progress("Salvaging");
+    return detail::salvage(arguments.dir, arguments.new_dir, options);
+  }();
+  for (const auto& [text, keys] : report.problems) {
+    print(escape(text) + (keys ? describe(report.schema, *keys) : "") + '\n');
+  }
+  print("copied " + count_of(report.records, "record") +
+        (report.doubtful_records != 0 ? ", " + std::to_string(report.doubtful_records) + " of them doubtful\n" : "\n"));
+  return report.problems.empty() ? Exit::done : Exit::absent_or_problems;
 }
 
 }  // namespace pmtree::cli

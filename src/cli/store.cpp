@@ -5,7 +5,6 @@
 #include "text/escape.hpp"
 
 namespace pmtree::cli {
-namespace {
 
 detail::Schema new_schema(const Arguments& arguments) {
   detail::Schema schema{"index", arguments.key_type.value_or("bytes"), arguments.value_type.value_or("bytes")};
@@ -16,8 +15,6 @@ detail::Schema new_schema(const Arguments& arguments) {
   schema.value_bytes = static_cast<std::uint32_t>(type.value.fixed_bytes());
   return schema;
 }
-
-}  // namespace
 
 RecordType record_type(const detail::Schema& schema) {
   return {FieldType::key(schema.key_type, schema.key_bytes), FieldType::value(schema.value_type, schema.value_bytes)};

@@ -18,6 +18,9 @@ struct OpenIndex {
 
 [[nodiscard]] RecordType record_type(const detail::Schema& schema);
 
+/// The schema of an index with the types that the arguments name.
+[[nodiscard]] detail::Schema new_schema(const Arguments& arguments);
+
 /// The schema of the store that the arguments name. If there is none yet, that of the one to create.
 [[nodiscard]] detail::Schema schema_for_writing(const Arguments& arguments);
 

@@ -39,7 +39,7 @@ class IndexRescue {
   using OwnedKey = typename Layout::OwnedKey;
 
   static constexpr std::string_view kMissing = "records are missing";
-  static constexpr std::string_view kDoubtful = "records were copied from a damaged chunk, and may be wrong";
+  static constexpr std::string_view kDoubtful = "a damaged chunk may have given wrong records";
 
   struct Found {
     OwnedKey anchor;
