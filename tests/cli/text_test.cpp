@@ -85,6 +85,7 @@ TEST(Formats, ReadFilesAsPeopleSaveThem) {
       expect_records(replaced(clean, "\n", ending), records);
   }
   expect_records(replaced(as_dump(records), "\n", " \t\n"), records);
+  expect_records("\t\nk\tv\t\t\n\t\t\n", {{"k", "v"}});
   expect_records("", {});
 }
 
@@ -96,7 +97,7 @@ TEST(Formats, CountLinesAcrossEveryBufferBoundary) {
 
 TEST(TabLines, RefuseWhatIsMalformed) {
   expect_refusal("a\t1\n\nb 2\n", 3, R"(no tab between key and value in "b 2")", 1);
-  expect_refusal("a\t1\t2\n", 1, "second tab");
+  expect_refusal("a\t1\t2\n", 1, "third column");
   expect_refusal("a\tC:\\dir\n", 1, "backslash");
   expect_refusal("a\t1\\\nb\t2\n", 1, "backslash");
   expect_refusal("a\t\\x\nb\t2\n", 1, "hex digit is missing");
@@ -116,6 +117,7 @@ TEST(LmdbDump, RefusesWhatIsMalformed) {
   expect_refusal(dump_of(" 61\n 62\n 616\n 62\nDATA=END\n"), 6, "hex digit is missing", 1);
   expect_refusal(dump_of(" 61\n 6z\nDATA=END\n"), 5, "not a hex digit");
   expect_refusal(dump_of(" 61 62\n 63\nDATA=END\n"), 4, "blank among");
+  expect_refusal("VERSION=3 \nformat=print \nHEADER=END \n k \n v \nDATA=END \n", 3, "gained blanks");
   expect_refusal(dump_of("61\n"), 4, "expected a space");
   expect_refusal(dump_of(" 61\nDATA=END\n"), 5, "last key's value");
   expect_refusal(dump_of(" a\\z\n b\nDATA=END\n", "print"), 4, "without -p");

@@ -156,9 +156,9 @@ TEST_F(Tool, LoadKeepsTheRecordsBeforeABadLine) {
 }
 
 TEST_F(Tool, FailuresCreateNoStore) {
-  for (const std::string command :
-       {"get s k", "erase s k", "scan s", "dump s", "stat s", "check s", "backup s new", "load s missing", "load s .",
-        "load s /dev/zero", "put s k", "put s $(printf %065536d 0) v", "scan s --limit -1", "nonsense"}) {
+  for (const std::string command : {"get s k", "erase s k", "scan s", "dump s", "stat s", "check s", "backup s new",
+                                    "salvage s new", "load s missing", "load s .", "load s /dev/zero", "put s k",
+                                    "put s $(printf %065536d 0) v", "scan s --limit -1", "nonsense"}) {
     EXPECT_THAT(fails("pmtree " + command), StartsWith("pmtree: ")) << command;
     EXPECT_FALSE(std::filesystem::exists(path("s")) || std::filesystem::exists(path("new"))) << command;
   }

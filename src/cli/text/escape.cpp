@@ -40,8 +40,6 @@ int hex_digit(char digit) {
 }  // namespace
 
 void append_escaped(std::string& out, std::string_view bytes) {
-  constexpr std::string_view kNamed = "\\\t\n\r";
-  constexpr std::string_view kNames = "\\tnr";
   while (!bytes.empty()) {
     std::size_t plain = 0;
     while (plain < bytes.size()) {
@@ -53,8 +51,8 @@ void append_escaped(std::string& out, std::string_view bytes) {
     if (plain == bytes.size()) return;
 
     out += '\\';
-    if (const std::size_t named = kNamed.find(bytes[plain]); named != std::string_view::npos) {
-      out += kNames[named];
+    if (const std::size_t named = kNamedBytes.find(bytes[plain]); named != std::string_view::npos) {
+      out += kEscapeNames[named];
     } else {
       out += 'x';
       append_hex(out, bytes.substr(plain, 1));
@@ -74,8 +72,11 @@ std::string unescape(std::string_view text) {
   const auto get = [&] { return next < text.size() ? text[next++] : '\n'; };
   std::string bytes;
   while (next < text.size()) {
-    const char byte = get();
-    bytes += byte == '\\' ? read_escape(get) : byte;
+    if (const char byte = get(); byte == '\\') {
+      append_unescaped(bytes, get);
+    } else {
+      bytes += byte;
+    }
   }
   return bytes;
 }

@@ -15,13 +15,16 @@ class LmdbDumpReader final : public RecordReader {
     for (;;) {
       if (input_.at_end()) throw BadInput("the dump is cut short: HEADER=END is missing");
       const std::string line = read_keyword_line(input_.get());
-      if (line == "HEADER=END") return;
+      if (line == "HEADER=END") break;
       if (line.empty()) {
         has_blank_lines_ |= started;
       } else {
         apply_header(line);
         started = true;
       }
+    }
+    if (print_format_ && line_was_padded_) {
+      throw BadInput("lines have gained blanks at their ends, which format=print cannot tell from data; dump again");
     }
   }
 
@@ -44,6 +47,7 @@ class LmdbDumpReader final : public RecordReader {
       if (line.size() == kMaxKeywordLineBytes) throw BadInput(quote(line) + " is too long for a header line");
       line += byte;
     }
+    line_was_padded_ = line.ends_with(' ') || line.ends_with('\t');
     line.erase(line.find_last_not_of(" \t") + 1);
     return line;
   }
@@ -123,6 +127,7 @@ class LmdbDumpReader final : public RecordReader {
   TextInput& input_;
   bool print_format_ = false;
   bool has_blank_lines_ = false;
+  bool line_was_padded_ = false;
 };
 
 }  // namespace
