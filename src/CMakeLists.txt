@@ -6,6 +6,13 @@ add_library(pmtree
   platform/cpu.cpp
   concurrency/backoff.cpp
   concurrency/participants.cpp
+  spatial/any_rtree.cpp
+  spatial/check.cpp
+  spatial/partition.cpp
+  spatial/reshape.cpp
+  spatial/search.cpp
+  spatial/space.cpp
+  spatial/tree.cpp
   storage/audit.cpp
   storage/directory.cpp
   storage/failure.cpp

@@ -12,3 +12,4 @@ endfunction()
 
 pmtree_add_example(from_c.c)
 pmtree_add_example(kill_and_recover.cpp 100000)
+pmtree_add_example(rtree_map.cpp)

@@ -2,3 +2,4 @@
 #pragma once
 
 #include "pmtree/index.hpp"
+#include "pmtree/rtree.hpp"

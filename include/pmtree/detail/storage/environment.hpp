@@ -35,6 +35,13 @@ enum class Site : std::uint8_t {
   abandoned_node,  ///< A node whose lock an earlier generation held.
   log_entry,       ///< Flush: the body of an SMO log entry.
   art_slot,        ///< Flush: a Node48's child, ahead of its index.
+
+  spatial_growth,     ///< The boxes above an R-tree's new entry.
+  spatial_record,     ///< Flush: that entry, in a free slot.
+  spatial_insert,     ///< Its leaf's slots and intent; its fence covers the entry too.
+  spatial_erase,      ///< A leaf's slots, less one.
+  spatial_link,       ///< Flush: a parent's slot for a new node.
+  spatial_abandoned,  ///< An R-tree node whose lock an earlier generation held.
   count,
 };
 

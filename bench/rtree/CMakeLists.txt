@@ -1,0 +1,22 @@
+add_executable(pmtree-rtree-bench main.cpp)
+target_include_directories(pmtree-rtree-bench PRIVATE ..)
+target_link_libraries(pmtree-rtree-bench PRIVATE pmtree::pmtree fmt::fmt CLI11::CLI11)
+set_target_properties(pmtree-rtree-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+pmtree_warnings(pmtree-rtree-bench)
+
+# Each peer is left out if it is not installed.
+find_package(Boost CONFIG QUIET)
+if(Boost_FOUND)
+  target_sources(pmtree-rtree-bench PRIVATE boost_subject.cpp)
+  target_compile_definitions(pmtree-rtree-bench PRIVATE WITH_BOOST BOOST_ALLOW_DEPRECATED_HEADERS)
+  target_link_libraries(pmtree-rtree-bench PRIVATE Boost::headers)
+endif()
+
+find_library(SPATIALINDEX_LIBRARY spatialindex)
+find_path(SPATIALINDEX_INCLUDE_DIR spatialindex/SpatialIndex.h)
+if(SPATIALINDEX_LIBRARY AND SPATIALINDEX_INCLUDE_DIR)
+  target_sources(pmtree-rtree-bench PRIVATE spatialindex_subject.cpp)
+  target_compile_definitions(pmtree-rtree-bench PRIVATE WITH_SPATIALINDEX)
+  target_include_directories(pmtree-rtree-bench SYSTEM PRIVATE ${SPATIALINDEX_INCLUDE_DIR})
+  target_link_libraries(pmtree-rtree-bench PRIVATE ${SPATIALINDEX_LIBRARY})
+endif()

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "pmtree/detail/spatial/shape.hpp"
+#include "pmtree/detail/storage/environment.hpp"
+#include "pmtree/detail/storage/schema.hpp"
+#include "pmtree/options.hpp"
+#include "pmtree/report.hpp"
+
+namespace pmtree::detail {
+
+namespace spatial {
+class Tree;
+}
+
+/// An R-tree whose types are known only at run time. `RTree` is a typed face on it, and documents the methods.
+/// Boxes, points and records are laid out as shape.hpp says.
+class AnyRTree {
+ public:
+  using Record = std::span<const std::uint64_t>;
+  /// Whole records, end to end.
+  using Records = std::vector<std::uint64_t>;
+
+  AnyRTree(const std::filesystem::path& dir, spatial::Shape shape, const Options& options,
+           const Environment& environment = {});
+  /// Opens an existing store with the types that it records.
+  [[nodiscard]] static AnyRTree open(const std::filesystem::path& dir, const Options& options = {});
+
+  AnyRTree(AnyRTree&& other) noexcept;
+  AnyRTree& operator=(AnyRTree&& other) noexcept;
+  ~AnyRTree();
+  void close();
+
+  /// Throws `type_mismatch`, naming `dir`, unless the schema is an R-tree's.
+  [[nodiscard]] static spatial::Shape shape_of(const Schema& schema, const std::filesystem::path& dir);
+  [[nodiscard]] spatial::Shape shape() const noexcept { return shape_; }
+  [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
+
+  void insert(const std::uint64_t* record);
+  bool erase(const std::uint64_t* record);
+  void bulk_load(std::span<const std::uint64_t> records);
+
+  /// Calls `visit(const std::uint64_t* record)` for each match until it returns false. A null `box` matches all.
+  template <class F>
+  void search(spatial::Relation relation, const std::uint64_t* box, F visit) const {
+    const auto each = [](void* context, const std::uint64_t* record, const std::uint64_t* end, std::size_t words) {
+      for (; record != end; record += words) {
+        if (!(*static_cast<F*>(context))(record)) return false;
+      }
+      return true;
+    };
+    search_in_batches(relation, box, each, &visit);
+  }
+
+  /// Calls `visit(Record)` for every entry until it returns false.
+  template <class F>
+  void for_each(F visit) const {
+    search(spatial::Relation::intersects, nullptr,
+           [&](const std::uint64_t* record) { return visit(Record(record, shape_.record_words())); });
+  }
+
+  /// The lower corner, the upper corner and the id, between spaces. Each number reads back exactly.
+  [[nodiscard]] std::string to_text(Record record) const;
+
+  /// `point` is a box with equal corners.
+  [[nodiscard]] Records nearest(const std::uint64_t* point, std::size_t count) const;
+
+  [[nodiscard]] std::uint64_t size() const;
+  [[nodiscard]] Durability durability() const;
+  void sync();
+  void backup(const std::filesystem::path& new_dir) const;
+  [[nodiscard]] Stats stats() const;
+  [[nodiscard]] CheckReport check() const;
+
+  /// The committed, well-formed entries in an allocated block of the data layer, from its bytes alone; none unless it
+  /// is a leaf. `block` is aligned to 8 bytes and may hold anything.
+  [[nodiscard]] static Records records_in_block(spatial::Shape shape, std::span<const std::byte> block);
+
+ private:
+  using BatchVisitor = bool (*)(void* context, const std::uint64_t* first, const std::uint64_t* end, std::size_t words);
+
+  void search_in_batches(spatial::Relation relation, const std::uint64_t* box, BatchVisitor visit, void* context) const;
+  [[nodiscard]] spatial::Tree& tree() const;
+  void close_quietly() noexcept;
+
+  std::filesystem::path path_;
+  spatial::Shape shape_;
+  std::unique_ptr<spatial::Tree> tree_;
+};
+
+}  // namespace pmtree::detail

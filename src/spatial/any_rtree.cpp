@@ -1,0 +1,182 @@
+#include "pmtree/detail/spatial/any_rtree.hpp"
+
+#include <utility>
+
+#include "pmtree/detail/storage/failure.hpp"
+#include "spatial/search.hpp"
+#include "spatial/tree.hpp"
+#include "storage/staged_copy.hpp"
+
+namespace pmtree::detail {
+
+namespace fs = std::filesystem;
+using spatial::Number;
+using spatial::Shape;
+using spatial::Tree;
+
+namespace {
+
+void require_sound(Tree& tree, const std::uint64_t* box) {
+  if (tree.space().sound(box)) [[likely]] {
+    return;
+  }
+  fail(Errc::invalid_argument, tree.store().path(),
+       "the box (" + tree.space().to_text(box) + ") is inverted or has a NaN",
+       "give numbers with min <= max on every axis");
+}
+
+}  // namespace
+
+AnyRTree::AnyRTree(const fs::path& dir, Shape shape, const Options& options, const Environment& environment)
+    : shape_(shape) {
+  reporting_memory(dir, [&] {
+    path_ = dir;
+    tree_ = std::make_unique<Tree>(dir, shape, options, environment);
+  });
+}
+
+AnyRTree AnyRTree::open(const fs::path& dir, const Options& options) {
+  return {dir, shape_of(read_schema(dir), dir), options};
+}
+
+Shape AnyRTree::shape_of(const Schema& schema, const fs::path& dir) {
+  for (unsigned dims = 1; dims <= spatial::kMaxDims; ++dims) {
+    for (const Number number : {Number::floating, Number::signed_integer, Number::unsigned_integer}) {
+      for (unsigned bits = number == Number::floating ? 32 : 8; bits <= 64; bits *= 2) {
+        if (const Shape shape = {dims, number, bits}; spatial::schema_for(shape) == schema) return shape;
+      }
+    }
+  }
+  fail(Errc::type_mismatch, dir, "the store is not an R-tree", "open it with the types that created it");
+}
+
+AnyRTree::AnyRTree(AnyRTree&& other) noexcept = default;
+
+AnyRTree& AnyRTree::operator=(AnyRTree&& other) noexcept {
+  if (this == &other) return *this;
+  close_quietly();
+  path_ = std::move(other.path_);
+  shape_ = other.shape_;
+  tree_ = std::move(other.tree_);
+  return *this;
+}
+
+AnyRTree::~AnyRTree() { close_quietly(); }
+
+void AnyRTree::close() {
+  if (const std::unique_ptr<Tree> closing = std::move(tree_)) {
+    reporting_memory(path_, [&] { closing->store().close(); });
+  }
+}
+
+void AnyRTree::close_quietly() noexcept {
+  try {
+    close();
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the next open recovers, as after a crash.
+  }
+}
+
+Tree& AnyRTree::tree() const {
+  if (!tree_) [[unlikely]] {
+    fail(Errc::closed, path_, "the R-tree has been closed or moved from", "open it again");
+  }
+  return *tree_;
+}
+
+void AnyRTree::insert(const std::uint64_t* record) {
+  reporting_memory(path_, [&] {
+    require_sound(tree(), record);
+    tree_->insert(record);
+  });
+}
+
+bool AnyRTree::erase(const std::uint64_t* record) {
+  return reporting_memory(path_, [&] {
+    require_sound(tree(), record);
+    return tree_->erase(record);
+  });
+}
+
+void AnyRTree::bulk_load(std::span<const std::uint64_t> records) {
+  reporting_memory(path_, [&] {
+    for (std::size_t at = 0; at < records.size(); at += shape_.record_words()) require_sound(tree(), &records[at]);
+    tree().bulk_load(records);
+  });
+}
+
+void AnyRTree::search_in_batches(spatial::Relation relation, const std::uint64_t* box, BatchVisitor visit,
+                                 void* context) const {
+  if (box != nullptr) require_sound(tree(), box);
+  const std::uint64_t store_id = tree().store().id();
+  const Generation generation = tree_->store().generation();
+  for (spatial::WindowSearch search(relation, box);;) {
+    const std::span batch = reporting_memory(path_, [&] { return search.next(*tree_); });
+    if (!visit(context, batch.data(), batch.data() + batch.size(), shape_.record_words()) || search.finished()) return;
+    if (tree().store().id() != store_id || tree_->store().generation() != generation) {
+      fail(Errc::closed, path_, "the R-tree was replaced during a query", "let the query end first");
+    }
+  }
+}
+
+std::string AnyRTree::to_text(Record record) const {
+  return tree().space().to_text(record.data()) + ' ' + std::to_string(record.back());
+}
+
+AnyRTree::Records AnyRTree::nearest(const std::uint64_t* point, std::size_t count) const {
+  return reporting_memory(path_, [&] {
+    require_sound(tree(), point);
+    return spatial::find_nearest(*tree_, point, count);
+  });
+}
+
+std::uint64_t AnyRTree::size() const {
+  return reporting_memory(path_, [&] { return tree().size(); });
+}
+
+Durability AnyRTree::durability() const { return tree().store().persistence().mode(); }
+
+void AnyRTree::sync() {
+  reporting_memory(path_, [&] { tree().store().sync(); });
+}
+
+void AnyRTree::backup(const fs::path& new_dir) const {
+  reporting_memory(path_, [&] {
+    Tree& source = tree();
+    StagedCopy staged(new_dir);
+    AnyRTree copy(staged.path(), shape_, StagedCopy::options());
+    copy.tree().bulk_load(source.snapshot());
+    copy.close();
+    staged.publish();
+  });
+}
+
+Stats AnyRTree::stats() const {
+  return reporting_memory(path_, [&] {
+    Stats stats = tree().store().stats();
+    stats.entries = tree_->size();
+    if (stats.nodes == 0) return stats;
+    const auto used_slots = static_cast<double>(stats.entries + stats.nodes - 1);  // Each node but the root takes one.
+    stats.fill = std::min(1.0, used_slots / static_cast<double>(stats.nodes * spatial::kSlots));
+    return stats;
+  });
+}
+
+CheckReport AnyRTree::check() const {
+  return reporting_memory(path_, [&] { return tree().check(); });
+}
+
+AnyRTree::Records AnyRTree::records_in_block(Shape shape, std::span<const std::byte> block) {
+  const std::unique_ptr<const spatial::Space> space = spatial::Space::of(shape);
+  Records records;
+  if (block.size() < space->layout().node_bytes()) return records;
+  const auto& node = *reinterpret_cast<const spatial::Node*>(block.data());
+  if (node.level() != 0 || node.retired.load() != 0) return records;
+  for (spatial::Slots rest = spatial::committed_slots(*space, node); rest != 0; rest &= rest - 1) {
+    spatial::Record record;
+    std::uint64_t* const end = space->read(node, spatial::slot_bit(lowest_bit(rest)), record.data());
+    if (space->sound(record.data())) records.insert(records.end(), record.data(), end);
+  }
+  return records;
+}
+
+}  // namespace pmtree::detail

@@ -1,0 +1,196 @@
+// The R-tree's protocols. Four rules hold them together.
+//
+//  1. Every box on the way to an entry covers it, on the media too. Boxes grow durably before an insert commits, and
+//     shrink only after an erase has, so a torn or lost change to a box is harmless.
+//  2. Entries never move in place. A split or merge writes new nodes and swaps them into the parent with one word; the
+//     old nodes stay as they were until no reader is pinned. So a reader that takes each node at one instant sees each
+//     entry once, however stale its pointers, and never goes back to a parent.
+//  3. A child's box changes only under the locks of both parent and child. An insert validates the parent after it has
+//     noted the child's version, so once it locks the child at that version, the boxes that it saw still cover.
+//  4. Nobody waits for a lock while holding one.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "pmtree/detail/storage/store.hpp"
+#include "pmtree/error.hpp"
+#include "spatial/space.hpp"
+
+namespace pmtree::detail {
+class Transaction;
+}
+
+namespace pmtree::detail::spatial {
+
+[[nodiscard]] Schema schema_for(Shape shape);
+
+/// The slots of a node that nobody is writing, less an insert that a crash tore.
+[[nodiscard]] Slots committed_slots(const Space& space, const Node& node) noexcept;
+
+/// The locks that one operation holds.
+class Locks {
+ public:
+  explicit Locks(Store& store) noexcept : store_(store) {}
+  Locks(const Locks&) = delete;
+  Locks& operator=(const Locks&) = delete;
+  ~Locks() {
+    while (count_ != 0) held_[--count_]->unlock();
+  }
+
+  [[nodiscard]] bool take(Ref block, Version seen) {
+    auto& lock = store_.at<VersionLock>(block);
+    if (!store_.try_lock(block, lock, seen)) return false;
+    held_[count_++] = &lock;
+    return true;
+  }
+
+ private:
+  Store& store_;
+  std::array<VersionLock*, kLevels> held_;
+  unsigned count_ = 0;
+};
+
+/// A node as it was when its lock had some version.
+struct Seen {
+  Ref ref;
+  Node* node;
+  Version version;
+  Slots slots;
+  unsigned level;
+
+  [[nodiscard]] bool still_valid() const noexcept { return node->lock.validate(version); }
+};
+
+class Tree {
+ public:
+  static constexpr Ref kAnchor = Store::kClientRoot;
+  static constexpr unsigned kAnyLevel = kLevels;
+  /// A node with no more entries than this is merged if a neighbour has room.
+  static constexpr unsigned kSparse = kSlots / 4;
+
+  Tree(const std::filesystem::path& dir, Shape shape, const Options& options, const Environment& environment);
+
+  [[nodiscard]] Store& store() noexcept { return store_; }
+  [[nodiscard]] const Space& space() const noexcept { return *space_; }
+
+  // Boxes must be sound.
+  void insert(const std::uint64_t* record);
+  bool erase(const std::uint64_t* record);
+  void bulk_load(std::span<const std::uint64_t> records);
+
+  [[nodiscard]] std::uint64_t size();
+  /// Every record, as of one instant.
+  [[nodiscard]] std::vector<std::uint64_t> snapshot();
+  [[nodiscard]] CheckReport check();
+
+  // For readers, who must be pinned.
+
+  /// Null in an empty tree.
+  [[nodiscard]] Ref root() { return see_anchor().root; }
+
+  /// `link` was read from `holder`, and has been validated.
+  [[nodiscard]] Ref follow(Ref holder, Link link) const {
+    const Ref ref = target_of(link);
+    if (ref == 0) [[unlikely]] {
+      store_.fail_at(holder, "a link to a node is damaged");
+    }
+    return ref;
+  }
+
+  /// Waits until the node is unlocked. Levels are checked, so no walk is endless.
+  [[nodiscard]] Seen see(Ref ref, unsigned expected_level) {
+    Node& node = store_.at<Node>(ref);
+    const std::uint64_t level = node.level();
+    if (level >= kLevels || (level != expected_level && expected_level != kAnyLevel)) [[unlikely]] {
+      store_.fail_at(ref, "a node's header is damaged");
+    }
+    const Version version = unlocked_version(ref);
+    return {ref, &node, version, node.slots(), static_cast<unsigned>(level)};
+  }
+
+  void fetch(Ref ref) const noexcept { prefetch(&store_.at<Node>(ref), node_bytes_); }
+
+ private:
+  struct SeenAnchor {
+    Version version;
+    Ref root;
+  };
+  /// The nodes from a root down, by level, each with the slot that leads on.
+  struct Path {
+    unsigned top;
+    std::array<Seen, kLevels> nodes;
+    std::array<unsigned, kLevels> slots;
+  };
+  enum class Tidied : std::uint8_t { changed, unchanged, contended };
+
+  [[nodiscard]] Version unlocked_version(Ref block) {
+    const Version version = store_.at<VersionLock>(block).peek();
+    return version.locked() ? wait_for(block) : version;
+  }
+  [[nodiscard]] Anchor& anchor() const noexcept { return store_.at<Anchor>(kAnchor); }
+
+  // tree.cpp
+  [[gnu::cold]] Version wait_for(Ref block);
+  void recover(Ref block);
+  [[nodiscard]] SeenAnchor see_anchor();
+  [[nodiscard]] bool try_insert(const std::uint64_t* record);
+  [[nodiscard]] bool try_commit(const Path& path, unsigned highest_grown, const std::uint64_t* record);
+  [[nodiscard]] bool find(Path& path, unsigned level, const std::uint64_t* record);
+  [[nodiscard]] bool find_below(Path& path, const Seen& start, unsigned level, const std::uint64_t* record);
+  [[nodiscard]] std::optional<unsigned> slot_holding(const Node& node, Slots slots, std::uint64_t payload) const;
+  /// Calls `visit(Seen)` on every node. Writers must be paused.
+  template <class F>
+  void walk(Ref ref, unsigned level, const F& visit);
+
+  // reshape.cpp
+  [[nodiscard]] bool try_plant(Version anchor_version, const std::uint64_t* record);
+  void try_split(Version anchor_version, const Path& path);
+  void tidy(Path& path, unsigned level, Record key);
+  [[nodiscard]] Tidied tidy_child(const Seen& parent, unsigned slot, const Seen& child);
+  [[nodiscard]] bool try_merge(const Seen& parent, unsigned slot, const Seen& child, const Record& bounds);
+  void tidy_root();
+  /// Writes a new node, and in `entry` the record for its parent.
+  void build(Transaction& transaction, unsigned level, std::span<const std::uint64_t> records, std::uint64_t* entry);
+  /// Commits: `parent` loses the slots `removed` and gains `entries`.
+  void replace(Transaction& transaction, const Seen& parent, Slots removed, std::span<const std::uint64_t> entries);
+  void commit_root(Transaction& transaction, Link root);
+  void load(std::span<const std::uint64_t> records);
+
+  /// Runs `write` again if it fails for want of space, which readers may only have been holding on to.
+  template <class F>
+  void retrying_when_full(const F& write);
+
+  std::unique_ptr<const Space> space_;
+  std::size_t node_bytes_;
+  unsigned words_;  // In a record.
+  Store store_;
+};
+
+template <class F>
+void Tree::walk(Ref ref, unsigned level, const F& visit) {
+  if (ref == 0) return;
+  const Seen seen = see(ref, level);
+  visit(seen);
+  for (Slots rest = seen.level == 0 ? 0 : seen.slots; rest != 0; rest &= rest - 1) {
+    walk(follow(ref, space_->payload(*seen.node, lowest_bit(rest))), seen.level - 1, visit);
+  }
+}
+
+template <class F>
+void Tree::retrying_when_full(const F& write) {
+  try {
+    return write();
+  } catch (const Error& error) {
+    if (error.code() != Errc::no_space) throw;
+  }
+  store_.reclaim();
+  write();
+}
+
+}  // namespace pmtree::detail::spatial

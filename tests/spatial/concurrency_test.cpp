@@ -1,0 +1,144 @@
+// Readers beside writers that split, merge and shrink nodes.
+#include <atomic>
+#include <functional>
+#include <random>
+#include <thread>
+
+#include "spatial/helpers.hpp"
+
+namespace pmtree::testing {
+namespace {
+
+/// Gives up the core inside protocols, so that threads interleave there even on one core.
+class Jitter final : public detail::Probe {
+  void reached(detail::Moment /*moment*/) override {
+    thread_local std::minstd_rand random;
+    if (random() % 16 == 0) std::this_thread::yield();
+  }
+};
+
+class RTreeThreads : public ::testing::Test {
+ protected:
+  static constexpr std::uint64_t kWriters = 3;
+
+  /// Runs `write(number)` in each writer, and each of `readers` again and again until they are done.
+  static void race(const std::function<void(std::uint64_t)>& write, const std::vector<std::function<void()>>& readers) {
+    std::vector<std::jthread> reading;
+    reading.reserve(readers.size());
+    for (const auto& read : readers) {
+      reading.emplace_back([&](const std::stop_token& stop) {
+        do {
+          read();
+          std::this_thread::yield();
+        } while (!stop.stop_requested() && !HasFailure());
+      });
+    }
+    std::array<std::jthread, kWriters> writing;
+    for (std::uint64_t number = 0; number < kWriters; ++number) writing[number] = std::jthread(write, number);
+  }
+
+  /// Fills the tree with the writer's own ids and takes them out again.
+  void come_and_go(std::uint64_t writer, std::uint64_t count, unsigned rounds) {
+    const Ids ids = ids_from((writer + 1) * 100'000, (writer + 1) * 100'000 + count);
+    for (unsigned round = 0; round < rounds; ++round) {
+      insert_all(tree_, ids);
+      for (const std::uint64_t id : ids) ASSERT_TRUE(tree_.erase(box_for(id), id)) << id;
+    }
+  }
+
+  /// Sorted ids, each once, that start with exactly `resident`.
+  static void expect_residents(const Ids& found, const Ids& resident) {
+    EXPECT_EQ(std::adjacent_find(found.begin(), found.end()), found.end()) << "an entry came twice";
+    EXPECT_EQ(Ids(found.begin(), std::lower_bound(found.begin(), found.end(), 100'000)), resident);
+  }
+
+  Jitter jitter_;
+  Folder folder_;
+  Plane tree_ = open_tree(folder_.path() / "store", {.durability = Durability::adr, .emulate_pmem = true}, &jitter_);
+};
+
+TEST_F(RTreeThreads, QueriesMissNothingAndRepeatNothing) {
+  const Ids resident = ids_from(0, 400);
+  insert_all(tree_, resident);
+  const auto scan = [&] { expect_residents(ids_in(tree_), resident); };
+  const auto probe = [&] {
+    for (const std::uint64_t id : resident) {
+      int copies = 0;
+      tree_.within(box_for(id), [&](const Plane::Entry& entry) {
+        EXPECT_EQ(entry.box, box_for(entry.id));
+        copies += entry.id == id ? 1 : 0;
+      });
+      ASSERT_EQ(copies, 1) << id;
+    }
+  };
+  const auto rank = [&] {
+    Ids found;
+    for (const Plane::Entry& entry : tree_.nearest({300, 300}, SIZE_MAX)) found.push_back(entry.id);
+    std::sort(found.begin(), found.end());
+    expect_residents(found, resident);
+  };
+  race([&](std::uint64_t writer) { come_and_go(writer, 1500, 3); }, {scan, probe, rank});
+  EXPECT_EQ(ids_in(tree_), resident);
+  EXPECT_TRUE(is_sound(tree_.check()));
+  EXPECT_GT(tree_.stats().merges, 100U);
+}
+
+TEST_F(RTreeThreads, TheRootComesAndGoes) {
+  race([&](std::uint64_t writer) { come_and_go(writer, 1 + writer * 25, 150 / (1 + static_cast<unsigned>(writer))); },
+       {[&] { expect_residents(ids_in(tree_), {}); }});
+  EXPECT_EQ(tree_.stats().nodes, 0U);
+  EXPECT_TRUE(is_sound(tree_.check()));
+}
+
+// All writers grow the same boxes, while their erases shrink them.
+TEST_F(RTreeThreads, AnInsertIsFoundWhileBoxesShrink) {
+  insert_all(tree_, ids_from(0, 1200));
+  race(
+      [&](std::uint64_t writer) {
+        for (std::uint64_t step = 0; step < 2000; ++step) {
+          const double place = 2000 + static_cast<double>(step * 7 % 5);
+          const Plane::Box box = {{place, place}, {place, place}};
+          tree_.insert(box, writer);
+          ASSERT_TRUE(tree_.erase(box, writer));
+        }
+      },
+      {});
+  EXPECT_EQ(ids_in(tree_), ids_from(0, 1200));
+  EXPECT_TRUE(is_sound(tree_.check()));
+}
+
+TEST_F(RTreeThreads, EachEntryIsErasedOnce) {
+  const Ids ids = ids_from(0, 3000);
+  tree_.bulk_load(entries_for(ids));
+  std::atomic<std::uint64_t> erased = 0;
+  race(
+      [&](std::uint64_t /*writer*/) {
+        for (const std::uint64_t id : ids) erased += tree_.erase(box_for(id), id) ? 1 : 0;
+      },
+      {});
+  EXPECT_EQ(erased, ids.size());
+  EXPECT_EQ(tree_.stats().nodes, 0U);
+}
+
+TEST_F(RTreeThreads, ChecksAndBackupsSeeOneInstant) {
+  unsigned copies = 0;
+  const auto copy = [&] {
+    const std::filesystem::path dir = folder_.path() / std::to_string(++copies);
+    tree_.backup(dir);
+    // Each writer's ids arrive in order.
+    for (const Ids ids = ids_in(open_tree(dir)); const std::uint64_t id : ids) {
+      ASSERT_TRUE(id < kWriters || std::binary_search(ids.begin(), ids.end(), id - kWriters)) << id;
+    }
+    std::filesystem::remove_all(dir);
+  };
+  race(
+      [&](std::uint64_t writer) {
+        for (std::uint64_t id = writer; id < 6000; id += kWriters) tree_.insert(box_for(id), id);
+      },
+      {copy, [&] { EXPECT_TRUE(is_sound(tree_.check())); }});
+  EXPECT_EQ(ids_in(tree_), ids_from(0, 6000));
+  EXPECT_EQ(tree_.size(), 6000U);
+}
+
+}  // namespace
+}  // namespace pmtree::testing
