@@ -20,8 +20,11 @@ std::vector<Write<Layout>> last_writes(const WriteList<Layout>& batch) {
   for (std::size_t index = 0; index < batch.size(); ++index) writes.push_back(batch[index]);
   const auto not_before = [](const auto& a, const auto& b) { return a.key() >= b.key(); };
   if (std::adjacent_find(writes.begin(), writes.end(), not_before) == writes.end()) return writes;
-  std::reverse(writes.begin(), writes.end());
-  std::stable_sort(writes.begin(), writes.end(), [](const auto& a, const auto& b) { return a.key() < b.key(); });
+  // Not std::stable_sort, which Clang 19 reports as deprecated in libstdc++ 12.
+  std::vector<std::pair<typename Layout::Key, std::size_t>> order(writes.size());
+  for (std::size_t index = 0; index < order.size(); ++index) order[index] = {writes[index].key(), ~index};
+  std::sort(order.begin(), order.end());
+  for (std::size_t index = 0; index < order.size(); ++index) writes[index] = batch[~order[index].second];
   writes.erase(std::unique(writes.begin(), writes.end(), not_before), writes.end());
   return writes;
 }
