@@ -8,6 +8,11 @@ void fail_nan_key() {
   throw Error(Errc::invalid_argument, "pmtree: NaN has no place in the order of keys; use a number");
 }
 
+void fail_field_range(std::string_view name) {
+  throw Error(Errc::invalid_argument, "pmtree: a number in the prefix does not fit its field, which is " +
+                                          std::string(name) + "; pass one that does");
+}
+
 void delimit_field(std::string& out, std::size_t start) {
   if (out.find('\0', start) != std::string::npos) {
     const std::string plain = out.substr(start);

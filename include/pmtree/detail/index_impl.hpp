@@ -40,6 +40,7 @@ template <class F>
 std::size_t Index<Key, Value>::scan(const key_view& from, std::size_t limit, F&& visit) const {
   detail::Scanner<Layout> scanner(engine_->tree());
   if (limit == 0) return 0;
+  const unsigned replacements = engine_.replacements();
   std::size_t count = 0;
   for (auto page = scanner.seek({kForward, Encoding::encode_key(from)}, limit); !page.empty();
        page = scanner.more(limit - count)) {
@@ -52,7 +53,7 @@ std::size_t Index<Key, Value>::scan(const key_view& from, std::size_t limit, F&&
       }
     }
     if (count == limit) break;
-    if (!is_open()) detail::fail_closed();  // By `visit`.
+    if (!is_open() || engine_.replacements() != replacements) detail::fail_closed();  // By `visit`.
   }
   return count;
 }

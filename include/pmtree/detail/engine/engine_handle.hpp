@@ -19,6 +19,7 @@ class EngineHandle {
   EngineHandle& operator=(EngineHandle&& other) noexcept {
     if (this != &other) {
       close_quietly();
+      ++replacements_;
       engine_ = std::move(other.engine_);
       open_ = std::move(other.open_);
     }
@@ -36,6 +37,8 @@ class EngineHandle {
 
   [[nodiscard]] bool is_open() const noexcept { return engine_ != nullptr; }
   [[nodiscard]] std::shared_ptr<const bool> open_flag() const noexcept { return open_; }
+  /// How often it has been given another engine.
+  [[nodiscard]] unsigned replacements() const noexcept { return replacements_; }
 
   void close() {
     if (engine_ == nullptr) return;
@@ -54,6 +57,7 @@ class EngineHandle {
 
   std::unique_ptr<Engine<Layout>> engine_;
   std::shared_ptr<bool> open_;
+  unsigned replacements_ = 0;
 };
 
 }  // namespace pmtree::detail

@@ -55,6 +55,13 @@ class Range : public std::ranges::view_base {
   Range(Walker<Layout> walker, Bound from, Bound to)
       : walker_(std::move(walker)), from_(std::move(from)), to_(std::move(to)) {}
 
+  /// A copy has a cursor of its own. Without one, a named range could not be piped into a standard view.
+  Range(const Range& other)
+      : walker_(other.walker_.another()), from_(other.from_), to_(other.to_), direction_(other.direction_) {}
+  Range& operator=(const Range& other) { return *this = Range(other); }
+  Range(Range&&) noexcept = default;
+  Range& operator=(Range&&) noexcept = default;
+
   /// Starts again, from the index as it is now.
   [[nodiscard]] iterator begin() const {
     const bool forward = direction_ == Direction::forward;
@@ -65,7 +72,7 @@ class Range : public std::ranges::view_base {
 
   /// The same entries, in the opposite order.
   [[nodiscard]] Range reversed() const {
-    Range other(walker_.another(), from_, to_);
+    Range other = *this;
     other.direction_ = direction_ == Direction::forward ? Direction::backward : Direction::forward;
     return other;
   }

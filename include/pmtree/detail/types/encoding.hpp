@@ -27,7 +27,6 @@ using ViewOf = std::conditional_t<kIsBytes<T>, std::string_view, T>;
   return key_bytes != 0 && key_bytes <= 8 && value_bytes != 0 && value_bytes <= 8;
 }
 
-[[noreturn]] void fail_codec_size(std::string_view name, std::size_t promised, std::size_t encoded);
 [[noreturn]] void fail_value_size();
 
 /// An encoded key, or the start of one, as a layout takes it.
@@ -63,8 +62,7 @@ struct Encoding {
       return KeyCodec<Key>::to_word(key);
     } else {
       std::string bytes;
-      KeyCodec<Key>::encode(key, bytes);
-      if (kKeyBytes != 0 && bytes.size() != kKeyBytes) fail_codec_size(KeyCodec<Key>::name(), kKeyBytes, bytes.size());
+      append_key<Key>(key, bytes);
       if constexpr (kWords) {
         return leading_word(bytes);
       } else {

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <type_traits>
 #include <utility>
 
 namespace pmtree {
@@ -23,6 +24,24 @@ template <class T>
   } else {
     return 0;
   }
+}
+
+[[noreturn]] void fail_codec_size(std::string_view name, std::size_t promised, std::size_t encoded);
+[[noreturn]] void fail_field_range(std::string_view name);
+
+/// Encodes `given` as a T. A number of another type must fit, and the codec must keep to its size.
+template <class T, class Given>
+void append_key(const Given& given, std::string& out) {
+  const std::size_t start = out.size();
+  if constexpr (std::is_integral_v<T> && std::is_integral_v<Given>) {
+    const auto own = static_cast<T>(given);
+    if (std::cmp_not_equal(+own, +given)) fail_field_range(KeyCodec<T>::name());
+    KeyCodec<T>::encode(own, out);
+  } else {
+    KeyCodec<T>::encode(given, out);
+  }
+  constexpr std::size_t kBytes = fixed_key_bytes<T>();
+  if (kBytes != 0 && out.size() - start != kBytes) fail_codec_size(KeyCodec<T>::name(), kBytes, out.size() - start);
 }
 
 /// Escapes and ends the field that starts at `start` and runs to the end of `out`.
@@ -68,7 +87,7 @@ struct TupleCodec {
   template <std::size_t At, class Given>
   static void append_field(std::string& out, const Given& field) {
     [[maybe_unused]] const std::size_t start = out.size();
-    KeyCodec<Field<At>>::encode(field, out);
+    append_key<Field<At>>(field, out);
     if constexpr (kDelimited<At>) delimit_field(out, start);
   }
 
