@@ -1,0 +1,64 @@
+// Small stores in every mode, for tests that open many.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "pmtree/detail/storage/environment.hpp"
+#include "pmtree/error.hpp"
+#include "pmtree/options.hpp"
+
+namespace pmtree::testing {
+
+struct Mode {
+  std::string name;
+  Options options;
+
+  friend std::ostream& operator<<(std::ostream& out, const Mode& mode) { return out << mode.name; }
+};
+
+/// One for each path that a write can take. `eadr` takes that of `process`.
+inline std::vector<Mode> every_mode() {
+  return {
+      {"process", {.durability = Durability::process}},
+      {"adr", {.durability = Durability::adr, .emulate_pmem = true}},
+      {"sync", {.durability = Durability::sync, .write_buffer = false}},
+  };
+}
+
+/// Writes go straight to the tree, wherever the temporary folder lies.
+inline Options unbuffered() { return {.durability = Durability::process}; }
+
+inline detail::Environment small_pools(detail::Probe* probe = nullptr) {
+  return {.probe = probe, .huge_pages = false, .first_pool_bytes = std::uint64_t{8} << 20};
+}
+
+/// Nothing replays the SMO logs until one is full.
+inline detail::Environment lagging(detail::Probe* probe = nullptr) {
+  detail::Environment environment = small_pools(probe);
+  environment.background = false;
+  environment.help_updater = false;
+  return environment;
+}
+
+/// The code of the Error that `call` throws, if it throws.
+template <class F>
+std::optional<Errc> error_of(const F& call) {
+  try {
+    static_cast<void>(call());
+  } catch (const Error& error) {
+    return error.code();
+  }
+  return std::nullopt;
+}
+
+/// A number padded with zeros, so that such keys sort as their numbers do.
+inline std::string padded(std::uint64_t number, std::size_t digits = 8) {
+  const std::string plain = std::to_string(number);
+  return std::string(digits - plain.size(), '0') + plain;
+}
+
+}  // namespace pmtree::testing

@@ -1,0 +1,2 @@
+pmtree_add_test(simd_test SOURCES simd_test.cpp LABELS serial)
+target_compile_definitions(simd_test PRIVATE PMTREE_EVERY_SIMD_WIDTH)

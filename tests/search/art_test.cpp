@@ -1,0 +1,222 @@
+// The search layer alone, against std::map. It never follows a leaf, so any multiple of eight will do for one.
+#include "pmtree/detail/search/art.hpp"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "index/stores.hpp"
+#include "search/art_editor.hpp"
+#include "smo/tree_root.hpp"
+#include "support/folder.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+using namespace std::string_literals;
+
+class Ration final : public Probe {
+ public:
+  bool allocating(std::size_t /*bytes*/) override { return blocks_left < 0 || (blocks_left > 0 && blocks_left-- > 0); }
+  int blocks_left = -1;  ///< Negative: no limit.
+};
+
+class ArtTest : public ::testing::Test {
+ protected:
+  ArtTest() {
+    insert("");
+    commit();
+  }
+
+  bool insert(const std::string& anchor) {
+    last_leaf_ += 8;
+    const bool inserted = ArtEditor(*transaction_, kArtRoot).insert(anchor, last_leaf_);
+    if (inserted) model_[anchor] = last_leaf_;
+    return inserted;
+  }
+  void remove(const std::string& anchor) {
+    ArtEditor(*transaction_, kArtRoot).remove(anchor, model_.at(anchor));
+    model_.erase(anchor);
+  }
+  void commit() {
+    transaction_->commit();
+    transaction_.emplace(store_);
+  }
+
+  void expect_floor(const std::string& key) const {
+    ASSERT_EQ(art_.floor(key), std::prev(model_.upper_bound(key))->second) << ::testing::PrintToString(key);
+  }
+
+  /// At the anchor, and just above and below it in each way that a key can be.
+  void expect_floors_around(std::string anchor) const {
+    for (const std::string& tail : {""s, "\0"s, "\xff"s}) expect_floor(anchor + tail);
+    ASSERT_EQ(art_.last(), model_.rbegin()->second);
+    if (anchor.empty()) return;
+    expect_floor(anchor.substr(0, anchor.size() - 1));
+    expect_floor(anchor.substr(0, anchor.size() / 2) + '\xff');
+    for (const int step : {1, -2}) {
+      anchor.back() = static_cast<char>(anchor.back() + step);
+      expect_floor(anchor);
+      expect_floor(anchor + '\xff');
+    }
+  }
+
+  void expect_every_floor() const {
+    for (const auto& [anchor, leaf] : model_) expect_floors_around(anchor);
+  }
+
+  void expect_no_block_left_once_emptied() {
+    while (model_.size() > 1) remove(std::string(model_.rbegin()->first));
+    commit();
+    expect_every_floor();
+    EXPECT_EQ(store_.stats().used_bytes, 0U);
+  }
+
+  [[nodiscard]] const ArtNode& node_at(Ref tagged) const { return store_.at<ArtNode>(untagged(tagged)); }
+  [[nodiscard]] const ArtNode& root() const { return node_at(tree_root(store_).art.load()); }
+
+  std::vector<char> shuffled_bytes() {
+    std::vector<char> bytes(256);
+    for (std::size_t at = 0; at < bytes.size(); ++at) bytes[at] = static_cast<char>(at);
+    std::shuffle(bytes.begin(), bytes.end(), random_);
+    return bytes;
+  }
+
+  /// Few letters in most places, and now and then a long run or any byte, so that every shape of node arises.
+  std::string any_anchor() {
+    std::string anchor;
+    for (std::uint64_t parts = 1 + random_() % 4; parts > 0; --parts) {
+      const std::uint64_t kind = random_() % 8;
+      anchor.append(kind == 0 ? 1 + random_() % 9 : 1,
+                    kind < 5 ? "\0a\xff"[random_() % 3] : static_cast<char>(random_()));
+    }
+    return anchor;
+  }
+  std::string any_present() {
+    const auto found = model_.lower_bound(any_anchor());
+    return found != model_.end() ? found->first : model_.rbegin()->first;
+  }
+
+  testing::Folder folder_;
+  Ration ration_;
+  Store store_{folder_.path() / "store", {"art", "bytes", "bytes"}, testing::unbuffered(), testing::lagging(&ration_)};
+  Art art_{store_.addresses(), tree_root(store_).art};
+  std::optional<Transaction> transaction_{store_};
+  std::map<std::string, Ref> model_;
+  Ref last_leaf_ = 0;
+  std::mt19937_64 random_{1};
+};
+
+TEST_F(ArtTest, ANodeGrowsAndShrinksThroughEverySize) {
+  const auto expect_floor_at_every_byte = [&] {
+    for (unsigned byte = 0; byte < 256; ++byte) expect_floor({static_cast<char>(byte), 'x'});
+  };
+  const auto size_for = [&](std::size_t most4, std::size_t most16, std::size_t most48) {
+    const std::size_t children = model_.size() - 1;
+    return children <= most4    ? ArtSize::node4
+           : children <= most16 ? ArtSize::node16
+           : children <= most48 ? ArtSize::node48
+                                : ArtSize::node256;
+  };
+  for (const char byte : shuffled_bytes()) {
+    insert({byte});
+    commit();
+    ASSERT_EQ(root().size, size_for(4, 16, 48));
+    expect_floor_at_every_byte();
+  }
+  for (const char byte : shuffled_bytes()) {
+    ASSERT_EQ(root().size, size_for(3, 12, 36));
+    remove({byte});
+    commit();
+    expect_floor_at_every_byte();
+  }
+  EXPECT_EQ(store_.stats().used_bytes, 0U);
+}
+
+TEST_F(ArtTest, ANode48ThatHasUsedEverySlotIsRebuilt) {
+  const std::vector<char> bytes = shuffled_bytes();
+  for (std::size_t at = 0; at < bytes.size(); ++at) {
+    insert({bytes[at]});
+    if (at >= 30) remove({bytes[at - 30]});
+    commit();
+    expect_every_floor();
+  }
+  EXPECT_EQ(root().size, ArtSize::node48);
+}
+
+TEST_F(ArtTest, APrefixIsSplitAtEveryLengthAndJoinedAgain) {
+  const std::string stem = "abcdefghijkl";
+  insert(stem + "1");
+  insert(stem + "2");
+  commit();
+  const std::uint64_t compressed = store_.stats().used_bytes;
+  for (std::size_t length = 1; length <= stem.size(); ++length) {
+    for (const std::string tail : {"", "!", "~longer"}) {
+      insert(stem.substr(0, length) + tail);
+      commit();
+      expect_every_floor();
+      remove(stem.substr(0, length) + tail);
+      commit();
+      expect_floors_around(stem.substr(0, length) + tail);
+      ASSERT_EQ(store_.stats().used_bytes, compressed);
+    }
+  }
+}
+
+TEST_F(ArtTest, AnchorsMayBeAsLongAsKeys) {
+  for (const std::size_t size : {65535U, 65534U, 300U, 40000U}) insert(std::string(size, 'a'));
+  insert(std::string(65534, 'a') + 'b');
+  commit();
+  expect_every_floor();
+  expect_no_block_left_once_emptied();
+}
+
+TEST_F(ArtTest, RemovalLeavesAnAnchorThatHasANewerLeaf) {
+  insert("ab");
+  const Ref older = last_leaf_;
+  insert("ab");
+  ArtEditor editor(*transaction_, kArtRoot);
+  editor.remove("ab", older);
+  for (const char* other : {"a", "abc", "ac", "b"}) editor.remove(other, last_leaf_);
+  commit();
+  expect_every_floor();
+}
+
+TEST_F(ArtTest, RandomChangesAloneOrSharingATransaction) {
+  for (unsigned step = 0; step < 24000 && !HasFailure(); ++step) {
+    const bool growing = step / 4000 % 2 == 0;
+    const bool inserting = model_.size() == 1 || random_() % 10 < (growing ? 8U : 1U);
+    const std::string anchor = inserting ? any_anchor() : any_present();
+    inserting ? void(insert(anchor)) : remove(anchor);
+    if (step % 200 > 150 && step % 200 != 199) continue;
+    commit();
+    expect_floors_around(anchor);
+    if (step % 2000 == 0) expect_every_floor();
+  }
+  expect_no_block_left_once_emptied();
+}
+
+TEST_F(ArtTest, WithoutSpaceAnInsertChangesNothingAndARemovalStillWorks) {
+  unsigned refusals = 0;
+  for (unsigned step = 0; step < 8000 && !HasFailure(); ++step) {
+    ration_.blocks_left = static_cast<int>(random_() % 4);
+    const bool inserting = model_.size() == 1 || random_() % 10 < (step / 2000 % 2 == 0 ? 9U : 2U);
+    const std::string anchor = inserting ? any_anchor() : any_present();
+    inserting ? void(refusals += insert(anchor) ? 0U : 1U) : remove(anchor);
+    commit();
+    expect_floors_around(anchor);
+  }
+  EXPECT_GT(refusals, 100U);
+  expect_every_floor();
+  ration_.blocks_left = -1;
+  insert("any");
+  expect_no_block_left_once_emptied();
+}
+
+}  // namespace
+}  // namespace pmtree::detail
