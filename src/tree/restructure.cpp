@@ -47,6 +47,7 @@ Restructure<Layout>::Restructure(Tree<Layout>& tree, Participant& self, Transact
       log_(tree.updater().log()),
       held_(transaction.scratch()),
       logged_(transaction.scratch()),
+      rewritten_(transaction.scratch()),
       contents_{std::pmr::vector<Record>(transaction.scratch()),
                 std::pmr::vector<std::uint8_t>(transaction.scratch())} {
   for (Backoff backoff; !log_.has_room(most_nodes); backoff.wait()) {
@@ -55,6 +56,7 @@ Restructure<Layout>::Restructure(Tree<Layout>& tree, Participant& self, Transact
   }
   held_.reserve(4);
   logged_.reserve(4);
+  rewritten_.reserve(4);
   pin_.emplace(store_.epochs(), self);
 }
 
@@ -131,11 +133,8 @@ void Restructure<Layout>::free_chains(const Node& node, std::uint64_t slots) {
 
 template <class Layout>
 void Restructure<Layout>::set_bitmap(Ref ref, std::uint64_t bitmap) {
-  Node& node = node_at(ref);
-  store_.persistence().store(node.intent, 0);
-  // Flushed even if it was clear already, which also tells the transaction that a fence is due for what was placed.
-  transaction_.flush(Site::intent_dropped, &node, 1);
-  transaction_.set(ref, node.bitmap, bitmap);
+  rewritten_.push_back(ref);
+  transaction_.set(ref, node_at(ref).bitmap, bitmap);
 }
 
 /// Leaves the node with these slots, or unlinks it if that is none and its left neighbour is held.
@@ -387,6 +386,12 @@ bool Restructure<Layout>::merge_with_next(Key key) {
 template <class Layout>
 void Restructure<Layout>::commit() {
   log_.record(transaction_, logged_);
+  // Only now is a fence certain to follow. A later writer that finds no intent takes it that the media has none.
+  for (const Ref ref : rewritten_) {
+    store_.persistence().store(node_at(ref).intent, 0);
+    // Flushed even if it was clear already, which also tells the transaction that a fence is due for what was placed.
+    transaction_.flush(Site::intent_dropped, &node_at(ref), 1);
+  }
   transaction_.stage();
   transaction_.apply();
   self_.entries.add(entries_added_);

@@ -85,7 +85,8 @@ class Restructure {
   SmoLog::Writer log_;
   std::optional<Epochs::Pin> pin_;
   std::pmr::vector<Ref> held_;
-  std::pmr::vector<Ref> logged_;  // The nodes created and dropped, as the log names them.
+  std::pmr::vector<Ref> logged_;     // The nodes created and dropped, as the log names them.
+  std::pmr::vector<Ref> rewritten_;  // The nodes whose bitmaps are set.
   Contents contents_;
   std::vector<typename Layout::OwnedKey> sparse_;
   std::int64_t entries_added_ = 0;
