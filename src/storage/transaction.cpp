@@ -37,9 +37,12 @@ void Transaction::free(Ref block, Layer layer) {
 }
 
 void Transaction::set(Ref block, Word& word, std::uint64_t value) {
-  // A new block's old contents are anything, so a word in it could not serve as evidence of a commit.
+  // The media may hold anything in a new block or an unreachable word, so neither could serve as evidence of a commit.
   if (is_new(block)) {
     word.store(value);
+  } else if (const Unreachable* const direct = unreachable_.find(address_of(&word))) {
+    word.store(value);
+    flush(direct->site, &word, sizeof word);
   } else if (Change* const earlier = changes_.find(address_of(&word))) {
     earlier->value = value;
   } else {
@@ -52,6 +55,12 @@ void Transaction::set(Ref block, Word& word, std::uint64_t value) {
 std::uint64_t Transaction::get(const Word& word) const noexcept {
   const Change* const change = changes_.find(address_of(&word));
   return change != nullptr ? change->value : word.load();
+}
+
+void Transaction::set_unreachable(Site site, Word& word, std::uint64_t value) {
+  if (unreachable_.find(address_of(&word)) == nullptr) unreachable_.add({address_of(&word), site});
+  word.store(value);
+  flush(site, &word, sizeof word);
 }
 
 void Transaction::flush(Site site, const void* address, std::size_t bytes) noexcept {

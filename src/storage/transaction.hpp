@@ -51,7 +51,9 @@ class Transaction {
   /// The value that the word will have.
   [[nodiscard]] std::uint64_t get(const Word& word) const noexcept;
 
-  /// Flushes a direct write into a block that is not new.
+  /// Stores at once into a word that nobody can reach yet, in a block that is not new. So does any later `set` of it.
+  void set_unreachable(Site site, Word& word, std::uint64_t value);
+  /// Flushes a direct write into a block that is not new. What it wrote must not be `set` afterwards.
   void flush(Site site, const void* address, std::size_t bytes) noexcept;
 
   /// The size of the intent record so far.
@@ -81,6 +83,10 @@ class Transaction {
     Ref ref;
     std::uint64_t value;
   };
+  struct Unreachable {
+    std::uint64_t key;  // The word's address.
+    Site site;
+  };
 
   void encode_steps() noexcept;
   [[nodiscard]] bool needs_record() const noexcept;
@@ -90,6 +96,7 @@ class Transaction {
   std::pmr::monotonic_buffer_resource scratch_{first_scratch_.data(), first_scratch_.size()};
   KeyedList<Allocation> allocated_{&scratch_};
   KeyedList<Change> changes_{&scratch_};
+  KeyedList<Unreachable> unreachable_{&scratch_};
   std::list<RetiredBlocks> freed_;  // Empty, or one element.
   std::pmr::vector<std::uint64_t> steps_{&scratch_};
   std::optional<IntentLog::Writer> writer_;

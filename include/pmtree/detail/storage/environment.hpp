@@ -101,9 +101,8 @@ struct Environment {
   bool background = true;              ///< Off: no thread is started, and writers grow the store and replay logs.
   bool help_updater = true;            ///< Off: writers replay only when their log is full.
   bool huge_pages = true;
-  bool assume_dax = false;  ///< Treats ordinary files as persistent memory.
-  bool open_with_pmdk =
-      true;  ///< Off: a pool on DAX is opened as any other, which saves 15 ms and lets copies be open.
+  bool assume_dax = false;     ///< Treats ordinary files as persistent memory.
+  bool open_with_pmdk = true;  ///< Off: libpmemobj opens no pool, which saves 15 ms and lets copies be open.
   std::size_t bulk_step_bytes = std::size_t{256} << 10;  ///< How much of a bulk load each transaction takes.
   std::uint64_t first_pool_bytes = std::uint64_t{16} << 20;
   std::uint64_t largest_pool_bytes = std::uint64_t{8} << 30;
