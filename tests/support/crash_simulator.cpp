@@ -101,6 +101,7 @@ Simulator::Simulator(Simulator& parent, Media media, unsigned boots, Verifier ve
       depth_(parent.depth_ + 1),
       boots_(boots),
       mode_(parent.mode_),
+      unprotected_(parent.unprotected_),
       random_(parent.random_()),
       tally_(parent.tally_),
       media_(std::move(media)) {
@@ -118,6 +119,8 @@ void Simulator::learn_inodes() {
 }
 
 Machine Simulator::boot(Durability mode) {
+  // A store that is opened a second time here has been closed; one that follows a crash has not.
+  unprotected_ = mode == Durability::process || (unprotected_ && depth_ > 0);
   mode_ = mode;
   missed_a_point_ = true;
   threads_.clear();
@@ -248,6 +251,7 @@ int Simulator::file_operation(detail::FileOp operation, const fs::path& file) {
 
 void Simulator::crash_point() {
   const Turn turn(*this);
+  unprotected_ = mode_ == Durability::process;
   offer_crash("the end of an operation", true);
 }
 
@@ -267,11 +271,12 @@ void Simulator::offer_crash(const std::string& where, bool forced) {
   if (std::exchange(last_crash_, media_.now()) == media_.now() && !forced) return;
 
   // A thread's ordered store may be seen before it is reported, and must then not be taken for part of a bulk write.
-  Media::Loss loss = {Shape::mixed, is_cache_mode(mode_) ? Media::kLineBytes : Media::kSectorBytes,
-                      threads_.size() == 1};
+  Media::Loss loss = {Shape::mixed, Media::kLineBytes, threads_.size() == 1};
   std::set<std::uint64_t> made;
   const auto lose_power = [&] {
     std::uint64_t fingerprint = 0;
+    // A device may copy a sector while it is being stored into, so sometimes only lines are whole.
+    loss.unit_bytes = is_cache_mode(mode_) || chance(random_, 0.25) ? Media::kLineBytes : Media::kSectorBytes;
     const Files files = media_.after(loss, random_, fingerprint);
     if (made.insert(fingerprint).second) verify(files, false, where);
   };

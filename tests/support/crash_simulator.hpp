@@ -158,6 +158,7 @@ class Simulator final : public detail::Probe {
   unsigned depth_ = 0;
   unsigned boots_ = 0;
   Durability mode_ = Durability::automatic;
+  bool unprotected_ = false;
   Random random_;
   std::shared_ptr<CrashTally> tally_;
   std::string failure_;
@@ -185,6 +186,8 @@ class Image {
   /// The mode in force at the crash.
   [[nodiscard]] Durability mode() const noexcept { return parent_.mode_; }
   [[nodiscard]] bool killed() const noexcept { return killed_; }
+  /// Whether a power loss has struck a store that was open in `process`, and that no later open has taken over.
+  [[nodiscard]] bool may_be_refused() const noexcept { return !killed_ && parent_.unprotected_; }
   [[nodiscard]] Random& random() noexcept { return parent_.random_; }
 
   /// Null unless the booted machine is one that crashes again.

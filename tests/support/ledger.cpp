@@ -6,7 +6,7 @@
 namespace pmtree::testing {
 namespace {
 
-bool holds(const Contents& contents, const Change& change) {
+bool agrees(const Contents& contents, const Change& change) {
   const auto found = contents.find(change.key);
   return found == contents.end() ? !change.value : change.value == found->second;
 }
@@ -21,7 +21,7 @@ bool holds(const Contents& contents, const Change& change) {
 }  // namespace
 
 void Ledger::begin(std::vector<Change> changes, Survives survives, unsigned writer) {
-  std::erase_if(changes, [&](const Change& change) { return holds(done_, change); });
+  std::erase_if(changes, [&](const Change& change) { return agrees(done_, change); });
   flights_[writer] = {std::move(changes), survives};
   ++serial_;
 }
@@ -31,9 +31,14 @@ void Ledger::end(unsigned writer) {
   flights_.erase(writer);
 }
 
-const std::vector<Change>* Ledger::in_flight(unsigned writer) const {
-  const auto found = flights_.find(writer);
-  return found == flights_.end() ? nullptr : &found->second.changes;
+bool Ledger::holds(const Change& change) const { return agrees(done_, change); }
+
+std::vector<std::string> Ledger::keys_in_flight() const {
+  std::vector<std::string> keys;
+  for (const auto& [writer, flight] : flights_) {
+    for (const Change& change : flight.changes) keys.push_back(change.key);
+  }
+  return keys;
 }
 
 void Ledger::witness(const Change& seen) {
@@ -47,7 +52,7 @@ void Ledger::witness(const Change& seen) {
 void Ledger::settle(const Contents& found) {
   for (const auto& [writer, flight] : std::exchange(flights_, {})) {
     std::size_t kept = 0;
-    for (; kept < flight.changes.size() && holds(found, flight.changes[kept]); ++kept) apply(flight.changes[kept]);
+    for (; kept < flight.changes.size() && agrees(found, flight.changes[kept]); ++kept) apply(flight.changes[kept]);
     if (kept < flight.witnessed) fail_on(flight.changes[kept].key, "has lost a write that a reader saw");
     if (flight.survives == Survives::all_or_nothing && kept != 0 && kept != flight.changes.size()) {
       fail_on(flight.changes[kept].key, "was left out of an operation that took effect");

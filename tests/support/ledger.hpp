@@ -29,11 +29,14 @@ class Ledger {
   /// Each writer has at most one operation in flight. No key appears twice among all that are.
   void begin(std::vector<Change> changes, Survives survives = Survives::all_or_nothing, unsigned writer = 0);
   void end(unsigned writer = 0);
+  /// For an operation that threw, and so has changed nothing.
+  void cancel(unsigned writer = 0) { flights_.erase(writer); }
 
   /// What the operations that have returned have left.
   [[nodiscard]] const Contents& done() const noexcept { return done_; }
-  /// Null if the writer is idle.
-  [[nodiscard]] const std::vector<Change>* in_flight(unsigned writer = 0) const;
+  [[nodiscard]] bool holds(const Change& change) const;
+  [[nodiscard]] std::vector<std::string> keys_in_flight() const;
+  [[nodiscard]] unsigned idle_writer() const noexcept { return flights_.empty() ? 0 : flights_.rbegin()->first + 1; }
   /// Counts the operations begun.
   [[nodiscard]] std::uint64_t serial() const noexcept { return serial_; }
 
