@@ -208,4 +208,16 @@ TEST_F(Tool, CheckReportsDamage) {
   }
 }
 
+TEST_F(Tool, SalvageCopiesWhatIsReadableAndNamesTheRest) {
+  load_numbered(5000);
+  EXPECT_EQ(ok("pmtree salvage s whole; pmtree scan whole | cmp - lines"), "copied 5000 records\n");
+
+  damage_page_with("value002500");
+  const Result result = run("pmtree salvage s saved");
+  EXPECT_EQ(result.status, 1);
+  EXPECT_THAT(result.out, ContainsRegex("pool-000.* between .*key00.*\ncopied 4[0-9]{3} records"));
+  EXPECT_EQ(ok("pmtree check saved; pmtree get saved key000001; pmtree get saved key005000"),
+            "ok\nvalue000001\nvalue005000\n");
+}
+
 }  // namespace
