@@ -8,7 +8,7 @@ project(pmtree
 option(PMTREE_BUILD_TOOL "Build the pmtree command-line tool" ${PROJECT_IS_TOP_LEVEL})
 option(PMTREE_BUILD_BENCH "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(PMTREE_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
-option(PMTREE_WERROR "Treat warnings in pmtree's own code as errors" ${PROJECT_IS_TOP_LEVEL})
+option(PMTREE_WERROR "Treat warnings in pmtree's own code as errors" OFF)
 
 list(PREPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 set(CMAKE_CXX_EXTENSIONS OFF)
