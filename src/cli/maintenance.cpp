@@ -3,6 +3,7 @@
 #include "commands.hpp"
 #include "output.hpp"
 #include "pmtree/detail/salvage.hpp"
+#include "pmtree/detail/spatial/any_rtree.hpp"
 #include "pmtree/error.hpp"
 #include "progress.hpp"
 #include "store.hpp"
@@ -16,9 +17,15 @@ template <class Use>
 void with_store(const Arguments& arguments, std::string_view task, const Use& use) {
   const Progress progress(task);
   const detail::Schema schema = detail::read_schema(arguments.dir);
-  const auto store = detail::AnyIndex::open(arguments.dir, schema, existing(arguments));
-  use(*store, schema);
-  store->close();
+  const auto use_and_close = [&](auto&& store) {
+    use(store, schema);
+    store.close();
+  };
+  if (holds_rtree(arguments)) {
+    use_and_close(detail::AnyRTree::open(arguments.dir, existing(arguments)));
+  } else {
+    use_and_close(*detail::AnyIndex::open(arguments.dir, schema, existing(arguments)));
+  }
 }
 
 nlohmann::ordered_json describe(const detail::Schema& schema, Durability durability, const Stats& stats) {

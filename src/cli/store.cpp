@@ -28,11 +28,15 @@ detail::Schema schema_for_writing(const Arguments& arguments) {
     if (error.code() == Errc::not_found) return new_schema(arguments);
     throw;
   }
+  if (schema.kind != "index")
+    throw BadInput(escape(arguments.dir.string()) + " is an R-tree, which the tool only reads");
   // With other types than the recorded ones, the open says so.
   schema.key_type = arguments.key_type.value_or(schema.key_type);
   schema.value_type = arguments.value_type.value_or(schema.value_type);
   return schema;
 }
+
+bool holds_rtree(const Arguments& arguments) { return detail::read_schema(arguments.dir).kind == "rtree"; }
 
 OpenIndex open_existing_index(const Arguments& arguments) {
   const detail::Schema schema = detail::read_schema(arguments.dir);

@@ -24,6 +24,8 @@ struct OpenIndex {
 /// The schema of the store that the arguments name. If there is none yet, that of the one to create.
 [[nodiscard]] detail::Schema schema_for_writing(const Arguments& arguments);
 
+[[nodiscard]] bool holds_rtree(const Arguments& arguments);
+
 [[nodiscard]] OpenIndex open_existing_index(const Arguments& arguments);
 
 /// The options for a store that must be there already.

@@ -191,6 +191,24 @@ TEST_F(Tool, DescribesChecksAndCopiesAStore) {
   EXPECT_THAT(fails("pmtree backup s copy"), HasSubstr("copy"));
 }
 
+TEST_F(Tool, ReadsAnRTree) {
+  {
+    auto tree = pmtree::RTree<2, float>::open(path("s"));
+    for (const std::uint64_t id : {7U, 7U, 8U}) tree.insert({{-1, 0.5}, {2, 3}}, id);
+  }
+  const std::string entries = "-1 0.5 2 3 7\n-1 0.5 2 3 7\n-1 0.5 2 3 8\n";
+  EXPECT_EQ(ok("pmtree scan s | sort"), entries);
+  EXPECT_EQ(ok("pmtree scan s --limit 2 | wc -l"), "2\n");
+  EXPECT_THAT(ok("pmtree stat s"), AllOf(ContainsRegex("kind +rtree\n"), ContainsRegex("entries +3\n")));
+  EXPECT_EQ(ok("pmtree backup s copy; pmtree check copy; pmtree scan copy | sort"), "ok\n" + entries);
+  EXPECT_THAT(
+      ok("mkdir lmdb; pmtree dump s | mdb_load lmdb; mdb_dump lmdb"),
+      AllOf(HasSubstr(" 0000000000000002\n"), HasSubstr(" 000080bf0000003f00000040000040400800000000000000\n")));
+  for (const std::string command : {"scan s --reverse", "get s k", "put s k v", "load s /dev/null"}) {
+    EXPECT_THAT(fails("pmtree " + command), ContainsRegex("R-tree|rtree")) << command;
+  }
+}
+
 TEST_F(Tool, OpensAStoreWithNumaFolders) {
   std::filesystem::create_directory(path("node0"));
   pmtree::Index<std::string, std::string>::open(path("s"), {.numa_dirs = {path("node0")}})

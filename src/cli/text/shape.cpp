@@ -3,7 +3,6 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
-#include <cstring>
 
 #include "pmtree/error.hpp"
 #include "pmtree/key_codec.hpp"
@@ -33,8 +32,8 @@ struct Shape::Number {
     };
     const auto decode = [](std::string_view stored, Bytes bytes) {
       if (bytes == Bytes::ordered) return format_number(KeyCodec<T>::decode(stored));
-      T number;
-      std::memcpy(&number, stored.data(), sizeof number);
+      T number{};
+      stored.copy(reinterpret_cast<char*>(&number), sizeof number);
       return format_number(number);
     };
     return {KeyCodec<T>::name(), sizeof(T), encode, decode};
