@@ -13,6 +13,11 @@ void fail_field_range(std::string_view name) {
                                           std::string(name) + "; pass one that does");
 }
 
+void fail_malformed_key() {
+  throw Error(Errc::corrupt,
+              "pmtree: these bytes are no key of this type; use the type that wrote them, or run check()");
+}
+
 void delimit_field(std::string& out, std::size_t start) {
   if (out.find('\0', start) != std::string::npos) {
     const std::string plain = out.substr(start);
@@ -28,9 +33,7 @@ void delimit_field(std::string& out, std::size_t start) {
 std::string take_delimited_field(std::string_view& bytes) {
   for (std::string field;; field += '\0') {
     const std::size_t zero = bytes.find('\0');
-    if (zero == std::string_view::npos || zero + 1 == bytes.size()) {
-      throw Error(Errc::corrupt, "pmtree: a stored key is not a tuple of the recorded type; run check()");
-    }
+    if (zero == std::string_view::npos || zero + 1 == bytes.size()) fail_malformed_key();
     field += bytes.substr(0, zero);
     const bool ended = bytes[zero + 1] == '\0';
     bytes.remove_prefix(zero + 2);

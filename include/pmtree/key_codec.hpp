@@ -20,8 +20,8 @@ namespace pmtree {
 ///       static Date decode(std::string_view bytes);
 ///     };
 ///
-/// The easy way to write `encode` and `decode` is to hand a tuple of the fields to its own KeyCodec. Stores outlive
-/// programs: if the encoding ever changes, so must the name.
+/// The easy way to write `encode` and `decode` is to hand a tuple of the fields to `encode_key` and `decode_key`.
+/// Stores outlive programs: if the encoding ever changes, so must the name.
 template <class T>
 struct KeyCodec;
 
@@ -56,5 +56,19 @@ struct KeyCodec<std::tuple<Fields...>> : detail::TupleCodec<std::tuple<Fields...
 
 template <class First, class Second>
 struct KeyCodec<std::pair<First, Second>> : detail::TupleCodec<std::pair<First, Second>, First, Second> {};
+
+/// The key's bytes. As string keys, they let keys of several types share one index, and so one batch.
+template <EncodableKey T>
+[[nodiscard]] std::string encode_key(const T& key) {
+  std::string bytes;
+  detail::append_key<T>(key, bytes);
+  return bytes;
+}
+
+/// The inverse of `encode_key`. Bytes of the wrong length or form for a T are `corrupt`.
+template <EncodableKey T>
+[[nodiscard]] T decode_key(std::string_view bytes) {
+  return detail::decode_whole_key<T>(bytes);
+}
 
 }  // namespace pmtree

@@ -354,7 +354,7 @@ TEST_P(Api, BulkLoadNeedsAnEmptyIndex) {
 }
 
 TEST_P(Api, ABulkLoadThatFailsLeavesNothing) {
-  detail::Environment small_steps = small_pools();
+  detail::Environment small_steps = single_threaded();
   small_steps.bulk_step_bytes = 256;
   auto index = open<Strings>("store", small_steps);
   const auto load_with = [&](unsigned position, const std::function<std::string()>& odd_key) {

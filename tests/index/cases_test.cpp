@@ -284,7 +284,7 @@ TEST_P(Cases, EveryAcknowledgedWriteSurvivesAKill) {
   for (unsigned kills = 0; kills < 6 && !HasFailure(); ++kills) {
     const std::uint64_t enough = writers.total() + 700;
     const pid_t child = in_child([&] {
-      auto index = open<Strings>();
+      auto index = open<Strings>("store", small_pools());
       writers.write_for_ever(index);
     });
     writers.kill_after(child, enough);

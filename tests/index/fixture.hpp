@@ -21,7 +21,8 @@ class InFolder : public ::testing::Test {
   [[nodiscard]] std::filesystem::path path(const std::string& name = "store") const { return folder_.path() / name; }
 
   template <class Store>
-  [[nodiscard]] Store open(const std::string& name = "store", const detail::Environment& environment = small_pools()) {
+  [[nodiscard]] Store open(const std::string& name = "store",
+                           const detail::Environment& environment = single_threaded()) {
     return detail::open_index<typename Store::key_type, typename Store::mapped_type>(path(name), options_, environment);
   }
 

@@ -36,10 +36,16 @@ inline detail::Environment small_pools(detail::Probe* probe = nullptr) {
   return {.probe = probe, .huge_pages = false, .first_pool_bytes = std::uint64_t{8} << 20};
 }
 
-/// Nothing replays the SMO logs until one is full.
-inline detail::Environment lagging(detail::Probe* probe = nullptr) {
+/// With no background threads, one of which would build a second pool that most tests never need.
+inline detail::Environment single_threaded(detail::Probe* probe = nullptr) {
   detail::Environment environment = small_pools(probe);
   environment.background = false;
+  return environment;
+}
+
+/// Nothing replays the SMO logs until one is full.
+inline detail::Environment lagging(detail::Probe* probe = nullptr) {
+  detail::Environment environment = single_threaded(probe);
   environment.help_updater = false;
   return environment;
 }

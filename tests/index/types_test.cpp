@@ -53,16 +53,9 @@ enum class Level : std::int8_t { low = -1, high = 1 };
 static_assert(EncodableKey<std::tuple<Level, std::pair<std::string, Release>>> && !EncodableKey<std::vector<int>>);
 
 template <class T>
-std::string encoded(const T& key) {
-  std::string bytes;
-  KeyCodec<T>::encode(key, bytes);
-  return bytes;
-}
-
-template <class T>
 std::string hex(const T& key) {
   std::string digits;
-  for (const char byte : encoded(key)) digits += {"0123456789abcdef"[byte >> 4 & 15], "0123456789abcdef"[byte & 15]};
+  for (const char byte : encode_key(key)) digits += {"0123456789abcdef"[byte >> 4 & 15], "0123456789abcdef"[byte & 15]};
   return digits;
 }
 
@@ -123,9 +116,9 @@ void expect_order_kept() {
   std::sort(keys.begin(), keys.end());
   bool kept = true;
   for (std::size_t at = 1; at < keys.size() && kept; ++at) {
-    const std::string before = encoded(keys[at - 1]);
-    const std::string bytes = encoded(keys[at]);
-    kept = (keys[at - 1] == keys[at] ? before == bytes : before < bytes) && KeyCodec<T>::decode(bytes) == keys[at];
+    const std::string before = encode_key(keys[at - 1]);
+    const std::string bytes = encode_key(keys[at]);
+    kept = (keys[at - 1] == keys[at] ? before == bytes : before < bytes) && decode_key<T>(bytes) == keys[at];
     EXPECT_TRUE(kept) << KeyCodec<T>::name() << ": " << hex(keys[at - 1]) << " and " << hex(keys[at]);
   }
 }
@@ -146,10 +139,14 @@ TEST(KeyCodecs, KeepTheOrderOfTuples) {
   expect_order_kept<std::tuple<std::tuple<std::string, std::string>, std::tuple<std::int8_t, std::string>>>();
 }
 
-TEST(KeyCodecs, RefuseBytesThatAreNoTuple) {
-  for (const std::string& bytes : {""s, "a"s, "a\0"s}) {
-    EXPECT_EQ(error_of([&] { return KeyCodec<std::pair<std::string, std::string>>::decode(bytes); }), Errc::corrupt);
+TEST(KeyCodecs, RefuseBytesThatAreNoKey) {
+  using Key = std::tuple<std::uint16_t, std::string, float>;
+  const std::string whole = encode_key(Key(1, "a\0b"s, 2));
+  for (std::size_t size = 0; size < whole.size(); ++size) {
+    EXPECT_EQ(error_of([&] { return decode_key<Key>(whole.substr(0, size)); }), Errc::corrupt) << size;
   }
+  EXPECT_EQ(error_of([&] { return decode_key<Key>(whole + 'x'); }), Errc::corrupt);
+  EXPECT_EQ(error_of([&] { return decode_key<std::uint16_t>("abc"); }), Errc::corrupt);
 }
 
 using Types = InFolder;
@@ -164,7 +161,7 @@ TEST_F(Types, FloatKeysHaveOneZeroAndNoNan) {
     const auto nan = std::bit_cast<double>(bits);
     EXPECT_EQ(error_of([&] { index.put(nan, 0); }), Errc::invalid_argument);
     EXPECT_EQ(error_of([&] { return index.range(0, nan); }), Errc::invalid_argument);
-    EXPECT_EQ(error_of([&] { return encoded(std::pair(1, static_cast<float>(nan))); }), Errc::invalid_argument);
+    EXPECT_EQ(error_of([&] { return encode_key(std::pair(1, static_cast<float>(nan))); }), Errc::invalid_argument);
   }
   EXPECT_EQ(keys_in<double>(index.all()), (std::vector{-kInfinity, -1e-310, 0.0, 1.5, kInfinity}));
 }
@@ -205,7 +202,7 @@ TEST_F(Types, ATupleThatFitsAWordHasPrefixesToo) {
 TEST_F(Types, ACodecThatMiscountsIsRefused) {
   auto index = open<Index<Miscounted, bool>>();
   EXPECT_EQ(error_of([&] { index.put({}, true); }), Errc::invalid_argument);
-  EXPECT_EQ(error_of([] { return encoded(std::pair(Miscounted(), "rest"s)); }), Errc::invalid_argument);
+  EXPECT_EQ(error_of([] { return encode_key(std::pair(Miscounted(), "rest"s)); }), Errc::invalid_argument);
 }
 
 /// Trivially copyable, and no more: it can be neither default-constructed nor assigned.

@@ -28,6 +28,7 @@ template <class T>
 
 [[noreturn]] void fail_codec_size(std::string_view name, std::size_t promised, std::size_t encoded);
 [[noreturn]] void fail_field_range(std::string_view name);
+[[noreturn]] void fail_malformed_key();
 
 /// Encodes `given` as a T. A number of another type must fit, and the codec must keep to its size.
 template <class T, class Given>
@@ -42,6 +43,13 @@ void append_key(const Given& given, std::string& out) {
   }
   constexpr std::size_t kBytes = fixed_key_bytes<T>();
   if (kBytes != 0 && out.size() - start != kBytes) fail_codec_size(KeyCodec<T>::name(), kBytes, out.size() - start);
+}
+
+/// A codec with a size is never given bytes of another.
+template <class T>
+[[nodiscard]] T decode_whole_key(std::string_view bytes) {
+  if (fixed_key_bytes<T>() != 0 && bytes.size() != fixed_key_bytes<T>()) fail_malformed_key();
+  return KeyCodec<T>::decode(bytes);
 }
 
 /// Escapes and ends the field that starts at `start` and runs to the end of `out`.
@@ -97,9 +105,9 @@ struct TupleCodec {
       return KeyCodec<Field<At>>::decode(take_delimited_field(bytes));
     } else {
       constexpr std::size_t kBytes = fixed_key_bytes<Field<At>>();
-      const std::string_view own = kBytes != 0 ? bytes.substr(0, kBytes) : bytes;
+      const std::string_view own = At + 1 < sizeof...(Fields) ? bytes.substr(0, kBytes) : bytes;
       bytes.remove_prefix(own.size());
-      return KeyCodec<Field<At>>::decode(own);
+      return decode_whole_key<Field<At>>(own);
     }
   }
 };
