@@ -53,6 +53,7 @@ class RTree {
 
   /// Also run by the destructor, which cannot report a failure. Later calls of other methods throw `closed`.
   void close() { tree_.close(); }
+  [[nodiscard]] bool is_open() const noexcept { return tree_.is_open(); }
 
   /// Ids and boxes may repeat, even together.
   void insert(const Box& box, std::uint64_t id) { tree_.insert(encode(box, id).data()); }
@@ -77,7 +78,8 @@ class RTree {
   /// Calls `visit(const Entry&)`, in no particular order, on the entries that share a point with `window`, and returns
   /// the number of calls. `visit` returns void, or bool (false stops), and may call the tree.
   ///
-  /// A query is not a snapshot. It returns no entry twice, and misses none that was present throughout.
+  /// A query is not a snapshot. It returns no entry twice, and misses none that was present throughout. An entry
+  /// that is erased and inserted again is a new one.
   template <class F>
   std::size_t intersecting(const Box& window, F&& visit) const {
     return search(detail::spatial::Relation::intersects, window, visit);

@@ -40,6 +40,7 @@ static_assert(kMaxPoolBytes / kLineBytes <= bit(kLinkLineBits));
   const std::uint64_t place = without_check_bits(link);
   return check_bits_hold(link) ? make_ref(place >> kLinkLineBits, place % bit(kLinkLineBits) * kLineBytes) : 0;
 }
+static_assert(link_to(make_ref(3, 0x500040)) == 0x910a000300014001);
 
 /// Starts the store's root area.
 struct Anchor {
@@ -100,7 +101,9 @@ struct Layout {
   [[nodiscard]] constexpr std::size_t record_reach(unsigned slot) const noexcept {
     return payload_of(slot) + 8 - box_of(slot);
   }
-  [[nodiscard]] constexpr std::size_t node_bytes() const noexcept { return group_of(kSlots); }
+  /// The start of a node, as far as its first `slots` reach.
+  [[nodiscard]] constexpr std::size_t bytes_for(unsigned slots) const noexcept { return payload_of(slots - 1) + 8; }
+  [[nodiscard]] constexpr std::size_t node_bytes() const noexcept { return bytes_for(kSlots); }
 };
 static_assert(Layout{2, 8}.node_bytes() == 1344 && Layout{2, 8}.box_of(5) == 232 && Layout{2, 8}.payload_of(5) == 360);
 static_assert(Layout{3, 4}.node_bytes() == 1088 && Layout{3, 4}.box_of(9) == 324 && Layout{3, 4}.payload_of(9) == 520);

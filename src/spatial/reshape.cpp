@@ -25,7 +25,7 @@ void mark_retired(Node& node) noexcept { node.retired.store(1); }
 void Tree::build(Transaction& transaction, unsigned level, std::span<const std::uint64_t> records,
                  std::uint64_t* entry) {
   const auto count = static_cast<unsigned>(records.size() / words_);
-  const Ref ref = transaction.allocate(Layer::data, node_bytes_, space_->layout().payload_of(count - 1) + 8).ref;
+  const Ref ref = transaction.allocate(Layer::data, node_bytes_, space_->layout().bytes_for(count)).ref;
   Node& node = store_.at<Node>(ref);
   node = {};
   node.used.store(first_slots(count));
@@ -110,10 +110,10 @@ void Tree::try_split(Version anchor_version, const Path& path) {
 void Tree::tidy(Path& path, unsigned level, Record key) {
   while (level < path.top) {
     const Seen child = see(path.nodes[level].ref, level);
-    if (child.node->retired.load() != 0) break;  // Whoever replaced it has taken its bounds afresh.
+    if (is_retired(child)) break;  // Whoever replaced it has taken its bounds afresh.
     const Seen parent = see(path.nodes[level + 1].ref, level + 1);
     key[words_ - 1] = link_to(child.ref);
-    if (parent.node->retired.load() != 0) {
+    if (is_retired(parent)) {
       if (!find(path, level + 1, key.data())) break;
       continue;
     }

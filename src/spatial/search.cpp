@@ -1,6 +1,8 @@
 #include "spatial/search.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <string_view>
 #include <unordered_map>
 
@@ -8,6 +10,7 @@ namespace pmtree::detail::spatial {
 namespace {
 
 static_assert(Tree::kAnyLevel < kLineBytes, "a level fits below a node's alignment");
+constexpr Ref without_level(Ref pending) noexcept { return pending - pending % kLineBytes; }
 
 /// An entry, by its place among the kept records, or a node.
 struct Candidate {
@@ -52,8 +55,13 @@ void WindowSearch::start(Tree& tree) {
 void WindowSearch::read_next_node(Tree& tree) {
   const Space& space = tree.space();
   const Ref next = pending_[--pending_count_];
+  // Memory is the limit. A node's header is fetched when it is queued, and the part in use just before its turn.
+  if (pending_count_ != 0) {
+    const Node& after = tree.store().at<Node>(without_level(pending_[pending_count_ - 1]));
+    prefetch(&after, space.layout().bytes_for(static_cast<unsigned>(std::bit_width(after.slots() | 1))));
+  }
   for (;;) {
-    const Seen seen = tree.see(next - next % kLineBytes, next % kLineBytes);
+    const Seen seen = tree.see(without_level(next), next % kLineBytes);
     const Relation relation = seen.level == 0 ? relation_ : Relation::intersects;
     Slots slots = box_ == nullptr ? seen.slots : space.matching(*seen.node, seen.slots, relation, box_);
     if (seen.level == 0) {
@@ -68,7 +76,8 @@ void WindowSearch::read_next_node(Tree& tree) {
     // Last first, which is the order in which they will be read.
     for (std::size_t at = count; at-- != pending_count_;) {
       const Ref child = tree.follow(seen.ref, pending_[at]);
-      tree.fetch(child);
+      if (at + 1 == count) tree.fetch(child);
+      prefetch(&tree.store().at<Node>(child));
       pending_[at] = child | (seen.level - 1);
     }
     pending_count_ = count;

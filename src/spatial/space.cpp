@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstring>
-#include <limits>
+#include <tuple>
 #include <utility>
 
 namespace pmtree::detail::spatial {
@@ -16,16 +16,38 @@ constexpr unsigned kVectorBytes = 32;
 constexpr unsigned kVectorBytes = 16;  // SSE2, NEON, or whatever the compiler makes of it.
 #endif
 
-/// How far `a` lies above `b`, or 0. Integers are subtracted before they are rounded.
+/// How far `a` lies above `b`, or 0. Integers are subtracted before they are rounded. For the sake of having no
+/// branch, an infinite `b` may give NaN, which loses every comparison.
 template <class Real = double, class T>
 Real excess(T a, T b) noexcept {
   if constexpr (std::is_floating_point_v<T>) {
-    const Real difference = static_cast<Real>(a) - static_cast<Real>(b);
-    return difference > 0 ? difference : 0;
+    return static_cast<Real>(std::max(a, b)) - static_cast<Real>(b);
   } else {
     using Unsigned = std::make_unsigned_t<T>;
     return static_cast<Real>(static_cast<Unsigned>(std::max(a, b)) - static_cast<Unsigned>(b));
   }
+}
+
+template <class Real, class T>
+Real offset(T value, T origin) noexcept {
+  if constexpr (std::is_floating_point_v<T>) {
+    return static_cast<Real>(value) - static_cast<Real>(origin);
+  } else {
+    return excess<Real>(value, origin) - excess<Real>(origin, value);
+  }
+}
+
+/// `square` is a normal number, to be multiplied by 2 to the power of `scale`.
+Distance to_distance(double square, int scale = 0) noexcept {
+  return (std::bit_cast<std::uint64_t>(square) >> 1) + (static_cast<std::uint64_t>(2048 + scale) << 51);
+}
+
+Distance to_distance(long double square) noexcept {
+  if (square == 0) return 0;
+  if (!std::isfinite(square)) return UINT64_MAX;
+  int scale = 0;
+  const auto fraction = static_cast<double>(std::frexp(square, &scale));
+  return to_distance(fraction, scale);
 }
 
 /// `FixedDims` is 0 where the number of dimensions is left to run time.
@@ -75,7 +97,8 @@ class SpaceOf final : public Space {
     for (; slots != 0; slots &= slots - 1) {
       const unsigned slot = lowest_bit(slots);
       const auto quick = distance<double>(node, slot, point);
-      distances[slot] = quick > 1e-280 && quick < 1e300 ? quick : distance<Distance>(node, slot, point);
+      distances[slot] =
+          quick > 1e-280 && quick < 1e300 ? to_distance(quick) : to_distance(distance<long double>(node, slot, point));
     }
   }
 
@@ -125,7 +148,7 @@ class SpaceOf final : public Space {
       for (std::size_t at = 0; at < count; ++at) {
         for (const unsigned row : {axis, dims() + axis}) {
           const T value = get(&records[at * words], row);
-          boxes[at * 2 * dims() + row] = excess(value, origin) - excess(origin, value);
+          boxes[at * 2 * dims() + row] = offset<double>(value, origin);
         }
       }
       if constexpr (std::is_floating_point_v<T>) pull_in_infinities(boxes + axis, 2 * count);
@@ -275,7 +298,9 @@ class SpaceOf final : public Space {
     Real sum = 0;
     for (unsigned axis = 0; axis < dims(); ++axis) {
       const T at = get(point, axis);
-      const Real gap = excess<Real>(get(node, slot, axis), at) + excess<Real>(at, get(node, slot, dims() + axis));
+      const T closest = std::min(std::max(at, get(node, slot, axis)), get(node, slot, dims() + axis));
+      if (std::is_same_v<Real, long double> && closest == at) continue;  // Both may be infinite.
+      const Real gap = offset<Real>(closest, at);
       sum += gap * gap;
     }
     return sum;
@@ -295,7 +320,8 @@ class SpaceOf final : public Space {
     }
     if (finite == count) return;
     for (std::size_t at = 0; at < count; ++at) {
-      values[at * dims()] = finite == 0 ? 0 : std::clamp(values[at * dims()], least, most);
+      double& value = values[at * dims()];
+      value = finite == 0 ? 0 : std::fmin(std::fmax(value, least), most);
     }
   }
 };

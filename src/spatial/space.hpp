@@ -10,8 +10,9 @@
 
 namespace pmtree::detail::spatial {
 
-/// A squared distance. Its exponent has room for the square of any double.
-using Distance = long double;
+/// A squared distance, good only for comparing: 13 bits of exponent, enough for the square of any double, and then 51
+/// of fraction.
+using Distance = std::uint64_t;
 
 /// Everything that depends on the type of the coordinates. Each call does a node's worth of work, so the rest of the
 /// tree is compiled once. Nodes may be changing while they are read; the caller validates.

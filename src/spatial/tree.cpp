@@ -31,11 +31,12 @@ Schema schema_for(Shape shape) {
 }
 
 Slots committed_slots(const Space& space, const Node& node) noexcept {
-  return static_cast<Slots>(SlotIntent(node.intent.load()).settle(node.slots(), [&](unsigned slot) {
-    Record record;
-    space.read(node, slot_bit(slot), record.data());
-    return checksum_of(space, slot, record.data());
-  }));
+  const Slots slots = node.slots();
+  return slots & static_cast<Slots>(SlotIntent(node.intent.load()).settle(slots, [&](unsigned slot) {
+           Record record;
+           space.read(node, slot_bit(slot), record.data());
+           return checksum_of(space, slot, record.data());
+         }));
 }
 
 Tree::Tree(const std::filesystem::path& dir, Shape shape, const Options& options, const Environment& environment)
@@ -77,6 +78,13 @@ Tree::SeenAnchor Tree::see_anchor() {
     const Link root = anchor().root.load();
     if (anchor().lock.validate(version)) return {version, root == 0 ? 0 : follow(kAnchor, root)};
   }
+}
+
+bool Tree::is_retired(const Seen& seen) const {
+  if (seen.node->retired.load() == 0) return false;
+  // A stray mark would have the caller start again for ever.
+  if (store_.block_bytes(seen.ref, Layer::data) != 0) store_.fail_at(seen.ref, "a node's header is damaged");
+  return true;
 }
 
 void Tree::insert(const std::uint64_t* record) {
@@ -158,7 +166,7 @@ bool Tree::erase(const std::uint64_t* record) {
     if (!find(path, 0, record)) return false;
     const Seen& leaf = path.nodes[0];
     Locks locks(store_);
-    if (leaf.node->retired.load() != 0 || !locks.take(leaf.ref, leaf.version)) continue;
+    if (is_retired(leaf) || !locks.take(leaf.ref, leaf.version)) continue;
     store_.persistence().reached(Moment::locked);
     const Slots slots = leaf.slots & ~slot_bit(path.slots[0]);
     store_.persistence().store(leaf.node->used, slots);

@@ -139,6 +139,7 @@ class Tree {
   [[gnu::cold]] Version wait_for(Ref block);
   void recover(Ref block);
   [[nodiscard]] SeenAnchor see_anchor();
+  [[nodiscard]] bool is_retired(const Seen& seen) const;
   [[nodiscard]] bool try_insert(const std::uint64_t* record);
   [[nodiscard]] bool try_commit(const Path& path, unsigned highest_grown, const std::uint64_t* record);
   [[nodiscard]] bool find(Path& path, unsigned level, const std::uint64_t* record);

@@ -39,8 +39,10 @@ class RTreeThreads : public ::testing::Test {
 
   /// Fills the tree with the writer's own ids and takes them out again.
   void come_and_go(std::uint64_t writer, std::uint64_t count, unsigned rounds) {
-    const Ids ids = ids_from((writer + 1) * 100'000, (writer + 1) * 100'000 + count);
     for (unsigned round = 0; round < rounds; ++round) {
+      // New ids each time: a query may rightly meet both an erased entry and a later one that equals it.
+      const std::uint64_t first = (writer + 1) * 100'000 + round * count;
+      const Ids ids = ids_from(first, first + count);
       insert_all(tree_, ids);
       for (const std::uint64_t id : ids) ASSERT_TRUE(tree_.erase(box_for(id), id)) << id;
     }

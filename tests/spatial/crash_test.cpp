@@ -1,5 +1,6 @@
 // Every write path of the R-tree under the power-loss simulator.
 #include <string>
+#include <thread>
 
 #include "spatial/helpers.hpp"
 #include "support/crash_simulator.hpp"
@@ -180,6 +181,31 @@ std::string kill_then_lose_power(Durability mode, std::optional<Barrier> dropped
 TEST(RTreeCrashes, WhatIsReadAfterAKillSurvivesPowerLoss) {
   EXPECT_EQ(kill_then_lose_power(Durability::adr, {}), "");
   EXPECT_EQ(kill_then_lose_power(Durability::sync, {}), "");
+}
+
+// Each writer relies on boxes that the other has grown, and on leaves that it has split.
+TEST(RTreeCrashes, TwoWritersLoseNothing) {
+  Ledger ledger;
+  Simulator simulator(empty_tree(), {.point_share = 0.15, .images_a_point = 2, .kill_share = 0, .recrash_share = 0},
+                      [&](Image& image) {
+                        const Plane tree = open_on(image.boot({}));
+                        Ledger(ledger).settle(contents_of(tree));
+                        require_sound(tree.check());
+                      });
+  Plane tree = open_on(simulator.boot(Durability::adr));
+  const auto write = [&](unsigned writer) {
+    for (std::uint64_t step = 0; step < 100; ++step) {
+      const Plane::Entry entry = {outlier(step).box, 2 * step + writer};
+      simulator.exclusively([&] { ledger.begin({arrival(entry)}, Ledger::Survives::all_or_nothing, writer); });
+      tree.insert(entry.box, entry.id);
+      simulator.exclusively([&] { ledger.end(writer); });
+    }
+  };
+  std::jthread other(write, 1);
+  write(0);
+  other.join();
+  EXPECT_EQ(simulator.failure(), "");
+  EXPECT_GT(simulator.tally().images, 30U);
 }
 
 TEST(RTreeCrashes, NoFlushOrFenceCanBeDropped) {

@@ -13,6 +13,7 @@
 #include "spatial/helpers.hpp"
 #include "spatial/tree.hpp"
 #include "storage/pool_set.hpp"
+#include "storage/transaction.hpp"
 
 namespace pmtree::testing {
 namespace {
@@ -91,8 +92,10 @@ TEST_F(RTreeStore, RefusesWhatItCannotOpen) {
   Plane tree = open_tree(dir_, {.durability = Durability::sync});
   EXPECT_EQ(tree.durability(), Durability::sync);
   EXPECT_EQ(error_of([&] { return Plane::open(dir_); }), Errc::locked);
+  EXPECT_TRUE(tree.is_open());
   tree.close();
   tree.close();
+  EXPECT_FALSE(tree.is_open());
   EXPECT_EQ(error_of([&] { tree.insert(box_for(1), 1); }), Errc::closed);
   EXPECT_EQ(error_of([&] { return ids_in(tree); }), Errc::closed);
   EXPECT_EQ(error_of([&] { return RTree<3>::open(dir_); }), Errc::type_mismatch);
@@ -283,6 +286,61 @@ TEST_F(RTreeStore, BlocksGiveUpTheirCommittedEntries) {
     }
   }
   EXPECT_EQ(salvage(), ids_from(0, 1499));
+}
+
+// A crash between an erase and its tidying leaves a node empty, at any level.
+TEST_F(RTreeStore, EmptyNodesAreClearedAwayByLaterWrites) {
+  for (const unsigned level : {0U, 1U, 2U}) {
+    open_tree(dir_).bulk_load(entries_for(ids_from(0, 2000)));
+    {
+      const auto tree = open_innards();
+      detail::Transaction transaction(tree->store());
+      for (const spatial::Seen& seen : nodes_of(*tree)) {
+        if (seen.level == level) transaction.set(seen.ref, seen.node->used, 0);
+        if (seen.level < level) transaction.free(seen.ref, detail::Layer::data);
+      }
+      transaction.commit();
+    }
+    Plane tree = open_tree(dir_);
+    EXPECT_EQ(ids_in(tree), Ids());
+    EXPECT_TRUE(tree.nearest({0, 0}, 1).empty());
+    level == 0 ? tree.bulk_load(entries_for({7})) : tree.insert(box_for(7), 7);
+    EXPECT_EQ(ids_in(tree), Ids{7});
+    EXPECT_EQ(tree.stats().nodes, 1U);
+    EXPECT_TRUE(is_sound(tree.check()));
+    EXPECT_TRUE(tree.erase(box_for(7), 7));
+  }
+}
+
+TEST_F(RTreeStore, AStrayRetiredMarkHangsNoErase) {
+  for (const unsigned level : {0U, 1U}) {
+    fs::remove_all(dir_);
+    open_tree(dir_).bulk_load(entries_for(ids_from(0, 100)));
+    for (const auto innards = open_innards(); const spatial::Seen& seen : nodes_of(*innards)) {
+      if (seen.level == level) seen.node->retired.store(1);
+    }
+    Plane tree = open_tree(dir_);
+    const auto erase_all = [&] {
+      for (const std::uint64_t id : ids_from(0, 100)) tree.erase(box_for(id), id);
+    };
+    EXPECT_EQ(error_of(erase_all).has_value(), level == 0);
+    EXPECT_EQ(tree.size(), level == 0 ? 100U : 0U);
+    EXPECT_FALSE(tree.check().ok());
+  }
+}
+
+// These numbers are in stores that exist.
+TEST_F(RTreeStore, ALeafIsLaidOutAsFormatOneSays) {
+  Plane writer = open_tree(dir_);
+  writer.insert({{1, 2}, {3, 4}}, 5);
+  writer.insert({{6, 7}, {8, 9}}, 10);
+  writer.close();
+  const auto tree = open_innards();
+  const auto* const words = &tree->store().at<std::uint64_t>(tree->root());
+  EXPECT_EQ(Ids(words + 1, words + 8), (Ids{3, 0xc716d01e05c4b001, 0x6565727472000000, 0, 0, 0, 0}));
+  for (const std::size_t row : {0U, 1U, 2U, 3U})
+    EXPECT_EQ(std::bit_cast<double>(words[9 + 4 * row]), 6.0 + static_cast<double>(row));
+  EXPECT_EQ(Ids(words + 24, words + 26), (Ids{5, 10}));
 }
 
 // An open store has no seals, so it is the structure alone that must give these away.

@@ -37,6 +37,7 @@ class AnyRTree {
   AnyRTree& operator=(AnyRTree&& other) noexcept;
   ~AnyRTree();
   void close();
+  [[nodiscard]] bool is_open() const noexcept { return tree_ != nullptr; }
 
   /// Throws `type_mismatch`, naming `dir`, unless the schema is an R-tree's.
   [[nodiscard]] static spatial::Shape shape_of(const Schema& schema, const std::filesystem::path& dir);
