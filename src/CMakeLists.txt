@@ -43,6 +43,16 @@ add_library(pmtree
   tree/scanner.cpp
   tree/tree.cpp
   tree/tree_audit.cpp
+  tree/write_list.cpp
+  buffer/drainer.cpp
+  buffer/log_file.cpp
+  buffer/log_format.cpp
+  buffer/log_replay.cpp
+  buffer/merged_scanner.cpp
+  buffer/range_buffer.cpp
+  buffer/range_table.cpp
+  buffer/write_buffer.cpp
+  buffer/write_log.cpp
   engine/any_index.cpp
   engine/engine.cpp
   engine/errors.cpp

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -43,6 +44,13 @@ struct Options {
   /// One folder for each NUMA node, on that node's persistent memory. Empty: every pool lies in the store's folder.
   /// The store records no path, so pass the same folders at every open.
   std::vector<std::filesystem::path> numa_dirs = {};
+
+  /// The write buffer's DRAM, and the size of its log file: 64 KiB to 4 GiB. Under `max_bytes` the log takes at most an
+  /// eighth of the cap.
+  std::uint64_t write_buffer_bytes = std::uint64_t{128} << 20;
+
+  /// How often `deferred` syncs in the background: 1 ms to 24 hours. Power loss may take the writes since.
+  std::chrono::milliseconds sync_interval = std::chrono::seconds(1);
 };
 
 }  // namespace pmtree

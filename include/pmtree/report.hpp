@@ -20,6 +20,9 @@ struct Stats {
   std::uint64_t updater_lag = 0;   ///< Structural changes that the search layer has yet to learn.
   std::uint64_t sibling_hops = 0;  ///< Steps along the data layer that the lag has cost.
 
+  std::uint64_t buffer_bytes = 0;  ///< DRAM that holds buffered writes.
+  std::uint64_t log_bytes = 0;     ///< The part of the write log that is in use.
+
   std::uint64_t pools = 0;
   std::vector<std::uint64_t> numa_used_bytes = {};  ///< `used_bytes` by NUMA node.
 };

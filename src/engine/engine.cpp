@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "buffer/log_replay.hpp"
+#include "buffer/write_buffer.hpp"
 #include "engine/snapshot.hpp"
 #include "platform/at_exit.hpp"
 #include "pmtree/detail/storage/failure.hpp"
@@ -12,38 +14,40 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// In key order, with only the last write to each key.
-template <class Layout>
-std::vector<Write<Layout>> last_writes(const WriteList<Layout>& batch) {
-  std::vector<Write<Layout>> writes;
-  writes.reserve(batch.size());
-  for (std::size_t index = 0; index < batch.size(); ++index) writes.push_back(batch[index]);
-  const auto not_before = [](const auto& a, const auto& b) { return a.key() >= b.key(); };
-  if (std::adjacent_find(writes.begin(), writes.end(), not_before) == writes.end()) return writes;
-  // Not std::stable_sort, which Clang 19 reports as deprecated in libstdc++ 12.
-  std::vector<std::pair<typename Layout::Key, std::size_t>> order(writes.size());
-  for (std::size_t index = 0; index < order.size(); ++index) order[index] = {writes[index].key(), ~index};
-  std::sort(order.begin(), order.end());
-  for (std::size_t index = 0; index < order.size(); ++index) writes[index] = batch[~order[index].second];
-  writes.erase(std::unique(writes.begin(), writes.end(), not_before), writes.end());
-  return writes;
+bool wants_buffer(const Store& store, const Options& options) {
+  return options.write_buffer.value_or(store.persistence().syncs_files());
 }
 
 }  // namespace
 
 template <class Layout>
+class Engine<Layout>::Alone {
+ public:
+  explicit Alone(Engine& engine) : pause_(engine.store_.gate()) {
+    if (engine.buffer_ != nullptr) bypass_.emplace(*engine.buffer_);
+  }
+
+ private:
+  WriteGate::Pause pause_;
+  std::optional<typename WriteBuffer<Layout>::Bypass> bypass_;
+};
+
+template <class Layout>
 std::unique_ptr<Engine<Layout>> Engine<Layout>::open(const fs::path& dir, const Schema& schema, const Options& options,
                                                      const Environment& environment) {
-  if (options.durability == Durability::deferred || options.write_buffer.value_or(false)) {
-    fail(Errc::unsupported, dir, "there is no write buffer yet", "use another durability");
-  }
+  check_buffer_options(dir, options);
   return reporting_memory(dir, [&] { return std::unique_ptr<Engine>(new Engine(dir, schema, options, environment)); });
 }
 
 template <class Layout>
 Engine<Layout>::Engine(const fs::path& dir, const Schema& schema, const Options& options,
                        const Environment& environment)
-    : store_(dir, schema, options, environment), tree_(store_) {}
+    : store_(dir, schema, options, environment), tree_(store_) {
+  replay_write_log(tree_);
+  if (!wants_buffer(store_, options)) return;
+  buffer_ = std::make_unique<WriteBuffer<Layout>>(tree_, options);
+  filter_ = &buffer_->filter();
+}
 
 template <class Layout>
 Engine<Layout>::~Engine() = default;
@@ -51,6 +55,7 @@ Engine<Layout>::~Engine() = default;
 template <class Layout>
 void Engine<Layout>::close() {
   reporting_memory(store_.path(), [&] {
+    if (buffer_ != nullptr) buffer_->close();
     tree_.close();
     store_.close();
   });
@@ -62,15 +67,59 @@ void Engine<Layout>::preserve(Key key) {
 }
 
 template <class Layout>
-void Engine<Layout>::apply(const WriteList<Layout>& batch) {
-  reporting_memory(store_.path(), [&] {
-    const std::vector<Write<Layout>> writes = last_writes(batch);
+bool Engine<Layout>::get_through_buffer(Key key, typename Layout::OwnedValue* value) {
+  return reporting_memory(store_.path(), [&] {
+    const Needle needle(key);
+    if (const std::optional<bool> present = buffer_->get(needle, value)) return *present;
     Participant& self = store_.participants().self();
+    const Epochs::Pin pin(store_.epochs(), self);
+    if (value == nullptr) return tree_.contains(self, needle);
+    OwnedSink<Layout> sink;
+    const bool found = get_from(self, needle, tree_.hint(needle), sink);
+    *value = sink.result();
+    return found;
+  });
+}
+
+/// Through the buffer if there is one and it takes them; otherwise `direct(self)` writes to the tree.
+template <class Layout>
+template <class Direct>
+bool Engine<Layout>::write_many(std::span<const Write<Layout>> writes, const Condition<Layout>& condition,
+                                const Direct& direct) {
+  Participant& self = store_.participants().self();
+  const auto preserve_all = [&] {
+    if (snapshot_ == nullptr) return;
+    for (const Write<Layout>& write : writes) snapshot_->preserve(write.key());
+  };
+  {
     const WriteGate::Pass pass(store_.gate(), self);
-    if (snapshot_ != nullptr) {
-      for (const Write<Layout>& write : writes) snapshot_->preserve(write.key());
-    }
-    tree_.apply(self, writes);
+    preserve_all();
+    if (buffer_ == nullptr) return direct(self);
+    if (const std::optional<bool> written = buffer_->write(self, writes, condition)) return *written;
+  }
+  const Alone alone(*this);
+  preserve_all();
+  return direct(self);
+}
+
+template <class Layout>
+bool Engine<Layout>::write_through_buffer(Write<Layout> write, Condition<Layout> condition) {
+  return reporting_memory(store_.path(), [&] {
+    return write_many({&write, 1}, condition, [&](Participant& self) { return tree_.write(self, write, condition); });
+  });
+}
+
+template <class Layout>
+void Engine<Layout>::apply(const WriteList<Layout>& batch) {
+  if (batch.size() == 0) return;
+  reporting_memory(store_.path(), [&] {
+    std::vector<Write<Layout>> writes(batch.size());
+    for (std::size_t index = 0; index < batch.size(); ++index) writes[index] = batch[index];
+    keep_last_writes(writes);
+    write_many(writes, {}, [&](Participant& self) {
+      tree_.apply(self, writes);
+      return true;
+    });
   });
 }
 
@@ -81,7 +130,13 @@ std::size_t Engine<Layout>::erase_range(Key from, Key to) {
   if (from >= to) return 0;
   return reporting_memory(store_.path(), [&] {
     Participant& self = store_.participants().self();
-    const WriteGate::Pass pass(store_.gate(), self);
+    std::optional<WriteGate::Pass> pass;
+    std::optional<Alone> alone;
+    if (buffer_ != nullptr) {
+      alone.emplace(*this);
+    } else {
+      pass.emplace(store_.gate(), self);
+    }
     if (snapshot_ != nullptr) {
       // A key that this misses is being inserted just now, and its writer has preserved it.
       Scanner<Layout> scanner(tree_);
@@ -98,13 +153,14 @@ template <class Layout>
 std::uint64_t Engine<Layout>::size() {
   if (const std::optional<std::uint64_t> counted = store_.entries()) return *counted;
   Participant& self = store_.participants().self();
-  const WriteGate::Pause pause(store_.gate());
+  const Alone alone(*this);
   if (!store_.entries()) store_.set_entries(tree_.count_entries(self));
   return *store_.entries();
 }
 
 template <class Layout>
 void Engine<Layout>::sync() {
+  if (buffer_ != nullptr) buffer_->sync();
   store_.sync();
 }
 
@@ -138,6 +194,7 @@ Stats Engine<Layout>::stats() {
     stats.entries = size();
     stats.fill = std::min(1.0, static_cast<double>(stats.entries) / static_cast<double>(stats.nodes * kSlots));
     stats.updater_lag = tree_.updater_lag();
+    if (buffer_ != nullptr) buffer_->report(stats);
     return stats;
   });
 }
@@ -145,7 +202,11 @@ Stats Engine<Layout>::stats() {
 template <class Layout>
 CheckReport Engine<Layout>::check() {
   return reporting_memory(store_.path(), [&] {
-    const WriteGate::Pause pause(store_.gate());
+    if (store_.health().failed()) {  // Nothing can be drained, and the audit says why.
+      const WriteGate::Pause pause(store_.gate());
+      return tree_.check();
+    }
+    const Alone alone(*this);
     return tree_.check();
   });
 }
@@ -154,7 +215,7 @@ template <class Layout>
 Engine<Layout>::Loader::Loader(Engine& engine)
     : engine_(engine),
       no_backup_(engine.backing_up_),
-      pause_(engine.store_.gate()),
+      alone_(std::make_unique<Alone>(engine)),
       step_bytes_(engine.store_.environment().bulk_step_bytes * (engine.store_.persistence().syncs_files() ? 32 : 1)) {
   if (!Scanner<Layout>(engine.tree_).seek({}, 1).empty()) {
     fail(Errc::invalid_argument, engine.store_.path(), "bulk_load needs an empty index", "use a Batch, or a new store");

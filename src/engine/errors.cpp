@@ -14,13 +14,6 @@ void fail_cursor_invalid() {
   throw Error(Errc::invalid_argument, "pmtree: the cursor is on no entry; ask valid() first");
 }
 
-void fail_too_large(std::string_view place, std::size_t key_bytes, std::size_t value_bytes) {
-  if (key_bytes > kMaxKeyBytes) {
-    fail(Errc::too_large, place, "the key has " + std::to_string(key_bytes) + " bytes", "keep keys to 65535 bytes");
-  }
-  fail(Errc::too_large, place, "the value has " + std::to_string(value_bytes) + " bytes", "keep values to 1 GiB");
-}
-
 void fail_codec_size(std::string_view name, std::size_t promised, std::size_t encoded) {
   fail(Errc::invalid_argument, name,
        "the codec wrote " + std::to_string(encoded) + " bytes, and its size is " + std::to_string(promised),

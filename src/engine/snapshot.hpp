@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "pmtree/detail/data/owned_sink.hpp"
-#include "pmtree/detail/engine/engine.hpp"
+#include "pmtree/detail/engine/pager.hpp"
 
 namespace pmtree::detail {
 
@@ -33,8 +33,8 @@ class Snapshot {
   /// Calls `visit(record)` for every record, in order.
   template <class F>
   void for_each(const F& visit) {
-    Scanner<Layout> scanner(engine_.tree());
-    for (auto page = scanner.seek({}, kSlots);; page = scanner.more(kSlots)) {
+    Pager<Layout> pager(engine_);
+    for (auto page = pager.seek({}, kSlots);; page = pager.more(kSlots)) {
       const Saved saved = pass(page.empty() ? std::nullopt : std::optional(page.back().key));
       auto live = page.begin();
       for (const auto& [key, value] : saved) {

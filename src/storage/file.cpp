@@ -147,6 +147,12 @@ void File::sync() {
   if ((directory_ ? fsync(descriptor_) : fdatasync(descriptor_)) != 0) fail_system(errno, path_, kAction);
 }
 
+void File::sync(std::span<const std::byte> mapped) {
+  if (probe_ != nullptr) probe_->syncing(mapped);
+  sync();
+  if (probe_ != nullptr) probe_->synced(mapped);
+}
+
 void File::publish(const fs::path& target) {
   constexpr std::string_view kAction = "give it its name";
   fs::path renamed = target;
@@ -204,6 +210,11 @@ Mapping::Mapping(const File& file, std::uint64_t bytes, Mode mode) {
   if (base != first) munmap(first, static_cast<std::size_t>(base - first));
   munmap(end, static_cast<std::size_t>(first + padded - end));
   bytes_ = {base, bytes};
+}
+
+void drop_cached_pages(const File& file, const Mapping& mapping) noexcept {
+  madvise(mapping.bytes().data(), mapping.bytes().size(), MADV_DONTNEED);
+  posix_fadvise(file.descriptor(), 0, 0, POSIX_FADV_DONTNEED);
 }
 
 Mapping::~Mapping() {

@@ -41,6 +41,8 @@ class File {
   std::size_t read(std::uint64_t offset, std::span<std::byte> bytes) const;
   void write(std::uint64_t offset, std::span<const std::byte> bytes);
   void sync();
+  /// As `sync`, for a file that is mapped there.
+  void sync(std::span<const std::byte> mapped);
   /// Renames, replacing `target`, and syncs the target's folder.
   void publish(const std::filesystem::path& target);
 
@@ -82,5 +84,9 @@ class Mapping {
  private:
   std::span<std::byte> bytes_;
 };
+
+/// After a failed sync the kernel keeps pages that the device never got, and calls them clean. This makes the next open
+/// read the device instead.
+void drop_cached_pages(const File& file, const Mapping& mapping) noexcept;
 
 }  // namespace pmtree::detail

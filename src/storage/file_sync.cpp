@@ -6,6 +6,20 @@
 
 namespace pmtree::detail {
 
+bool attempt_sync(Health& health, const std::function<void()>& sync) noexcept {
+  try {
+    try {
+      sync();
+      return true;
+    } catch (const Error& error) {
+      throw Error(Errc::io, std::string(error.what()) + "; the store takes no writes until it is reopened");
+    }
+  } catch (...) {
+    health.record_failure();
+    return false;
+  }
+}
+
 void FileSync::mark(const void* address) noexcept {
   for (std::size_t number = pools_.size(); number-- > 0;) {
     const std::span<std::byte> bytes = pools_[number].bytes();
@@ -41,18 +55,9 @@ void FileSync::sync_all() {
 void FileSync::run_round() noexcept {
   for (std::size_t number = 0; number < pools_.size(); ++number) {
     if (!marked_[number].exchange(false)) continue;
-    try {
-      try {
-        pools_[number].sync();
-      } catch (const Error& error) {
-        // Whatever the errno, a later sync might succeed without having written the pages that this one lost.
-        throw Error(Errc::io, std::string(error.what()) + "; the store takes no writes until it is reopened");
-      }
-    } catch (...) {
-      pools_[number].distrust_cache();
-      health_.record_failure();
-      return;
-    }
+    if (attempt_sync(health_, [&] { pools_[number].sync(); })) continue;
+    pools_[number].distrust_cache();
+    return;
   }
 }
 

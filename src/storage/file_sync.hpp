@@ -4,12 +4,17 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
+#include <functional>
 #include <mutex>
 
 #include "pmtree/detail/storage/health.hpp"
 #include "storage/pool_set.hpp"
 
 namespace pmtree::detail {
+
+/// Runs `sync`, and records a failure as the store's: a later sync might succeed without having written the pages
+/// that this one lost.
+bool attempt_sync(Health& health, const std::function<void()>& sync) noexcept;
 
 /// Syncs pools on behalf of all waiting threads at once. A thread needs a round that starts after it arrives, and runs
 /// one itself if nobody else is.

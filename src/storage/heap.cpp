@@ -71,7 +71,6 @@ struct Heap::NumaHeap {
     used_bytes += static_cast<std::uint64_t>(blocks * kind.block_bytes);
     if (kind.layer == Layer::data) data_blocks += static_cast<std::uint64_t>(blocks);
   }
-  [[nodiscard]] bool running_low() const noexcept { return free_bytes < std::max(kLeastFreeBytes, file_bytes / 4); }
 };
 
 Heap::Heap(PoolSet& pools, Epochs& epochs, const Persistence& persistence, const Environment& environment, bool sealed)
@@ -116,6 +115,7 @@ void Heap::add_chunks(Pool& pool) {
     for (std::size_t word = 0; word < kBitmapWords; ++word) chunk.taken[word] = entry.allocated[word].load();
     chunk.peers = &heap.partial[chunk.kind.bits()];
   }
+  all_chunks_ += chunks.size();
   // Nothing below throws. Backwards, so that chunks are taken in address order.
   for (auto chunk = chunks.rbegin(); chunk != chunks.rend(); ++chunk) {
     if (chunk->taken_count == 0) {
@@ -128,6 +128,7 @@ void Heap::add_chunks(Pool& pool) {
     if (chunk->taken_count < chunk->kind.blocks()) chunk->peers->push(*chunk);
   }
   heap.file_bytes += pool.header().file_bytes;
+
   chunks_[pool.header().number] = std::move(chunks);
 }
 
@@ -192,8 +193,39 @@ Block Heap::reserve(Layer layer, std::size_t bytes) {
     const std::lock_guard guard(growing_);
     while (!(block = take_nearest(layer, bytes, node))) grow(node, {});
   }
-  if (heaps_[node]->running_low()) grow_ahead(node);
+  if (running_low(node)) grow_ahead(node);
   return *block;
+}
+
+bool Heap::keep_free(std::uint64_t bytes) {
+  load();
+  const auto enough = [&] { return free_chunks_ * kChunkBytes >= bytes + kHeadroomChunks * kChunkBytes; };
+  const unsigned node = environment_.topology->current_node();
+  if (!enough()) {
+    reclaim();
+    const std::lock_guard guard(growing_);
+    try {
+      while (!enough()) grow(node, {});
+    } catch (const Error& error) {
+      if (error.code() != Errc::no_space) throw;
+      return false;
+    }
+  }
+  // Rounded, so that writers seldom store to it.
+  if (const std::uint64_t kept = round_up(bytes, kChunkBytes); kept != kept_free_) kept_free_ = kept;
+  if (running_low(node)) grow_ahead(node);
+  return true;
+}
+
+std::uint64_t Heap::taken_bytes() {
+  load();
+  const std::size_t free = free_chunks_;
+  return (all_chunks_ - free) * kChunkBytes;
+}
+
+bool Heap::running_low(unsigned node) const noexcept {
+  const NumaHeap& heap = *heaps_[node];
+  return heap.free_bytes < kept_free_ / heaps_.size() + std::max(kLeastFreeBytes, heap.file_bytes / 4);
 }
 
 void Heap::release(Ref ref) noexcept { give_back(ref, false); }
@@ -273,7 +305,7 @@ void Heap::grow_ahead(unsigned node) noexcept {
     grower_ = start_background([this, node](const std::stop_token& stop) {
       try {
         const std::lock_guard guard(growing_);
-        if (heaps_[node]->running_low()) {
+        if (running_low(node)) {
           grow(node, stop);
         } else {
           may_grow_ahead_ = true;

@@ -35,6 +35,11 @@ class Heap {
   /// As `reserve`, but only from the pools that exist.
   [[nodiscard]] std::optional<Block> try_reserve(Layer layer, std::size_t bytes);
 
+  /// Grows the store until this much is free, and says whether it could. Growth ahead of need then allows for it too.
+  [[nodiscard]] bool keep_free(std::uint64_t bytes);
+  /// The size of the chunks that are not free.
+  [[nodiscard]] std::uint64_t taken_bytes();
+
   /// Takes back a block that nobody else has seen.
   void release(Ref ref) noexcept;
   /// Takes back these blocks once no reader can hold them. A list, so that this allocates nothing.
@@ -61,6 +66,7 @@ class Heap {
   [[nodiscard]] std::optional<Block> take_nearest(Layer layer, std::size_t bytes, unsigned node);
   void give_back(Ref ref, bool was_retired) noexcept;
   void reclaim() noexcept;
+  [[nodiscard]] bool running_low(unsigned node) const noexcept;
   void grow(unsigned node, const std::stop_token& stop);
   void grow_ahead(unsigned node) noexcept;
 
@@ -76,6 +82,8 @@ class Heap {
   std::vector<std::unique_ptr<NumaHeap>> heaps_;
   std::vector<std::vector<Chunk>> chunks_;  // By pool; never resized.
   std::atomic<std::size_t> free_chunks_ = 0;
+  std::atomic<std::size_t> all_chunks_ = 0;
+  std::atomic<std::uint64_t> kept_free_ = 0;
 
   std::mutex retiring_;
   std::list<RetiredBlocks> retired_;  // Oldest first.

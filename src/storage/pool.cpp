@@ -1,6 +1,5 @@
 #include "storage/pool.hpp"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -149,17 +148,10 @@ Pool::Pool(const std::filesystem::path& path, const Environment& environment)
 
 Pool::~Pool() {
   if (probe_ != nullptr) probe_->unmapping(bytes());
-  if (distrust_cache_) {
-    madvise(bytes().data(), bytes().size(), MADV_DONTNEED);
-    posix_fadvise(file_.descriptor(), 0, 0, POSIX_FADV_DONTNEED);
-  }
+  if (distrust_cache_) drop_cached_pages(file_, mapping_);
 }
 
-void Pool::sync() {
-  if (probe_ != nullptr) probe_->syncing(bytes());
-  file_.sync();
-  if (probe_ != nullptr) probe_->synced(bytes());
-}
+void Pool::sync() { file_.sync(bytes()); }
 
 void Pool::sync(std::span<std::byte> pages) {
   if (probe_ != nullptr) probe_->syncing(pages);

@@ -73,8 +73,7 @@ class Pool {
   void sync();
   void sync(std::span<std::byte> pages);
 
-  /// After a failed sync the kernel keeps pages that the device never got, and calls them clean. This makes the next
-  /// open read the device instead.
+  /// A sync has failed: see `drop_cached_pages`.
   void distrust_cache() noexcept { distrust_cache_ = true; }
 
  private:

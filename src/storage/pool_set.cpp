@@ -137,6 +137,13 @@ std::string PoolSet::describe(Ref ref) const {
   return pools_[pool_of(ref)]->path().string() + ": at offset " + std::to_string(offset_of(ref));
 }
 
+std::uint64_t PoolSet::set_aside(std::uint64_t wanted, std::uint64_t step) noexcept {
+  const std::uint64_t cap = options_.max_bytes;
+  if (cap != 0) wanted = std::min({wanted, cap / 8, cap - std::min(cap, file_bytes())});
+  set_aside_ = wanted / step * step;
+  return set_aside_;
+}
+
 std::uint64_t PoolSet::allowed_size(std::uint64_t wanted) const {
   if (size() == kMaxPools) {
     fail(Errc::no_space, path(), "the store has as many pools as it can", "erase entries, or compact it with a backup");
@@ -144,7 +151,8 @@ std::uint64_t PoolSet::allowed_size(std::uint64_t wanted) const {
   const std::uint64_t largest = std::min(kMaxPoolBytes, environment_.largest_pool_bytes);
   wanted = whole_huge_pages(std::max(kMinPoolBytes, std::min(wanted, largest)));
   if (options_.max_bytes == 0) return wanted;
-  const std::uint64_t room = whole_huge_pages(options_.max_bytes - std::min(options_.max_bytes, file_bytes()));
+  const std::uint64_t room =
+      whole_huge_pages(options_.max_bytes - std::min(options_.max_bytes, file_bytes() + set_aside_));
   if (room < kMinPoolBytes) {
     fail(Errc::no_space, path(), "the store has reached max_bytes (" + std::to_string(options_.max_bytes) + ")",
          "erase entries, or open it with a higher cap");

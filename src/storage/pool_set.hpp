@@ -54,6 +54,9 @@ class PoolSet {
   /// "FILE: at offset N", or the store's folder if `ref` lies in no file.
   [[nodiscard]] std::string describe(Ref ref) const;
 
+  /// Keeps up to `wanted` bytes of `max_bytes` for another file, in multiples of `step`, and returns how many.
+  [[nodiscard]] std::uint64_t set_aside(std::uint64_t wanted, std::uint64_t step) noexcept;
+
   /// Adds a pool of `wanted` bytes, or a smaller one if no more is to be had. Throws `no_space` if none is.
   /// The caller must then `commit_pool` before anything in the pool is used.
   Pool& add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop);
@@ -72,6 +75,7 @@ class PoolSet {
   AddressMap& addresses_;
   Directory directory_;
   std::uint64_t store_id_ = 0;
+  std::uint64_t set_aside_ = 0;
   std::array<std::unique_ptr<Pool>, kMaxPools> pools_;
   std::atomic<std::size_t> count_ = 0;
 };

@@ -39,10 +39,11 @@ std::size_t next_cut(std::span<const typename Layout::Record> records, bool appe
 
 template <class Layout>
 Restructure<Layout>::Restructure(Tree<Layout>& tree, Participant& self, Transaction& transaction,
-                                 std::size_t most_nodes)
+                                 std::size_t most_nodes, Role role)
     : tree_(tree),
       store_(tree.store()),
       self_(self),
+      role_(role),
       transaction_(transaction),
       log_(tree.updater().log()),
       held_(transaction.scratch()),
@@ -62,16 +63,33 @@ Restructure<Layout>::Restructure(Tree<Layout>& tree, Participant& self, Transact
 
 template <class Layout>
 Restructure<Layout>::~Restructure() {
+  unlock_all();
+}
+
+template <class Layout>
+void Restructure<Layout>::unlock_all() noexcept {
   for (const Ref ref : logged_) {
-    if ((ref & SmoEntry::kDropped) == 0) node_at(ref).lock.unlock();
+    if (new_nodes_locked_ && (ref & SmoEntry::kDropped) == 0) node_at(ref).lock.unlock();
   }
+  new_nodes_locked_ = false;
   while (!held_.empty()) unlock_last();
+}
+
+template <class Layout>
+void Restructure<Layout>::take_lock(Ref ref) {
+  while (!store_.try_lock(ref, node_at(ref).lock, tree_.await_version(ref))) {
+  }
+  ++locked_;
 }
 
 template <class Layout>
 void Restructure<Layout>::lock(Ref ref) {
   if (held_.size() == held_.capacity()) held_.reserve(2 * held_.size());
-  while (!store_.try_lock(ref, node_at(ref).lock, tree_.await_version(ref))) {
+  if (role_ == Role::drainer) {
+    (void)tree_.await_version(ref);
+    store_.pools().touch(ref);
+  } else {
+    take_lock(ref);
   }
   held_.push_back(ref);
   store_.persistence().reached(Moment::locked);
@@ -79,7 +97,7 @@ void Restructure<Layout>::lock(Ref ref) {
 
 template <class Layout>
 void Restructure<Layout>::unlock_last() noexcept {
-  node_at(held_.back()).lock.unlock();
+  if (held_.size() <= locked_) node_at(held_[--locked_]).lock.unlock();
   held_.pop_back();
 }
 
@@ -355,6 +373,10 @@ std::optional<typename Layout::OwnedKey> Restructure<Layout>::erase_range(Key fr
 
 template <class Layout>
 bool Restructure<Layout>::merge_with_next(Key key) {
+  if (!held_.empty()) {
+    const Node& last = node_at(held_.back());
+    if (key < Layout::anchor(last) || Layout::covers(store_.addresses(), last, key)) return false;
+  }
   const Ref left_ref = lock_covering(key, !Layout::kFixedSize);
   Node& left = node_at(left_ref);
   const Ref right_ref = left.next.load();
@@ -393,8 +415,13 @@ void Restructure<Layout>::commit() {
     transaction_.flush(Site::intent_dropped, &node_at(ref), 1);
   }
   transaction_.stage();
+  while (locked_ < held_.size()) take_lock(held_[locked_]);
   transaction_.apply();
-  self_.entries.add(entries_added_);
+  if (role_ == Role::drainer) {
+    unlock_all();
+  } else {
+    self_.entries.add(entries_added_);
+  }
   self_.splits.add(splits_);
   self_.merges.add(merges_);
   transaction_.finish();

@@ -27,7 +27,8 @@ class Restructure {
   static constexpr unsigned kMergeAtMost = 40;
 
   /// Secures log room for adding or dropping `most_nodes`, and pins. `transaction` holds any overflow chains.
-  Restructure(Tree<Layout>& tree, Participant& self, Transaction& transaction, std::size_t most_nodes);
+  Restructure(Tree<Layout>& tree, Participant& self, Transaction& transaction, std::size_t most_nodes,
+              Role role = Role::writer);
   Restructure(const Restructure&) = delete;
   Restructure& operator=(const Restructure&) = delete;
   ~Restructure();
@@ -41,7 +42,7 @@ class Restructure {
   std::optional<typename Layout::OwnedKey> erase_range(Key from, std::optional<Key> to, std::size_t most_nodes,
                                                        unsigned most_keys);
 
-  /// Merges the node that covers `key` with the next, if they are still small enough.
+  /// Merges the node that covers `key` with the next, if they are still small enough and neither is held already.
   bool merge_with_next(Key key);
 
   void commit();
@@ -60,8 +61,10 @@ class Restructure {
   [[nodiscard]] Node& node_at(Ref ref) const noexcept { return tree_.node_at(ref); }
   [[nodiscard]] Ref pending(const Word& link) const noexcept { return transaction_.get(link); }
 
+  void take_lock(Ref ref);
   void lock(Ref ref);
   void unlock_last() noexcept;
+  void unlock_all() noexcept;
   [[nodiscard]] Ref lock_covering(Key key, bool with_left);
   [[nodiscard]] bool holds_left_of(Ref ref) const noexcept;
 
@@ -81,14 +84,17 @@ class Restructure {
   Tree<Layout>& tree_;
   Store& store_;
   Participant& self_;
+  const Role role_;
   Transaction& transaction_;
   SmoLog::Writer log_;
   std::optional<Epochs::Pin> pin_;
   std::pmr::vector<Ref> held_;
+  std::size_t locked_ = 0;           // So many of them, from the first, are really locked.
   std::pmr::vector<Ref> logged_;     // The nodes created and dropped, as the log names them.
   std::pmr::vector<Ref> rewritten_;  // The nodes whose bitmaps are set.
   Contents contents_;
   std::vector<typename Layout::OwnedKey> sparse_;
+  bool new_nodes_locked_ = true;
   std::int64_t entries_added_ = 0;
   std::int64_t splits_ = 0;
   std::int64_t merges_ = 0;

@@ -162,6 +162,39 @@ bool Tree<Layout>::write_by_transaction(Participant& self, const Write<Layout>& 
 
 template <class Layout>
 void Tree<Layout>::apply(Participant& self, std::span<const Write<Layout>> writes) {
+  apply_as(Role::writer, self, writes);
+}
+
+template <class Layout>
+std::size_t Tree<Layout>::drain(Participant& self, std::span<const Write<Layout>> writes, std::size_t most_leaves) {
+  const std::size_t count = writes_within(self, writes, most_leaves);
+  apply_as(Role::drainer, self, writes.first(count));
+  return count;
+}
+
+/// A node that will split counts double, so the shortest step takes two nodes or one split.
+template <class Layout>
+std::size_t Tree<Layout>::writes_within(Participant& self, std::span<const Write<Layout>> writes,
+                                        std::size_t most_leaves) {
+  const Epochs::Pin pin(store_.epochs(), self);
+  std::size_t count = 0;
+  for (std::size_t leaves = 0; count < writes.size();) {
+    const Key first = writes[count].key();
+    const Node& node = node_at(walk(self, art_.floor(Needle(first).bytes()), first));
+    const auto rest = writes.subspan(count);
+    const auto covered = [&](const Write<Layout>& write) {
+      return Layout::covers(store_.addresses(), node, write.key());
+    };
+    const auto own = static_cast<std::size_t>(std::find_if_not(rest.begin() + 1, rest.end(), covered) - rest.begin());
+    leaves += node.count() + own > kSlots ? 2 : 1;
+    if (count != 0 && leaves > most_leaves) break;
+    count += own;
+  }
+  return count;
+}
+
+template <class Layout>
+void Tree<Layout>::apply_as(Role role, Participant& self, std::span<const Write<Layout>> writes) {
   if (writes.empty()) return;
   const auto sparse = restructure([&](Transaction& transaction) {
     std::span<const Write<Layout>> rest = writes;
@@ -172,12 +205,12 @@ void Tree<Layout>::apply(Participant& self, std::span<const Write<Layout>> write
       rest = with_chains;
     }
     // At worst each write replaces a node by two.
-    Restructure<Layout> change(*this, self, transaction, 3 * writes.size());
+    Restructure<Layout> change(*this, self, transaction, 3 * writes.size(), role);
     while (!rest.empty()) rest = rest.subspan(change.edit(rest));
     change.commit();
     return std::move(change.sparse());
   });
-  for (const auto& key : sparse) merge_around(self, key);
+  merge_around(role, self, sparse);
   // Readers do not help, and would otherwise walk through all the new nodes.
   if (writes.size() > kMostHopsOnFiles * kSlots / 2 && store_.environment().help_updater) updater_->help();
 }
@@ -228,14 +261,26 @@ std::optional<typename Layout::OwnedKey> Tree<Layout>::find_merge(Participant& s
   return std::nullopt;
 }
 
-/// The write that called for it is done, so only a failed sync is the caller's concern.
 template <class Layout>
 void Tree<Layout>::merge_around(Participant& self, Key key) {
+  merge_around(Role::writer, self, std::span(&key, 1));
+}
+
+/// The keys ascend. The write that called for it is done, so only a failed sync is the caller's concern.
+template <class Layout>
+template <class Keys>
+void Tree<Layout>::merge_around(Role role, Participant& self, const Keys& keys) {
   try {
-    while (const auto left = find_merge(self, key)) {
+    for (bool merged = true; merged;) {
+      std::vector<typename Layout::OwnedKey> lefts;
+      for (const auto& key : keys) {
+        if (auto left = find_merge(self, key)) lefts.push_back(std::move(*left));
+      }
+      if (lefts.empty()) return;
       Transaction transaction(store_);
-      Restructure<Layout> change(*this, self, transaction, 1);
-      if (!change.merge_with_next(*left)) return;
+      Restructure<Layout> change(*this, self, transaction, 3 * lefts.size(), role);
+      merged = false;
+      for (const auto& left : lefts) merged = change.merge_with_next(left) || merged;
       change.commit();
     }
   } catch (const std::exception&) {

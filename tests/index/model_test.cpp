@@ -169,22 +169,35 @@ std::string any_value(Random& random) {
   return std::string(size, static_cast<char>(random()));  // NOLINT(modernize-return-braced-init-list)
 }
 
-class Model : public ::testing::TestWithParam<Durability> {
+struct Mode {
+  Durability durability;
+  bool buffered;
+};
+
+class Model : public ::testing::TestWithParam<Mode> {
  protected:
-  static Options options() { return {.durability = GetParam(), .emulate_pmem = true}; }
-  static std::uint64_t seed() { return static_cast<std::uint64_t>(GetParam()); }
+  /// The buffer is small, so that it drains and recycles its log many times.
+  static Options options() {
+    return {.durability = GetParam().durability,
+            .emulate_pmem = true,
+            .write_buffer = GetParam().buffered,
+            .write_buffer_bytes = 256 << 10};
+  }
+  static std::uint64_t seed() {
+    return static_cast<std::uint64_t>(GetParam().durability) + (GetParam().buffered ? 10 : 0);
+  }
 };
 
 TEST_P(Model, WordsOfEveryMagnitude) {
   const auto key = [](Random& random) { return random() >> random() % 64; };
   ModelRun<std::uint64_t, std::uint64_t>(seed(), options(), key, [](Random& random) {
     return random() % 4;
-  }).run(7, 20000);
+  }).run(4, 20000);
 }
 
 TEST_P(Model, KeysThatArePrefixesOfEachOther) {
   const auto key = [](Random& random) { return bytes_from(random, {"\0\1a\xff", 4}, random() % 12); };
-  ModelRun<std::string, std::string>(seed(), options(), key, any_value).run(7, 10000);
+  ModelRun<std::string, std::string>(seed(), options(), key, any_value).run(4, 10000);
 }
 
 TEST_P(Model, KeysWithLongSharedPrefixes) {
@@ -196,8 +209,14 @@ TEST_P(Model, KeysWithLongSharedPrefixes) {
 }
 
 INSTANTIATE_TEST_SUITE_P(EveryMode, Model,
-                         ::testing::Values(Durability::adr, Durability::eadr, Durability::sync, Durability::process),
-                         [](const auto& mode) { return std::string(to_string(mode.param)); });
+                         ::testing::Values(Mode{Durability::adr, false}, Mode{Durability::eadr, false},
+                                           Mode{Durability::sync, false}, Mode{Durability::process, false},
+                                           Mode{Durability::adr, true}, Mode{Durability::sync, true},
+                                           Mode{Durability::deferred, true}),
+                         [](const auto& mode) {
+                           return std::string(to_string(mode.param.durability)) +
+                                  (mode.param.buffered ? "_buffered" : "");
+                         });
 
 }  // namespace
 }  // namespace pmtree

@@ -38,12 +38,12 @@ void Index<Key, Value>::get_many(std::span<const key_view> keys, std::span<std::
 template <class Key, class Value>
 template <class F>
 std::size_t Index<Key, Value>::scan(const key_view& from, std::size_t limit, F&& visit) const {
-  detail::Scanner<Layout> scanner(engine_->tree());
+  detail::Pager<Layout> pager(*engine_);
   if (limit == 0) return 0;
   const unsigned replacements = engine_.replacements();
   std::size_t count = 0;
-  for (auto page = scanner.seek({kForward, Encoding::encode_key(from)}, limit); !page.empty();
-       page = scanner.more(limit - count)) {
+  for (auto page = pager.seek({kForward, Encoding::encode_key(from)}, limit); !page.empty();
+       page = pager.more(limit - count)) {
     for (const auto& record : page) {
       ++count;
       if constexpr (std::is_void_v<std::invoke_result_t<F&, key_view, value_view>>) {

@@ -78,14 +78,15 @@ struct PackedLayout {
    public:
     Needle() = default;
     explicit Needle(Key key) noexcept
-        : key_(key), fingerprint_(static_cast<std::uint8_t>(hash_bytes(key.data(), key.size()))) {}
+        : key_(key), hash_(static_cast<std::uint32_t>(hash_bytes(key.data(), key.size()))) {}
     [[nodiscard]] Key key() const noexcept { return key_; }
     [[nodiscard]] std::string_view bytes() const noexcept { return key_; }
-    [[nodiscard]] std::uint8_t fingerprint() const noexcept { return fingerprint_; }
+    [[nodiscard]] std::uint8_t fingerprint() const noexcept { return static_cast<std::uint8_t>(hash_); }
+    [[nodiscard]] std::uint32_t hash() const noexcept { return hash_; }
 
    private:
     Key key_;
-    std::uint8_t fingerprint_;
+    std::uint32_t hash_;
   };
 
   [[gnu::always_inline]] static void prefetch_for(const Node& node, const Needle& /*needle*/) noexcept {
@@ -110,7 +111,7 @@ struct PackedLayout {
         const Ref chain = stored.overflow();
         if (!node.lock.validate(seen)) break;
         if (key.size() >= kOverflows && addresses.at<OverflowPiece>(chain)->key() == key) return slot;
-      } else if (stored.key().size() == key.size() && racy_equal(stored.key().data(), key.data(), key.size())) {
+      } else if (racy_equal(stored.key(), key)) {
         return slot;
       }
     }
@@ -143,6 +144,9 @@ struct PackedLayout {
   }
 
   [[nodiscard]] static Key anchor(const Node& node) noexcept { return {node.tail(), node.anchor_bytes()}; }
+  [[nodiscard]] static std::size_t block_bytes(const Node& node) noexcept {
+    return sizeof(Node) + node.anchor_bytes() + node.heap_bytes();
+  }
   [[nodiscard]] static std::size_t used_bytes(const Node& node) noexcept {
     return sizeof(Node) + node.anchor_bytes() + node.start(slots_cut(node.bitmap.load()));
   }

@@ -47,25 +47,22 @@ struct WordLayout {
   class Needle {
    public:
     Needle() = default;
-    explicit Needle(Key key) noexcept : key_(key), bytes_(key) {
-      const std::uint64_t hash = (key ^ key >> 32) * 0x9e3779b97f4a7c15;
-      fingerprint_ = static_cast<std::uint8_t>(hash >> 56);
-      home_ = hash >> 50 & 60;
-    }
+    explicit Needle(Key key) noexcept
+        : key_(key), bytes_(key), hash_(static_cast<std::uint32_t>((key ^ key >> 32) * 0x9e3779b97f4a7c15 >> 32)) {}
     [[nodiscard]] Key key() const noexcept { return key_; }
     [[nodiscard]] std::string_view bytes() const noexcept { return bytes_.first(8); }
-    [[nodiscard]] std::uint8_t fingerprint() const noexcept { return fingerprint_; }
-    [[nodiscard]] unsigned home() const noexcept { return home_; }
+    [[nodiscard]] std::uint8_t fingerprint() const noexcept { return static_cast<std::uint8_t>(hash_ >> 24); }
+    [[nodiscard]] std::uint32_t hash() const noexcept { return hash_; }
+    [[nodiscard]] unsigned home() const noexcept { return hash_ >> 18 & 60; }
     /// The first of `slots` from home on. There must be one.
     [[nodiscard]] unsigned nearest(std::uint64_t slots) const noexcept {
-      return (lowest_bit(std::rotr(slots, static_cast<int>(home_))) + home_) % kSlots;
+      return (lowest_bit(std::rotr(slots, static_cast<int>(home()))) + home()) % kSlots;
     }
 
    private:
     Key key_;
     WordBytes bytes_;
-    unsigned home_;
-    std::uint8_t fingerprint_;
+    std::uint32_t hash_;
   };
 
   // Reading a node that may be changing. The results count only if the version `seen` is then validated.
@@ -103,6 +100,7 @@ struct WordLayout {
   }
 
   [[nodiscard]] static Key anchor(const Node& node) noexcept { return node.low.load(); }
+  [[nodiscard]] static std::size_t block_bytes(const Node& /*node*/) noexcept { return sizeof(Node); }
   [[nodiscard]] static std::size_t used_bytes(const Node& /*node*/) noexcept { return sizeof(Node); }
   [[nodiscard]] static constexpr bool overflows(const Node& /*node*/, unsigned /*slot*/) noexcept { return false; }
   [[nodiscard]] static constexpr bool overflows(const Record& /*record*/) noexcept { return false; }

@@ -1,4 +1,4 @@
-// An open index, whatever its types: the store, the tree, and what spans them.
+// An open index, whatever its types: the store, the tree, the write buffer if there is one, and what spans them.
 #pragma once
 
 #include <array>
@@ -7,13 +7,16 @@
 #include <mutex>
 #include <span>
 
-#include "pmtree/detail/engine/write_list.hpp"
-#include "pmtree/detail/tree/scanner.hpp"
+#include "pmtree/detail/buffer/key_filter.hpp"
+#include "pmtree/detail/tree/tree.hpp"
+#include "pmtree/detail/tree/write_list.hpp"
 
 namespace pmtree::detail {
 
 template <class Layout>
 class Snapshot;
+template <class Layout>
+class WriteBuffer;
 
 template <class Layout>
 class Engine {
@@ -34,42 +37,60 @@ class Engine {
   template <class Sink>
   [[nodiscard, gnu::always_inline]] bool get(Key key, Sink& sink) {
     require_within_limits(key);
-    Participant& self = store_.participants().self();
     const Needle needle(key);
+    if (may_be_buffered(needle)) [[unlikely]] {
+      typename Layout::OwnedValue value = {};
+      const bool found = get_through_buffer(key, &value);
+      if (found) sink.take(value);
+      return found;
+    }
+    Participant& self = store_.participants().self();
     const Epochs::Pin pin(store_.epochs(), self);
     return get_from(self, needle, tree_.hint(needle), sink);
   }
 
   [[nodiscard, gnu::always_inline]] bool contains(Key key) {
     require_within_limits(key);
-    Participant& self = store_.participants().self();
     const Needle needle(key);
+    if (may_be_buffered(needle)) [[unlikely]] {
+      return get_through_buffer(key, nullptr);
+    }
+    Participant& self = store_.participants().self();
     const Epochs::Pin pin(store_.epochs(), self);
-    return tree_.find(self, needle, tree_.hint(needle),
-                      [](const Node& node, unsigned, Version seen) { return node.lock.validate(seen); });
+    return tree_.contains(self, needle);
   }
 
   /// Looks up at most `kGroup` keys, starting every cache miss before it waits for any. Calls `found(index, sink)`.
   template <class Sink, class Found>
   void get_group(std::span<const Needle> needles, const Found& found) {
     Participant& self = store_.participants().self();
-    const Epochs::Pin pin(store_.epochs(), self);
-    std::array<Ref, kGroup> hints;
-    for (std::size_t at = 0; at < needles.size(); ++at) {
-      require_within_limits(needles[at].key());
-      hints[at] = tree_.hint(needles[at]);
+    std::size_t done = 0;
+    {
+      const Epochs::Pin pin(store_.epochs(), self);
+      std::array<Ref, kGroup> hints;
+      for (std::size_t at = 0; at < needles.size(); ++at) {
+        require_within_limits(needles[at].key());
+        hints[at] = tree_.hint(needles[at]);
+      }
+      if constexpr (!Layout::kFixedSize) {
+        for (std::size_t at = 0; at < needles.size(); ++at)
+          Layout::prefetch_record(tree_.node_at(hints[at]), needles[at]);
+      }
+      for (; done < needles.size() && !may_be_buffered(needles[done]); ++done) {
+        if (Sink sink; get_from(self, needles[done], hints[done], sink)) found(done, sink);
+      }
     }
-    if constexpr (!Layout::kFixedSize) {
-      for (std::size_t at = 0; at < needles.size(); ++at)
-        Layout::prefetch_record(tree_.node_at(hints[at]), needles[at]);
-    }
-    for (std::size_t at = 0; at < needles.size(); ++at) {
-      if (Sink sink; get_from(self, needles[at], hints[at], sink)) found(at, sink);
+    // The buffer is not entered under a pin. The nodes are in the cache by now.
+    for (std::size_t at = done; at < needles.size(); ++at) {
+      if (Sink sink; get(needles[at].key(), sink)) found(at, sink);
     }
   }
 
   [[gnu::always_inline]] bool write(const Write<Layout>& write, const Condition<Layout>& condition = {}) {
     require_within_limits(write.record);
+    if (filter_ != nullptr) [[unlikely]] {
+      return write_through_buffer(write, condition);
+    }
     Participant& self = store_.participants().self();
     const WriteGate::Pass pass(store_.gate(), self);
     if (snapshot_ != nullptr) [[unlikely]] {
@@ -90,6 +111,11 @@ class Engine {
 
   [[nodiscard]] Store& store() noexcept { return store_; }
   [[nodiscard]] Tree<Layout>& tree() noexcept { return tree_; }
+  /// Null if there is none.
+  [[nodiscard]] WriteBuffer<Layout>* buffer() noexcept { return buffer_.get(); }
+
+  /// While one exists no other write is running, and the tree holds everything.
+  class Alone;
 
   /// Fills an empty index from ascending records. Other writers wait for it. Unless it finishes, it takes back what it
   /// has loaded.
@@ -114,7 +140,7 @@ class Engine {
 
     Engine& engine_;
     std::lock_guard<std::mutex> no_backup_;
-    WriteGate::Pause pause_;
+    std::unique_ptr<Alone> alone_;
     std::size_t step_bytes_;
     WriteList<Layout> pending_;
     std::vector<Write<Layout>> scratch_;
@@ -140,10 +166,19 @@ class Engine {
     });
   }
 
+  [[nodiscard, gnu::always_inline]] bool may_be_buffered(const Needle& needle) const noexcept {
+    return filter_ != nullptr && filter_->may_hold(needle.hash());
+  }
+  [[nodiscard]] bool get_through_buffer(Key key, typename Layout::OwnedValue* value);
+  bool write_through_buffer(Write<Layout> write, Condition<Layout> condition);
+  template <class Direct>
+  bool write_many(std::span<const Write<Layout>> writes, const Condition<Layout>& condition, const Direct& direct);
   void preserve(Key key);
 
   Store store_;
   Tree<Layout> tree_;
+  std::unique_ptr<WriteBuffer<Layout>> buffer_;
+  const KeyFilter* filter_ = nullptr;     // The buffer's.
   Snapshot<Layout>* snapshot_ = nullptr;  // Changes only while writers are paused.
   std::mutex backing_up_;
 };

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "pmtree/detail/engine/engine_handle.hpp"
+#include "pmtree/detail/engine/pager.hpp"
 
 namespace pmtree::detail {
 
@@ -27,19 +28,19 @@ class Walker {
     require_open();
     direction_ = start.direction;
     page_ = {};
-    page_ = scanner_->seek(start, kSlots);
+    page_ = pager_->seek(start, kSlots);
   }
 
   /// Does nothing unless it is valid.
   void move(Direction direction) {
     require_open();
     if (page_.empty()) return;
-    if (direction != direction_ || !scanner_->is_current()) return seek({direction, page_.front().key, false});
+    if (direction != direction_ || !pager_->is_current()) return seek({direction, page_.front().key, false});
     page_ = page_.subspan(1);
-    if (page_.empty()) page_ = scanner_->more(kSlots);
+    if (page_.empty()) page_ = pager_->more(kSlots);
   }
 
-  [[nodiscard]] bool valid() const noexcept { return scanner_ != nullptr && !page_.empty(); }
+  [[nodiscard]] bool valid() const noexcept { return pager_ != nullptr && !page_.empty(); }
   [[nodiscard]] const typename Layout::Record& record() const {
     if (!valid()) fail_cursor_invalid();
     return page_.front();
@@ -47,17 +48,17 @@ class Walker {
 
  private:
   Walker(Engine<Layout>& engine, std::shared_ptr<const bool> open)
-      : engine_(&engine), scanner_(std::make_unique<Scanner<Layout>>(engine.tree())), open_(std::move(open)) {}
+      : engine_(&engine), pager_(std::make_unique<Pager<Layout>>(engine)), open_(std::move(open)) {}
 
   void require_open() const {
     if (open_ == nullptr || !*open_) fail_closed();
   }
 
   Engine<Layout>* engine_;
-  std::unique_ptr<Scanner<Layout>> scanner_;
+  std::unique_ptr<Pager<Layout>> pager_;
   std::shared_ptr<const bool> open_;
   Direction direction_ = Direction::forward;
-  typename Scanner<Layout>::Page page_;  // From the current record on.
+  typename Pager<Layout>::Page page_;  // From the current record on.
 };
 
 }  // namespace pmtree::detail

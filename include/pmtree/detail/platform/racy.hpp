@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <string_view>
 
 #include "pmtree/detail/platform/cpu.hpp"
 
@@ -61,14 +62,16 @@ template <class T>
   return value;
 }
 
-[[nodiscard]] PMTREE_RACY inline bool racy_equal(const char* shared, const char* own, std::size_t bytes) noexcept {
+[[nodiscard]] PMTREE_RACY inline bool racy_equal(std::string_view shared, std::string_view own) noexcept {
 #if PMTREE_TSAN || PMTREE_ASAN
-  for (std::size_t at = 0; at < bytes; ++at) {
-    if (static_cast<const volatile char*>(shared)[at] != own[at]) return false;
+  if (shared.size() != own.size()) return false;
+  const volatile char* const bytes = shared.data();
+  for (std::size_t at = 0; at < own.size(); ++at) {
+    if (bytes[at] != own[at]) return false;
   }
   return true;
 #else
-  return bytes == 0 || std::memcmp(shared, own, bytes) == 0;
+  return shared == own;
 #endif
 }
 

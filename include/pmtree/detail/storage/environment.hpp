@@ -42,6 +42,7 @@ enum class Site : std::uint8_t {
   spatial_erase,      ///< A leaf's slots, less one.
   spatial_link,       ///< Flush: a parent's slot for a new node.
   spatial_abandoned,  ///< An R-tree node whose lock an earlier generation held.
+  log_record,         ///< A record of the write log, where that is not synced as a file.
   count,
 };
 
@@ -104,6 +105,9 @@ struct Environment {
   bool assume_dax = false;     ///< Treats ordinary files as persistent memory.
   bool open_with_pmdk = true;  ///< Off: libpmemobj opens no pool, which saves 15 ms and lets copies be open.
   std::size_t bulk_step_bytes = std::size_t{256} << 10;  ///< How much of a bulk load each transaction takes.
+  std::size_t buffer_range_entries = 256;                ///< At which a buffer splits.
+  bool multiple_split = true;                            ///< Off: buffers always split in two.
+  std::size_t drain_leaves = 0;  ///< How many nodes a drain step may reach; 0 is as the mode suggests.
   std::uint64_t first_pool_bytes = std::uint64_t{16} << 20;
   std::uint64_t largest_pool_bytes = std::uint64_t{8} << 30;
 };

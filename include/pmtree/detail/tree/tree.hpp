@@ -23,6 +23,12 @@ namespace pmtree::detail {
 class OrderCache;
 class Updater;
 
+/// Whose change a restructuring is.
+enum class Role : std::uint8_t {
+  writer,   ///< One of many. Its nodes stay locked until it is durable.
+  drainer,  ///< The only one, with writes that a log has made durable. It locks its nodes only while it stores.
+};
+
 /// Writers must be inside the store's write gate, or have paused it.
 template <class Layout>
 class Tree {
@@ -68,6 +74,11 @@ class Tree {
     }
   }
 
+  [[nodiscard, gnu::always_inline]] bool contains(Participant& self, const Needle& needle) {
+    return find(self, needle, hint(needle),
+                [](const Node& node, unsigned, Version seen) { return node.lock.validate(seen); });
+  }
+
   // Writing. The caller is not pinned.
 
   /// Returns whether the condition held.
@@ -88,6 +99,10 @@ class Tree {
 
   /// All or nothing, after a crash and to readers. The keys ascend strictly.
   void apply(Participant& self, std::span<const Write<Layout>> writes);
+
+  /// For the write buffer, which is then the tree's only writer and has counted the entries already. Applies the
+  /// writes to at most `most_leaves` nodes, and returns how many that was. Readers never wait for its fences.
+  [[nodiscard]] std::size_t drain(Participant& self, std::span<const Write<Layout>> writes, std::size_t most_leaves);
 
   /// Erases from `from` up to `to`, or to the end, in ascending steps that are each atomic. Returns the count.
   std::size_t erase_range(Participant& self, Key from, std::optional<Key> to);
@@ -210,6 +225,11 @@ class Tree {
   void settle(Ref ref, Version abandoned);
   [[nodiscard]] Ref walk_and_help(Participant& self, Ref ref, Key key) noexcept;
   bool write_by_transaction(Participant& self, const Write<Layout>& write, const Condition<Layout>& condition);
+  void apply_as(Role role, Participant& self, std::span<const Write<Layout>> writes);
+  [[nodiscard]] std::size_t writes_within(Participant& self, std::span<const Write<Layout>> writes,
+                                          std::size_t most_leaves);
+  template <class Keys>
+  void merge_around(Role role, Participant& self, const Keys& keys);
   void merge_around(Participant& self, Key key);
   [[nodiscard]] std::optional<typename Layout::OwnedKey> find_merge(Participant& self, Key key);
   template <class F>

@@ -1,8 +1,21 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
+
+#include "pmtree/detail/platform/bytes.hpp"
 
 namespace pmtree::detail {
+
+/// An encoded key, or the start of one, as a layout takes it.
+template <class Layout>
+[[nodiscard]] typename Layout::Key key_from_bytes(std::string_view bytes) noexcept {
+  if constexpr (Layout::kFixedSize) {
+    return leading_word(bytes);
+  } else {
+    return bytes;
+  }
+}
 
 /// A put, or an erase of the record's key.
 template <class Layout>

@@ -13,6 +13,7 @@
 #include "pmtree/detail/data/packed_layout.hpp"
 #include "pmtree/detail/data/word_layout.hpp"
 #include "pmtree/detail/storage/schema.hpp"
+#include "pmtree/detail/tree/write.hpp"
 #include "pmtree/key_codec.hpp"
 
 namespace pmtree::detail {
@@ -28,16 +29,6 @@ using ViewOf = std::conditional_t<kIsBytes<T>, std::string_view, T>;
 }
 
 [[noreturn]] void fail_value_size();
-
-/// An encoded key, or the start of one, as a layout takes it.
-template <class Layout>
-[[nodiscard]] typename Layout::Key key_from_bytes(std::string_view bytes) noexcept {
-  if constexpr (Layout::kFixedSize) {
-    return leading_word(bytes);
-  } else {
-    return bytes;
-  }
-}
 
 template <class Key, class Value>
 struct Encoding {

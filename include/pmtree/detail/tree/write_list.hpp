@@ -24,6 +24,10 @@ template <class Layout, class Place>
   }
 }
 
+/// Puts `writes` in key order, and leaves only the last write to each key.
+template <class Layout>
+void keep_last_writes(std::vector<Write<Layout>>& writes);
+
 /// Writes, with copies of their bytes.
 template <class Layout>
 class WriteList {

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "pmtree/detail/buffer/merged_scanner.hpp"
+#include "pmtree/detail/engine/engine.hpp"
+
+namespace pmtree::detail {
+
+/// Reads an index a page at a time, as Scanner does, through the write buffer if there is one.
+template <class Layout>
+class Pager {
+ public:
+  using Page = typename Scanner<Layout>::Page;
+
+  explicit Pager(Engine<Layout>& engine) noexcept : tree_(engine.tree()) {
+    if (engine.buffer() != nullptr) merged_.emplace(*engine.buffer(), tree_);
+  }
+
+  [[nodiscard]] Page seek(const Start<Layout>& start, std::size_t wanted) {
+    return merged_ ? merged_->seek(start, wanted) : tree_.seek(start, wanted);
+  }
+  [[nodiscard]] Page more(std::size_t wanted) { return merged_ ? merged_->more(wanted) : tree_.more(wanted); }
+  [[nodiscard]] bool is_current() const { return merged_ ? merged_->is_current() : tree_.is_current(); }
+
+ private:
+  Scanner<Layout> tree_;
+  std::optional<MergedScanner<Layout>> merged_;
+};
+
+}  // namespace pmtree::detail

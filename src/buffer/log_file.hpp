@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+
+#include "pmtree/detail/storage/store.hpp"
+#include "storage/file.hpp"
+
+namespace pmtree::detail {
+
+/// The write log's file, and the store's record of it. It exists only from the first buffered write to a clean close.
+class LogFile {
+ public:
+  /// Creates an empty log and records it in the store's root.
+  LogFile(Store& store, std::uint64_t bytes);
+  /// Opens the log that the root records.
+  explicit LogFile(Store& store);
+  LogFile(const LogFile&) = delete;
+  LogFile& operator=(const LogFile&) = delete;
+  ~LogFile();
+
+  [[nodiscard]] static bool is_recorded(const Store& store) noexcept;
+  /// Removes a file that a crash left just before it was recorded, or just after it was discarded.
+  static void remove_leftover(const Store& store);
+
+  [[nodiscard]] const std::filesystem::path& path() const noexcept { return file_.path(); }
+  [[nodiscard]] std::span<std::byte> bytes() const noexcept { return mapping_.bytes(); }
+  [[nodiscard]] std::uint64_t salt() const noexcept { return salt_; }
+
+  /// A failure is the store's, which then takes no more writes.
+  void sync();
+
+  /// Durably notes that the writes up to this number need no replay.
+  void record_drained(std::uint64_t sequence);
+  /// Every write has been drained.
+  void discard();
+
+ private:
+  LogFile(Store& store, File file, std::uint64_t id);
+
+  Store& store_;
+  File file_;
+  Mapping mapping_;
+  std::uint64_t salt_;
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,55 @@
+#include "buffer/log_format.hpp"
+
+#include <algorithm>
+
+namespace pmtree::detail {
+namespace {
+
+/// How far to search past a bad record for good ones, which tell damage from a torn end.
+constexpr std::size_t kMostSearchBytes = std::size_t{64} << 10;
+
+void collect_records(std::span<const std::byte> segment, std::uint64_t salt, Sequence drained, Sequence most,
+                     std::vector<const LogRecord*>& found) {
+  for (std::size_t at = 0, last_good = 0;
+       at + sizeof(LogRecord) <= segment.size() && at - last_good < kMostSearchBytes;) {
+    const auto* const record = reinterpret_cast<const LogRecord*>(&segment[at]);
+    const bool good = record->sequence > drained && record->sequence - drained <= most &&
+                      sizeof(LogRecord) + record->key_bytes + record->value_bytes <= segment.size() - at &&
+                      record->checksum == record->expected_checksum(salt);
+    if (good) {
+      found.push_back(record);
+      last_good = at += LogRecord::bytes_for(record->change());
+    } else {
+      at += 8;
+    }
+  }
+}
+
+}  // namespace
+
+LogContents read_log(std::span<const std::byte> file, std::uint64_t salt, Sequence drained) {
+  const std::size_t segment_bytes = file.size() / kLogSegments / 8 * 8;
+  std::vector<const LogRecord*> records;
+  for (std::size_t segment = 0; segment < kLogSegments; ++segment) {
+    collect_records(file.subspan(segment * segment_bytes, segment_bytes), salt, drained,
+                    file.size() / sizeof(LogRecord), records);
+  }
+  std::sort(records.begin(), records.end(), [](const auto* a, const auto* b) { return a->sequence < b->sequence; });
+
+  LogContents contents;
+  std::size_t whole_batches = 0;
+  Sequence missing = drained + 1;
+  for (const LogRecord* const record : records) {
+    if (record->sequence == missing) {
+      ++missing;
+      contents.changes.push_back(record->change());
+      if ((record->flags & LogRecord::kBatchGoesOn) == 0) whole_batches = contents.changes.size();
+    } else if (record->sequence > missing && record->lead < 64 && record->sequence - missing >= bit(record->lead)) {
+      contents.damaged = true;
+    }
+  }
+  contents.changes.resize(whole_batches);
+  return contents;
+}
+
+}  // namespace pmtree::detail

@@ -1,0 +1,29 @@
+#include "buffer/log_replay.hpp"
+
+#include "buffer/drainer.hpp"
+#include "pmtree/detail/storage/failure.hpp"
+
+namespace pmtree::detail {
+
+template <class Layout>
+void replay_write_log(Tree<Layout>& tree) {
+  Store& store = tree.store();
+  if (!LogFile::is_recorded(store)) return LogFile::remove_leftover(store);
+  LogFile file(store);
+  // After a kill the log's end may be only in a cache, and the tree must never get ahead of the log.
+  file.sync();
+  const LogContents contents = read_log(file.bytes(), file.salt(), store.at<LogRoot>(kLogRoot).drained.load());
+  if (contents.damaged) fail_corrupt(file.path(), "a record in the middle of the log is damaged");
+
+  std::vector<Write<Layout>> writes;
+  writes.reserve(contents.changes.size());
+  for (const Change& change : contents.changes) writes.push_back(to_write<Layout>(change));
+  keep_last_writes(writes);
+  for (std::span<const Write<Layout>> rest = writes; !rest.empty();) rest = rest.subspan(drain_some(tree, rest));
+  file.discard();
+}
+
+template void replay_write_log(Tree<WordLayout>&);
+template void replay_write_log(Tree<PackedLayout>&);
+
+}  // namespace pmtree::detail
