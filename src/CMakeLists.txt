@@ -57,6 +57,7 @@ add_library(pmtree
   engine/engine.cpp
   engine/errors.cpp
   salvage/rescue_index.cpp
+  salvage/rescue_rtree.cpp
   salvage/salvage.cpp
   salvage/wreck.cpp
 )

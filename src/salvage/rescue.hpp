@@ -2,11 +2,17 @@
 #pragma once
 
 #include <filesystem>
+#include <string_view>
 
 #include "salvage/wreck.hpp"
 
 namespace pmtree::detail {
 
+inline constexpr std::string_view kMissing = "records are missing";
+inline constexpr std::string_view kDoubtful = "a damaged chunk may have given wrong records";
+
+void rescue_rtree(Wreck& wreck, const std::filesystem::path& dir, const Environment& environment,
+                  SalvageReport& report);
 void rescue_index(Wreck& wreck, const std::filesystem::path& dir, const Environment& environment,
                   SalvageReport& report);
 

@@ -38,9 +38,6 @@ class IndexRescue {
  private:
   using OwnedKey = typename Layout::OwnedKey;
 
-  static constexpr std::string_view kMissing = "records are missing";
-  static constexpr std::string_view kDoubtful = "a damaged chunk may have given wrong records";
-
   struct Found {
     OwnedKey anchor;
     Ref ref;

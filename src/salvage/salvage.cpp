@@ -11,11 +11,9 @@ SalvageReport salvage(const std::filesystem::path& from, const std::filesystem::
   return reporting_memory(from, [&] {
     SalvageReport report;
     Wreck wreck(from, options, report);
-    if (report.schema.kind != "index") {
-      fail(Errc::unsupported, from, "the store is of an unknown kind", "use a newer pmtree");
-    }
     StagedCopy staged(to);
-    rescue_index(wreck, staged.path(), options.environment, report);
+    (report.schema.kind == "index" ? rescue_index : rescue_rtree)(wreck, staged.path(), options.environment, report);
+    if (wreck.lost_power()) report.doubtful_records = report.records;
     staged.publish();
     return report;
   });

@@ -118,7 +118,7 @@ void Wreck::judge_root(const Environment& environment) {
     const std::uint64_t state = super.state.load();
     count = std::max<std::size_t>(count, without_check_bits(super.pool_count.load()));
     closed_ = may_be_sealed_ = (state & Superblock::kClosed) != 0;
-    lost_power_ = lost_power(super, environment);
+    lost_power_ = detail::lost_power(super, environment);
     if (lost_power_) problem(0, "the store was open across a reboot: any record may be old, and erased ones back");
     if (closed_ && !root_matches_seal(*root)) problem(0, "the root is damaged");
   } else if (pools_.contains(0)) {
@@ -232,7 +232,7 @@ std::vector<Block> Wreck::blocks(Layer layer) const {
 }
 
 bool Wreck::is_doubtful(Ref ref) {
-  if (!may_be_sealed_) return lost_power_;
+  if (!may_be_sealed_) return false;
   const auto [known, is_new] = doubtful_.try_emplace(ref - ref % kChunkBytes, true);
   if (const Ref entry = entry_of(ref); is_new && entry != 0) {
     std::vector<std::byte> chunk(kChunkBytes);

@@ -29,6 +29,7 @@ class Heap {
   /// Reads the chunk tables unless that has been done, and throws `corrupt` if one is damaged. It is put off until the
   /// first change, so that opening takes the same time at any size.
   void load();
+  [[nodiscard]] bool loaded() const noexcept { return loaded_.load(); }
 
   /// A block of at least `bytes`, from the caller's NUMA node if it has one. Throws `no_space`.
   [[nodiscard]] Block reserve(Layer layer, std::size_t bytes);

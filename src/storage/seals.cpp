@@ -18,10 +18,11 @@ std::uint64_t chunk_checksum(std::span<const std::byte> chunk) noexcept {
 }
 
 /// Unlocking and some notes are never flushed, so the media must be brought up to what the checksums saw.
-void seal_pool(const Pool& pool, const Persistence& persistence) {
-  bool changed = pool.table_seal().load() == 0;
+void seal_pool(const Pool& pool, const Persistence& persistence, bool unverified_table) {
+  bool changed = !unverified_table && pool.table_seal().load() == 0;
   for (std::size_t index = 0; index < pool.table().size(); ++index) {
     if (!pool.touched(index)) continue;
+    if (!changed && unverified_table && !table_matches_seal(pool)) return;
     changed = true;
     ChunkEntry& entry = pool.table()[index];
     if (entry.allocated_blocks() == 0) continue;
@@ -53,8 +54,10 @@ bool chunk_matches_seal(const ChunkEntry& entry, std::span<const std::byte> chun
   return entry.seal.load() == chunk_checksum(copy);
 }
 
-void write_seals(const PoolSet& pools, const Persistence& persistence) {
-  for (std::size_t number = 0; number < pools.size(); ++number) seal_pool(pools[number], persistence);
+void write_seals(const PoolSet& pools, const Persistence& persistence, bool unverified_tables) {
+  for (std::size_t number = 0; number < pools.size(); ++number) {
+    seal_pool(pools[number], persistence, unverified_tables);
+  }
   Root& root = pools.root();
   root.super.seal.store(root_checksum(root));
   persistence.flush(Site::close_seals, &root, sizeof root);

@@ -15,6 +15,7 @@ namespace pmtree::detail {
 [[nodiscard]] bool chunk_matches_seal(const ChunkEntry& entry, std::span<const std::byte> chunk);
 
 /// Seals whatever has been touched and flushes it; the caller fences. Nothing else may be running.
-void write_seals(const PoolSet& pools, const Persistence& persistence);
+/// `unverified_tables`: they are as the last close left them, and one that is damaged must not be sealed as sound.
+void write_seals(const PoolSet& pools, const Persistence& persistence, bool unverified_tables);
 
 }  // namespace pmtree::detail

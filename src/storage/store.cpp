@@ -133,7 +133,7 @@ void Store::close() {
   heap_->stop_growing();
   if (health_.failed()) return;
   pools_->root().super.entries.store(entries().value_or(Superblock::kUncounted));
-  write_seals(*pools_, persistence_);
+  write_seals(*pools_, persistence_, sealed_ && !heap_->loaded());
   persistence_.fence(Site::close_seals);
   sync();
   write_state(Site::close_state, generation_ | Superblock::kCreated | Superblock::kClosed);

@@ -31,7 +31,7 @@ struct SalvageReport {
 
   Schema schema;
   std::uint64_t records = 0;           ///< In the copy.
-  std::uint64_t doubtful_records = 0;  ///< Those of them that look sound, but were read from damaged chunks.
+  std::uint64_t doubtful_records = 0;  ///< Those of them that look sound, but may be wrong or out of date.
   std::vector<Problem> problems;       ///< Empty only if nothing was found to be lost or doubtful.
 };
 
