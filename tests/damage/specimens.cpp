@@ -1,0 +1,125 @@
+#include "damage/specimens.hpp"
+
+#include <bit>
+#include <stdexcept>
+
+#include "pmtree/detail/any_index.hpp"
+#include "pmtree/detail/spatial/any_rtree.hpp"
+#include "storage/samples.hpp"
+#include "support/folder.hpp"
+
+namespace pmtree::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using detail::AnyRTree;
+
+constexpr std::uint64_t kWrites = 3000;
+
+/// Unlike `process`, this leaves a killed store that opens after a reboot, or on another machine.
+Options durable() { return {.durability = Durability::sync, .write_buffer = false}; }
+
+std::string bytes_of(AnyRTree::Record record) {
+  return {reinterpret_cast<const char*>(record.data()), record.size_bytes()};
+}
+
+template <class Store>
+void finish(Store& store, const Specimen& specimen, const fs::path& from, const fs::path& to) {
+  if (specimen.end == Specimen::closed) store.close();
+  fs::copy(from, to);
+}
+
+template <class Store>
+void write_mix(Store& index, ModelOf<Store>& model, std::uint64_t first, std::uint64_t end) {
+  for (std::uint64_t step = first; step < end; ++step) {
+    const std::uint64_t number = step * 1777 % kWrites * 1000;
+    auto key = key_for<Store>(number);
+    if constexpr (std::is_same_v<Store, Strings>) key.append(step % 101 == 0 ? 400 : step % 5, 'k');
+    const auto value = value_for<Store>(number, step % 1500 == 700 ? 140'000 : step % 50 == 0 ? 900 : step % 30);
+    index.put(key, value);
+    model[key] = value;
+    if (step % 5 == 1) model.erase(key), index.erase(key);
+  }
+}
+
+template <class Store>
+Records build_index(const Specimen& specimen, const fs::path& scratch, const fs::path& dir) {
+  detail::Environment lagging = small_environment();
+  lagging.help_updater = false;
+  auto index = open_small<Store>(scratch, durable(), lagging);
+  ModelOf<Store> model;
+  write_mix(index, model, 0, 100);
+  if (specimen.two_pools) index.put({}, value_for<Store>(0, 3 * kMiB));
+  write_mix(index, model, 100, kWrites * 3 / 4);
+  if (specimen.two_pools) index.erase({});
+  detail::engine_of(index).tree().catch_up();
+  write_mix(index, model, kWrites * 3 / 4, kWrites);
+  index.erase_range(key_for<Store>(500'000), key_for<Store>(800'000));
+  model.erase(model.lower_bound(key_for<Store>(500'000)), model.lower_bound(key_for<Store>(800'000)));
+  if (index.stats().updater_lag == 0) throw std::logic_error("the specimen has no SMO log pending");
+  finish(index, specimen, scratch, dir);
+
+  if constexpr (std::is_same_v<Store, Words>) {
+    Records records;
+    for (const auto& [key, value] : model) records.emplace(detail::WordBytes(key).first(8), bytes_of({&value, 1}));
+    return records;
+  } else {
+    return model;
+  }
+}
+
+Records build_rtree(const Specimen& specimen, const fs::path& scratch, const fs::path& dir) {
+  AnyRTree tree(scratch, {2, detail::spatial::Number::floating, 64}, durable(), small_environment());
+  const auto entry = [](std::uint64_t id) {
+    const auto bits = [](std::uint64_t number) { return std::bit_cast<std::uint64_t>(static_cast<double>(number)); };
+    const std::uint64_t x = 1 + id * 37 % 1000;
+    const std::uint64_t y = 1 + id * 91 % 997;
+    return std::array{bits(x), bits(y), bits(x + id % 7), bits(y + id % 3), id};
+  };
+  Records records;
+  for (std::uint64_t id = 0; id < kWrites / 2; ++id) tree.insert(entry(id).data());
+  for (std::uint64_t id = 0; id < kWrites / 2; ++id) {
+    if (id % 3 != 0 || !tree.erase(entry(id).data())) records[bytes_of(entry(id))];
+  }
+  finish(tree, specimen, scratch, dir);
+  return records;
+}
+
+}  // namespace
+
+Records Specimen::build(const fs::path& dir) const {
+  const Folder scratch;
+  return (kind == rtree   ? build_rtree
+          : kind == words ? build_index<Words>
+                          : build_index<Strings>)(*this, scratch.path(), dir);
+}
+
+Findings inspect(const fs::path& dir) {
+  const Options options = {.create_if_missing = false};
+  Findings findings;
+  try {
+    if (const detail::Schema schema = detail::read_schema(dir); schema.kind == "index") {
+      const auto index = detail::AnyIndex::open(dir, schema, options);
+      findings.problems = index->check().problems;
+      if (findings.problems.empty()) {
+        const auto cursor = index->cursor();
+        for (cursor->seek_first(); cursor->valid(); cursor->next())
+          findings.records.emplace(cursor->key(), cursor->value());
+      }
+      index->close();
+    } else {
+      AnyRTree tree = AnyRTree::open(dir, options);
+      findings.problems = tree.check().problems;
+      if (findings.problems.empty()) {
+        tree.for_each([&](AnyRTree::Record record) { return findings.records[bytes_of(record)].empty(); });
+      }
+      tree.close();
+    }
+  } catch (const Error& error) {
+    if (error.code() != Errc::corrupt) throw;
+    findings.problems.emplace_back(error.what());
+  }
+  return findings;
+}
+
+}  // namespace pmtree::testing

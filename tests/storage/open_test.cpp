@@ -1,0 +1,240 @@
+// What opening accepts and refuses, and where it puts pools.
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <fstream>
+
+#include "storage/expectations.hpp"
+#include "storage/pool.hpp"
+#include "support/folder.hpp"
+
+namespace pmtree::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using detail::Environment;
+using detail::File;
+
+class Opening : public ::testing::Test {
+ protected:
+  [[nodiscard]] Strings open(const Options& options = {}) const {
+    return open_small<Strings>(dir_, options, environment_);
+  }
+
+  /// A closed store of two pools.
+  void create(const Options& options = {}) {
+    Strings index = open(options);
+    fill(index, model_, 0, 45, 100'000);
+  }
+
+  [[nodiscard]] ::testing::AssertionResult refused(Errc code, const std::string& words,
+                                                   const Options& options = {}) const {
+    return fails(code, words, [&] { return open(options); });
+  }
+
+  Folder folder_;
+  fs::path dir_ = folder_.path() / "store";
+  Environment environment_ = small_environment();
+  ModelOf<Strings> model_;
+};
+
+TEST_F(Opening, ASecondOpenIsLocked) {
+  Strings index = open();
+  fs::create_directory_symlink(dir_, folder_.path() / "alias");
+  EXPECT_TRUE(refused(Errc::locked, dir_));
+  EXPECT_TRUE(fails(Errc::locked, "alias", [&] { return Strings::open(folder_.path() / "alias"); }));
+  in_child([&] { EXPECT_TRUE(refused(Errc::locked, dir_)); });
+  fill(index, model_, 0, 10);
+  index.close();
+  EXPECT_TRUE(is_whole(open(), model_));
+}
+
+TEST_F(Opening, OtherTypesAreRefused) {
+  create();
+  EXPECT_TRUE(fails(Errc::type_mismatch, "bytes to bytes", [&] { return Words::open(dir_); }));
+  EXPECT_TRUE(is_whole(open(), model_));
+}
+
+TEST_F(Opening, WhatIsNotAStoreIsLeftAlone) {
+  std::ofstream(dir_) << "text";
+  EXPECT_TRUE(refused(Errc::invalid_argument, "not a folder"));
+  EXPECT_TRUE(fails(Errc::invalid_argument, "not a store", [&] { return Words::open(folder_.path()); }));
+  EXPECT_TRUE(fails(Errc::invalid_argument, "empty", [&] { return Words::open(""); }));
+  EXPECT_TRUE(fails(Errc::io, dir_, [&] { return Words::open(dir_ / "below"); }));
+  EXPECT_EQ(folder_.list().size(), 1U);
+  EXPECT_EQ(fs::file_size(dir_), 4U);
+}
+
+TEST_F(Opening, NothingIsCreatedUnlessAsked) {
+  EXPECT_TRUE(refused(Errc::not_found, dir_, {.create_if_missing = false}));
+  EXPECT_FALSE(fs::exists(dir_));
+  fs::create_directory(dir_);
+  EXPECT_TRUE(refused(Errc::not_found, dir_, {.create_if_missing = false}));
+  EXPECT_TRUE(fs::is_empty(dir_));
+}
+
+TEST_F(Opening, ANewerFormatIsRefused) {
+  create();
+  for (const char* const name : {"pool-0000", "pool-0001"}) {
+    File file(dir_ / name, File::Mode::update, nullptr);
+    const auto set_format = [&, header = detail::read_pool_header(file)](std::uint32_t format) {
+      detail::PoolHeader changed = header;
+      changed.format = format;
+      changed.checksum = changed.expected_checksum();
+      file.write(detail::kArenaOffset, std::as_bytes(std::span(&changed, 1)));
+    };
+    set_format(detail::kFormatVersion + 1);
+    EXPECT_TRUE(refused(Errc::unsupported, "newer pmtree"));
+    set_format(detail::kFormatVersion);
+  }
+  EXPECT_TRUE(is_whole(open(), model_));
+}
+
+TEST_F(Opening, CacheModesNeedDaxOrEmulation) {
+  for (const Durability mode : {Durability::adr, Durability::eadr}) {
+    in_child([&] {
+      setenv("PMEM_IS_PMEM_FORCE", "0", 1);
+      EXPECT_TRUE(refused(Errc::unsupported, "emulate_pmem", {mode}));
+      EXPECT_TRUE(fs::is_empty(dir_));
+      EXPECT_EQ(open({.durability = mode, .emulate_pmem = true}).durability(), mode);
+      EXPECT_TRUE(refused(Errc::unsupported, "DAX", {mode}));
+      setenv("PMEM_IS_PMEM_FORCE", "1", 1);
+      EXPECT_EQ(open({.durability = mode, .create_if_missing = false}).durability(), mode);
+    });
+    fs::remove_all(dir_);
+  }
+}
+
+TEST_F(Opening, AutomaticFollowsTheFileSystem) {
+  for (const fs::path& parent : {folder_.path(), fs::current_path()}) {
+    dir_ = parent / folder_.path().filename();
+    struct statfs status = {};
+    ASSERT_EQ(statfs(parent.c_str(), &status), 0);
+    EXPECT_EQ(open().durability(), status.f_type == TMPFS_MAGIC ? Durability::process : Durability::sync);
+    fs::remove_all(dir_);
+  }
+}
+
+TEST_F(Opening, OnDaxLibpmemobjHoldsThePools) {
+  environment_.assume_dax = true;
+  create();
+  const Strings index = open();
+  EXPECT_EQ(index.durability(), detail::platform_has_eadr() ? Durability::eadr : Durability::adr);
+  EXPECT_TRUE(is_whole(index, model_));
+  fs::copy(dir_, folder_.path() / "copy");
+  index.backup(folder_.path() / "backup");
+  dir_ = folder_.path() / "copy";
+  EXPECT_TRUE(refused(Errc::locked, "backup()"));
+  dir_ = folder_.path() / "backup";
+  EXPECT_TRUE(is_whole(open(), model_));
+}
+
+TEST_F(Opening, PmempoolAcceptsThePools) {
+  if (std::system("command -v pmempool >/dev/null") != 0) GTEST_SKIP() << "pmempool (pmdk-tools) is not installed";
+  create();
+  for (const char* const name : {"pool-0000", "pool-0001"}) {
+    EXPECT_EQ(std::system(("pmempool check '" + (dir_ / name).string() + "'").c_str()), 0);
+  }
+  EXPECT_TRUE(is_whole(open(), model_));
+}
+
+TEST_F(Opening, AKillAtAnyStepOfCreationLeavesAnEmptyStore) {
+  struct Killer final : detail::Probe {
+    int steps_left = 0;
+    void step() {
+      if (steps_left-- == 0) raise(SIGKILL);
+    }
+    int file_operation(detail::FileOp /*operation*/, const fs::path& /*file*/) override { return step(), 0; }
+    bool fencing(detail::Site /*site*/) override { return step(), true; }
+  } killer;
+  for (int status = SIGKILL; status != 0; ++killer.steps_left) {
+    const pid_t child = fork();
+    if (child == 0) _exit(open_small<Strings>(dir_, {}, small_environment(&killer)).is_open() ? 0 : 1);
+    ASSERT_EQ(waitpid(child, &status, 0), child);
+    ASSERT_TRUE(status == 0 || status == SIGKILL);
+    Strings index = open();
+    EXPECT_TRUE(is_whole(index, {}));
+    EXPECT_TRUE(index.insert("key", "value"));
+    fs::remove_all(dir_);
+  }
+  EXPECT_GT(killer.steps_left, 10);
+}
+
+TEST_F(Opening, AStoreCanBeMovedAndCopied) {
+  create();
+  fs::copy(dir_, folder_.path() / "copy");
+  fs::rename(dir_, folder_.path() / "moved");
+  auto moved = open_small<Strings>(folder_.path() / "moved");
+  const auto copy = open_small<Strings>(folder_.path() / "copy");
+  ModelOf<Strings> grown = model_;
+  fill(moved, grown, 45, 100, 100'000);
+  EXPECT_TRUE(is_whole(moved, grown));
+  EXPECT_TRUE(is_whole(copy, model_));
+}
+
+TEST_F(Opening, AStoreThatNeedsItsBootIsRefusedAfterAnother) {
+  for (const Durability mode : {Durability::process, Durability::adr, Durability::sync}) {
+    environment_.boot_id = "first";
+    Strings index = open({.durability = mode, .emulate_pmem = true});
+    fill(index, model_, 0, 10);
+    const Files left_open = folder_.read();
+    index.close();
+    environment_.boot_id = "second";
+    EXPECT_TRUE(is_whole(open(), model_));
+    folder_.restore(left_open);
+    for (int attempt = 0; attempt < 2 && mode != Durability::sync; ++attempt) {
+      EXPECT_TRUE(refused(Errc::corrupt, "before a reboot; restore a backup, or copy what is readable"));
+    }
+    if (mode != Durability::sync) environment_.boot_id = "first";
+    EXPECT_TRUE(is_whole(open(), model_));
+  }
+}
+
+struct TwoNodes final : detail::Topology {
+  unsigned node = 0;
+  [[nodiscard]] unsigned node_count() const noexcept override { return 2; }
+  [[nodiscard]] unsigned current_node() const noexcept override { return node; }
+};
+
+TEST_F(Opening, PoolsAndBlocksAreOnTheWritersNode) {
+  TwoNodes topology;
+  environment_.topology = &topology;
+  const Options options = {.numa_dirs = {folder_.path() / "node0", folder_.path() / "node1"}};
+  const auto pools_on = [&](unsigned node) {
+    return std::distance(fs::directory_iterator(options.numa_dirs[node]), {});
+  };
+  create(options);
+  EXPECT_EQ(pools_on(0), 1);
+  EXPECT_EQ(pools_on(1), 0);
+  {
+    Strings index = open(options);
+    topology.node = 1;
+    fill(index, model_, 100, 130, 100'000);
+    EXPECT_EQ(pools_on(0), 1);
+    EXPECT_EQ(pools_on(1), 1);
+    index.erase_range(key_for<Strings>(0), key_for<Strings>(20));
+    model_.erase(model_.begin(), model_.find(key_for<Strings>(20)));
+    for (topology.node = 0; topology.node < 2; ++topology.node) {
+      const Stats before = index.stats();
+      fill(index, model_, 200 + topology.node, 201 + topology.node, 100'000);
+      const Stats after = index.stats();
+      EXPECT_GE(after.numa_used_bytes.at(topology.node), before.numa_used_bytes.at(topology.node) + 100'000);
+      EXPECT_EQ(after.numa_used_bytes.at(1 - topology.node), before.numa_used_bytes.at(1 - topology.node));
+    }
+    topology.node = 0;
+    fs::copy(dir_, folder_.path() / "copy");
+    EXPECT_TRUE(fails(Errc::locked, "node0", [&] { return open_small<Strings>(folder_.path() / "copy", options); }));
+  }
+  EXPECT_TRUE(refused(Errc::corrupt, "numa_dirs"));
+
+  // Gathered in one folder, the pools open on a machine of any shape.
+  for (const fs::path& node : options.numa_dirs) fs::copy(node, dir_);
+  environment_.topology = nullptr;
+  EXPECT_TRUE(is_whole(open(), model_));
+}
+
+}  // namespace
+}  // namespace pmtree::testing
