@@ -43,6 +43,7 @@ add_library(pmtree
   tree/scanner.cpp
   tree/tree.cpp
   tree/tree_audit.cpp
+  tree/wary_locator.cpp
   tree/write_list.cpp
   buffer/drainer.cpp
   buffer/log_file.cpp

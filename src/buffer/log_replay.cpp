@@ -2,6 +2,7 @@
 
 #include "buffer/drainer.hpp"
 #include "pmtree/detail/storage/failure.hpp"
+#include "tree/wary_locator.hpp"
 
 namespace pmtree::detail {
 
@@ -19,6 +20,7 @@ void replay_write_log(Tree<Layout>& tree) {
   writes.reserve(contents.changes.size());
   for (const Change& change : contents.changes) writes.push_back(to_write<Layout>(change));
   keep_last_writes(writes);
+  const WaryLocator<Layout> wary(tree);
   for (std::span<const Write<Layout>> rest = writes; !rest.empty();) rest = rest.subspan(drain_some(tree, rest));
   file.discard();
 }

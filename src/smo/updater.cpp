@@ -20,9 +20,8 @@ constexpr unsigned kIdlePollsBeforeSleep = 100;
 
 }  // namespace
 
-Updater::Updater(Store& store, SpellAnchor spell_anchor)
-    : store_(store), spell_anchor_(spell_anchor), log_(store), asleep_(store.environment().background) {
-  if (log_.lag() != 0) wake();
+Updater::Updater(Store& store, SpellAnchor spell_anchor) : store_(store), spell_anchor_(spell_anchor), log_(store) {
+  resume();
 }
 
 void Updater::wake() noexcept {
@@ -39,6 +38,11 @@ void Updater::wake() noexcept {
 void Updater::stop() noexcept {
   thread_ = {};
   asleep_ = false;
+}
+
+void Updater::resume() noexcept {
+  asleep_ = store_.environment().background;
+  if (log_.lag() != 0) wake();
 }
 
 void Updater::run(const std::stop_token& stop) noexcept {

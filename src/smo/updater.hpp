@@ -34,6 +34,8 @@ class Updater {
   void help() noexcept;
 
   void stop() noexcept;
+  /// Undoes `stop`.
+  void resume() noexcept;
 
  private:
   void run(const std::stop_token& stop) noexcept;
@@ -46,7 +48,7 @@ class Updater {
   SmoLog log_;
   std::mutex replaying_;
 
-  alignas(kLineBytes) std::atomic<bool> asleep_;
+  alignas(kLineBytes) std::atomic<bool> asleep_ = false;
   std::mutex sleeping_;
   std::condition_variable_any woken_;
   std::jthread thread_;  // Started by the first change, so that a store that is only read has none.

@@ -1,6 +1,7 @@
 #include "tree/restructure.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "data/order_cache.hpp"
 
@@ -106,8 +107,11 @@ template <class Layout>
 Ref Restructure<Layout>::lock_covering(Key key, bool with_left) {
   const std::size_t held_before = held_.size();
   const Ref last = held_.empty() ? 0 : held_.back();
+  bool tried = false;
   for (Backoff backoff;; backoff.wait()) {
-    Ref ref = tree_.walk(self_, tree_.art().floor(typename Layout::Needle(key).bytes()), key);
+    const Ref ref = tree_.locate(self_, key);
+    // Only a rival can make a search fail in a sound list, and a drainer has none.
+    if (std::exchange(tried, true) && role_ == Role::drainer) store_.fail_at(ref, "the list of data nodes is broken");
     if (last != 0 && Layout::anchor(node_at(ref)) <= Layout::anchor(node_at(last))) continue;
     const Node& node = node_at(ref);
     prefetch(&node, Layout::kScanBytes);

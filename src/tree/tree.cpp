@@ -6,6 +6,7 @@
 #include "pmtree/detail/storage/failure.hpp"
 #include "tree/restructure.hpp"
 #include "tree/tree_audit.hpp"
+#include "tree/wary_locator.hpp"
 
 namespace pmtree::detail {
 namespace {
@@ -115,6 +116,11 @@ Ref Tree<Layout>::walk(Participant& self, Ref ref, Key key) const noexcept {
 }
 
 template <class Layout>
+Ref Tree<Layout>::locate(Participant& self, Key key) const {
+  return locator_ != nullptr ? locator_->locate(key) : walk(self, art_.floor(Needle(key).bytes()), key);
+}
+
+template <class Layout>
 Ref Tree<Layout>::walk_and_help(Participant& self, Ref ref, Key key) noexcept {
   const std::uint64_t before = self.hops.read();
   ref = walk(self, ref, key);
@@ -180,7 +186,7 @@ std::size_t Tree<Layout>::writes_within(Participant& self, std::span<const Write
   std::size_t count = 0;
   for (std::size_t leaves = 0; count < writes.size();) {
     const Key first = writes[count].key();
-    const Node& node = node_at(walk(self, art_.floor(Needle(first).bytes()), first));
+    const Node& node = node_at(locate(self, first));
     const auto rest = writes.subspan(count);
     const auto covered = [&](const Write<Layout>& write) {
       return Layout::covers(store_.addresses(), node, write.key());
@@ -248,7 +254,7 @@ std::size_t Tree<Layout>::erase_range(Participant& self, Key from, std::optional
 template <class Layout>
 std::optional<typename Layout::OwnedKey> Tree<Layout>::find_merge(Participant& self, Key key) {
   const Epochs::Pin pin(store_.epochs(), self);
-  const Node& node = node_at(walk(self, art_.floor(Needle(key).bytes()), key));
+  const Node& node = node_at(locate(self, key));
   const unsigned count = node.count();
   if (count >= kSparse) return std::nullopt;
   const auto fits_with = [&](Ref other) {

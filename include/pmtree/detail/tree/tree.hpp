@@ -22,6 +22,8 @@ namespace pmtree::detail {
 
 class OrderCache;
 class Updater;
+template <class Layout>
+class WaryLocator;
 
 /// Whose change a restructuring is.
 enum class Role : std::uint8_t {
@@ -139,6 +141,9 @@ class Tree {
   /// From a node whose anchor is at most `key`, the node that seems to cover it. It waits for no lock and validates
   /// nothing, but the result's anchor is at most `key` too.
   [[nodiscard]] Ref walk(Participant& self, Ref ref, Key key) const noexcept;
+  /// Searches and then walks, unless a locator has been set to do that warily.
+  [[nodiscard]] Ref locate(Participant& self, Key key) const;
+  void locate_with(WaryLocator<Layout>* locator) noexcept { locator_ = locator; }
 
   /// The bitmap without a torn last write.
   [[nodiscard]] static std::uint64_t settled_bitmap(const Node& node, std::uint64_t store_id) noexcept {
@@ -239,6 +244,7 @@ class Tree {
   Art art_;
   std::unique_ptr<OrderCache> orders_;
   std::unique_ptr<Updater> updater_;
+  WaryLocator<Layout>* locator_ = nullptr;
 };
 
 }  // namespace pmtree::detail
