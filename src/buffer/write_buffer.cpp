@@ -170,7 +170,7 @@ auto WriteBuffer<Layout>::attempt(Participant& self, std::span<Planned> plan, st
   // All bear the batch's last number, so that whoever sees one waits for the whole batch.
   for (std::size_t at = 0; at < plan.size(); ++at) {
     const auto& [needle, range, old, present, node_bytes] = plan[at];
-    range->write(old, changes[at], needle.hash(), last, changes[at].erase && old == nullptr ? 0 : node_bytes);
+    range->write(old, changes[at], needle.hash(), last, node_bytes);
     if (old == nullptr) filter_.add(needle.hash());
     self.entries.add((changes[at].erase ? 0 : 1) - (present ? 1 : 0));
   }
