@@ -5,23 +5,21 @@
 namespace pmtree::detail {
 namespace {
 
-/// How far to search past a bad record for good ones, which tell damage from a torn end.
-constexpr std::size_t kMostSearchBytes = std::size_t{64} << 10;
+/// How long a stretch of damage may be, and still be told from a torn end by the good records that follow it.
+constexpr std::size_t kMostDamageBytes = std::size_t{64} << 10;
 
+/// Drained records are stepped over like any other, since live ones may follow any number of them.
 void collect_records(std::span<const std::byte> segment, std::uint64_t salt, Sequence drained, Sequence most,
                      std::vector<const LogRecord*>& found) {
-  for (std::size_t at = 0, last_good = 0;
-       at + sizeof(LogRecord) <= segment.size() && at - last_good < kMostSearchBytes;) {
+  const std::size_t most_search = segment.size() / kLeastRecordsInSegment + kMostDamageBytes;
+  for (std::size_t at = 0, last_good = 0; at + sizeof(LogRecord) <= segment.size() && at - last_good <= most_search;) {
     const auto* const record = reinterpret_cast<const LogRecord*>(&segment[at]);
-    const bool good = record->sequence > drained && record->sequence - drained <= most &&
+    const bool good = record->sequence != 0 && record->sequence - std::min(record->sequence, drained) <= most &&
                       sizeof(LogRecord) + record->key_bytes + record->value_bytes <= segment.size() - at &&
                       record->checksum == record->expected_checksum(salt);
-    if (good) {
-      found.push_back(record);
-      last_good = at += LogRecord::bytes_for(record->change());
-    } else {
-      at += 8;
-    }
+    if (good && record->sequence > drained) found.push_back(record);
+    at += good ? LogRecord::bytes_for(record->change()) : 8;
+    if (good) last_good = at;
   }
 }
 

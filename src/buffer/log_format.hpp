@@ -18,6 +18,7 @@ namespace pmtree::detail {
 
 inline constexpr std::string_view kLogFileName = "log";
 inline constexpr std::size_t kLogSegments = 64;
+inline constexpr std::size_t kLeastRecordsInSegment = 4;  ///< Larger records are not logged.
 
 /// Follows the tree's part of the store's root. Only transactions change it.
 struct LogRoot {

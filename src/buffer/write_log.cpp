@@ -17,7 +17,7 @@ WriteLog::WriteLog(Store& store, std::uint64_t bytes)
 bool WriteLog::accepts(std::uint64_t log_bytes, std::span<const Change> changes) noexcept {
   std::size_t total = 0;
   for (const Change& change : changes) {
-    if (LogRecord::bytes_for(change) > log_bytes / kLogSegments / 4) return false;
+    if (LogRecord::bytes_for(change) > log_bytes / kLogSegments / kLeastRecordsInSegment) return false;
     total += LogRecord::bytes_for(change);
   }
   return total <= log_bytes / 4;
