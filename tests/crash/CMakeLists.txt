@@ -1,1 +1,5 @@
-pmtree_add_test(transaction_crash_test SOURCES transaction_test.cpp LIBRARIES pmtree_crash_simulator LABELS serial)
+pmtree_add_test(crash_test
+  SOURCES index_test.cpp scenarios.cpp subject.cpp transaction_test.cpp trial.cpp
+  LIBRARIES pmtree_crash_simulator
+  LABELS serial
+)

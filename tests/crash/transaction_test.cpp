@@ -98,8 +98,8 @@ const Files& empty_shelf() {
   return files;
 }
 
-struct Trial {
-  Trial(const Files& start, const CrashPlan& plan, Durability mode)
+struct ShelfTrial {
+  ShelfTrial(const Files& start, const CrashPlan& plan, Durability mode)
       : simulator(start, plan, [this](Image& image) { verify(image, ledger); }), shelf(simulator.boot(mode)) {}
 
   void write(std::size_t count, std::size_t bytes) {
@@ -116,7 +116,7 @@ struct Trial {
 class TransactionCrash : public ::testing::TestWithParam<Durability> {};
 
 TEST_P(TransactionCrash, IsAllOrNothingAndLeaksNothing) {
-  Trial trial(empty_shelf(), {.kill_share = 0.05, .recrash_share = 0.05}, GetParam());
+  ShelfTrial trial(empty_shelf(), {.kill_share = 0.05, .recrash_share = 0.05}, GetParam());
   for (const std::size_t count : {1U, 1U, 3U, 30U, 2U, 1U}) trial.write(count, 200);  // 30 overflow a lane.
   trial.shelf.close();
   trial.simulator.crash_point();
@@ -126,7 +126,7 @@ TEST_P(TransactionCrash, IsAllOrNothingAndLeaksNothing) {
 }
 
 TEST_P(TransactionCrash, CreationLeavesAnEmptyStoreOrNone) {
-  Trial trial({}, {.images_a_point = 2, .kill_share = 0.1}, GetParam());
+  ShelfTrial trial({}, {.images_a_point = 2, .kill_share = 0.1}, GetParam());
   trial.write(2, 10);
   EXPECT_EQ(trial.simulator.failure(), "");
   EXPECT_GT(trial.simulator.tally().images, 10U);
@@ -152,7 +152,7 @@ TEST(CreationCrash, AKillIsFollowedByPowerLoss) {
 }
 
 TEST(Simulator, NoticesAMissingFlush) {
-  Trial trial(empty_shelf(), {.dropped = Barrier{detail::Site::new_block, false}}, Durability::adr);
+  ShelfTrial trial(empty_shelf(), {.dropped = Barrier{detail::Site::new_block, false}}, Durability::adr);
   trial.write(8, 200);
   EXPECT_NE(trial.simulator.failure(), "");
 }

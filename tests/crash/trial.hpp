@@ -1,0 +1,74 @@
+// One run of an index under the simulator: its writes go through the ledger, and each image is judged against that.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "crash/subject.hpp"
+
+namespace pmtree::testing {
+
+struct TrialPlan {
+  Layout layout = Layout::words;
+  Durability mode = Durability::adr;
+  CrashPlan crashes = {};
+  bool from_nothing = false;  ///< The store is created under the simulator.
+  bool changes_mode = false;  ///< Images are reopened in any mode.
+  std::uint64_t max_bytes = 0;
+  unsigned numa_dirs = 0;
+};
+
+/// Keys are named by numbers, in the same order. Every value is new.
+class Trial {
+ public:
+  explicit Trial(const TrialPlan& plan);
+
+  [[nodiscard]] bool packed() const noexcept { return plan_.layout == Layout::packed; }
+  [[nodiscard]] Simulator& simulator() noexcept { return simulator_; }
+  [[nodiscard]] Subject& index() noexcept { return *index_; }
+  [[nodiscard]] Ledger& ledger() noexcept { return ledger_; }
+  [[nodiscard]] Random& random() noexcept { return random_; }
+
+  [[nodiscard]] std::string key(std::uint64_t number) const;
+  [[nodiscard]] std::string value();
+  /// Puts of `count` keys from `first` on, `step` apart.
+  [[nodiscard]] std::vector<Change> puts(std::uint64_t first, std::size_t count, std::uint64_t step = 1);
+
+  void put(std::uint64_t number) { write({key(number), value()}); }
+  void erase(std::uint64_t number) { write({key(number), {}}); }
+  /// By any of the calls that have this effect. Threads may write at once, to keys of their own.
+  void write(const Change& change, unsigned writer = 0);
+  void erase_range(std::uint64_t from, std::uint64_t to);
+  void apply(const std::vector<Change>& batch, unsigned writer = 0);
+  void bulk_load(const std::vector<Change>& ascending);
+  void catch_up();
+  void reopen(Durability mode);
+  void reopen() { reopen(plan_.mode); }
+
+  /// Runs `steps` with only this share of the crash points.
+  void sampled(double share, const std::function<void()>& steps);
+  void quietly(const std::function<void()>& steps) { sampled(0, steps); }
+  /// Quietly, and up to date in the search layer.
+  void fill(std::uint64_t first, std::size_t count, std::uint64_t step = 1);
+  /// Takes every free block that the data layer could use, in memory only.
+  void exhaust_pools();
+
+ private:
+  void perform(std::vector<Change> changes, Ledger::Survives survives, unsigned writer,
+               const std::function<void()>& operation);
+  [[nodiscard]] std::unique_ptr<Subject> open(Machine machine, std::uint64_t max_bytes) const;
+  void verify(Image& image, Ledger ledger, bool closed) const;
+
+  TrialPlan plan_;
+  Random random_;
+  std::uint64_t calls_ = 0;
+  bool closed_ = false;
+  Ledger ledger_;
+  Simulator simulator_;
+  std::unique_ptr<Subject> index_;
+};
+
+}  // namespace pmtree::testing
