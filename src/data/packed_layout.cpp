@@ -41,9 +41,16 @@ bool slot_is_sound(const Node& node, unsigned slot) noexcept {
 }  // namespace
 
 std::uint64_t PackedLayout::checksum(const Node& node, unsigned slot, std::uint64_t salt) noexcept {
-  const std::uint64_t seed = salt ^ (node.start(slot + 1) << 8 | node.fingerprints[slot]);
-  const std::string_view bytes = slot_is_sound(node, slot) ? Stored(node, slot).bytes() : std::string_view();
-  return hash_bytes(bytes.data(), bytes.size(), seed);
+  // Only a record that lies wholly in its node is ever written under an intent.
+  if (!slot_is_sound(node, slot) || Stored(node, slot).overflows()) return mix(salt);
+  const Stored stored(node, slot);
+  return checksum(node, slot, {stored.key(), stored.value()}, node.fingerprints[slot], salt);
+}
+
+std::uint64_t PackedLayout::checksum(const Node& node, unsigned slot, const Record& record, std::uint8_t fingerprint,
+                                     std::uint64_t salt) noexcept {
+  const std::uint64_t seed = salt ^ (node.start(slot + 1) << 8 | fingerprint);
+  return hash_bytes(record.value.data(), record.value.size(), hash_bytes(record.key.data(), record.key.size(), seed));
 }
 
 unsigned PackedLayout::place(Node& node, std::uint64_t occupied, const Needle& needle, const Record& record) noexcept {
@@ -69,8 +76,7 @@ unsigned PackedLayout::place(Node& node, std::uint64_t occupied, const Needle& n
 }
 
 void PackedLayout::flush_slot(const Persistence& persistence, const Node& node, unsigned slot) noexcept {
-  const std::string_view bytes = Stored(node, slot).bytes();
-  persistence.flush(Site::record, bytes.data(), bytes.size());
+  persistence.flush(Site::record, node.heap() + node.start(slot), node.start(slot + 1) - node.start(slot));
   persistence.flush(Site::fingerprint, &node.fingerprints, 1);
   persistence.flush(Site::slot_end, &node.ends[slot], 1);
 }

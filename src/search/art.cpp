@@ -40,10 +40,10 @@ Ref Art::last() const noexcept {
   }
 }
 
-Ref Art::floor_nearby(std::string_view key, Ref here, std::uint8_t byte, Ref parent,
-                      std::uint8_t parent_byte) const noexcept {
+/// `here`, which the first `depth` bytes lead to, has no child at `byte`.
+Ref Art::floor_nearby(std::string_view key, Ref here, std::uint8_t byte, Ref parent, std::size_t depth) const noexcept {
   Ref lower = child_below(here, byte);
-  if (lower == 0 && parent != 0) lower = child_below(parent, parent_byte);
+  if (lower == 0 && parent != 0) lower = child_below(parent, static_cast<std::uint8_t>(key[depth - 1]));
   const Ref found = last_under(lower);
   return found != 0 ? found : floor_thoroughly(key);
 }

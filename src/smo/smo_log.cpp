@@ -70,21 +70,21 @@ void SmoLog::Writer::record(Transaction& transaction, std::span<const Ref> nodes
     } else {
       own.nodes[0] = write_list(transaction, part) | SmoEntry::kList;
     }
-    transaction.flush(Site::log_entry, &own, sizeof own);
     transaction.set(Store::kClientRoot, own.sequence, 0);
+    transaction.flush(Site::log_entry, &own, sizeof own);
   }
   // A number that was taken and never published would stall replay, so all that can fail comes first.
   transaction.prepare();
   if (count == 0) return;
-  const std::uint64_t first = log_.next_sequence_.fetch_add(count);
+  first_ = log_.next_sequence_.fetch_add(count);
   for (std::size_t ahead = 0; ahead < count; ++ahead)
-    transaction.set(Store::kClientRoot, entry(ahead).sequence, first + ahead);
+    transaction.set(Store::kClientRoot, entry(ahead).sequence, first_ + ahead);
   recorded_ = count;
 }
 
 void SmoLog::Writer::publish() noexcept {
   for (std::size_t ahead = 0; ahead < recorded_; ++ahead) {
-    log_.queue_[entry(ahead).sequence.load() % kCapacity].store(&entry(ahead));
+    log_.queue_[(first_ + ahead) % kCapacity].store(&entry(ahead));
   }
   log_.cursors_[claim_.index()] += recorded_;
 }

@@ -40,6 +40,7 @@ class SmoLog {
     SmoLog& log_;
     Lanes<kSmoLanes>::Claim claim_;
     std::size_t recorded_ = 0;
+    std::uint64_t first_ = 0;  // The number of the first one.
   };
 
   // For the one thread that replays.

@@ -49,6 +49,12 @@ class PoolSet {
   /// Whether all these bytes lie where a transaction may write.
   [[nodiscard]] bool contains(Ref ref, std::uint64_t bytes) const noexcept;
 
+  /// For a pointer into a chunk.
+  [[nodiscard]] ChunkEntry& entry_of(Ref ref) const noexcept {
+    const Pool& pool = *pools_[pool_of(ref)];
+    return pool.table()[pool.chunk_at(offset_of(ref))];
+  }
+
   void touch(Ref ref) const noexcept;
 
   /// "FILE: at offset N", or the store's folder if `ref` lies in no file.

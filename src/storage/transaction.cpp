@@ -21,6 +21,8 @@ Block Transaction::allocate(Layer layer, std::size_t bytes, std::size_t written)
   allocated_.make_room();
   const Block block = store_.heap().reserve(layer, bytes);
   allocated_.add({block.ref, block.kind, written, false});
+  prefetch(&store_.at<char>(block.ref), std::min<std::size_t>(written, 4096));
+  prefetch(&store_.pools().entry_of(block.ref));
   return block;
 }
 
@@ -46,9 +48,9 @@ void Transaction::set(Ref block, Word& word, std::uint64_t value) {
   } else if (Change* const earlier = changes_.find(address_of(&word))) {
     earlier->value = value;
   } else {
-    prefetch(&word);
     store_.pools().touch(block);
-    changes_.add({address_of(&word), block + (address_of(&word) - address_of(&store_.at<char>(block))), value});
+    changes_.add(
+        {address_of(&word), block + (address_of(&word) - address_of(&store_.at<char>(block))), value, word.load()});
   }
 }
 
@@ -81,7 +83,7 @@ void Transaction::prepare() {
 
 void Transaction::encode_steps() noexcept {
   for (const Change& change : changes_.items()) {
-    if (store_.at<Word>(change.ref).load() == change.value) continue;
+    if (change.before == change.value) continue;
     steps_.insert(steps_.end(), {step_word(Step::set, change.ref), change.value});
   }
   for (const Allocation& allocation : allocated_.items()) {

@@ -82,6 +82,7 @@ class Transaction {
     std::uint64_t key;  // The word's address.
     Ref ref;
     std::uint64_t value;
+    std::uint64_t before;
   };
   struct Unreachable {
     std::uint64_t key;  // The word's address.

@@ -48,6 +48,7 @@ Restructure<Layout>::Restructure(Tree<Layout>& tree, Participant& self, Transact
       transaction_(transaction),
       log_(tree.updater().log()),
       held_(transaction.scratch()),
+      versions_(transaction.scratch()),
       logged_(transaction.scratch()),
       rewritten_(transaction.scratch()),
       contents_{std::pmr::vector<Record>(transaction.scratch()),
@@ -70,7 +71,8 @@ Restructure<Layout>::~Restructure() {
 template <class Layout>
 void Restructure<Layout>::unlock_all() noexcept {
   for (const Ref ref : logged_) {
-    if (new_nodes_locked_ && (ref & SmoEntry::kDropped) == 0) node_at(ref).lock.unlock();
+    if (new_nodes_locked_ && (ref & SmoEntry::kDropped) == 0)
+      node_at(ref).lock.unlock(Version().as_locked(store_.generation()));
   }
   new_nodes_locked_ = false;
   while (!held_.empty()) unlock_last();
@@ -80,12 +82,13 @@ template <class Layout>
 void Restructure<Layout>::take_lock(Ref ref) {
   while (!store_.try_lock(ref, node_at(ref).lock, tree_.await_version(ref))) {
   }
-  ++locked_;
+  versions_.push_back(node_at(ref).lock.peek());
 }
 
 template <class Layout>
 void Restructure<Layout>::lock(Ref ref) {
   if (held_.size() == held_.capacity()) held_.reserve(2 * held_.size());
+  versions_.reserve(held_.capacity());
   if (role_ == Role::drainer) {
     (void)tree_.await_version(ref);
     store_.pools().touch(ref);
@@ -98,7 +101,10 @@ void Restructure<Layout>::lock(Ref ref) {
 
 template <class Layout>
 void Restructure<Layout>::unlock_last() noexcept {
-  if (held_.size() <= locked_) node_at(held_[--locked_]).lock.unlock();
+  if (held_.size() == versions_.size()) {
+    node_at(held_.back()).lock.unlock(versions_.back());
+    versions_.pop_back();
+  }
   held_.pop_back();
 }
 
@@ -116,6 +122,7 @@ Ref Restructure<Layout>::lock_covering(Key key, bool with_left) {
     const Node& node = node_at(ref);
     prefetch(&node, Layout::kScanBytes);
     const Ref left = node.prev.load();
+    if (const Ref right = node.next.load(); right > DataNode::kDead) prefetch(&node_at(right));
     if (with_left && left != 0 && left != last) {
       if (last != 0 && Layout::anchor(node_at(left)) <= Layout::anchor(node_at(last))) continue;
       lock(left);
@@ -256,7 +263,7 @@ template <class Layout>
 void Restructure<Layout>::rebuild(Ref ref, bool appending, bool prepending) {
   const Node& node = node_at(ref);
   const Ref after = pending(node.next);
-  if (after != 0) prefetch(&node_at(after));
+
   const std::span<const Record> records = contents_.records;
   std::size_t done = next_cut<Layout>(records, appending, prepending);
   Ref left = ref;
@@ -419,7 +426,7 @@ void Restructure<Layout>::commit() {
     transaction_.flush(Site::intent_dropped, &node_at(ref), 1);
   }
   transaction_.stage();
-  while (locked_ < held_.size()) take_lock(held_[locked_]);
+  while (versions_.size() < held_.size()) take_lock(held_[versions_.size()]);
   transaction_.apply();
   if (role_ == Role::drainer) {
     unlock_all();

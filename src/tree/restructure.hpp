@@ -89,9 +89,9 @@ class Restructure {
   SmoLog::Writer log_;
   std::optional<Epochs::Pin> pin_;
   std::pmr::vector<Ref> held_;
-  std::size_t locked_ = 0;           // So many of them, from the first, are really locked.
-  std::pmr::vector<Ref> logged_;     // The nodes created and dropped, as the log names them.
-  std::pmr::vector<Ref> rewritten_;  // The nodes whose bitmaps are set.
+  std::pmr::vector<Version> versions_;  // Of those that are really locked, from the first on.
+  std::pmr::vector<Ref> logged_;        // The nodes created and dropped, as the log names them.
+  std::pmr::vector<Ref> rewritten_;     // The nodes whose bitmaps are set.
   Contents contents_;
   std::vector<typename Layout::OwnedKey> sparse_;
   bool new_nodes_locked_ = true;
@@ -107,7 +107,7 @@ template <class Layout>
   const Block block =
       transaction.allocate(Layer::data, Layout::bytes_for(anchor, records), Layout::written_for(anchor, records));
   auto& node = transaction.store().template at<typename Layout::Node>(block.ref);
-  prefetch(&node, Layout::written_for(anchor, records));
+
   node.lock.start_locked(transaction.store().generation());
   for (Word* word : {&node.intent, &node.next, &node.prev, &node.flags}) word->store(0);
   Layout::fill(node, block.kind.block_bytes, anchor, records);

@@ -59,7 +59,9 @@ class VersionLock {
     return locked;
   }
 
-  void unlock() noexcept { word_.store(peek().as_unlocked().bits()); }
+  void unlock() noexcept { unlock(peek()); }
+  /// For a holder that remembers its version. Reading a line that has just been flushed waits for the media.
+  void unlock(Version held) noexcept { word_.store(held.as_unlocked().bits()); }
 
   /// For a node that nobody can reach yet.
   void start_locked(Generation now) noexcept { word_.store(Version().as_locked(now).bits()); }
@@ -74,13 +76,14 @@ class VersionLock {
 /// Releases a lock that is already held.
 class Unlocker {
  public:
-  explicit Unlocker(VersionLock& lock) noexcept : lock_(lock) {}
+  explicit Unlocker(VersionLock& lock) noexcept : lock_(lock), held_(lock.peek()) {}
   Unlocker(const Unlocker&) = delete;
   Unlocker& operator=(const Unlocker&) = delete;
-  ~Unlocker() { lock_.unlock(); }
+  ~Unlocker() { lock_.unlock(held_); }
 
  private:
   VersionLock& lock_;
+  Version held_;
 };
 
 }  // namespace pmtree::detail

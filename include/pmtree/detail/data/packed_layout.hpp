@@ -90,7 +90,7 @@ struct PackedLayout {
   };
 
   [[gnu::always_inline]] static void prefetch_for(const Node& node, const Needle& /*needle*/) noexcept {
-    prefetch(&node.fingerprints, 4 * kLineBytes);  // As far as the anchor.
+    prefetch(&node, sizeof(Node) + kLineBytes);  // As far as the anchor.
   }
 
   /// Starts the second cache miss of a lookup, once the header has arrived.
@@ -170,6 +170,8 @@ struct PackedLayout {
   }
 
   [[nodiscard]] static std::uint64_t checksum(const Node& node, unsigned slot, std::uint64_t salt) noexcept;
+  [[nodiscard]] static std::uint64_t checksum(const Node& node, unsigned slot, const Record& record,
+                                              std::uint8_t fingerprint, std::uint64_t salt) noexcept;
 
   /// A record that overflows must have its chain.
   [[nodiscard]] static unsigned place(Node& node, std::uint64_t occupied, const Needle& needle,

@@ -68,7 +68,7 @@ struct WordLayout {
   // Reading a node that may be changing. The results count only if the version `seen` is then validated.
 
   [[gnu::always_inline]] static void prefetch_for(const Node& node, const Needle& needle) noexcept {
-    prefetch(&node.fingerprints);
+    prefetch(&node, sizeof(DataNode));
     prefetch(&node.slots[needle.home()]);
     prefetch(&node.slots[(needle.home() + 4) % kSlots]);
   }
@@ -118,8 +118,14 @@ struct WordLayout {
 
   /// Salted with the store's id, so that no pattern in users' data can make torn records pass.
   [[nodiscard]] static std::uint64_t checksum(const Node& node, unsigned slot, std::uint64_t salt) noexcept {
-    const std::uint64_t of_pair = mix(mix(node.slots[slot].key.load() ^ salt) + node.slots[slot].value.load());
-    return of_pair ^ std::uint64_t{racy_load<std::uint8_t>(&node.fingerprints[slot])} << 56;
+    const Record stored = {node.slots[slot].key.load(), node.slots[slot].value.load()};
+    return checksum(node, slot, stored, racy_load<std::uint8_t>(&node.fingerprints[slot]), salt);
+  }
+  /// The same for a record that has just been placed, without waiting to read it back.
+  [[nodiscard, gnu::always_inline]] static std::uint64_t checksum(const Node& /*node*/, unsigned /*slot*/,
+                                                                  const Record& record, std::uint8_t fingerprint,
+                                                                  std::uint64_t salt) noexcept {
+    return mix(mix(record.key ^ salt) + record.value) ^ std::uint64_t{fingerprint} << 56;
   }
 
   // Writing.

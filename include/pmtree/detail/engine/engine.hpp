@@ -26,7 +26,7 @@ class Engine {
   using Node = typename Layout::Node;
 
   /// How many lookups `get_group` overlaps.
-  static constexpr std::size_t kGroup = 16;
+  static constexpr std::size_t kGroup = 32;
 
   [[nodiscard]] static std::unique_ptr<Engine> open(const std::filesystem::path& dir, const Schema& schema,
                                                     const Options& options, const Environment& environment);
@@ -67,17 +67,15 @@ class Engine {
     std::size_t done = 0;
     {
       const Epochs::Pin pin(store_.epochs(), self);
-      std::array<Ref, kGroup> hints;
-      for (std::size_t at = 0; at < needles.size(); ++at) {
-        require_within_limits(needles[at].key());
-        hints[at] = tree_.hint(needles[at]);
-      }
+      std::array<Art::Search, kGroup> hints;
+      for (const Needle& needle : needles) require_within_limits(needle.key());
+      tree_.hint_all(needles, hints);
       if constexpr (!Layout::kFixedSize) {
         for (std::size_t at = 0; at < needles.size(); ++at)
-          Layout::prefetch_record(tree_.node_at(hints[at]), needles[at]);
+          Layout::prefetch_record(tree_.node_at(hints[at].here), needles[at]);
       }
       for (; done < needles.size() && !may_be_buffered(needles[done]); ++done) {
-        if (Sink sink; get_from(self, needles[done], hints[done], sink)) found(done, sink);
+        if (Sink sink; get_from(self, needles[done], hints[done].here, sink)) found(done, sink);
       }
     }
     // The buffer is not entered under a pin. The nodes are in the cache by now.

@@ -14,37 +14,55 @@ class Art {
   /// The tree must always hold the empty anchor.
   Art(const AddressMap& addresses, const Word& root) noexcept : addresses_(addresses), root_(root) {}
 
+  /// A search in progress, so that several can take turns and share their waits.
+  struct Search {
+    Ref here;  ///< The result, once it is no inner node.
+    Ref parent;
+    std::size_t depth;
+  };
+
+  [[nodiscard, gnu::always_inline]] Search start() const noexcept { return {root_.load(), 0, 0}; }
+
+  /// Goes down from an inner node.
+  [[gnu::always_inline]] void step(Search& search, std::string_view key) const noexcept {
+    const Ref here = search.here;
+    const ArtNode& node = *addresses_.at<ArtNode>(untagged(here));
+    std::size_t depth = search.depth;
+    if ((here & ArtTag::kHasPrefix) != 0) {
+      depth = key.substr(depth).starts_with(node.prefix()) ? depth + node.prefix_bytes : key.size();
+    }
+    if (depth == key.size()) [[unlikely]] {
+      search.here = floor_thoroughly(key);
+      return;
+    }
+    const auto byte = static_cast<std::uint8_t>(key[depth]);
+    Ref child = 0;
+    if ((here & ArtTag::kKind) == ArtTag::kSorted) {
+      // Most searches end here. A data node at or below the byte is the answer, found with no branch on which.
+      prefetch(&node.slot(5));
+      const unsigned at_most = count_at_most(node.bytes.data(), node.count, byte);
+      child = node.slot(at_most).load();
+      if (is_inner(child) && node.bytes[at_most - 1] != byte) child = 0;
+    } else if (const unsigned slot = node.slot_for(here, byte, [](const Word& word) { return word.load(); })) {
+      child = node.slot(slot).load();
+    }
+    if (child == 0) child = floor_nearby(key, here, byte, search.parent, search.depth);
+    search = {child, here, depth + 1};
+  }
+
+  /// Starts fetching what the next step will read.
+  [[gnu::always_inline]] void prefetch_step(const Search& search, std::string_view key) const noexcept {
+    const ArtNode& node = *addresses_.at<ArtNode>(untagged(search.here));
+    const bool direct = (search.here & 7) == ArtTag::kDirect && search.depth < key.size();
+    prefetch(&node.slot(direct ? static_cast<std::uint8_t>(key[search.depth]) + 1U : 0));
+    if (!direct) prefetch(&node.slot(5));
+  }
+
   /// The data node with the greatest anchor that is at most `key`.
   [[nodiscard, gnu::always_inline]] Ref floor(std::string_view key) const noexcept {
-    Ref parent = 0;
-    std::uint8_t parent_byte = 0;
-    Ref here = root_.load();
-    for (std::size_t depth = 0; is_inner(here); ++depth) {
-      const ArtNode& node = *addresses_.at<ArtNode>(untagged(here));
-      if ((here & ArtTag::kHasPrefix) != 0) {
-        if (!key.substr(depth).starts_with(node.prefix())) return floor_thoroughly(key);
-        depth += node.prefix_bytes;
-      }
-      if (depth == key.size()) [[unlikely]] {
-        return floor_thoroughly(key);
-      }
-      const auto byte = static_cast<std::uint8_t>(key[depth]);
-      Ref child = 0;
-      if ((here & ArtTag::kKind) == ArtTag::kSorted) {
-        // Most searches end here. A data node at or below the byte is the answer, found with no branch on which.
-        prefetch(&node.slot(5));
-        const unsigned at_most = count_at_most(node.bytes.data(), node.count, byte);
-        child = node.slot(at_most).load();
-        if (is_inner(child) && node.bytes[at_most - 1] != byte) child = 0;
-      } else if (const unsigned slot = node.slot_for(here, byte, [](const Word& word) { return word.load(); })) {
-        child = node.slot(slot).load();
-      }
-      if (child == 0) return floor_nearby(key, here, byte, parent, parent_byte);
-      parent = here;
-      parent_byte = byte;
-      here = child;
-    }
-    return here;
+    Search search = start();
+    while (is_inner(search.here)) step(search, key);
+    return search.here;
   }
 
   /// The data node with the greatest anchor.
@@ -54,7 +72,7 @@ class Art {
   [[nodiscard]] Ref child_below(Ref tagged, unsigned limit) const noexcept;
   [[nodiscard]] Ref last_under(Ref child) const noexcept;
   [[nodiscard]] Ref floor_nearby(std::string_view key, Ref here, std::uint8_t byte, Ref parent,
-                                 std::uint8_t parent_byte) const noexcept;
+                                 std::size_t depth) const noexcept;
   [[nodiscard]] Ref floor_thoroughly(std::string_view key) const noexcept;
   [[nodiscard]] Ref last_subtree_at_most(std::string_view key) const noexcept;
 

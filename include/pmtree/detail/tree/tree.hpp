@@ -53,9 +53,27 @@ class Tree {
   /// Where to start looking. It also starts fetching that node.
   [[nodiscard, gnu::always_inline]] Ref hint(const Needle& needle) const noexcept {
     const Ref ref = art_.floor(needle.bytes());
-    prefetch(&node_at(ref));
+
     Layout::prefetch_for(node_at(ref), needle);
     return ref;
+  }
+
+  /// `hint` for up to 64 keys, a level of the ART at a time.
+  void hint_all(std::span<const Needle> needles, std::span<Art::Search> searches) const noexcept {
+    std::fill_n(searches.begin(), needles.size(), art_.start());
+    for (std::uint64_t going = slot_bit(static_cast<unsigned>(needles.size())) - 1; going != 0;) {
+      for (std::uint64_t rest = going; rest != 0; rest &= rest - 1) {
+        const unsigned at = lowest_bit(rest);
+        Art::Search& search = searches[at];
+        if (is_inner(search.here)) art_.step(search, needles[at].bytes());
+        if (is_inner(search.here)) {
+          art_.prefetch_step(search, needles[at].bytes());
+        } else {
+          Layout::prefetch_for(node_at(search.here), needles[at]);
+          going &= ~bit(at);
+        }
+      }
+    }
   }
 
   /// Calls `read(node, slot, seen)` on the key's record until it returns true, which it does by validating.
@@ -197,9 +215,11 @@ class Tree {
     const std::uint64_t bitmap = node.bitmap.load();
     const unsigned slot = Layout::place(node, bitmap, needle, record);
     if (slot == kNoSlot) return Outcome::needs_transaction;
-    persistence.store(node.intent, persistence.reorders()
-                                       ? SlotIntent(slot, old, Layout::checksum(node, slot, store_.id())).bits()
-                                       : 0);
+    persistence.store(
+        node.intent,
+        persistence.reorders()
+            ? SlotIntent(slot, old, Layout::checksum(node, slot, record, needle.fingerprint(), store_.id())).bits()
+            : 0);
     persistence.store(node.bitmap, (bitmap | bit(slot)) & ~slot_bit(old));
     self.entries.add(old == kNoSlot ? 1 : 0);
     Layout::flush_slot(persistence, node, slot);
