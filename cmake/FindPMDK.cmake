@@ -12,17 +12,13 @@ find_package_handle_standard_args(PMDK
   REASON_FAILURE_MESSAGE "pmtree needs PMDK (Debian and Ubuntu: libpmemobj-dev and libpmem-dev)."
 )
 
-if(PMDK_FOUND AND NOT TARGET PMDK::pmem)
-  add_library(PMDK::pmem UNKNOWN IMPORTED)
-  set_target_properties(PMDK::pmem PROPERTIES
-    IMPORTED_LOCATION ${PMDK_PMEM_LIBRARY}
-    INTERFACE_INCLUDE_DIRECTORIES ${PMDK_PMEM_INCLUDE_DIR}
-  )
-endif()
-if(PMDK_FOUND AND NOT TARGET PMDK::pmemobj)
-  add_library(PMDK::pmemobj UNKNOWN IMPORTED)
-  set_target_properties(PMDK::pmemobj PROPERTIES
-    IMPORTED_LOCATION ${PMDK_PMEMOBJ_LIBRARY}
-    INTERFACE_INCLUDE_DIRECTORIES ${PMDK_PMEMOBJ_INCLUDE_DIR}
-  )
-endif()
+foreach(pmdk_library IN ITEMS pmem pmemobj)
+  string(TOUPPER PMDK_${pmdk_library} pmdk_prefix)
+  if(PMDK_FOUND AND NOT TARGET PMDK::${pmdk_library})
+    add_library(PMDK::${pmdk_library} UNKNOWN IMPORTED)
+    set_target_properties(PMDK::${pmdk_library} PROPERTIES
+      IMPORTED_LOCATION ${${pmdk_prefix}_LIBRARY}
+      INTERFACE_INCLUDE_DIRECTORIES ${${pmdk_prefix}_INCLUDE_DIR}
+    )
+  endif()
+endforeach()
