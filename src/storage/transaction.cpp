@@ -12,9 +12,8 @@ constexpr std::uint64_t step_word(Step step, Ref ref) noexcept { return ref | st
 }  // namespace
 
 Transaction::~Transaction() {
-  for (const Allocation& allocation : allocated_.items()) {
-    if (!applied_ || allocation.freed_again) store_.heap().release(allocation.key);
-  }
+  if (applied_) return;
+  for (const Allocation& allocation : allocated_.items()) store_.heap().release(allocation.key);
 }
 
 Block Transaction::allocate(Layer layer, std::size_t bytes, std::size_t written) {
@@ -28,12 +27,13 @@ Block Transaction::allocate(Layer layer, std::size_t bytes, std::size_t written)
 
 void Transaction::free(Ref block, Layer layer) {
   if (Allocation* const own = allocated_.find(block)) {
+    // It is retired like any other, since a step may link it from a block that readers are still inside.
     own->freed_again = true;
-    return;
+  } else {
+    store_.heap().load();  // Before the bit is cleared, or the heap would take the block for free while readers use it.
+    if (store_.block_bytes(block, layer) == 0) store_.fail_at(block, "a block that is in use is not allocated");
+    store_.pools().touch(block);
   }
-  store_.heap().load();  // Before the bit is cleared, or the heap would take the block for free while readers use it.
-  if (store_.block_bytes(block, layer) == 0) store_.fail_at(block, "a block that is in use is not allocated");
-  store_.pools().touch(block);
   if (freed_.empty()) freed_.emplace_back();
   freed_.front().blocks.push_back(block);
 }
@@ -91,7 +91,9 @@ void Transaction::encode_steps() noexcept {
     steps_.insert(steps_.end(), {step_word(Step::allocate, allocation.key), allocation.kind.bits()});
   }
   if (freed_.empty()) return;
-  for (const Ref block : freed_.front().blocks) steps_.push_back(step_word(Step::free, block));
+  for (const Ref block : freed_.front().blocks) {
+    if (!is_new(block)) steps_.push_back(step_word(Step::free, block));
+  }
 }
 
 bool Transaction::needs_record() const noexcept {

@@ -187,6 +187,22 @@ TEST_F(ArtTest, RemovalLeavesAnAnchorThatHasANewerLeaf) {
   expect_every_floor();
 }
 
+// The old root gets a child, and then both are replaced. A reader in the old root can still reach that child.
+TEST_F(ArtTest, ANodeThatLivedOnlyWithinATransactionOutlastsItsReaders) {
+  insert("a");
+  commit();
+  const Epochs::Pin pin(store_.epochs(), store_.participants().self());
+  Word inside;
+  inside.store(tree_root(store_).art.load());
+  for (const char* anchor : {"a1", "b", "a2"}) insert(anchor);
+  commit();
+  const Art stale(store_.addresses(), inside);
+  ASSERT_EQ(stale.floor("a1"), model_.at("a1"));
+  for (const char* anchor : {"c1", "c2", "d1", "d2"}) insert(anchor);
+  commit();
+  EXPECT_EQ(stale.floor("a1"), model_.at("a1"));
+}
+
 TEST_F(ArtTest, RandomChangesAloneOrSharingATransaction) {
   for (unsigned step = 0; step < 24000 && !HasFailure(); ++step) {
     const bool growing = step / 4000 % 2 == 0;
