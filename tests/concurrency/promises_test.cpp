@@ -329,5 +329,36 @@ TEST(Progress, AnUpdaterThatIsHeldUpStopsNobody) {
   expect_sound(*index);
 }
 
+// A copy of the files, taken while a writer holds a lock, is what a kill at that moment would leave.
+TEST(AfterACrash, ThreadsRaceToTakeOverALockAndToCount) {
+  for (const Moment moment : {Moment::locked, Moment::prepared, Moment::word_applied, Moment::committed}) {
+    const Folder folder;
+    Trap trap;
+    auto index = Subject::open(Shape::overflow, folder.path() / "store", unbuffered(), lagging(&trap));
+    for (Number key = 0; key < kPillars * kGap; key += 2) index->put(key, 1);
+    trap.set(moment);
+    std::jthread held([&] { index->apply(pillars(2)); });
+    trap.caught.wait();
+    std::filesystem::copy(folder.path() / "store", folder.path() / "crashed");
+    trap.released.count_down();
+    held.join();
+
+    Stalls stalls;
+    index = Subject::open(Shape::overflow, folder.path() / "crashed", unbuffered(), small_pools(&stalls));
+    const Number outcome = moment == Moment::locked || moment == Moment::prepared ? 1 : 2;
+    in_threads(6, [&](unsigned thread) {
+      if (thread == 0) expect_sound(*index);
+      if (thread % 2 == 1) {
+        EXPECT_GE(index->size(), kPillars * kGap / 2);
+      }
+      for (Number key = 2 * thread + 1; key < kPillars * kGap; key += 12) EXPECT_TRUE(index->insert(key, 1));
+      EXPECT_EQ(pillars_among(traverse(*index, Way::scan)), pillars(outcome));
+    });
+    EXPECT_EQ(index->size(), kPillars * kGap);
+    expect_sound(*index);
+    index.reset();
+  }
+}
+
 }  // namespace
 }  // namespace pmtree::testing
