@@ -85,13 +85,13 @@ inline void expect_sound(Subject& index) {
 
 class Race : public ::testing::TestWithParam<std::tuple<Mode, Shape>> {
  public:
-  /// Every shape in the first mode. The others share its locking, and take turns with the shapes.
+  /// Every shape in the first mode. The others take turns with the shapes.
   static auto every_case() {
     std::vector<ParamType> cases;
     const std::vector<Mode> modes = every_mode();
     for (std::size_t mode = 0; mode < modes.size(); ++mode) {
       for (const Shape shape : {Shape::words, Shape::packed, Shape::overflow}) {
-        if (mode == 0 || (mode + static_cast<std::size_t>(shape)) % 3 == 2) cases.emplace_back(modes[mode], shape);
+        if (mode == 0 || (mode + static_cast<std::size_t>(shape)) % 3 == 0) cases.emplace_back(modes[mode], shape);
       }
     }
     return ::testing::ValuesIn(cases);

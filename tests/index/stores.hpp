@@ -20,12 +20,17 @@ struct Mode {
   friend std::ostream& operator<<(std::ostream& out, const Mode& mode) { return out << mode.name; }
 };
 
+/// It drains, and its log wraps, many times in each test.
+inline constexpr std::uint64_t kSmallBuffer = 64 << 10;
+
 /// One for each path that a write can take. `eadr` takes that of `process`.
 inline std::vector<Mode> every_mode() {
   return {
       {"process", {.durability = Durability::process}},
       {"adr", {.durability = Durability::adr, .emulate_pmem = true}},
       {"sync", {.durability = Durability::sync, .write_buffer = false}},
+      {"sync_buffered", {.durability = Durability::sync, .write_buffer_bytes = kSmallBuffer}},
+      {"deferred", {.durability = Durability::deferred, .write_buffer_bytes = kSmallBuffer}},
   };
 }
 
@@ -33,7 +38,7 @@ inline std::vector<Mode> every_mode() {
 inline Options unbuffered() { return {.durability = Durability::process}; }
 
 inline detail::Environment small_pools(detail::Probe* probe = nullptr) {
-  return {.probe = probe, .huge_pages = false, .first_pool_bytes = std::uint64_t{8} << 20};
+  return {.probe = probe, .huge_pages = false, .buffer_range_entries = 32, .first_pool_bytes = std::uint64_t{8} << 20};
 }
 
 /// With no background threads, one of which would build a second pool that most tests never need.
