@@ -57,6 +57,7 @@ add_library(pmtree
   engine/any_index.cpp
   engine/engine.cpp
   engine/errors.cpp
+  salvage/log_reader.cpp
   salvage/rescue_index.cpp
   salvage/rescue_rtree.cpp
   salvage/salvage.cpp

@@ -75,6 +75,12 @@ LogFile::~LogFile() {
 bool LogFile::is_recorded(const Store& store) noexcept { return store.at<LogRoot>(kLogRoot).id.load() != 0; }
 
 void LogFile::remove_leftover(const Store& store) {
+  // A log takes no write before it is recorded, and its size stays recorded for good.
+  if (store.at<LogRoot>(kLogRoot).file_bytes.load() == 0 && path_exists(log_path(store))) {
+    LogRecord first = {};
+    File(log_path(store), File::Mode::read, nullptr).read(0, std::as_writable_bytes(std::span(&first, 1)));
+    if (first.sequence != 0) store.fail_at(kLogRoot, "the record of the write log is lost");
+  }
   unlink(temporary_name(log_path(store)).c_str());
   unlink(log_path(store).c_str());
 }
@@ -90,7 +96,7 @@ void LogFile::record_drained(std::uint64_t sequence) {
 }
 
 void LogFile::discard() {
-  set_root(store_, 0, 0, 0);
+  set_root(store_, 0, bytes().size(), 0);
   unlink(path().c_str());
 }
 

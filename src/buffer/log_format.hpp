@@ -22,9 +22,9 @@ inline constexpr std::size_t kLeastRecordsInSegment = 4;  ///< Larger records ar
 
 /// Follows the tree's part of the store's root. Only transactions change it.
 struct LogRoot {
-  Word id;  ///< The generation that made the log, or 0 if there is no log.
-  Word file_bytes;
-  Word drained;  ///< The tree holds, or a later record supersedes, every write up to this number.
+  Word id;          ///< The generation that made the log, or 0 if there is no log.
+  Word file_bytes;  ///< Stays when the log goes, which tells that from a root that was overwritten with zeros.
+  Word drained;     ///< The tree holds, or a later record supersedes, every write up to this number.
 };
 inline constexpr Ref kLogRoot = Store::kClientRoot + sizeof(TreeRoot);
 static_assert(sizeof(TreeRoot) + sizeof(LogRoot) <= Store::kClientRootBytes);

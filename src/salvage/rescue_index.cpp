@@ -5,6 +5,7 @@
 
 #include "pmtree/detail/engine/engine.hpp"
 #include "pmtree/detail/types/encoding.hpp"
+#include "salvage/log_reader.hpp"
 #include "salvage/node_reader.hpp"
 #include "salvage/rescue.hpp"
 #include "smo/tree_root.hpp"
@@ -32,6 +33,8 @@ class IndexRescue {
       if (node.next != (following != nullptr ? following->ref : 0))
         note(node.next != 0 ? node.next : node.ref, kMissing);
     }
+    std::vector<std::byte> log;
+    for (const Change& change : read_pending_writes(wreck_, log, report_)) add(to_write<Layout>(change));
     copy_.apply(batch_);
   }
 
@@ -64,6 +67,14 @@ class IndexRescue {
     }
   }
 
+  void add(const Write<Layout>& write) {
+    if (batch_.memory_bytes() >= kBatchBytes) {
+      copy_.apply(batch_);
+      batch_.clear();
+    }
+    batch_.add(write);
+  }
+
   void copy_node(Ref ref) {
     if (reader_.load(ref) == nullptr) return note(ref, kMissing);
     std::vector<typename NodeReader<Layout>::Record> records;
@@ -74,12 +85,8 @@ class IndexRescue {
         damaged.push_back(record.damaged);
         continue;
       }
+      add({{record.key, record.value}});
       // Only the keys are kept, since a node's values may be gigabytes.
-      if (batch_.memory_bytes() >= kBatchBytes) {
-        copy_.apply(batch_);
-        batch_.clear();
-      }
-      batch_.add({{record.key, record.value}});
       records.push_back({.key = std::move(record.key), .doubtful = record.doubtful});
     }
     std::sort(records.begin(), records.end(), [](const auto& a, const auto& b) { return a.key < b.key; });

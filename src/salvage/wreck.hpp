@@ -28,6 +28,8 @@ class Wreck {
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return folder_.path(); }
   /// Unset if no header is left.
   [[nodiscard]] std::optional<std::uint64_t> store_id() const noexcept { return store_id_; }
+  /// Whether the store is known to have been closed cleanly.
+  [[nodiscard]] bool closed() const noexcept { return closed_; }
   [[nodiscard]] bool lost_power() const noexcept { return lost_power_; }
 
   /// Safe for any value of `ref`.
