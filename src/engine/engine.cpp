@@ -215,7 +215,7 @@ template <class Layout>
 Engine<Layout>::Loader::Loader(Engine& engine)
     : engine_(engine),
       no_backup_(engine.backing_up_),
-      alone_(std::make_unique<Alone>(engine)),
+      alone_(reporting_memory(engine.store_.path(), [&] { return std::make_unique<Alone>(engine); })),
       step_bytes_(engine.store_.environment().bulk_step_bytes * (engine.store_.persistence().syncs_files() ? 32 : 1)) {
   if (!Scanner<Layout>(engine.tree_).seek({}, 1).empty()) {
     fail(Errc::invalid_argument, engine.store_.path(), "bulk_load needs an empty index", "use a Batch, or a new store");

@@ -12,8 +12,10 @@ template <class Key, class Value>
 Index<Key, Value> detail::open_index(const std::filesystem::path& dir, const Options& options,
                                      const Environment& environment) {
   using Layout = typename Encoding<Key, Value>::Layout;
-  return Index<Key, Value>(
-      EngineHandle<Layout>(Engine<Layout>::open(dir, Encoding<Key, Value>::schema(), options, environment)));
+  return reporting_memory(dir, [&] {
+    return Index<Key, Value>(
+        EngineHandle<Layout>(Engine<Layout>::open(dir, Encoding<Key, Value>::schema(), options, environment)));
+  });
 }
 
 template <class Key, class Value>

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "pmtree/detail/platform/racy.hpp"
+#include "pmtree/detail/storage/failure.hpp"
 
 namespace pmtree::detail {
 
@@ -17,7 +18,7 @@ class OwnedSink {
   /// The bytes may be changing.
   void take(std::string_view bytes) { racy_copy(room(bytes.size()), bytes.data(), bytes.size()); }
   [[nodiscard]] char* room(std::size_t size) {
-    value_.resize(size);
+    reporting_memory("get", [&] { value_.resize(size); });
     return value_.data();
   }
   [[nodiscard]] typename Layout::OwnedValue result() noexcept { return std::move(value_); }

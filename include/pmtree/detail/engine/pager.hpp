@@ -19,9 +19,11 @@ class Pager {
   }
 
   [[nodiscard]] Page seek(const Start<Layout>& start, std::size_t wanted) {
-    return merged_ ? merged_->seek(start, wanted) : tree_.seek(start, wanted);
+    return reporting_memory("scan", [&] { return merged_ ? merged_->seek(start, wanted) : tree_.seek(start, wanted); });
   }
-  [[nodiscard]] Page more(std::size_t wanted) { return merged_ ? merged_->more(wanted) : tree_.more(wanted); }
+  [[nodiscard]] Page more(std::size_t wanted) {
+    return reporting_memory("scan", [&] { return merged_ ? merged_->more(wanted) : tree_.more(wanted); });
+  }
   [[nodiscard]] bool is_current() const { return merged_ ? merged_->is_current() : tree_.is_current(); }
 
  private:

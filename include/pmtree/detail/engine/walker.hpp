@@ -48,7 +48,9 @@ class Walker {
 
  private:
   Walker(Engine<Layout>& engine, std::shared_ptr<const bool> open)
-      : engine_(&engine), pager_(std::make_unique<Pager<Layout>>(engine)), open_(std::move(open)) {}
+      : engine_(&engine),
+        pager_(reporting_memory("cursor", [&] { return std::make_unique<Pager<Layout>>(engine); })),
+        open_(std::move(open)) {}
 
   void require_open() const {
     if (open_ == nullptr || !*open_) fail_closed();

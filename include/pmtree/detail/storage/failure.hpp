@@ -18,8 +18,8 @@ namespace pmtree::detail {
 [[noreturn]] void fail_system(int error, const std::filesystem::path& place, std::string_view action);
 
 /// Runs `work`, and reports a lack of DRAM as every other failure is reported.
-template <class F>
-decltype(auto) reporting_memory(const std::filesystem::path& place, const F& work) {
+template <class Place, class F>
+decltype(auto) reporting_memory(const Place& place, const F& work) {
   try {
     return work();
   } catch (const std::bad_alloc&) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "pmtree/detail/data/overflow.hpp"
+#include "pmtree/detail/storage/failure.hpp"
 #include "pmtree/detail/tree/write.hpp"
 
 namespace pmtree::detail {
@@ -34,14 +35,16 @@ class WriteList {
  public:
   void add(const Write<Layout>& write) {
     require_within_limits<Layout>(write.record, [] { return "batch"; });
-    if constexpr (Layout::kFixedSize) {
-      items_.push_back(write);
-    } else {
-      const std::size_t start = bytes_.size();
-      bytes_.append(write.record.key).append(write.record.value);
-      items_.push_back({start, static_cast<std::uint32_t>(write.record.value.size()),
-                        static_cast<std::uint16_t>(write.record.key.size()), write.erase});
-    }
+    reporting_memory("batch", [&] {
+      if constexpr (Layout::kFixedSize) {
+        items_.push_back(write);
+      } else {
+        const std::size_t start = bytes_.size();
+        bytes_.append(write.record.key).append(write.record.value);
+        items_.push_back({start, static_cast<std::uint32_t>(write.record.value.size()),
+                          static_cast<std::uint16_t>(write.record.key.size()), write.erase});
+      }
+    });
   }
 
   [[nodiscard]] std::size_t size() const noexcept { return items_.size(); }
@@ -67,7 +70,7 @@ class WriteList {
     if constexpr (Layout::kFixedSize) {
       return items_;
     } else {
-      scratch.resize(size());
+      reporting_memory("batch", [&] { scratch.resize(size()); });
       for (std::size_t index = 0; index < size(); ++index) scratch[index] = (*this)[index];
       return scratch;
     }
