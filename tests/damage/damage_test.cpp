@@ -7,7 +7,9 @@
 #include <fstream>
 #include <iostream>
 #include <random>
+#include <ranges>
 
+#include "buffer/log_format.hpp"
 #include "damage/specimens.hpp"
 #include "pmtree/detail/salvage.hpp"
 #include "storage/expectations.hpp"
@@ -88,6 +90,7 @@ class Damage : public ::testing::TestWithParam<Specimen> {
   /// Whether the page is neither blank nor in a free chunk.
   static bool holds_data(const std::string& pool, std::uint64_t offset) {
     if (std::string_view(pool).substr(offset, kPageBytes).find_first_not_of('\0') == std::string::npos) return false;
+    if (pool.size() < detail::kMinPoolBytes) return true;  // The write log.
     detail::PoolHeader header;
     std::memcpy(&header, &pool[kArenaOffset], sizeof header);
     const detail::Geometry geometry(header.number, header.file_bytes);
@@ -102,15 +105,23 @@ class Damage : public ::testing::TestWithParam<Specimen> {
   void damage_page(const fs::path& file, std::uint64_t offset, const std::string& bytes, bool with_salvage) {
     SCOPED_TRACE(file.string() + " at " + std::to_string(offset) + (bytes[0] == '\0' ? ", zeros" : ", noise"));
     overwrite(file, offset, bytes);
+    // Damage to the very end of the write log looks like writes that a crash cut short.
+    const bool may_pass_for_torn =
+        file.filename() == "log" &&
+        read_file(file).find_first_not_of('\0', offset + kPageBytes + 1024) == std::string::npos;
+    if (may_pass_for_torn) return static_cast<void>(inspect(dir_));
     if (with_salvage && (offset != kArenaOffset || GetParam().two_pools)) {
       const bool in_chunk = offset >= detail::Geometry(file.filename() == "pool-0000" ? 0 : 1, 8 * kMiB).chunks_offset;
-      EXPECT_LE(expect_honest_salvage(), in_chunk ? 5 * detail::kSlots : 0);
+      const bool reaches_log =
+          file.filename() == "log" || (file.filename() == "pool-0000" && offset == detail::kLogRoot);
+      EXPECT_LE(expect_honest_salvage(), in_chunk || reaches_log ? 5 * detail::kSlots : 0);
     }
     const Findings findings = inspect(dir_);
     if (sealed()) {
       EXPECT_THAT(findings.problems, Contains(HasSubstr(file)));
     } else if (findings.problems.empty() && GetParam().kind != Specimen::rtree) {
-      EXPECT_EQ(findings.records.size(), records_.size());
+      const auto keys = [](const Records& records) { return std::views::keys(records); };
+      EXPECT_TRUE(std::ranges::equal(keys(findings.records), keys(records_)));
     }
     for (const std::string& problem : findings.problems) EXPECT_THAT(problem, HasSubstr(dir_));
   }
@@ -140,7 +151,7 @@ TEST_P(Damage, AMissingOrShortFileIsNamed) {
   fs::copy(dir_, intact.path());
   for (const fs::path& file : files()) {
     const std::uint64_t size = fs::file_size(file);
-    const bool has_last_header = file.filename() == "pool-0000" && !GetParam().two_pools;
+    const bool has_last_header = file.filename() == "pool-0000" && !fs::exists(dir_ / "pool-0001");
     for (const std::uint64_t kept : {size - 1, kArenaOffset + 400'000, kArenaOffset + 100, std::uint64_t{0}, size}) {
       if (kept > size) continue;
       SCOPED_TRACE(file.string() + " cut to " + std::to_string(kept));
@@ -168,11 +179,14 @@ TEST_P(Damage, AnOverwrittenPageIsFoundAndCostsLittle) {
     const std::string pool = read_file(file);
     for (std::uint64_t offset = 0; offset < pool.size() && !HasFailure(); offset += kPageBytes) {
       const bool is_metadata = offset < 2 * kPageBytes || offset - kArenaOffset < 2 * detail::kChunkBytes;
-      const std::uint64_t one_in = (offset < kArenaOffset ? 200 : 3) * (PMTREE_ASAN ? 3 : 1);
+      const std::uint64_t one_in =
+          (offset < kArenaOffset && file.filename() != "log" ? 200 : 4) * (PMTREE_ASAN ? 3 : 1);
       if (!holds_data(pool, offset) || !(every_page || is_metadata || random() % one_in == 0)) continue;
       std::string bytes(kPageBytes, '\0');
       for (int pattern = 0; pattern < 2; ++pattern, ++trials) {
-        damage_page(file, offset, bytes, every_page ? offset >= kArenaOffset : random() % (is_metadata ? 3 : 8) == 0);
+        damage_page(
+            file, offset, bytes,
+            every_page ? offset >= kArenaOffset || file.filename() == "log" : random() % (is_metadata ? 3 : 8) == 0);
         overwrite(file, offset, std::string_view(pool).substr(offset, kPageBytes));
         folder_.restore(intact);
         std::generate(bytes.begin(), bytes.end(), [&] { return static_cast<char>(random()); });

@@ -57,6 +57,16 @@ Records build_index(const Specimen& specimen, const fs::path& scratch, const fs:
   index.erase_range(key_for<Store>(500'000), key_for<Store>(800'000));
   model.erase(model.lower_bound(key_for<Store>(500'000)), model.lower_bound(key_for<Store>(800'000)));
   if (index.stats().updater_lag == 0) throw std::logic_error("the specimen has no SMO log pending");
+  if (specimen.end == Specimen::killed_with_log) {
+    index.close();
+    index = open_small<Store>(scratch, {.durability = Durability::sync, .write_buffer_bytes = 2 * kMiB}, lagging);
+    for (std::uint64_t step = 0; step < 300; ++step) {
+      const auto present = std::next(model.begin(), static_cast<std::ptrdiff_t>(step * 5));
+      index.erase(present->first);
+      model.erase(present);
+      fill(index, model, step * 9001 + 1, step * 9001 + 2, step % 100 == 0 ? 900 : 20);
+    }
+  }
   finish(index, specimen, scratch, dir);
 
   if constexpr (std::is_same_v<Store, Words>) {

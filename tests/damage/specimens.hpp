@@ -15,14 +15,15 @@ using Records = std::map<std::string, std::string>;
 
 struct Specimen {
   enum Kind : std::uint8_t { words, strings, rtree };
-  enum End : std::uint8_t { closed, killed };
+  enum End : std::uint8_t { closed, killed, killed_with_log };
 
   const char* name;
   Kind kind;
   End end;
   bool two_pools = false;
 
-  /// Makes the store, and returns what was written to it. An index that is killed has SMO logs pending.
+  /// Makes the store, and returns what was written to it. An index that is killed has SMO logs pending, or
+  /// writes in the write log.
   Records build(const std::filesystem::path& dir) const;
 };
 
@@ -33,6 +34,8 @@ inline constexpr auto kSpecimens = std::to_array<Specimen>({
     {"killed_words", Specimen::words, Specimen::killed},
     {"killed_strings", Specimen::strings, Specimen::killed},
     {"killed_rtree", Specimen::rtree, Specimen::killed},
+    {"logged_words", Specimen::words, Specimen::killed_with_log},
+    {"logged_strings", Specimen::strings, Specimen::killed_with_log},
 });
 
 struct Findings {

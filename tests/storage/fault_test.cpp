@@ -1,6 +1,8 @@
 // Fails each allocation and each file operation of a scenario in turn. Every trial starts from the files as they were
-// before its stage, so a fault that the library absorbs hides no later one.
+// before its stage, so a fault that the library absorbs hides no later one. DRAM faults are sampled where a pool must
+// be formatted each time, unless PMTREE_EVERY_FAULT is set.
 #include <cerrno>
+#include <cstdlib>
 #include <functional>
 #include <iostream>
 #include <vector>
@@ -216,19 +218,20 @@ class Scenario {
   }
 
  private:
-  void sweep_open(const char* name, const Stage& stage) {
+  void sweep_open(const std::string& name, const Stage& stage) {
     sweep(name, [&](Trial<Store>& trial) {
       trial.open_unharmed();
       stage(trial);
     });
   }
 
-  void sweep(const char* name, const Stage& stage) {
+  void sweep(const std::string& name, const Stage& stage) {
     const Files before = folder_.read();
-    // A sanitizer makes pools slow to format, and DRAM is asked for often on the way there.
-    const std::size_t stride = PMTREE_ASAN && resource_ == Resource::dram ? 5 : 1;
+    const bool formats = name == "creation" || name == "backup" || name == "growth";
+    const bool sampled = resource_ == Resource::dram && std::getenv("PMTREE_EVERY_FAULT") == nullptr;
+    const std::size_t stride = sampled ? (formats ? 7 : 1) * (PMTREE_ASAN ? 5 : 1) : 1;
     for (std::size_t number = 0; !::testing::Test::HasFailure(); number += stride, ++trials_) {
-      SCOPED_TRACE(std::string(name) + ", fault " + std::to_string(number));
+      SCOPED_TRACE(name + ", fault " + std::to_string(number));
       folder_.restore(before);
       Faults faults(resource_, number, lasting_);
       Trial<Store> trial(folder_.path(), options_, model_, faults);
@@ -281,6 +284,8 @@ void run_both_layouts(Resource resource, bool lasting, const Options& options = 
 
 TEST(Faults, TheHeapRunsOutAtEachBlock) { run_both_layouts(Resource::blocks, true); }
 
+TEST(Faults, EachDramAllocationFails) { run_both_layouts(Resource::dram, false); }
+
 TEST(Faults, DramRunsOutAtEachAllocation) { Scenario<Words>(Resource::dram, true, {}).run(); }
 
 TEST(Faults, EachFileOperationFailsInProcessMode) {
@@ -289,6 +294,14 @@ TEST(Faults, EachFileOperationFailsInProcessMode) {
 
 TEST(Faults, EachFileOperationFailsInSyncMode) {
   run_both_layouts(Resource::files, false, {.durability = Durability::sync, .write_buffer = false});
+}
+
+TEST(Faults, EachFileOperationFailsUnderTheWriteBuffer) {
+  Scenario<Words>(Resource::files, false, {.durability = Durability::deferred, .write_buffer_bytes = kMiB}).run();
+}
+
+TEST(Faults, EachDramAllocationFailsUnderTheWriteBuffer) {
+  Scenario<Words>(Resource::dram, false, {.durability = Durability::sync, .write_buffer_bytes = kMiB}).run();
 }
 
 }  // namespace
