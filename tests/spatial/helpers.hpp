@@ -7,9 +7,9 @@
 #include <filesystem>
 #include <limits>
 #include <numeric>
-#include <optional>
 #include <vector>
 
+#include "index/stores.hpp"
 #include "pmtree/rtree.hpp"
 #include "support/folder.hpp"
 
@@ -18,12 +18,10 @@ namespace pmtree::testing {
 using Plane = RTree<2>;
 using Ids = std::vector<std::uint64_t>;
 
-/// Small pools and no background thread, for a store that opens quickly and behaves the same every time.
 template <class Tree = Plane>
 Tree open_tree(const std::filesystem::path& dir, const Options& options = {.durability = Durability::process},
                detail::Probe* probe = nullptr) {
-  return detail::RTreeAccess::open<Tree>(
-      dir, options, {.probe = probe, .background = false, .huge_pages = false, .first_pool_bytes = 8 << 20});
+  return detail::RTreeAccess::open<Tree>(dir, options, single_threaded(probe));
 }
 
 template <class Tree>
@@ -66,16 +64,6 @@ inline Ids ids_in(const Plane& tree, const Plane::Box& window = everywhere<Plane
   tree.intersecting(window, [&](const Plane::Entry& entry) { ids.push_back(entry.id); });
   std::sort(ids.begin(), ids.end());
   return ids;
-}
-
-template <class F>
-std::optional<Errc> error_of(const F& action) {
-  try {
-    static_cast<void>(action());
-  } catch (const Error& error) {
-    return error.code();
-  }
-  return std::nullopt;
 }
 
 inline ::testing::AssertionResult is_sound(const CheckReport& report) {
