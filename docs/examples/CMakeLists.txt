@@ -15,4 +15,12 @@ pmtree_add_example(kill_and_recover.cpp 100000)
 pmtree_add_example(rtree_map.cpp)
 pmtree_add_example(table.cpp)
 pmtree_add_example(guide.cpp)
-add_test(NAME guide_matches COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/guide_matches.cmake)
+pmtree_add_example(first.cpp)
+
+# The code on these pages is the code that is compiled.
+function(pmtree_match_page name page program)
+  add_test(NAME ${name}_matches COMMAND ${CMAKE_COMMAND} -DPAGE=${page} -DPROGRAM=${program} -P page_matches.cmake
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+endfunction()
+pmtree_match_page(guide ../guide.md guide.cpp)
+pmtree_match_page(readme ../../README.md first.cpp)
