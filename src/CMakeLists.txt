@@ -69,6 +69,16 @@ set_target_properties(pmtree PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}
 )
+# Most of the build's time goes on parsing headers, so each folder is compiled as one unit. The release preset turns
+# this off, since clang-tidy needs a command for every file.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  get_target_property(sources pmtree SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP "pmtree_${folder}")
+  endforeach()
+  set_target_properties(pmtree PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+endif()
 target_compile_features(pmtree PUBLIC cxx_std_20)
 # Without this, position-independent code may not inline the library's own functions.
 target_compile_options(pmtree PRIVATE -fno-semantic-interposition)
