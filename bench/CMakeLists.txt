@@ -2,6 +2,7 @@ pmtree_require(fmt libfmt-dev PMTREE_BUILD_BENCH)
 pmtree_require(CLI11 libcli11-dev PMTREE_BUILD_BENCH)
 pmtree_require(nlohmann_json nlohmann-json3-dev PMTREE_BUILD_BENCH)
 
+add_subdirectory(micro)
 add_subdirectory(rtree)
 add_subdirectory(ycsb)
 add_subdirectory(pibench)

@@ -1,0 +1,77 @@
+"""What each section runs. One load feeds as many figures as it can, since loading takes most of the time."""
+
+from collections.abc import Callable
+
+from .programs import Figures, Programs, medians, prefixed
+
+MILLION = 1_000_000
+RECORDS = 10 * MILLION
+SKEWS = ("0", "0.5", "0.8", "0.9", "0.99")
+DISK_RECORDS = "--keys string -p fieldlength=32"
+
+
+def against_lmdb(flags: str) -> Callable[[Programs], Figures]:
+    return lambda run: run.ycsb(f"--workload get,scan --engine pmtree,lmdb {flags}", RECORDS, MILLION)
+
+
+def integers(run: Programs) -> Figures:
+    workloads = "--workload get,get-many,get-dependent,scan,a"
+    return run.ycsb(f"{workloads} --engine pmtree,lmdb,absl --keys int --sample-every 61", RECORDS, MILLION)
+
+
+def threads(run: Programs) -> Figures:
+    flags = "--workload get,scan,a --engine pmtree --keys int --threads"
+    return medians([prefixed(count, run.ycsb(f"{flags} {count}", RECORDS, 2 * MILLION, repeats=1))
+                    for _ in range(run.repeats) for count in ("1", "2")])
+
+
+def sizes(run: Programs) -> Figures:
+    flags = "--workload get,get-dependent,scan,a --engine pmtree --keys int"
+    return (prefixed("1M", run.ycsb(flags, MILLION, MILLION))
+            | prefixed("64M", run.ycsb(flags, 64 * MILLION, MILLION, repeats=1)))
+
+
+def skew(run: Programs) -> Figures:
+    flags = "--workload c,a --engine pmtree --keys int --threads 2 -p zipfianconstant="
+    return medians([prefixed(constant, run.ycsb(flags + constant, 2 * MILLION, 2 * MILLION, repeats=1))
+                    for _ in range(run.repeats) for constant in SKEWS])
+
+
+def deferred(run: Programs) -> Figures:
+    return run.ycsb(f"--workload a --engine pmtree,rocksdb {DISK_RECORDS}", 2 * MILLION, 2 * MILLION, "deferred")
+
+
+def sync(run: Programs) -> Figures:
+    flags = f"--workload a --engine pmtree,rocksdb,lmdb {DISK_RECORDS} --threads"
+    return (prefixed("1", run.ycsb(f"{flags} 1", 1000, 1000, "sync"))
+            | prefixed("16", run.ycsb(f"{flags} 16", 4000, 4000, "sync")))
+
+
+def rtree(run: Programs) -> Figures:
+    """Only prints: docs/rtree.md holds these figures."""
+    print(run.output_of(
+        "pmtree-rtree-bench", "--memory-dir", str(run.memory_dir), "--disk-dir", str(run.disk_dir),
+        "--rounds", str(run.repeats), "--boxes", str(run.scaled(500_000)),
+        "--query-hits", str(run.scaled(5 * MILLION)), "--synced-inserts", str(run.scaled(2000))))
+    return {}
+
+
+# In the order in which they run: those with targets first.
+SECTIONS: dict[str, Callable[[Programs], Figures]] = {
+    "int": integers,
+    "string": against_lmdb("--keys string"),
+    "deferred": deferred,
+    "sync": sync,
+    "threads": threads,
+    "reopen": lambda run: run.micro("reopen", repeats=1),
+    "grow": lambda run: run.micro("grow", repeats=1),
+    "bulk": lambda run: run.micro("load"),
+    "buffered-gets": lambda run: run.micro("buffered gets", repeats=1),
+    "ascending": against_lmdb("--keys int -p insertorder=ordered"),
+    "prefixes": against_lmdb("--keys string -p keyprefix=https://example.org/catalog/items/"),
+    "micro": lambda run: run.micro("node|simd|raw|mode|allocator|art") | run.micro("traffic", repeats=1),
+    "buffer": lambda run: run.micro("buffer") | run.micro("buffer traffic", repeats=1),
+    "sizes": sizes,
+    "skew": skew,
+    "rtree": rtree,
+}
