@@ -35,7 +35,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
-    run = Programs(ROOT / "build/release/bin", arguments.memory_dir, arguments.disk_dir, arguments.scale, arguments.repeat)
+    run = Programs(ROOT / "build/release/bin", arguments.memory_dir, arguments.disk_dir,
+                   arguments.scale, arguments.repeat)
     page = ROOT / "docs/performance.md"
     if run.scale != 1:
         TRIAL_DIR.mkdir(exist_ok=True)

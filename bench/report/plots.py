@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from typing import TypeVar
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -12,6 +13,7 @@ from .sections import SKEWS
 from .tables import BUFFERINGS, PHASES, grid, rates_by_size
 
 Plot = Callable[[Record, Axes], None]
+X = TypeVar("X", str, float)
 
 INK = "#7d8590"
 STYLE = {
@@ -31,10 +33,11 @@ def headline(record: Record, axes: Axes) -> None:
     axes.axvline(1, color=INK, linestyle="--", linewidth=1)
     axes.invert_yaxis()
     axes.margins(x=0.1)
-    axes.set(title="10M keys, one thread, persistent memory emulated on DRAM", xlabel="Throughput, times LMDB's (dashed)")
+    axes.set(title="10M keys, one thread, persistent memory emulated on DRAM",
+             xlabel="Throughput, times LMDB's (dashed)")
 
 
-def lines(axes: Axes, series: dict[str, dict[str, float]] | dict[str, dict[float, float]], x: str, y: str) -> None:
+def lines(axes: Axes, series: dict[str, dict[X, float]], x: str, y: str) -> None:
     for (label, points), marker in zip(series.items(), "os^v"):
         axes.plot(list(points), list(points.values()), marker=marker, markersize=4, label=label)
     axes.set(xlabel=x, ylabel=y)

@@ -5,6 +5,7 @@ import statistics
 import subprocess
 from collections import defaultdict
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 
 Figures = dict[str, float]
@@ -67,7 +68,7 @@ class Programs:
             f"--benchmark_repetitions={repeats or self.repeats}", "--benchmark_enable_random_interleaving=true",
             f"--scale={self.scale}", f"--memory-dir={self.memory_dir}", f"--disk-dir={self.disk_dir}"))
         runs: list[Figures] = []
-        for result in sorted(report["benchmarks"], key=lambda result: result["family_index"]):
+        for result in sorted(report["benchmarks"], key=itemgetter("family_index")):
             if result["run_type"] == "iteration":
                 name = result["name"].partition("/iterations:")[0]
                 fields = list(result)

@@ -29,7 +29,8 @@ def first_line(*command: str | Path) -> str:
 def describe_machine(run: Programs) -> str:
     cpus = Path("/proc/cpuinfo").read_text()
     model = re.search(r"^model name\s*: (.*)", cpus, re.MULTILINE)
-    compiler = re.search(r"^CMAKE_CXX_COMPILER:\w+=(.*)", (run.bin_dir.parent / "CMakeCache.txt").read_text(), re.MULTILINE)
+    cache = (run.bin_dir.parent / "CMakeCache.txt").read_text()
+    compiler = re.search(r"^CMAKE_CXX_COMPILER:\w+=(.*)", cache, re.MULTILINE)
     memory_gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     memory, disk = (first_line("findmnt", "-no", "FSTYPE", "-T", folder) for folder in (run.memory_dir, run.disk_dir))
     return "; ".join([
