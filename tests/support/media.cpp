@@ -115,7 +115,7 @@ class Media::Chooser {
     }
     if (candidates.empty()) return;
     std::ranges::shuffle(candidates, random);
-    std::ranges::stable_sort(candidates, std::greater(), [](const auto& candidate) { return candidate.first; });
+    std::ranges::sort(candidates, std::greater(), [](const auto& candidate) { return candidate.first; });
     const std::size_t recent = std::min(candidates.size(), std::size_t{4} << random() % 5);
     odd_one_ = candidates[random() % recent].second;
   }
