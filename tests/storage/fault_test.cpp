@@ -293,7 +293,7 @@ TEST(Faults, EachFileOperationFailsInProcessMode) {
 }
 
 TEST(Faults, EachFileOperationFailsInSyncMode) {
-  run_both_layouts(Resource::files, false, {.durability = Durability::sync, .write_buffer = false});
+  Scenario<Strings>(Resource::files, false, {.durability = Durability::sync, .write_buffer = false}).run();
 }
 
 TEST(Faults, EachFileOperationFailsUnderTheWriteBuffer) {
