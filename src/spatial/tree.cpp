@@ -15,7 +15,7 @@ std::uint64_t checksum_of(const Space& space, unsigned slot, const std::uint64_t
   return hash_bytes(record, 8 * space.record_words(), slot);
 }
 
-const Options& supported(const std::filesystem::path& dir, const Options& options) {
+Options supported(const std::filesystem::path& dir, const Options& options) {
   if (options.durability == Durability::deferred || options.write_buffer.value_or(false)) {
     fail(Errc::unsupported, dir, "an R-tree has no write buffer, and so no deferred durability",
          "leave write_buffer unset, and choose another durability");
