@@ -50,6 +50,7 @@ function(pmtree_add_fuzzer name)
 endfunction()
 
 add_subdirectory(support)
+add_subdirectory(buffer)
 add_subdirectory(concurrency)
 add_subdirectory(crash)
 add_subdirectory(index)

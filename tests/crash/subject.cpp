@@ -3,6 +3,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "buffer/write_buffer.hpp"
 #include "pmtree/index.hpp"
 
 namespace pmtree::testing {
@@ -44,6 +45,7 @@ class IndexSubject final : public Subject {
     index_.bulk_load(pairs);
   }
 
+  void sync() override { index_.sync(); }
   void close() override { index_.close(); }
 
   [[nodiscard]] std::optional<std::string> get(const std::string& key) const override {
@@ -66,6 +68,7 @@ class IndexSubject final : public Subject {
   [[nodiscard]] CheckReport check() const override { return index_.check(); }
 
   void catch_up() override { detail::engine_of(index_).tree().catch_up(); }
+  void drain_step() override { detail::engine_of(index_).buffer()->drain_step(); }
   [[nodiscard]] detail::Store& store() override { return detail::engine_of(index_).store(); }
 
  private:

@@ -33,6 +33,7 @@ class Subject {
   virtual std::size_t erase_range(const std::string& from, const std::string& to) = 0;
   virtual void apply(const std::vector<Change>& batch) = 0;
   virtual void bulk_load(const std::vector<Change>& ascending) = 0;
+  virtual void sync() = 0;
   virtual void close() = 0;
 
   [[nodiscard]] virtual std::optional<std::string> get(const std::string& key) const = 0;
@@ -44,6 +45,8 @@ class Subject {
 
   /// Replays the SMO logs.
   virtual void catch_up() = 0;
+  /// The write buffer must be on.
+  virtual void drain_step() = 0;
   [[nodiscard]] virtual detail::Store& store() = 0;
 };
 

@@ -1,0 +1,436 @@
+// The write buffer's limits, faults, damage and threads. Linearizability is in tests/concurrency, for every mode.
+#include <atomic>
+#include <cerrno>
+#include <fstream>
+#include <functional>
+#include <random>
+#include <thread>
+
+#include "buffer/write_buffer.hpp"
+#include "storage/expectations.hpp"
+#include "support/folder.hpp"
+
+namespace pmtree::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+using detail::FileOp;
+
+constexpr std::uint64_t kLeastBuffer = 64 << 10;
+
+Options buffered(std::uint64_t bytes = kLeastBuffer, Durability mode = Durability::deferred) {
+  return {.durability = mode, .emulate_pmem = true, .write_buffer = true, .write_buffer_bytes = bytes};
+}
+
+/// Without libpmemobj, which would refuse a copy of a store that is open.
+detail::Environment watched_by(detail::Probe* probe, bool background = false) {
+  detail::Environment environment = small_environment(probe);
+  environment.background = background;
+  environment.open_with_pmdk = false;
+  return environment;
+}
+
+class FileWatch final : public detail::Probe {
+ public:
+  explicit FileWatch(std::function<int(FileOp, const fs::path&)> decide) : decide_(std::move(decide)) {}
+  int file_operation(FileOp operation, const fs::path& file) override { return decide_(operation, file); }
+
+ private:
+  std::function<int(FileOp, const fs::path&)> decide_;
+};
+
+bool is_log_sync(FileOp operation, const fs::path& file) {
+  return operation == FileOp::sync && file.filename() == detail::kLogFileName;
+}
+
+/// The limit only keeps a failing test from hanging.
+bool eventually(const std::function<bool()>& holds) {
+  for (int polls = 0; polls < 60'000 && !holds(); ++polls) std::this_thread::sleep_for(1ms);
+  return holds();
+}
+
+template <class Store>
+auto& buffer_of(const Store& index) {
+  return *detail::engine_of(index).buffer();
+}
+
+template <class Store>
+std::uint64_t drained(const Store& index) {
+  return detail::engine_of(index).store().template at<detail::LogRoot>(detail::kLogRoot).drained.load();
+}
+
+void overwrite(const fs::path& file, std::uint64_t offset, std::string_view bytes) {
+  std::fstream(file, std::ios::in | std::ios::out | std::ios::binary).seekp(static_cast<std::streamoff>(offset))
+      << bytes;
+}
+
+class Buffer : public ::testing::Test {
+ protected:
+  template <class Store = Strings>
+  [[nodiscard]] Store open(const Options& options, const detail::Environment& environment = watched_by(nullptr)) const {
+    return open_small<Store>(dir_, options, environment);
+  }
+  /// Copies the files as a kill would leave them. No thread may be writing.
+  void copy_as_killed() const {
+    fs::remove_all(killed_);
+    fs::copy(dir_, killed_);
+  }
+  template <class Store = Strings>
+  [[nodiscard]] Store open_killed(const Options& options = {}, bool background = false) const {
+    return open_small<Store>(killed_, options, watched_by(nullptr, background));
+  }
+  [[nodiscard]] std::uint64_t file_bytes() const {
+    std::uint64_t total = 0;
+    for (const fs::directory_entry& entry : fs::directory_iterator(dir_)) total += entry.file_size();
+    return total;
+  }
+
+  /// Scattered batches until one is refused. Every one before it must then drain, in this process or after a kill.
+  template <class Store>
+  void expect_no_space_only_at_a_write(Store& index, const Options& options) {
+    ModelOf<Store> model;
+    std::optional<Error> error;
+    bool was_buffered = false;
+    for (std::uint64_t count = 0; !error;) {
+      typename Store::Batch batch;
+      ModelOf<Store> added;
+      for (int puts = 0; puts < 100; ++puts) {
+        added[key_for<Store>(detail::mix(count) >> 35)] = value_for<Store>(count, count % 300);
+        ++count;
+      }
+      for (const auto& [key, value] : added) batch.put(key, value);
+      error = error_of([&] { index.apply(batch); });
+      if (error) break;
+      for (const auto& [key, value] : added) model[key] = value;
+      if (index.stats().buffer_bytes == 0) continue;
+      was_buffered = true;
+      if (count % 5000 != 0 || PMTREE_TSAN) continue;
+      copy_as_killed();
+      ASSERT_EQ(open_killed<Store>({.max_bytes = options.max_bytes}).size(), model.size());
+    }
+    EXPECT_TRUE(was_buffered);
+    EXPECT_EQ(error->code(), Errc::no_space);
+    EXPECT_LE(file_bytes(), 10 * kMiB);
+    EXPECT_EQ(index.stats().file_bytes / kMiB, file_bytes() / kMiB);
+    for (int erases = 0; erases < 200; ++erases) ASSERT_TRUE(index.erase(model.extract(model.begin()).key()));
+    index.close();
+    EXPECT_TRUE(is_whole(open<Store>(options), model));
+  }
+
+  template <class Store>
+  void expect_replay_to_survive_damaged_pages();
+
+  Folder folder_;
+  fs::path dir_ = folder_.path() / "store";
+  fs::path killed_ = folder_.path() / "killed";
+  ModelOf<Strings> model_;
+};
+
+TEST_F(Buffer, BadOptionsAreRefusedBeforeAnythingIsCreated) {
+  for (const std::uint64_t bytes : {std::uint64_t{0}, kLeastBuffer - 1, 4096 * kMiB + 1}) {
+    EXPECT_TRUE(fails(Errc::invalid_argument, "write_buffer_bytes", [&] { return open(buffered(bytes)); }));
+  }
+  for (const std::chrono::milliseconds interval : {-1ms, 0ms, 24h + 1ms}) {
+    EXPECT_TRUE(fails(Errc::invalid_argument, "sync_interval", [&] { return open({.sync_interval = interval}); }));
+  }
+  EXPECT_TRUE(fails(Errc::unsupported, "needs the write buffer",
+                    [&] { return open({.durability = Durability::deferred, .write_buffer = false}); }));
+  EXPECT_FALSE(fs::exists(dir_));
+}
+
+TEST_F(Buffer, ACappedStoreOfStringsRefusesTheWriteAndNeverTheDrain) {
+  Options options = buffered(128 * kMiB);
+  options.max_bytes = 10 * kMiB;
+  auto index = open(options);
+  expect_no_space_only_at_a_write(index, options);
+}
+
+TEST_F(Buffer, AFullDiskOfWordsRefusesTheWriteAndNeverTheDrain) {
+  FileWatch full([](FileOp operation, const fs::path& file) {
+    const bool grows = operation == FileOp::allocate && fs::exists(file.parent_path() / detail::kLogFileName);
+    return grows ? ENOSPC : 0;
+  });
+  auto index = open<Words>(buffered(kMiB), watched_by(&full));
+  expect_no_space_only_at_a_write(index, buffered(kMiB));
+}
+
+TEST_F(Buffer, WithoutRoomForALogWritesGoToTheTree) {
+  FileWatch full([](FileOp operation, const fs::path& file) {
+    return operation == FileOp::allocate && file.stem() == detail::kLogFileName ? ENOSPC : 0;
+  });
+  auto index = open(buffered(8 * kMiB), watched_by(&full));
+  fill(index, model_, 0, 200);
+  EXPECT_EQ(index.stats().buffer_bytes, 0U);
+  EXPECT_LT(file_bytes(), 8 * kMiB + kLeastBuffer);
+  EXPECT_TRUE(is_whole(index, model_));
+}
+
+TEST_F(Buffer, MemoryAndLogStayWithinTheBudgetUnderChurn) {
+  for (const Durability mode : {Durability::deferred, Durability::adr}) {
+    auto index = open(buffered(kLeastBuffer, mode));
+    std::mt19937_64 random(1);
+    Stats most;
+    for (std::uint64_t writes = 0; writes < 20'000; ++writes) {
+      const std::uint64_t number = random() % 2 == 0 ? random() % 10 : random() % 5000;
+      fill(index, model_, number, number + 1, random() % 150);
+      if (writes % 5 == 0) index.erase(model_.extract(key_for<Strings>(number)).key());
+      const Stats stats = index.stats();
+      most.buffer_bytes = std::max(most.buffer_bytes, stats.buffer_bytes);
+      most.log_bytes = std::max(most.log_bytes, stats.log_bytes);
+    }
+    // The write that reaches the budget may have grown one range by half.
+    EXPECT_LE(most.buffer_bytes, kLeastBuffer + 256 * 200 / 2);
+    EXPECT_GT(most.buffer_bytes, kLeastBuffer / 4);
+    EXPECT_LE(most.log_bytes, kLeastBuffer);
+    EXPECT_EQ(fs::file_size(dir_ / "log"), kLeastBuffer);
+    EXPECT_TRUE(is_whole(index, model_));
+    index.close();
+    EXPECT_FALSE(fs::exists(dir_ / "log"));
+  }
+}
+
+TEST_F(Buffer, ABurstSplitsARangeInMoreWays) {
+  const auto most_ways = [&](bool multiple_split) {
+    detail::Environment environment = watched_by(nullptr);
+    environment.multiple_split = multiple_split;
+    auto index = open<Words>(buffered(kMiB), environment);
+    std::uint64_t most = 0;
+    for (std::uint64_t key = 0; key < 3000; ++key) {
+      const std::uint64_t before = buffer_of(index).ranges().splits();
+      index.put(key, key);
+      most = std::max(most, 1 + buffer_of(index).ranges().splits() - before);
+    }
+    return most;
+  };
+  EXPECT_EQ(most_ways(false), 2U);
+  EXPECT_EQ(most_ways(true), 8U);
+}
+
+TEST_F(Buffer, ADrainStepChangesNoMoreNodesThanAllowed) {
+  struct Counter final : detail::Probe {
+    bool flushing(detail::Site site, std::span<const std::byte> /*bytes*/) override {
+      nodes += site == detail::Site::intent_dropped ? 1 : 0;  // Once for each node whose bitmap is set.
+      return true;
+    }
+    std::size_t nodes = 0;
+  } counter;
+  for (const std::size_t leaves : {2U, 5U}) {
+    fs::remove_all(dir_);
+    detail::Environment environment = watched_by(&counter);
+    environment.drain_leaves = leaves;
+    auto index = open<Words>(buffered(kMiB), environment);
+    ModelOf<Words> model;
+    fill(index, model, 0, 5000);
+    ASSERT_TRUE(index.check().ok());
+    for (std::uint64_t key = 0; key < 5000; key += 70) index.put(key, model[key] = 1);
+    std::size_t most = 0;
+    for (const std::uint64_t before = drained(index); drained(index) == before; most = std::max(most, counter.nodes)) {
+      counter.nodes = 0;
+      buffer_of(index).drain_step();
+    }
+    EXPECT_EQ(most, leaves);
+    EXPECT_TRUE(is_whole(index, model));
+  }
+}
+
+// Each operation of the log's life fails in turn. A write that threw may or may not have happened.
+TEST_F(Buffer, NoFailedFileOperationLosesAWriteThatReturned) {
+  open(buffered()).close();
+  const Files empty = folder_.read();
+  for (const Durability mode : {Durability::sync, Durability::deferred}) {
+    std::size_t failing = 0;
+    for (bool struck = true; struck; ++failing) {
+      folder_.restore(empty);
+      std::optional<std::size_t> seen;
+      FileWatch faults([&](FileOp, const fs::path&) { return seen && (*seen)++ == failing ? EIO : 0; });
+      auto index = open(buffered(kLeastBuffer, mode), watched_by(&faults));
+      seen = 0;
+      std::vector<std::uint64_t> returned;
+      std::size_t errors = 0;
+      const auto attempt = [&](const std::function<void()>& call) {
+        const std::optional<Error> error = error_of(call);
+        errors += error ? 1 : 0;
+        EXPECT_EQ(error ? error->code() : Errc::io, Errc::io) << failing;
+        return !error;
+      };
+      for (std::uint64_t number = 0; number < 7; ++number) {
+        const std::string value = value_for<Strings>(number, number == 4 ? 5000 : 20);
+        if (attempt([&] { index.put(key_for<Strings>(number), value); })) returned.push_back(number);
+        if (number == 1) attempt([&] { index.sync(); });
+        if (number == 2) attempt([&] { buffer_of(index).drain_step(); });
+      }
+      attempt([&] { index.close(); });
+      struck = *seen > failing;
+      EXPECT_EQ(errors != 0, struck) << failing;
+      const auto reopened = open(buffered());
+      for (const std::uint64_t number : returned) EXPECT_TRUE(reopened.contains(key_for<Strings>(number))) << failing;
+      EXPECT_TRUE(reopened.check().ok()) << failing;
+    }
+    EXPECT_GT(failing, 15U);
+  }
+}
+
+TEST_F(Buffer, AReplayThatFailsCanBeRepeated) {
+  auto index = open(buffered());
+  fill(index, model_, 0, 300);
+  for (std::size_t failing = 0, seen = 1; seen > failing; ++failing) {
+    copy_as_killed();
+    seen = 0;
+    FileWatch faults([&](FileOp, const fs::path&) { return seen++ == failing ? EIO : 0; });
+    const auto error = error_of([&] { open_small<Strings>(killed_, buffered(), watched_by(&faults)).close(); });
+    EXPECT_EQ(error ? error->code() : Errc::io, Errc::io);
+    ASSERT_TRUE(is_whole(open_killed(), model_)) << failing;
+    seen += seen > failing ? 1 : 0;
+  }
+}
+
+TEST_F(Buffer, TheBackgroundSyncsAndReportsItsFailure) {
+  std::atomic<unsigned> syncs = 0;
+  std::atomic<int> outcome = 0;
+  FileWatch watch([&](FileOp operation, const fs::path& file) {
+    const int error = outcome;
+    syncs += is_log_sync(operation, file) ? 1 : 0;
+    return is_log_sync(operation, file) ? error : 0;
+  });
+  Options options = buffered();
+  options.sync_interval = 1ms;
+  auto index = open(options, watched_by(&watch, true));
+  for (unsigned round = 0; round < 3; ++round) {
+    fill(index, model_, round, round + 1);
+    ASSERT_TRUE(eventually([&] { return syncs > round; }));
+  }
+  EXPECT_EQ(syncs, 3U);
+  outcome = EIO;
+  fill(index, model_, 3, 4);
+  ASSERT_TRUE(eventually([&] { return detail::engine_of(index).store().health().failed(); }));
+  outcome = 0;
+  EXPECT_TRUE(fails(Errc::io, "log", [&] { index.put("later", "write"); }));
+  EXPECT_TRUE(fails(Errc::io, "log", [&] { index.sync(); }));
+  EXPECT_EQ(contents(index), model_);
+  EXPECT_TRUE(fails(Errc::io, "log", [&] { index.close(); }));
+  EXPECT_TRUE(is_whole(open(options), model_));
+}
+
+// The first writer's sync lasts until all the others are waiting, so one more must serve them.
+TEST_F(Buffer, WaitingWritersShareOneSync) {
+  constexpr std::uint64_t kWriters = 16;
+  std::atomic<unsigned> syncs = 0;
+  std::optional<Words> index;
+  FileWatch slow([&](FileOp operation, const fs::path& file) {
+    if (is_log_sync(operation, file) && syncs++ == 0) {
+      EXPECT_TRUE(eventually([&] { return index->size() == kWriters; }));
+    }
+    return 0;
+  });
+  index = open<Words>(buffered(kLeastBuffer, Durability::sync), watched_by(&slow));
+  {
+    std::vector<std::jthread> writers;
+    writers.reserve(kWriters);
+    for (std::uint64_t key = 0; key < kWriters; ++key) writers.emplace_back([&, key] { index->put(key, key); });
+  }
+  EXPECT_GE(syncs, 1U);
+  EXPECT_LE(syncs, 2U);
+  index.reset();
+}
+
+TEST_F(Buffer, WritesAfterALongRunOfDrainedOnesInTheirSegmentAreReplayed) {
+  auto index = open(buffered(32 * kMiB));
+  fill(index, model_, 0, 2000, 150);
+  ASSERT_TRUE(index.check().ok());
+  fill(index, model_, 2000, 2010);
+  ASSERT_EQ(index.stats().log_bytes, kMiB / 2);
+  copy_as_killed();
+  EXPECT_TRUE(is_whole(open_killed(), model_));
+}
+
+TEST_F(Buffer, DamageToTheLargestRecordIsNotTakenForATornEnd) {
+  auto index = open(buffered(32 * kMiB, Durability::sync));
+  fill(index, model_, 0, 1, 130'000);
+  fill(index, model_, 1, 2);
+  copy_as_killed();
+  overwrite(killed_ / "log", 1000, "?");
+  EXPECT_TRUE(fails(Errc::corrupt, killed_ / "log", [&] { return open_killed(); }));
+}
+
+TEST_F(Buffer, AMissingShortOrDamagedLogIsCorruptAndNamed) {
+  const fs::path log = killed_ / "log";
+  const std::vector<std::function<void()>> harms = {
+      [&] { fs::remove(log); },
+      [&] { fs::resize_file(log, 0); },
+      [&] { fs::resize_file(log, kLeastBuffer / 2); },
+      [&] { overwrite(log, 0, std::string(4096, '\0')); },
+      [&] { overwrite(log, 2048 + 30, "?"); },
+  };
+  for (const Durability mode : {Durability::sync, Durability::deferred, Durability::adr}) {
+    auto index = open(buffered(kLeastBuffer, mode));
+    fill(index, model_, 0, 200);
+    index.sync();
+    fill(index, model_, 200, 201);
+    for (const auto& harm : harms) {
+      copy_as_killed();
+      harm();
+      EXPECT_TRUE(fails(Errc::corrupt, log, [&] { return open_killed(); }));
+      // The refusal has discarded nothing.
+      fs::copy_file(dir_ / "log", log, fs::copy_options::overwrite_existing);
+      EXPECT_TRUE(is_whole(open_killed(), model_));
+    }
+  }
+}
+
+/// The log's writes reach every node. Each page of nodes is harmed in turn; a signal or a hang fails the test.
+template <class Store>
+void Buffer::expect_replay_to_survive_damaged_pages() {
+  constexpr std::size_t kPage = Content::kPageBytes;
+  detail::Environment environment = watched_by(nullptr);
+  environment.help_updater = false;
+  auto index = open<Store>(buffered(kMiB), environment);
+  const auto write = [&](std::uint64_t first, std::uint64_t step) {
+    for (std::uint64_t number = first; number < 1500; number += step) {
+      index.put(key_for<Store>(number), value_for<Store>(number, number % 40 == 0 ? 400 : 10));
+    }
+  };
+  write(0, 2);
+  ASSERT_TRUE(index.check().ok());
+  index.erase_range(key_for<Store>(600), key_for<Store>(900));  // The search layer still leads to the dead nodes.
+  write(0, 5);
+  for (std::uint64_t number = 100; number < 400; ++number) index.erase(key_for<Store>(number));
+
+  Folder scratch;
+  Files sound = folder_.read();
+  const auto pool =
+      std::ranges::max_element(sound, {}, [](auto& file) { return file.second ? file.second->size() : 0; });
+  std::mt19937_64 random(1);
+  std::size_t refusals = 0;
+  for (std::size_t page = detail::Store::kClientRoot; page < pool->second->size(); page += kPage) {
+    std::array<std::uint64_t, kPage / 8> words = {};
+    std::memcpy(words.data(), pool->second->at(page), kPage);
+    std::vector<std::size_t> used;
+    for (std::size_t at = 0; at < words.size(); ++at) {
+      if (words[at] != 0) used.push_back(at);
+    }
+    for (int harm = 0; harm < (PMTREE_TSAN ? 2 : 16) && !used.empty(); ++harm) {
+      auto harmed = words;
+      if (harm < 3) std::ranges::generate(harmed, [&] { return harm == 0 ? random() : harm == 1 ? 0 : UINT64_MAX; });
+      for (int changes = 0; changes < (harm < 3 ? 0 : 12); ++changes) {
+        std::uint64_t& word = harmed[used[random() % used.size()]];
+        word = harm % 2 == 0 ? words[used[random() % used.size()]] : word ^ detail::bit(random() % 64);
+      }
+      Files files = sound;
+      files[pool->first]->write(page, std::as_bytes(std::span(harmed)));
+      scratch.restore(files);
+      const auto error = error_of([&] {
+        return open_small<Store>(scratch.path() / "store", buffered(), watched_by(nullptr, harm % 4 == 0)).check();
+      });
+      ASSERT_EQ(error ? error->code() : Errc::corrupt, Errc::corrupt) << error->what();
+      refusals += error ? 1 : 0;
+    }
+  }
+  EXPECT_GT(refusals, 5U);
+}
+
+TEST_F(Buffer, ReplayIntoDamagedWordsIsRefusedOrCompletes) { expect_replay_to_survive_damaged_pages<Words>(); }
+TEST_F(Buffer, ReplayIntoDamagedStringsIsRefusedOrCompletes) { expect_replay_to_survive_damaged_pages<Strings>(); }
+
+}  // namespace
+}  // namespace pmtree::testing

@@ -1,0 +1,494 @@
+// Crashes the write buffer in every scenario, layout and mode. PMTREE_CRASH_SEED changes the seed.
+#include <gtest/gtest.h>
+
+#include <array>
+#include <atomic>
+#include <cstdlib>
+#include <future>
+#include <iostream>
+#include <thread>
+
+#include "buffer/journal.hpp"
+#include "buffer/log_format.hpp"
+#include "crash/subject.hpp"
+#include "pmtree/error.hpp"
+
+namespace pmtree::testing {
+namespace {
+
+constexpr double kPointShare = PMTREE_ASAN ? 0.05 : 0.5;
+constexpr std::chrono::milliseconds kHeadStart(10);
+constexpr std::array kModes = {Durability::sync, Durability::deferred, Durability::adr, Durability::eadr};
+
+struct Plan {
+  Layout layout = Layout::words;
+  Durability mode = Durability::adr;
+  CrashPlan crashes = {};
+  std::uint64_t buffer_bytes = 64 << 10;
+  bool changes_mode = false;  ///< Images are reopened in any mode, with the buffer or without.
+};
+
+const Files& empty_store(Layout layout) {
+  static std::map<Layout, Files> made;
+  if (!made.contains(layout)) {
+    Simulator maker({}, {.point_share = 0}, {});
+    Subject::open(layout, maker.boot(Durability::sync))->close();
+    made[layout] = maker.files();
+  }
+  return made[layout];
+}
+
+/// Stands before the simulator, to hold a writer up at a chosen place. Each hook runs once.
+class Interposer final : public detail::Probe {
+ public:
+  using Hook = std::function<void()>;
+
+  explicit Interposer(Simulator& simulator) : next_(simulator) {}
+
+  void when_locked(Hook hook) { when_locked_ = std::move(hook); }
+  void before_sync(Hook hook) { before_sync_ = std::move(hook); }
+
+  void reached(detail::Moment moment) override {
+    if (moment == detail::Moment::locked && when_locked_) std::exchange(when_locked_, {})();
+  }
+  void syncing(std::span<const std::byte> bytes) override {
+    if (before_sync_) std::exchange(before_sync_, {})();
+    next_.syncing(bytes);
+  }
+  void synced(std::span<const std::byte> bytes) override { next_.synced(bytes); }
+  void mapped(const std::filesystem::path& file, std::span<std::byte> bytes) override { next_.mapped(file, bytes); }
+  void unmapping(std::span<std::byte> bytes) override { next_.unmapping(bytes); }
+  void stored(const void* word) override { next_.stored(word); }
+  bool flushing(detail::Site site, std::span<const std::byte> bytes) override { return next_.flushing(site, bytes); }
+  bool fencing(detail::Site site) override { return next_.fencing(site); }
+  int file_operation(detail::FileOp operation, const std::filesystem::path& file) override {
+    return next_.file_operation(operation, file);
+  }
+
+ private:
+  Simulator& next_;
+  Hook when_locked_;
+  Hook before_sync_;
+};
+
+/// A buffered index under the simulator, whose writes go through a journal.
+class Workload {
+ public:
+  explicit Workload(const Plan& plan)
+      : plan_(plan),
+        random_(plan.crashes.seed),
+        simulator_(empty_store(plan.layout), plan.crashes, [this](Image& image) { verify(image, journal_); }) {
+    sampled(0, [&] { boot(); });
+  }
+
+  [[nodiscard]] const Plan& plan() const { return plan_; }
+  [[nodiscard]] Simulator& simulator() { return simulator_; }
+  [[nodiscard]] Interposer& interposer() { return interposer_; }
+  [[nodiscard]] Subject& index() { return *index_; }
+  [[nodiscard]] Journal& journal() { return journal_; }
+  [[nodiscard]] Random& random() { return random_; }
+  [[nodiscard]] std::uint64_t drained() { return index_->store().at<detail::LogRoot>(detail::kLogRoot).drained.load(); }
+
+  /// A put of a value that no other has. Strings get `extra` bytes more.
+  [[nodiscard]] Change put_of(std::uint64_t number, std::size_t extra = 0) {
+    const std::uint64_t serial = ++values_;
+    const std::size_t tail = plan_.layout == Layout::packed ? serial * 7 % 40 + extra : 0;
+    return {big_endian(number), big_endian(serial).append(tail, static_cast<char>(serial))};
+  }
+  [[nodiscard]] std::vector<Change> puts_of(std::uint64_t first, std::size_t count, std::uint64_t step = 1) {
+    std::vector<Change> changes;
+    for (std::size_t at = 0; at < count; ++at) changes.push_back(put_of(first + at * step));
+    return changes;
+  }
+
+  void perform(const std::vector<Change>& changes, unsigned writer, const std::function<void()>& operation) {
+    simulator_.exclusively([&] { journal_.begin(changes, writer); });
+    operation();
+    finish(writer);
+  }
+  void apply(const std::vector<Change>& batch, unsigned writer = 0) {
+    perform(batch, writer, [&] { index_->apply(batch); });
+  }
+  void put(std::uint64_t number, std::size_t extra = 0, unsigned writer = 0) {
+    const Change change = put_of(number, extra);
+    perform({change}, writer, [&] { index_->put(change.key, *change.value); });
+  }
+  void erase(std::uint64_t number, unsigned writer = 0) {
+    perform({{big_endian(number), {}}}, writer, [&] { index_->erase(big_endian(number)); });
+  }
+  /// A crash may keep any ascending part of it.
+  void erase_range(std::uint64_t from, std::uint64_t to) {
+    for (std::uint64_t number = from; number < to; ++number) journal_.begin({{big_endian(number), {}}}, 0);
+    index_->erase_range(big_endian(from), big_endian(to));
+    finish(0);
+  }
+
+  void sync() {
+    Journal::Counts covered = {};
+    simulator_.exclusively([&] { covered = journal_.returned(); });
+    index_->sync();
+    simulator_.exclusively([&] { journal_.promise(covered); });
+    simulator_.crash_point();
+  }
+  void step() {
+    index_->drain_step();
+    simulator_.crash_point();
+  }
+  /// The log must hold something.
+  void sweep() {
+    for (const std::uint64_t before = drained(); drained() == before;) step();
+  }
+  void reopen() {
+    index_->close();
+    simulator_.exclusively([&] { journal_.promise(journal_.returned()); });
+    simulator_.crash_point();
+    boot();
+  }
+
+  void sampled(double share, const std::function<void()>& steps) {
+    simulator_.plan().point_share = share * plan_.crashes.point_share;
+    steps();
+    simulator_.plan().point_share = plan_.crashes.point_share;
+  }
+  void fill_tree(std::size_t count, std::uint64_t step) {
+    sampled(0, [&] {
+      apply(puts_of(0, count, step));
+      require_sound(index_->check());
+    });
+  }
+
+ private:
+  void boot() {
+    Machine machine = simulator_.boot(plan_.mode);
+    machine.environment.probe = &interposer_;
+    index_ = open(machine, true);
+  }
+
+  void finish(unsigned writer) {
+    simulator_.exclusively([&] {
+      journal_.end(writer);
+      if (plan_.mode != Durability::deferred) journal_.promise(journal_.returned());
+    });
+    simulator_.crash_point();
+  }
+
+  [[nodiscard]] std::unique_ptr<Subject> open(Machine machine, bool buffered) const {
+    machine.options.write_buffer = buffered || machine.options.durability == Durability::deferred;
+    machine.options.write_buffer_bytes = plan_.buffer_bytes;
+    machine.environment.buffer_range_entries = 24;
+    machine.environment.drain_leaves = 3;
+    return Subject::open(plan_.layout, machine);
+  }
+
+  void verify(Image& image, Journal journal) const {
+    Random& random = image.random();
+    if (!image.killed()) journal.lose_power();
+    Durability mode = image.mode();
+    if (plan_.changes_mode) mode = random() % 5 == 0 ? Durability::process : kModes.at(random() % kModes.size());
+    const Machine machine = image.boot([&](Image& next) { verify(next, journal); }, mode);
+    std::unique_ptr<Subject> index;
+    try {
+      index = open(machine, !plan_.changes_mode || random() % 2 == 0);
+    } catch (const Error& error) {
+      if (image.may_be_refused() && std::string_view(error.what()).find("reboot") != std::string_view::npos) return;
+      throw;
+    }
+    const Contents found = index->contents();
+    require(journal.allows(found), "the contents are not what any permitted prefix of the writes leaves");
+    require(index->size() == found.size(), "size() is wrong");
+    journal = Journal(found);  // What has been recovered may not be lost again.
+    image.crash_point();
+    if (image.simulator() != nullptr || random() % 8 == 0) write_on(image, *index, journal, mode);
+    require_sound(index->check());
+  }
+
+  static void write_on(Image& image, Subject& index, Journal& journal, Durability mode) {
+    for (int writes = 0; writes < 2; ++writes) {
+      const Change change = {big_endian(image.random()() % 64), big_endian(image.random()())};
+      journal.begin({change}, 0);
+      index.put(change.key, *change.value);
+      journal.end(0);
+      if (mode != Durability::deferred) journal.promise(journal.returned());
+      image.crash_point();
+    }
+    require(index.contents() == journal.latest(), "the contents are wrong after more writes");
+  }
+
+  Plan plan_;
+  Random random_;
+  std::atomic<std::uint64_t> values_ = 0;
+  Journal journal_;
+  Simulator simulator_;
+  Interposer interposer_{simulator_};
+  std::unique_ptr<Subject> index_;
+};
+
+void log_creation_and_discard(Workload& run) {
+  for (std::uint64_t round = 0; round < 2; ++round) {
+    run.put(1);
+    run.put(2 + round);
+    run.reopen();
+  }
+}
+
+void single_writes(Workload& run) {
+  run.fill_tree(4, 2);
+  Subject& index = run.index();
+  for (int writes = 0; writes < 40; ++writes) {
+    const std::uint64_t number = run.random()() % 8;
+    const Change change = run.put_of(number);
+    const std::optional<std::string> old = index.get(change.key);
+    if (!old) {
+      run.perform({change}, 0, [&] { require(index.insert(change.key, *change.value), "insert() refused"); });
+    } else if (writes % 4 == 0) {
+      run.perform({change}, 0, [&] { require(index.update(change.key, *change.value), "update() refused"); });
+    } else if (writes % 4 == 1) {
+      run.perform({change}, 0,
+                  [&] { require(index.compare_exchange(change.key, *old, *change.value), "no exchange"); });
+    } else if (writes % 4 == 2) {
+      run.erase(number);
+    } else {
+      run.put(number);
+    }
+    if (writes % 13 == 12) run.sync();
+  }
+}
+
+/// A segment takes about 20 records.
+void batches(Workload& run) {
+  run.fill_tree(40, 3);
+  for (const std::size_t count : {2U, 30U, 5U, 90U, 12U, 45U}) {
+    std::vector<Change> batch = run.puts_of(run.random()() % 40, count);
+    for (Change& change : batch) {
+      if (run.random()() % 4 == 0) change.value.reset();
+    }
+    run.apply(batch);
+    if (count == 5) run.sync();
+  }
+  require(run.index().stats().buffer_bytes != 0, "the batches were not buffered");
+}
+
+/// Each goes to the tree, over writes to the same keys that the log must not bring back.
+void bypasses(Workload& run) {
+  const auto between_buffered_writes = [&](const std::function<void()>& bypass) {
+    run.apply(run.puts_of(3, 4));
+    run.put(5);
+    run.sampled(0.5, bypass);
+    require(run.index().stats().buffer_bytes == 0, "the write was buffered");
+    run.put(6);
+  };
+  if (run.plan().layout == Layout::packed) between_buffered_writes([&] { run.put(5, 400); });
+  between_buffered_writes([&] { run.apply(run.puts_of(0, 450)); });
+  between_buffered_writes([&] { run.erase_range(4, 150); });
+}
+
+void drains(Workload& run) {
+  run.fill_tree(110, 4);
+  const Stats before = run.index().stats();
+  run.sampled(0.2, [&] {
+    for (const std::uint64_t first : {1U, 202U}) run.apply(run.puts_of(first, 40, 2));
+    for (std::uint64_t number = 0; number < 440; number += 88) run.put(number, 300);
+  });
+  run.sampled(0.6, [&] { run.sweep(); });
+  require(run.index().stats().splits > before.splits, "no node has split");
+
+  std::vector<Change> erases;
+  for (std::uint64_t number = 0; number < 300; ++number) {
+    if (number % 16 != 0) erases.push_back({big_endian(number), {}});
+  }
+  run.apply(erases);
+  run.put(176, 500);
+  run.sampled(0.4, [&] { run.sweep(); });
+  require(run.index().stats().merges > before.merges, "no nodes have merged");
+}
+
+/// The first put stays in its thread's segment while the other thread's are drained, freed and overwritten.
+void recycling(Workload& run) {
+  run.put(7);
+  std::async(std::launch::async, [&] {
+    run.put(7, 0, 1);
+    run.sampled(0.02, [&] {
+      for (int round = 0; round < 130; ++round) run.apply(run.puts_of(10 + run.random()() % 30, 25), 1);
+    });
+    require(run.drained() > (64 << 10) / 40, "the log has not come round");
+    run.sweep();
+    run.erase(7, 1);
+  }).get();
+  run.put(8);
+  run.sweep();
+  run.put(9);
+}
+
+/// The key is written again just as each sweep comes to it, so the log is truncated though the tree never has it.
+void hot_key(Workload& run) {
+  for (std::uint64_t round = 0, spared = 0; spared < 3; ++round) {
+    require(round < 200, "the key is always drained");
+    run.put(1);
+    run.sync();
+    std::future<void> sweep;
+    run.interposer().when_locked([&] {
+      sweep = std::async(std::launch::async, [&] { run.sweep(); });
+      std::this_thread::sleep_for(kHeadStart);
+    });
+    run.put(1);
+    sweep.get();
+    spared += run.index().stats().buffer_bytes != 0 ? 1 : 0;
+  }
+}
+
+void churn(Workload& run, unsigned writer, Random random) {
+  for (int operations = 0; operations < 16; ++operations) {
+    const std::uint64_t number = random() % 60 * 2 + writer;
+    switch (random() % 8) {
+      case 0:
+        run.sync();
+        break;
+      case 1:
+        run.step();
+        break;
+      case 2:
+        run.erase(number, writer);
+        break;
+      case 3:
+      case 4:
+        run.apply(run.puts_of(number, 2 + random() % 30, 2), writer);
+        break;
+      default:
+        run.put(number, 0, writer);
+    }
+  }
+}
+
+void two_writers(Workload& run) {
+  run.fill_tree(40, 3);
+  auto second = std::async(std::launch::async, churn, std::ref(run), 1, Random(run.random()()));
+  churn(run, 0, Random(run.random()()));
+  second.get();
+}
+
+/// Whatever a get, a scan or a refused insert has revealed must survive, though its writer has yet to return.
+void watched_writes(Workload& run) {
+  if (run.plan().mode != Durability::sync) return;  // In the cache modes a write is durable before it is buffered.
+  run.put(0);
+  for (std::uint64_t number = 1; number <= 18; ++number) {
+    const auto read = [&] {
+      const std::string key = big_endian(number);
+      if (number % 3 == 0) require(run.index().get(key).has_value(), "get() has missed the write");
+      if (number % 3 == 1) require(run.index().contents().contains(key), "a scan has missed the write");
+      if (number % 3 == 2) require(!run.index().insert(key, key), "insert() has missed the write");
+      run.simulator().exclusively([&] { run.journal().promise({1 + number, 0}); });
+      run.simulator().crash_point();
+    };
+    std::future<void> reader;
+    run.interposer().before_sync([&] {
+      reader = std::async(std::launch::async, read);
+      reader.wait_for(kHeadStart);
+    });
+    run.put(number);
+    reader.get();
+  }
+}
+
+/// Leaves a log that splits nodes when it is replayed, over a tree that has part of it.
+void tour(Workload& run) {
+  run.fill_tree(100, 4);
+  run.sampled(0.3, [&] {
+    run.apply(run.puts_of(1, 70, 5));
+    run.sync();
+    run.erase(6);
+    run.put(11);
+    run.step();
+    run.put(11);
+    run.apply(run.puts_of(300, 3));
+    run.reopen();
+  });
+}
+
+/// Replay goes by key and the log by time, so a tree that got ahead of an unsynced log would hold no prefix.
+void descending_writes(Workload& run) {
+  if (run.plan().mode != Durability::deferred) return;
+  run.fill_tree(400, 1);
+  for (std::uint64_t count = 8; count > 0; --count) run.put(50 * count - 1);
+}
+
+struct Scenario {
+  const char* name;
+  void (*steps)(Workload&);
+  void (*adjust)(Plan&) = [](Plan&) {};
+
+  friend std::ostream& operator<<(std::ostream& out, const Scenario& scenario) { return out << scenario.name; }
+};
+
+constexpr std::array kScenarios = {
+    Scenario{"log_creation_and_discard", log_creation_and_discard},
+    Scenario{"single_writes", single_writes},
+    Scenario{"batches", batches, [](Plan& plan) { plan.crashes.point_share *= 2; }},
+    Scenario{"bypasses", bypasses},
+    Scenario{"drains", drains, [](Plan& plan) { plan.buffer_bytes = 256 << 10; }},
+    Scenario{"recycling", recycling},
+    Scenario{"hot_key", hot_key},
+    Scenario{"two_writers", two_writers},
+    Scenario{"watched_writes", watched_writes},
+    Scenario{"crashes_in_replay", tour, [](Plan& plan) { plan.crashes.recrash_share = 0.2; }},
+    Scenario{"kill_then_power_loss", tour,
+             [](Plan& plan) {
+               plan.crashes.images_a_point = 1;
+               plan.crashes.kill_share = 0.15;
+             }},
+    Scenario{"replay_of_an_unsynced_log", descending_writes,
+             [](Plan& plan) {
+               plan.crashes.images_a_point = 1;
+               plan.crashes.kill_share = 1;
+               plan.crashes.later_point_share = 0.5;
+             }},
+    Scenario{"other_modes", tour,
+             [](Plan& plan) {
+               plan.changes_mode = true;
+               plan.crashes.kill_share = 0.1;
+             }},
+};
+
+/// The first thing that went wrong, if anything did.
+std::string play(const Scenario& scenario, Plan plan, std::uint64_t& images) {
+  scenario.adjust(plan);
+  Workload run(plan);
+  std::string failure;
+  try {
+    scenario.steps(run);
+  } catch (const std::exception& error) {
+    failure = error.what();
+  }
+  run.simulator().plan().point_share = 0;
+  images += run.simulator().tally().images;
+  return run.simulator().failure() + failure;
+}
+
+class BufferCrash : public ::testing::TestWithParam<Scenario> {};
+
+TEST_P(BufferCrash, KeepsThePromiseOfEachMode) {
+  const char* const chosen = std::getenv("PMTREE_CRASH_SEED");
+  std::uint64_t seed = detail::mix(chosen != nullptr ? std::stoull(chosen) : 1);
+  std::uint64_t images = 0;
+  for (const Layout layout : {Layout::words, Layout::packed}) {
+    for (const Durability mode : kModes) {
+      const CrashPlan crashes = {.seed = ++seed, .point_share = kPointShare, .images_a_point = 3};
+      EXPECT_EQ(play(GetParam(), {layout, mode, crashes}, images), "")
+          << to_string(mode) << (layout == Layout::words ? ", words" : ", packed");
+    }
+  }
+  EXPECT_GT(images, 0U);
+  std::cout << images << " images\n";
+}
+
+INSTANTIATE_TEST_SUITE_P(Scenarios, BufferCrash, ::testing::ValuesIn(kScenarios), ::testing::PrintToStringParamName());
+
+TEST(BufferMutation, TheFlushAndTheFenceOfALogRecordAreMissed) {
+  for (const bool is_fence : {false, true}) {
+    std::uint64_t images = 0;
+    const Plan plan = {.crashes = {.dropped = Barrier{detail::Site::log_record, is_fence}}};
+    EXPECT_TRUE(play({"", single_writes}, plan, images).starts_with("a power loss")) << is_fence;
+  }
+}
+
+}  // namespace
+}  // namespace pmtree::testing
