@@ -419,14 +419,19 @@ bool Restructure<Layout>::merge_with_next(Key key) {
 template <class Layout>
 void Restructure<Layout>::commit() {
   log_.record(transaction_, logged_);
-  // Only now is a fence certain to follow. A later writer that finds no intent takes it that the media has none.
+  const auto take_remaining_locks = [&] {
+    while (versions_.size() < held_.size()) take_lock(held_[versions_.size()]);
+  };
+  // A later writer that finds no intent takes it that the media has none. So one is dropped only now that a fence is
+  // certain to follow, and under its lock, which makes the next run flush the node if this one is killed first.
   for (const Ref ref : rewritten_) {
+    if (node_at(ref).intent.load() != 0) take_remaining_locks();
     store_.persistence().store(node_at(ref).intent, 0);
     // Flushed even if it was clear already, which also tells the transaction that a fence is due for what was placed.
     transaction_.flush(Site::intent_dropped, &node_at(ref), 1);
   }
   transaction_.stage();
-  while (versions_.size() < held_.size()) take_lock(held_[versions_.size()]);
+  take_remaining_locks();
   transaction_.apply();
   if (role_ == Role::drainer) {
     unlock_all();
