@@ -2,12 +2,12 @@
 //
 // PMTREE_CRASH_SEED changes the seed. PMTREE_CRASH_IMAGES=N adds a soak that goes on, seed after seed, to N images.
 #include <gtest/gtest.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <cstdlib>
 #include <iostream>
 
@@ -139,16 +139,14 @@ bool goes_wrong(const Mutation& mutation, std::uint64_t seed) {
   const Scenario& scenario = *std::ranges::find(all_scenarios(), mutation.scenario, &Scenario::name);
   const pid_t child = fork();
   if (child == 0) {
-    // Such an image may also hang its reader. The limit is on processor time, so that a busy machine cannot reach it.
-    const rlimit seconds = {30, 30};
-    setrlimit(RLIMIT_CPU, &seconds);
+    alarm(60);  // Such an image may also hang its reader, which proves nothing: the next seed is tried.
     const CrashPlan crashes = {.seed = seed, .images_a_point = 8, .dropped = mutation.barrier};
     _exit(run(scenario, {mutation.layout, Durability::adr, crashes}).failure.empty() ? 0 : 1);
   }
   int status = 0;
   if (child < 0 || waitpid(child, &status, 0) != child) return false;
   if (WIFSIGNALED(status)) std::cout << "an image ended its process with signal " << WTERMSIG(status) << "\n";
-  return status != 0;
+  return status != 0 && !(WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM);
 }
 
 TEST(Mutation, EveryDroppedFlushOrFenceIsNoticed) {

@@ -112,7 +112,13 @@ Trial::Trial(const TrialPlan& plan)
       random_(plan.crashes.seed + 1),
       simulator_(plan.from_nothing ? Files() : empty_index(plan.layout), plan.crashes,
                  [this](Image& image) { verify(image, ledger_, closed_); }) {
-  sampled(plan.from_nothing ? 1 : 0, [&] { index_ = open(simulator_.boot(plan.mode), plan.max_bytes); });
+  sampled(plan.from_nothing ? 1 : 0, [&] { boot(plan.mode); });
+}
+
+void Trial::boot(Durability mode) {
+  index_ = open(simulator_.boot(mode), plan_.max_bytes);
+  generation_ = index_->store().generation();
+  simulator_.crash_point();
 }
 
 std::unique_ptr<Subject> Trial::open(Machine machine, std::uint64_t max_bytes) const {
@@ -136,6 +142,8 @@ void Trial::verify(Image& image, Ledger ledger, bool closed) const {
     if (error.code() != Errc::corrupt || !image.may_be_refused()) throw;
     return require(std::string_view(error.what()).find("before a reboot") != std::string_view::npos, error.what());
   }
+  // Otherwise a lock that the crash left would seem to be held, and the first reader would wait for ever.
+  require(index->store().generation() > generation_, "a generation is used twice");
   require(!closed || index->store().sealed(), "the store was closed, and has lost its seals");
   // A fence that recovery left out would be made up for by the same thread's next one.
   const bool elsewhere = image.simulator() != nullptr && chance(image.random(), 0.5);
@@ -212,7 +220,7 @@ void Trial::reopen(Durability mode) {
   closed_ = true;
   simulator_.crash_point();
   closed_ = false;
-  index_ = open(simulator_.boot(mode), plan_.max_bytes);
+  boot(mode);
 }
 
 void Trial::sampled(double share, const std::function<void()>& steps) {

@@ -59,6 +59,7 @@ class Trial {
  private:
   void perform(std::vector<Change> changes, Ledger::Survives survives, unsigned writer,
                const std::function<void()>& operation);
+  void boot(Durability mode);
   [[nodiscard]] std::unique_ptr<Subject> open(Machine machine, std::uint64_t max_bytes) const;
   void verify(Image& image, Ledger ledger, bool closed) const;
 
@@ -66,6 +67,7 @@ class Trial {
   Random random_;
   std::uint64_t calls_ = 0;
   bool closed_ = false;
+  detail::Generation generation_ = 0;  // Of the last open that has returned.
   Ledger ledger_;
   Simulator simulator_;
   std::unique_ptr<Subject> index_;
