@@ -34,7 +34,7 @@ std::string read_file(const fs::path& file) {
 }
 
 void overwrite(const fs::path& file, std::uint64_t offset, std::string_view bytes) {
-  std::fstream(file).seekp(static_cast<std::streamoff>(offset)).write(bytes.data(), std::ssize(bytes));
+  std::fstream(file).seekp(static_cast<std::streamoff>(offset)) << bytes;
 }
 
 struct Salvaged {
