@@ -97,6 +97,7 @@ class Workload {
   }
   [[nodiscard]] std::vector<Change> puts_of(std::uint64_t first, std::size_t count, std::uint64_t step = 1) {
     std::vector<Change> changes;
+    changes.reserve(count);
     for (std::size_t at = 0; at < count; ++at) changes.push_back(put_of(first + at * step));
     return changes;
   }
