@@ -20,6 +20,8 @@ function(pmtree_add_test name)
   add_executable(${name} ${arg_SOURCES})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} pmtree::pmtree GTest::gmock GTest::gtest_main)
+  # Optimizing these further takes longer than it saves. The library, the examples and the benchmarks keep their level.
+  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   pmtree_warnings(${name})
   pmtree_register_test(${name} ${arg_LABELS})
 endfunction()

@@ -60,7 +60,7 @@ void Drainer<Layout>::drain_all() {
   for (const Sequence target = log_.completed(); log_.truncated() < target;) step();
 }
 
-/// Newer writes than `group_sequence_` stay behind, which is how a hot key is spared the tree altogether.
+/// Writes newer than `group_sequence_` stay behind, since the log is synced only that far.
 template <class Layout>
 void Drainer<Layout>::collect() {
   const std::size_t enough = tree_.store().persistence().syncs_files() ? kGroupBytesOnFiles : 1;
