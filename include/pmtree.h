@@ -79,6 +79,8 @@ typedef struct pmtree_options {
   uint64_t max_bytes;     ///< A cap on the store's files; 0 is none.
   const char* const* numa_dirs;
   size_t numa_dir_count;
+  uint64_t write_buffer_bytes;  ///< The write buffer's DRAM and log; 0 is 128 MiB.
+  uint64_t sync_interval_ms;    ///< How often `deferred` syncs in the background; 0 is 1000.
 } pmtree_options;
 
 /// Creates, opens or recovers the store in `dir`. `options` may be null. On failure `*index` is null.

@@ -110,6 +110,10 @@ pmtree::Options convert(const pmtree_options& given) {
   options.emulate_pmem = given.emulate_pmem != 0;
   options.create_if_missing = given.must_exist == 0;
   options.max_bytes = given.max_bytes;
+  if (given.write_buffer_bytes != 0) options.write_buffer_bytes = given.write_buffer_bytes;
+  if (given.sync_interval_ms != 0) {
+    options.sync_interval = std::chrono::milliseconds(std::min<std::uint64_t>(given.sync_interval_ms, INT64_MAX));
+  }
   if (given.write_buffer != PMTREE_WRITE_BUFFER_AUTOMATIC) {
     options.write_buffer = given.write_buffer == PMTREE_WRITE_BUFFER_ON;
   }

@@ -7,10 +7,11 @@
 namespace pmtree {
 namespace {
 
-constexpr std::array<std::string_view, 10> kErrcNames = {"not_found", "locked",   "type_mismatch",    "unsupported",
-                                                         "corrupt",   "too_large", "no_space", "invalid_argument",
+constexpr std::array<std::string_view, 10> kErrcNames = {"not_found", "locked",    "type_mismatch", "unsupported",
+                                                         "corrupt",   "too_large", "no_space",      "invalid_argument",
                                                          "io",        "closed"};
-constexpr std::array<std::string_view, 6> kDurabilityNames = {"automatic", "adr", "eadr", "sync", "deferred", "process"};
+constexpr std::array<std::string_view, 6> kDurabilityNames = {"automatic", "adr",      "eadr",
+                                                              "sync",      "deferred", "process"};
 
 }  // namespace
 

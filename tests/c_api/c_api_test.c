@@ -217,6 +217,12 @@ static void bad_arguments_are_refused(void) {
   options.durability = 99;
   EXPECT(pmtree_open("bad", &options, &index) == PMTREE_ERROR_INVALID_ARGUMENT);
   options = fast_options();
+  options.write_buffer_bytes = 1;
+  EXPECT(pmtree_open("bad", &options, &index) == PMTREE_ERROR_INVALID_ARGUMENT);
+  options = fast_options();
+  options.sync_interval_ms = UINT64_MAX;
+  EXPECT(pmtree_open("bad", &options, &index) == PMTREE_ERROR_INVALID_ARGUMENT);
+  options = fast_options();
   options.numa_dir_count = 1;
   EXPECT(pmtree_open("bad", &options, &index) == PMTREE_ERROR_INVALID_ARGUMENT);
   EXPECT(pmtree_open(NULL, NULL, &index) == PMTREE_ERROR_INVALID_ARGUMENT);
