@@ -101,7 +101,7 @@ class LayoutIndex final : public AnyIndex {
     if (!change.value) return write;
     require_size("value", *change.value, schema.value_bytes);
     if constexpr (Layout::kFixedSize) {
-      std::memcpy(&write.record.value, change.value->data(), schema.value_bytes);
+      std::memcpy(&write.record.value, change.value->data(), change.value->size());
     } else {
       write.record.value = *change.value;
     }

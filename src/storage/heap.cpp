@@ -117,15 +117,16 @@ void Heap::add_chunks(Pool& pool) {
   }
   all_chunks_ += chunks.size();
   // Nothing below throws. Backwards, so that chunks are taken in address order.
-  for (auto chunk = chunks.rbegin(); chunk != chunks.rend(); ++chunk) {
-    if (chunk->taken_count == 0) {
-      heap.free.push(*chunk);
+  for (std::size_t index = chunks.size(); index-- > 0;) {
+    Chunk& chunk = chunks[index];
+    if (chunk.taken_count == 0) {
+      heap.free.push(chunk);
       heap.free_bytes += kChunkBytes;
       ++free_chunks_;
       continue;
     }
-    heap.count(chunk->kind, chunk->taken_count);
-    if (chunk->taken_count < chunk->kind.blocks()) chunk->peers->push(*chunk);
+    heap.count(chunk.kind, chunk.taken_count);
+    if (chunk.taken_count < chunk.kind.blocks()) chunk.peers->push(chunk);
   }
   heap.file_bytes += pool.header().file_bytes;
 
@@ -151,7 +152,8 @@ std::optional<Block> Heap::take(NumaHeap& heap, ChunkKind kind) {
   }
   // With no free chunk left, a larger block of the same layer is better than none.
   while (peers->second.head == nullptr) {
-    if (++peers == heap.partial.end() || ChunkKind::from_bits(peers->first).layer != kind.layer) return std::nullopt;
+    ++peers;
+    if (peers == heap.partial.end() || ChunkKind::from_bits(peers->first).layer != kind.layer) return std::nullopt;
   }
   Chunk& chunk = *peers->second.head;
   std::size_t word = 0;

@@ -71,7 +71,7 @@ class PoolSet {
  private:
   void open_first();
   void open_rest();
-  void adopt(const std::filesystem::path& path);
+  void adopt(const std::filesystem::path& file);
   [[nodiscard]] std::uint64_t allowed_size(std::uint64_t wanted) const;
   void remove_leftovers(std::size_t number) const;
 

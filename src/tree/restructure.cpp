@@ -247,15 +247,15 @@ void Restructure<Layout>::gather(const Node& node, std::uint64_t kept, std::span
   unsigned at = 0;
   const auto take_old = [&] {
     records.push_back(old[order.slots[at]]);
-    slots.push_back(order.slots[at++]);
+    slots.push_back(order.slots[at]);
   };
   for (const Write<Layout>& write : writes) {
-    while (at < old_count && old[order.slots[at]].key < write.key()) take_old();
+    for (; at < old_count && old[order.slots[at]].key < write.key(); ++at) take_old();
     if (write.erase) continue;
     records.push_back(write.record);
     slots.push_back(kNoSlot);
   }
-  while (at < old_count) take_old();
+  for (; at < old_count; ++at) take_old();
 }
 
 /// Spreads the gathered records over the node, or its replacement, and as many new nodes as they need.

@@ -134,9 +134,9 @@ class TreeAudit {
     audit_art(audit_, store_, kArtRoot, [&](Ref holder, std::string_view anchor, Ref leaf) {
       if (!in_step) return;
       skip_unindexed(leaf);
-      in_step =
-          expected != nodes_.end() && *expected++ == leaf && anchor == Layout::spell(Layout::anchor(node_at(leaf)));
-      if (!in_step) audit_.problem(holder, "the search layer does not agree with the data layer");
+      in_step = expected != nodes_.end() && *expected == leaf && anchor == Layout::spell(Layout::anchor(node_at(leaf)));
+      if (!in_step) return audit_.problem(holder, "the search layer does not agree with the data layer");
+      ++expected;
     });
     skip_unindexed(0);
     if (in_step && expected != nodes_.end()) audit_.problem(*expected, "a data node is missing from the search layer");

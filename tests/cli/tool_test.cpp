@@ -86,7 +86,9 @@ TEST_F(Tool, PutsGetsAndErases) {
 
 TEST_F(Tool, TakesArgumentsAsTheyAre) {
   for (const std::string text : {"''", "get", "-5", "'[a,b]'", "'{}'", "'\"q\"'", "' a=b '"}) {
-    EXPECT_EQ(ok("pmtree put s " + text + " " + text + "; pmtree get s " + text), ok("printf '%s\\n' " + text));
+    std::string command = "pmtree put s " + text;
+    command.append(" ").append(text).append("; pmtree get s ").append(text);
+    EXPECT_EQ(ok(command), ok("printf '%s\\n' " + text));
   }
   EXPECT_EQ(ok("pmtree put s -- --help ++; pmtree get s -- --help"), "++\n");
   EXPECT_EQ(ok(R"(pmtree put s 'a\n' 'C:\t'; pmtree get s -e 'a\\n')"), "C:\\\\t\n");

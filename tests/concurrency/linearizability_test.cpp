@@ -29,6 +29,7 @@ TEST(Checker, RejectsEachKindOfAnomaly) {
 
 bool some_permutation_suits(const std::vector<Call>& calls) {
   std::vector<std::size_t> order;
+  order.reserve(calls.size());
   for (std::size_t at = 0; at < calls.size(); ++at) order.push_back(at);
   do {
     Number value = kAbsent;

@@ -15,6 +15,7 @@ constexpr Number kPillars = 8;
 
 std::vector<Entry> pillars(Number value) {
   std::vector<Entry> entries;
+  entries.reserve(kPillars);
   for (Number at = 0; at < kPillars; ++at) entries.emplace_back(at * kGap, value);
   return entries;
 }
@@ -263,6 +264,7 @@ TEST_P(Promises, ReadersOfABulkLoadSeeASortedPrefix) {
   environment.bulk_step_bytes = 512;
   const auto index = open(environment);
   std::vector<Entry> entries;
+  entries.reserve(3000);
   for (Number key = 0; key < 3000; ++key) entries.emplace_back(key, key + 1);
   in_threads(3, [&](unsigned thread) {
     if (thread == 0) return index->bulk_load(entries);

@@ -30,7 +30,8 @@ struct Strings {
   }
   [[nodiscard]] Number read(std::string_view stored) const {
     Number number = 0;
-    std::from_chars(stored.data(), stored.data() + std::min(kDigits, stored.size()), number);
+    const std::string_view digits = stored.substr(0, kDigits);
+    std::from_chars(digits.data(), digits.data() + digits.size(), number);
     if (stored != spell(number)) throw std::runtime_error("a torn string, like that of " + std::to_string(number));
     return number;
   }

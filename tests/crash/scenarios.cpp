@@ -102,6 +102,7 @@ void batches(Trial& trial) {
   trial.fill(0, 150, 4);
   for (const std::uint64_t count : {1U, 2U, 2U, 5U, 12U}) {
     std::vector<Change> batch;
+    batch.reserve(count);
     for (std::uint64_t at = 0; at < count; ++at) batch.push_back(any_change(trial, at * 50 + trial.random()() % 50));
     trial.apply(batch);
   }
@@ -221,6 +222,7 @@ void overflow_records(Trial& trial) {
   trial.write({long_key, {}});
   // Long keys with a long common start make long anchors.
   std::vector<Change> batch;
+  batch.reserve(100);
   for (std::uint64_t number = 0; number < 100; ++number) batch.push_back({long_key + big_endian(number), text(20)});
   trial.apply(batch);
   trial.catch_up();

@@ -96,6 +96,7 @@ TEST_P(Cases, KeysWorkUpToTheLimit) {
 TEST_P(Cases, TheLongestKeysMayDifferOnlyAtTheirEnds) {
   auto index = open<Strings>();
   std::vector<std::string> keys;
+  keys.reserve(200);
   for (std::uint64_t at = 0; at < 200; ++at) keys.push_back(std::string(65532, 'a') + padded(at, 3));
   for (std::size_t at = 0; at < keys.size(); ++at) index.put(keys[at * 37 % 200], "");
   EXPECT_TRUE(keys_in<std::string>(index.all().reversed()) == reversed(keys));

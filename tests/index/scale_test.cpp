@@ -46,7 +46,8 @@ TEST_F(Scale, ABatchMayTouchTensOfThousandsOfNodes) {
   index.apply(batch);
   std::uint64_t at = 0;
   const auto is_next = [&](std::string_view key, std::string_view value) {
-    return key == padded(at) && value == (at++ % 10 == 0 ? longer : "");
+    const std::uint64_t number = at++;
+    return key == padded(number) && value == (number % 10 == 0 ? longer : "");
   };
   EXPECT_EQ(index.scan("", SIZE_MAX, is_next), kCount);
   expect_sound(index);

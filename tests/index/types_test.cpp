@@ -216,7 +216,7 @@ struct Blob {
   }
   friend bool operator==(const Blob&, const Blob&) = default;
 
-  const std::array<std::uint8_t, Size> bytes;
+  std::array<std::uint8_t, Size> bytes;
 };
 
 class Values : public InFolder {

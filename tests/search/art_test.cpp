@@ -22,7 +22,11 @@ using namespace std::string_literals;
 
 class Ration final : public Probe {
  public:
-  bool allocating(std::size_t /*bytes*/) override { return blocks_left < 0 || (blocks_left > 0 && blocks_left-- > 0); }
+  bool allocating(std::size_t /*bytes*/) override {
+    if (blocks_left == 0) return false;
+    if (blocks_left > 0) --blocks_left;
+    return true;
+  }
   int blocks_left = -1;  ///< Negative: no limit.
 };
 
