@@ -209,6 +209,8 @@ TEST_F(Types, ACodecThatMiscountsIsRefused) {
 template <std::size_t Size>
 struct Blob {
   explicit Blob(std::int32_t seed) : bytes(make(seed)) {}
+  Blob(const Blob&) = default;
+  Blob& operator=(const Blob&) = delete;
   static std::array<std::uint8_t, Size> make(std::int32_t seed) {
     std::array<std::uint8_t, Size> made;
     for (std::uint8_t& byte : made) byte = static_cast<std::uint8_t>(seed++ * 7);
