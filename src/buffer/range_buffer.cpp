@@ -42,7 +42,8 @@ void RangeBuffer::make_room(std::size_t entries, std::size_t bytes) {
   // These misses then overlap the writer's lookup in the tree.
   prefetch(contents_.entries.data() + contents_.entries.size());
   prefetch(contents_.prints.data() + contents_.prints.size());
-  prefetch(contents_.bytes.data() + contents_.bytes.size(), 2 * kLineBytes);
+  prefetch(contents_.bytes.data() + contents_.bytes.size());
+  prefetch(contents_.bytes.data() + contents_.bytes.size() + bytes);
 }
 
 void RangeBuffer::write(Entry* old, const Change& change, std::uint32_t hash, Sequence sequence,
