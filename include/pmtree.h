@@ -171,6 +171,8 @@ typedef struct pmtree_stats {
   uint64_t merges;
   uint64_t updater_lag;
   uint64_t sibling_hops;
+  uint64_t buffer_bytes;
+  uint64_t log_bytes;
   uint64_t pools;
   uint64_t numa_nodes;
   uint64_t numa_used_bytes[64];  ///< `used_bytes` on each of the first `numa_nodes` nodes, up to 64.

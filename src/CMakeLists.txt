@@ -39,6 +39,8 @@ add_library(pmtree
   data/slot_order.cpp
   smo/smo_log.cpp
   smo/updater.cpp
+  tree/early_splitter.cpp
+  tree/locked_run.cpp
   tree/restructure.cpp
   tree/scanner.cpp
   tree/tree.cpp

@@ -327,6 +327,8 @@ pmtree_status pmtree_get_stats(const pmtree_index* index, pmtree_stats* stats) {
               .merges = now.merges,
               .updater_lag = now.updater_lag,
               .sibling_hops = now.sibling_hops,
+              .buffer_bytes = now.buffer_bytes,
+              .log_bytes = now.log_bytes,
               .pools = now.pools,
               .numa_nodes = std::min(now.numa_used_bytes.size(), std::size(stats->numa_used_bytes)),
               .numa_used_bytes = {}};

@@ -1,4 +1,5 @@
 import argparse
+import os
 import shutil
 import sys
 import time
@@ -50,6 +51,7 @@ def main() -> int:
     failed = []
     for name in [] if arguments.redraw else arguments.sections or SECTIONS:
         print(f"== {name}", flush=True)
+        os.sync()  # What the build or the last section wrote would otherwise slow down this one's syncs.
         start = time.monotonic()
         try:
             figures = SECTIONS[name](run)

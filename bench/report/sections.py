@@ -43,8 +43,8 @@ def deferred(run: Programs) -> Figures:
 
 def sync(run: Programs) -> Figures:
     flags = f"--workload a --engine pmtree,rocksdb,lmdb {DISK_RECORDS} --threads"
-    return (prefixed("1", run.ycsb(f"{flags} 1", 1000, 1000, "sync"))
-            | prefixed("16", run.ycsb(f"{flags} 16", 4000, 4000, "sync")))
+    return (prefixed("1", run.ycsb(f"{flags} 1", 4000, 4000, "sync"))
+            | prefixed("16", run.ycsb(f"{flags} 16", 12_000, 12_000, "sync")))
 
 
 def rtree(run: Programs) -> Figures:

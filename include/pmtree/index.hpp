@@ -53,7 +53,7 @@ class Index {
   void close() { engine_.close(); }
   [[nodiscard]] bool is_open() const noexcept { return engine_.is_open(); }
 
-  [[nodiscard]] std::optional<Value> get(const key_view& key) const {
+  [[nodiscard, gnu::always_inline]] std::optional<Value> get(const key_view& key) const {
     typename Encoding::Sink sink;
     if (!engine_->get(Encoding::encode_key(key), sink)) return std::nullopt;
     return sink.result();

@@ -34,11 +34,6 @@ class KeyBytes {
   std::string_view bytes_;
 };
 
-[[nodiscard]] inline std::string_view value_bytes(const std::uint64_t& value) noexcept {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-[[nodiscard]] inline std::string_view value_bytes(std::string_view value) noexcept { return value; }
-
 template <class Layout>
 [[nodiscard]] Write<Layout> to_write(const Change& change) noexcept {
   if constexpr (Layout::kFixedSize) {

@@ -2,6 +2,7 @@
 
 #include "buffer/drainer.hpp"
 #include "pmtree/detail/storage/failure.hpp"
+#include "storage/pool_set.hpp"
 #include "tree/wary_locator.hpp"
 
 namespace pmtree::detail {
@@ -11,6 +12,7 @@ void replay_write_log(Tree<Layout>& tree) {
   Store& store = tree.store();
   if (!LogFile::is_recorded(store)) return LogFile::remove_leftover(store);
   LogFile file(store);
+  store.pools().set_aside(file.bytes().size());
   // After a kill the log's end may be only in a cache, and the tree must never get ahead of the log.
   file.sync();
   const LogContents contents = read_log(file.bytes(), file.salt(), store.at<LogRoot>(kLogRoot).drained.load());

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "pmtree/detail/concurrency/backoff.hpp"
+#include "pmtree/detail/platform/cpu.hpp"
 
 namespace pmtree::detail {
 namespace {
@@ -48,6 +49,9 @@ std::size_t RangeTable::count_up_to(std::string_view key, bool inclusive) const 
   for (std::size_t span = fences_.size(); span > 1;) {
     const std::size_t half = span / 2;
     const Fence& fence = fences_[last + half];
+    // The step is taken without a branch, so the processor would not fetch either of the next fences by itself.
+    prefetch(&fences_[last + half / 2]);
+    prefetch(&fences_[last + half + half / 2]);
     bool counts = fence.leading < leading;
     if (fence.leading == leading) [[unlikely]] {
       counts = inclusive ? fence.range->low() <= key : fence.range->low() < key;
@@ -64,6 +68,7 @@ RangeTable::Locked RangeTable::lock(const Find& find, const Fits& fits) {
   for (Backoff backoff;; backoff.wait()) {
     std::shared_lock reading(mutex_);
     RangeBuffer& range = *fences_[find() - 1].range;
+    prefetch(&range, sizeof range + kLineBytes - 1);
     reading.unlock();
     if (!range.try_lock()) continue;
     if (Locked locked(*this, range); fits(range)) return locked;

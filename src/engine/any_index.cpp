@@ -9,13 +9,10 @@
 namespace pmtree::detail {
 namespace {
 
+/// A word may be wider than the caller's type.
 template <class Layout>
-std::string_view value_bytes(const typename Layout::Value& value, const Schema& schema) noexcept {
-  if constexpr (Layout::kFixedSize) {
-    return {reinterpret_cast<const char*>(&value), schema.value_bytes};
-  } else {
-    return value;
-  }
+std::string_view callers_value(const typename Layout::Value& value, const Schema& schema) noexcept {
+  return value_bytes(value).substr(0, Layout::kFixedSize ? schema.value_bytes : std::string_view::npos);
 }
 
 template <class Layout>
@@ -46,7 +43,7 @@ class LayoutCursor final : public AnyIndex::Cursor {
       return walker_.record().key;
     }
   }
-  [[nodiscard]] std::string_view value() override { return value_bytes<Layout>(walker_.record().value, schema_); }
+  [[nodiscard]] std::string_view value() override { return callers_value<Layout>(walker_.record().value, schema_); }
 
  private:
   Walker<Layout> walker_;
@@ -65,7 +62,7 @@ class LayoutIndex final : public AnyIndex {
   std::optional<std::string> get(std::string_view key) override {
     OwnedSink<Layout> sink;
     if (!engine_->get(to_write({key, {}}).key(), sink)) return std::nullopt;
-    return std::string(value_bytes<Layout>(sink.result(), engine_->store().schema()));
+    return std::string(callers_value<Layout>(sink.result(), engine_->store().schema()));
   }
   void put(std::string_view key, std::string_view value) override { write({key, value}, {}); }
   bool erase(std::string_view key) override { return write({key, {}}, {Condition<Layout>::present}); }

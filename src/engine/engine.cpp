@@ -7,6 +7,7 @@
 #include "engine/snapshot.hpp"
 #include "platform/at_exit.hpp"
 #include "pmtree/detail/storage/failure.hpp"
+#include "storage/pool_set.hpp"
 #include "storage/staged_copy.hpp"
 
 namespace pmtree::detail {
@@ -44,9 +45,13 @@ Engine<Layout>::Engine(const fs::path& dir, const Schema& schema, const Options&
                        const Environment& environment)
     : store_(dir, schema, options, environment), tree_(store_) {
   replay_write_log(tree_);
-  if (!wants_buffer(store_, options)) return;
-  buffer_ = std::make_unique<WriteBuffer<Layout>>(tree_, options);
-  filter_ = &buffer_->filter();
+  if (wants_buffer(store_, options)) {
+    buffer_ = std::make_unique<WriteBuffer<Layout>>(tree_, options);
+    filter_ = &buffer_->filter();
+  } else {
+    store_.pools().set_aside(0);  // A log that was replayed has gone.
+    tree_.start_splitting_early();
+  }
 }
 
 template <class Layout>
@@ -73,7 +78,7 @@ bool Engine<Layout>::get_through_buffer(Key key, typename Layout::OwnedValue* va
     if (const std::optional<bool> present = buffer_->get(needle, value)) return *present;
     Participant& self = store_.participants().self();
     const Epochs::Pin pin(store_.epochs(), self);
-    if (value == nullptr) return tree_.contains(self, needle);
+    if (value == nullptr) return tree_.contains(self, needle, tree_.hint(needle));
     OwnedSink<Layout> sink;
     const bool found = get_from(self, needle, tree_.hint(needle), sink);
     *value = sink.result();
@@ -167,8 +172,9 @@ void Engine<Layout>::sync() {
 template <class Layout>
 void Engine<Layout>::backup(const fs::path& new_dir) {
   reporting_memory(store_.path(), [&] {
-    StagedCopy staged(new_dir);
-    const std::unique_ptr<Engine> copy = open(staged.path(), store_.schema(), StagedCopy::options(), {});
+    StagedCopy staged(new_dir, store_.environment().probe);
+    const std::unique_ptr<Engine> copy =
+        open(staged.path(), store_.schema(), StagedCopy::options(), store_.environment());
     {
       const std::lock_guard one_at_a_time(backing_up_);
       Snapshot<Layout> snapshot(*this);

@@ -1,6 +1,7 @@
 #include "pmtree/detail/search/art.hpp"
 
 #include "pmtree/detail/concurrency/backoff.hpp"
+#include "pmtree/detail/platform/bytes.hpp"
 
 namespace pmtree::detail {
 namespace {
@@ -8,6 +9,23 @@ namespace {
 constexpr auto kLoad = [](const Word& word) { return word.load(); };
 
 }  // namespace
+
+Ref Art::floor_of_any_shape(std::uint64_t key) const noexcept { return floor(WordBytes(key).first(8)); }
+
+std::size_t Art::floor_and_following(std::string_view key, std::span<Ref> nodes) const noexcept {
+  Search search = start();
+  while (is_inner(search.here)) step(search, key);
+  nodes[0] = search.here;
+  if ((search.parent & ArtTag::kKind) != ArtTag::kSorted) return 1;
+  const ArtNode& parent = *addresses_.at<ArtNode>(untagged(search.parent));
+  unsigned slot = count_at_most(parent.bytes.data(), parent.count, static_cast<std::uint8_t>(key[search.depth - 1]));
+  std::size_t count = 1;
+  for (; count < nodes.size() && ++slot <= parent.count; ++count) {
+    nodes[count] = parent.slot(slot).load();
+    if (nodes[count] == 0 || is_inner(nodes[count])) break;
+  }
+  return count;
+}
 
 /// The last child whose byte is less than `limit`, or else the terminal, or else null.
 Ref Art::child_below(Ref tagged, unsigned limit) const noexcept {

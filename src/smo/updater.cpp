@@ -1,11 +1,13 @@
 #include "smo/updater.hpp"
 
 #include <chrono>
+#include <utility>
 
 #include "concurrency/background.hpp"
 #include "pmtree/detail/data/data_node.hpp"
 #include "pmtree/error.hpp"
 #include "search/art_editor.hpp"
+#include "storage/heap.hpp"
 
 namespace pmtree::detail {
 namespace {
@@ -18,9 +20,16 @@ constexpr std::size_t kMostRecordWords = 8192;
 /// Waking a thread would cost a writer more than its split did, so while there is work the updater polls.
 constexpr unsigned kIdlePollsBeforeSleep = 100;
 
+/// While a pool is being built there may be no idle processor, and then each poll would preempt a writer.
+std::chrono::microseconds poll_interval(const Store& store) noexcept {
+  if (store.persistence().syncs_files()) return 10ms;
+  return store.heap().is_growing_ahead() ? 4ms : 250us;
+}
+
 }  // namespace
 
-Updater::Updater(Store& store, SpellAnchor spell_anchor) : store_(store), spell_anchor_(spell_anchor), log_(store) {
+Updater::Updater(Store& store, SpellAnchor spell_anchor, Chore chore)
+    : store_(store), spell_anchor_(spell_anchor), chore_(std::move(chore)), log_(store) {
   resume();
 }
 
@@ -46,13 +55,12 @@ void Updater::resume() noexcept {
 }
 
 void Updater::run(const std::stop_token& stop) noexcept {
-  const std::chrono::microseconds interval = store_.persistence().syncs_files() ? 10ms : 250us;
   for (unsigned idle_polls = 0; !stop.stop_requested() && !store_.health().failed();) {
-    idle_polls = log_.pending(0) != nullptr ? 0 : idle_polls + 1;
+    idle_polls = chore_() || log_.pending(0) != nullptr ? 0 : idle_polls + 1;
     if (idle_polls == 0) help();
     std::unique_lock lock(sleeping_);
     if (idle_polls < kIdlePollsBeforeSleep) {
-      woken_.wait_for(lock, stop, interval, [] { return false; });
+      woken_.wait_for(lock, stop, poll_interval(store_), [] { return false; });
       continue;
     }
     asleep_.store(true);

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -20,7 +21,10 @@ class Updater {
   /// Gives a data node's anchor as the ART spells it. Throws `corrupt` if there is no such node.
   using SpellAnchor = std::string (*)(const Store&, Ref);
 
-  Updater(Store& store, SpellAnchor spell_anchor);
+  /// More work for the thread, done before each replay. It returns whether there was any, and must not throw.
+  using Chore = std::function<bool()>;
+
+  Updater(Store& store, SpellAnchor spell_anchor, Chore chore);
   ~Updater() { stop(); }
 
   [[nodiscard]] SmoLog& log() noexcept { return log_; }
@@ -45,6 +49,7 @@ class Updater {
 
   Store& store_;
   SpellAnchor spell_anchor_;
+  Chore chore_;
   SmoLog log_;
   std::mutex replaying_;
 

@@ -142,8 +142,9 @@ void AnyRTree::sync() {
 void AnyRTree::backup(const fs::path& new_dir) const {
   reporting_memory(path_, [&] {
     Tree& source = tree();
-    StagedCopy staged(new_dir);
-    AnyRTree copy(staged.path(), shape_, StagedCopy::options());
+    const Environment& environment = source.store().environment();
+    StagedCopy staged(new_dir, environment.probe);
+    AnyRTree copy(staged.path(), shape_, StagedCopy::options(), environment);
     copy.tree().bulk_load(source.snapshot());
     copy.close();
     staged.publish();

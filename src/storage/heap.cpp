@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "concurrency/background.hpp"
+#include "platform/at_exit.hpp"
 #include "pmtree/detail/concurrency/backoff.hpp"
 #include "pmtree/detail/storage/failure.hpp"
 #include "storage/poison.hpp"
@@ -290,7 +291,7 @@ void Heap::reclaim_all() noexcept {
 void Heap::grow(unsigned node, const std::stop_token& stop) {
   // A pool may have been added by a call that then ran out of memory.
   if (loaded_pools_ == pools_.size()) {
-    pools_.add_pool(node, std::max(heaps_[node]->file_bytes.load(), 2 * environment_.first_pool_bytes), stop);
+    pools_.add_pool(node, std::max(heaps_[node]->file_bytes / 2, environment_.first_pool_bytes), stop);
   }
   pools_.commit_pool(persistence_);
   add_chunks(pools_[loaded_pools_]);
@@ -307,6 +308,8 @@ void Heap::grow_ahead(unsigned node) noexcept {
     grower_ = start_background([this, node](const std::stop_token& stop) {
       try {
         const std::lock_guard guard(growing_);
+        growing_ahead_ = true;
+        const AtExit done([this] { growing_ahead_ = false; });
         if (running_low(node)) {
           grow(node, stop);
         } else {

@@ -48,6 +48,7 @@ class Heap {
   /// Frees every block retired so far, waiting for readers. The caller must not be pinned.
   void reclaim_all() noexcept;
 
+  [[nodiscard]] bool is_growing_ahead() const noexcept { return growing_ahead_.load(std::memory_order_relaxed); }
   /// Waits for, or cancels, a pool that is being built.
   void stop_growing() noexcept;
   /// While this is held, no pool is added.
@@ -92,6 +93,7 @@ class Heap {
 
   std::mutex growing_;
   std::atomic<bool> may_grow_ahead_;  // False while a grower runs, and after one has failed.
+  std::atomic<bool> growing_ahead_ = false;
   std::mutex starting_grower_;
   std::jthread grower_;
 };

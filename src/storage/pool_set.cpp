@@ -91,9 +91,12 @@ void PoolSet::adopt(const fs::path& file) {
 
 /// A pool that was being added at a crash holds nothing. One that does hold something means that the first pool is
 /// older than the rest, and must not be mistaken for it.
-void PoolSet::remove_leftovers(std::size_t number) const {
+void PoolSet::remove_leftovers(std::size_t number) {
   for (const fs::path& place : directory_.places_of(store_id_, number)) {
-    unlink(temporary_name(place).c_str());
+    if (const fs::path half_built = temporary_name(place); path_exists(half_built)) {
+      half_built_.emplace_back(half_built, File::Mode::read, nullptr);
+      unlink(half_built.c_str());
+    }
     if (!path_exists(place)) continue;
     const Pool pool(place, environment_);
     for (const ChunkEntry& entry : pool.table()) {
@@ -140,8 +143,7 @@ std::string PoolSet::describe(Ref ref) const {
 std::uint64_t PoolSet::set_aside(std::uint64_t wanted, std::uint64_t step) noexcept {
   const std::uint64_t cap = options_.max_bytes;
   if (cap != 0) wanted = std::min({wanted, cap / 8, cap - std::min(cap, file_bytes())});
-  set_aside_ = wanted / step * step;
-  return set_aside_;
+  return set_aside_ = wanted / step * step;
 }
 
 std::uint64_t PoolSet::allowed_size(std::uint64_t wanted) const {
@@ -162,6 +164,7 @@ std::uint64_t PoolSet::allowed_size(std::uint64_t wanted) const {
 }
 
 Pool& PoolSet::add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop) {
+  half_built_.clear();
   const std::size_t number = size();
   PoolPlan plan = {directory_.place_for(store_id_, number, numa_node), store_id_, static_cast<std::uint32_t>(number),
                    numa_node, allowed_size(wanted)};

@@ -6,6 +6,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "pmtree/detail/storage/persistence.hpp"
 #include "storage/directory.hpp"
@@ -61,7 +62,7 @@ class PoolSet {
   [[nodiscard]] std::string describe(Ref ref) const;
 
   /// Keeps up to `wanted` bytes of `max_bytes` for another file, in multiples of `step`, and returns how many.
-  [[nodiscard]] std::uint64_t set_aside(std::uint64_t wanted, std::uint64_t step) noexcept;
+  std::uint64_t set_aside(std::uint64_t wanted, std::uint64_t step = 1) noexcept;
 
   /// Adds a pool of `wanted` bytes, or a smaller one if no more is to be had. Throws `no_space` if none is.
   /// The caller must then `commit_pool` before anything in the pool is used.
@@ -73,7 +74,7 @@ class PoolSet {
   void open_rest();
   void adopt(const std::filesystem::path& file);
   [[nodiscard]] std::uint64_t allowed_size(std::uint64_t wanted) const;
-  void remove_leftovers(std::size_t number) const;
+  void remove_leftovers(std::size_t number);
 
   Schema schema_;
   Options options_;
@@ -81,7 +82,9 @@ class PoolSet {
   AddressMap& addresses_;
   Directory directory_;
   std::uint64_t store_id_ = 0;
-  std::uint64_t set_aside_ = 0;
+  std::atomic<std::uint64_t> set_aside_ = 0;
+  // Unlinked, and held open until their room is needed, since freeing a large file would slow the open down.
+  std::vector<File> half_built_;
   std::array<std::unique_ptr<Pool>, kMaxPools> pools_;
   std::atomic<std::size_t> count_ = 0;
 };

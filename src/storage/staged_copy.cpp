@@ -12,7 +12,7 @@ namespace pmtree::detail {
 
 namespace fs = std::filesystem;
 
-StagedCopy::StagedCopy(const fs::path& destination) {
+StagedCopy::StagedCopy(const fs::path& destination, Probe* probe) : probe_(probe) {
   std::error_code error;
   destination_ = fs::weakly_canonical(fs::absolute(destination, error), error);
   if (!destination_.has_filename()) destination_ = destination_.parent_path();
@@ -20,7 +20,7 @@ StagedCopy::StagedCopy(const fs::path& destination) {
       (path_exists(destination_) && !(fs::is_directory(destination_, error) && fs::is_empty(destination_, error)))) {
     fail(Errc::invalid_argument, destination, "a copy cannot go here", "name a new or empty folder");
   }
-  make_directories(destination_.parent_path(), nullptr);
+  make_directories(destination_.parent_path(), probe);
   for (unsigned attempt = 0;; ++attempt) {
     staging_ = destination_.string() + ".partial-" + std::to_string(attempt);
     if (mkdir(staging_.c_str(), 0777) == 0) return;
@@ -36,7 +36,7 @@ StagedCopy::~StagedCopy() {
 }
 
 void StagedCopy::publish() {
-  File(staging_, File::Mode::directory, nullptr).publish(destination_);
+  File(staging_, File::Mode::directory, probe_).publish(destination_);
   staging_.clear();
 }
 

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "pmtree/detail/storage/environment.hpp"
 #include "pmtree/options.hpp"
 
 namespace pmtree::detail {
@@ -11,7 +12,7 @@ namespace pmtree::detail {
 class StagedCopy {
  public:
   /// Throws `invalid_argument` unless `destination` is missing or an empty folder.
-  explicit StagedCopy(const std::filesystem::path& destination);
+  StagedCopy(const std::filesystem::path& destination, Probe* probe);
   StagedCopy(const StagedCopy&) = delete;
   StagedCopy& operator=(const StagedCopy&) = delete;
   /// Removes a copy that was not published.
@@ -25,6 +26,7 @@ class StagedCopy {
   void publish();
 
  private:
+  Probe* probe_;
   std::filesystem::path destination_;
   std::filesystem::path staging_;
 };

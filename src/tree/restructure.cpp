@@ -4,39 +4,9 @@
 #include <utility>
 
 #include "data/order_cache.hpp"
+#include "tree/next_cut.hpp"
 
 namespace pmtree::detail {
-namespace {
-
-/// How full new nodes are made. A run that is only being extended will see no more inserts, and is packed tightly.
-constexpr std::size_t kLooseFill = 48;
-constexpr std::size_t kTightFill = 58;
-/// How far a cut may move to find a shorter anchor, which keeps the ART shallow.
-constexpr std::size_t kCutSlack = 6;
-
-/// How many of the remaining `records` the next node takes.
-template <class Layout>
-std::size_t next_cut(std::span<const typename Layout::Record> records, bool appending, bool prepending) {
-  const std::size_t count = records.size();
-  if (count <= kTightFill) return count;
-  std::size_t ideal = count / ((count + kLooseFill - 1) / kLooseFill);
-  if (appending) ideal = kTightFill;
-  if (prepending) ideal = (count - 1) % kTightFill + 1;
-  const auto cost = [&](std::size_t cut) {
-    const std::size_t distance = cut > ideal ? cut - ideal : ideal - cut;
-    return Layout::separator_bytes(records[cut - 1].key, records[cut].key) * kSlots + distance;
-  };
-  std::size_t best = ideal;
-  std::size_t least = cost(ideal);
-  for (std::size_t cut = ideal > kCutSlack ? ideal - kCutSlack : 1; cut <= ideal + kCutSlack && cut < count; ++cut) {
-    const std::size_t own = cost(cut);
-    best = own < least ? cut : best;
-    least = std::min(least, own);
-  }
-  return best;
-}
-
-}  // namespace
 
 template <class Layout>
 Restructure<Layout>::Restructure(Tree<Layout>& tree, Participant& self, Transaction& transaction,
@@ -47,8 +17,7 @@ Restructure<Layout>::Restructure(Tree<Layout>& tree, Participant& self, Transact
       role_(role),
       transaction_(transaction),
       log_(tree.updater().log()),
-      held_(transaction.scratch()),
-      versions_(transaction.scratch()),
+      held_(tree, self, role, transaction.scratch()),
       logged_(transaction.scratch()),
       rewritten_(transaction.scratch()),
       contents_{std::pmr::vector<Record>(transaction.scratch()),
@@ -57,7 +26,6 @@ Restructure<Layout>::Restructure(Tree<Layout>& tree, Participant& self, Transact
     store_.health().require_writable();
     tree.catch_up();
   }
-  held_.reserve(4);
   logged_.reserve(4);
   rewritten_.reserve(4);
   pin_.emplace(store_.epochs(), self);
@@ -75,71 +43,7 @@ void Restructure<Layout>::unlock_all() noexcept {
       node_at(ref).lock.unlock(Version().as_locked(store_.generation()));
   }
   new_nodes_locked_ = false;
-  while (!held_.empty()) unlock_last();
-}
-
-template <class Layout>
-void Restructure<Layout>::take_lock(Ref ref) {
-  while (!store_.try_lock(ref, node_at(ref).lock, tree_.await_version(ref))) {
-  }
-  versions_.push_back(node_at(ref).lock.peek());
-}
-
-template <class Layout>
-void Restructure<Layout>::lock(Ref ref) {
-  if (held_.size() == held_.capacity()) held_.reserve(2 * held_.size());
-  versions_.reserve(held_.capacity());
-  if (role_ == Role::drainer) {
-    (void)tree_.await_version(ref);
-    store_.pools().touch(ref);
-  } else {
-    take_lock(ref);
-  }
-  held_.push_back(ref);
-  store_.persistence().reached(Moment::locked);
-}
-
-template <class Layout>
-void Restructure<Layout>::unlock_last() noexcept {
-  if (held_.size() == versions_.size()) {
-    node_at(held_.back()).lock.unlock(versions_.back());
-    versions_.pop_back();
-  }
-  held_.pop_back();
-}
-
-/// `key` lies beyond every node held. The search waits for no lock, and never leads to one that is out of order.
-template <class Layout>
-Ref Restructure<Layout>::lock_covering(Key key, bool with_left) {
-  const std::size_t held_before = held_.size();
-  const Ref last = held_.empty() ? 0 : held_.back();
-  bool tried = false;
-  for (Backoff backoff;; backoff.wait()) {
-    const Ref ref = tree_.locate(self_, key);
-    // Only a rival can make a search fail in a sound list, and a drainer has none.
-    if (std::exchange(tried, true) && role_ == Role::drainer) store_.fail_at(ref, "the list of data nodes is broken");
-    if (last != 0 && Layout::anchor(node_at(ref)) <= Layout::anchor(node_at(last))) continue;
-    const Node& node = node_at(ref);
-    prefetch(&node, Layout::kScanBytes);
-    const Ref left = node.prev.load();
-    if (const Ref right = node.next.load(); right > DataNode::kDead) prefetch(&node_at(right));
-    if (with_left && left != 0 && left != last) {
-      if (last != 0 && Layout::anchor(node_at(left)) <= Layout::anchor(node_at(last))) continue;
-      lock(left);
-    }
-    if (!with_left || left == 0 || node_at(left).next.load() == ref) {
-      lock(ref);
-      if (Layout::covers(store_.addresses(), node, key) && (!with_left || holds_left_of(ref))) return ref;
-    }
-    while (held_.size() > held_before) unlock_last();
-  }
-}
-
-/// For the node locked last. The head's own lock serves as its left neighbour's.
-template <class Layout>
-bool Restructure<Layout>::holds_left_of(Ref ref) const noexcept {
-  const Ref left = node_at(ref).prev.load();
-  return left == 0 || (held_.size() > 1 && held_[held_.size() - 2] == left);
+  held_.unlock_all();
 }
 
 /// Writes into a slot that is free both now and after the transaction.
@@ -170,7 +74,7 @@ void Restructure<Layout>::set_bitmap(Ref ref, std::uint64_t bitmap) {
 template <class Layout>
 void Restructure<Layout>::shrink_to(Ref ref, std::uint64_t bitmap) {
   const Node& node = node_at(ref);
-  if (bitmap == 0 && node.prev.load() != 0 && holds_left_of(ref)) return unlink(ref);
+  if (bitmap == 0 && node.prev.load() != 0 && held_.holds_left_of(ref)) return unlink(ref);
   if (bitmap == node.bitmap.load()) return;
   if (count_bits(bitmap) < std::min(node.count(), Tree<Layout>::kSparse)) sparse_.emplace_back(Layout::anchor(node));
   set_bitmap(ref, bitmap);
@@ -180,7 +84,7 @@ template <class Layout>
 std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, const Condition<Layout>& condition) {
   const AddressMap& addresses = store_.addresses();
   for (bool with_left = false;; with_left = true) {
-    const Ref ref = lock_covering(writes.front().key(), with_left);
+    const Ref ref = held_.lock_covering(writes.front().key(), with_left);
     Node& node = node_at(ref);
     const std::uint64_t bitmap = node.bitmap.load();
 
@@ -207,8 +111,8 @@ std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, con
           return write.erase || place(node, occupied, write.record);
         });
     // A packed node is rebuilt as a copy, which its left neighbour must then point to.
-    if (!fits && !Layout::kFixedSize && !holds_left_of(ref)) {
-      unlock_last();
+    if (!fits && !Layout::kFixedSize && !held_.holds_left_of(ref)) {
+      held_.unlock_last();
       continue;
     }
     free_chains(node, gone);
@@ -353,7 +257,7 @@ template <class Layout>
 std::optional<typename Layout::OwnedKey> Restructure<Layout>::erase_range(Key from, std::optional<Key> to,
                                                                           std::size_t most_nodes, unsigned most_keys) {
   const AddressMap& addresses = store_.addresses();
-  for (Ref ref = lock_covering(from, true);;) {
+  for (Ref ref = held_.lock_covering(from, true);;) {
     const Node& node = node_at(ref);
     std::array<Record, kSlots> records;
     std::uint64_t gone = 0;
@@ -378,21 +282,31 @@ std::optional<typename Layout::OwnedKey> Restructure<Layout>::erase_range(Key fr
     ref = node.next.load();
     if (ref == 0 || (to && Layout::anchor(node_at(ref)) >= *to)) return std::nullopt;
     if (--most_nodes == 0) return typename Layout::OwnedKey(Layout::anchor(node_at(ref)));
-    lock(ref);
+    held_.lock(ref);
   }
 }
 
 template <class Layout>
+bool Restructure<Layout>::split_if_full(Key newest) {
+  const Ref ref = held_.lock_covering(newest, !Layout::kFixedSize);
+  const Node& node = node_at(ref);
+  if (!Layout::is_full(node, node.bitmap.load())) return false;
+  gather(node, node.bitmap.load(), {});
+  rebuild(ref, contents_.records.back().key == newest, contents_.records.front().key == newest);
+  return true;
+}
+
+template <class Layout>
 bool Restructure<Layout>::merge_with_next(Key key) {
-  if (!held_.empty()) {
-    const Node& last = node_at(held_.back());
+  if (held_.last() != 0) {
+    const Node& last = node_at(held_.last());
     if (key < Layout::anchor(last) || Layout::covers(store_.addresses(), last, key)) return false;
   }
-  const Ref left_ref = lock_covering(key, !Layout::kFixedSize);
+  const Ref left_ref = held_.lock_covering(key, !Layout::kFixedSize);
   Node& left = node_at(left_ref);
   const Ref right_ref = left.next.load();
   if (right_ref == 0) return false;
-  lock(right_ref);
+  held_.lock(right_ref);
   const Node& right = node_at(right_ref);
   if (right.count() != 0 && left.count() + right.count() > kMergeAtMost) return false;
 
@@ -419,19 +333,16 @@ bool Restructure<Layout>::merge_with_next(Key key) {
 template <class Layout>
 void Restructure<Layout>::commit() {
   log_.record(transaction_, logged_);
-  const auto take_remaining_locks = [&] {
-    while (versions_.size() < held_.size()) take_lock(held_[versions_.size()]);
-  };
   // A later writer that finds no intent takes it that the media has none. So one is dropped only now that a fence is
   // certain to follow, and under its lock, which makes the next run flush the node if this one is killed first.
   for (const Ref ref : rewritten_) {
-    if (node_at(ref).intent.load() != 0) take_remaining_locks();
+    if (node_at(ref).intent.load() != 0) held_.take_deferred_locks();
     store_.persistence().store(node_at(ref).intent, 0);
     // Flushed even if it was clear already, which also tells the transaction that a fence is due for what was placed.
     transaction_.flush(Site::intent_dropped, &node_at(ref), 1);
   }
   transaction_.stage();
-  take_remaining_locks();
+  held_.take_deferred_locks();
   transaction_.apply();
   if (role_ == Role::drainer) {
     unlock_all();

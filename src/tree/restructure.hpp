@@ -1,7 +1,7 @@
 // Every change to the data layer that one node's bitmap cannot commit: splits, merges, compaction, overflow records,
 // batches and range erases. Each is one transaction over a run of locked nodes, with its SMO log entry inside it.
 //
-// Nodes are locked in key order, and stay locked until the transaction has finished. New nodes are born locked.
+// Nodes stay locked until the transaction has finished. New nodes are born locked.
 // Until then the list is unchanged: the pending links are read through the transaction.
 #pragma once
 
@@ -13,6 +13,7 @@
 #include "pmtree/detail/tree/tree.hpp"
 #include "smo/updater.hpp"
 #include "storage/transaction.hpp"
+#include "tree/locked_run.hpp"
 
 namespace pmtree::detail {
 
@@ -42,6 +43,9 @@ class Restructure {
   std::optional<typename Layout::OwnedKey> erase_range(Key from, std::optional<Key> to, std::size_t most_nodes,
                                                        unsigned most_keys);
 
+  /// Makes room in the node that covers `newest`, the key that filled it, if it is still full.
+  bool split_if_full(Key newest);
+
   /// Merges the node that covers `key` with the next, if they are still small enough and neither is held already.
   bool merge_with_next(Key key);
 
@@ -61,12 +65,7 @@ class Restructure {
   [[nodiscard]] Node& node_at(Ref ref) const noexcept { return tree_.node_at(ref); }
   [[nodiscard]] Ref pending(const Word& link) const noexcept { return transaction_.get(link); }
 
-  void take_lock(Ref ref);
-  void lock(Ref ref);
-  void unlock_last() noexcept;
   void unlock_all() noexcept;
-  [[nodiscard]] Ref lock_covering(Key key, bool with_left);
-  [[nodiscard]] bool holds_left_of(Ref ref) const noexcept;
 
   [[nodiscard]] bool place(Node& node, std::uint64_t& occupied, const Record& record);
   void free_chains(const Node& node, std::uint64_t slots);
@@ -88,10 +87,9 @@ class Restructure {
   Transaction& transaction_;
   SmoLog::Writer log_;
   std::optional<Epochs::Pin> pin_;
-  std::pmr::vector<Ref> held_;
-  std::pmr::vector<Version> versions_;  // Of those that are really locked, from the first on.
-  std::pmr::vector<Ref> logged_;        // The nodes created and dropped, as the log names them.
-  std::pmr::vector<Ref> rewritten_;     // The nodes whose bitmaps are set.
+  LockedRun<Layout> held_;
+  std::pmr::vector<Ref> logged_;     // The nodes created and dropped, as the log names them.
+  std::pmr::vector<Ref> rewritten_;  // The nodes whose bitmaps are set.
   Contents contents_;
   std::vector<typename Layout::OwnedKey> sparse_;
   bool new_nodes_locked_ = true;

@@ -10,6 +10,8 @@ namespace {
 
 /// A page stops early rather than hold more large values than this.
 constexpr std::size_t kMostChainBytes = std::size_t{64} << 10;
+/// In a node, after random inserts.
+constexpr std::size_t kUsualRecords = 44;
 
 }  // namespace
 
@@ -48,7 +50,7 @@ auto Scanner<Layout>::load(std::size_t wanted, bool may_step) -> Page {
     if (!stepping || !step()) {
       if (stepping) backoff.wait();
       stepping = false;
-      while (!copy_covering(self)) backoff.wait();
+      while (!copy_covering(self, wanted)) backoff.wait();
     }
     fill_page(stepping, wanted);
     if (size_ != 0) return {page_.data(), size_};
@@ -57,10 +59,16 @@ auto Scanner<Layout>::load(std::size_t wanted, bool may_step) -> Page {
 
 /// Copies the node in which the scan starts or resumes, or returns false if the list moved meanwhile.
 template <class Layout>
-bool Scanner<Layout>::copy_covering(Participant& self) {
+bool Scanner<Layout>::copy_covering(Participant& self, std::size_t wanted) {
   if (from_) {
     const typename Layout::Key key = *from_;
-    Ref ref = tree_.art().floor(typename Layout::Needle(key).bytes());
+    // Along the list each node's cache misses would wait for the last one's.
+    std::array<Ref, 3> nodes;
+    const std::size_t ahead = direction_ == Direction::forward ? std::min(wanted / kUsualRecords, nodes.size() - 1) : 0;
+    const std::size_t known =
+        tree_.art().floor_and_following(typename Layout::Needle(key).bytes(), std::span(nodes).first(1 + ahead));
+    for (const Ref node : std::span(nodes).first(known)) prefetch_pages(node);
+    const Ref ref = nodes[0];
     copy_node(ref);
     if (Layout::covers(tree_.store().addresses(), copy(), key)) return true;
     copy_node(tree_.walk(self, ref, key));
@@ -87,11 +95,19 @@ bool Scanner<Layout>::step() {
   return copy().next.load() == right;
 }
 
+/// Touches each page that reading the node will need, so that their translations are looked up side by side.
+template <class Layout>
+void Scanner<Layout>::prefetch_pages(Ref ref) const noexcept {
+  if (const OrderCache::Entry* const entry = tree_.orders().entry_for(ref)) prefetch(entry, sizeof *entry);
+  const auto* const first = reinterpret_cast<const std::byte*>(&tree_.node_at(ref));
+  prefetch(first);
+  prefetch(first + Layout::kScanBytes - 1);
+}
+
 template <class Layout>
 void Scanner<Layout>::copy_node(Ref ref) {
   const Node& node = tree_.node_at(ref);
   prefetch(&node, Layout::kScanBytes);
-  if (const OrderCache::Entry* const entry = tree_.orders().entry_for(ref)) prefetch(entry, sizeof *entry);
   ref_ = ref;
   do {
     version_ = tree_.await_version(ref);
@@ -115,8 +131,8 @@ void Scanner<Layout>::fill_page(bool whole_node, std::size_t wanted) {
   // Part of the first node is passed over, so then the neighbour is likely to be needed even for fewer.
   if (const Ref neighbour = (forward ? node.next : node.prev).load();
       neighbour != 0 && wanted > (whole_node ? count : count / 2)) {
+    prefetch_pages(neighbour);
     prefetch(&tree_.node_at(neighbour), Layout::kScanBytes);
-    if (const OrderCache::Entry* const entry = tree_.orders().entry_for(neighbour)) prefetch(entry, sizeof *entry);
   }
 
   SlotOrder order;

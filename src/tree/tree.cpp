@@ -4,6 +4,7 @@
 
 #include "data/order_cache.hpp"
 #include "pmtree/detail/storage/failure.hpp"
+#include "tree/early_splitter.hpp"
 #include "tree/restructure.hpp"
 #include "tree/tree_audit.hpp"
 #include "tree/wary_locator.hpp"
@@ -39,7 +40,10 @@ bool is_no_space(const Error& error) noexcept { return error.code() == Errc::no_
 
 template <class Layout>
 Tree<Layout>::Tree(Store& store)
-    : store_(store), art_(store.addresses(), tree_root(store).art), orders_(std::make_unique<OrderCache>(store)) {
+    : store_(store),
+      art_(store.addresses(), tree_root(store).art),
+      orders_(std::make_unique<OrderCache>(store)),
+      splitter_(std::make_unique<EarlySplitter<Layout>>(*this)) {
   if (store.is_new()) {
     Transaction transaction(store);
     const Ref head = create_node<Layout>(transaction, Key(), {});
@@ -49,11 +53,13 @@ Tree<Layout>::Tree(Store& store)
     transaction.commit();
     store.finish_creation();
   }
-  updater_ = std::make_unique<Updater>(store, &spell_anchor<Layout>);
+  updater_ = std::make_unique<Updater>(store, &spell_anchor<Layout>, [this] { return splitter_->split_noted(); });
 }
 
 template <class Layout>
-Tree<Layout>::~Tree() = default;
+Tree<Layout>::~Tree() {
+  updater_->stop();  // Its thread uses the whole tree.
+}
 
 template <class Layout>
 void Tree<Layout>::close() {
@@ -78,6 +84,11 @@ Version Tree<Layout>::await_unlock(Ref ref) {
     if (!seen.locked()) return seen;
     if (seen.abandoned(store_.generation())) settle(ref, seen);
   }
+}
+
+template <class Layout>
+void Tree<Layout>::note_filled(Key key) noexcept {
+  if (splits_early_) splitter_->note(key);
 }
 
 template <class Layout>
@@ -117,7 +128,7 @@ Ref Tree<Layout>::walk(Participant& self, Ref ref, Key key) const noexcept {
 
 template <class Layout>
 Ref Tree<Layout>::locate(Participant& self, Key key) const {
-  return locator_ != nullptr ? locator_->locate(key) : walk(self, art_.floor(Needle(key).bytes()), key);
+  return locator_ != nullptr ? locator_->locate(key) : walk(self, art_.floor(key), key);
 }
 
 template <class Layout>

@@ -1,7 +1,6 @@
 // The write buffer's limits, faults, damage and threads. Linearizability is in tests/concurrency, for every mode.
 #include <atomic>
 #include <cerrno>
-#include <fstream>
 #include <functional>
 #include <random>
 #include <thread>
@@ -58,11 +57,6 @@ auto& buffer_of(const Store& index) {
 template <class Store>
 std::uint64_t drained(const Store& index) {
   return detail::engine_of(index).store().template at<detail::LogRoot>(detail::kLogRoot).drained.load();
-}
-
-void overwrite(const fs::path& file, std::uint64_t offset, std::string_view bytes) {
-  std::fstream(file, std::ios::in | std::ios::out | std::ios::binary).seekp(static_cast<std::streamoff>(offset))
-      << bytes;
 }
 
 class Buffer : public ::testing::Test {
@@ -153,6 +147,66 @@ TEST_F(Buffer, AFullDiskOfWordsRefusesTheWriteAndNeverTheDrain) {
   });
   auto index = open<Words>(buffered(kMiB), watched_by(&full));
   expect_no_space_only_at_a_write(index, buffered(kMiB));
+}
+
+TEST_F(Buffer, ScatteredErasesFromAFullStoreDrainAndReplay) {
+  Options options = buffered(kMiB);
+  options.max_bytes = 9 * kMiB;
+  auto index = open(options);
+  for (std::uint64_t next = 0; !error_of([&] { fill(index, model_, next, next + 1, 300); });) ++next;
+  const std::uint64_t count = model_.size();
+  bool was_buffered = false;
+  for (std::uint64_t at = 0; at < count; ++at) {
+    ASSERT_TRUE(index.erase(model_.extract(key_for<Strings>(at * 104'729 % count)).key()));
+    was_buffered = was_buffered || index.stats().buffer_bytes != 0;
+    if (at % (count / 3) != count / 4) continue;
+    copy_as_killed();
+    ASSERT_TRUE(is_whole(open_killed(options), model_));
+  }
+  EXPECT_TRUE(was_buffered);
+  EXPECT_TRUE(is_whole(index, {}));
+}
+
+// With its log, the store has no room under the cap for a second pool. Without, it has.
+TEST_F(Buffer, ALogThatIsBeingReplayedCountsTowardsTheCap) {
+  Options options = buffered(2 * kMiB);
+  options.max_bytes = 17 * kMiB;
+  auto index = open(options);
+  fill(index, model_, 0, 2000);
+  copy_as_killed();
+  std::atomic<unsigned> pools_begun = 0;
+  FileWatch watch([&](FileOp operation, const fs::path& file) {
+    pools_begun += operation == FileOp::create && file.stem() == "pool-0001" ? 1 : 0;
+    if (operation == FileOp::sync) std::this_thread::sleep_for(2ms);  // Lets the grower go first.
+    return 0;
+  });
+  EXPECT_TRUE(is_whole(open_small<Strings>(killed_, options, watched_by(&watch, true)), model_));
+  EXPECT_EQ(pools_begun, 0U);
+
+  copy_as_killed();
+  auto unbuffered = open_killed({.durability = Durability::process, .max_bytes = options.max_bytes});
+  fill(unbuffered, model_, 0, 40, 100'000);
+  EXPECT_EQ(unbuffered.stats().pools, 2U);
+}
+
+// A kill could otherwise leave the intent cleared in the cache alone, with no abandoned lock to make anybody flush it.
+TEST_F(Buffer, TheDrainerDropsAnIntentOnlyUnderItsNodesLock) {
+  struct Watch final : detail::Probe {
+    void stored(const void* word) override {
+      if (node == nullptr || word != &node->intent) return;
+      EXPECT_TRUE(node->lock.peek().locked());
+      node = nullptr;
+    }
+    const detail::DataNode* node = nullptr;
+  } watch;
+  open<Words>({.durability = Durability::adr, .emulate_pmem = true}).put(1, 1);
+  auto index = open<Words>(buffered(kMiB, Durability::adr), watched_by(&watch));
+  const detail::Store& store = detail::engine_of(index).store();
+  watch.node = &store.at<detail::DataNode>(detail::tree_root(store).head.load());
+  ASSERT_NE(watch.node->intent.load(), 0U);
+  index.put(2, 2);
+  buffer_of(index).drain_step();
+  EXPECT_EQ(watch.node, nullptr);
 }
 
 TEST_F(Buffer, WithoutRoomForALogWritesGoToTheTree) {

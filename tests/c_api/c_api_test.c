@@ -196,6 +196,19 @@ static void options_take_effect(void) {
   EXPECT_OK(pmtree_close(index));
 }
 
+static void stats_show_the_write_buffer(void) {
+  pmtree_options options = fast_options();
+  options.durability = PMTREE_DURABILITY_DEFERRED;
+  options.write_buffer_bytes = 64 << 10;
+  pmtree_index* index = NULL;
+  EXPECT_OK(pmtree_open("buffered", &options, &index));
+  EXPECT_OK(pmtree_put(index, T("k"), T("v")));
+  pmtree_stats stats = {.struct_size = sizeof stats};
+  EXPECT_OK(pmtree_get_stats(index, &stats));
+  EXPECT(stats.buffer_bytes > 0 && stats.log_bytes == 1024);
+  EXPECT_OK(pmtree_close(index));
+}
+
 static void newer_options_work_until_one_is_set(void) {
   struct {
     pmtree_options known;
@@ -280,6 +293,7 @@ int main(void) {
   the_last_write_of_a_batch_wins();
   a_backup_is_whole_and_sound();
   options_take_effect();
+  stats_show_the_write_buffer();
   newer_options_work_until_one_is_set();
   bad_arguments_are_refused();
   each_thread_has_its_own_last_error();

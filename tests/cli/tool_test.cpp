@@ -203,6 +203,7 @@ TEST_F(Tool, ReadsAnRTree) {
   EXPECT_EQ(ok("pmtree scan s --limit 2 | wc -l"), "2\n");
   EXPECT_THAT(ok("pmtree stat s"), AllOf(ContainsRegex("kind +rtree\n"), ContainsRegex("entries +3\n")));
   EXPECT_EQ(ok("pmtree backup s copy; pmtree check copy; pmtree scan copy | sort"), "ok\n" + entries);
+  EXPECT_EQ(ok("pmtree salvage s saved; pmtree scan saved | sort"), "copied 3 records\n" + entries);
   EXPECT_THAT(
       ok("mkdir lmdb; pmtree dump s | mdb_load lmdb; mdb_dump lmdb"),
       AllOf(HasSubstr(" 0000000000000002\n"), HasSubstr(" 000080bf0000003f00000040000040400800000000000000\n")));

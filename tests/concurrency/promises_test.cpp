@@ -83,6 +83,28 @@ TEST_P(Promises, ThreadsInsertInterleavedKeysWhileNodesSplit) {
   expect_sound(*index);
 }
 
+TEST_P(Promises, NodesSplitEarlyBesideWritersScansAndChecks) {
+  const auto index = open(single_threaded(&stalls_));
+  constexpr Number kCount = 3000 * kEffort;
+  const auto split = [&](unsigned) {
+    index->split_early();
+    std::this_thread::yield();
+  };
+  beside_writers(1, split, 3, [&](unsigned thread) {
+    for (Number at = thread; at < kCount; at += 3) {
+      const Number key = at * 7919 % kCount;
+      ASSERT_TRUE(index->insert(key, key + 1));
+      ASSERT_EQ(index->scan(key, 50).at(0), Entry(key, key + 1));
+      if (at % 1000 == 0) expect_sound(*index);
+      std::this_thread::yield();
+    }
+  });
+  const std::vector<Entry> entries = index->scan(0, SIZE_MAX);
+  ASSERT_EQ(entries.size(), kCount);
+  for (Number key = 0; key < kCount; ++key) ASSERT_EQ(entries[key], Entry(key, key + 1));
+  expect_sound(*index);
+}
+
 TEST_P(Promises, ScansRepeatNoKeyAndMissNoneThatStays) {
   const auto index = open(small_pools(&stalls_));
   index->apply(pillars(1));

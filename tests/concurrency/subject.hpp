@@ -58,6 +58,9 @@ class Subject {
   virtual void backup(const std::filesystem::path& new_dir) = 0;
   [[nodiscard]] virtual Stats stats() = 0;
   [[nodiscard]] virtual CheckReport check() = 0;
+
+  /// As the updater's thread would, where there is none.
+  virtual void split_early() = 0;
 };
 
 }  // namespace pmtree::testing

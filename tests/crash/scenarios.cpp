@@ -9,6 +9,7 @@
 #include "pmtree/error.hpp"
 #include "smo/tree_root.hpp"
 #include "storage/format.hpp"
+#include "storage/pool_set.hpp"
 
 namespace pmtree::testing {
 namespace {
@@ -47,6 +48,21 @@ void growth(Trial& trial) {
   trial.sampled(0.5, [&] { trial.reopen(); });
 }
 
+/// A pool that was built and never joined the store is removed, and its number is then used in another folder. If the
+/// removal were not durable by then, the empty pool would come back and be found first.
+void discarded_pool(Trial& trial) {
+  fill_one_node(trial);
+  trial.quietly([&] {
+    trial.index().store().pools().add_pool(0, detail::kMinPoolBytes, {});
+    trial.use_numa_dirs(1);
+    trial.reopen();
+  });
+  trial.exhaust_pools();
+  trial.sampled(0.3, [&] { put_until_split(trial, 1, 8); });
+  require(trial.index().stats().pools == 2, "the store has not grown");
+  trial.put(600);
+}
+
 void closing(Trial& trial) {
   trial.fill(0, 100, 2);
   for (std::uint64_t round = 0; round < 3; ++round) {
@@ -72,6 +88,24 @@ void splits(Trial& trial) {
   trial.sampled(0.1, [&] { put_until_split(trial, 1000, 1); });
   trial.fill(5000, 58, 8);
   for (const std::uint64_t first : {5001U, 5002U, 5003U}) trial.apply(trial.puts(first, 20, 8));
+  trial.catch_up();
+}
+
+/// The updater's thread splits nodes as they fill, and the key that filled one is then changed in place.
+void early_splits(Trial& trial) {
+  const auto put_until_split_early = [&](std::uint64_t number) {
+    for (int puts = 0;; ++puts, number += 8) {
+      require(puts < 200, "no node was split early");
+      trial.quietly([&] { trial.write({trial.key(number), big_endian(number)}); });
+      const std::uint64_t before = trial.index().stats().splits;
+      std::async(std::launch::async, [&] { trial.index().split_early(); }).get();
+      if (trial.index().stats().splits > before) break;
+    }
+    trial.simulator().crash_point();
+    trial.put(number);
+  };
+  put_until_split_early(0);  // At the node's end.
+  put_until_split_early(1);  // In its middle.
   trial.catch_up();
 }
 
@@ -371,9 +405,11 @@ constexpr std::array kScenarios = {
                plan.crashes.images_a_point = 2;
              }},
     Scenario{"growth", growth, [](TrialPlan& plan) { plan.numa_dirs = plan.crashes.seed % 2; }},
+    Scenario{"discarded_pool", discarded_pool},
     Scenario{"closing", closing},
     Scenario{"single_writes", single_writes},
     Scenario{"splits", splits},
+    Scenario{"early_splits", early_splits},
     Scenario{"merges", merges},
     Scenario{"range_erases", range_erases},
     Scenario{"batches", batches},

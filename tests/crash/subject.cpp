@@ -5,6 +5,7 @@
 
 #include "buffer/write_buffer.hpp"
 #include "pmtree/index.hpp"
+#include "tree/early_splitter.hpp"
 
 namespace pmtree::testing {
 namespace {
@@ -68,6 +69,7 @@ class IndexSubject final : public Subject {
   [[nodiscard]] CheckReport check() const override { return index_.check(); }
 
   void catch_up() override { detail::engine_of(index_).tree().catch_up(); }
+  void split_early() override { detail::engine_of(index_).tree().splitter().split_noted(); }
   void drain_step() override { detail::engine_of(index_).buffer()->drain_step(); }
   [[nodiscard]] detail::Store& store() override { return detail::engine_of(index_).store(); }
 

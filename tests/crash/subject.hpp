@@ -45,6 +45,8 @@ class Subject {
 
   /// Replays the SMO logs.
   virtual void catch_up() = 0;
+  /// Splits the nodes that single writes have filled.
+  virtual void split_early() = 0;
   /// The write buffer must be on.
   virtual void drain_step() = 0;
   [[nodiscard]] virtual detail::Store& store() = 0;

@@ -47,6 +47,8 @@ class Trial {
   void catch_up();
   void reopen(Durability mode);
   void reopen() { reopen(plan_.mode); }
+  /// From the next open on.
+  void use_numa_dirs(unsigned count) noexcept { plan_.numa_dirs = count; }
 
   /// Runs `steps` with only this share of the crash points.
   void sampled(double share, const std::function<void()>& steps);

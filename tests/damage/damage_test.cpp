@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
 #include <iostream>
 #include <random>
 #include <ranges>
 
 #include "buffer/log_format.hpp"
+#include "damage/bad_sectors.hpp"
 #include "damage/specimens.hpp"
 #include "pmtree/detail/salvage.hpp"
 #include "storage/expectations.hpp"
@@ -26,16 +26,6 @@ using detail::SalvageReport;
 using ::testing::Contains;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
-
-std::string read_file(const fs::path& file) {
-  std::string bytes(fs::file_size(file), '\0');
-  std::ifstream(file).read(bytes.data(), std::ssize(bytes));
-  return bytes;
-}
-
-void overwrite(const fs::path& file, std::uint64_t offset, std::string_view bytes) {
-  std::fstream(file).seekp(static_cast<std::streamoff>(offset)) << bytes;
-}
 
 struct Salvaged {
   SalvageReport report;
@@ -87,6 +77,10 @@ class Damage : public ::testing::TestWithParam<Specimen> {
     return lost;
   }
 
+  static bool is_in_chunk(const fs::path& file, std::uint64_t offset) {
+    return offset >= detail::Geometry(file.filename() == "pool-0000" ? 0 : 1, 8 * kMiB).chunks_offset;
+  }
+
   /// Whether the page is neither blank nor in a free chunk.
   static bool holds_data(const std::string& pool, std::uint64_t offset) {
     if (std::string_view(pool).substr(offset, kPageBytes).find_first_not_of('\0') == std::string::npos) return false;
@@ -111,10 +105,9 @@ class Damage : public ::testing::TestWithParam<Specimen> {
         read_file(file).find_first_not_of('\0', offset + kPageBytes + 1024) == std::string::npos;
     if (may_pass_for_torn) return static_cast<void>(inspect(dir_));
     if (with_salvage && (offset != kArenaOffset || GetParam().two_pools)) {
-      const bool in_chunk = offset >= detail::Geometry(file.filename() == "pool-0000" ? 0 : 1, 8 * kMiB).chunks_offset;
       const bool reaches_log =
           file.filename() == "log" || (file.filename() == "pool-0000" && offset == detail::kLogRoot);
-      EXPECT_LE(expect_honest_salvage(), in_chunk || reaches_log ? 5 * detail::kSlots : 0);
+      EXPECT_LE(expect_honest_salvage(), is_in_chunk(file, offset) || reaches_log ? 5 * detail::kSlots : 0);
     }
     const Findings findings = inspect(dir_);
     if (sealed()) {
@@ -197,6 +190,24 @@ TEST_P(Damage, AnOverwrittenPageIsFoundAndCostsLittle) {
   EXPECT_GT(trials, 12U);
 }
 
+TEST_P(Damage, ABadSectorCostsSalvageLittleAndIsNamed) {
+  for (const fs::path& file : files()) {
+    const std::string bytes = read_file(file);
+    std::vector<std::uint64_t> pages;
+    for (std::uint64_t offset = 0; offset < bytes.size(); offset += kPageBytes) {
+      if (holds_data(bytes, offset) && (file.filename() == "log" || is_in_chunk(file, offset))) pages.push_back(offset);
+    }
+    bool named = pages.empty();
+    for (std::size_t at = 0; at < pages.size(); at += pages.size() / 3 + 1) {
+      SCOPED_TRACE(file.string() + " at " + std::to_string(pages[at]));
+      const BadSectors bad(file, pages[at] + 512, 512);
+      EXPECT_LE(expect_honest_salvage(), 5 * detail::kSlots);
+      named = named || ::testing::Value(Salvaged(dir_).problems(), Contains(HasSubstr(file)));
+    }
+    EXPECT_TRUE(named) << file;
+  }
+}
+
 class Repair : public ::testing::Test {
  protected:
   Folder folder_;
@@ -215,6 +226,20 @@ TEST_F(Repair, AWriteAndACloseDoNotHideADamagedChunkTable) {
   open_small<Words>(dir_).put(1, 2);
   index = open_small<Words>(dir_);
   EXPECT_TRUE(fails(Errc::corrupt, "chunk table", [&] { fill(index, model, 10'000, 11'000); }));
+}
+
+TEST_F(Repair, ABlockBeyondTheEndOfItsChunkIsFoundWithoutASeal) {
+  ModelOf<Words> model;
+  auto index = open_small<Words>(folder_.path() / "open", {.durability = Durability::process});
+  fill(index, model, 0, 1000);
+  fs::copy(folder_.path() / "open", dir_);
+  const std::uint64_t last_word = offsetof(detail::ChunkEntry, allocated) + 8 * (detail::kBitmapWords - 1);
+  overwrite(first_pool_, detail::Geometry(0, 8 * kMiB).table_offset + last_word, "\1");
+  EXPECT_THAT(inspect(dir_).problems, Contains(HasSubstr(first_pool_)));
+  EXPECT_TRUE(fails(Errc::corrupt, "chunk table", [&] {
+    index = open_small<Words>(dir_, {.durability = Durability::process});
+    fill(index, model, 1000, 2000);
+  }));
 }
 
 TEST_F(Repair, PoolsOfAnotherStoreOrAnotherTimeAreRefused) {

@@ -127,7 +127,7 @@ TEST_P(Api, AScanStopsAtItsLimitOrWhenToldAndMayCallTheIndex) {
   EXPECT_EQ(index.scan(0, 0, [](auto, auto) { FAIL(); }), 0U);
   EXPECT_EQ(index.scan(5, 200, [](auto, auto) {}), 200U);
   EXPECT_EQ(index.scan(5, 200, [](auto key, auto) { return key < 1000; }), 100U);
-  EXPECT_EQ(error_of([&] { index.scan(0, 9, [](auto, auto) { throw Error(Errc::io, ""); }); }), Errc::io);
+  EXPECT_EQ(code_of([&] { index.scan(0, 9, [](auto, auto) { throw Error(Errc::io, ""); }); }), Errc::io);
   EXPECT_EQ(
       index.scan(0, SIZE_MAX, [&](auto key, auto) { return index.erase(key) && (key != 500 || index.check().ok()); }),
       1000U);
@@ -138,8 +138,8 @@ TEST_P(Api, ACursorOffEitherEndStaysThereUntilItSeeks) {
   auto index = open<Words>();
   auto cursor = index.cursor();
   EXPECT_FALSE(cursor.valid());
-  EXPECT_EQ(error_of([&] { return cursor.key(); }), Errc::invalid_argument);
-  EXPECT_EQ(error_of([&] { return cursor.value(); }), Errc::invalid_argument);
+  EXPECT_EQ(code_of([&] { return cursor.key(); }), Errc::invalid_argument);
+  EXPECT_EQ(code_of([&] { return cursor.value(); }), Errc::invalid_argument);
   cursor.seek_last();
   EXPECT_FALSE(cursor.valid());
   index.put(5, 6);
@@ -187,18 +187,18 @@ TEST_P(Api, CursorsFollowAMovedIndexAndCanBeMovedThemselves) {
   moved_cursor.next();
   EXPECT_EQ(moved_cursor.key(), 20U);
   EXPECT_FALSE(cursor.valid());
-  EXPECT_EQ(error_of([&] { cursor.next(); }), Errc::closed);
+  EXPECT_EQ(code_of([&] { cursor.next(); }), Errc::closed);
   EXPECT_FALSE(index.is_open());
-  EXPECT_EQ(error_of([&] { return index.get(10); }), Errc::closed);
+  EXPECT_EQ(code_of([&] { return index.get(10); }), Errc::closed);
 }
 // NOLINTEND(bugprone-use-after-move)
 
 TEST_P(Api, AssigningToAnIndexClosesItsStore) {
   Words index = tens();
   auto cursor = index.cursor();
-  EXPECT_EQ(error_of([&] { return open<Words>(); }), Errc::locked);
+  EXPECT_EQ(code_of([&] { return open<Words>(); }), Errc::locked);
   index = open<Words>("other");
-  EXPECT_EQ(error_of([&] { cursor.seek_first(); }), Errc::closed);
+  EXPECT_EQ(code_of([&] { cursor.seek_first(); }), Errc::closed);
   EXPECT_EQ(open<Words>().size(), 1000U);
 }
 
@@ -236,19 +236,19 @@ TEST_P(Api, EveryCallAfterCloseSaysSo) {
       [&] { std::ignore = range.begin(); },
       [&] { std::ignore = range.reversed(); },
   };
-  for (std::size_t at = 0; at < calls.size(); ++at) EXPECT_EQ(error_of(calls[at]), Errc::closed) << at;
+  for (std::size_t at = 0; at < calls.size(); ++at) EXPECT_EQ(code_of(calls[at]), Errc::closed) << at;
 }
 
 TEST_P(Api, AScanEndsIfItsVisitorClosesOrReplacesTheIndex) {
   Words index = tens();
-  EXPECT_EQ(error_of([&] { index.scan(0, 1000, [&](auto, auto) { index.close(); }); }), Errc::closed);
+  EXPECT_EQ(code_of([&] { index.scan(0, 1000, [&](auto, auto) { index.close(); }); }), Errc::closed);
   index = open<Words>();
   const auto reopen = [&](std::uint64_t key, std::uint64_t) {
     if (key != 0) return;
     index.close();
     index = open<Words>();
   };
-  EXPECT_EQ(error_of([&] { index.scan(0, 1000, reopen); }), Errc::closed);
+  EXPECT_EQ(code_of([&] { index.scan(0, 1000, reopen); }), Errc::closed);
 }
 
 TEST_P(Api, GetManyFillsOnePlaceForEachKey) {
@@ -261,7 +261,7 @@ TEST_P(Api, GetManyFillsOnePlaceForEachKey) {
   index.get_many(views, results);
   for (std::size_t at = 0; at < 100; ++at) EXPECT_EQ(results[at], at % 2 == 0 ? std::optional(keys[at]) : std::nullopt);
   EXPECT_EQ(results.back(), "stale");
-  EXPECT_EQ(error_of([&] { index.get_many(views, std::span(results).first(99)); }), Errc::invalid_argument);
+  EXPECT_EQ(code_of([&] { index.get_many(views, std::span(results).first(99)); }), Errc::invalid_argument);
 }
 
 TEST_P(Api, CompareExchangeComparesEveryByte) {
@@ -346,7 +346,7 @@ TEST_P(Api, BulkLoadNeedsAnEmptyIndex) {
   auto index = open<Words>();
   index.bulk_load(Pairs());
   index.put(1, 2);
-  EXPECT_EQ(error_of([&] { index.bulk_load(pairs({5})); }), Errc::invalid_argument);
+  EXPECT_EQ(code_of([&] { index.bulk_load(pairs({5})); }), Errc::invalid_argument);
   EXPECT_EQ(contents(index), pairs({1}));
   index.erase(1);
   index.bulk_load(pairs({0, UINT64_MAX}));
@@ -359,7 +359,7 @@ TEST_P(Api, ABulkLoadThatFailsLeavesNothing) {
   auto index = open<Strings>("store", small_steps);
   const auto load_with = [&](unsigned position, const std::function<std::string()>& odd_key) {
     const auto entry = [&](unsigned at) { return std::pair(at == position ? odd_key() : padded(at), padded(at, 300)); };
-    const auto error = error_of([&] { index.bulk_load(std::views::iota(0U, 300U) | std::views::transform(entry)); });
+    const auto error = code_of([&] { index.bulk_load(std::views::iota(0U, 300U) | std::views::transform(entry)); });
     EXPECT_EQ(index.size(), 0U);
     EXPECT_EQ(keys_in<std::string>(index.all()), Texts());
     return error;
@@ -395,7 +395,7 @@ TEST_P(Api, ABackupOverwritesNothing) {
   std::filesystem::create_directory(path("used"));
   std::ofstream(path("used") / "notes") << "mine";
   for (const auto& target : {path("used"), path("used") / "notes", path(), std::filesystem::path()}) {
-    EXPECT_EQ(error_of([&] { index.backup(target); }), Errc::invalid_argument) << target;
+    EXPECT_EQ(code_of([&] { index.backup(target); }), Errc::invalid_argument) << target;
   }
   EXPECT_EQ(std::filesystem::file_size(path("used") / "notes"), 4U);
   std::filesystem::create_directory(path("empty"));

@@ -82,10 +82,10 @@ TEST_P(Cases, KeysWorkUpToTheLimit) {
   const std::string too_long(65536, 'a');
   const auto write = [&](Strings& index) {
     for (const std::string& key : keys) index.put(key, std::to_string(key.size()));
-    EXPECT_EQ(error_of([&] { index.put(too_long, ""); }), Errc::too_large);
-    EXPECT_EQ(error_of([&] { index.erase(too_long); }), Errc::too_large);
-    EXPECT_EQ(error_of([&] { return index.get(too_long); }), Errc::too_large);
-    EXPECT_EQ(error_of([&] { Strings::Batch().put(too_long, ""); }), Errc::too_large);
+    EXPECT_EQ(code_of([&] { index.put(too_long, ""); }), Errc::too_large);
+    EXPECT_EQ(code_of([&] { index.erase(too_long); }), Errc::too_large);
+    EXPECT_EQ(code_of([&] { return index.get(too_long); }), Errc::too_large);
+    EXPECT_EQ(code_of([&] { Strings::Batch().put(too_long, ""); }), Errc::too_large);
   };
   alone_and_in_a_crowd<Strings>(bytes_beside, write, [&](const Strings& index) {
     for (const std::string& key : keys) EXPECT_EQ(index.get(key), std::to_string(key.size()));

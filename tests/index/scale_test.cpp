@@ -61,7 +61,7 @@ TEST_F(Scale, AValueMayHaveAGibibyteWhoseSpaceThenServesOtherSizes) {
   options_.max_bytes = kLimit + kLimit / 8;
 
   auto index = open<Strings>();
-  EXPECT_EQ(error_of([&] { index.put("large", bytes); }), Errc::too_large);
+  EXPECT_EQ(code_of([&] { index.put("large", bytes); }), Errc::too_large);
   index.put("large", first(kLimit));
   EXPECT_TRUE(index.get("large") == first(kLimit));
   EXPECT_TRUE(index.erase("large"));

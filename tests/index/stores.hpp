@@ -2,14 +2,13 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <ostream>
 #include <string>
 #include <vector>
 
 #include "pmtree/detail/storage/environment.hpp"
-#include "pmtree/error.hpp"
 #include "pmtree/options.hpp"
+#include "support/errors.hpp"
 
 namespace pmtree::testing {
 
@@ -31,6 +30,8 @@ inline std::vector<Mode> every_mode() {
       {"sync", {.durability = Durability::sync, .write_buffer = false}},
       {"sync_buffered", {.durability = Durability::sync, .write_buffer_bytes = kSmallBuffer}},
       {"deferred", {.durability = Durability::deferred, .write_buffer_bytes = kSmallBuffer}},
+      {"adr_buffered",
+       {.durability = Durability::adr, .emulate_pmem = true, .write_buffer = true, .write_buffer_bytes = kSmallBuffer}},
   };
 }
 
@@ -53,17 +54,6 @@ inline detail::Environment lagging(detail::Probe* probe = nullptr) {
   detail::Environment environment = single_threaded(probe);
   environment.help_updater = false;
   return environment;
-}
-
-/// The code of the Error that `call` throws, if it throws.
-template <class F>
-std::optional<Errc> error_of(const F& call) {
-  try {
-    static_cast<void>(call());
-  } catch (const Error& error) {
-    return error.code();
-  }
-  return std::nullopt;
 }
 
 /// A number padded with zeros, so that such keys sort as their numbers do.

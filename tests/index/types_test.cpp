@@ -143,10 +143,10 @@ TEST(KeyCodecs, RefuseBytesThatAreNoKey) {
   using Key = std::tuple<std::uint16_t, std::string, float>;
   const std::string whole = encode_key(Key(1, "a\0b"s, 2));
   for (std::size_t size = 0; size < whole.size(); ++size) {
-    EXPECT_EQ(error_of([&] { return decode_key<Key>(whole.substr(0, size)); }), Errc::corrupt) << size;
+    EXPECT_EQ(code_of([&] { return decode_key<Key>(whole.substr(0, size)); }), Errc::corrupt) << size;
   }
-  EXPECT_EQ(error_of([&] { return decode_key<Key>(whole + 'x'); }), Errc::corrupt);
-  EXPECT_EQ(error_of([&] { return decode_key<std::uint16_t>("abc"); }), Errc::corrupt);
+  EXPECT_EQ(code_of([&] { return decode_key<Key>(whole + 'x'); }), Errc::corrupt);
+  EXPECT_EQ(code_of([&] { return decode_key<std::uint16_t>("abc"); }), Errc::corrupt);
 }
 
 using Types = InFolder;
@@ -159,9 +159,9 @@ TEST_F(Types, FloatKeysHaveOneZeroAndNoNan) {
   EXPECT_EQ(index.get(0.0), -1);
   for (const std::uint64_t bits : {0x7ff8000000000000U, 0xfff8000000000000U, 0x7ff0000000000001U}) {
     const auto nan = std::bit_cast<double>(bits);
-    EXPECT_EQ(error_of([&] { index.put(nan, 0); }), Errc::invalid_argument);
-    EXPECT_EQ(error_of([&] { return index.range(0, nan); }), Errc::invalid_argument);
-    EXPECT_EQ(error_of([&] { return encode_key(std::pair(1, static_cast<float>(nan))); }), Errc::invalid_argument);
+    EXPECT_EQ(code_of([&] { index.put(nan, 0); }), Errc::invalid_argument);
+    EXPECT_EQ(code_of([&] { return index.range(0, nan); }), Errc::invalid_argument);
+    EXPECT_EQ(code_of([&] { return encode_key(std::pair(1, static_cast<float>(nan))); }), Errc::invalid_argument);
   }
   EXPECT_EQ(keys_in<double>(index.all()), (std::vector{-kInfinity, -1e-310, 0.0, 1.5, kInfinity}));
 }
@@ -193,16 +193,15 @@ TEST_F(Types, ATupleThatFitsAWordHasPrefixesToo) {
     index.put(key, 0.5F);
   }
   EXPECT_TRUE(keys_in<Key>(index.prefix(255)) == (std::vector<Key>{{255, {2, 3}}, {255, {2, 1}}, {255, {1, 0}}}));
-  for (const int outside : {-1, 256})
-    EXPECT_EQ(error_of([&] { return index.prefix(outside); }), Errc::invalid_argument);
+  for (const int outside : {-1, 256}) EXPECT_EQ(code_of([&] { return index.prefix(outside); }), Errc::invalid_argument);
   EXPECT_TRUE(keys_in<Key>(index.prefix(254).reversed()) == (std::vector<Key>{{254, {0, 0}}}));
   EXPECT_TRUE(keys_in<Key>(index.prefix(255, Release{2, 1})) == (std::vector<Key>{{255, {2, 1}}}));
 }
 
 TEST_F(Types, ACodecThatMiscountsIsRefused) {
   auto index = open<Index<Miscounted, bool>>();
-  EXPECT_EQ(error_of([&] { index.put({}, true); }), Errc::invalid_argument);
-  EXPECT_EQ(error_of([] { return encode_key(std::pair(Miscounted(), "rest"s)); }), Errc::invalid_argument);
+  EXPECT_EQ(code_of([&] { index.put({}, true); }), Errc::invalid_argument);
+  EXPECT_EQ(code_of([] { return encode_key(std::pair(Miscounted(), "rest"s)); }), Errc::invalid_argument);
 }
 
 /// Trivially copyable, and no more: it can be neither default-constructed nor assigned.
@@ -268,9 +267,9 @@ TEST_F(Values, MayBeStringsOfAnyLengthBesideNumberKeys) {
 
 TEST_F(Types, AStoreRefusesOtherTypesAndLosesNothing) {
   open<Index<std::int32_t, Blob<3>>>().put(1, Blob<3>(2));
-  EXPECT_EQ(error_of([&] { return open<Index<std::int32_t, Blob<9>>>(); }), Errc::type_mismatch);
-  EXPECT_EQ(error_of([&] { return open<Index<std::uint32_t, Blob<3>>>(); }), Errc::type_mismatch);
-  EXPECT_EQ(error_of([&] { return open<Strings>(); }), Errc::type_mismatch);
+  EXPECT_EQ(code_of([&] { return open<Index<std::int32_t, Blob<9>>>(); }), Errc::type_mismatch);
+  EXPECT_EQ(code_of([&] { return open<Index<std::uint32_t, Blob<3>>>(); }), Errc::type_mismatch);
+  EXPECT_EQ(code_of([&] { return open<Strings>(); }), Errc::type_mismatch);
   EXPECT_TRUE((open<Index<std::int32_t, Blob<3>>>().get(1) == Blob<3>(2)));
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "index/stores.hpp"
+#include "pmtree/detail/platform/bytes.hpp"
 #include "search/art_editor.hpp"
 #include "smo/tree_root.hpp"
 #include "support/folder.hpp"
@@ -54,6 +55,18 @@ class ArtTest : public ::testing::Test {
 
   void expect_floor(const std::string& key) const {
     ASSERT_EQ(art_.floor(key), std::prev(model_.upper_bound(key))->second) << ::testing::PrintToString(key);
+
+    const std::uint64_t word = leading_word(key);
+    ASSERT_EQ(art_.floor(word), std::prev(model_.upper_bound(std::string(WordBytes(word).first(8))))->second) << word;
+
+    std::array<Ref, 3> nodes = {};
+    const std::size_t count = art_.floor_and_following(key, nodes);
+    auto next = std::prev(model_.upper_bound(key));
+    ASSERT_EQ(nodes[0], next->second) << ::testing::PrintToString(key);
+    for (const Ref node : std::span(nodes).first(count).subspan(1)) {
+      next = std::find_if(++next, model_.end(), [&](const auto& entry) { return entry.second == node; });
+      ASSERT_TRUE(next != model_.end()) << ::testing::PrintToString(key);
+    }
   }
 
   /// At the anchor, and just above and below it in each way that a key can be.
@@ -205,6 +218,15 @@ TEST_F(ArtTest, ANodeThatLivedOnlyWithinATransactionOutlastsItsReaders) {
   for (const char* anchor : {"c1", "c2", "d1", "d2"}) insert(anchor);
   commit();
   EXPECT_EQ(stale.floor("a1"), model_.at("a1"));
+}
+
+TEST_F(ArtTest, ASearchNamesTheDataNodesThatFollowInItsLastNode) {
+  for (const char* anchor : {"a", "c", "e", "g1", "g2"}) insert(anchor);
+  commit();
+  std::array<Ref, 4> nodes = {};
+  ASSERT_EQ(art_.floor_and_following("b", nodes), 3U);
+  EXPECT_EQ(nodes[2], model_.at("e"));
+  EXPECT_EQ(art_.floor_and_following("b", std::span(nodes).first(2)), 2U);
 }
 
 TEST_F(ArtTest, RandomChangesAloneOrSharingATransaction) {

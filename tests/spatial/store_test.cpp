@@ -66,42 +66,42 @@ TEST_F(RTreeStore, RefusesBadBoxesAndChangesNothing) {
   Plane tree = open_tree(dir_);
   const auto ignore = [](const Plane::Entry&) {};
   for (const Plane::Box& bad : {Plane::Box{{0, 1}, {1, 0}}, {{NAN, 0}, {1, 1}}, {{0, 0}, {1, NAN}}}) {
-    EXPECT_EQ(error_of([&] { tree.insert(bad, 1); }), Errc::invalid_argument);
-    EXPECT_EQ(error_of([&] { return tree.erase(bad, 1); }), Errc::invalid_argument);
-    EXPECT_EQ(error_of([&] { return tree.intersecting(bad, ignore); }), Errc::invalid_argument);
-    EXPECT_EQ(error_of([&] { return tree.within(bad, ignore); }), Errc::invalid_argument);
+    EXPECT_EQ(code_of([&] { tree.insert(bad, 1); }), Errc::invalid_argument);
+    EXPECT_EQ(code_of([&] { return tree.erase(bad, 1); }), Errc::invalid_argument);
+    EXPECT_EQ(code_of([&] { return tree.intersecting(bad, ignore); }), Errc::invalid_argument);
+    EXPECT_EQ(code_of([&] { return tree.within(bad, ignore); }), Errc::invalid_argument);
     const std::vector<Plane::Entry> entries = {{box_for(1), 1}, {bad, 2}};
-    EXPECT_EQ(error_of([&] { tree.bulk_load(entries); }), Errc::invalid_argument);
+    EXPECT_EQ(code_of([&] { tree.bulk_load(entries); }), Errc::invalid_argument);
   }
-  EXPECT_EQ(error_of([&] { return tree.nearest({0, NAN}, 1); }), Errc::invalid_argument);
+  EXPECT_EQ(code_of([&] { return tree.nearest({0, NAN}, 1); }), Errc::invalid_argument);
   EXPECT_EQ(tree.stats().used_bytes, 0U);
 
   tree.insert({{-0.0, 0}, {1, 1}}, 1);
-  EXPECT_EQ(error_of([&] { tree.bulk_load(entries_for({2})); }), Errc::invalid_argument);
+  EXPECT_EQ(code_of([&] { tree.bulk_load(entries_for({2})); }), Errc::invalid_argument);
   EXPECT_FALSE(tree.erase({{0, 0}, {1, 0.5}}, 1));
   EXPECT_FALSE(tree.erase({{0, 0}, {1, 2}}, 1));
   EXPECT_TRUE(tree.erase({{0, -0.0}, {1, 1}}, 1));
 }
 
 TEST_F(RTreeStore, RefusesWhatItCannotOpen) {
-  EXPECT_EQ(error_of([&] { return Plane::open(dir_, {.durability = Durability::deferred}); }), Errc::unsupported);
-  EXPECT_EQ(error_of([&] { return Plane::open(dir_, {.write_buffer = true}); }), Errc::unsupported);
-  EXPECT_EQ(error_of([&] { return Plane::open(dir_, {.create_if_missing = false}); }), Errc::not_found);
+  EXPECT_EQ(code_of([&] { return Plane::open(dir_, {.durability = Durability::deferred}); }), Errc::unsupported);
+  EXPECT_EQ(code_of([&] { return Plane::open(dir_, {.write_buffer = true}); }), Errc::unsupported);
+  EXPECT_EQ(code_of([&] { return Plane::open(dir_, {.create_if_missing = false}); }), Errc::not_found);
   EXPECT_FALSE(fs::exists(dir_));
 
   Plane tree = open_tree(dir_, {.durability = Durability::sync});
   EXPECT_EQ(tree.durability(), Durability::sync);
-  EXPECT_EQ(error_of([&] { return Plane::open(dir_); }), Errc::locked);
+  EXPECT_EQ(code_of([&] { return Plane::open(dir_); }), Errc::locked);
   EXPECT_TRUE(tree.is_open());
   tree.close();
   tree.close();
   EXPECT_FALSE(tree.is_open());
-  EXPECT_EQ(error_of([&] { tree.insert(box_for(1), 1); }), Errc::closed);
-  EXPECT_EQ(error_of([&] { return ids_in(tree); }), Errc::closed);
-  EXPECT_EQ(error_of([&] { return RTree<3>::open(dir_); }), Errc::type_mismatch);
-  EXPECT_EQ(error_of([&] { return RTree<2, std::int64_t>::open(dir_); }), Errc::type_mismatch);
+  EXPECT_EQ(code_of([&] { tree.insert(box_for(1), 1); }), Errc::closed);
+  EXPECT_EQ(code_of([&] { return ids_in(tree); }), Errc::closed);
+  EXPECT_EQ(code_of([&] { return RTree<3>::open(dir_); }), Errc::type_mismatch);
+  EXPECT_EQ(code_of([&] { return RTree<2, std::int64_t>::open(dir_); }), Errc::type_mismatch);
   EXPECT_EQ(detail::read_schema(dir_), (detail::Schema{"rtree", "box(2,f64)", "u64", 32, 8}));
-  EXPECT_EQ(error_of([&] { return AnyRTree::shape_of({"index", "u64", "u64", 8, 8}, dir_); }), Errc::type_mismatch);
+  EXPECT_EQ(code_of([&] { return AnyRTree::shape_of({"index", "u64", "u64", 8, 8}, dir_); }), Errc::type_mismatch);
 }
 
 TEST_F(RTreeStore, HoldsManyIdenticalEntries) {
@@ -132,7 +132,7 @@ TEST_F(RTreeStore, AVisitorMayStopOrThrow) {
     EXPECT_EQ(calls, wanted);
   }
   EXPECT_THROW(tree.within(everywhere<Plane>(), [](const Plane::Entry&) { throw std::bad_alloc(); }), std::bad_alloc);
-  EXPECT_EQ(error_of([&] { return tree.within(everywhere<Plane>(), [&](const Plane::Entry&) { tree.close(); }); }),
+  EXPECT_EQ(code_of([&] { return tree.within(everywhere<Plane>(), [&](const Plane::Entry&) { tree.close(); }); }),
             Errc::closed);
 }
 
@@ -187,13 +187,13 @@ TEST_F(RTreeStore, LeavesHardlyOverlapAndShrinkWithTheirEntries) {
 
 TEST_F(RTreeStore, AFullStoreRefusesInsertsAndStillErases) {
   Plane tree = open_tree(dir_, {.durability = Durability::process, .max_bytes = 8 << 20});
-  EXPECT_EQ(error_of([&] { tree.bulk_load(entries_for(ids_from(0, 100'000))); }), Errc::no_space);
+  EXPECT_EQ(code_of([&] { tree.bulk_load(entries_for(ids_from(0, 100'000))); }), Errc::no_space);
   EXPECT_EQ(tree.stats().used_bytes, 0U);
   std::uint64_t count = 0;
   const auto fill = [&] {
     for (;; ++count) tree.insert(box_for(count), count);
   };
-  ASSERT_EQ(error_of(fill), Errc::no_space);
+  ASSERT_EQ(code_of(fill), Errc::no_space);
   EXPECT_GT(count, 40'000U);
   EXPECT_EQ(ids_in(tree), ids_from(0, count));
   EXPECT_TRUE(is_sound(tree.check()));
@@ -210,7 +210,7 @@ TEST_F(RTreeStore, EveryAllocationMayFail) {
   Plane tree = open_tree(dir_, {.durability = Durability::process}, &stingy);
   Ids present;
   for (const std::uint64_t id : ids_from(0, 3000)) {
-    if (error_of([&] { tree.insert(box_for(id), id); }) != Errc::no_space) present.push_back(id);
+    if (code_of([&] { tree.insert(box_for(id), id); }) != Errc::no_space) present.push_back(id);
   }
   EXPECT_LT(present.size(), 3000U);
   EXPECT_EQ(ids_in(tree), present);
@@ -229,10 +229,10 @@ TEST_F(RTreeStore, AFailedSyncStopsWritesUntilReopening) {
   Plane tree = open_tree(dir_, {.durability = Durability::sync}, &disk);
   insert_all(tree, ids_from(0, 100));
   disk.broken = true;
-  EXPECT_EQ(error_of([&] { return tree.erase(box_for(99), 99); }), Errc::io);
+  EXPECT_EQ(code_of([&] { return tree.erase(box_for(99), 99); }), Errc::io);
   disk.broken = false;
-  EXPECT_EQ(error_of([&] { tree.insert(box_for(200), 200); }), Errc::io);
-  EXPECT_EQ(error_of([&] { return tree.erase(box_for(0), 0); }), Errc::io);
+  EXPECT_EQ(code_of([&] { tree.insert(box_for(200), 200); }), Errc::io);
+  EXPECT_EQ(code_of([&] { return tree.erase(box_for(0), 0); }), Errc::io);
   tree.close();
   tree = open_tree(dir_);
   tree.erase(box_for(99), 99);
@@ -244,7 +244,7 @@ TEST_F(RTreeStore, ABackupOpensBesideItsOriginal) {
   Plane tree = open_tree(dir_);
   insert_all(tree, ids_from(0, 2000));
   tree.backup(folder_.path() / "copy");
-  EXPECT_EQ(error_of([&] { tree.backup(folder_.path() / "copy"); }), Errc::invalid_argument);
+  EXPECT_EQ(code_of([&] { tree.backup(folder_.path() / "copy"); }), Errc::invalid_argument);
   tree.insert(box_for(5000), 5000);
   const Plane copy = open_tree(folder_.path() / "copy");
   EXPECT_EQ(ids_in(copy), ids_from(0, 2000));
@@ -323,7 +323,7 @@ TEST_F(RTreeStore, AStrayRetiredMarkHangsNoErase) {
     const auto erase_all = [&] {
       for (const std::uint64_t id : ids_from(0, 100)) tree.erase(box_for(id), id);
     };
-    EXPECT_EQ(error_of(erase_all).has_value(), level == 0);
+    EXPECT_EQ(code_of(erase_all).has_value(), level == 0);
     EXPECT_EQ(tree.size(), level == 0 ? 100U : 0U);
     EXPECT_FALSE(tree.check().ok());
   }
@@ -394,7 +394,7 @@ TEST_F(RTreeStore, DamageToAClosedStoreIsFoundAndHarmsNoCaller) {
 
     Plane tree = open_tree(dir_);
     EXPECT_FALSE(tree.check().ok()) << trial;
-    const std::optional<Errc> error = error_of([&] {
+    const std::optional<Errc> error = code_of([&] {
       static_cast<void>(ids_in(tree));
       static_cast<void>(tree.nearest({500, 500}, 2000));
       insert_all(tree, ids_from(1000, 1300));

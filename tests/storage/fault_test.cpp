@@ -27,7 +27,7 @@ class Faults final : public detail::Probe {
       : resource_(resource), number_(number), lasting_(lasting) {}
 
   [[nodiscard]] bool struck() const noexcept { return requests_ > number_; }
-  /// Whether a sync has failed on a file that holds data.
+  /// Whether a sync has failed on a file of the store that holds data.
   [[nodiscard]] bool lost_a_sync() const noexcept { return lost_a_sync_; }
 
   /// Only requests made inside `work` count.
@@ -46,7 +46,8 @@ class Faults final : public detail::Probe {
 
   int file_operation(FileOp operation, const fs::path& file) override {
     if (!strikes(Resource::files)) return 0;
-    lost_a_sync_ = lost_a_sync_ || (operation == FileOp::sync && file.extension() != ".new");
+    const bool holds_data = file.parent_path().filename() == "store" && file.extension() != ".new";
+    lost_a_sync_ = lost_a_sync_ || (operation == FileOp::sync && holds_data);
     return operation == FileOp::allocate ? ENOSPC : operation == FileOp::map ? ENOMEM : EIO;
   }
 
@@ -139,6 +140,7 @@ class Trial {
       EXPECT_TRUE(is_whole(open_small<Store>(copy_, {.create_if_missing = false}), model_));
     }
     fs::remove_all(copy_);
+    EXPECT_FALSE(fs::exists(copy_.string() + ".partial-0"));
     if (error) throw Error(*error);
   }
 

@@ -163,6 +163,43 @@ TEST_F(Opening, AKillAtAnyStepOfCreationLeavesAnEmptyStore) {
   EXPECT_GT(killer.steps_left, 10);
 }
 
+TEST_F(Opening, AHalfBuiltPoolIsRemoved) {
+  create();
+  std::ofstream(dir_ / "pool-0002.new") << "unfinished";
+  Strings index = open();
+  EXPECT_FALSE(fs::exists(dir_ / "pool-0002.new"));
+  fill(index, model_, 45, 100, 100'000);
+  EXPECT_GT(index.stats().pools, 2U);
+  EXPECT_TRUE(is_whole(index, model_));
+}
+
+// The simulator cannot rename a folder. It shows that a closed store is durable, and this that only such a one is
+// named.
+TEST_F(Opening, ABackupIsDurableBeforeItHasItsName) {
+  struct Watch final : detail::Probe {
+    bool flushing(detail::Site site, std::span<const std::byte> /*bytes*/) override {
+      events.emplace_back(site == detail::Site::close_state ? "closed" : "changed");
+      return true;
+    }
+    int file_operation(detail::FileOp operation, const fs::path& file) override {
+      const bool syncs = operation == detail::FileOp::sync || operation == detail::FileOp::sync_directory;
+      events.push_back((syncs                                 ? "sync "
+                        : operation == detail::FileOp::rename ? "name "
+                                                              : "") +
+                       file.filename().string());
+      return 0;
+    }
+    std::vector<std::string> events;
+  } watch;
+  create();
+  environment_.probe = &watch;
+  const Strings index = open();
+  index.backup(dir_.parent_path() / "backups" / "copy");
+  const std::vector<std::string> expected = {"sync pool-0000", "sync pool-0001", "closed",
+                                             "sync pool-0000", "name copy",      "sync backups"};
+  EXPECT_EQ(std::vector(watch.events.end() - std::ssize(expected), watch.events.end()), expected);
+}
+
 TEST_F(Opening, AStoreCanBeMovedAndCopied) {
   create();
   fs::copy(dir_, folder_.path() / "copy");

@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
-#include <optional>
 #include <string>
 
 #include "pmtree/index.hpp"
+#include "support/errors.hpp"
 
 namespace pmtree::testing {
 
@@ -68,16 +68,6 @@ template <class Store>
   ModelOf<Store> model;
   for (const auto& [key, value] : index.all()) model.emplace_hint(model.end(), key, value);
   return model;
-}
-
-template <class F>
-[[nodiscard]] std::optional<Error> error_of(const F& work) {
-  try {
-    static_cast<void>(work());
-  } catch (const Error& error) {
-    return error;
-  }
-  return std::nullopt;
 }
 
 }  // namespace pmtree::testing

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <system_error>
 
 #include "storage/directory.hpp"
@@ -68,6 +69,16 @@ bool Content::shares_start(const Content& other, std::size_t end) const noexcept
   return end <= std::min(size_, other.size_) &&
          std::equal(pages_.begin(), pages_.begin() + static_cast<std::ptrdiff_t>(end / kPageBytes),
                     other.pages_.begin());
+}
+
+std::string read_file(const std::filesystem::path& file) {
+  std::string bytes(std::filesystem::file_size(file), '\0');
+  std::ifstream(file).read(bytes.data(), std::ssize(bytes));
+  return bytes;
+}
+
+void overwrite(const std::filesystem::path& file, std::uint64_t offset, std::string_view bytes) {
+  std::fstream(file).seekp(static_cast<std::streamoff>(offset)) << bytes;
 }
 
 std::size_t constant_start(const std::string& name) { return detail::pool_number_in(name) ? detail::kArenaOffset : 0; }

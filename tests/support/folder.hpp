@@ -10,6 +10,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace pmtree::testing {
@@ -43,6 +44,9 @@ using Files = std::map<std::string, std::optional<Content>>;
 /// How much of a file's start cannot change while it has this name: libpmemobj's part of a pool, which `check()`
 /// verifies by checksum. Skipping it halves every comparison.
 [[nodiscard]] std::size_t constant_start(const std::string& name);
+
+[[nodiscard]] std::string read_file(const std::filesystem::path& file);
+void overwrite(const std::filesystem::path& file, std::uint64_t offset, std::string_view bytes);
 
 /// A temporary folder, on tmpfs if there is room.
 class Folder {

@@ -12,7 +12,8 @@
 
 namespace pmtree::detail {
 
-/// Counts the buffered keys by hash, so that a lookup of any other key passes the buffer at the cost of one load.
+/// Counts the buffered keys by hash, so that a lookup of any other key passes the buffer at the cost of one cache miss.
+/// Each key has two counters, in the same 16 bytes, which lets far fewer other keys through than one would.
 class KeyFilter {
  public:
   /// From calloc, so that a store that is only read never touches it.
@@ -22,16 +23,21 @@ class KeyFilter {
   }
 
   [[nodiscard]] bool may_hold(std::uint32_t hash) const noexcept {
-    return !idle_.load(std::memory_order_acquire) && counter(hash).load(std::memory_order_acquire) != 0;
+    return !idle_.load(std::memory_order_acquire) && counter(hash).load(std::memory_order_acquire) != 0 &&
+           counter(partner(hash)).load(std::memory_order_acquire) != 0;
   }
   void prefetch_for(std::uint32_t hash) const noexcept { prefetch(&counters_[hash & mask_]); }
 
   void add(std::uint32_t hash) noexcept {
     if (idle_.load(std::memory_order_acquire)) idle_.store(false);
     change(hash, 1);
+    change(partner(hash), 1);
   }
   /// The key's write is in the tree by now.
-  void remove(std::uint32_t hash) noexcept { change(hash, -1); }
+  void remove(std::uint32_t hash) noexcept {
+    change(hash, -1);
+    change(partner(hash), -1);
+  }
   /// No key is buffered, and no writer is running.
   void mark_idle() noexcept { idle_.store(true); }
 
@@ -39,6 +45,8 @@ class KeyFilter {
   struct Free {
     void operator()(std::uint8_t* memory) const noexcept { std::free(memory); }
   };
+
+  [[nodiscard]] static constexpr std::uint32_t partner(std::uint32_t hash) noexcept { return hash ^ hash >> 28; }
 
   [[nodiscard]] std::atomic_ref<std::uint8_t> counter(std::uint32_t hash) const noexcept {
     return std::atomic_ref<std::uint8_t>(counters_[hash & mask_]);

@@ -22,6 +22,8 @@ class WriteGate {
         gate.wait_outside(self);
       }
     }
+    /// For `pass_if_open`, which has announced the write.
+    Pass(Participant& self, std::adopt_lock_t /*announced*/) noexcept : self_(self) {}
     Pass(const Pass&) = delete;
     Pass& operator=(const Pass&) = delete;
     ~Pass() { self_.writing.store(false, std::memory_order_release); }
@@ -29,6 +31,14 @@ class WriteGate {
    private:
     Participant& self_;
   };
+
+  /// Runs `write` under a pass, unless that would mean waiting.
+  template <class F>
+  void pass_if_open(Participant& self, const F& write) {
+    participants_.announce(self.writing, true);
+    const Pass pass(self, std::adopt_lock);
+    if (!shut_.load()) write();
+  }
 
   /// While one exists, no write is running. Readers go on.
   class Pause {

@@ -150,6 +150,11 @@ struct PackedLayout {
   [[nodiscard]] static std::size_t used_bytes(const Node& node) noexcept {
     return sizeof(Node) + node.anchor_bytes() + node.start(slots_cut(node.bitmap.load()));
   }
+  [[nodiscard]] static bool is_full(const Node& node, std::uint64_t bitmap) noexcept {
+    const unsigned cut = slots_cut(bitmap);
+    const bool has_hole = (bitmap & (bitmap + 1)) != 0;
+    return !has_hole && (cut == kSlots || node.start(cut) * (cut + 1) > node.heap_bytes() * cut);
+  }
   [[nodiscard]] static bool overflows(const Node& node, unsigned slot) noexcept {
     return Stored(node, slot).overflows();
   }

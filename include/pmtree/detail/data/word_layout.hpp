@@ -102,6 +102,10 @@ struct WordLayout {
   [[nodiscard]] static Key anchor(const Node& node) noexcept { return node.low.load(); }
   [[nodiscard]] static std::size_t block_bytes(const Node& /*node*/) noexcept { return sizeof(Node); }
   [[nodiscard]] static std::size_t used_bytes(const Node& /*node*/) noexcept { return sizeof(Node); }
+  /// Whether one more record like the others would be unlikely to fit.
+  [[nodiscard]] static bool is_full(const Node& /*node*/, std::uint64_t bitmap) noexcept {
+    return bitmap == UINT64_MAX;
+  }
   [[nodiscard]] static constexpr bool overflows(const Node& /*node*/, unsigned /*slot*/) noexcept { return false; }
   [[nodiscard]] static constexpr bool overflows(const Record& /*record*/) noexcept { return false; }
 

@@ -38,26 +38,32 @@ class Engine {
   [[nodiscard, gnu::always_inline]] bool get(Key key, Sink& sink) {
     require_within_limits(key);
     const Needle needle(key);
-    if (may_be_buffered(needle)) [[unlikely]] {
-      typename Layout::OwnedValue value = {};
-      const bool found = get_through_buffer(key, &value);
-      if (found) sink.take(value);
-      return found;
+    {
+      Participant& self = store_.participants().self();
+      const Epochs::Pin pin(store_.epochs(), self);
+      const Ref hint = tree_.hint(needle);  // First, so that the filter's cache miss overlaps the node's.
+      if (!may_be_buffered(needle)) [[likely]] {
+        return get_from(self, needle, hint, sink);
+      }
     }
-    Participant& self = store_.participants().self();
-    const Epochs::Pin pin(store_.epochs(), self);
-    return get_from(self, needle, tree_.hint(needle), sink);
+    typename Layout::OwnedValue value = {};
+    const bool found = get_through_buffer(key, &value);
+    if (found) sink.take(value);
+    return found;
   }
 
   [[nodiscard, gnu::always_inline]] bool contains(Key key) {
     require_within_limits(key);
     const Needle needle(key);
-    if (may_be_buffered(needle)) [[unlikely]] {
-      return get_through_buffer(key, nullptr);
+    {
+      Participant& self = store_.participants().self();
+      const Epochs::Pin pin(store_.epochs(), self);
+      const Ref hint = tree_.hint(needle);
+      if (!may_be_buffered(needle)) [[likely]] {
+        return tree_.contains(self, needle, hint);
+      }
     }
-    Participant& self = store_.participants().self();
-    const Epochs::Pin pin(store_.epochs(), self);
-    return tree_.contains(self, needle);
+    return get_through_buffer(key, nullptr);
   }
 
   /// Looks up at most `kGroup` keys, starting every cache miss before it waits for any. Calls `found(index, sink)`.

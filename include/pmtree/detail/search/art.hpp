@@ -2,7 +2,9 @@
 // word leads to always spells the same bytes: a search may be out of date, but never returns an anchor above its key.
 #pragma once
 
+#include <bit>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "pmtree/detail/search/art_node.hpp"
@@ -65,10 +67,35 @@ class Art {
     return search.here;
   }
 
+  /// The same for eight bytes as a big-endian number. Large nodes and then a small one are the usual way down, and
+  /// take few enough instructions for the processor to be at work on two searches at once.
+  [[nodiscard, gnu::always_inline]] Ref floor(std::uint64_t key) const noexcept {
+    const AddressMap& addresses = addresses_;
+    Ref here = root_.load();
+    std::uint64_t rest = std::rotl(key, 8);  // The next byte is the lowest.
+    for (; has_tag(here, ArtTag::kDirect); rest = std::rotl(rest, 8)) {
+      here = addresses.tagged_at<ArtNode, ArtTag::kDirect>(here)->slot((rest & 0xff) + 1).load();
+    }
+    if (has_tag(here, ArtTag::kSorted)) {
+      const ArtNode& node = *addresses.tagged_at<ArtNode, ArtTag::kSorted>(here);
+      prefetch(&node.slot(5));
+      here = node.slot(count_at_most(node.bytes.data(), node.count, static_cast<std::uint8_t>(rest))).load();
+    }
+    if (here != 0 && !is_inner(here)) [[likely]] {
+      return here;
+    }
+    return floor_of_any_shape(key);
+  }
+
+  /// Sets the first of `nodes` to `floor(key)` and the rest, as far as the last ART node on the way knows them, to the
+  /// data nodes that follow it. Returns how many it has set.
+  [[nodiscard]] std::size_t floor_and_following(std::string_view key, std::span<Ref> nodes) const noexcept;
+
   /// The data node with the greatest anchor.
   [[nodiscard]] Ref last() const noexcept;
 
  private:
+  [[nodiscard]] Ref floor_of_any_shape(std::uint64_t key) const noexcept;
   [[nodiscard]] Ref child_below(Ref tagged, unsigned limit) const noexcept;
   [[nodiscard]] Ref last_under(Ref child) const noexcept;
   [[nodiscard]] Ref floor_nearby(std::string_view key, Ref here, std::uint8_t byte, Ref parent,

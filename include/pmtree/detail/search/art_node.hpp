@@ -26,6 +26,7 @@ struct ArtTag {
 };
 
 [[nodiscard]] constexpr bool is_inner(Ref child) noexcept { return (child & ArtTag::kKind) != 0; }
+[[nodiscard]] constexpr bool has_tag(Ref child, Ref tag) noexcept { return ((child - tag) & 7) == 0; }
 [[nodiscard]] constexpr Ref untagged(Ref child) noexcept { return child & ~Ref{7}; }
 
 enum class ArtSize : std::uint8_t { node4, node16, node48, node256 };

@@ -23,6 +23,12 @@ class AddressMap {
     return reinterpret_cast<T*>(bias_[pool_of(ref)] + ref);
   }
 
+  /// For a pointer that is known to have `Tag` in its low bits, which then costs no instruction to remove.
+  template <class T, Ref Tag>
+  [[nodiscard, gnu::always_inline]] T* tagged_at(Ref ref) const noexcept {
+    return reinterpret_cast<T*>(at<std::byte>(ref) - Tag);
+  }
+
   void add(std::size_t pool, std::byte* base) noexcept {
     bias_[pool] = reinterpret_cast<std::uintptr_t>(base) - make_ref(pool, 0);
   }

@@ -47,8 +47,9 @@ class Scanner {
   using Node = typename Layout::Node;
 
   [[nodiscard]] Page load(std::size_t wanted, bool may_step);
-  [[nodiscard]] bool copy_covering(Participant& self);
+  [[nodiscard]] bool copy_covering(Participant& self, std::size_t wanted);
   [[nodiscard]] bool step();
+  void prefetch_pages(Ref ref) const noexcept;
   void copy_node(Ref ref);
   void fill_page(bool whole_node, std::size_t wanted);
   void fetch_chains();

@@ -20,6 +20,8 @@
 
 namespace pmtree::detail {
 
+template <class Layout>
+class EarlySplitter;
 class OrderCache;
 class Updater;
 template <class Layout>
@@ -45,6 +47,9 @@ class Tree {
   Tree& operator=(const Tree&) = delete;
   ~Tree();
 
+  /// From now on nodes are split in the background as they fill. Not for a tree that has a drainer.
+  void start_splitting_early() noexcept { splits_early_ = true; }
+
   /// Stops the updater and empties the logs.
   void close();
 
@@ -52,8 +57,7 @@ class Tree {
 
   /// Where to start looking. It also starts fetching that node.
   [[nodiscard, gnu::always_inline]] Ref hint(const Needle& needle) const noexcept {
-    const Ref ref = art_.floor(needle.bytes());
-
+    const Ref ref = art_.floor(needle.key());
     Layout::prefetch_for(node_at(ref), needle);
     return ref;
   }
@@ -94,9 +98,8 @@ class Tree {
     }
   }
 
-  [[nodiscard, gnu::always_inline]] bool contains(Participant& self, const Needle& needle) {
-    return find(self, needle, hint(needle),
-                [](const Node& node, unsigned, Version seen) { return node.lock.validate(seen); });
+  [[nodiscard, gnu::always_inline]] bool contains(Participant& self, const Needle& needle, Ref ref) {
+    return find(self, needle, ref, [](const Node& node, unsigned, Version seen) { return node.lock.validate(seen); });
   }
 
   // Writing. The caller is not pinned.
@@ -106,10 +109,13 @@ class Tree {
     switch (write_within_node(self, write, condition)) {
       case Outcome::refused:
         return false;
+      case Outcome::written:
+        return true;
       case Outcome::sparse:
         merge_around(self, write.key());
-        [[fallthrough]];
-      case Outcome::written:
+        return true;
+      case Outcome::filled:
+        note_filled(write.key());
         return true;
       case Outcome::needs_transaction:
         break;
@@ -144,6 +150,7 @@ class Tree {
   [[nodiscard]] Store& store() const noexcept { return store_; }
   [[nodiscard]] const Art& art() const noexcept { return art_; }
   [[nodiscard]] Updater& updater() const noexcept { return *updater_; }
+  [[nodiscard]] EarlySplitter<Layout>& splitter() const noexcept { return *splitter_; }
   [[nodiscard]] OrderCache& orders() const noexcept { return *orders_; }
   [[nodiscard, gnu::always_inline]] Node& node_at(Ref ref) const noexcept { return store_.at<Node>(ref); }
 
@@ -170,7 +177,7 @@ class Tree {
   }
 
  private:
-  enum class Outcome : std::uint8_t { refused, written, sparse, needs_transaction };
+  enum class Outcome : std::uint8_t { refused, written, sparse, filled, needs_transaction };
 
   /// Everything that takes one node's lock and, as a rule, one fence.
   [[gnu::always_inline]] Outcome write_within_node(Participant& self, const Write<Layout>& write,
@@ -220,11 +227,13 @@ class Tree {
         persistence.reorders()
             ? SlotIntent(slot, old, Layout::checksum(node, slot, record, needle.fingerprint(), store_.id())).bits()
             : 0);
-    persistence.store(node.bitmap, (bitmap | bit(slot)) & ~slot_bit(old));
+    const std::uint64_t after = (bitmap | bit(slot)) & ~slot_bit(old);
+    persistence.store(node.bitmap, after);
+    const bool filled = Layout::is_full(node, after);  // Before the flushes, which make the node slow to read.
     self.entries.add(old == kNoSlot ? 1 : 0);
     Layout::flush_slot(persistence, node, slot);
     persistence.persist(Site::node_commit, &node, 1);
-    return Outcome::written;
+    return filled ? Outcome::filled : Outcome::written;
   }
 
   [[gnu::always_inline]] Outcome update_in_place(WordLayout::Node& node, unsigned slot, std::uint64_t value) {
@@ -247,6 +256,7 @@ class Tree {
   }
 
   [[nodiscard]] Version await_unlock(Ref ref);
+  void note_filled(Key key) noexcept;
   void settle(Ref ref, Version abandoned);
   [[nodiscard]] Ref walk_and_help(Participant& self, Ref ref, Key key) noexcept;
   bool write_by_transaction(Participant& self, const Write<Layout>& write, const Condition<Layout>& condition);
@@ -263,7 +273,9 @@ class Tree {
   Store& store_;
   Art art_;
   std::unique_ptr<OrderCache> orders_;
+  std::unique_ptr<EarlySplitter<Layout>> splitter_;
   std::unique_ptr<Updater> updater_;
+  bool splits_early_ = false;
   WaryLocator<Layout>* locator_ = nullptr;
 };
 

@@ -17,6 +17,12 @@ template <class Layout>
   }
 }
 
+/// A layout's value as bytes. The result refers to `value`.
+[[nodiscard]] inline std::string_view value_bytes(const std::uint64_t& value) noexcept {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+[[nodiscard]] inline std::string_view value_bytes(std::string_view value) noexcept { return value; }
+
 /// A put, or an erase of the record's key.
 template <class Layout>
 struct Write {

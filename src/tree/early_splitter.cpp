@@ -1,0 +1,58 @@
+#include "tree/early_splitter.hpp"
+
+#include "tree/restructure.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+/// Bounds the memory, and how long the updater's own work waits.
+constexpr std::size_t kMostNoted = 256;
+
+}  // namespace
+
+template <class Layout>
+void EarlySplitter<Layout>::note(typename Layout::Key key) noexcept {
+  try {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (lock && noted_.size() < kMostNoted) noted_.emplace_back(key);
+  } catch (const std::bad_alloc&) {
+    return;
+  }
+  tree_.updater().wake();
+}
+
+template <class Layout>
+bool EarlySplitter<Layout>::split_noted() noexcept {
+  taken_.clear();
+  {
+    const std::lock_guard guard(mutex_);
+    noted_.swap(taken_);
+  }
+  try {
+    for (const auto& key : taken_) {
+      Participant& self = tree_.store().participants().self();
+      // Whoever has paused the writers may be waiting for this thread, or for the ART.
+      tree_.store().gate().pass_if_open(self, [&] { split(self, key); });
+    }
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the writer that needs the split meets the same failure.
+  }
+  return !taken_.empty();
+}
+
+template <class Layout>
+void EarlySplitter<Layout>::split(Participant& self, typename Layout::Key key) {
+  {
+    // Ascending inserts split their own nodes at once, and should not have them locked for nothing.
+    const Epochs::Pin pin(tree_.store().epochs(), self);
+    const auto& node = tree_.node_at(tree_.locate(self, key));
+    if (!Layout::is_full(node, node.bitmap.load())) return;
+  }
+  Transaction transaction(tree_.store());
+  Restructure<Layout> change(tree_, self, transaction, 1);
+  if (change.split_if_full(key)) change.commit();
+}
+
+template class EarlySplitter<WordLayout>;
+template class EarlySplitter<PackedLayout>;
+
+}  // namespace pmtree::detail

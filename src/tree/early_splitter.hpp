@@ -1,0 +1,36 @@
+// Splits full nodes on the updater's thread, so that the next insert into one finds room. A split costs as much as ten
+// inserts, and one insert in 45 would otherwise pay for it. Nothing depends on it: a writer that comes first splits the
+// node itself.
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "pmtree/detail/tree/tree.hpp"
+
+namespace pmtree::detail {
+
+template <class Layout>
+class EarlySplitter {
+ public:
+  explicit EarlySplitter(Tree<Layout>& tree) noexcept : tree_(tree) {}
+
+  /// Inserting `key` has filled its node.
+  void note(typename Layout::Key key) noexcept;
+
+  /// Splits the noted nodes that are still full, and returns whether any was noted. One thread at a time.
+  bool split_noted() noexcept;
+
+ private:
+  /// Keys, since a node may be freed while it waits.
+  using Keys = std::vector<typename Layout::OwnedKey>;
+
+  void split(Participant& self, typename Layout::Key key);
+
+  Tree<Layout>& tree_;
+  std::mutex mutex_;
+  Keys noted_;
+  Keys taken_;
+};
+
+}  // namespace pmtree::detail
