@@ -24,11 +24,11 @@ typedef enum pmtree_status {
   PMTREE_ERROR_UNSUPPORTED = 4,       ///< A newer format or option, or a mode that this device cannot give.
   PMTREE_ERROR_CORRUPT = 5,           ///< A file is missing or damaged.
   PMTREE_ERROR_TOO_LARGE = 6,         ///< A key is past 65,535 bytes, or a value past 1 GiB.
-  PMTREE_ERROR_NO_SPACE = 7,          ///< The disk, `max_bytes` or the address space is used up.
+  PMTREE_ERROR_NO_SPACE = 7,          ///< The disk, `max_bytes`, DRAM or the address space is used up.
   PMTREE_ERROR_INVALID_ARGUMENT = 8,  ///< The call makes no sense: a null pointer, a folder that is not a store.
   PMTREE_ERROR_IO = 9,                ///< The operating system failed a file operation.
   PMTREE_ERROR_CLOSED = 10,           ///< The index is closed.
-  PMTREE_ERROR_NO_MEMORY = 11,        ///< The heap is used up.
+  PMTREE_ERROR_NO_MEMORY = 11,        ///< There is no memory for a handle, a copy or a message.
   PMTREE_ERROR_UNEXPECTED = 12        ///< Anything else, such as an exception from a callback.
 } pmtree_status;
 

@@ -338,9 +338,8 @@ pmtree_status pmtree_get_stats(const pmtree_index* index, pmtree_stats* stats) {
 
 pmtree_status pmtree_check(const pmtree_index* index, pmtree_problem_visitor report, void* context) {
   return guarded([&] {
-    pmtree::CheckReport found = unwrap(index).check();
+    const pmtree::CheckReport found = unwrap(index).check();
     if (found.ok()) return PMTREE_OK;
-    if (found.leaked_bytes != 0) found.problems.push_back(std::to_string(found.leaked_bytes) + " bytes are leaked");
     if (report != nullptr) {
       for (const std::string& problem : found.problems) report(context, problem.c_str());
     }

@@ -36,6 +36,7 @@ std::string take_delimited_field(std::string_view& bytes) {
     if (zero == std::string_view::npos || zero + 1 == bytes.size()) fail_malformed_key();
     field += bytes.substr(0, zero);
     const bool ended = bytes[zero + 1] == '\0';
+    if (!ended && bytes[zero + 1] != '\1') fail_malformed_key();
     bytes.remove_prefix(zero + 2);
     if (ended) return field;
   }

@@ -14,7 +14,7 @@ function(pmtree_register_test name)
 endfunction()
 
 # pmtree_add_test(name SOURCES file... [LIBRARIES target...] [LABELS label...])
-# A GoogleTest program. Its sources include from tests/, as in "support/model.hpp".
+# A GoogleTest program. Its sources include from tests/, as in "support/folder.hpp".
 function(pmtree_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;LABELS")
   add_executable(${name} ${arg_SOURCES})

@@ -13,7 +13,7 @@ enum class Errc {
   unsupported,       ///< A newer format, or a mode that this device cannot give.
   corrupt,           ///< A file is missing or damaged.
   too_large,         ///< A key or value is past its limit.
-  no_space,          ///< The disk, `max_bytes` or the address space is used up.
+  no_space,          ///< The disk, `max_bytes`, DRAM or the address space is used up.
   invalid_argument,  ///< The call makes no sense: a NaN key, unsorted input, a folder that is not a store.
   io,                ///< The operating system failed a file operation.
   closed,            ///< The object was closed or moved from.
@@ -22,10 +22,10 @@ enum class Errc {
 /// The enumerator's name, such as "no_space".
 [[nodiscard]] std::string_view to_string(Errc code) noexcept;
 
-/// Every failure. The message names the store, the cause and the remedy.
+/// Every failure. The message names the cause, the remedy and, where one is at hand, the store.
 ///
-/// A write that throws has changed nothing. The exception is a failed sync (`io`): that write may or may not have
-/// happened, and the store refuses writes until it is reopened.
+/// A write that throws has changed nothing, but `erase_range` keeps the steps that it had finished. After a failed sync
+/// (`io`) the write may or may not have happened, and the store refuses writes until it is reopened.
 class Error : public std::runtime_error {
  public:
   Error(Errc code, const std::string& message) : std::runtime_error(message), code_(code) {}

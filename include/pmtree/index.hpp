@@ -104,7 +104,7 @@ class Index {
 
   /// All or nothing, after a crash and to readers: whoever has seen one of its writes will see the rest. The last write
   /// to a key wins. Only those who need the same nodes wait for it; with the write buffer, those who need the same
-  /// key ranges, or all writers if the batch exceeds a quarter of `write_buffer_bytes`.
+  /// key ranges, or all writers if the batch exceeds a quarter of `write_buffer_bytes`, or one record 1/256.
   void apply(const Batch& batch) { engine_->apply(batch.writes_); }
 
   /// Fills an empty index from (key, value) pairs in strictly ascending order; anything else is `invalid_argument`.

@@ -51,10 +51,10 @@ struct KeyCodec<std::string> {
 };
 
 /// In the order of the first field, then the second, and so on.
-template <class... Fields>
+template <EncodableKey... Fields>
 struct KeyCodec<std::tuple<Fields...>> : detail::TupleCodec<std::tuple<Fields...>, Fields...> {};
 
-template <class First, class Second>
+template <EncodableKey First, EncodableKey Second>
 struct KeyCodec<std::pair<First, Second>> : detail::TupleCodec<std::pair<First, Second>, First, Second> {};
 
 /// The key's bytes. As string keys, they let keys of several types share one index, and so one batch.

@@ -29,7 +29,7 @@ struct Stats {
 
 struct CheckReport {
   std::vector<std::string> problems;  ///< Each names the file that it was found in.
-  std::uint64_t leaked_bytes = 0;     ///< Allocated, yet reachable from nothing.
+  std::uint64_t leaked_bytes = 0;     ///< Allocated, yet reachable from nothing. It is a problem too.
 
   [[nodiscard]] bool ok() const noexcept { return problems.empty() && leaked_bytes == 0; }
 };

@@ -26,7 +26,7 @@ void collect_records(std::span<const std::byte> segment, std::uint64_t salt, Seq
 }  // namespace
 
 LogContents read_log(std::span<const std::byte> file, std::uint64_t salt, Sequence drained) {
-  const std::size_t segment_bytes = file.size() / kLogSegments / 8 * 8;
+  const std::size_t segment_bytes = log_segment_bytes(file.size());
   std::vector<const LogRecord*> records;
   for (std::size_t segment = 0; segment < kLogSegments; ++segment) {
     collect_records(file.subspan(segment * segment_bytes, segment_bytes), salt, drained,

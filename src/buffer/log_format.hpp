@@ -20,16 +20,20 @@ inline constexpr std::string_view kLogFileName = "log";
 inline constexpr std::size_t kLogSegments = 64;
 inline constexpr std::size_t kLeastRecordsInSegment = 4;  ///< Larger records are not logged.
 
-/// Follows the tree's part of the store's root. Only transactions change it.
+[[nodiscard]] constexpr std::size_t log_segment_bytes(std::size_t file_bytes) noexcept {
+  return file_bytes / kLogSegments / 8 * 8;
+}
+
+/// Follows the tree's part of the store's root. Only transactions change it, and `id` commits the log.
 struct LogRoot {
   Word id;          ///< The generation that made the log, or 0 if there is no log.
   Word file_bytes;  ///< Stays when the log goes, which tells that from a root that was overwritten with zeros.
   Word drained;     ///< The tree holds, or a later record supersedes, every write up to this number.
 };
 inline constexpr Ref kLogRoot = Store::kClientRoot + sizeof(TreeRoot);
-static_assert(sizeof(TreeRoot) + sizeof(LogRoot) <= Store::kClientRootBytes);
+static_assert(sizeof(LogRoot) == 24 && sizeof(TreeRoot) + sizeof(LogRoot) <= Store::kClientRootBytes);
 
-/// The key and the value follow, and then padding to eight bytes.
+/// The key and the value follow, and then padding to eight bytes. `checksum` commits it.
 struct LogRecord {
   static constexpr std::uint8_t kErase = 1;
   static constexpr std::uint8_t kBatchGoesOn = 2;

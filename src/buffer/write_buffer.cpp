@@ -281,7 +281,9 @@ void WriteBuffer<Layout>::run(const std::stop_token& stop) noexcept {
 
 template <class Layout>
 void WriteBuffer<Layout>::sync() {
-  if (started_) log_->make_durable(log_->completed());
+  if (!started_) return;
+  log_->make_durable(log_->completed());
+  if (store_.persistence().mode() == Durability::process) log_->file().sync();  // As the store does with its pools.
 }
 
 template <class Layout>

@@ -63,7 +63,6 @@ class WriteBuffer {
 
   // For scans.
 
-  [[nodiscard]] Tree<Layout>& tree() const noexcept { return tree_; }
   [[nodiscard]] RangeTable& ranges() noexcept { return ranges_; }
   /// Odd during a bypass.
   [[nodiscard]] std::uint64_t bypasses() const noexcept { return bypasses_.load(); }

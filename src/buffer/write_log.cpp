@@ -11,13 +11,13 @@ namespace pmtree::detail {
 WriteLog::WriteLog(Store& store, std::uint64_t bytes)
     : persistence_(store.persistence()),
       file_(store, bytes),
-      segment_bytes_(bytes / kLogSegments),
+      segment_bytes_(log_segment_bytes(bytes)),
       partition_count_(persistence_.mode() == Durability::sync ? 1 : kPartitions) {}
 
 bool WriteLog::accepts(std::uint64_t log_bytes, std::span<const Change> changes) noexcept {
   std::size_t total = 0;
   for (const Change& change : changes) {
-    if (LogRecord::bytes_for(change) > log_bytes / kLogSegments / kLeastRecordsInSegment) return false;
+    if (LogRecord::bytes_for(change) > log_segment_bytes(log_bytes) / kLeastRecordsInSegment) return false;
     total += LogRecord::bytes_for(change);
   }
   return total <= log_bytes / 4;

@@ -2,6 +2,7 @@
 
 #include "commands.hpp"
 #include "output.hpp"
+#include "pmtree/detail/platform/bytes.hpp"
 #include "pmtree/detail/spatial/any_rtree.hpp"
 #include "pmtree/key_codec.hpp"
 #include "progress.hpp"
@@ -57,14 +58,9 @@ KeyRange range_of(const Arguments& arguments, const FieldType& type) {
   if (arguments.from) range.from = bound(*arguments.from);
   if (arguments.to) range.to = bound(*arguments.to);
   if (arguments.prefix) {
-    std::string prefix = bound(*arguments.prefix);
+    const std::string prefix = bound(*arguments.prefix);
     range.from = std::max(range.from, prefix);
-    // The least bytes that are past every key with the prefix. After FF bytes alone there are none.
-    prefix.erase(prefix.find_last_not_of('\xff') + 1);
-    if (!prefix.empty()) {
-      prefix.back() = static_cast<char>(static_cast<unsigned char>(prefix.back()) + 1);
-      range.to = std::min(range.to.value_or(prefix), prefix);
-    }
+    if (const auto end = detail::end_of_prefix(prefix)) range.to = std::min(range.to.value_or(*end), *end);
   }
   return range;
 }

@@ -87,7 +87,6 @@ Exit check(const Arguments& arguments) {
     if (error.code() != Errc::corrupt) throw;
     report.problems.emplace_back(error.what());
   }
-  if (report.leaked_bytes != 0) report.problems.push_back("leaked " + count_of(report.leaked_bytes, "byte"));
   const Exit exit = print_problems(report.problems);
   print(report.ok() ? "ok\n" : "found " + count_of(report.problems.size(), "problem") + '\n');
   return exit;

@@ -42,7 +42,9 @@ bool overflow_equals(const AddressMap& addresses, Ref first, std::string_view va
   return true;
 }
 
-bool piece_is_sound(const OverflowPiece& piece, std::size_t block_bytes) noexcept {
+bool piece_is_sound(const OverflowPiece& piece, std::size_t block_bytes,
+                    std::optional<std::size_t> remaining) noexcept {
+  if (remaining && (piece.key_bytes != 0 || piece.value_bytes != *remaining)) return false;
   return piece.key_bytes <= kMaxKeyBytes && piece.value_bytes <= kMaxValueBytes &&
          sizeof piece + piece.key_bytes + piece.value().size() <= block_bytes &&
          (piece.next != 0) == (piece.value().size() < piece.value_bytes);

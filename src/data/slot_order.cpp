@@ -7,7 +7,7 @@ namespace {
 
 using Numbers = std::array<std::int32_t, kSlots>;
 
-/// Ranks 16 numbers at a time, in vectors of `Lanes`.
+/// Ranks 16 numbers at a time, in as many of `Vector` as that takes.
 template <class Vector>
 [[gnu::always_inline]] inline void rank_sort_with(const Numbers& numbers, unsigned count, Numbers& sorted) noexcept {
   constexpr unsigned kGroup = 16;

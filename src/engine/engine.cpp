@@ -50,7 +50,7 @@ Engine<Layout>::Engine(const fs::path& dir, const Schema& schema, const Options&
     filter_ = &buffer_->filter();
   } else {
     store_.pools().set_aside(0);  // A log that was replayed has gone.
-    tree_.start_splitting_early();
+    if (environment.split_early) tree_.start_splitting_early();
   }
 }
 

@@ -4,7 +4,6 @@
 #include "pmtree/detail/engine/walker.hpp"
 #include "pmtree/detail/storage/failure.hpp"
 #include "pmtree/detail/types/encoding.hpp"
-#include "pmtree/index.hpp"
 
 namespace pmtree::detail {
 

@@ -101,10 +101,9 @@ class NodeReader {
     Ref holder = ref_;
     for (std::optional<std::size_t> remaining; remaining != 0;) {
       const auto piece = wreck_.read<OverflowPiece>(ref);
-      const bool expected = remaining   ? piece.key_bytes == 0 && piece.value_bytes == *remaining
-                            : holds_key ? piece.key_bytes >= Layout::kOverflows
-                                        : piece.key_bytes == 0 && piece.value_bytes >= Layout::kOverflows;
-      if (!expected || !piece_is_sound(piece, Wreck::room_at(ref))) {
+      const bool starts_well = holds_key ? piece.key_bytes >= Layout::kOverflows
+                                         : piece.key_bytes == 0 && piece.value_bytes >= Layout::kOverflows;
+      if (!(remaining || starts_well) || !piece_is_sound(piece, Wreck::room_at(ref), remaining)) {
         record.damaged = Wreck::room_at(ref) != 0 ? ref : holder;
         return;
       }

@@ -41,7 +41,7 @@ class RTreeRescue {
     if (level == 0) {
       // Only under an abandoned lock is a wrong checksum a write that never happened.
       const spatial::Slots slots = node.lock.peek().locked() ? committed_slots(*space_, node) : node.slots();
-      return take(ref, AnyRTree::records_in_block(shape_, bytes), count_bits(slots), box);
+      return take(ref, records_in_block(*space_, bytes), count_bits(slots), box);
     }
     for (spatial::Slots rest = node.slots(); rest != 0; rest &= rest - 1) {
       spatial::Record entry;

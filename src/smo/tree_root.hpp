@@ -21,7 +21,7 @@ struct SmoEntry {
 inline constexpr std::size_t kSmoLanes = 32;
 inline constexpr std::size_t kSmoLaneEntries = 128;
 
-/// An index's part of the store's root.
+/// An index's part of the store's root. Only transactions change its words.
 struct TreeRoot {
   Word head;  ///< The first data node. Belongs to that node's lock.
   Word art;

@@ -56,7 +56,7 @@ void Updater::resume() noexcept {
 
 void Updater::run(const std::stop_token& stop) noexcept {
   for (unsigned idle_polls = 0; !stop.stop_requested() && !store_.health().failed();) {
-    idle_polls = chore_() || log_.pending(0) != nullptr ? 0 : idle_polls + 1;
+    idle_polls = chore_(stop) || log_.pending(0) != nullptr ? 0 : idle_polls + 1;
     if (idle_polls == 0) help();
     std::unique_lock lock(sleeping_);
     if (idle_polls < kIdlePollsBeforeSleep) {

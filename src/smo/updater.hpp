@@ -22,7 +22,7 @@ class Updater {
   using SpellAnchor = std::string (*)(const Store&, Ref);
 
   /// More work for the thread, done before each replay. It returns whether there was any, and must not throw.
-  using Chore = std::function<bool()>;
+  using Chore = std::function<bool(const std::stop_token&)>;
 
   Updater(Store& store, SpellAnchor spell_anchor, Chore chore);
   ~Updater() { stop(); }
@@ -56,7 +56,7 @@ class Updater {
   alignas(kLineBytes) std::atomic<bool> asleep_ = false;
   std::mutex sleeping_;
   std::condition_variable_any woken_;
-  std::jthread thread_;  // Started by the first change, so that a store that is only read has none.
+  std::jthread thread_;  // Started by the first change to replay, so a store that is only read needs none.
 };
 
 }  // namespace pmtree::detail

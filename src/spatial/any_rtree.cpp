@@ -166,18 +166,4 @@ CheckReport AnyRTree::check() const {
   return reporting_memory(path_, [&] { return tree().check(); });
 }
 
-AnyRTree::Records AnyRTree::records_in_block(Shape shape, std::span<const std::byte> block) {
-  const std::unique_ptr<const spatial::Space> space = spatial::Space::of(shape);
-  Records records;
-  if (block.size() < space->layout().node_bytes()) return records;
-  const auto& node = *reinterpret_cast<const spatial::Node*>(block.data());
-  if (node.level() != 0 || node.retired.load() != 0) return records;
-  for (spatial::Slots rest = spatial::committed_slots(*space, node); rest != 0; rest &= rest - 1) {
-    spatial::Record record;
-    std::uint64_t* const end = space->read(node, spatial::slot_bit(lowest_bit(rest)), record.data());
-    if (space->sound(record.data())) records.insert(records.end(), record.data(), end);
-  }
-  return records;
-}
-
 }  // namespace pmtree::detail

@@ -39,6 +39,19 @@ Slots committed_slots(const Space& space, const Node& node) noexcept {
          }));
 }
 
+std::vector<std::uint64_t> records_in_block(const Space& space, std::span<const std::byte> block) {
+  std::vector<std::uint64_t> records;
+  if (block.size() < space.layout().node_bytes()) return records;
+  const auto& node = *reinterpret_cast<const Node*>(block.data());
+  if (node.level() != 0 || node.retired.load() != 0) return records;
+  for (Slots rest = committed_slots(space, node); rest != 0; rest &= rest - 1) {
+    Record record;
+    std::uint64_t* const end = space.read(node, slot_bit(lowest_bit(rest)), record.data());
+    if (space.sound(record.data())) records.insert(records.end(), record.data(), end);
+  }
+  return records;
+}
+
 Tree::Tree(const std::filesystem::path& dir, Shape shape, const Options& options, const Environment& environment)
     : space_(Space::of(shape)),
       node_bytes_(space_->layout().node_bytes()),

@@ -33,6 +33,10 @@ namespace pmtree::detail::spatial {
 /// The slots of a node that nobody is writing, less an insert that a crash tore.
 [[nodiscard]] Slots committed_slots(const Space& space, const Node& node) noexcept;
 
+/// The committed, well-formed entries in a block of the data layer, from its bytes alone; none unless it is a leaf.
+/// `block` is aligned to 8 bytes and may hold anything.
+[[nodiscard]] std::vector<std::uint64_t> records_in_block(const Space& space, std::span<const std::byte> block);
+
 /// The locks that one operation holds.
 class Locks {
  public:

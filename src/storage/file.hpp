@@ -1,4 +1,4 @@
-// Files and mappings. Every operation passes the probe, and throws an Error that names the file.
+// Files and mappings. Each FileOp passes the probe, and a failure is an Error that names the file.
 #pragma once
 
 #include <cstddef>

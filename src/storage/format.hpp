@@ -75,9 +75,10 @@ struct Superblock {
   }
 };
 
-/// Holds one transaction's intent record while it commits.
+/// Holds one transaction's intent record while it commits. `checksum` makes it whole, and its first step to be
+/// applied commits it.
 struct IntentLane {
-  Word checksum;   // Of `size` and the steps. Zero while there is no record.
+  Word checksum;   // Of the steps. Zero while there is no record.
   Word size;       // In words.
   Word spill;      // Where the steps are, if they are too many for `steps`.
   Word last_word;  // Never flushed: what a transaction without a record last changed.

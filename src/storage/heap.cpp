@@ -35,7 +35,7 @@ ChunkKind kind_for(Layer layer, std::size_t bytes) {
 
 struct Heap::Chunk {
   Ref first = 0;
-  ChunkKind kind = {};
+  ChunkKind kind = {Layer::data, 0};  // Means nothing while the chunk is free.
   std::uint32_t taken_count = 0;
   std::array<std::uint64_t, kBitmapWords> taken = {};  // Allocated, reserved or retired.
   NumaHeap* heap = nullptr;
@@ -184,12 +184,12 @@ std::optional<Block> Heap::try_reserve(Layer layer, std::size_t bytes) {
   return take_nearest(layer, bytes, environment_.topology->current_node());
 }
 
-Block Heap::reserve(Layer layer, std::size_t bytes) {
+Block Heap::reserve(Layer layer, std::size_t bytes, std::optional<unsigned> numa_node) {
   load();
   if (environment_.probe != nullptr && !environment_.probe->allocating(bytes)) {
     fail_system(ENOSPC, pools_.path(), "allocate a block");
   }
-  const unsigned node = environment_.topology->current_node();
+  const unsigned node = numa_node ? *numa_node : environment_.topology->current_node();
   std::optional<Block> block = take_nearest(layer, bytes, node);
   if (!block) {
     reclaim();
@@ -218,6 +218,11 @@ bool Heap::keep_free(std::uint64_t bytes) {
   if (const std::uint64_t kept = round_up(bytes, kChunkBytes); kept != kept_free_) kept_free_ = kept;
   if (running_low(node)) grow_ahead(node);
   return true;
+}
+
+bool Heap::has_room() {
+  load();
+  return free_chunks_ > 2 * kHeadroomChunks;
 }
 
 std::uint64_t Heap::taken_bytes() {

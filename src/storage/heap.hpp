@@ -31,13 +31,15 @@ class Heap {
   void load();
   [[nodiscard]] bool loaded() const noexcept { return loaded_.load(); }
 
-  /// A block of at least `bytes`, from the caller's NUMA node if it has one. Throws `no_space`.
-  [[nodiscard]] Block reserve(Layer layer, std::size_t bytes);
+  /// A block of at least `bytes`, from that NUMA node, or else the caller's, if it has one. Throws `no_space`.
+  [[nodiscard]] Block reserve(Layer layer, std::size_t bytes, std::optional<unsigned> numa_node = {});
   /// As `reserve`, but only from the pools that exist.
   [[nodiscard]] std::optional<Block> try_reserve(Layer layer, std::size_t bytes);
 
   /// Grows the store until this much is free, and says whether it could. Growth ahead of need then allows for it too.
   [[nodiscard]] bool keep_free(std::uint64_t bytes);
+  /// Whether a few blocks could be had without building a pool.
+  [[nodiscard]] bool has_room();
   /// The size of the chunks that are not free.
   [[nodiscard]] std::uint64_t taken_bytes();
 

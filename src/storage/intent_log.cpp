@@ -11,11 +11,13 @@ namespace {
 
 using Steps = std::span<const std::uint64_t>;
 
-/// A record too long for its lane lies in a chain of these, in blocks that are reserved but never allocated.
+/// A record too long for its lane lies in a chain of these, in blocks that are reserved but never allocated. They
+/// count only under the lane's checksum.
 struct SpillHeader {
   Ref next;
   std::uint64_t words;
 };
+static_assert(sizeof(SpillHeader) == 16);
 
 constexpr std::size_t kLaneWords = std::tuple_size_v<decltype(IntentLane::steps)>;
 constexpr Ref kReserveSpill = kRootOffset + offsetof(Root, reserve_spill);

@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "concurrency/background.hpp"
 #include "pmtree/detail/storage/failure.hpp"
 
 namespace pmtree::detail {
@@ -93,10 +94,7 @@ void PoolSet::adopt(const fs::path& file) {
 /// older than the rest, and must not be mistaken for it.
 void PoolSet::remove_leftovers(std::size_t number) {
   for (const fs::path& place : directory_.places_of(store_id_, number)) {
-    if (const fs::path half_built = temporary_name(place); path_exists(half_built)) {
-      half_built_.emplace_back(half_built, File::Mode::read, nullptr);
-      unlink(half_built.c_str());
-    }
+    remove_half_built(temporary_name(place));
     if (!path_exists(place)) continue;
     const Pool pool(place, environment_);
     for (const ChunkEntry& entry : pool.table()) {
@@ -104,6 +102,18 @@ void PoolSet::remove_leftovers(std::size_t number) {
         fail_corrupt(place, "the file is in use, yet " + pool_file_name(0) + " is from before it");
     }
     unlink(place.c_str());
+  }
+}
+
+/// A file's space is freed when its last descriptor closes. For a large one that takes far longer than the whole open.
+void PoolSet::remove_half_built(const fs::path& path) {
+  std::optional<File> file;
+  try {
+    if (environment_.background && path_exists(path)) file.emplace(path, File::Mode::read, nullptr);
+    unlink(path.c_str());
+    if (file) freeing_ = start_background([last = std::move(file)]() mutable { last.reset(); });
+  } catch (const std::runtime_error&) {
+    unlink(path.c_str());
   }
 }
 
@@ -163,8 +173,8 @@ std::uint64_t PoolSet::allowed_size(std::uint64_t wanted) const {
   return room < wanted + kMinPoolBytes ? std::min(room, largest) : wanted;
 }
 
-Pool& PoolSet::add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop) {
-  half_built_.clear();
+void PoolSet::add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop) {
+  freeing_ = {};
   const std::size_t number = size();
   PoolPlan plan = {directory_.place_for(store_id_, number, numa_node), store_id_, static_cast<std::uint32_t>(number),
                    numa_node, allowed_size(wanted)};
@@ -177,7 +187,7 @@ Pool& PoolSet::add_pool(unsigned numa_node, std::uint64_t wanted, const std::sto
     try {
       create_pool(plan, schema_, environment_, stop);
       adopt(plan.path);
-      return *pools_[number];
+      return;
     } catch (const Error& error) {
       unlink(plan.path.c_str());
       if (error.code() != Errc::no_space || plan.file_bytes == kMinPoolBytes) throw;

@@ -6,7 +6,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
-#include <vector>
+#include <thread>
 
 #include "pmtree/detail/storage/persistence.hpp"
 #include "storage/directory.hpp"
@@ -66,7 +66,7 @@ class PoolSet {
 
   /// Adds a pool of `wanted` bytes, or a smaller one if no more is to be had. Throws `no_space` if none is.
   /// The caller must then `commit_pool` before anything in the pool is used.
-  Pool& add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop);
+  void add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop);
   void commit_pool(const Persistence& persistence);
 
  private:
@@ -75,6 +75,7 @@ class PoolSet {
   void adopt(const std::filesystem::path& file);
   [[nodiscard]] std::uint64_t allowed_size(std::uint64_t wanted) const;
   void remove_leftovers(std::size_t number);
+  void remove_half_built(const std::filesystem::path& path);
 
   Schema schema_;
   Options options_;
@@ -83,8 +84,7 @@ class PoolSet {
   Directory directory_;
   std::uint64_t store_id_ = 0;
   std::atomic<std::uint64_t> set_aside_ = 0;
-  // Unlinked, and held open until their room is needed, since freeing a large file would slow the open down.
-  std::vector<File> half_built_;
+  std::jthread freeing_;  // Of a half-built pool.
   std::array<std::unique_ptr<Pool>, kMaxPools> pools_;
   std::atomic<std::size_t> count_ = 0;
 };

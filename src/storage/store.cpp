@@ -131,6 +131,8 @@ void Store::finish_creation() {
 
 void Store::close() {
   heap_->stop_growing();
+  // A failed store is left as after a crash. In a mode that syncs only now, the caller must learn of that.
+  if (needs_boot_) health_.require_writable();
   if (health_.failed()) return;
   pools_->root().super.entries.store(entries().value_or(Superblock::kUncounted));
   write_seals(*pools_, persistence_, sealed_ && !heap_->loaded());

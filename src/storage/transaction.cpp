@@ -18,7 +18,7 @@ Transaction::~Transaction() {
 
 Block Transaction::allocate(Layer layer, std::size_t bytes, std::size_t written) {
   allocated_.make_room();
-  const Block block = store_.heap().reserve(layer, bytes);
+  const Block block = store_.heap().reserve(layer, bytes, numa_node_);
   allocated_.add({block.ref, block.kind, written, false});
   prefetch(&store_.at<char>(block.ref), std::min<std::size_t>(written, 4096));
   prefetch(&store_.pools().entry_of(block.ref));

@@ -28,7 +28,8 @@ namespace pmtree::detail {
 
 class Transaction {
  public:
-  explicit Transaction(Store& store) : store_(store) {}
+  /// New blocks come from `numa_node`, or else from the node that the caller runs on.
+  explicit Transaction(Store& store, std::optional<unsigned> numa_node = {}) : store_(store), numa_node_(numa_node) {}
   Transaction(const Transaction&) = delete;
   Transaction& operator=(const Transaction&) = delete;
   /// Unless it was applied, nothing has changed.
@@ -93,6 +94,7 @@ class Transaction {
   [[nodiscard]] bool needs_record() const noexcept;
 
   Store& store_;
+  std::optional<unsigned> numa_node_;
   std::array<std::byte, 8192> first_scratch_;
   std::pmr::monotonic_buffer_resource scratch_{first_scratch_.data(), first_scratch_.size()};
   KeyedList<Allocation> allocated_{&scratch_};

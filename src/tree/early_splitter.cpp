@@ -1,5 +1,6 @@
 #include "tree/early_splitter.hpp"
 
+#include "storage/heap.hpp"
 #include "tree/restructure.hpp"
 
 namespace pmtree::detail {
@@ -12,9 +13,10 @@ constexpr std::size_t kMostNoted = 256;
 
 template <class Layout>
 void EarlySplitter<Layout>::note(typename Layout::Key key) noexcept {
+  const unsigned numa_node = tree_.store().environment().topology->current_node();
   try {
     const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (lock && noted_.size() < kMostNoted) noted_.emplace_back(key);
+    if (lock && noted_.size() < kMostNoted) noted_.push_back({typename Layout::OwnedKey(key), numa_node});
   } catch (const std::bad_alloc&) {
     return;
   }
@@ -22,17 +24,19 @@ void EarlySplitter<Layout>::note(typename Layout::Key key) noexcept {
 }
 
 template <class Layout>
-bool EarlySplitter<Layout>::split_noted() noexcept {
+bool EarlySplitter<Layout>::split_noted(const std::stop_token& stop) noexcept {
   taken_.clear();
   {
     const std::lock_guard guard(mutex_);
     noted_.swap(taken_);
   }
   try {
-    for (const auto& key : taken_) {
+    for (const Note& note : taken_) {
+      // A split that nobody needs yet must not hold its locks while a pool is built.
+      if (stop.stop_requested() || !tree_.store().heap().has_room()) break;
       Participant& self = tree_.store().participants().self();
       // Whoever has paused the writers may be waiting for this thread, or for the ART.
-      tree_.store().gate().pass_if_open(self, [&] { split(self, key); });
+      tree_.store().gate().pass_if_open(self, [&] { split(self, note); });
     }
   } catch (...) {  // NOLINT(bugprone-empty-catch): the writer that needs the split meets the same failure.
   }
@@ -40,16 +44,16 @@ bool EarlySplitter<Layout>::split_noted() noexcept {
 }
 
 template <class Layout>
-void EarlySplitter<Layout>::split(Participant& self, typename Layout::Key key) {
+void EarlySplitter<Layout>::split(Participant& self, const Note& note) {
   {
     // Ascending inserts split their own nodes at once, and should not have them locked for nothing.
     const Epochs::Pin pin(tree_.store().epochs(), self);
-    const auto& node = tree_.node_at(tree_.locate(self, key));
+    const auto& node = tree_.node_at(tree_.locate(self, note.key));
     if (!Layout::is_full(node, node.bitmap.load())) return;
   }
-  Transaction transaction(tree_.store());
+  Transaction transaction(tree_.store(), note.numa_node);
   Restructure<Layout> change(tree_, self, transaction, 1);
-  if (change.split_if_full(key)) change.commit();
+  if (change.split_if_full(note.key)) change.commit();
 }
 
 template class EarlySplitter<WordLayout>;

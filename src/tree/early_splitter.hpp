@@ -4,6 +4,7 @@
 #pragma once
 
 #include <mutex>
+#include <stop_token>
 #include <vector>
 
 #include "pmtree/detail/tree/tree.hpp"
@@ -19,18 +20,20 @@ class EarlySplitter {
   void note(typename Layout::Key key) noexcept;
 
   /// Splits the noted nodes that are still full, and returns whether any was noted. One thread at a time.
-  bool split_noted() noexcept;
+  bool split_noted(const std::stop_token& stop = {}) noexcept;
 
  private:
-  /// Keys, since a node may be freed while it waits.
-  using Keys = std::vector<typename Layout::OwnedKey>;
+  struct Note {
+    typename Layout::OwnedKey key;  // Not the node, which may be freed while it waits.
+    unsigned numa_node;             // The writer's.
+  };
 
-  void split(Participant& self, typename Layout::Key key);
+  void split(Participant& self, const Note& note);
 
   Tree<Layout>& tree_;
   std::mutex mutex_;
-  Keys noted_;
-  Keys taken_;
+  std::vector<Note> noted_;
+  std::vector<Note> taken_;
 };
 
 }  // namespace pmtree::detail

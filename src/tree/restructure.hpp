@@ -1,7 +1,7 @@
 // Every change to the data layer that one node's bitmap cannot commit: splits, merges, compaction, overflow records,
 // batches and range erases. Each is one transaction over a run of locked nodes, with its SMO log entry inside it.
 //
-// Nodes stay locked until the transaction has finished. New nodes are born locked.
+// A writer's nodes stay locked until the transaction has finished. New nodes are born locked.
 // Until then the list is unchanged: the pending links are read through the transaction.
 #pragma once
 

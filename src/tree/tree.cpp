@@ -53,7 +53,8 @@ Tree<Layout>::Tree(Store& store)
     transaction.commit();
     store.finish_creation();
   }
-  updater_ = std::make_unique<Updater>(store, &spell_anchor<Layout>, [this] { return splitter_->split_noted(); });
+  updater_ = std::make_unique<Updater>(store, &spell_anchor<Layout>,
+                                       [this](const std::stop_token& stop) { return splitter_->split_noted(stop); });
 }
 
 template <class Layout>

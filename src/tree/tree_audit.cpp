@@ -113,7 +113,7 @@ class TreeAudit {
       const std::size_t bytes = audit_.claim(from, ref, Layer::overflow, sizeof(OverflowPiece));
       if (bytes == 0) return false;
       const auto& piece = store_.at<OverflowPiece>(ref);
-      if (!piece_is_sound(piece, bytes) || (remaining && (piece.value_bytes != *remaining || piece.key_bytes != 0))) {
+      if (!piece_is_sound(piece, bytes, remaining)) {
         audit_.problem(ref, "an overflow record is damaged");
         return false;
       }

@@ -128,8 +128,7 @@ void WaryLocator<Layout>::require_sound_chain(Ref ref) const {
   for (std::optional<std::size_t> remaining; remaining != 0; ref = store_.at<OverflowPiece>(ref).next) {
     const std::size_t bytes = store_.block_bytes(ref, Layer::overflow);
     const OverflowPiece* const piece = bytes >= sizeof(OverflowPiece) ? &store_.at<OverflowPiece>(ref) : nullptr;
-    if (piece == nullptr || !piece_is_sound(*piece, bytes) ||
-        piece->value_bytes != remaining.value_or(piece->value_bytes)) {
+    if (piece == nullptr || !piece_is_sound(*piece, bytes, remaining)) {
       store_.fail_at(ref, "an overflow record is damaged");
     }
     remaining = piece->value_bytes - piece->value().size();

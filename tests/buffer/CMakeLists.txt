@@ -1,6 +1,6 @@
 pmtree_add_test(buffer_crash_test
-  SOURCES crash_test.cpp journal.cpp ../crash/subject.cpp
-  LIBRARIES pmtree_crash_simulator
+  SOURCES crash_test.cpp journal.cpp
+  LIBRARIES pmtree_crash_subject
   LABELS serial
 )
 pmtree_add_test(buffer_test SOURCES buffer_test.cpp LIBRARIES pmtree_crash_simulator)

@@ -22,11 +22,9 @@ Options buffered(std::uint64_t bytes = kLeastBuffer, Durability mode = Durabilit
   return {.durability = mode, .emulate_pmem = true, .write_buffer = true, .write_buffer_bytes = bytes};
 }
 
-/// Without libpmemobj, which would refuse a copy of a store that is open.
 detail::Environment watched_by(detail::Probe* probe, bool background = false) {
   detail::Environment environment = small_environment(probe);
   environment.background = background;
-  environment.open_with_pmdk = false;
   return environment;
 }
 
@@ -337,6 +335,15 @@ TEST_F(Buffer, AReplayThatFailsCanBeRepeated) {
     ASSERT_TRUE(is_whole(open_killed(), model_)) << failing;
     seen += seen > failing ? 1 : 0;
   }
+}
+
+TEST_F(Buffer, InProcessModeSyncWritesOutTheLogAndCloseReportsAFailure) {
+  FileWatch failing([](FileOp operation, const fs::path& file) { return is_log_sync(operation, file) ? EIO : 0; });
+  auto index = open(buffered(kLeastBuffer, Durability::process), watched_by(&failing));
+  fill(index, model_, 0, 10);
+  EXPECT_TRUE(fails(Errc::io, "log", [&] { index.sync(); }));
+  EXPECT_TRUE(fails(Errc::io, "log", [&] { index.close(); }));
+  EXPECT_TRUE(is_whole(open({}), model_));
 }
 
 TEST_F(Buffer, TheBackgroundSyncsAndReportsItsFailure) {

@@ -28,16 +28,6 @@ struct Plan {
   bool changes_mode = false;  ///< Images are reopened in any mode, with the buffer or without.
 };
 
-const Files& empty_store(Layout layout) {
-  static std::map<Layout, Files> made;
-  if (!made.contains(layout)) {
-    Simulator maker({}, {.point_share = 0}, {});
-    Subject::open(layout, maker.boot(Durability::sync))->close();
-    made[layout] = maker.files();
-  }
-  return made[layout];
-}
-
 /// Stands before the simulator, to hold a writer up at a chosen place. Each hook runs once.
 class Interposer final : public detail::Probe {
  public:

@@ -8,7 +8,6 @@
 #include <cstdint>
 #include <cstdlib>
 #include <fstream>
-#include <sstream>
 
 #include "pmtree/pmtree.hpp"
 #include "support/folder.hpp"
@@ -32,9 +31,7 @@ class Tool : public testing::Test {
 
   void write(const std::string& name, const std::string& text) const { std::ofstream(path(name)) << text; }
 
-  [[nodiscard]] std::string read(const std::string& name) const {
-    return (std::ostringstream() << std::ifstream(path(name)).rdbuf()).str();
-  }
+  [[nodiscard]] std::string read(const std::string& name) const { return pmtree::testing::read_file(path(name)); }
 
   [[nodiscard]] Result run(const std::string& script) const {
     write("script", "PATH='" TOOL_FOLDER "':$PATH\nset -e -o pipefail\n" + script);

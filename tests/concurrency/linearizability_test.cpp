@@ -1,5 +1,7 @@
 // Threads make every kind of call on a few hundred keys, whose nodes split and merge in waves. A call on many keys
 // counts as one on each, and a scan or a cursor's move as a read of each key that it returns or passes over.
+#include <sched.h>
+
 #include <algorithm>
 #include <mutex>
 
@@ -244,7 +246,20 @@ TEST_P(Linearizability, WhileTheSearchLayerLags) { run(lagging(&stalls_), 4, 300
 // Without a probe the tuned paths run, and AddressSanitizer sees freed blocks.
 TEST_P(Linearizability, AtFullSpeed) { run(small_pools(), 4, 8000); }
 
-TEST_P(Linearizability, With64Threads) { run(small_pools(&stalls_), 64, 2500); }
+/// Confines this thread, and those that it starts, to two processors.
+void keep_two_processors() {
+  cpu_set_t allowed;
+  ASSERT_EQ(sched_getaffinity(0, sizeof allowed, &allowed), 0);
+  for (std::size_t cpu = 0; CPU_COUNT(&allowed) > 2; ++cpu) CPU_CLR(cpu, &allowed);
+  ASSERT_EQ(sched_setaffinity(0, sizeof allowed, &allowed), 0);
+}
+
+TEST_P(Linearizability, With64ThreadsOnTwoProcessors) {
+  in_threads(1, [&](unsigned) {
+    keep_two_processors();
+    run(small_pools(&stalls_), 64, 2500);
+  });
+}
 
 TEST_P(Linearizability, WithHundredsOfShortLivedThreads) { run(small_pools(), 80, 2400, 3); }
 

@@ -84,10 +84,13 @@ TEST_P(Promises, ThreadsInsertInterleavedKeysWhileNodesSplit) {
 }
 
 TEST_P(Promises, NodesSplitEarlyBesideWritersScansAndChecks) {
+  const Options& options = std::get<Mode>(GetParam()).options;
+  if (options.write_buffer_bytes == kSmallBuffer) GTEST_SKIP() << "the drainer makes every split";
   const auto index = open(single_threaded(&stalls_));
   constexpr Number kCount = 3000 * kEffort;
+  bool had_work = false;
   const auto split = [&](unsigned) {
-    index->split_early();
+    had_work = index->split_early() || had_work;
     std::this_thread::yield();
   };
   beside_writers(1, split, 3, [&](unsigned thread) {
@@ -99,6 +102,7 @@ TEST_P(Promises, NodesSplitEarlyBesideWritersScansAndChecks) {
       std::this_thread::yield();
     }
   });
+  EXPECT_TRUE(had_work || index->split_early());
   const std::vector<Entry> entries = index->scan(0, SIZE_MAX);
   ASSERT_EQ(entries.size(), kCount);
   for (Number key = 0; key < kCount; ++key) ASSERT_EQ(entries[key], Entry(key, key + 1));

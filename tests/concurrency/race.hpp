@@ -77,12 +77,6 @@ inline void beside_writers(unsigned writers, const std::function<void(unsigned)>
   in_threads(observers, observe);
 }
 
-inline void expect_sound(Subject& index) {
-  const CheckReport report = index.check();
-  EXPECT_EQ(report.problems, std::vector<std::string>());
-  EXPECT_EQ(report.leaked_bytes, 0U);
-}
-
 class Race : public ::testing::TestWithParam<std::tuple<Mode, Shape>> {
  public:
   /// Every shape in the first mode. The others take turns with the shapes.

@@ -113,7 +113,7 @@ class IndexSubject final : public Subject {
   void backup(const std::filesystem::path& new_dir) override { index_.backup(new_dir); }
   Stats stats() override { return index_.stats(); }
   CheckReport check() override { return index_.check(); }
-  void split_early() override { detail::engine_of(index_).tree().splitter().split_noted(); }
+  bool split_early() override { return detail::engine_of(index_).tree().splitter().split_noted(); }
 
  private:
   [[nodiscard]] Number read(const std::optional<Type>& value) const { return value ? as_.read(*value) : kAbsent; }

@@ -59,8 +59,8 @@ class Subject {
   [[nodiscard]] virtual Stats stats() = 0;
   [[nodiscard]] virtual CheckReport check() = 0;
 
-  /// As the updater's thread would, where there is none.
-  virtual void split_early() = 0;
+  /// As the updater's thread would, where there is none. Returns whether any node had filled.
+  virtual bool split_early() = 0;
 };
 
 }  // namespace pmtree::testing

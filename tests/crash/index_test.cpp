@@ -141,7 +141,8 @@ bool goes_wrong(const Mutation& mutation, std::uint64_t seed) {
   if (child == 0) {
     alarm(60);  // Such an image may also hang its reader, which proves nothing: the next seed is tried.
     const CrashPlan crashes = {.seed = seed, .images_a_point = 8, .dropped = mutation.barrier};
-    _exit(run(scenario, {mutation.layout, Durability::adr, crashes}).failure.empty() ? 0 : 1);
+    const std::string failure = run(scenario, {mutation.layout, Durability::adr, crashes}).failure;
+    _exit(failure.starts_with("a power loss") || failure.starts_with("a kill") ? 1 : 0);
   }
   int status = 0;
   if (child < 0 || waitpid(child, &status, 0) != child) return false;
@@ -177,6 +178,7 @@ class Coverage : public ::testing::Environment {
   }
 };
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): GoogleTest supplies main().
 [[maybe_unused]] const auto* const kCoverage = ::testing::AddGlobalTestEnvironment(new Coverage);
 
 }  // namespace

@@ -341,6 +341,7 @@ void handovers(Trial& trial) {
 void watched_writes(Trial& trial) {
   trial.fill(0, 50, 3);
   std::atomic<bool> done = false;
+  std::atomic<bool> witnessed = false;
   auto reader = std::async(std::launch::async, [&] {
     for (std::uint64_t turn = 0; !done; ++turn) {
       std::vector<std::string> keys;
@@ -352,12 +353,17 @@ void watched_writes(Trial& trial) {
       if (keys.empty()) continue;
       const Change seen = {keys[turn % keys.size()], trial.index().get(keys[turn % keys.size()])};
       trial.simulator().exclusively([&] {
-        if (trial.ledger().serial() == serial) trial.ledger().witness(seen);
+        if (trial.ledger().serial() != serial) return;
+        trial.ledger().witness(seen);
+        witnessed = true;
       });
     }
   });
   const std::unique_ptr<std::atomic<bool>, void (*)(std::atomic<bool>*)> stop(&done, [](auto* flag) { *flag = true; });
-  churn(trial, 0, 1, 20, Random(trial.random()()));
+  for (int rounds = 0; rounds == 0 || !witnessed; ++rounds) {
+    require(rounds < 100, "the reader has seen no write in flight");
+    churn(trial, 0, 1, 20, Random(trial.random()()));
+  }
   done = true;
   reader.get();
 }

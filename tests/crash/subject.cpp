@@ -1,5 +1,6 @@
 #include "crash/subject.hpp"
 
+#include <array>
 #include <type_traits>
 #include <utility>
 
@@ -102,6 +103,17 @@ std::string big_endian(std::uint64_t number) {
   std::string bytes;
   for (int shift = 56; shift >= 0; shift -= 8) bytes += static_cast<char>(number >> shift);
   return bytes;
+}
+
+const Files& empty_store(Layout layout) {
+  static std::array<Files, 2> made;
+  Files& files = made.at(static_cast<std::size_t>(layout));
+  if (files.empty()) {
+    Simulator simulator({}, {.point_share = 0}, {});
+    Subject::open(layout, simulator.boot(Durability::sync))->close();
+    files = simulator.files();
+  }
+  return files;
 }
 
 std::unique_ptr<Subject> Subject::open(Layout layout, const Machine& machine) {

@@ -20,6 +20,9 @@ enum class Layout : std::uint8_t {
 
 [[nodiscard]] std::string big_endian(std::uint64_t number);
 
+/// The files of a new, closed index. No simulator may exist at the first call.
+[[nodiscard]] const Files& empty_store(Layout layout);
+
 class Subject {
  public:
   [[nodiscard]] static std::unique_ptr<Subject> open(Layout layout, const Machine& machine);

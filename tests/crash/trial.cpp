@@ -13,17 +13,6 @@ namespace {
 
 using Survives = Ledger::Survives;
 
-const Files& empty_index(Layout layout) {
-  static std::array<Files, 2> made;
-  Files& files = made.at(static_cast<std::size_t>(layout));
-  if (files.empty()) {
-    Simulator simulator({}, {.point_share = 0}, {});
-    Subject::open(layout, simulator.boot(Durability::sync))->close();
-    files = simulator.files();
-  }
-  return files;
-}
-
 std::string new_value(Layout layout, Random& random) {
   const std::size_t bytes = layout == Layout::words ? 8 : random() % (random() % 8 == 0 ? 255 : 40);
   std::string value;
@@ -110,7 +99,7 @@ class Afterlife {
 Trial::Trial(const TrialPlan& plan)
     : plan_(plan),
       random_(plan.crashes.seed + 1),
-      simulator_(plan.from_nothing ? Files() : empty_index(plan.layout), plan.crashes,
+      simulator_(plan.from_nothing ? Files() : empty_store(plan.layout), plan.crashes,
                  [this](Image& image) { verify(image, ledger_, closed_); }) {
   sampled(plan.from_nothing ? 1 : 0, [&] { boot(plan.mode); });
 }

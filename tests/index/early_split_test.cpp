@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "index/fixture.hpp"
+#include "storage/heap.hpp"
 #include "tree/early_splitter.hpp"
 
 namespace pmtree::testing {
@@ -61,6 +62,16 @@ TEST_F(EarlySplit, ANodeThatHasRoomAgainIsLeftAlone) {
   fill_first_node(index);
   index.erase(5);
   EXPECT_TRUE(split_noted(index));
+  EXPECT_EQ(index.stats().splits, 0U);
+}
+
+TEST_F(EarlySplit, NoPoolIsBuiltForIt) {
+  auto index = open<Words>();
+  fill_first_node(index);
+  while (engine_of(index).store().heap().try_reserve(detail::Layer::data, sizeof(detail::WordLayout::Node))) {
+  }
+  EXPECT_TRUE(split_noted(index));
+  EXPECT_EQ(index.stats().pools, 1U);
   EXPECT_EQ(index.stats().splits, 0U);
 }
 

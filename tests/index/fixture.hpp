@@ -37,13 +37,6 @@ class InEveryMode : public InFolder, public ::testing::WithParamInterface<Mode> 
   InEveryMode() { options_ = GetParam().options; }
 };
 
-template <class Store>
-void expect_sound(const Store& index) {
-  const CheckReport report = index.check();
-  EXPECT_EQ(report.problems, std::vector<std::string>());
-  EXPECT_EQ(report.leaked_bytes, 0U);
-}
-
 template <class Key, class Range>
 std::vector<Key> keys_in(Range&& range) {
   std::vector<Key> keys;

@@ -1,6 +1,8 @@
 // Small stores in every mode, for tests that open many.
 #pragma once
 
+#include <gtest/gtest.h>
+
 #include <cstdint>
 #include <ostream>
 #include <string>
@@ -8,6 +10,7 @@
 
 #include "pmtree/detail/storage/environment.hpp"
 #include "pmtree/options.hpp"
+#include "pmtree/report.hpp"
 #include "support/errors.hpp"
 
 namespace pmtree::testing {
@@ -54,6 +57,13 @@ inline detail::Environment lagging(detail::Probe* probe = nullptr) {
   detail::Environment environment = single_threaded(probe);
   environment.help_updater = false;
   return environment;
+}
+
+template <class Store>
+void expect_sound(Store&& index) {
+  const CheckReport report = index.check();
+  EXPECT_EQ(report.problems, std::vector<std::string>());
+  EXPECT_EQ(report.leaked_bytes, 0U);
 }
 
 /// A number padded with zeros, so that such keys sort as their numbers do.

@@ -147,7 +147,12 @@ TEST(KeyCodecs, RefuseBytesThatAreNoKey) {
   }
   EXPECT_EQ(code_of([&] { return decode_key<Key>(whole + 'x'); }), Errc::corrupt);
   EXPECT_EQ(code_of([&] { return decode_key<std::uint16_t>("abc"); }), Errc::corrupt);
+  std::string bad_escape = whole;
+  bad_escape.at(whole.find("a\0\1b"s) + 2) = '\2';
+  EXPECT_EQ(code_of([&] { return decode_key<Key>(bad_escape); }), Errc::corrupt);
 }
+
+static_assert(!EncodableKey<std::tuple<int, std::vector<int>>> && !EncodableKey<std::pair<std::vector<int>, int>>);
 
 using Types = InFolder;
 

@@ -272,7 +272,7 @@ TEST_F(RTreeStore, BlocksGiveUpTheirCommittedEntries) {
   const auto salvage = [&] {
     Ids ids;
     for (const spatial::Seen& seen : nodes_of(*tree)) {
-      const AnyRTree::Records records = AnyRTree::records_in_block(kPlane, {seen.node->at(0), 1344});
+      const AnyRTree::Records records = records_in_block(*spatial::Space::of(kPlane), {seen.node->at(0), 1344});
       for (std::size_t at = 4; at < records.size(); at += 5) ids.push_back(records[at]);
     }
     std::sort(ids.begin(), ids.end());

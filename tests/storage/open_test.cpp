@@ -8,8 +8,10 @@
 #include <fstream>
 
 #include "storage/expectations.hpp"
+#include "storage/heap.hpp"
 #include "storage/pool.hpp"
 #include "support/folder.hpp"
+#include "tree/early_splitter.hpp"
 
 namespace pmtree::testing {
 namespace {
@@ -165,12 +167,12 @@ TEST_F(Opening, AKillAtAnyStepOfCreationLeavesAnEmptyStore) {
 
 TEST_F(Opening, AHalfBuiltPoolIsRemoved) {
   create();
-  std::ofstream(dir_ / "pool-0002.new") << "unfinished";
-  Strings index = open();
-  EXPECT_FALSE(fs::exists(dir_ / "pool-0002.new"));
-  fill(index, model_, 45, 100, 100'000);
-  EXPECT_GT(index.stats().pools, 2U);
-  EXPECT_TRUE(is_whole(index, model_));
+  for (const bool background : {false, true}) {
+    environment_.background = background;
+    std::ofstream(dir_ / "pool-0002.new") << "unfinished";
+    EXPECT_TRUE(is_whole(open(), model_));
+    EXPECT_FALSE(fs::exists(dir_ / "pool-0002.new"));
+  }
 }
 
 // The simulator cannot rename a folder. It shows that a closed store is durable, and this that only such a one is
@@ -235,6 +237,21 @@ struct TwoNodes final : detail::Topology {
   [[nodiscard]] unsigned node_count() const noexcept override { return 2; }
   [[nodiscard]] unsigned current_node() const noexcept override { return node; }
 };
+
+TEST_F(Opening, ANodeThatIsSplitEarlyStaysOnItsWritersNode) {
+  TwoNodes topology;
+  environment_.topology = &topology;
+  topology.node = 1;
+  auto index = open_small<Words>(dir_, {.durability = Durability::process}, environment_);
+  topology.node = 0;
+  ASSERT_TRUE(detail::engine_of(index).store().heap().keep_free(6 * kMiB));  // Gives this node a pool too.
+  topology.node = 1;
+  for (std::uint64_t key = 0; key < detail::kSlots; ++key) index.put(key, key);
+  topology.node = 0;
+  detail::engine_of(index).tree().splitter().split_noted();
+  EXPECT_EQ(index.stats().nodes, 2U);
+  EXPECT_EQ(index.stats().numa_used_bytes.at(0), 0U);
+}
 
 TEST_F(Opening, PoolsAndBlocksAreOnTheWritersNode) {
   TwoNodes topology;

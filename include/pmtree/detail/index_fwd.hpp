@@ -22,7 +22,5 @@ template <class Key, class Value>
   return *index.engine_;
 }
 
-[[noreturn]] void fail_span_sizes(const std::filesystem::path& store);
-
 }  // namespace detail
 }  // namespace pmtree

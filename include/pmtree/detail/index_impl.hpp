@@ -65,6 +65,7 @@ template <class... Leading>
 auto Index<Key, Value>::prefix(const Leading&... leading) const -> Range {
   std::string bytes;
   if constexpr (detail::kIsBytes<Key>) {
+    static_assert(sizeof...(Leading) == 1, "a string key has one prefix");
     bytes = std::string_view(leading...);
   } else {
     KeyCodec<Key>::encode_leading(bytes, leading...);

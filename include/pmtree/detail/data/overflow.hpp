@@ -1,9 +1,10 @@
 // A record too large to lie in its node lies in a chain of blocks, so that space freed at one size serves any other.
-// A chain never changes once it is linked.
+// The bitmap of the node that refers to a chain commits it, and it never changes afterwards.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "pmtree/detail/storage/block.hpp"
@@ -37,7 +38,9 @@ void free_overflow(Transaction& transaction, Ref first);
 void read_overflow(const AddressMap& addresses, Ref first, char* value) noexcept;
 [[nodiscard]] bool overflow_equals(const AddressMap& addresses, Ref first, std::string_view value) noexcept;
 
-/// Whether a piece lies within a block of `block_bytes`, and has a successor exactly if it needs one.
-[[nodiscard]] bool piece_is_sound(const OverflowPiece& piece, std::size_t block_bytes) noexcept;
+/// Whether a piece lies within a block of `block_bytes`, and has a successor exactly if it needs one. For any but the
+/// first, `remaining` is how much of the value the one before has left.
+[[nodiscard]] bool piece_is_sound(const OverflowPiece& piece, std::size_t block_bytes,
+                                  std::optional<std::size_t> remaining) noexcept;
 
 }  // namespace pmtree::detail

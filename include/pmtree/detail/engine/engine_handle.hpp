@@ -8,6 +8,7 @@
 namespace pmtree::detail {
 
 [[noreturn]] void fail_closed();
+[[noreturn]] void fail_span_sizes(const std::filesystem::path& store);
 
 /// Owns an engine, and lets cursors that outlive it find out.
 template <class Layout>

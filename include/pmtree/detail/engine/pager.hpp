@@ -14,19 +14,20 @@ class Pager {
  public:
   using Page = typename Scanner<Layout>::Page;
 
-  explicit Pager(Engine<Layout>& engine) noexcept : tree_(engine.tree()) {
+  explicit Pager(Engine<Layout>& engine) noexcept : path_(engine.store().path()), tree_(engine.tree()) {
     if (engine.buffer() != nullptr) merged_.emplace(*engine.buffer(), tree_);
   }
 
   [[nodiscard]] Page seek(const Start<Layout>& start, std::size_t wanted) {
-    return reporting_memory("scan", [&] { return merged_ ? merged_->seek(start, wanted) : tree_.seek(start, wanted); });
+    return reporting_memory(path_, [&] { return merged_ ? merged_->seek(start, wanted) : tree_.seek(start, wanted); });
   }
   [[nodiscard]] Page more(std::size_t wanted) {
-    return reporting_memory("scan", [&] { return merged_ ? merged_->more(wanted) : tree_.more(wanted); });
+    return reporting_memory(path_, [&] { return merged_ ? merged_->more(wanted) : tree_.more(wanted); });
   }
   [[nodiscard]] bool is_current() const { return merged_ ? merged_->is_current() : tree_.is_current(); }
 
  private:
+  const std::filesystem::path& path_;
   Scanner<Layout> tree_;
   std::optional<MergedScanner<Layout>> merged_;
 };

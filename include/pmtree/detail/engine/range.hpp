@@ -8,27 +8,19 @@
 #include <utility>
 
 #include "pmtree/detail/engine/walker.hpp"
+#include "pmtree/detail/index_fwd.hpp"
 #include "pmtree/detail/types/encoding.hpp"
 
 namespace pmtree::detail {
-
-/// The least byte string above every one that starts with `prefix`, if there is one.
-[[nodiscard]] inline std::optional<std::string> end_of_prefix(std::string prefix) {
-  while (!prefix.empty() && prefix.back() == '\xff') prefix.pop_back();
-  if (prefix.empty()) return std::nullopt;
-  prefix.back() = static_cast<char>(static_cast<unsigned char>(prefix.back()) + 1);
-  return prefix;
-}
 
 /// `Index::Range`: a single-pass view with a cursor inside it. Its iterators point at the view.
 template <class Key, class Value>
 class Range : public std::ranges::view_base {
   using Encoding = detail::Encoding<Key, Value>;
   using Layout = typename Encoding::Layout;
-
- public:
   using Bound = std::optional<typename Layout::OwnedKey>;
 
+ public:
   class iterator {
    public:
     using iterator_concept = std::input_iterator_tag;
@@ -51,9 +43,6 @@ class Range : public std::ranges::view_base {
     explicit iterator(const Range& range) noexcept : range_(&range) {}
     const Range* range_;
   };
-
-  Range(Walker<Layout> walker, Bound from, Bound to)
-      : walker_(std::move(walker)), from_(std::move(from)), to_(std::move(to)) {}
 
   /// A copy has a cursor of its own. Without one, a named range could not be piped into a standard view.
   Range(const Range& other)
@@ -78,6 +67,11 @@ class Range : public std::ranges::view_base {
   }
 
  private:
+  friend Index<Key, Value>;
+
+  Range(Walker<Layout> walker, Bound from, Bound to)
+      : walker_(std::move(walker)), from_(std::move(from)), to_(std::move(to)) {}
+
   [[nodiscard]] bool at_end() const {
     if (!walker_.valid()) return true;
     const typename Layout::Key key = walker_.record().key;

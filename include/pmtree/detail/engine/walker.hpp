@@ -49,7 +49,7 @@ class Walker {
  private:
   Walker(Engine<Layout>& engine, std::shared_ptr<const bool> open)
       : engine_(&engine),
-        pager_(reporting_memory("cursor", [&] { return std::make_unique<Pager<Layout>>(engine); })),
+        pager_(reporting_memory(engine.store().path(), [&] { return std::make_unique<Pager<Layout>>(engine); })),
         open_(std::move(open)) {}
 
   void require_open() const {

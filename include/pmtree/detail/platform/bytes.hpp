@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
+#include <string>
 #include <string_view>
 
 namespace pmtree::detail {
@@ -53,6 +55,14 @@ class WordBytes {
     }
   }
   return most;
+}
+
+/// The least byte string above every one that starts with `prefix`, if there is one.
+[[nodiscard]] inline std::optional<std::string> end_of_prefix(std::string prefix) {
+  while (!prefix.empty() && prefix.back() == '\xff') prefix.pop_back();
+  if (prefix.empty()) return std::nullopt;
+  prefix.back() = static_cast<char>(static_cast<unsigned char>(prefix.back()) + 1);
+  return prefix;
 }
 
 /// Copies `bytes`, whose pointer may be null when it is empty, and returns the end of the copy.

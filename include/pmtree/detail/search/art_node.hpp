@@ -31,7 +31,8 @@ struct ArtTag {
 
 enum class ArtSize : std::uint8_t { node4, node16, node48, node256 };
 
-/// The header. The children follow it, then a Node48's index, then the prefix if it is not short.
+/// The header. The children follow it, then a Node48's index, then the prefix if it is not short. The parent's child
+/// word commits a node, and a Node48's index word commits a new child.
 struct ArtNode {
   static constexpr std::array<unsigned, 4> kCapacity = {4, 16, 48, 256};
   static constexpr std::array<std::size_t, 4> kBodyBytes = {64, 160, 672, 2080};

@@ -41,7 +41,6 @@ class AnyRTree {
 
   /// Throws `type_mismatch`, naming `dir`, unless the schema is an R-tree's.
   [[nodiscard]] static spatial::Shape shape_of(const Schema& schema, const std::filesystem::path& dir);
-  [[nodiscard]] spatial::Shape shape() const noexcept { return shape_; }
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
 
   void insert(const std::uint64_t* record);
@@ -79,10 +78,6 @@ class AnyRTree {
   void backup(const std::filesystem::path& new_dir) const;
   [[nodiscard]] Stats stats() const;
   [[nodiscard]] CheckReport check() const;
-
-  /// The committed, well-formed entries in an allocated block of the data layer, from its bytes alone; none unless it
-  /// is a leaf. `block` is aligned to 8 bytes and may hold anything.
-  [[nodiscard]] static Records records_in_block(spatial::Shape shape, std::span<const std::byte> block);
 
  private:
   using BatchVisitor = bool (*)(void* context, const std::uint64_t* first, const std::uint64_t* end, std::size_t words);

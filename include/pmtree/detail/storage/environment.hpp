@@ -101,9 +101,10 @@ struct Environment {
   std::string boot_id = {};            ///< Empty: the kernel's.
   bool background = true;              ///< Off: no thread is started, and writers grow the store and replay logs.
   bool help_updater = true;            ///< Off: writers replay only when their log is full.
+  bool split_early = true;             ///< Off: only the writer that finds a node full splits it.
   bool huge_pages = true;
   bool assume_dax = false;     ///< Treats ordinary files as persistent memory.
-  bool open_with_pmdk = true;  ///< Off: libpmemobj opens no pool, which saves 15 ms and lets copies be open.
+  bool open_with_pmdk = true;  ///< Off: on DAX, libpmemobj opens no pool, which saves 15 ms and lets copies be open.
   std::size_t bulk_step_bytes = std::size_t{256} << 10;  ///< How much of a bulk load each transaction takes.
   std::size_t buffer_range_entries = 256;                ///< At which a buffer splits.
   bool multiple_split = true;                            ///< Off: buffers always split in two.

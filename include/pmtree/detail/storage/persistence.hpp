@@ -1,4 +1,4 @@
-// Every flush, fence and sync of a store's contents goes through here.
+// Every flush and fence goes through here. Open, close, `sync()` and the write log also sync whole files.
 //
 // Protocols assume only this. Until a range has been flushed and the same thread has then fenced, each of its cache
 // lines may be durable in any state that it has been in: old, new, or with a prefix of its stores. Lines are

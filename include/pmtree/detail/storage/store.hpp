@@ -108,7 +108,7 @@ class Store {
   void recover(std::uint64_t last_state, std::uint64_t state);
   void write_state(Site site, std::uint64_t state);
 
-  // Read by every operation, and never written after opening.
+  // Read by every operation, and seldom written.
   Generation generation_ = 0;
   Environment environment_;
   Health health_;

@@ -127,7 +127,7 @@ class Tree {
   void apply(Participant& self, std::span<const Write<Layout>> writes);
 
   /// For the write buffer, which is then the tree's only writer and has counted the entries already. Applies the
-  /// writes to at most `most_leaves` nodes, and returns how many that was. Readers never wait for its fences.
+  /// writes to at most `most_leaves` nodes, and returns how many writes that was. Readers never wait for its fences.
   [[nodiscard]] std::size_t drain(Participant& self, std::span<const Write<Layout>> writes, std::size_t most_leaves);
 
   /// Erases from `from` up to `to`, or to the end, in ascending steps that are each atomic. Returns the count.

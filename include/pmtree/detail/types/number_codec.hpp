@@ -24,6 +24,21 @@ struct NumberCodec {
 
   static std::string name() { return (std::floating_point<T> ? 'f' : kSigned ? 'i' : 'u') + std::to_string(8 * size); }
 
+  static void encode(T key, std::string& out) { out += WordBytes(to_word(key)).first(size); }
+  static T decode(std::string_view bytes) noexcept { return from_word(leading_word(bytes.substr(0, size))); }
+
+ private:
+  template <class Key, class Value>
+  friend struct Encoding;
+
+  using Plain = typename std::conditional_t<std::is_enum_v<T>, std::underlying_type<T>, std::type_identity<T>>::type;
+  using FloatBits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+
+  static constexpr bool kSigned = std::is_signed_v<Plain>;
+  static constexpr unsigned kPadding = 64 - 8 * size;
+  static constexpr std::uint64_t kSign = bit(63);
+  static constexpr std::uint64_t kInfinity = sizeof(T) == 4 ? 0x7f80000000000000 : 0x7ff0000000000000;
+
   /// The encoded bytes, from the top of a word down.
   static std::uint64_t to_word(T key) {
     if constexpr (std::floating_point<T>) {
@@ -43,18 +58,6 @@ struct NumberCodec {
       return static_cast<T>(static_cast<Plain>((word ^ (kSigned ? kSign : 0)) >> kPadding));
     }
   }
-
-  static void encode(T key, std::string& out) { out += WordBytes(to_word(key)).first(size); }
-  static T decode(std::string_view bytes) noexcept { return from_word(leading_word(bytes.substr(0, size))); }
-
- private:
-  using Plain = typename std::conditional_t<std::is_enum_v<T>, std::underlying_type<T>, std::type_identity<T>>::type;
-  using FloatBits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
-
-  static constexpr bool kSigned = std::is_signed_v<Plain>;
-  static constexpr unsigned kPadding = 64 - 8 * size;
-  static constexpr std::uint64_t kSign = bit(63);
-  static constexpr std::uint64_t kInfinity = sizeof(T) == 4 ? 0x7f80000000000000 : 0x7ff0000000000000;
 };
 
 }  // namespace pmtree::detail

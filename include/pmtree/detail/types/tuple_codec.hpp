@@ -12,6 +12,8 @@
 namespace pmtree {
 template <class T>
 struct KeyCodec;
+template <class Key, class Value>
+class Index;
 }  // namespace pmtree
 
 namespace pmtree::detail {
@@ -33,6 +35,7 @@ template <class T>
 /// Encodes `given` as a T. A number of another type must fit, and the codec must keep to its size.
 template <class T, class Given>
 void append_key(const Given& given, std::string& out) {
+  static_assert(!(std::is_integral_v<T> && std::is_floating_point_v<Given>), "an integer field needs an integer");
   const std::size_t start = out.size();
   if constexpr (std::is_integral_v<T> && std::is_integral_v<Given>) {
     const auto own = static_cast<T>(given);
@@ -78,6 +81,10 @@ struct TupleCodec {
     }(std::index_sequence_for<Fields...>());
   }
 
+ private:
+  template <class Key, class Value>
+  friend class pmtree::Index;
+
   /// The bytes that every key with these first fields starts with.
   template <class... Leading>
   static void encode_leading(std::string& out, const Leading&... fields) {
@@ -86,7 +93,6 @@ struct TupleCodec {
     }(std::index_sequence_for<Leading...>());
   }
 
- private:
   template <std::size_t At>
   using Field = std::tuple_element_t<At, std::tuple<Fields...>>;
   template <std::size_t At>
