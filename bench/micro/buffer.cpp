@@ -35,7 +35,7 @@ auto open_buffered(const bench::ScratchDir& scratch, const Buffering& buffering,
 
 void time_inserts(State& state, const Buffering& buffering, bool skewed) {
   constexpr std::uint64_t kSampleEvery = 13;
-  const bench::ScratchDir scratch(settings.memory_dir);
+  const bench::ScratchDir scratch(settings().memory_dir);
   auto index = open_buffered(scratch, buffering, nullptr);
   const std::uint64_t count = scaled(kInserts);
   std::vector<double> latencies(count / kSampleEvery + 1);
@@ -56,7 +56,7 @@ void time_inserts(State& state, const Buffering& buffering, bool skewed) {
 
 void watch_inserts(State& state, const Buffering& buffering, bool skewed) {
   constexpr std::uint64_t kLogSamples = 25;
-  const bench::ScratchDir scratch(settings.memory_dir);
+  const bench::ScratchDir scratch(settings().memory_dir);
   TrafficCounter traffic;
   auto index = open_buffered(scratch, buffering, &traffic);
   traffic.reset();
@@ -74,7 +74,7 @@ void watch_inserts(State& state, const Buffering& buffering, bool skewed) {
 /// Gets on one store: without the buffer, with an empty one, and just after a tenth of the keys changed.
 void compare_gets(State& state) {
   using Strings = pmtree::Index<std::string, std::string>;
-  const bench::ScratchDir scratch(settings.disk_dir);
+  const bench::ScratchDir scratch(settings().disk_dir);
   const std::uint64_t count = scaled(kInserts);
   const std::string value(32, 'v');
   std::vector<std::string> wanted;

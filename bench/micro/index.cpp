@@ -26,7 +26,7 @@ constexpr std::array<std::pair<const char*, KeyOf>, 2> kOrders = {{{"random", ra
 
 /// Overwrites, so that the pages have been touched and the store does not grow.
 void overwrite_records(State& state, Durability mode, std::size_t bytes) {
-  const bench::ScratchDir scratch(settings.memory_dir);
+  const bench::ScratchDir scratch(settings().memory_dir);
   auto index = pmtree::Index<std::uint64_t, std::string>::open(scratch.path(), emulated(mode));
   const std::string value(bytes, 'v');
   const auto count = static_cast<std::uint64_t>(state.max_iterations) / 2;
@@ -47,7 +47,7 @@ void add_modes() {
 }
 
 void insert_counting_hops(State& state, KeyOf key_of, const pmtree::detail::Environment& environment) {
-  const bench::ScratchDir scratch(settings.memory_dir);
+  const bench::ScratchDir scratch(settings().memory_dir);
   auto index = open_index<std::uint64_t, std::uint64_t>(scratch.path(), emulated(), environment);
   auto& engine = engine_of(index);
   const auto& hops = engine.store().participants().self().hops;
@@ -76,14 +76,16 @@ void add_art_updates() {
   for (const auto& [order, key_of] : kOrders) {
     for (const bool background : {true, false}) {
       add(std::string("art/") + order + (background ? "/asynchronous" : "/synchronous"), scaled(1'000'000),
-          [keys = key_of, background](State& state) { insert_counting_hops(state, keys, {.background = background}); });
+          [keys = key_of, background](State& state) {
+            insert_counting_hops(state, keys, {.background = background, .split_early = false});
+          });
     }
   }
 }
 
 template <class Type>
 void count_traffic(State& state, Type (*key_of)(std::uint64_t), const Type& value) {
-  const bench::ScratchDir scratch(settings.memory_dir);
+  const bench::ScratchDir scratch(settings().memory_dir);
   TrafficCounter traffic;
   auto index = open_index<Type, Type>(scratch.path(), emulated(), {.probe = &traffic});
   const auto count = [&](const std::string& name, const auto& operation) {
@@ -112,7 +114,7 @@ auto ascending_pairs(std::uint64_t count) {
 enum class Loading : std::uint8_t { bulk, ascending, random };
 
 void load(State& state, Loading how) {
-  const bench::ScratchDir scratch(settings.memory_dir);
+  const bench::ScratchDir scratch(settings().memory_dir);
   auto index = Numbers::open(scratch.path(), emulated());
   const std::uint64_t count = scaled(10'000'000);
   std::vector<std::pair<std::uint64_t, std::uint64_t>> pairs;
@@ -157,7 +159,7 @@ struct PoolWatch final : pmtree::detail::Probe {
 
 /// Run this alone: memory that other benchmarks have freed would hide some of the growth.
 void grow(State& state) {
-  const bench::ScratchDir scratch(settings.memory_dir);
+  const bench::ScratchDir scratch(settings().memory_dir);
   PoolWatch watch;
   auto index = open_index<std::uint64_t, std::uint64_t>(scratch.path(), emulated(), {.probe = &watch});
   const double empty_bytes = anonymous_bytes();
@@ -207,7 +209,7 @@ void kill_busy_writer(const std::filesystem::path& dir, std::uint64_t first_numb
 }
 
 void reopen(State& state, std::uint64_t count) {
-  const bench::ScratchDir scratch(settings.memory_dir);
+  const bench::ScratchDir scratch(settings().memory_dir);
   {
     auto index = Numbers::open(scratch.path(), emulated());
     index.bulk_load(ascending_pairs(count));

@@ -20,13 +20,13 @@ bool take_flag(std::string_view flag) {
   const std::string_view name = flag.substr(0, equals);
   const std::string value(flag.substr(equals + 1));
   if (name == "--memory-dir") {
-    settings.memory_dir = value;
+    settings().memory_dir = value;
   } else if (name == "--disk-dir") {
-    settings.disk_dir = value;
+    settings().disk_dir = value;
   } else if (name == "--scale") {
     char* end = nullptr;
-    settings.scale = std::strtod(value.c_str(), &end);
-    return *end == '\0' && settings.scale > 0 && settings.scale <= 1;
+    settings().scale = std::strtod(value.c_str(), &end);
+    return *end == '\0' && settings().scale > 0 && settings().scale <= 1;
   } else {
     return false;
   }

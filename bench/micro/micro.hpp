@@ -28,7 +28,10 @@ struct Settings {
   std::filesystem::path memory_dir = bench::default_scratch_parent();
   std::filesystem::path disk_dir = ".";
 };
-inline Settings settings;
+[[nodiscard]] inline Settings& settings() {
+  static Settings chosen;
+  return chosen;
+}
 
 void add_primitive_benchmarks();
 void add_index_benchmarks();
@@ -38,7 +41,7 @@ void add_buffer_benchmarks();
 void add(const std::string& name, std::uint64_t iterations, const std::function<void(State&)>& run);
 
 [[nodiscard]] inline std::uint64_t scaled(std::uint64_t count) {
-  return std::max<std::uint64_t>(100, static_cast<std::uint64_t>(static_cast<double>(count) * settings.scale));
+  return std::max<std::uint64_t>(100, static_cast<std::uint64_t>(static_cast<double>(count) * settings().scale));
 }
 
 [[nodiscard]] inline pmtree::Options emulated(pmtree::Durability mode = pmtree::Durability::adr) {

@@ -155,7 +155,7 @@ std::size_t file_bytes_for(const State& state, std::size_t block_bytes) {
 }
 
 void allocate_from_store(State& state, std::size_t bytes, bool atomic) {
-  const bench::ScratchDir scratch(settings.memory_dir);
+  const bench::ScratchDir scratch(settings().memory_dir);
   Store store(scratch.path() / "store", {"allocator", "bytes", "bytes"}, emulated(), {});
   store.finish_creation();
   store.heap().load();
@@ -173,9 +173,13 @@ void allocate_from_store(State& state, std::size_t bytes, bool atomic) {
 }
 
 void allocate_from_pmemobj(State& state, std::size_t bytes) {
-  const bench::ScratchDir scratch(settings.memory_dir);
+  const bench::ScratchDir scratch(settings().memory_dir);
+  int prefault = 1;  // pmtree's pools have their pages before the clock starts too.
+  require(pmemobj_ctl_set(nullptr, "prefault.at_create", &prefault) == 0, pmemobj_errormsg());
   const std::unique_ptr<PMEMobjpool, void (*)(PMEMobjpool*)> pool(
       pmemobj_create((scratch.path() / "pool").c_str(), "micro", file_bytes_for(state, bytes), 0600), pmemobj_close);
+  prefault = 0;
+  pmemobj_ctl_set(nullptr, "prefault.at_create", &prefault);
   require(pool != nullptr, pmemobj_errormsg());
   auto* pointer = static_cast<PMEMoid*>(pmemobj_direct(pmemobj_root(pool.get(), sizeof(PMEMoid))));
   for ([[maybe_unused]] auto iteration : state) {
@@ -232,7 +236,7 @@ class FileArena : extent_hooks_t {
 };
 
 void allocate_from_jemalloc(State& state, std::size_t bytes) {
-  const bench::ScratchDir scratch(settings.memory_dir);
+  const bench::ScratchDir scratch(settings().memory_dir);
   const FileArena arena(scratch.path() / "arena", file_bytes_for(state, bytes));
   for ([[maybe_unused]] auto iteration : state) require(arena.allocate(bytes) != nullptr, "the arena is full");
 }

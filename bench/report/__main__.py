@@ -3,12 +3,13 @@ import os
 import shutil
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from .page import rewrite
 from .programs import BenchError, Programs
 from .record import Record
-from .sections import SECTIONS
+from .sections import RUN_ONCE, SECTIONS
 
 ROOT = Path(__file__).resolve().parents[2]
 TRIAL_DIR = ROOT / "build/bench-trial"
@@ -53,14 +54,15 @@ def main() -> int:
         print(f"== {name}", flush=True)
         os.sync()  # What the build or the last section wrote would otherwise slow down this one's syncs.
         start = time.monotonic()
+        own_run = replace(run, repeats=1) if name in RUN_ONCE else run
         try:
-            figures = SECTIONS[name](run)
+            figures = SECTIONS[name](own_run)
         except BenchError as error:
             print(f"bench: {name}: {error}", file=sys.stderr)
             failed.append(name)
             continue
         if figures:
-            record.add(name, figures, run)
+            record.add(name, figures, own_run)
             record.save(saved)
         for block in rewrite(page, record, figures_dir):
             print("\n".join(line for line in block.splitlines() if line.startswith("|")), end="\n\n")

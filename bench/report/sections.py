@@ -1,5 +1,6 @@
 """What each section runs. One load feeds as many figures as it can, since loading takes most of the time."""
 
+import os
 from collections.abc import Callable
 
 from .programs import Figures, Programs, medians, prefixed
@@ -17,6 +18,16 @@ def against_lmdb(flags: str) -> Callable[[Programs], Figures]:
 def integers(run: Programs) -> Figures:
     workloads = "--workload get,get-many,get-dependent,scan,a"
     return run.ycsb(f"{workloads} --engine pmtree,lmdb,absl --keys int --sample-every 61", RECORDS, MILLION)
+
+
+def one_core(run: Programs) -> Figures:
+    """pmtree's background threads then take their time from the client."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(allowed)})
+    try:
+        return run.ycsb("--workload get --engine pmtree,lmdb --keys int", RECORDS, MILLION)
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 def threads(run: Programs) -> Figures:
@@ -56,6 +67,9 @@ def rtree(run: Programs) -> Figures:
     return {}
 
 
+# They take medians of their own, or need a process to themselves.
+RUN_ONCE = frozenset({"reopen", "grow", "buffered-gets"})
+
 # In the order in which they run: those with targets first.
 SECTIONS: dict[str, Callable[[Programs], Figures]] = {
     "int": integers,
@@ -63,14 +77,15 @@ SECTIONS: dict[str, Callable[[Programs], Figures]] = {
     "deferred": deferred,
     "sync": sync,
     "threads": threads,
-    "reopen": lambda run: run.micro("reopen", repeats=1),
-    "grow": lambda run: run.micro("grow", repeats=1),
+    "reopen": lambda run: run.micro("reopen"),
+    "grow": lambda run: run.micro("grow"),
     "bulk": lambda run: run.micro("load"),
-    "buffered-gets": lambda run: run.micro("buffered gets", repeats=1),
+    "buffered-gets": lambda run: run.micro("buffered gets"),
     "ascending": against_lmdb("--keys int -p insertorder=ordered"),
     "prefixes": against_lmdb("--keys string -p keyprefix=https://example.org/catalog/items/"),
     "micro": lambda run: run.micro("node|simd|raw|mode|allocator|art") | run.micro("traffic", repeats=1),
     "buffer": lambda run: run.micro("buffer") | run.micro("buffer traffic", repeats=1),
+    "one-core": one_core,
     "sizes": sizes,
     "skew": skew,
     "rtree": rtree,

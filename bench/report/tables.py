@@ -189,6 +189,7 @@ TABLES: dict[str, Table] = {
     "string": race("string", "lmdb", {"Load": 3, "get": 2.5, "scan": 2}),
     "ascending": race("ascending", "lmdb", {"Load": 2, "get": 1.5, "scan": 1.5}),
     "prefixes": race("prefixes", "lmdb", {"Load": 2, "get": 1.5, "scan": 1.5}),
+    "one-core": race("one-core", "lmdb", {"Load": None, "get": None}),
     "threads": threads,
     "tail": tail,
     "grow": grow,

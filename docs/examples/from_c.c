@@ -1,4 +1,4 @@
-// Stores three fruits in one batch, and prints them from the last to the first.
+// Stores one fruit and then three in a batch, and prints them from the last to the first.
 //
 //   from_c DIR
 
@@ -38,8 +38,9 @@ int main(int argc, char** argv) {
   }
   const pmtree_options options = {.struct_size = sizeof options, .max_bytes = 64 << 20};
   pmtree_index* index = NULL;
-  const bool done = pmtree_open(argv[1], &options, &index) == PMTREE_OK && store_fruit(index) == PMTREE_OK &&
-                    print_backwards(index) == PMTREE_OK;
+  const bool done = pmtree_open(argv[1], &options, &index) == PMTREE_OK &&
+                    pmtree_put(index, pmtree_text("pear"), pmtree_text("yellow")) == PMTREE_OK &&
+                    store_fruit(index) == PMTREE_OK && print_backwards(index) == PMTREE_OK;
   if (pmtree_close(index) == PMTREE_OK && done) return 0;
   fprintf(stderr, "%s\n", pmtree_last_error());
   return 1;

@@ -1,4 +1,4 @@
-// The code of the guide, with a check of what it prints.
+// The code of the guide and of the page on operations, with a check of what it prints.
 //
 //   guide NEW_DIR
 
@@ -116,6 +116,13 @@ constexpr std::string_view kExpected =
     "-2\n4.5\n"
     "144\n0\n90000\n99000\n"
     "no store yet\n";
+
+/// Compiled and not run, since it needs persistent memory on two NUMA nodes.
+[[maybe_unused]] void open_on_two_nodes() {
+  pmtree::Options options;
+  options.numa_dirs = {"/mnt/pmem0/pools", "/mnt/pmem1/pools"};
+  auto index = pmtree::Index<std::uint64_t, std::uint64_t>::open("/mnt/pmem0/store", options);
+}
 
 }  // namespace
 

@@ -3,11 +3,11 @@
 #include <pmtree/rtree.hpp>
 
 int main(int argc, char** argv) try {
-  using Map = pmtree::RTree<2>;
   const char* const dir = argc > 1 ? argv[1] : "buildings";
 
+  using Map = pmtree::RTree<2>;
   Map map = Map::open(dir);
-  map.insert({{0, 0}, {4, 3}}, 1);
+  map.insert({{0, 0}, {4, 3}}, 1);  // The lower corner, the upper corner, an id.
   map.insert({{5, 1}, {8, 6}}, 2);
   map.insert({{20, 20}, {20, 20}}, 3);  // A point.
   map.close();

@@ -11,6 +11,12 @@ if(PMTREE_BUILD_BENCH)
     YCSB_ENGINES="$<JOIN:$<TARGET_PROPERTY:pmtree-ycsb,YCSB_ENGINES>,$<COMMA>>"
     PIBENCH_LIBRARY="$<TARGET_FILE:pmtree_pibench>"
   )
+  # These verify their own results, and exit with a failure otherwise.
+  add_test(NAME rtree_bench_runs
+           COMMAND pmtree-rtree-bench --boxes 2000 --rounds 1 --query-hits 10000 --synced-inserts 10)
+  if(TARGET pmtree-micro)
+    add_test(NAME micro_bench_runs COMMAND pmtree-micro --scale=0.001)
+  endif()
   pmtree_add_fuzzer(ycsb_input_fuzzer SOURCES input_fuzzer.cpp LIBRARIES ycsb_harness CORPUS corpus)
 else()
   # The parsers need none of the benchmark's engines.

@@ -13,7 +13,6 @@ namespace ycsb {
 
 /// What a session may assume about the other sessions of its phase.
 struct Sharing {
-  bool writes = false;         ///< Some session writes.
   bool other_writers = false;  ///< Another thread may be writing.
 };
 
@@ -38,7 +37,7 @@ class alignas(128) CheckedWorker final : public Worker {
  public:
   template <class Engine>
   CheckedWorker(Engine& engine, const Plan& plan, const Phase& phase, const Lane& lane)
-      : session_(engine, Sharing{phase.writes, phase.writes && plan.threads > 1}),
+      : session_(engine, Sharing{phase.writes && plan.threads > 1}),
         values_(plan.value_bytes),
         phase_(phase),
         text_(lane.text.data()),
