@@ -71,6 +71,13 @@ TEST(Formats, CarryAnyBytes) {
   }
 }
 
+TEST(Formats, AFirstRecordThatStartsLikeADumpIsARecord) {
+  for (const Records& records :
+       {Records{{"", "VERSION=3"}}, Records{{" ", " VERSION=3"}}, Records{{" ", " "}, {"", "VERSION="}}}) {
+    EXPECT_EQ(read_records(as_tab_lines(records, strings()), strings()).records, records);
+  }
+}
+
 TEST(Formats, ReadFilesAsPeopleSaveThem) {
   const Records records = {{"j", "\xfa z "}, {"k", ""}, {"l", "\\"}};
   for (const std::string& clean :

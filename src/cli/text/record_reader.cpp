@@ -9,11 +9,12 @@ namespace pmtree::cli {
 namespace {
 
 bool starts_like_a_dump(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
-  const std::string_view first = text.substr(0, text.find_first_of("\r\n"));
-  if (!first.starts_with("VERSION=")) return false;
-  // With a tab, it is a record with an odd key, or a dump whose lines have gained blanks at their ends.
-  return first.find('\t') == std::string_view::npos || text.find("HEADER=END") != std::string_view::npos;
+  const std::size_t start = std::min(text.find_first_not_of(" \t\r\n"), text.size());
+  if (!text.substr(start).starts_with("VERSION=")) return false;
+  std::string_view line = text.substr(0, text.find_first_of("\r\n", start));
+  line.remove_prefix(line.find_last_of("\r\n") + 1);
+  // With a tab, it is a record with an odd key or value, or a dump whose lines have gained blanks.
+  return line.find('\t') == std::string_view::npos || text.find("HEADER=END") != std::string_view::npos;
 }
 
 }  // namespace
