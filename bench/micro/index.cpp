@@ -1,4 +1,5 @@
 // The whole index without its write buffer: modes, ART updates, media traffic, loading, growing and reopening.
+#include <jemalloc/jemalloc.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -135,6 +136,9 @@ void load(State& state, Loading how) {
 }
 
 double anonymous_bytes() {
+  // jemalloc gives freed pages back only slowly, which would offset some of the growth.
+  const std::string purge = "arena." + std::to_string(MALLCTL_ARENAS_ALL) + ".purge";
+  require(mallctl(purge.c_str(), nullptr, nullptr, nullptr, 0) == 0, "cannot purge the allocator");
   std::ifstream status("/proc/self/status");
   double kib = 0;
   for (std::string word; status >> word && word != "RssAnon:";) {

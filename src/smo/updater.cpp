@@ -21,9 +21,9 @@ constexpr std::size_t kMostRecordWords = 8192;
 constexpr unsigned kIdlePollsBeforeSleep = 100;
 
 /// While a pool is being built there may be no idle processor, and then each poll would preempt a writer.
-std::chrono::microseconds poll_interval(const Store& store) noexcept {
+std::chrono::milliseconds poll_interval(const Store& store) noexcept {
   if (store.persistence().syncs_files()) return 10ms;
-  return store.heap().is_growing_ahead() ? 4ms : 250us;
+  return store.heap().is_growing_ahead() ? 4ms : 1ms;
 }
 
 }  // namespace
