@@ -2,8 +2,10 @@ add_library(pmtree
   c_api.cpp
   key_codec.cpp
   names.cpp
+  platform/assert.cpp
   platform/bytes.cpp
   platform/cpu.cpp
+  platform/descriptor.cpp
   concurrency/backoff.cpp
   concurrency/participants.cpp
   spatial/any_rtree.cpp
@@ -13,15 +15,21 @@ add_library(pmtree
   spatial/search.cpp
   spatial/space.cpp
   spatial/tree.cpp
+  storage/access.cpp
   storage/audit.cpp
+  storage/boot.cpp
   storage/directory.cpp
   storage/failure.cpp
   storage/file.cpp
   storage/file_sync.cpp
+  storage/folder.cpp
   storage/heap.cpp
+  storage/inode.cpp
   storage/intent_log.cpp
+  storage/mapping.cpp
   storage/persistence.cpp
   storage/pmdk.cpp
+  storage/pmdk_gate.cpp
   storage/pool.cpp
   storage/pool_set.cpp
   storage/seals.cpp

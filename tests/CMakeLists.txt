@@ -1,4 +1,5 @@
 pmtree_require(GTest "libgtest-dev and libgmock-dev" BUILD_TESTING)
+include(checked_library.cmake)
 
 # Registers the program `name` as one ctest entry, unless this build skips one of the labels that follow.
 # The presets skip "unsanitized" under every sanitizer, and "serial" under ThreadSanitizer.
@@ -13,13 +14,18 @@ function(pmtree_register_test name)
   set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 600)
 endfunction()
 
-# pmtree_add_test(name SOURCES file... [LIBRARIES target...] [LABELS label...])
-# A GoogleTest program. Its sources include from tests/, as in "support/folder.hpp".
+# pmtree_add_test(name [SHIPPED] SOURCES file... [LIBRARIES target...] [LABELS label...])
+# A GoogleTest program. Its sources include from tests/, as in "support/folder.hpp". It links the library with
+# assertions, or with SHIPPED the one that users get.
 function(pmtree_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;LABELS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SHIPPED" "" "SOURCES;LIBRARIES;LABELS")
+  set(library pmtree_checked)
+  if(arg_SHIPPED)
+    set(library pmtree::pmtree)
+  endif()
   add_executable(${name} ${arg_SOURCES})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} pmtree::pmtree GTest::gmock GTest::gtest_main)
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} ${library} GTest::gmock GTest::gtest_main)
   # Optimizing these further takes longer than it saves. The library, the examples and the benchmarks keep their level.
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   pmtree_warnings(${name})
@@ -55,6 +61,7 @@ add_subdirectory(support)
 add_subdirectory(buffer)
 add_subdirectory(concurrency)
 add_subdirectory(crash)
+add_subdirectory(host)
 add_subdirectory(index)
 add_subdirectory(platform)
 add_subdirectory(search)

@@ -12,7 +12,9 @@ using pmtree::detail::Site;
 bool any_failed = false;
 thread_local std::vector<std::uintptr_t> unfenced_blocks;
 
-bool is_sealing(Site site) { return site == Site::close_chunk || site == Site::close_seals; }
+bool is_sealing(Site site) {
+  return site == Site::close_chunk || site == Site::close_table || site == Site::close_seals;
+}
 
 bool take_flag(std::string_view flag) {
   const std::size_t equals = flag.find('=');

@@ -25,7 +25,7 @@ namespace pmtree {
 /// nobody reads a write that the mode's promise could still lose, `deferred` aside. Scans, cursors and ranges are not
 /// snapshots; they give keys in strict order and miss none that was present throughout.
 ///
-/// A missing key is a return value, and every failure an Error. A child of `fork` must not use its parent's Index.
+/// A missing key is a return value, and every failure an Error. To a child of `fork`, its parent's Index is closed.
 template <class Key, class Value>
 class Index {
   static_assert(EncodableKey<Key>, "specialize pmtree::KeyCodec for this key type");

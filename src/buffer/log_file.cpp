@@ -1,10 +1,10 @@
 #include "buffer/log_file.hpp"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
+#include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "buffer/log_format.hpp"
 #include "pmtree/detail/storage/failure.hpp"
@@ -14,28 +14,67 @@
 namespace pmtree::detail {
 namespace {
 
-std::filesystem::path log_path(const Store& store) { return store.path() / kLogFileName; }
+Place log_place(const Store& store) { return {&store.pools().directory().folder(), std::string(kLogFileName)}; }
+
+bool is_blank(const File& file) {
+  std::vector<std::byte> bytes(kLogSizeStep);
+  for (std::uint64_t offset = 0; const std::size_t count = file.read(offset, bytes); offset += count) {
+    if (std::ranges::any_of(std::span(bytes).first(count), [](std::byte byte) { return byte != std::byte{}; }))
+      return false;
+  }
+  return true;
+}
+
+/// Whether the file, which the root does not record, is a log of this store's. A user's file may have the same name.
+bool is_leftover(const Store& store, const Place& place, bool temporary) {
+  const std::optional<struct stat> status = place.folder->status_of(place.name);
+  if (!status || !S_ISREG(status->st_mode)) return false;
+  const auto bytes = static_cast<std::uint64_t>(status->st_size);
+  if (bytes == 0) return temporary;
+  // A crash can cut short the allocation of a temporary, but only at a block's end.
+  if (bytes % (temporary ? 512 : kLogSizeStep) != 0) return false;
+  const File file(place, File::Mode::read);
+  LogRecord first = {};
+  file.read(0, std::as_writable_bytes(std::span(&first, 1)));
+  if (!first.is_plausible()) return false;
+  // A log takes no write before it is recorded, and its size stays recorded for good.
+  const std::uint64_t recorded_bytes = store.at<LogRoot>(kLogRoot).file_bytes.load();
+  if (!temporary && recorded_bytes == 0 && first.sequence != 0) {
+    store.fail_at(kLogRoot, "the record of the write log is lost");
+  }
+  return (!temporary && bytes == recorded_bytes) || is_blank(file);
+}
 
 File create_file(const Store& store, std::uint64_t bytes) {
-  File file(temporary_name(log_path(store)), File::Mode::create, store.environment().probe);
+  LogFile::remove_leftover(store);
+  const Place log = log_place(store);
+  const Place temporary = log.temporary();
+  for (const Place* const place : {&log, &temporary}) {
+    if (!place->exists()) continue;
+    fail(Errc::invalid_argument, place->path(), "the file is not the store's, and the write log needs its name",
+         "move it out of the store's folder");
+  }
+  File file = File::create(temporary, store.pools().directory().file_access());
   try {
     file.allocate(0, bytes);
     file.sync();
-    file.publish(log_path(store));
+    file.publish(log);
   } catch (...) {
-    unlink(file.path().c_str());
+    temporary.remove();
+    log.remove();
     throw;
   }
   return file;
 }
 
 File open_file(const Store& store) {
-  if (!path_exists(log_path(store))) fail_corrupt(log_path(store), "the file is missing");
-  File file(log_path(store), File::Mode::update, store.environment().probe);
+  const Place log = log_place(store);
+  if (!log.exists()) fail_corrupt(log.path(), "the file is missing");
+  File file(log, File::Mode::update);
   if (file.size() == 0 || file.size() != store.at<LogRoot>(kLogRoot).file_bytes.load()) {
     fail_corrupt(file.path(), "the file is not of the recorded size");
   }
-  file.fill_holes();
+  file.own_all_blocks();
   return file;
 }
 
@@ -51,44 +90,47 @@ void set_root(Store& store, std::uint64_t id, std::uint64_t file_bytes, std::uin
 }  // namespace
 
 LogFile::LogFile(Store& store, std::uint64_t bytes) : LogFile(store, create_file(store, bytes), store.generation()) {
+  // A sync writes whole folios. Large ones save page faults when syncs are rare, and cost milliseconds when they are
+  // not.
+  madvise(mapping_.bytes().data(), bytes, store.persistence().mode() == Durability::sync ? MADV_RANDOM : MADV_HUGEPAGE);
   set_root(store, store.generation(), bytes, 0);
 }
 
-LogFile::LogFile(Store& store) : LogFile(store, open_file(store), store.at<LogRoot>(kLogRoot).id.load()) {}
+LogFile::LogFile(Store& store) : LogFile(store, open_file(store), store.at<LogRoot>(kLogRoot).id.load()) {
+  // A page that the last run failed to write may fail to be read.
+  if (!file_.on_tmpfs() && !file_.is_dax()) mapping_.require_readable(file_);
+}
 
 LogFile::LogFile(Store& store, File file, std::uint64_t id)
     : store_(store),
       file_(std::move(file)),
       mapping_(file_, file_.size(), file_.is_dax() ? Mapping::Mode::dax : Mapping::Mode::shared),
       salt_(log_salt(store.id(), id)) {
-  // A sync writes whole folios. Large ones save page faults when syncs are rare, and cost milliseconds when they are
-  // not.
-  madvise(bytes().data(), bytes().size(), store.persistence().mode() == Durability::sync ? MADV_RANDOM : MADV_HUGEPAGE);
   if (Probe* const probe = store.environment().probe) probe->mapped(path(), bytes());
 }
 
 LogFile::~LogFile() {
   if (Probe* const probe = store_.environment().probe) probe->unmapping(bytes());
-  if (store_.health().failed()) drop_cached_pages(file_, mapping_);
 }
 
 bool LogFile::is_recorded(const Store& store) noexcept { return store.at<LogRoot>(kLogRoot).id.load() != 0; }
 
+void LogFile::recover(Store& store) {
+  const Place log = log_place(store);
+  if (!is_recorded(store) || !log.exists()) return;
+  File file(log, File::Mode::read);
+  store.files().sync_other([&] { file.sync(); });
+  file.drop_cached_pages();
+}
+
 void LogFile::remove_leftover(const Store& store) {
-  // A log takes no write before it is recorded, and its size stays recorded for good.
-  if (store.at<LogRoot>(kLogRoot).file_bytes.load() == 0 && path_exists(log_path(store))) {
-    LogRecord first = {};
-    File(log_path(store), File::Mode::read, nullptr).read(0, std::as_writable_bytes(std::span(&first, 1)));
-    if (first.sequence != 0) store.fail_at(kLogRoot, "the record of the write log is lost");
-  }
-  unlink(temporary_name(log_path(store)).c_str());
-  unlink(log_path(store).c_str());
+  const Place log = log_place(store);
+  if (is_leftover(store, log, false)) log.remove();
+  if (const Place temporary = log.temporary(); is_leftover(store, temporary, true)) temporary.remove();
 }
 
 void LogFile::sync() {
-  store_.health().require_writable();
-  attempt_sync(store_.health(), [&] { file_.sync(bytes()); });
-  store_.health().require_writable();
+  store_.files().sync_other([&] { file_.sync(bytes()); });
 }
 
 void LogFile::record_drained(std::uint64_t sequence) {
@@ -96,8 +138,9 @@ void LogFile::record_drained(std::uint64_t sequence) {
 }
 
 void LogFile::discard() {
+  const Place log = log_place(store_);
   set_root(store_, 0, bytes().size(), 0);
-  unlink(path().c_str());
+  log.remove();
 }
 
 }  // namespace pmtree::detail

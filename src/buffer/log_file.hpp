@@ -5,7 +5,7 @@
 #include <span>
 
 #include "pmtree/detail/storage/store.hpp"
-#include "storage/file.hpp"
+#include "storage/mapping.hpp"
 
 namespace pmtree::detail {
 
@@ -21,7 +21,10 @@ class LogFile {
   ~LogFile();
 
   [[nodiscard]] static bool is_recorded(const Store& store) noexcept;
-  /// Removes a file that a crash left just before it was recorded, or just after it was discarded.
+  /// Brings the device and the cache to agree on the log that a crash left. The tree must never get ahead of the log,
+  /// and after a kill in `process` it may be ahead already, so this comes before the store promises any durability.
+  static void recover(Store& store);
+  /// Removes a file that a crash left just before it was recorded, or just after it was discarded, and no other.
   static void remove_leftover(const Store& store);
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return file_.path(); }

@@ -17,6 +17,7 @@
 namespace pmtree::detail {
 
 inline constexpr std::string_view kLogFileName = "log";
+inline constexpr std::size_t kLogSizeStep = std::size_t{64} << 10;  ///< A log's size is a multiple of this.
 inline constexpr std::size_t kLogSegments = 64;
 inline constexpr std::size_t kLeastRecordsInSegment = 4;  ///< Larger records are not logged.
 
@@ -47,6 +48,10 @@ struct LogRecord {
 
   [[nodiscard]] static constexpr std::size_t bytes_for(const Change& change) noexcept {
     return round_up(sizeof(LogRecord) + change.key.size() + change.value.size(), 8);
+  }
+  /// Whether a log could hold this header, whatever its salt. Zeros are plausible, and text never is.
+  [[nodiscard]] bool is_plausible() const noexcept {
+    return sequence < bit(56) && flags <= (kErase | kBatchGoesOn) && lead <= 64;
   }
   [[nodiscard]] Change change() const noexcept {
     const auto* const key = reinterpret_cast<const char*>(this + 1);

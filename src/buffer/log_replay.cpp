@@ -13,8 +13,6 @@ void replay_write_log(Tree<Layout>& tree) {
   if (!LogFile::is_recorded(store)) return LogFile::remove_leftover(store);
   LogFile file(store);
   store.pools().set_aside(file.bytes().size());
-  // After a kill the log's end may be only in a cache, and the tree must never get ahead of the log.
-  file.sync();
   const LogContents contents = read_log(file.bytes(), file.salt(), store.at<LogRoot>(kLogRoot).drained.load());
   if (contents.damaged) fail_corrupt(file.path(), "a record in the middle of the log is damaged");
 

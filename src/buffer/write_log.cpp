@@ -48,6 +48,7 @@ void WriteLog::open_segment(Partition& partition) noexcept {
   const std::lock_guard guard(segments_mutex_);
   if (partition.segment) segments_[*partition.segment] = partition.last;
   const auto index = static_cast<std::size_t>(std::find(segments_.begin(), segments_.end(), kFree) - segments_.begin());
+  PMTREE_ASSERT(index < kLogSegments, "a segment of the write log is reserved before it is opened");
   segments_[index] = kOpen;
   partition.segment = index;
   partition.room = file_.bytes().subspan(index * segment_bytes_, segment_bytes_);
@@ -57,6 +58,7 @@ void WriteLog::write_record(Partition& partition, const Change& change, Sequence
                             bool batch_goes_on) noexcept {
   const std::size_t bytes = LogRecord::bytes_for(change);
   if (bytes > partition.room.size()) open_segment(partition);
+  PMTREE_ASSERT(bytes <= partition.room.size(), "a record fits in a segment of the write log");
   const Sequence durable = persistence_.syncs_files() ? durable_.load(std::memory_order_relaxed) : completed();
   auto& record = *reinterpret_cast<LogRecord*>(partition.room.data());
   prefetch(partition.room.data() + 8 * kLineBytes);

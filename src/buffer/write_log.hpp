@@ -21,7 +21,7 @@ namespace pmtree::detail {
 
 class WriteLog {
  public:
-  static constexpr std::size_t kLeastBytes = std::size_t{64} << 10;
+  static constexpr std::size_t kLeastBytes = kLogSizeStep;
 
   /// Creates the file.
   WriteLog(Store& store, std::uint64_t bytes);

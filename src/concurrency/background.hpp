@@ -8,7 +8,8 @@
 
 namespace pmtree::detail {
 
-/// Starts a thread with every signal blocked, so that it never takes one that is meant for the host's threads.
+/// Starts a thread that takes no signal that is meant for the host's threads. The signals of its own faults stay open:
+/// if they were blocked, the kernel would kill the process without running the host's handler.
 template <class F>
 [[nodiscard]] std::jthread start_background(F&& work) {
   struct BlockedSignals {
@@ -16,6 +17,7 @@ template <class F>
     BlockedSignals() {
       sigset_t all;
       sigfillset(&all);
+      for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) sigdelset(&all, fault);
       pthread_sigmask(SIG_SETMASK, &all, &before);
     }
     ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }

@@ -76,8 +76,8 @@ unsigned PackedLayout::place(Node& node, std::uint64_t occupied, const Needle& n
 }
 
 void PackedLayout::flush_slot(const Persistence& persistence, const Node& node, unsigned slot) noexcept {
-  persistence.flush(Site::record, node.heap() + node.start(slot), node.start(slot + 1) - node.start(slot));
-  persistence.flush(Site::fingerprint, &node.fingerprints, 1);
+  persistence.flush(Site::packed_record, node.heap() + node.start(slot), node.start(slot + 1) - node.start(slot));
+  persistence.flush(Site::packed_fingerprint, &node.fingerprints, 1);
   persistence.flush(Site::slot_end, &node.ends[slot], 1);
 }
 

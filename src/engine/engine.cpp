@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "buffer/log_file.hpp"
 #include "buffer/log_replay.hpp"
 #include "buffer/write_buffer.hpp"
 #include "engine/snapshot.hpp"
@@ -43,7 +44,7 @@ std::unique_ptr<Engine<Layout>> Engine<Layout>::open(const fs::path& dir, const 
 template <class Layout>
 Engine<Layout>::Engine(const fs::path& dir, const Schema& schema, const Options& options,
                        const Environment& environment)
-    : store_(dir, schema, options, environment), tree_(store_) {
+    : store_(dir, schema, options, environment, &LogFile::recover), tree_(store_) {
   replay_write_log(tree_);
   if (wants_buffer(store_, options)) {
     buffer_ = std::make_unique<WriteBuffer<Layout>>(tree_, options);
@@ -172,7 +173,8 @@ void Engine<Layout>::sync() {
 template <class Layout>
 void Engine<Layout>::backup(const fs::path& new_dir) {
   reporting_memory(store_.path(), [&] {
-    StagedCopy staged(new_dir, store_.environment().probe);
+    StagedCopy staged(new_dir, store_.pools().directory().folder(), store_.environment().probe);
+    store_.require_undamaged();
     const std::unique_ptr<Engine> copy =
         open(staged.path(), store_.schema(), StagedCopy::options(), store_.environment());
     {

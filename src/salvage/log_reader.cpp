@@ -9,20 +9,20 @@ namespace pmtree::detail {
 
 std::vector<Change> read_pending_writes(Wreck& wreck, std::vector<std::byte>& bytes, SalvageReport& report) {
   if (wreck.closed()) return {};
-  const std::filesystem::path path = wreck.path() / kLogFileName;
+  const Place log = {&wreck.folder(), std::string(kLogFileName)};
   const auto note = [&](const std::string& cause) {
     report.problems.push_back(
-        {path.string() + ": " + cause + ", so recent writes are missing", SalvageReport::KeySpan()});
+        {log.path().string() + ": " + cause + ", so recent writes are missing", SalvageReport::KeySpan()});
   };
   const auto root = wreck.read<LogRoot>(kLogRoot);
   const std::uint64_t recorded_bytes = root.file_bytes.load();
-  if (!path_exists(path)) {
+  if (!log.exists()) {
     if (root.id.load() != 0) note("the file is missing");
     return {};
   }
   if (root.id.load() == 0 && recorded_bytes != 0) return {};
 
-  const File file(path, File::Mode::read, nullptr);
+  const File file(log, File::Mode::read);
   // Segments lie where the recorded size puts them, but a damaged root must not make us ask for terabytes.
   const bool cut_short = file.size() < recorded_bytes && recorded_bytes / kLogSegments <= file.size();
   bytes.resize(cut_short ? recorded_bytes : file.size());

@@ -16,9 +16,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-File lock_folder(const fs::path& dir) {
+Folder lock_folder(const fs::path& dir) {
   if (std::error_code error; !path_exists(dir) || !fs::is_directory(dir, error)) fail_no_store(dir);
-  File folder(dir, File::Mode::directory, nullptr);
+  Folder folder(dir, nullptr);
   folder.lock();
   return folder;
 }
@@ -30,18 +30,17 @@ struct PoolFile {
 };
 
 /// By number.
-std::vector<PoolFile> pool_files_in(const fs::path& dir) {
-  std::multimap<std::size_t, fs::path> paths;
-  std::error_code error;
-  for (fs::directory_iterator entry(dir, error), end; !error && entry != end; entry.increment(error)) {
-    const std::optional<std::size_t> number = pool_number_in(entry->path().filename());
-    if (std::error_code ignored; number && entry->is_regular_file(ignored)) paths.emplace(*number, entry->path());
+std::vector<PoolFile> pool_files_in(const Folder& folder) {
+  std::multimap<std::size_t, std::string> names;
+  for (std::string& name : folder.names()) {
+    const std::optional<std::size_t> number = pool_number_in(name);
+    const std::optional<struct stat> status = number ? folder.status_of(name) : std::nullopt;
+    if (number && status && S_ISREG(status->st_mode)) names.emplace(*number, std::move(name));
   }
-  if (error) fail_system(error.value(), dir, "list the folder");
 
   std::vector<PoolFile> files;
-  for (const auto& [number, path] : paths) {
-    files.push_back({File(path, File::Mode::read, nullptr), number, {}});
+  for (const auto& [number, name] : names) {
+    files.push_back({File({&folder, name}, File::Mode::read), number, {}});
     try {
       files.back().header = read_pool_header(files.back().file);
     } catch (const Error& damage) {
@@ -69,8 +68,8 @@ Wreck::Wreck(const fs::path& dir, const SalvageOptions& options, SalvageReport& 
 }
 
 void Wreck::find_pools(const SalvageOptions& options) {
-  std::vector<PoolFile> files = pool_files_in(path());
-  if (files.empty() && !path_exists(marker_path(path()))) fail_no_store(path());
+  std::vector<PoolFile> files = pool_files_in(folder_);
+  if (files.empty() && !folder_.holds(kMarkerName)) fail_no_store(path());
   const auto first = std::find_if(files.begin(), files.end(), [](const PoolFile& pool) { return pool.header; });
   if (first != files.end()) {
     store_id_ = first->header->store_id;
@@ -83,7 +82,7 @@ void Wreck::find_pools(const SalvageOptions& options) {
   }
   for (const fs::path& dir : options.numa_dirs) {
     if (!store_id_ || !path_exists(dir)) continue;
-    for (PoolFile& pool : pool_files_in(dir)) {
+    for (PoolFile& pool : pool_files_in(Folder(dir, nullptr))) {
       if (pool.file.path().filename() == shared_file_name(*store_id_, pool.number)) files.push_back(std::move(pool));
     }
   }
@@ -117,9 +116,13 @@ void Wreck::judge_root(const Environment& environment) {
   if (super.sound()) {
     const std::uint64_t state = super.state.load();
     count = std::max<std::size_t>(count, without_check_bits(super.pool_count.load()));
-    closed_ = may_be_sealed_ = (state & Superblock::kClosed) != 0;
+    closed_ = (state & Superblock::kClosed) != 0;
+    // Which of the broken seals were the run's own doing is lost, so then all are doubted.
+    may_be_sealed_ = closed_ || super.damaged.load() != 0;
+    if (may_be_sealed_ && !closed_) problem(0, "damage was found in the store, which was then not closed");
     lost_power_ = detail::lost_power(super, environment);
-    if (lost_power_) problem(0, "the store was open across a reboot: any record may be old, and erased ones back");
+    if (lost_power_)
+      problem(0, "the store was open across a reboot or a failed sync: any record may be old, and erased ones back");
     if (closed_ && !root_matches_seal(*root)) problem(0, "the root is damaged");
   } else if (pools_.contains(0)) {
     problem(0, "the superblock is damaged");

@@ -26,6 +26,7 @@ class Wreck {
   Wreck(const std::filesystem::path& dir, const SalvageOptions& options, SalvageReport& report);
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return folder_.path(); }
+  [[nodiscard]] const Folder& folder() const noexcept { return folder_; }
   /// Unset if no header is left.
   [[nodiscard]] std::optional<std::uint64_t> store_id() const noexcept { return store_id_; }
   /// Whether the store is known to have been closed cleanly.
@@ -70,7 +71,7 @@ class Wreck {
   [[nodiscard]] Ref entry_of(Ref ref) const noexcept;
 
   SalvageReport& report_;
-  File folder_;
+  Folder folder_;
   std::optional<std::uint64_t> store_id_;
   std::map<std::size_t, Remains> pools_;
   std::map<Ref, std::uint64_t> redone_;

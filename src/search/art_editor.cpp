@@ -97,7 +97,7 @@ void ArtEditor::add_child(Link link, std::uint8_t byte, Ref child) {
     for (unsigned other = 0; other < 256; ++other)
       slot = std::max<std::uint64_t>(slot, node.slot_for(here, static_cast<std::uint8_t>(other), loader()) + 1);
     if (slot <= 48) {
-      transaction_.set_unreachable(Site::art_slot, node.slot(slot), child);
+      transaction_.set_unreachable(Site::art_slot, untagged(here), node.slot(slot), child);
       const Link index = {untagged(here), &node.index_word(byte)};
       return set(index, get(index) | slot << (byte % 8 * 8));
     }

@@ -60,6 +60,7 @@ void SmoLog::Writer::record(Transaction& transaction, std::span<const Ref> nodes
     fail(Errc::too_large, log_.store_.path(), "one batch would add or remove more than a million nodes",
          "split the batch");
   }
+  PMTREE_ASSERT(has_room(nodes.size()), "an entry of the SMO log is replayed before it is reused");
   for (std::size_t ahead = 0; ahead < count; ++ahead) {
     const std::span<const Ref> part = nodes.first(std::min(nodes.size(), SmoEntry::kMostListed));
     nodes = nodes.subspan(part.size());

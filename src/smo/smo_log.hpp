@@ -26,10 +26,11 @@ class SmoLog {
    public:
     explicit Writer(SmoLog& log) : log_(log), claim_(log.lanes_) {}
 
-    /// Whether changes to this many nodes can be logged without waiting. Asked before locking any.
+    /// Whether changes to this many nodes can be logged without waiting.
     [[nodiscard]] bool has_room(std::size_t nodes) const noexcept;
 
-    /// Adds the entries to the transaction, and prepares it. Throws `too_large` if they exceed the lane.
+    /// Adds the entries to the transaction, and prepares it. They need room. Throws `too_large` if they exceed the
+    /// lane.
     void record(Transaction& transaction, std::span<const Ref> nodes);
     /// Hands them to the updater, once the transaction has finished.
     void publish() noexcept;

@@ -5,6 +5,7 @@
 #include "pmtree/detail/storage/failure.hpp"
 #include "spatial/search.hpp"
 #include "spatial/tree.hpp"
+#include "storage/pool_set.hpp"
 #include "storage/staged_copy.hpp"
 
 namespace pmtree::detail {
@@ -58,12 +59,14 @@ AnyRTree& AnyRTree::operator=(AnyRTree&& other) noexcept {
   path_ = std::move(other.path_);
   shape_ = other.shape_;
   tree_ = std::move(other.tree_);
+  opener_ = other.opener_;
   return *this;
 }
 
 AnyRTree::~AnyRTree() { close_quietly(); }
 
 void AnyRTree::close() {
+  opener_.leak_if_inherited(tree_);
   if (const std::unique_ptr<Tree> closing = std::move(tree_)) {
     reporting_memory(path_, [&] { closing->store().close(); });
   }
@@ -77,8 +80,8 @@ void AnyRTree::close_quietly() noexcept {
 }
 
 Tree& AnyRTree::tree() const {
-  if (!tree_) [[unlikely]] {
-    fail(Errc::closed, path_, "the R-tree has been closed or moved from", "open it again");
+  if (!is_open()) [[unlikely]] {
+    fail(Errc::closed, path_, "the R-tree has been closed, moved from, or inherited through fork", "open it again");
   }
   return *tree_;
 }
@@ -143,7 +146,8 @@ void AnyRTree::backup(const fs::path& new_dir) const {
   reporting_memory(path_, [&] {
     Tree& source = tree();
     const Environment& environment = source.store().environment();
-    StagedCopy staged(new_dir, environment.probe);
+    StagedCopy staged(new_dir, source.store().pools().directory().folder(), environment.probe);
+    source.store().require_undamaged();
     AnyRTree copy(staged.path(), shape_, StagedCopy::options(), environment);
     copy.tree().bulk_load(source.snapshot());
     copy.close();

@@ -64,23 +64,24 @@ Version Tree::wait_for(Ref block) {
   const auto& lock = store_.at<VersionLock>(block);
   for (Backoff backoff;; backoff.wait()) {
     const Version version = lock.peek();
-    if (!version.locked()) return version;
+    if (!version.locked() || (store_.is_frozen(version) && !is_torn(block))) return version;
     if (Locks locks(store_); version.abandoned(store_.generation()) && locks.take(block, version)) recover(block);
   }
 }
 
+bool Tree::is_torn(Ref block) const noexcept {
+  return block != kAnchor && committed_slots(*space_, store_.at<Node>(block)) != store_.at<Node>(block).slots();
+}
+
 void Tree::recover(Ref block) {
+  PMTREE_ASSERT(store_.is_held(store_.at<VersionLock>(block)), "a node changes only under its lock");
   const Persistence& persistence = store_.persistence();
-  // In a mode that syncs files, opening has made durable whatever the last process left.
-  bool unsure = !persistence.syncs_files();
-  if (block != kAnchor) {
+  if (is_torn(block)) {
     Node& node = store_.at<Node>(block);
-    if (const Slots slots = committed_slots(*space_, node); slots != node.slots()) {
-      persistence.store(node.used, slots);
-      unsure = true;
-    }
+    persistence.store(node.used, committed_slots(*space_, node));
+  } else if (persistence.syncs_files()) {
+    return;  // Opening has made durable whatever the last process left.
   }
-  if (!unsure) return;
   persistence.persist(Site::spatial_abandoned, &store_.at<char>(block),
                       block == kAnchor ? sizeof(Anchor) : node_bytes_);
 }

@@ -44,10 +44,11 @@ class Locks {
   Locks(const Locks&) = delete;
   Locks& operator=(const Locks&) = delete;
   ~Locks() {
-    while (count_ != 0) held_[--count_]->unlock();
+    for (; count_ != 0; --count_) store_.unlock(*held_[count_ - 1], held_[count_ - 1]->peek());
   }
 
   [[nodiscard]] bool take(Ref block, Version seen) {
+    PMTREE_ASSERT(count_ < held_.size(), "an operation holds no more locks than there are levels");
     auto& lock = store_.at<VersionLock>(block);
     if (!store_.try_lock(block, lock, seen)) return false;
     held_[count_++] = &lock;
@@ -141,6 +142,7 @@ class Tree {
 
   // tree.cpp
   [[gnu::cold]] Version wait_for(Ref block);
+  [[nodiscard]] bool is_torn(Ref block) const noexcept;
   void recover(Ref block);
   [[nodiscard]] SeenAnchor see_anchor();
   [[nodiscard]] bool is_retired(const Seen& seen) const;

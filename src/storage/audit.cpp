@@ -38,9 +38,7 @@ void Audit::verify_pool(std::size_t number) {
     if (entry.allocated_blocks() == 0) continue;
     const Ref chunk = make_ref(number, pool.geometry().chunks_offset + index * kChunkBytes);
     if (!entry.sound()) problem(chunk, "the chunk's table entry is damaged");
-    if (!pool.touched(index) && !chunk_matches_seal(entry, pool.chunk(index)) && !pool.touched(index)) {
-      problem(chunk, "the chunk has changed since the store was closed");
-    }
+    if (store_.pools().find_damage(pool, index)) problem(chunk, kChunkHasChanged);
   }
 }
 

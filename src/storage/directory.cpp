@@ -14,7 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kMarkerName = "PMTREE";
 constexpr std::string_view kPoolPrefix = "pool-";
 
 fs::path absolute_path(const fs::path& path) {
@@ -25,7 +24,7 @@ fs::path absolute_path(const fs::path& path) {
   return absolute;
 }
 
-File open_folder(const fs::path& dir, bool create, Probe* probe) {
+Folder open_folder(const fs::path& dir, bool create, Probe* probe) {
   if (!path_exists(dir)) {
     if (!create) fail_no_store(dir);
     make_directories(dir, probe);
@@ -33,7 +32,7 @@ File open_folder(const fs::path& dir, bool create, Probe* probe) {
   if (std::error_code error; !fs::is_directory(dir, error)) {
     fail(Errc::invalid_argument, dir, "this is not a folder", "a store is a folder: name a new or empty one");
   }
-  File folder(dir, File::Mode::directory, probe);
+  Folder folder(dir, probe);
   folder.lock();
   return folder;
 }
@@ -51,8 +50,6 @@ std::string shared_file_name(std::uint64_t store_id, std::size_t number) {
   return id.data() + pool_file_name(number);
 }
 
-fs::path marker_path(const fs::path& dir) { return dir / kMarkerName; }
-
 std::optional<std::size_t> pool_number_in(const std::string& file_name) {
   const std::size_t at = file_name.rfind(kPoolPrefix);
   if (at == std::string::npos) return std::nullopt;
@@ -67,62 +64,71 @@ void fail_no_store(const fs::path& dir) {
 }
 
 Directory::Directory(const fs::path& dir, const Options& options, Probe* probe)
-    : probe_(probe),
-      folder_(open_folder(absolute_path(dir), options.create_if_missing, probe)),
-      has_marker_(path_exists(marker_path(path()))) {
-  for (const fs::path& numa_dir : options.numa_dirs) numa_dirs_.push_back(absolute_path(numa_dir));
-  if (!has_marker_ && !path_exists(path() / pool_file_name(0))) {
-    if (!options.create_if_missing) fail_no_store(path());
-    require_nothing_foreign();
+    : folder_(open_folder(absolute_path(dir), options.create_if_missing, probe)),
+      has_marker_(folder_.holds(kMarkerName)) {
+  std::vector<fs::path> numa_dirs;
+  numa_dirs.reserve(options.numa_dirs.size());
+  for (const fs::path& numa_dir : options.numa_dirs) numa_dirs.push_back(absolute_path(numa_dir));
+  if (!has_marker_ && !first_pool().exists()) {
+    if (!options.create_if_missing) fail_no_store(folder_.path());
+    require_nothing_foreign(numa_dirs);
   }
-  for (const fs::path& numa_dir : numa_dirs_) make_directories(numa_dir, probe);
+  for (const fs::path& numa_dir : numa_dirs) {
+    const bool is_new = !path_exists(numa_dir);
+    make_directories(numa_dir, probe);
+    numa_folders_.emplace_back(numa_dir, probe);
+    if (is_new && has_marker_) Access::of(folder_).grant(numa_folders_.back());
+  }
+}
+
+std::optional<Access> Directory::file_access() const {
+  if (!first_pool().exists()) return std::nullopt;
+  return Access::of(File(first_pool(), File::Mode::read));
 }
 
 void Directory::write_marker() {
-  File(marker_path(path()), File::Mode::create, probe_).sync();
+  const Place marker = {&folder_, kMarkerName};
+  (has_marker_ ? File(marker, File::Mode::read) : File::create(marker, file_access())).sync();
   folder_.sync();
   has_marker_ = true;
 }
 
-void Directory::require_nothing_foreign() const {
-  std::error_code error;
-  for (fs::directory_iterator entry(path(), error), end; !error && entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename();
-    if (name == "lost+found" || name == temporary_name(pool_file_name(0))) continue;
+void Directory::require_nothing_foreign(const std::vector<fs::path>& numa_dirs) const {
+  for (const std::string& name : folder_.names()) {
+    if (name == kLostAndFound || name == first_pool().temporary().name) continue;
     const auto is_entry = [&](const fs::path& dir) {
       std::error_code ignored;
-      return fs::equivalent(dir, entry->path(), ignored);
+      return fs::equivalent(dir, folder_.path() / name, ignored);
     };
-    if (std::any_of(numa_dirs_.begin(), numa_dirs_.end(), is_entry)) continue;
-    if (pool_number_in(name)) fail_corrupt(path() / pool_file_name(0), "the file is missing");
-    fail(Errc::invalid_argument, path(), "the folder is not a store, and is not empty (it holds " + name + ")",
+    if (std::any_of(numa_dirs.begin(), numa_dirs.end(), is_entry)) continue;
+    if (pool_number_in(name)) fail_corrupt(first_pool().path(), "the file is missing");
+    fail(Errc::invalid_argument, folder_.path(), "the folder is not a store, and is not empty (it holds " + name + ")",
          "name a new or empty folder");
   }
-  if (error) fail_system(error.value(), path(), "list the folder");
 }
 
-fs::path Directory::place_for(std::uint64_t store_id, std::size_t number, unsigned numa_node) const {
-  if (number == 0 || numa_dirs_.empty()) return path() / pool_file_name(number);
-  return numa_dirs_[numa_node % numa_dirs_.size()] / shared_file_name(store_id, number);
+Place Directory::place_for(std::uint64_t store_id, std::size_t number, unsigned numa_node) const {
+  if (number == 0 || numa_folders_.empty()) return {&folder_, pool_file_name(number)};
+  return {&numa_folders_[numa_node % numa_folders_.size()], shared_file_name(store_id, number)};
 }
 
-void Directory::prepare_place(const fs::path& place) const {
-  sync_name_of(place.parent_path(), probe_);
-  if (numa_dirs_.empty()) return;
-  File(path(), File::Mode::directory, probe_).sync();
-  for (const fs::path& dir : numa_dirs_) File(dir, File::Mode::directory, probe_).sync();
+void Directory::prepare_place(const Place& place) const {
+  place.folder->sync_name();
+  if (numa_folders_.empty()) return;
+  folder_.sync();
+  for (const Folder& folder : numa_folders_) folder.sync();
 }
 
-std::vector<fs::path> Directory::places_of(std::uint64_t store_id, std::size_t number) const {
-  std::vector<fs::path> places = {path() / pool_file_name(number), path() / shared_file_name(store_id, number)};
-  for (const fs::path& dir : numa_dirs_) places.push_back(dir / shared_file_name(store_id, number));
+std::vector<Place> Directory::places_of(std::uint64_t store_id, std::size_t number) const {
+  std::vector<Place> places = {{&folder_, pool_file_name(number)}, {&folder_, shared_file_name(store_id, number)}};
+  for (const Folder& folder : numa_folders_) places.push_back({&folder, shared_file_name(store_id, number)});
   return places;
 }
 
 Schema read_schema(const fs::path& dir) {
   const fs::path first = dir / pool_file_name(0);
-  if (path_exists(first)) return schema_of(read_pool_header(File(first, File::Mode::read, nullptr)));
-  if (path_exists(marker_path(dir))) fail_corrupt(first, "the file is missing");
+  if (path_exists(first)) return schema_of(read_pool_header(File(first, File::Mode::read)));
+  if (path_exists(dir / kMarkerName)) fail_corrupt(first, "the file is missing");
   fail_no_store(dir);
 }
 

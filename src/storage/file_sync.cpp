@@ -6,28 +6,43 @@
 
 namespace pmtree::detail {
 
-bool attempt_sync(Health& health, const std::function<void()>& sync) noexcept {
+/// Whether the store keeps its writes in no order, and has a device that the kernel would read a forgotten page from.
+bool FileSync::needs_its_cache() const noexcept {
+  if ((pools_.root().super.state.load() & Superblock::kNeedsBoot) == 0) return false;
+  for (std::size_t number = 0; number < pools_.size(); ++number) {
+    if (!pools_[number].on_tmpfs()) return true;
+  }
+  return false;
+}
+
+bool FileSync::attempt(const std::function<void()>& sync) noexcept {
   try {
     try {
       sync();
       return true;
     } catch (const Error& error) {
-      throw Error(Errc::io, std::string(error.what()) + "; the store takes no writes until it is reopened");
+      std::string_view remedy = "; the store takes no writes until it is reopened";
+      if (needs_its_cache()) {
+        // The kernel may now forget any page that failed, which is as bad as a power loss.
+        pools_.root().super.boot.store(Superblock::kNoBoot);
+        remedy = "; the store takes no more writes, and must be copied with `pmtree salvage`";
+      }
+      throw Error(Errc::io, std::string(error.what()).append(remedy));
     }
   } catch (...) {
-    health.record_failure();
+    health_.record_failure();
     return false;
   }
 }
 
+void FileSync::sync_other(const std::function<void()>& sync) {
+  if (!health_.failed()) static_cast<void>(attempt(sync));
+  health_.require_writable();
+}
+
 void FileSync::mark(const void* address) noexcept {
-  for (std::size_t number = pools_.size(); number-- > 0;) {
-    const std::span<std::byte> bytes = pools_[number].bytes();
-    if (reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(bytes.data()) < bytes.size()) {
-      marked_[number].store(true, std::memory_order_release);
-      return;
-    }
-  }
+  if (const std::optional<Ref> ref = pools_.ref_to(address))
+    marked_[pool_of(*ref)].store(true, std::memory_order_release);
 }
 
 void FileSync::sync_marked() {
@@ -55,8 +70,8 @@ void FileSync::sync_all() {
 void FileSync::run_round() noexcept {
   for (std::size_t number = 0; number < pools_.size(); ++number) {
     if (!marked_[number].exchange(false)) continue;
-    if (attempt_sync(health_, [&] { pools_[number].sync(); })) continue;
-    pools_[number].distrust_cache();
+    if (attempt([&] { pools_[number].sync(); })) continue;
+    if (!needs_its_cache()) pools_[number].distrust_cache();  // Otherwise the cache is the best copy to salvage.
     return;
   }
 }

@@ -12,23 +12,26 @@
 
 namespace pmtree::detail {
 
-/// Runs `sync`, and records a failure as the store's: a later sync might succeed without having written the pages
-/// that this one lost.
-bool attempt_sync(Health& health, const std::function<void()>& sync) noexcept;
-
 /// Syncs pools on behalf of all waiting threads at once. A thread needs a round that starts after it arrives, and runs
 /// one itself if nobody else is.
 class FileSync {
  public:
   FileSync(const PoolSet& pools, Health& health) noexcept : pools_(pools), health_(health) {}
 
+  [[nodiscard]] const PoolSet& pools() const noexcept { return pools_; }
+
   /// The next round shall sync the pool that holds this address.
   void mark(const void* address) noexcept;
   void sync_marked();
   void sync_all();
+  /// Runs `sync`, which syncs another of the store's files. As with a pool, a failure is the store's: a later sync
+  /// might succeed without having written the pages that this one lost.
+  void sync_other(const std::function<void()>& sync);
 
  private:
   void run_round() noexcept;
+  [[nodiscard]] bool attempt(const std::function<void()>& sync) noexcept;
+  [[nodiscard]] bool needs_its_cache() const noexcept;
 
   const PoolSet& pools_;
   Health& health_;

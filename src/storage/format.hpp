@@ -61,13 +61,15 @@ struct Superblock {
   static constexpr std::uint64_t kNeedsBoot = bit(34);  ///< The open store does not survive a reboot.
   static constexpr std::uint64_t kCacheMode = bit(35);  ///< It is open in `adr` or `eadr`.
   static constexpr std::uint64_t kUncounted = UINT64_MAX;
+  static constexpr std::uint64_t kNoBoot = 0;  ///< In `boot`: a failed sync has lost pages, as a reboot would have.
 
   Word state;       // The generation and the flags above, with check bits.
   Word pool_count;  // With check bits. Commits a new pool.
   Word boot;        // A hash of the boot id.
   Word entries;
-  Word seal;  // A checksum of the root.
-  std::array<Word, 3> unused;
+  Word seal;     // A checksum of the root.
+  Word damaged;  // Nonzero once this run has met a broken seal. After a crash nothing else would tell.
+  std::array<Word, 2> unused;
 
   [[nodiscard]] bool sound() const noexcept {
     const std::uint64_t count = pool_count.load();

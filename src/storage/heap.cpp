@@ -172,7 +172,12 @@ std::optional<Block> Heap::take_nearest(Layer layer, std::size_t bytes, unsigned
   for (std::size_t distance = 0; distance < heaps_.size(); ++distance) {
     const std::optional<Block> block = take(*heaps_[(node + distance) % heaps_.size()], kind);
     if (!block) continue;
-    pools_.touch(block->ref);
+    try {
+      pools_.touch(block->ref);
+    } catch (...) {
+      release(block->ref);
+      throw;
+    }
     unpoison(pools_[pool_of(block->ref)].bytes().subspan(offset_of(block->ref), block->kind.block_bytes));
     return block;
   }

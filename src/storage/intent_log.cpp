@@ -44,7 +44,7 @@ void flush_steps(const PoolSet& pools, const Persistence& persistence, Steps ste
       return true;
     }
     const BlockPlace place = *block_of(pools, step, ref, operand);
-    if (step == Step::allocate) flush(Site::applied_block, place.entry().kind);
+    if (step == Step::allocate) flush(Site::applied_kind, place.entry().kind);
     flush(Site::applied_block, place.bitmap_word());
     return true;
   });
@@ -184,6 +184,7 @@ void IntentLog::Writer::write(Steps steps) noexcept {
     own.spill.store(spill_.front().ref);
     Steps rest = steps;
     for (std::size_t at = 0; !rest.empty(); ++at) {
+      PMTREE_ASSERT(at < spill_.size(), "an intent record fits in the room that was found for it");
       const Steps part = rest.first(std::min(rest.size(), spill_[at].capacity));
       rest = rest.subspan(part.size());
       auto& header = store.at<SpillHeader>(spill_[at].ref);

@@ -4,6 +4,8 @@
 
 namespace pmtree::detail {
 
+bool Persistence::may_change(const void* address) const noexcept { return !files_.pools().is_sealed(address); }
+
 void Persistence::flush_in_general(Site site, const void* address, std::size_t bytes) const noexcept {
   if (probe_ != nullptr && !probe_->flushing(site, {static_cast<const std::byte*>(address), bytes})) return;
   if (syncs_files()) {

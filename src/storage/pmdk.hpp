@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <stop_token>
 
 #include "storage/file.hpp"
 
@@ -17,7 +18,7 @@ struct pmemobjpool;
 namespace pmtree::detail {
 
 /// Turns a zeroed, allocated file into a pool whose one object spans the arena.
-void format_pmdk_pool(const File& file, bool dax);
+void format_pmdk_pool(const File& file, const std::stop_token& stop);
 
 /// Whether the file starts as a pool of ours does.
 [[nodiscard]] bool has_pmdk_signature(std::span<const std::byte> file) noexcept;
@@ -31,7 +32,7 @@ struct PmdkCloser {
 using PmdkHandle = std::unique_ptr<pmemobjpool, PmdkCloser>;
 
 /// The caller has verified `pmdk_checksum`.
-[[nodiscard]] PmdkHandle open_pmdk_pool(const File& file);
+[[nodiscard]] PmdkHandle open_pmdk_pool(const File& file, const std::stop_token& stop);
 
 [[nodiscard]] bool platform_has_eadr() noexcept;
 

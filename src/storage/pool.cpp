@@ -37,9 +37,9 @@ PoolHeader header_for(const PoolPlan& plan, const Schema& schema) {
   header.numa_node = plan.numa_node;
   header.key_bytes = schema.key_bytes;
   header.value_bytes = schema.value_bytes;
-  write_name(header.kind, schema.kind, plan.path);
-  write_name(header.key_type, schema.key_type, plan.path);
-  write_name(header.value_type, schema.value_type, plan.path);
+  write_name(header.kind, schema.kind, plan.place.path());
+  write_name(header.key_type, schema.key_type, plan.place.path());
+  write_name(header.value_type, schema.value_type, plan.place.path());
   return header;
 }
 
@@ -61,7 +61,7 @@ void build_pool(File& file, const PoolPlan& plan, PoolHeader header, const Envir
   environment.topology->prefer(mapping.bytes(), plan.numa_node);
   if (environment.huge_pages && file.on_tmpfs()) take_huge_pages(file, mapping, stop);
   file.allocate(0, plan.file_bytes);
-  format_pmdk_pool(file, file.is_dax());
+  format_pmdk_pool(file, stop);
 
   header.library_checksum = pmdk_checksum(mapping.bytes());
   header.checksum = header.expected_checksum();
@@ -78,11 +78,12 @@ void build_pool(File& file, const PoolPlan& plan, PoolHeader header, const Envir
 /// A mapping signals where its file is short, or sparse on a full device, so both are ruled out first.
 PoolHeader prepare_for_mapping(File& file) {
   const PoolHeader header = read_pool_header(file);
+  file.lock();  // A copied store's folder would otherwise share the pools in `numa_dirs` with its original.
   if (file.size() != header.file_bytes) {
     fail_corrupt(file.path(), "the file has " + std::to_string(file.size()) + " bytes instead of " +
                                   std::to_string(header.file_bytes));
   }
-  file.fill_holes();
+  file.own_all_blocks();
   return header;
 }
 
@@ -110,24 +111,24 @@ Schema schema_of(const PoolHeader& header) {
           header.value_bytes};
 }
 
-std::filesystem::path temporary_name(const std::filesystem::path& path) { return path.string() + ".new"; }
-
 void create_pool(const PoolPlan& plan, const Schema& schema, const Environment& environment,
                  const std::stop_token& stop) {
   const PoolHeader header = header_for(plan, schema);
-  File file(temporary_name(plan.path), File::Mode::create, environment.probe);
+  const Place temporary = plan.place.temporary();
+  File file = File::create(temporary, plan.access);
   try {
     build_pool(file, plan, header, environment, stop);
-    file.publish(plan.path);
+    file.publish(plan.place);
   } catch (...) {
-    unlink(file.path().c_str());
+    temporary.remove();
+    plan.place.remove();
     throw;
   }
 }
 
-Pool::Pool(const std::filesystem::path& path, const Environment& environment)
+Pool::Pool(const Place& place, const Environment& environment, const std::stop_token& stop)
     : probe_(environment.probe),
-      file_(path, File::Mode::update, probe_),
+      file_(place, File::Mode::update),
       header_(prepare_for_mapping(file_)),
       geometry_(header_.number, header_.file_bytes),
       dax_(file_.is_dax()),
@@ -136,19 +137,19 @@ Pool::Pool(const std::filesystem::path& path, const Environment& environment)
   dax_ = dax_ || environment.assume_dax;
   // Read-ahead builds large folios, and then a sync writes megabytes for each changed line.
   if (!dax_ && !on_tmpfs()) madvise(bytes().data(), bytes().size(), MADV_RANDOM);
-  if (!has_pmdk_signature(bytes())) fail_corrupt(path, "libpmemobj's header is damaged");
+  if (!has_pmdk_signature(bytes())) fail_corrupt(path(), "libpmemobj's header is damaged");
   if (dax_ && environment.open_with_pmdk) {
-    if (pmdk_checksum(bytes()) != header_.library_checksum) fail_corrupt(path, "libpmemobj's metadata is damaged");
-    pmdk_ = open_pmdk_pool(file_);  // It takes the same lock on the file.
-  } else {
-    file_.lock();  // A copied store's folder would otherwise share the pools in `numa_dirs` with its original.
+    if (pmdk_checksum(bytes()) != header_.library_checksum) fail_corrupt(path(), "libpmemobj's metadata is damaged");
+    pmdk_ = open_pmdk_pool(file_, stop);
   }
-  if (probe_ != nullptr) probe_->mapped(path, bytes());
+  if (probe_ != nullptr) probe_->mapped(path(), bytes());
 }
 
 Pool::~Pool() {
   if (probe_ != nullptr) probe_->unmapping(bytes());
-  if (distrust_cache_) drop_cached_pages(file_, mapping_);
+  if (!distrust_cache_) return;
+  madvise(bytes().data(), bytes().size(), MADV_DONTNEED);
+  file_.drop_cached_pages();
 }
 
 void Pool::sync() { file_.sync(bytes()); }

@@ -3,13 +3,14 @@
 #include <atomic>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <vector>
 
 #include "pmtree/detail/storage/schema.hpp"
-#include "storage/file.hpp"
 #include "storage/format.hpp"
+#include "storage/mapping.hpp"
 #include "storage/pmdk.hpp"
 
 namespace pmtree::detail {
@@ -20,15 +21,13 @@ namespace pmtree::detail {
 
 /// What a new pool is to be.
 struct PoolPlan {
-  std::filesystem::path path;
+  Place place;
+  std::optional<Access> access;
   std::uint64_t store_id;
   std::uint32_t number;
   unsigned numa_node;
   std::uint64_t file_bytes;
 };
-
-/// Where a pool is built before it gets its name.
-[[nodiscard]] std::filesystem::path temporary_name(const std::filesystem::path& path);
 
 /// Builds an empty pool durably; on failure, or if `stop` is requested, throws and leaves no file.
 void create_pool(const PoolPlan& plan, const Schema& schema, const Environment& environment,
@@ -37,7 +36,7 @@ void create_pool(const PoolPlan& plan, const Schema& schema, const Environment& 
 /// One open pool file.
 class Pool {
  public:
-  Pool(const std::filesystem::path& path, const Environment& environment);
+  Pool(const Place& place, const Environment& environment, const std::stop_token& stop = {});
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool();
@@ -61,10 +60,8 @@ class Pool {
     return (offset - geometry_.chunks_offset) / kChunkBytes;
   }
 
-  /// Notes that a chunk, or its entry, may no longer match its seal. Called before the change.
-  void touch(std::size_t index) noexcept {
-    if (!touched(index)) touched_[index].store(true);
-  }
+  /// Notes that a chunk, or its entry, may no longer match its seal.
+  void touch(std::size_t index) noexcept { touched_[index].store(true); }
   /// Called before any other thread can see the pool.
   void touch_all() noexcept { all_touched_ = true; }
   [[nodiscard]] bool touched(std::size_t index) const noexcept { return all_touched_ || touched_[index].load(); }
@@ -73,7 +70,7 @@ class Pool {
   void sync();
   void sync(std::span<std::byte> pages);
 
-  /// A sync has failed: see `drop_cached_pages`.
+  /// A sync has failed: see `File::drop_cached_pages`.
   void distrust_cache() noexcept { distrust_cache_ = true; }
 
  private:

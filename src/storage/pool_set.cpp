@@ -1,11 +1,10 @@
 #include "storage/pool_set.hpp"
 
-#include <unistd.h>
-
 #include <random>
 
 #include "concurrency/background.hpp"
 #include "pmtree/detail/storage/failure.hpp"
+#include "storage/seals.hpp"
 
 namespace pmtree::detail {
 namespace {
@@ -23,6 +22,20 @@ std::uint64_t random_id() {
   return std::uint64_t{source()} << 32 | source();
 }
 
+/// Whether the last run synced files and did not close. One of its syncs may have failed, whether or not it lived to
+/// learn of that, and then the cache shows what the device does not hold.
+bool cache_may_lie(const File& first_pool) {
+  Superblock super = {};
+  first_pool.read(kRootOffset, std::as_writable_bytes(std::span(&super, 1)));
+  return (super.state.load() & (Superblock::kClosed | Superblock::kNeedsBoot | Superblock::kCacheMode)) == 0;
+}
+
+void reload_from_device(const Place& place) {
+  File file(place, File::Mode::read);
+  file.sync();
+  file.drop_cached_pages();
+}
+
 }  // namespace
 
 PoolSet::PoolSet(const fs::path& dir, const Schema& schema, const Options& options, const Environment& environment,
@@ -32,10 +45,10 @@ PoolSet::PoolSet(const fs::path& dir, const Schema& schema, const Options& optio
       environment_(environment),
       addresses_(addresses),
       directory_(dir, options, environment.probe) {
-  if (path_exists(path() / pool_file_name(0))) {
+  if (directory_.first_pool().exists()) {
     open_first();
   } else if (directory_.has_marker()) {
-    fail_corrupt(path() / pool_file_name(0), "the file is missing");
+    fail_corrupt(directory_.first_pool().path(), "the file is missing");
   }
   if (size() != 0) {
     open_rest();
@@ -47,12 +60,16 @@ PoolSet::PoolSet(const fs::path& dir, const Schema& schema, const Options& optio
 }
 
 void PoolSet::open_first() {
-  const fs::path first = path() / pool_file_name(0);
-  store_id_ = read_pool_header(File(first, File::Mode::read, nullptr)).store_id;
+  const Place first = directory_.first_pool();
+  const File file(first, File::Mode::read);
+  store_id_ = read_pool_header(file).store_id;
+  reloading_ = cache_may_lie(file);
+  if (reloading_) reload_from_device(first);
   adopt(first);
-  if (!root().super.sound()) fail_corrupt(first, "the superblock is damaged");
+  if (!root().super.sound()) fail_corrupt(first.path(), "the superblock is damaged");
   if (directory_.has_marker()) return;
-  if ((root().super.state.load() & Superblock::kCreated) != 0) fail_corrupt(marker_path(path()), "the file is missing");
+  if ((root().super.state.load() & Superblock::kCreated) != 0)
+    fail_corrupt(path() / kMarkerName, "the file is missing");
   // Creation was cut short, and no write was ever taken: start again.
   count_ = 0;
   pools_[0].reset();
@@ -65,24 +82,26 @@ void PoolSet::open_rest() {
   }
   const std::size_t count = without_check_bits(root().super.pool_count.load());
   while (size() < count) {
-    const std::vector<fs::path> places = directory_.places_of(store_id_, size());
-    const auto found = std::find_if(places.begin(), places.end(), path_exists);
+    const std::vector<Place> places = directory_.places_of(store_id_, size());
+    const auto found = std::ranges::find_if(places, &Place::exists);
     if (found == places.end()) {
-      fail_corrupt(places.front(), "the file is missing (a store written with numa_dirs needs them at every open)");
+      fail_corrupt(places.front().path(),
+                   "the file is missing (a store written with numa_dirs needs them at every open)");
     }
+    if (reloading_) reload_from_device(*found);
     adopt(*found);
   }
   remove_leftovers(count);
 }
 
-void PoolSet::adopt(const fs::path& file) {
+void PoolSet::adopt(const Place& place, const std::stop_token& stop) {
   const std::size_t number = size();
-  auto pool = std::make_unique<Pool>(file, environment_);
+  auto pool = std::make_unique<Pool>(place, environment_, stop);
   if (pool->header().store_id != store_id_ || pool->header().number != number) {
-    fail_corrupt(file, "the file belongs to another store, or has been renamed");
+    fail_corrupt(place.path(), "the file belongs to another store, or has been renamed");
   }
   if (number != 0 && pools_[0]->is_dax() && !pool->is_dax()) {
-    fail(Errc::unsupported, file, "the store is on persistent memory and this pool is not",
+    fail(Errc::unsupported, place.path(), "the store is on persistent memory and this pool is not",
          "put all of numa_dirs on DAX file systems");
   }
   addresses_.add(number, pool->bytes().data());
@@ -93,27 +112,27 @@ void PoolSet::adopt(const fs::path& file) {
 /// A pool that was being added at a crash holds nothing. One that does hold something means that the first pool is
 /// older than the rest, and must not be mistaken for it.
 void PoolSet::remove_leftovers(std::size_t number) {
-  for (const fs::path& place : directory_.places_of(store_id_, number)) {
-    remove_half_built(temporary_name(place));
-    if (!path_exists(place)) continue;
+  for (const Place& place : directory_.places_of(store_id_, number)) {
+    remove_half_built(place.temporary());
+    if (!place.exists()) continue;
     const Pool pool(place, environment_);
     for (const ChunkEntry& entry : pool.table()) {
       if (entry.kind.load() != 0)
-        fail_corrupt(place, "the file is in use, yet " + pool_file_name(0) + " is from before it");
+        fail_corrupt(place.path(), "the file is in use, yet " + pool_file_name(0) + " is from before it");
     }
-    unlink(place.c_str());
+    place.remove();
   }
 }
 
 /// A file's space is freed when its last descriptor closes. For a large one that takes far longer than the whole open.
-void PoolSet::remove_half_built(const fs::path& path) {
+void PoolSet::remove_half_built(const Place& place) {
   std::optional<File> file;
   try {
-    if (environment_.background && path_exists(path)) file.emplace(path, File::Mode::read, nullptr);
-    unlink(path.c_str());
+    if (environment_.background && place.exists()) file.emplace(place, File::Mode::read);
+    place.remove();
     if (file) freeing_ = start_background([last = std::move(file)]() mutable { last.reset(); });
   } catch (const std::runtime_error&) {
-    unlink(path.c_str());
+    place.remove();
   }
 }
 
@@ -135,14 +154,56 @@ std::optional<BlockPlace> PoolSet::place_of(Ref ref, std::optional<ChunkKind> ki
   return BlockPlace{&pool, chunk, within / kind->block_bytes, *kind};
 }
 
+std::optional<Ref> PoolSet::ref_to(const void* address) const noexcept {
+  for (std::size_t number = size(); number-- > 0;) {
+    const std::span<std::byte> bytes = pools_[number]->bytes();
+    const std::uintptr_t offset =
+        reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(bytes.data());
+    if (offset < bytes.size()) return make_ref(number, offset);
+  }
+  return std::nullopt;
+}
+
 bool PoolSet::contains(Ref ref, std::uint64_t bytes) const noexcept {
   return pool_of(ref) < size() && offset_of(ref) >= kRootOffset + kPageBytes &&
          offset_of(ref) + bytes <= pools_[pool_of(ref)]->header().file_bytes - kTailBytes;
 }
 
-void PoolSet::touch(Ref ref) const noexcept {
+void PoolSet::touch(Ref ref) const {
   Pool& pool = *pools_[pool_of(ref)];
-  if (const std::size_t chunk = pool.chunk_at(offset_of(ref)); chunk < pool.geometry().chunk_count) pool.touch(chunk);
+  const std::size_t chunk = pool.chunk_at(offset_of(ref));
+  if (chunk >= pool.geometry().chunk_count || pool.touched(chunk)) return;
+  if (find_damage(pool, chunk)) fail_corrupt(describe(ref - ref % kChunkBytes), kChunkHasChanged);
+  pool.touch(chunk);
+}
+
+bool PoolSet::is_sealed(const void* address) const noexcept {
+  const std::optional<Ref> ref = ref_to(address);
+  if (!ref) return false;
+  const Pool& pool = *pools_[pool_of(*ref)];
+  const std::size_t chunk = pool.chunk_at(offset_of(*ref));
+  return chunk < pool.geometry().chunk_count && !pool.touched(chunk);
+}
+
+bool PoolSet::find_damage(const Pool& pool, std::size_t chunk) const {
+  const ChunkEntry& entry = pool.table()[chunk];
+  // Another thread may touch and change it meanwhile, having found it sound.
+  if (pool.touched(chunk) || entry.allocated_blocks() == 0 || chunk_matches_seal(entry, pool.chunk(chunk)))
+    return false;
+  thread_fence<std::memory_order_acquire>();
+  if (pool.touched(chunk)) return false;
+  root().super.damaged.store(1);
+  return true;
+}
+
+void PoolSet::require_undamaged() const {
+  for (std::size_t number = 0; number < size(); ++number) {
+    const Pool& pool = *pools_[number];
+    for (std::size_t chunk = 0; chunk < pool.geometry().chunk_count; ++chunk) {
+      if (!find_damage(pool, chunk)) continue;
+      fail_corrupt(describe(make_ref(number, pool.geometry().chunks_offset + chunk * kChunkBytes)), kChunkHasChanged);
+    }
+  }
 }
 
 std::string PoolSet::describe(Ref ref) const {
@@ -176,20 +237,20 @@ std::uint64_t PoolSet::allowed_size(std::uint64_t wanted) const {
 void PoolSet::add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop) {
   freeing_ = {};
   const std::size_t number = size();
-  PoolPlan plan = {directory_.place_for(store_id_, number, numa_node), store_id_, static_cast<std::uint32_t>(number),
+  const Place place = directory_.place_for(store_id_, number, numa_node);
+  PoolPlan plan = {place,     directory_.file_access(), store_id_, static_cast<std::uint32_t>(number),
                    numa_node, allowed_size(wanted)};
-  directory_.prepare_place(plan.path);
+  directory_.prepare_place(place);
   // Taking at most half of what is free leaves room for the device's other users until the very end.
-  std::error_code unknown;
-  const std::uint64_t half_free = fs::space(plan.path.parent_path(), unknown).available / 2;
+  const std::uint64_t half_free = place.folder->available_bytes() / 2;
   plan.file_bytes = std::min(plan.file_bytes, std::max(kMinPoolBytes, whole_huge_pages(half_free)));
   for (;; plan.file_bytes = std::max(kMinPoolBytes, whole_huge_pages(plan.file_bytes / 2))) {
     try {
       create_pool(plan, schema_, environment_, stop);
-      adopt(plan.path);
+      adopt(place, stop);
       return;
     } catch (const Error& error) {
-      unlink(plan.path.c_str());
+      place.remove();
       if (error.code() != Errc::no_space || plan.file_bytes == kMinPoolBytes) throw;
     }
   }

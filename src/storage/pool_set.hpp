@@ -33,7 +33,7 @@ class PoolSet {
           const Environment& environment, AddressMap& addresses);
 
   [[nodiscard]] Directory& directory() noexcept { return directory_; }
-  [[nodiscard]] const std::filesystem::path& path() const noexcept { return directory_.path(); }
+  [[nodiscard]] const std::filesystem::path& path() const noexcept { return directory_.folder().path(); }
   template <class T>
   [[nodiscard]] T& at(Ref ref) const noexcept {
     return *addresses_.at<T>(ref);
@@ -47,6 +47,9 @@ class PoolSet {
   /// Safe for any value of `ref`.
   [[nodiscard]] std::optional<BlockPlace> place_of(Ref ref, std::optional<ChunkKind> kind = {}) const noexcept;
 
+  /// None if the address lies in no pool.
+  [[nodiscard]] std::optional<Ref> ref_to(const void* address) const noexcept;
+
   /// Whether all these bytes lie where a transaction may write.
   [[nodiscard]] bool contains(Ref ref, std::uint64_t bytes) const noexcept;
 
@@ -56,7 +59,15 @@ class PoolSet {
     return pool.table()[pool.chunk_at(offset_of(ref))];
   }
 
-  void touch(Ref ref) const noexcept;
+  /// Called before the chunk around `ref`, or its entry, is changed. Throws `corrupt` if it is damaged, since the next
+  /// close would seal the damage as sound.
+  void touch(Ref ref) const;
+  /// Whether the address lies in a chunk that has not been touched.
+  [[nodiscard]] bool is_sealed(const void* address) const noexcept;
+  /// Whether a chunk differs from its seal though nothing has touched it. The superblock then notes that.
+  [[nodiscard]] bool find_damage(const Pool& pool, std::size_t chunk) const;
+  /// Throws `corrupt` if any chunk is damaged.
+  void require_undamaged() const;
 
   /// "FILE: at offset N", or the store's folder if `ref` lies in no file.
   [[nodiscard]] std::string describe(Ref ref) const;
@@ -72,10 +83,10 @@ class PoolSet {
  private:
   void open_first();
   void open_rest();
-  void adopt(const std::filesystem::path& file);
+  void adopt(const Place& place, const std::stop_token& stop = {});
   [[nodiscard]] std::uint64_t allowed_size(std::uint64_t wanted) const;
   void remove_leftovers(std::size_t number);
-  void remove_half_built(const std::filesystem::path& path);
+  void remove_half_built(const Place& place);
 
   Schema schema_;
   Options options_;
@@ -83,6 +94,7 @@ class PoolSet {
   AddressMap& addresses_;
   Directory directory_;
   std::uint64_t store_id_ = 0;
+  bool reloading_ = false;  // The pools that the store has now are read from the device, not from the cache.
   std::atomic<std::uint64_t> set_aside_ = 0;
   std::jthread freeing_;  // Of a half-built pool.
   std::array<std::unique_ptr<Pool>, kMaxPools> pools_;

@@ -32,7 +32,7 @@ void seal_pool(const Pool& pool, const Persistence& persistence, bool unverified
   }
   if (!changed) return;
   pool.table_seal().store(table_checksum(pool.table(), pool.header().number));
-  persistence.flush(Site::close_seals, &pool.table_seal(), kLineBytes + pool.table().size_bytes());
+  persistence.flush(Site::close_table, &pool.table_seal(), kLineBytes + pool.table().size_bytes());
 }
 
 }  // namespace
@@ -48,7 +48,8 @@ bool table_matches_seal(const Pool& pool) noexcept {
 }
 
 bool chunk_matches_seal(const ChunkEntry& entry, std::span<const std::byte> chunk) {
-  // A reader may be taking over an abandoned lock in it just now; the caller then finds the chunk touched.
+  if constexpr (PMTREE_TSAN == 0 && PMTREE_ASAN == 0) return entry.seal.load() == chunk_checksum(chunk);
+  // Another thread may be changing it just now; the caller then finds the chunk touched.
   std::vector<std::byte> copy(chunk.size());
   racy_copy(copy.data(), chunk.data(), chunk.size());
   return entry.seal.load() == chunk_checksum(copy);

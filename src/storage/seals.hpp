@@ -1,12 +1,15 @@
-// Seals are the checksums that a clean close leaves, so that damage to a store at rest can be found. Writes only note
-// which chunks they touch. After a crash no seal holds until the next close.
+// Seals are the checksums that a clean close leaves, so that damage to a store at rest can be found. The first write to
+// a chunk verifies its seal and notes that it is touched. After a crash no seal holds until the next close.
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 
 #include "storage/pool_set.hpp"
 
 namespace pmtree::detail {
+
+inline constexpr std::string_view kChunkHasChanged = "the chunk has changed since the store was closed";
 
 [[nodiscard]] std::uint64_t table_checksum(std::span<const ChunkEntry> table, std::size_t pool_number) noexcept;
 

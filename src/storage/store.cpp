@@ -53,7 +53,7 @@ std::unique_ptr<PoolSet> open_pools(const fs::path& dir, const Schema& schema, c
   try {
     choose_mode(options, *pools);
   } catch (const Error&) {
-    if (std::error_code ignored; !pools->directory().has_marker()) fs::remove((*pools)[0].path(), ignored);
+    if (!pools->directory().has_marker()) pools->directory().first_pool().remove();
     throw;
   }
   return pools;
@@ -61,7 +61,8 @@ std::unique_ptr<PoolSet> open_pools(const fs::path& dir, const Schema& schema, c
 
 }  // namespace
 
-Store::Store(const fs::path& dir, const Schema& schema, const Options& options, Environment environment)
+Store::Store(const fs::path& dir, const Schema& schema, const Options& options, Environment environment,
+             void (*recover_files)(Store&))
     : environment_(with_defaults(std::move(environment))),
       pools_(open_pools(dir, schema, options, environment_, addresses_)),
       files_(std::make_unique<FileSync>(*pools_, health_)),
@@ -85,11 +86,13 @@ Store::Store(const fs::path& dir, const Schema& schema, const Options& options, 
                               (is_cache_mode(persistence_.mode()) ? Superblock::kCacheMode : 0);
   if (sealed_) {
     if (!root_matches_seal(pools_->root())) fail_corrupt((*pools_)[0].path(), "the root is damaged");
+    if (super.damaged.load() != 0) persistence_.store(super.damaged, 0);  // The seals still tell.
     if (super.entries.load() != Superblock::kUncounted) set_entries(super.entries.load());
     // The files may be a fresh copy that has yet to reach the device.
     if (!needs_boot_ && persistence_.syncs_files()) files_->sync_all();
   } else {
     recover(last_state, state);
+    if (recover_files != nullptr) recover_files(*this);
   }
   // Creation was killed at its very end, perhaps before it had synced the marker.
   if (!is_new_ && (last_state & Superblock::kCreated) == 0) pools_->directory().write_marker();
@@ -102,10 +105,9 @@ Store::Store(const fs::path& dir, const Schema& schema, const Options& options, 
 Store::~Store() { heap_->stop_growing(); }
 
 void Store::recover(std::uint64_t last_state, std::uint64_t state) {
-  if (lost_power(pools_->root().super, environment_)) {
-    fail(Errc::corrupt, path(),
-         "the store was open in a mode that does not survive power loss, and was not closed before a reboot",
-         "restore a backup, or copy what is readable with `pmtree salvage`; use sync or deferred to avoid this");
+  require_same_boot(pools_->root().super, environment_, path());
+  if (pools_->root().super.damaged.load() != 0) {
+    fail_corrupt(path(), "damage was found in the store, which was then not closed");
   }
   // A killed process leaves stores in caches that a later power loss would take back. Between cache modes each is
   // flushed when it is first met. Otherwise everything is synced now.
@@ -125,7 +127,7 @@ void Store::write_state(Site site, std::uint64_t state) {
 
 void Store::finish_creation() {
   pools_->directory().write_marker();
-  write_state(Site::open_state, without_check_bits(pools_->root().super.state.load()) | Superblock::kCreated);
+  write_state(Site::created_state, without_check_bits(pools_->root().super.state.load()) | Superblock::kCreated);
   is_new_ = false;
 }
 
@@ -143,7 +145,12 @@ void Store::close() {
 
 const fs::path& Store::path() const noexcept { return pools_->path(); }
 
-void Store::touch(Ref block) const noexcept { pools_->touch(block); }
+void Store::touch(Ref block) const { pools_->touch(block); }
+
+void Store::require_undamaged() const {
+  heap_->load();  // It verifies the chunk tables, which hold the seals.
+  pools_->require_undamaged();
+}
 
 std::size_t Store::block_bytes(Ref ref, Layer layer) const noexcept {
   const std::optional<BlockPlace> place = pools_->place_of(ref);
@@ -164,7 +171,10 @@ void Store::set_entries(std::uint64_t count) noexcept {
   counted_.store(true);
 }
 
-void Store::reclaim() noexcept { heap_->reclaim_all(); }
+void Store::reclaim() noexcept {
+  PMTREE_ASSERT(!participants_.self().is_pinned(), "a reader does not wait for itself");
+  heap_->reclaim_all();
+}
 
 void Store::sync() {
   health_.require_writable();

@@ -3,6 +3,8 @@
 #include <sched.h>
 
 #include <array>
+#include <atomic>
+#include <memory>
 #include <vector>
 
 #include "pmtree/detail/platform/bytes.hpp"
@@ -46,8 +48,13 @@ class SystemTopology final : public Topology {
 }  // namespace
 
 const Topology& Topology::system() {
-  static const auto* const topology = new SystemTopology;  // Never destroyed: a static Index may outlive it.
-  return *topology;
+  // Never destroyed, since a static Index may outlive it. A guarded static would hang a child that was forked while
+  // another thread was inside the guard.
+  static constinit std::atomic<const Topology*> shared = nullptr;
+  const Topology* topology = shared.load();
+  if (topology != nullptr) return *topology;
+  auto own = std::make_unique<const SystemTopology>();
+  return shared.compare_exchange_strong(topology, own.get()) ? *own.release() : *topology;
 }
 
 }  // namespace pmtree::detail

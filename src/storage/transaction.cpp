@@ -17,6 +17,7 @@ Transaction::~Transaction() {
 }
 
 Block Transaction::allocate(Layer layer, std::size_t bytes, std::size_t written) {
+  PMTREE_ASSERT(!writer_, "a prepared transaction does not grow");
   allocated_.make_room();
   const Block block = store_.heap().reserve(layer, bytes, numa_node_);
   allocated_.add({block.ref, block.kind, written, false});
@@ -26,6 +27,7 @@ Block Transaction::allocate(Layer layer, std::size_t bytes, std::size_t written)
 }
 
 void Transaction::free(Ref block, Layer layer) {
+  PMTREE_ASSERT(!writer_, "a prepared transaction does not grow");
   if (Allocation* const own = allocated_.find(block)) {
     // It is retired like any other, since a step may link it from a block that readers are still inside.
     own->freed_again = true;
@@ -48,6 +50,7 @@ void Transaction::set(Ref block, Word& word, std::uint64_t value) {
   } else if (Change* const earlier = changes_.find(address_of(&word))) {
     earlier->value = value;
   } else {
+    PMTREE_ASSERT(!writer_, "a prepared transaction does not grow");
     store_.pools().touch(block);
     changes_.add(
         {address_of(&word), block + (address_of(&word) - address_of(&store_.at<char>(block))), value, word.load()});
@@ -59,7 +62,8 @@ std::uint64_t Transaction::get(const Word& word) const noexcept {
   return change != nullptr ? change->value : word.load();
 }
 
-void Transaction::set_unreachable(Site site, Word& word, std::uint64_t value) {
+void Transaction::set_unreachable(Site site, Ref block, Word& word, std::uint64_t value) {
+  store_.pools().touch(block);
   if (unreachable_.find(address_of(&word)) == nullptr) unreachable_.add({address_of(&word), site});
   word.store(value);
   flush(site, &word, sizeof word);

@@ -53,7 +53,7 @@ class Transaction {
   [[nodiscard]] std::uint64_t get(const Word& word) const noexcept;
 
   /// Stores at once into a word that nobody can reach yet, in a block that is not new. So does any later `set` of it.
-  void set_unreachable(Site site, Word& word, std::uint64_t value);
+  void set_unreachable(Site site, Ref block, Word& word, std::uint64_t value);
   /// Flushes a direct write into a block that is not new. What it wrote must not be `set` afterwards.
   void flush(Site site, const void* address, std::size_t bytes) noexcept;
 

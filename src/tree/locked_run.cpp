@@ -15,6 +15,7 @@ void LockedRun<Layout>::take_lock(Ref ref) {
 
 template <class Layout>
 void LockedRun<Layout>::lock(Ref ref) {
+  PMTREE_ASSERT(self_.is_pinned(), "a node is locked only under a pin");
   if (held_.size() == held_.capacity()) held_.reserve(2 * held_.size() + 4);
   versions_.reserve(held_.capacity());
   if (role_ == Role::drainer) {

@@ -10,7 +10,7 @@ namespace pmtree::detail {
 
 template <class Layout>
 Restructure<Layout>::Restructure(Tree<Layout>& tree, Participant& self, Transaction& transaction,
-                                 std::size_t most_nodes, Role role)
+                                 std::size_t likely_nodes, Role role)
     : tree_(tree),
       store_(tree.store()),
       self_(self),
@@ -22,13 +22,18 @@ Restructure<Layout>::Restructure(Tree<Layout>& tree, Participant& self, Transact
       rewritten_(transaction.scratch()),
       contents_{std::pmr::vector<Record>(transaction.scratch()),
                 std::pmr::vector<std::uint8_t>(transaction.scratch())} {
-  for (Backoff backoff; !log_.has_room(most_nodes); backoff.wait()) {
-    store_.health().require_writable();
-    tree.catch_up();
-  }
+  await_log_room(likely_nodes);
   logged_.reserve(4);
   rewritten_.reserve(4);
   pin_.emplace(store_.epochs(), self);
+}
+
+template <class Layout>
+void Restructure<Layout>::await_log_room(std::size_t nodes) {
+  for (Backoff backoff; !log_.has_room(nodes); backoff.wait()) {
+    store_.health().require_writable();
+    tree_.catch_up();
+  }
 }
 
 template <class Layout>
@@ -332,6 +337,7 @@ bool Restructure<Layout>::merge_with_next(Key key) {
 
 template <class Layout>
 void Restructure<Layout>::commit() {
+  await_log_room(logged_.size());  // Replay takes no node's lock, so it cannot be waiting for these.
   log_.record(transaction_, logged_);
   // A later writer that finds no intent takes it that the media has none. So one is dropped only now that a fence is
   // certain to follow, and under its lock, which makes the next run flush the node if this one is killed first.
@@ -339,10 +345,12 @@ void Restructure<Layout>::commit() {
     if (node_at(ref).intent.load() != 0) held_.take_deferred_locks();
     store_.persistence().store(node_at(ref).intent, 0);
     // Flushed even if it was clear already, which also tells the transaction that a fence is due for what was placed.
-    transaction_.flush(Site::intent_dropped, &node_at(ref), 1);
+    transaction_.flush(Site::rewritten_node, &node_at(ref), 1);
   }
   transaction_.stage();
   held_.take_deferred_locks();
+  PMTREE_ASSERT(std::ranges::all_of(rewritten_, [&](Ref ref) { return store_.is_held(node_at(ref).lock); }),
+                "a node changes only under its lock");
   transaction_.apply();
   if (role_ == Role::drainer) {
     unlock_all();

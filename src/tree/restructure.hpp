@@ -27,8 +27,9 @@ class Restructure {
   /// Two neighbours merge if they hold no more than this, which leaves room before they would split again.
   static constexpr unsigned kMergeAtMost = 40;
 
-  /// Secures log room for adding or dropping `most_nodes`, and pins. `transaction` holds any overflow chains.
-  Restructure(Tree<Layout>& tree, Participant& self, Transaction& transaction, std::size_t most_nodes,
+  /// Waits for log room to add or drop `likely_nodes`, so that `commit` seldom has to under its locks, and pins.
+  /// `transaction` holds any overflow chains.
+  Restructure(Tree<Layout>& tree, Participant& self, Transaction& transaction, std::size_t likely_nodes,
               Role role = Role::writer);
   Restructure(const Restructure&) = delete;
   Restructure& operator=(const Restructure&) = delete;
@@ -79,6 +80,7 @@ class Restructure {
   void link(Ref left, Ref right);
   void drop(Ref ref, Ref search_instead);
   void unlink(Ref ref);
+  void await_log_room(std::size_t nodes);
 
   Tree<Layout>& tree_;
   Store& store_;

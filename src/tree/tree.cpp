@@ -81,8 +81,10 @@ void Tree<Layout>::catch_up() {
 template <class Layout>
 Version Tree<Layout>::await_unlock(Ref ref) {
   for (Backoff backoff;; backoff.wait()) {
-    const Version seen = node_at(ref).lock.peek();
+    const Node& node = node_at(ref);
+    const Version seen = node.lock.peek();
     if (!seen.locked()) return seen;
+    if (store_.is_frozen(seen) && settled_bitmap(node, store_.id()) == node.bitmap.load()) return seen;
     if (seen.abandoned(store_.generation())) settle(ref, seen);
   }
 }
@@ -96,7 +98,7 @@ template <class Layout>
 void Tree<Layout>::settle(Ref ref, Version abandoned) {
   Node& node = node_at(ref);
   if (!store_.try_lock(ref, node.lock, abandoned)) return;
-  const Unlocker unlocker(node.lock);
+  const Unlocker unlocker(store_, node.lock);
   const Persistence& persistence = store_.persistence();
   const std::uint64_t bitmap = settled_bitmap(node, store_.id());
   const bool torn = bitmap != node.bitmap.load();
@@ -222,7 +224,7 @@ void Tree<Layout>::apply_as(Role role, Participant& self, std::span<const Write<
       for (Write<Layout>& write : with_chains) attach_chain(transaction, write);
       rest = with_chains;
     }
-    // At worst each write replaces a node by two.
+    // As a rule a write replaces a node by two at most.
     Restructure<Layout> change(*this, self, transaction, 3 * writes.size(), role);
     while (!rest.empty()) rest = rest.subspan(change.edit(rest));
     change.commit();

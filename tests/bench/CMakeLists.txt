@@ -1,6 +1,6 @@
 if(PMTREE_BUILD_BENCH)
   pmtree_require(nlohmann_json nlohmann-json3-dev PMTREE_BUILD_BENCH)
-  pmtree_add_test(bench_test
+  pmtree_add_test(bench_test SHIPPED
     SOURCES harness_test.cpp input_test.cpp programs_test.cpp
     LIBRARIES ycsb_harness nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS}
   )

@@ -12,13 +12,15 @@
 #include "buffer/log_format.hpp"
 #include "crash/subject.hpp"
 #include "pmtree/error.hpp"
+#include "support/errors.hpp"
 
 namespace pmtree::testing {
 namespace {
 
 constexpr double kPointShare = PMTREE_ASAN ? 0.05 : 0.5;
 constexpr std::chrono::milliseconds kHeadStart(10);
-constexpr std::array kModes = {Durability::sync, Durability::deferred, Durability::adr, Durability::eadr};
+constexpr std::array kModes = {Durability::sync, Durability::deferred, Durability::adr, Durability::eadr,
+                               Durability::process};
 
 struct Plan {
   Layout layout = Layout::words;
@@ -46,6 +48,7 @@ class Interposer final : public detail::Probe {
     next_.syncing(bytes);
   }
   void synced(std::span<const std::byte> bytes) override { next_.synced(bytes); }
+  void dropping_cache(const std::filesystem::path& file) override { next_.dropping_cache(file); }
   void mapped(const std::filesystem::path& file, std::span<std::byte> bytes) override { next_.mapped(file, bytes); }
   void unmapping(std::span<std::byte> bytes) override { next_.unmapping(bytes); }
   void stored(const void* word) override { next_.stored(word); }
@@ -136,6 +139,23 @@ class Workload {
     boot();
   }
 
+  /// Fails the write or sync that follows `operations` others, which `steps` must reach. The process may die with the
+  /// store still open, or after it has closed it; otherwise it opens the store again and goes on.
+  void with_failure(unsigned operations, const std::function<void()>& steps) {
+    simulator_.fail_after(operations);
+    std::optional<Error> error;
+    sampled(0, [&] { error = error_of(steps); });
+    require(error && error->code() == Errc::io, "the failure was not reported");
+    journal_.lose_power();  // Only what was synced is still promised.
+    simulator_.crash_point();
+    sampled(0, [&] { index_.reset(); });
+    simulator_.crash_point();
+    sampled(0, [&] { boot(); });
+    const Contents found = index_->contents();
+    require(journal_.allows(found), "a failed sync has left no permitted prefix of the writes");
+    journal_ = Journal(found);
+  }
+
   void sampled(double share, const std::function<void()>& steps) {
     simulator_.plan().point_share = share * plan_.crashes.point_share;
     steps();
@@ -175,7 +195,7 @@ class Workload {
     Random& random = image.random();
     if (!image.killed()) journal.lose_power();
     Durability mode = image.mode();
-    if (plan_.changes_mode) mode = random() % 5 == 0 ? Durability::process : kModes.at(random() % kModes.size());
+    if (plan_.changes_mode) mode = kModes.at(random() % kModes.size());
     const Machine machine = image.boot([&](Image& next) { verify(next, journal); }, mode);
     std::unique_ptr<Subject> index;
     try {
@@ -402,6 +422,36 @@ void descending_writes(Workload& run) {
   for (std::uint64_t count = 8; count > 0; --count) run.put(50 * count - 1);
 }
 
+/// The tree has part of a batch, and only the cache has the log. Whichever mode comes next must not promise
+/// durability before it has synced the log.
+void half_drained_batch(Workload& run) {
+  if (run.plan().mode != Durability::process) return;
+  run.fill_tree(400, 1);
+  run.sampled(0, [&] {
+    run.apply(run.puts_of(0, 8, 50));
+    run.index().drain_step();
+  });
+  require(run.index().stats().buffer_bytes != 0, "the whole batch was drained");
+  for (int kills = 0; kills < 8; ++kills) run.simulator().crash_point();
+}
+
+/// In the making of the log, in its syncs, in drains and in closing.
+void failed_syncs(Workload& run) {
+  if (run.plan().mode != Durability::sync && run.plan().mode != Durability::deferred) return;
+  run.fill_tree(300, 4);
+  for (unsigned operations = 0; operations < 24; ++operations) {
+    run.with_failure(operations, [&] {
+      for (unsigned round = 0; round <= operations; ++round) {
+        run.apply(run.puts_of(run.random()() % 600, 30, 20));
+        run.sync();
+        run.put(run.random()() % 1200);
+        run.step();
+        if (operations % 2 == 0) run.reopen();
+      }
+    });
+  }
+}
+
 struct Scenario {
   const char* name;
   void (*steps)(Workload&);
@@ -431,6 +481,18 @@ constexpr std::array kScenarios = {
                plan.crashes.images_a_point = 1;
                plan.crashes.kill_share = 1;
                plan.crashes.later_point_share = 0.5;
+             }},
+    Scenario{"half_drained_batch", half_drained_batch,
+             [](Plan& plan) {
+               plan.changes_mode = true;
+               plan.crashes.point_share *= 2;
+               plan.crashes.kill_share = 1;
+               plan.crashes.later_point_share = 0.5;
+             }},
+    Scenario{"failed_syncs", failed_syncs,
+             [](Plan& plan) {
+               plan.crashes.kill_share = 0.5;
+               plan.crashes.later_point_share = 0.1;
              }},
     Scenario{"other_modes", tour,
              [](Plan& plan) {

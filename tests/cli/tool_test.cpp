@@ -75,6 +75,14 @@ class Tool : public testing::Test {
   pmtree::testing::Folder folder_;
 };
 
+TEST_F(Tool, ClosedStandardStreamsHarmNoStore) {
+  load_numbered(1000);
+  // Each has something to print, and nowhere to print it.
+  ok("pmtree scan s <&- >&- 2>err.txt || true; pmtree get s missing <&- >&- 2>&- || true; pmtree stat s >&- 2>&- || "
+     "true");
+  EXPECT_EQ(ok("pmtree check s >/dev/null; pmtree scan s"), read("lines"));
+}
+
 TEST_F(Tool, PutsGetsAndErases) {
   EXPECT_EQ(ok("pmtree put s k 1; pmtree put s k 2; pmtree get s k; pmtree erase s k"), "2\n");
   EXPECT_EQ(run("pmtree get s k").status, 1);

@@ -91,6 +91,22 @@ void splits(Trial& trial) {
   trial.catch_up();
 }
 
+/// A full node of words gives the slots of records that leave to those that arrive, the slot of its last insert among
+/// them. Recovery would take that for a torn insert, had its intent stayed on the media.
+void reused_slots(Trial& trial) {
+  fill_one_node(trial);
+  trial.quietly([&] {
+    trial.erase(0);
+    trial.put(1000);
+  });
+  trial.simulator().plan().images_a_point *= 4;
+  std::vector<Change> batch;
+  for (std::uint64_t number = 1; batch.size() < 63; ++number) {
+    if (number % 8 != 0) batch.push_back({trial.key(number), trial.value()});
+  }
+  trial.apply(batch);
+}
+
 /// The updater's thread splits nodes as they fill, and the key that filled one is then changed in place.
 void early_splits(Trial& trial) {
   const auto put_until_split_early = [&](std::uint64_t number) {
@@ -404,6 +420,38 @@ void changing_modes(Trial& trial) {
   }
 }
 
+/// Over many nodes, since only in one that spans two pages can the header reach the disk without the record.
+void failed_syncs(Trial& trial) {
+  if (trial.mode() != Durability::sync) return;
+  trial.fill(0, 1000, 2);
+  for (int round = 0; round < 40; ++round) trial.with_failure(0, [&] { trial.put(trial.random()() % 2000); });
+  for (unsigned round = 0; round < 20; ++round) {
+    trial.with_failure(round % 8, [&] { churn(trial, 0, 1, 20, Random(trial.random()())); });
+  }
+  for (unsigned operations = 0; operations < 5; ++operations) {
+    trial.with_failure(operations, [&] {
+      trial.put(1);
+      trial.reopen();
+    });
+  }
+}
+
+/// The put that needs a pool meets a failure at each step of building it and of adding it to the store.
+void failed_growth(Trial& trial) {
+  if (trial.mode() != Durability::sync) return;
+  for (unsigned operations = 0; trial.index().stats().pools == 1; ++operations) {
+    require(operations < 12, "the store has not grown");
+    trial.exhaust_pools();
+    trial.with_failure(operations, [&] { trial.apply(trial.puts(0, 100)); });
+  }
+}
+
+void die_after_failures(TrialPlan& plan) {
+  plan.crashes.images_a_point = 2;
+  plan.crashes.kill_share = 0.3;
+  plan.crashes.later_point_share = 0.15;
+}
+
 constexpr std::array kScenarios = {
     Scenario{"creation", creation,
              [](TrialPlan& plan) {
@@ -415,6 +463,7 @@ constexpr std::array kScenarios = {
     Scenario{"closing", closing},
     Scenario{"single_writes", single_writes},
     Scenario{"splits", splits},
+    Scenario{"reused_slots", reused_slots},
     Scenario{"early_splits", early_splits},
     Scenario{"merges", merges},
     Scenario{"range_erases", range_erases},
@@ -432,6 +481,8 @@ constexpr std::array kScenarios = {
     Scenario{"crashes_in_recovery", tour, [](TrialPlan& plan) { plan.crashes.recrash_share = 0.3; }},
     Scenario{"kills", tour, make_much_of_kills},
     Scenario{"killed_updater", killed_updater, make_much_of_kills},
+    Scenario{"failed_syncs", failed_syncs, die_after_failures},
+    Scenario{"failed_growth", failed_growth, die_after_failures},
     Scenario{"other_modes", changing_modes,
              [](TrialPlan& plan) {
                plan.changes_mode = true;

@@ -49,6 +49,7 @@ class IndexSubject final : public Subject {
 
   void sync() override { index_.sync(); }
   void close() override { index_.close(); }
+  [[nodiscard]] bool is_open() const override { return index_.is_open(); }
 
   [[nodiscard]] std::optional<std::string> get(const std::string& key) const override {
     const std::optional<T> value = index_.get(in(key));

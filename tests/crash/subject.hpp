@@ -38,6 +38,7 @@ class Subject {
   virtual void bulk_load(const std::vector<Change>& ascending) = 0;
   virtual void sync() = 0;
   virtual void close() = 0;
+  [[nodiscard]] virtual bool is_open() const = 0;
 
   [[nodiscard]] virtual std::optional<std::string> get(const std::string& key) const = 0;
   /// By a scan, which must ascend.

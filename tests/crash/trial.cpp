@@ -7,6 +7,7 @@
 
 #include "pmtree/error.hpp"
 #include "storage/heap.hpp"
+#include "support/errors.hpp"
 
 namespace pmtree::testing {
 namespace {
@@ -120,10 +121,21 @@ std::unique_ptr<Subject> Trial::open(Machine machine, std::uint64_t max_bytes) c
   return Subject::open(plan_.layout, machine);
 }
 
+/// Only the root tells a store that has lost its marker from one whose creation was cut short, which is begun anew.
+void Trial::require_refusal_without_marker(Machine machine) const {
+  machine.environment.probe = nullptr;
+  const std::filesystem::path marker = machine.dir / "PMTREE";
+  const std::filesystem::path aside = machine.dir.parent_path() / "marker";
+  std::filesystem::rename(marker, aside);
+  require(code_of([&] { return open(machine, 0); }) == Errc::corrupt, "a store without its marker is emptied");
+  std::filesystem::rename(aside, marker);
+}
+
 void Trial::verify(Image& image, Ledger ledger, bool closed) const {
   constexpr std::array kModes = {Durability::adr, Durability::eadr, Durability::sync};
   const Durability mode = plan_.changes_mode ? kModes[image.random()() % kModes.size()] : image.mode();
   const Machine machine = image.boot([&](Image& next) { verify(next, ledger, false); }, mode);
+  if (plan_.from_nothing && generation_ != 0) require_refusal_without_marker(machine);
   std::unique_ptr<Subject> index;
   try {
     index = open(machine, 0);
@@ -158,8 +170,9 @@ void Trial::perform(std::vector<Change> changes, Survives survives, unsigned wri
   simulator_.exclusively([&] { ledger_.begin(std::move(changes), survives, writer); });
   try {
     operation();
-  } catch (const Error&) {
-    simulator_.exclusively([&] { ledger_.cancel(writer); });
+  } catch (const Error& error) {
+    // A write whose sync has failed may or may not have happened.
+    if (error.code() != Errc::io) simulator_.exclusively([&] { ledger_.cancel(writer); });
     throw;
   }
   simulator_.exclusively([&] { ledger_.end(writer); });
@@ -210,6 +223,20 @@ void Trial::reopen(Durability mode) {
   simulator_.crash_point();
   closed_ = false;
   boot(mode);
+}
+
+void Trial::with_failure(unsigned operations, const std::function<void()>& steps) {
+  simulator_.fail_after(operations);
+  std::optional<Error> error;
+  quietly([&] { error = error_of(steps); });
+  require(error && error->code() == Errc::io, "the failure was not reported");
+  simulator_.crash_point();
+  if (index_->is_open()) Ledger(ledger_).settle(index_->contents());  // Reading goes on.
+  quietly([&] { index_.reset(); });
+  simulator_.crash_point();
+  quietly([&] { boot(plan_.mode); });
+  ledger_.settle(index_->contents());
+  require_sound(index_->check());
 }
 
 void Trial::sampled(double share, const std::function<void()>& steps) {

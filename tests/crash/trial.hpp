@@ -27,6 +27,7 @@ class Trial {
   explicit Trial(const TrialPlan& plan);
 
   [[nodiscard]] bool packed() const noexcept { return plan_.layout == Layout::packed; }
+  [[nodiscard]] Durability mode() const noexcept { return plan_.mode; }
   [[nodiscard]] Simulator& simulator() noexcept { return simulator_; }
   [[nodiscard]] Subject& index() noexcept { return *index_; }
   [[nodiscard]] Ledger& ledger() noexcept { return ledger_; }
@@ -47,6 +48,9 @@ class Trial {
   void catch_up();
   void reopen(Durability mode);
   void reopen() { reopen(plan_.mode); }
+  /// Fails the write or sync that follows `operations` others, which `steps` must reach. The process may die with the
+  /// store still open, or after it has closed it; otherwise it opens the store again and goes on.
+  void with_failure(unsigned operations, const std::function<void()>& steps);
   /// From the next open on.
   void use_numa_dirs(unsigned count) noexcept { plan_.numa_dirs = count; }
 
@@ -63,6 +67,7 @@ class Trial {
                const std::function<void()>& operation);
   void boot(Durability mode);
   [[nodiscard]] std::unique_ptr<Subject> open(Machine machine, std::uint64_t max_bytes) const;
+  void require_refusal_without_marker(Machine machine) const;
   void verify(Image& image, Ledger ledger, bool closed) const;
 
   TrialPlan plan_;

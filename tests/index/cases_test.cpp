@@ -1,4 +1,5 @@
 // Small inputs that have broken other indexes, and recovery in another process.
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -304,6 +305,13 @@ class Guard final : public detail::Probe {
     ASSERT_FALSE(pools_.empty());
     for (const auto pool : pools_) ASSERT_EQ(mprotect(pool.data(), pool.size(), access), 0);
   }
+  /// Asks the kernel to store a zero into an unused byte, since a child could not die of a mapping that it never gets.
+  [[nodiscard]] bool is_writable() const {
+    const int zeros = ::open("/dev/zero", O_RDONLY | O_CLOEXEC);
+    const bool refused = read(zeros, &pools_.front().back(), 1) < 0 && errno == EFAULT;
+    close(zeros);
+    return !refused;
+  }
 
  private:
   std::vector<std::span<std::byte>> pools_;
@@ -327,7 +335,7 @@ class Reads : public InEveryMode {
     EXPECT_FALSE(index.contains(item(kCount)));
     EXPECT_EQ(index.scan({}, SIZE_MAX, [](auto, auto) {}), kCount);
     EXPECT_EQ(keys_in<typename Store::key_type>(index.all().reversed()).size(), kCount);
-    EXPECT_DEATH((index.erase(item(0)), index.close()), "") << "the guard does not work";
+    EXPECT_FALSE(guard.is_writable()) << "the guard does not work";
     guard.protect(PROT_READ | PROT_WRITE);
   }
 };

@@ -1,4 +1,6 @@
 // Sizes at which only an optimized build is quick enough.
+#include <map>
+
 #include "index/fixture.hpp"
 
 namespace pmtree::testing {
@@ -32,6 +34,33 @@ TEST_F(Scale, ErasingTwoFifthsOfAMillionKeysLeavesExactlyTheRest) {
   }
   EXPECT_EQ(index.size(), kCount / 5 * 3);
   expect_sound(index);
+}
+
+// Each put makes three nodes of one, so the batch needs two entries of a log that has room for one.
+TEST_F(Scale, ABatchWaitsForAllTheLogEntriesThatItNeeds) {
+  constexpr std::uint64_t kNodes = 2100;
+  const auto key = [](std::uint64_t node, const std::string& rest) { return std::to_string(10'000 + node) + rest; };
+  auto index =
+      detail::open_index<std::string, std::string>(path(), unbuffered(), {.background = false, .help_updater = false});
+  std::map<std::string, std::string> model;
+  for (std::uint64_t node = 0; node < kNodes; ++node) {
+    for (int slot = 10; slot < 68; ++slot) model[key(node, "m" + std::to_string(slot))];
+  }
+  index.bulk_load(model);
+  for (std::uint64_t node = 0; node < kNodes; ++node) index.put(key(node, "n"), model[key(node, "n")]);
+  detail::engine_of(index).tree().catch_up();
+  for (std::uint64_t at = 0; detail::engine_of(index).tree().updater_lag() < 127; ++at) {
+    index.put("z" + key(at, ""), model["z" + key(at, "")]);
+  }
+
+  Strings::Batch batch;
+  for (std::uint64_t node = 0; node < kNodes; ++node)
+    batch.put(key(node, "a"), model[key(node, "a")] = std::string(250, 'v'));
+  const std::uint64_t splits = index.stats().splits;
+  index.apply(batch);
+  EXPECT_GT(index.stats().splits - splits, 4000U);
+  expect_sound(index);
+  EXPECT_EQ(index.size(), model.size());
 }
 
 TEST_F(Scale, ABatchMayTouchTensOfThousandsOfNodes) {

@@ -4,6 +4,7 @@
 
 #include "spatial/helpers.hpp"
 #include "support/crash_simulator.hpp"
+#include "support/errors.hpp"
 #include "support/ledger.hpp"
 
 namespace pmtree::testing {
@@ -181,6 +182,33 @@ std::string kill_then_lose_power(Durability mode, std::optional<Barrier> dropped
 TEST(RTreeCrashes, WhatIsReadAfterAKillSurvivesPowerLoss) {
   EXPECT_EQ(kill_then_lose_power(Durability::adr, {}), "");
   EXPECT_EQ(kill_then_lose_power(Durability::sync, {}), "");
+}
+
+// Over many leaves, since only in one that spans two pages can the header reach the disk without the entry.
+TEST(RTreeCrashes, AFailedSyncLeavesNoPhantom) {
+  Ledger ledger;
+  Simulator simulator(empty_tree(),
+                      {.point_share = 0, .images_a_point = 2, .kill_share = 0.3, .later_point_share = 0.1},
+                      [&](Image& image) { verify(image, ledger); });
+  Plane tree = open_on(simulator.boot(Durability::sync));
+  tree.bulk_load(entries_for(ids_from(0, 600)));
+  ledger = Ledger(contents_of(tree));
+  for (unsigned id = 600; id < 680; ++id) {
+    simulator.fail_after(id % 4 == 0 ? id / 4 % 5 : 0);
+    const auto write = [&] {
+      for (std::uint64_t other = id; other < 10'000; other += 1000) insert(tree, ledger, {box_for(other), other});
+    };
+    ASSERT_EQ(error_of(write).value().code(), Errc::io);
+    simulator.plan().point_share = 1;
+    simulator.crash_point();
+    simulator.plan().point_share = 0;
+    ASSERT_NO_THROW(Ledger(ledger).settle(contents_of(tree)));  // Reading goes on.
+    tree.close();
+    tree = open_on(simulator.boot(Durability::sync));
+    ASSERT_NO_THROW(ledger.settle(contents_of(tree)));
+  }
+  EXPECT_TRUE(tree.check().ok());
+  EXPECT_EQ(simulator.failure(), "");
 }
 
 // Each writer relies on boxes that the other has grown, and on leaves that it has split.

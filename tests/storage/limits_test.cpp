@@ -1,7 +1,5 @@
 // Caps, full disks, a process's limits and rights, and the memory that a long run takes.
 #include <grp.h>
-#include <sched.h>
-#include <sys/mount.h>
 #include <sys/resource.h>
 
 #include <fstream>
@@ -10,6 +8,7 @@
 
 #include "storage/counted_new.hpp"
 #include "storage/expectations.hpp"
+#include "storage/small_disk.hpp"
 #include "support/folder.hpp"
 
 namespace pmtree::testing {
@@ -67,24 +66,6 @@ TEST(Limits, ACappedStoreRefusesWritesUntilEntriesAreErased) {
       fails(Errc::no_space, "max_bytes", [&] { return Words::open(folder.path() / "tiny", {.max_bytes = kMiB}); }));
 }
 
-/// Gives the calling process mounts of its own, which end with it, and among them a tmpfs on `dir`.
-bool mount_small_disk(const fs::path& dir) {
-  const std::string user = "0 " + std::to_string(geteuid()) + " 1";
-  const std::string group = "0 " + std::to_string(getegid()) + " 1";
-  if (unshare(CLONE_NEWNS) != 0) {
-    if (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) return false;
-    std::ofstream("/proc/self/setgroups") << "deny";
-    std::ofstream("/proc/self/uid_map") << user;
-    std::ofstream("/proc/self/gid_map") << group;
-  }
-  return mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
-         mount("tmpfs", dir.c_str(), "tmpfs", 0, "size=20m") == 0;
-}
-
-void use_up_disk(const fs::path& file) {
-  for (std::ofstream out(file); out;) out << std::string(4096, 'x') << std::flush;
-}
-
 void copy_sparsely(const fs::path& from, const fs::path& to) {
   fs::create_directory(to);
   for (const auto& entry : fs::directory_iterator(from)) {
@@ -96,15 +77,6 @@ void copy_sparsely(const fs::path& from, const fs::path& to) {
     out.close();
     fs::resize_file(to / entry.path().filename(), entry.file_size());
   }
-}
-
-template <class F>
-void on_small_disk(const F& work) {
-  const Folder folder;
-  const fs::path disk = folder.path() / "disk";
-  fs::create_directory(disk);
-  in_child([&] { mount_small_disk(disk) ? work(disk) : static_cast<void>(std::ofstream(folder.path() / "refused")); });
-  if (fs::exists(folder.path() / "refused")) GTEST_SKIP() << "this process may not mount a tmpfs of its own";
 }
 
 TEST(Limits, AFullDiskRefusesWritesUntilEntriesAreErased) {

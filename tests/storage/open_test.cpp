@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 
 #include "storage/expectations.hpp"
@@ -81,7 +82,7 @@ TEST_F(Opening, NothingIsCreatedUnlessAsked) {
 TEST_F(Opening, ANewerFormatIsRefused) {
   create();
   for (const char* const name : {"pool-0000", "pool-0001"}) {
-    File file(dir_ / name, File::Mode::update, nullptr);
+    File file(dir_ / name, File::Mode::update);
     const auto set_format = [&, header = detail::read_pool_header(file)](std::uint32_t format) {
       detail::PoolHeader changed = header;
       changed.format = format;
@@ -230,6 +231,28 @@ TEST_F(Opening, AStoreThatNeedsItsBootIsRefusedAfterAnother) {
     if (mode != Durability::sync) environment_.boot_id = "first";
     EXPECT_TRUE(is_whole(open(), model_));
   }
+}
+
+TEST_F(Opening, AnOperatorCanVouchForOneBoot) {
+  const auto open_and_die = [&] {
+    Strings index = open({.durability = Durability::process});
+    fill(index, model_, model_.size(), model_.size() + 10);
+    const Files left_open = folder_.read();
+    index.close();
+    folder_.restore(left_open);
+  };
+  in_child([&] {
+    environment_.boot_id = "first container";
+    open_and_die();
+    environment_.boot_id = "second container";
+    const std::string message = error_of([&] { return open(); }).value().what();
+    const std::size_t value = message.find("PMTREE_SAME_BOOT=") + std::strlen("PMTREE_SAME_BOOT=");
+    setenv("PMTREE_SAME_BOOT", message.substr(value, message.find(' ', value) - value).c_str(), 1);
+    EXPECT_TRUE(is_whole(open(), model_));
+    open_and_die();
+    environment_.boot_id = "after a real reboot";
+    EXPECT_TRUE(refused(Errc::corrupt, "before a reboot"));
+  });
 }
 
 struct TwoNodes final : detail::Topology {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <chrono>
 #include <stdexcept>
 #include <utility>
@@ -232,6 +233,13 @@ void Simulator::synced(std::span<const std::byte> /*bytes*/) {
   media_.persist_size(sync.file);
 }
 
+void Simulator::dropping_cache(const fs::path& file) {
+  const Turn turn(*this);
+  observe_everything();
+  const std::string name = name_of(file);
+  media_.drop_cache(media_.file_named(name), folder_at(depth_).list().at(name).bytes);
+}
+
 int Simulator::file_operation(detail::FileOp operation, const fs::path& file) {
   using detail::FileOp;
   const Turn turn(*this);
@@ -240,6 +248,13 @@ int Simulator::file_operation(detail::FileOp operation, const fs::path& file) {
   const bool mapping_sync = operation == FileOp::sync && pending().sync;
   if (!mapping_sync) observe_everything();
   offer_crash("file operation " + std::to_string(static_cast<unsigned>(operation)) + " on " + name_of(file));
+  const bool may_fail = operation == FileOp::write || operation == FileOp::sync || operation == FileOp::sync_directory;
+  if (may_fail && until_failure_ && (*until_failure_)-- == 0) {
+    until_failure_.reset();
+    pending().sync.reset();
+    if (operation == FileOp::sync) media_.fail_sync(media_.file_named(name_of(file)), random_);
+    return EIO;
+  }
   if (operation == FileOp::sync_directory) media_.persist_names(name_of(file));
   if (operation == FileOp::sync && !mapping_sync) {
     const Media::FileId id = media_.file_named(name_of(file));

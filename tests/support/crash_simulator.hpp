@@ -26,6 +26,7 @@
 //  - Stores that `Probe::stored` did not report are found by comparison, and reach the media in any order.
 //  - A name may be in any state that it has had since its folder was synced, and a file may have its old size.
 // A kill keeps the cache, and what was not durable can still be lost in the next run.
+// A write or sync can be made to fail. The pages that a sync fails to write stay in the cache, and off the media.
 #pragma once
 
 #include <condition_variable>
@@ -101,6 +102,8 @@ class Simulator final : public detail::Probe {
 
   /// Crashes here too. Call it when an operation has returned.
   void crash_point();
+  /// Lets so many writes and syncs, of files or folders, pass, and fails the next with EIO.
+  void fail_after(unsigned operations) noexcept { until_failure_ = operations; }
   /// Runs `action` while no image is being made or verified, to change what the verifier reads from another thread.
   void exclusively(const std::function<void()>& action);
 
@@ -117,6 +120,7 @@ class Simulator final : public detail::Probe {
   bool fencing(detail::Site site) override;
   void syncing(std::span<const std::byte> bytes) override;
   void synced(std::span<const std::byte> bytes) override;
+  void dropping_cache(const std::filesystem::path& file) override;
   int file_operation(detail::FileOp operation, const std::filesystem::path& file) override;
 
  private:
@@ -170,6 +174,7 @@ class Simulator final : public detail::Probe {
   Media::Time last_crash_ = 0;
   std::uint64_t points_ = 0;
   bool missed_a_point_ = true;
+  std::optional<unsigned> until_failure_;
 
   std::mutex mutex_;
   std::condition_variable turn_ended_;

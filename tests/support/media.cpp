@@ -74,6 +74,7 @@ void Media::observe(FileId id, std::span<const std::byte> live, std::size_t begi
       Version version = {time, word / kLineBytes == at / kLineBytes ? word % kLineBytes / 8 : kNoWord, {}};
       std::memcpy(version.line.data(), line, kLineBytes);
       file.history[at].push_back(version);
+      file.lost_pages.erase(at / Content::kPageBytes);
       file.seen.write(at, {line, kLineBytes});
       now_ = time;
     }
@@ -84,6 +85,10 @@ void Media::persist(FileId id, std::size_t begin, std::size_t end, Time time) {
   File& file = files_.at(id);
   auto line = file.history.lower_bound(begin / kLineBytes * kLineBytes);
   while (line != file.history.end() && line->first < end) {
+    if (file.lost_pages.contains(line->first / Content::kPageBytes)) {
+      ++line;
+      continue;
+    }
     std::vector<Version>& versions = line->second;
     const auto later = std::ranges::upper_bound(versions, time, {}, &Version::time);
     if (later != versions.begin()) file.durable.write(line->first, std::as_bytes(std::span(later[-1].line)));
@@ -96,6 +101,31 @@ void Media::persist_size(FileId id) {
   File& file = files_.at(id);
   file.durable_size = file.seen.size();
   file.durable.resize(file.durable_size);
+}
+
+void Media::fail_sync(FileId id, Random& random) {
+  File& file = files_.at(id);
+  std::set<std::size_t> dirty;
+  for (const auto& [offset, versions] : file.history) dirty.insert(offset / Content::kPageBytes);
+  for (const std::size_t page : dirty) {
+    if (chance(random, 0.3)) {
+      persist(id, page * Content::kPageBytes, (page + 1) * Content::kPageBytes, now_);
+    } else {
+      file.lost_pages.insert(page);
+    }
+  }
+}
+
+void Media::drop_cache(FileId id, std::span<std::byte> live) {
+  File& file = files_.at(id);
+  for (const std::size_t page : std::exchange(file.lost_pages, {})) {
+    const std::size_t begin = page * Content::kPageBytes;
+    const std::span durable(file.durable.at(begin), Content::kPageBytes);
+    std::ranges::copy(durable, live.subspan(begin).begin());
+    file.seen.write(begin, durable);
+    file.history.erase(file.history.lower_bound(begin), file.history.lower_bound(begin + Content::kPageBytes));
+    ++now_;
+  }
 }
 
 std::size_t Media::dirty_lines() const noexcept {

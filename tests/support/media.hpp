@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <random>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -58,6 +59,11 @@ class Media {
   /// Makes durable what the lines that overlap [begin, end) held at `time`.
   void persist(FileId id, std::size_t begin, std::size_t end, Time time);
   void persist_size(FileId id);
+  /// A sync fails as on Linux: some dirty pages are written, and the rest are called clean, so that no later sync
+  /// writes them unless they change again.
+  void fail_sync(FileId id, Random& random);
+  /// Gives those pages, in `live` too, what the device holds.
+  void drop_cache(FileId id, std::span<std::byte> live);
 
   [[nodiscard]] std::size_t dirty_lines() const noexcept;
   /// Chooses what survives. Equal choices give equal `fingerprint`s.
@@ -80,6 +86,7 @@ class Media {
     Content seen;
     std::size_t durable_size = 0;
     History history;
+    std::set<std::size_t> lost_pages = {};  // By number.
   };
 
   class Chooser;

@@ -20,6 +20,7 @@ class Epochs {
   class Pin {
    public:
     Pin(const Epochs& epochs, Participant& self) noexcept : self_(self) {
+      PMTREE_ASSERT(!self.is_pinned(), "pins do not nest");
       epochs.participants_.announce(self.epoch, epochs.current());
     }
     Pin(const Pin&) = delete;

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "pmtree/detail/platform/assert.hpp"
 #include "pmtree/detail/platform/cpu.hpp"
 
 namespace pmtree::detail {
@@ -37,6 +38,8 @@ struct alignas(2 * kLineBytes) Participant {
   OwnCounter splits;
   OwnCounter merges;
   OwnCounter hops;
+
+  [[nodiscard]] bool is_pinned() const noexcept { return epoch.load(std::memory_order_relaxed) != 0; }
 };
 
 class Participants {
@@ -58,10 +61,9 @@ class Participants {
   /// The observer pays for the ordering, so that a lookup runs no fence.
   template <class T>
   void announce(std::atomic<T>& field, T value) const noexcept {
-    if (asymmetric_) [[likely]] {
-      field.store(value, std::memory_order_relaxed);
-      compiler_fence();
-    } else {
+    field.store(value, std::memory_order_relaxed);
+    compiler_fence();  // The store comes first, in case the ordering changes while this thread is descheduled.
+    if (ordering_.load(std::memory_order_relaxed) != Ordering::by_observer) [[unlikely]] {
       field.exchange(value);
     }
   }
@@ -85,10 +87,13 @@ class Participants {
     std::atomic<Block*> next = nullptr;
   };
 
+  /// Who runs the fence. It only ever moves on.
+  enum class Ordering : std::uint8_t { by_observer, changing, by_announcer };
+
   Participant& find_self();
 
   Block first_;
-  bool asymmetric_;
+  mutable std::atomic<Ordering> ordering_;
 };
 
 }  // namespace pmtree::detail

@@ -12,6 +12,7 @@
 
 #include <cstdint>
 
+#include "pmtree/detail/platform/assert.hpp"
 #include "pmtree/detail/platform/racy.hpp"
 
 namespace pmtree::detail {
@@ -54,6 +55,7 @@ class VersionLock {
 
   /// Locks if the version is still `seen`, which must be free or abandoned.
   [[nodiscard]] bool try_lock(Version seen, Generation now) noexcept {
+    PMTREE_ASSERT(!seen.locked() || seen.abandoned(now), "a lock that is held is not taken over");
     const bool locked = word_.compare_exchange(seen.bits(), seen.as_locked(now).bits());
     thread_fence<std::memory_order_release>();
     return locked;
@@ -61,7 +63,15 @@ class VersionLock {
 
   void unlock() noexcept { unlock(peek()); }
   /// For a holder that remembers its version. Reading a line that has just been flushed waits for the media.
-  void unlock(Version held) noexcept { word_.store(held.as_unlocked().bits()); }
+  void unlock(Version held) noexcept {
+    PMTREE_ASSERT(held.locked() && peek() == held, "only its holder releases a lock");
+    word_.store(held.as_unlocked().bits());
+  }
+  /// Leaves the lock as a crash of its holder would. No open has generation 0.
+  void abandon(Version held) noexcept {
+    PMTREE_ASSERT(held.locked() && peek() == held, "only its holder releases a lock");
+    word_.store(held.as_locked(0).bits());
+  }
 
   /// For a node that nobody can reach yet.
   void start_locked(Generation now) noexcept { word_.store(Version().as_locked(now).bits()); }
@@ -71,19 +81,6 @@ class VersionLock {
 
  private:
   Word word_;
-};
-
-/// Releases a lock that is already held.
-class Unlocker {
- public:
-  explicit Unlocker(VersionLock& lock) noexcept : lock_(lock), held_(lock.peek()) {}
-  Unlocker(const Unlocker&) = delete;
-  Unlocker& operator=(const Unlocker&) = delete;
-  ~Unlocker() { lock_.unlock(held_); }
-
- private:
-  VersionLock& lock_;
-  Version held_;
 };
 
 }  // namespace pmtree::detail

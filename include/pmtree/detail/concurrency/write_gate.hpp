@@ -11,13 +11,13 @@ namespace pmtree::detail {
 
 class WriteGate {
  public:
-  explicit WriteGate(const Participants& participants) noexcept : participants_(participants) {}
+  explicit WriteGate(Participants& participants) noexcept : participants_(participants) {}
 
   /// Held for the whole of a write, and taken before any pin or lock. Passes do not nest.
   class Pass {
    public:
     Pass(WriteGate& gate, Participant& self) : self_(self) {
-      gate.participants_.announce(self.writing, true);
+      gate.announce_write(self);
       if (gate.shut_.load()) [[unlikely]] {
         gate.wait_outside(self);
       }
@@ -35,7 +35,7 @@ class WriteGate {
   /// Runs `write` under a pass, unless that would mean waiting.
   template <class F>
   void pass_if_open(Participant& self, const F& write) {
-    participants_.announce(self.writing, true);
+    announce_write(self);
     const Pass pass(self, std::adopt_lock);
     if (!shut_.load()) write();
   }
@@ -44,6 +44,7 @@ class WriteGate {
   class Pause {
    public:
     explicit Pause(WriteGate& gate) : gate_(gate) {
+      PMTREE_ASSERT(!gate.participants_.self().writing.load(), "a writer does not wait for itself");
       // Those kept out by the last pause go first, or back-to-back pauses would starve them.
       for (Backoff backoff; gate.waiting_.load() != 0;) backoff.wait();
       gate.pausing_.lock();
@@ -65,6 +66,12 @@ class WriteGate {
   };
 
  private:
+  void announce_write(Participant& self) const noexcept {
+    PMTREE_ASSERT(!self.writing.load(), "passes do not nest");
+    PMTREE_ASSERT(!self.is_pinned(), "a pass is taken before any pin");
+    participants_.announce(self.writing, true);
+  }
+
   [[gnu::cold]] void wait_outside(Participant& self) {
     self.writing.store(false);
     ++waiting_;
@@ -73,7 +80,7 @@ class WriteGate {
     --waiting_;
   }
 
-  const Participants& participants_;
+  Participants& participants_;
   std::atomic<bool> shut_ = false;
   std::atomic<unsigned> waiting_ = 0;
   std::mutex pausing_;

@@ -147,8 +147,8 @@ struct WordLayout {
 
   [[gnu::always_inline]] static void flush_slot(const Persistence& persistence, const Node& node,
                                                 unsigned slot) noexcept {
-    persistence.flush(Site::record, &node.slots[slot], 1);
-    persistence.flush(Site::fingerprint, &node.fingerprints, 1);
+    persistence.flush(Site::word_record, &node.slots[slot], 1);
+    persistence.flush(Site::word_fingerprint, &node.fingerprints, 1);
   }
 
   [[nodiscard]] static std::size_t bytes_for(Key /*anchor*/, std::span<const Record> /*records*/) noexcept {

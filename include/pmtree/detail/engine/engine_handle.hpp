@@ -4,13 +4,14 @@
 #include <utility>
 
 #include "pmtree/detail/engine/engine.hpp"
+#include "pmtree/detail/platform/process_stamp.hpp"
 
 namespace pmtree::detail {
 
 [[noreturn]] void fail_closed();
 [[noreturn]] void fail_span_sizes(const std::filesystem::path& store);
 
-/// Owns an engine, and lets cursors that outlive it find out.
+/// Owns an engine, and lets cursors that outlive it find out. To a child of `fork` the engine is closed.
 template <class Layout>
 class EngineHandle {
  public:
@@ -23,25 +24,27 @@ class EngineHandle {
       ++replacements_;
       engine_ = std::move(other.engine_);
       open_ = std::move(other.open_);
+      opener_ = other.opener_;
     }
     return *this;
   }
   ~EngineHandle() { close_quietly(); }
 
   [[gnu::always_inline]] Engine<Layout>& operator*() const {
-    if (engine_ == nullptr) [[unlikely]] {
+    if (!is_open()) [[unlikely]] {
       fail_closed();
     }
     return *engine_;
   }
   [[gnu::always_inline]] Engine<Layout>* operator->() const { return &**this; }
 
-  [[nodiscard]] bool is_open() const noexcept { return engine_ != nullptr; }
+  [[nodiscard, gnu::always_inline]] bool is_open() const noexcept { return engine_ != nullptr && !opener_.inherited(); }
   [[nodiscard]] std::shared_ptr<const bool> open_flag() const noexcept { return open_; }
   /// How often it has been given another engine.
   [[nodiscard]] unsigned replacements() const noexcept { return replacements_; }
 
   void close() {
+    opener_.leak_if_inherited(engine_);
     if (engine_ == nullptr) return;
     *open_ = false;
     const std::unique_ptr<Engine<Layout>> closing = std::move(engine_);
@@ -58,6 +61,7 @@ class EngineHandle {
 
   std::unique_ptr<Engine<Layout>> engine_;
   std::shared_ptr<bool> open_;
+  ProcessStamp opener_;
   unsigned replacements_ = 0;
 };
 

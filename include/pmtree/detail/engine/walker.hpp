@@ -53,12 +53,13 @@ class Walker {
         open_(std::move(open)) {}
 
   void require_open() const {
-    if (open_ == nullptr || !*open_) fail_closed();
+    if (open_ == nullptr || !*open_ || opener_.inherited()) fail_closed();
   }
 
   Engine<Layout>* engine_;
   std::unique_ptr<Pager<Layout>> pager_;
   std::shared_ptr<const bool> open_;
+  ProcessStamp opener_;
   Direction direction_ = Direction::forward;
   typename Pager<Layout>::Page page_;  // From the current record on.
 };

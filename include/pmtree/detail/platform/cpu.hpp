@@ -81,6 +81,8 @@ inline void write_back([[maybe_unused]] WriteBack how, const void* address, std:
 inline void drain_write_backs() noexcept {
 #if defined(__x86_64__)
   asm volatile("sfence" : : : "memory");
+#elif defined(__aarch64__)
+  asm volatile("dsb sy" : : : "memory");  // libpmem's drain is a `dmb`, which orders write-backs but awaits none.
 #else
   library_drain();
 #endif

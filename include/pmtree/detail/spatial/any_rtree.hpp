@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "pmtree/detail/platform/process_stamp.hpp"
 #include "pmtree/detail/spatial/shape.hpp"
 #include "pmtree/detail/storage/environment.hpp"
 #include "pmtree/detail/storage/schema.hpp"
@@ -37,7 +38,7 @@ class AnyRTree {
   AnyRTree& operator=(AnyRTree&& other) noexcept;
   ~AnyRTree();
   void close();
-  [[nodiscard]] bool is_open() const noexcept { return tree_ != nullptr; }
+  [[nodiscard]] bool is_open() const noexcept { return tree_ != nullptr && !opener_.inherited(); }
 
   /// Throws `type_mismatch`, naming `dir`, unless the schema is an R-tree's.
   [[nodiscard]] static spatial::Shape shape_of(const Schema& schema, const std::filesystem::path& dir);
@@ -89,6 +90,7 @@ class AnyRTree {
   std::filesystem::path path_;
   spatial::Shape shape_;
   std::unique_ptr<spatial::Tree> tree_;
+  ProcessStamp opener_;
 };
 
 }  // namespace pmtree::detail

@@ -9,32 +9,40 @@
 
 namespace pmtree::detail {
 
-/// Every place that flushes or fences. A test drops each in turn and expects the crash simulator to notice.
+/// Every place that flushes or fences. A test drops each in turn and expects the crash simulator to notice, so no two
+/// calls share a site, unless one is the flush and the other its fence.
 enum class Site : std::uint8_t {
-  open_state,      ///< The new generation, and that the store is open.
-  close_chunk,     ///< Flush: the changed chunks, as their checksums saw them.
-  close_seals,     ///< The checksums themselves.
-  close_state,     ///< That the store is closed.
-  pool_count,      ///< A new pool joins the store.
-  new_block,       ///< Flush: the blocks that a transaction allocated.
-  intent_record,   ///< A transaction's record; its fence covers everything that was staged.
-  intent_spill,    ///< Flush: the part of a record that lies outside its lane.
-  staged_word,     ///< Fence: what was staged for a transaction of a single word.
-  single_word,     ///< That word.
-  applied_word,    ///< A transaction's words; its fence covers the allocation bits too.
-  applied_block,   ///< Flush: a transaction's allocation bits.
-  intent_cleared,  ///< The end of a transaction.
-  recovered_word,  ///< The last word of a killed transaction that had no record; its fence covers redone steps.
-  recovered_lane,  ///< That recovery has cleared every lane.
-  record,          ///< Flush: a record in a free slot.
-  fingerprint,     ///< Flush: its fingerprint.
-  slot_end,        ///< Flush: where its slot ends, in a packed node.
-  node_commit,     ///< A node's bitmap and intent; its fence covers the record too.
-  value_in_place,  ///< An eight-byte value.
-  intent_dropped,  ///< A node's intent, before anything else changes what it describes.
-  abandoned_node,  ///< A node whose lock an earlier generation held.
-  log_entry,       ///< Flush: the body of an SMO log entry.
-  art_slot,        ///< Flush: a Node48's child, ahead of its index.
+  open_state,          ///< The new generation, and that the store is open.
+  created_state,       ///< That creation has finished.
+  close_chunk,         ///< Flush: the changed chunks, as their checksums saw them.
+  close_table,         ///< Flush: a chunk table, with those checksums and its own.
+  close_seals,         ///< The root and its checksum; its fence covers all the seals.
+  close_state,         ///< That the store is closed.
+  pool_count,          ///< A new pool joins the store.
+  new_block,           ///< Flush: the blocks that a transaction allocated.
+  intent_record,       ///< A transaction's record; its fence covers everything that was staged.
+  intent_spill,        ///< Flush: the part of a record that lies outside its lane.
+  staged_word,         ///< Fence: what was staged for a transaction of a single word.
+  single_word,         ///< That word.
+  applied_word,        ///< A transaction's words; its fence covers the allocation bits too.
+  applied_kind,        ///< Flush: the kind of a chunk that a transaction allocated from.
+  applied_block,       ///< Flush: a transaction's allocation bits.
+  intent_cleared,      ///< The end of a transaction.
+  recovered_word,      ///< The last word of a killed transaction that had no record; its fence covers redone steps.
+  recovered_lane,      ///< That recovery has cleared every lane.
+  word_record,         ///< Flush: a record in a free slot of a word node.
+  word_fingerprint,    ///< Flush: its fingerprint.
+  packed_record,       ///< Flush: a record in a free slot of a packed node.
+  packed_fingerprint,  ///< Flush: its fingerprint.
+  slot_end,            ///< Flush: where its slot ends.
+  node_commit,         ///< A node's bitmap and intent; its fence covers the record too.
+  node_erase,          ///< A node's bitmap, less one slot.
+  value_in_place,      ///< An eight-byte value.
+  intent_dropped,      ///< A node's intent, before the value that it describes is overwritten.
+  rewritten_node,      ///< Flush: a node's intent, before a transaction changes its bitmap.
+  abandoned_node,      ///< A node whose lock an earlier generation held.
+  log_entry,           ///< Flush: the body of an SMO log entry.
+  art_slot,            ///< Flush: a Node48's child, ahead of its index.
 
   spatial_growth,     ///< The boxes above an R-tree's new entry.
   spatial_record,     ///< Flush: that entry, in a free slot.
@@ -71,6 +79,8 @@ class Probe {
   /// A sync of these mapped bytes is about to start, or has succeeded. It covers what they held at the start.
   virtual void syncing(std::span<const std::byte> /*bytes*/) {}
   virtual void synced(std::span<const std::byte> /*bytes*/) {}
+  /// The file's clean pages are about to be dropped from the cache.
+  virtual void dropping_cache(const std::filesystem::path& /*file*/) {}
 
   /// Returns 0 to let the operation run, or the errno that it shall fail with. A rename gives its target.
   virtual int file_operation(FileOp /*operation*/, const std::filesystem::path& /*file*/) { return 0; }
@@ -99,7 +109,7 @@ struct Environment {
   Probe* probe = nullptr;
   const Topology* topology = nullptr;  ///< Null: the machine's.
   std::string boot_id = {};            ///< Empty: the kernel's.
-  bool background = true;              ///< Off: no thread is started, and writers grow the store and replay logs.
+  bool background = true;              ///< Off: no thread outlives a call, and writers grow the store and replay logs.
   bool help_updater = true;            ///< Off: writers replay only when their log is full.
   bool split_early = true;             ///< Off: only the writer that finds a node full splits it.
   bool huge_pages = true;

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "pmtree/detail/platform/assert.hpp"
 #include "pmtree/detail/platform/cpu.hpp"
 #include "pmtree/detail/platform/racy.hpp"
 #include "pmtree/detail/storage/environment.hpp"
@@ -43,6 +44,7 @@ class Persistence {
 
   /// Stores a word after every earlier store of this thread.
   void store(Word& word, std::uint64_t value) const noexcept {
+    PMTREE_ASSERT(may_change(&word), "a chunk's seal is verified before the chunk is changed");
     word.store(value);
     stored(&word);
   }
@@ -56,6 +58,7 @@ class Persistence {
   }
 
   void flush(Site site, const void* address, std::size_t bytes) const noexcept {
+    PMTREE_ASSERT(may_change(address), "a chunk's seal is verified before the chunk is changed");
     if (plain_adr_) {
       write_back(write_back_, address, bytes);
     } else {
@@ -84,6 +87,7 @@ class Persistence {
   }
 
  private:
+  [[nodiscard]] bool may_change(const void* address) const noexcept;
   void flush_in_general(Site site, const void* address, std::size_t bytes) const noexcept;
   void fence_in_general(Site site) const;
 

@@ -32,7 +32,9 @@ class Store {
 
   /// Opens or creates the files and finishes any transaction that a crash cut short. A new store is discarded at the
   /// next open unless its owner builds its root and calls `finish_creation`.
-  Store(const std::filesystem::path& dir, const Schema& schema, const Options& options, Environment environment);
+  /// After a crash, `recover_files` makes the owner's own files durable before the store records its new mode.
+  Store(const std::filesystem::path& dir, const Schema& schema, const Options& options, Environment environment,
+        void (*recover_files)(Store&) = nullptr);
   Store(const Store&) = delete;
   Store& operator=(const Store&) = delete;
   /// Without `close`, this leaves the files as a crash would.
@@ -63,10 +65,12 @@ class Store {
   [[nodiscard]] WriteGate& gate() noexcept { return gate_; }
   [[nodiscard]] Health& health() noexcept { return health_; }
   [[nodiscard]] PoolSet& pools() const noexcept { return *pools_; }
+  [[nodiscard]] FileSync& files() const noexcept { return *files_; }
   [[nodiscard]] Heap& heap() const noexcept { return *heap_; }
   [[nodiscard]] IntentLog& intents() const noexcept { return *intents_; }
 
-  /// Locks the node in `block` if its version is still `seen`. Throws, holding nothing, if the store has failed.
+  /// Locks the node in `block` if its version is still `seen`. Throws, holding nothing, if the store has failed or the
+  /// node's chunk is damaged.
   [[nodiscard, gnu::always_inline]] bool try_lock(Ref block, VersionLock& lock, Version seen) {
     // Only a node's first lock in a generation can be the one that breaks its chunk's seal.
     if (seen.generation() != generation_) [[unlikely]] {
@@ -80,6 +84,24 @@ class Store {
     }
     return true;
   }
+
+  /// Once a sync has failed, any part of the holder's change may reach the device, and later than this word. Recovery
+  /// looks for a torn change only under an abandoned lock, so that is how it is left.
+  [[gnu::always_inline]] void unlock(VersionLock& lock, Version held) noexcept {
+    if (health_.failed()) [[unlikely]] {
+      lock.abandon(held);
+    } else {
+      lock.unlock(held);
+    }
+  }
+  /// Whether a lock was left so. Nobody can lock it again in this run, so a node that is not torn can be read under it.
+  [[nodiscard]] bool is_frozen(Version seen) const noexcept { return seen.abandoned(generation_) && health_.failed(); }
+  [[nodiscard]] bool is_held(const VersionLock& lock) const noexcept {
+    return lock.peek().locked() && lock.peek().generation() == generation_;
+  }
+
+  /// Throws `corrupt` if anything that this run has not changed differs from its seal.
+  void require_undamaged() const;
 
   /// The size of the block at `ref` if one is allocated there for `layer`, else 0. Safe for any value of `ref`.
   [[nodiscard]] std::size_t block_bytes(Ref ref, Layer layer) const noexcept;
@@ -104,7 +126,7 @@ class Store {
   [[nodiscard]] bool sealed() const noexcept { return sealed_; }
 
  private:
-  void touch(Ref block) const noexcept;
+  void touch(Ref block) const;
   void recover(std::uint64_t last_state, std::uint64_t state);
   void write_state(Site site, std::uint64_t state);
 
@@ -130,6 +152,20 @@ class Store {
   std::unique_ptr<IntentLog> intents_;
   std::atomic<bool> counted_ = false;
   std::atomic<std::uint64_t> entries_base_ = 0;
+};
+
+/// Releases a lock that is already held.
+class Unlocker {
+ public:
+  Unlocker(Store& store, VersionLock& lock) noexcept : store_(store), lock_(lock), held_(lock.peek()) {}
+  Unlocker(const Unlocker&) = delete;
+  Unlocker& operator=(const Unlocker&) = delete;
+  ~Unlocker() { store_.unlock(lock_, held_); }
+
+ private:
+  Store& store_;
+  VersionLock& lock_;
+  Version held_;
 };
 
 }  // namespace pmtree::detail

@@ -154,7 +154,7 @@ class Tree {
   [[nodiscard]] OrderCache& orders() const noexcept { return *orders_; }
   [[nodiscard, gnu::always_inline]] Node& node_at(Ref ref) const noexcept { return store_.at<Node>(ref); }
 
-  /// The node's version, once it is not locked.
+  /// The node's version, once nobody holds its lock.
   [[nodiscard, gnu::always_inline]] Version await_version(Ref ref) {
     const Version seen = node_at(ref).lock.peek();
     if (seen.locked()) [[unlikely]] {
@@ -201,7 +201,7 @@ class Tree {
       if (Layout::kFixedSize && !found && node.bitmap.load() == UINT64_MAX) return Outcome::needs_transaction;
       if (!store_.try_lock(ref, node.lock, seen)) continue;
 
-      const Unlocker unlocker(node.lock);
+      const Unlocker unlocker(store_, node.lock);
       store_.persistence().reached(Moment::locked);
       if (condition.kind == condition.equal && !Layout::value_equals(addresses, node, old, condition.expected)) {
         return Outcome::refused;
@@ -218,6 +218,7 @@ class Tree {
 
   [[gnu::always_inline]] Outcome put_in_free_slot(Participant& self, Node& node, const Needle& needle,
                                                   const typename Layout::Record& record, unsigned old) {
+    PMTREE_ASSERT(store_.is_held(node.lock), "a node changes only under its lock");
     const Persistence& persistence = store_.persistence();
     const std::uint64_t bitmap = node.bitmap.load();
     const unsigned slot = Layout::place(node, bitmap, needle, record);
@@ -237,6 +238,7 @@ class Tree {
   }
 
   [[gnu::always_inline]] Outcome update_in_place(WordLayout::Node& node, unsigned slot, std::uint64_t value) {
+    PMTREE_ASSERT(store_.is_held(node.lock), "a node changes only under its lock");
     const Persistence& persistence = store_.persistence();
     if (SlotIntent(node.intent.load()).slot() == slot) [[unlikely]] {
       persistence.store(node.intent, 0);
@@ -248,10 +250,11 @@ class Tree {
   }
 
   Outcome erase_slot(Participant& self, Node& node, unsigned slot) {
+    PMTREE_ASSERT(store_.is_held(node.lock), "a node changes only under its lock");
     const std::uint64_t bitmap = node.bitmap.load() & ~slot_bit(slot);
     store_.persistence().store(node.bitmap, bitmap);
     self.entries.add(slot != kNoSlot ? -1 : 0);
-    store_.persistence().persist(Site::node_commit, &node, 1);
+    store_.persistence().persist(Site::node_erase, &node, 1);
     return count_bits(bitmap) < kSparse ? Outcome::sparse : Outcome::written;
   }
 

@@ -1,0 +1,125 @@
+// Damage to a closed store must never come out of a write or a backup under fresh checksums.
+#include <gmock/gmock.h>
+
+#include <thread>
+
+#include "pmtree/detail/salvage.hpp"
+#include "pmtree/rtree.hpp"
+#include "storage/expectations.hpp"
+#include "support/folder.hpp"
+
+namespace pmtree::testing {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kChanged = "has changed since the store was closed";
+
+void change_byte_of(const fs::path& dir, std::string_view bytes) {
+  const std::size_t offset = read_file(dir / "pool-0000").find(bytes);
+  ASSERT_NE(offset, std::string::npos);
+  overwrite(dir / "pool-0000", offset, "#");
+}
+
+class Seals : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    auto index = open_small<Strings>(dir_);
+    index.bulk_load(ModelOf<Strings>{{"a", "1"}, {"b", "the true value"}});
+    index.close();
+    change_byte_of(dir_, "true value");
+  }
+
+  [[nodiscard]] detail::SalvageReport salvage() const {
+    return detail::salvage(dir_, copy_, {.environment = small_environment()});
+  }
+
+  Folder folder_;
+  fs::path dir_ = folder_.path() / "store";
+  fs::path copy_ = folder_.path() / "copy";
+};
+
+TEST_F(Seals, ABackupOfDamageIsRefused) {
+  EXPECT_TRUE(fails(Errc::corrupt, kChanged, [&] { open_small<Strings>(dir_).backup(copy_); }));
+  EXPECT_FALSE(fs::exists(copy_));
+}
+
+TEST_F(Seals, NoWriteChangesADamagedChunk) {
+  auto index = open_small<Strings>(dir_);
+  Strings::Batch batch;
+  for (std::uint64_t number = 0; number < 200; ++number) batch.put(key_for<Strings>(number), "");
+  EXPECT_TRUE(fails(Errc::corrupt, kChanged, [&] { index.put("c", "3"); }));
+  EXPECT_TRUE(fails(Errc::corrupt, kChanged, [&] { index.put("c", std::string(1000, 'v')); }));
+  EXPECT_TRUE(fails(Errc::corrupt, kChanged, [&] { index.erase("a"); }));
+  EXPECT_TRUE(fails(Errc::corrupt, kChanged, [&] { index.erase_range("a", "b"); }));
+  EXPECT_TRUE(fails(Errc::corrupt, kChanged, [&] { index.apply(batch); }));
+  index.close();
+
+  index = open_small<Strings>(dir_);
+  EXPECT_EQ(index.get("a"), "1");
+  EXPECT_THAT(index.check().problems, ::testing::ElementsAre(::testing::HasSubstr(kChanged)));
+}
+
+TEST_F(Seals, ABufferedWriteThatMeetsDamageIsSalvaged) {
+  auto index = open_small<Strings>(dir_, {.durability = Durability::sync, .write_buffer_bytes = kMiB});
+  index.put("c", "3");
+  EXPECT_TRUE(fails(Errc::corrupt, kChanged, [&] { index.close(); }));
+  EXPECT_TRUE(fails(Errc::corrupt, "damage was found", [&] { return open_small<Strings>(dir_); }));
+  EXPECT_GE(salvage().doubtful_records, 2U);
+  EXPECT_EQ(Strings::open(copy_).get("c"), "3");
+}
+
+TEST_F(Seals, DamageThatWasFoundIsRememberedAfterAKill) {
+  in_child([&] {
+    const auto index = open_small<Strings>(dir_);
+    _exit(index.check().ok() ? 1 : 0);
+  });
+  EXPECT_TRUE(fails(Errc::corrupt, "damage was found", [&] { return open_small<Strings>(dir_); }));
+  EXPECT_EQ(salvage().doubtful_records, 2U);
+}
+
+TEST_F(Seals, ARepairedStoreForgetsItsDamage) {
+  EXPECT_FALSE(open_small<Strings>(dir_).check().ok());
+  overwrite(dir_ / "pool-0000", read_file(dir_ / "pool-0000").find("#rue value"), "t");
+  in_child([&] {
+    auto index = open_small<Strings>(dir_);
+    index.put("c", "3");
+    _exit(0);
+  });
+  EXPECT_TRUE(is_whole(open_small<Strings>(dir_), {{"a", "1"}, {"b", "the true value"}, {"c", "3"}}));
+}
+
+TEST(RTreeSeals, DamageIsNeitherCopiedNorWrittenOver) {
+  const Folder folder;
+  const fs::path dir = folder.path() / "store";
+  RTree<2>::open(dir).insert({{0, 0}, {1, 1}}, 0x6f6e6d6c6b6a6968);
+  change_byte_of(dir, "hijklmno");
+  auto tree = RTree<2>::open(dir);
+  EXPECT_TRUE(fails(Errc::corrupt, kChanged, [&] { tree.backup(folder.path() / "copy"); }));
+  EXPECT_TRUE(fails(Errc::corrupt, kChanged, [&] { tree.insert({{0, 0}, {1, 1}}, 2); }));
+  tree.close();
+  EXPECT_FALSE(RTree<2>::open(dir).check().ok());
+}
+
+// Each thread hashes chunks that another has just found sound, and is changing.
+TEST(SoundSeals, WritersAndABackupRaceToVerifyTheSameChunks) {
+  const Folder folder;
+  const fs::path dir = folder.path() / "store";
+  ModelOf<Words> model;
+  for (std::uint64_t key = 0; key < 60'000; ++key) model[key] = 0;
+  open_small<Words>(dir).bulk_load(model);
+  for (std::uint64_t round = 1; round <= 5; ++round) {
+    auto index = open_small<Words>(dir);
+    const auto write = [&](std::uint64_t first) {
+      for (std::uint64_t key = first; key < 60'000; key += 500) EXPECT_NO_THROW(index.put(key, round));
+    };
+    const std::jthread one(write, 0);
+    const std::jthread other(write, 250);
+    EXPECT_NO_THROW(index.backup(folder.path() / std::to_string(round)));
+  }
+  for (std::uint64_t key = 0; key < 60'000; key += 250) model[key] = 5;
+  EXPECT_TRUE(is_whole(open_small<Words>(dir), model));
+}
+
+}  // namespace
+}  // namespace pmtree::testing
