@@ -148,6 +148,7 @@ void run(const Arguments& arguments) {
   const std::vector<Workload> workloads = choose_workloads(arguments);
   const Race race = make_race(arguments);
   check_outputs(arguments);
+  for (const std::string& warning : race.warnings()) complain("warning: " + warning);
   const Plan plan = make_plan(arguments, workloads);
   stop_on_signals();
   const Report report{race, plan, run_race(race, plan), allocator_name()};

@@ -9,6 +9,8 @@ if(PMTREE_BUILD_BENCH)
   target_compile_definitions(bench_test PRIVATE
     YCSB_PROGRAM="$<TARGET_FILE:pmtree-ycsb>"
     YCSB_ENGINES="$<JOIN:$<TARGET_PROPERTY:pmtree-ycsb,YCSB_ENGINES>,$<COMMA>>"
+    ROCKSDB_LIBRARY="$<TARGET_PROPERTY:pmtree-ycsb,YCSB_ROCKSDB_LIBRARY>"
+    NM_PROGRAM="${CMAKE_NM}"
     PIBENCH_LIBRARY="$<TARGET_FILE:pmtree_pibench>"
   )
   # These verify their own results, and exit with a failure otherwise.

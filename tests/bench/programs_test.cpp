@@ -21,13 +21,19 @@ using testing::StartsWith;
 
 class Ycsb : public testing::Test {
  protected:
-  /// Runs the program in the test's folder, on every engine that was built, and returns its exit status.
-  int run(const std::string& flags) {
-    const std::string command = "cd '" + dir_.path().string() +
-                                "' && '" YCSB_PROGRAM "' --dir stores --engine " YCSB_ENGINES " " + flags +
-                                " >out 2>err";
-    const int status = std::system(command.c_str());
+  /// Runs a command in the test's folder, and returns its exit status.
+  int shell(const std::string& command) {
+    const int status = std::system(("cd '" + dir_.path().string() + "' && " + command + " >out 2>err").c_str());
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  }
+
+  /// Runs the program, by default on every engine that was built.
+  int run(const std::string& flags, const std::string& engines = YCSB_ENGINES) {
+    return shell("'" YCSB_PROGRAM "' --dir stores --engine " + engines + " " + flags);
+  }
+
+  static bool has_engine(std::string_view name) {
+    return std::string_view(YCSB_ENGINES).find(name) != std::string_view::npos;
   }
 
   [[nodiscard]] std::string read(const std::string& name) const {
@@ -63,6 +69,28 @@ TEST_F(Ycsb, SaysWhenPersistentMemoryIsEmulated) {
   EXPECT_THAT(read("out"), HasSubstr("Persistent memory is emulated"));
   EXPECT_TRUE(json("report")["emulated_pmem"].get<bool>());
   EXPECT_EQ(json("report")["results"][0]["latency_ns"]["samples"].get<int>(), 1500);
+}
+
+TEST_F(Ycsb, WarnsExactlyWhenRocksdbHasAssertions) {
+  if (!has_engine("rocksdb")) GTEST_SKIP() << "built without RocksDB";
+  // Other evidence than the program's own: whether the library calls the C library's handler of failed assertions.
+  const std::string table = std::string_view(ROCKSDB_LIBRARY).ends_with(".a") ? "" : " --dynamic";
+  ASSERT_EQ(shell("'" NM_PROGRAM "' --undefined-only '" ROCKSDB_LIBRARY "'" + table), 0) << read("err");
+  const bool asserts = read("out").find("__assert_fail") != std::string::npos;
+
+  ASSERT_EQ(run(small_ + "--workload c --json report", "pmtree,rocksdb"), 0) << read("err");
+  const std::string build = json("report")["builds"]["rocksdb"];
+  EXPECT_THAT(build, testing::EndsWith(asserts ? ", debug build" : ", release build"));
+  EXPECT_THAT(read("out"), HasSubstr(build));
+  for (const std::string& text : {read("out"), read("err"), json("report")["warnings"].dump()}) {
+    EXPECT_EQ(text.find("RocksDB is a debug build") != std::string::npos, asserts) << text;
+  }
+}
+
+TEST_F(Ycsb, DoesNotWarnOfAnEngineThatDidNotRun) {
+  ASSERT_EQ(run(small_ + "--workload c --json -", "pmtree"), 0) << read("err");
+  EXPECT_EQ(read("err"), "");
+  EXPECT_EQ(json()["warnings"].dump(), "[]");
 }
 
 TEST_F(Ycsb, TimesTheFinalSyncAndCloseOfPhasesThatWrite) {

@@ -3,14 +3,26 @@
 #include <rocksdb/db.h>
 #include <rocksdb/filter_policy.h>
 #include <rocksdb/table.h>
+#include <rocksdb/version.h>
 
 #include <thread>
 
 #include "engines/checked_store.hpp"
 #include "engines/engines.hpp"
 
+// RocksDB's build properties do not tell a debug build. But it compiles this class of test hooks, whose header is not
+// installed, exactly when it compiles its assertions: without NDEBUG. A weak function that nobody defines is null.
+namespace ROCKSDB_NAMESPACE {
+class SyncPoint {
+ public:
+  [[gnu::weak]] static SyncPoint* GetInstance();
+};
+}  // namespace ROCKSDB_NAMESPACE
+
 namespace ycsb {
 namespace {
+
+bool is_debug_build() { return &rocksdb::SyncPoint::GetInstance != nullptr; }
 
 void check(const rocksdb::Status& status) {
   if (!status.ok()) [[unlikely]] {
@@ -58,9 +70,13 @@ template <class Key, class Value>
 class Rocksdb {
  public:
   Rocksdb(const StoreConfig& config, const Plan& plan) {
+#if ROCKSDB_MAJOR >= 11
+    check(rocksdb::DB::Open(tuned_options(plan), config.dir.string(), &db_));
+#else
     rocksdb::DB* db = nullptr;
     check(rocksdb::DB::Open(tuned_options(plan), config.dir.string(), &db));
     db_.reset(db);
+#endif
     write_options_.sync = config.durability == pmtree::Durability::sync;
   }
 
@@ -159,8 +175,13 @@ class Rocksdb {
 }  // namespace
 
 Engine rocksdb_engine(const StoreConfig& config) {
+  constexpr const char* kDebugWarning =
+      "RocksDB is a debug build, with assertions on, so ratios against it flatter pmtree. "
+      "Build with PMTREE_ROCKSDB_ROOT set to a release build.";
   return {.name = "rocksdb",
           .setup = config.durability == pmtree::Durability::sync ? "WAL on, sync=true" : "WAL on, no sync",
+          .build = rocksdb::GetRocksVersionAsString() + (is_debug_build() ? ", debug build" : ", release build"),
+          .warning = is_debug_build() ? kDebugWarning : "",
           .open = open_checked<Rocksdb>};
 }
 

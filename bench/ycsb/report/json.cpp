@@ -54,9 +54,14 @@ std::string to_json(const Report& report) {
                {"emulated_pmem", race.emulated},
                {"dir", race.config.dir.string()},
                {"allocator", report.allocator},
+               {"warnings", race.warnings()},
+               {"builds", Json::object()},
                {"baseline", nullptr}};
   if (const auto baseline = report.baseline()) json["baseline"] = race.engines[*baseline].name;
-  for (const Engine& engine : race.engines) json["engines"][std::string(engine.name)] = engine.setup;
+  for (const Engine& engine : race.engines) {
+    json["engines"][std::string(engine.name)] = engine.setup;
+    if (!engine.build.empty()) json["builds"][std::string(engine.name)] = engine.build;
+  }
   for (std::size_t phase = 0; phase < report.plan.phases.size(); ++phase) {
     for (std::size_t engine = 0; engine < race.engines.size(); ++engine) {
       json["results"].push_back(result_json(report, phase, engine));

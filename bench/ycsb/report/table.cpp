@@ -36,7 +36,9 @@ std::string describe_run(const Report& report) {
                                 plan.threads == 1 ? "" : "s",
                                 race.repeats == 1 ? "one run" : fmt::format("medians of {} runs", race.repeats),
                                 printable(race.config.dir.string()));
-  for (const Engine& engine : race.engines) out += fmt::format("  {:<8} {}\n", engine.name, engine.setup);
+  for (const Engine& engine : race.engines) {
+    out += fmt::format("  {:<8} {}{}\n", engine.name, engine.build.empty() ? "" : engine.build + "; ", engine.setup);
+  }
   if (race.emulated) out += "Persistent memory is emulated: its instructions run, but the folder is not on any.\n";
   if (syncs_files(race.config.durability)) out += "Phases that write include a final sync and close.\n";
   return out;
@@ -105,7 +107,9 @@ std::string latency_table(const Report& report) {
 }  // namespace
 
 std::string to_table(const Report& report) {
-  return describe_run(report) + latency_table(report) + throughput_table(report) + "\nThe results were verified.\n";
+  std::string out = describe_run(report) + latency_table(report) + throughput_table(report) + '\n';
+  for (const std::string& warning : report.race.warnings()) out += "Warning: " + warning + '\n';
+  return out + "The results were verified.\n";
 }
 
 }  // namespace ycsb

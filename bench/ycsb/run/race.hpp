@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "engines/engines.hpp"
@@ -14,6 +15,14 @@ struct Race {
   bool emulated = false;
   std::size_t repeats = 1;
   std::size_t sample_every = 0;  ///< 0 chooses for each phase.
+
+  [[nodiscard]] std::vector<std::string> warnings() const {
+    std::vector<std::string> found;
+    for (const Engine& engine : engines) {
+      if (!engine.warning.empty()) found.push_back(engine.warning);
+    }
+    return found;
+  }
 };
 
 /// One phase on one engine.
