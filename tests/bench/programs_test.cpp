@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -91,6 +92,30 @@ TEST_F(Ycsb, DoesNotWarnOfAnEngineThatDidNotRun) {
   ASSERT_EQ(run(small_ + "--workload c --json -", "pmtree"), 0) << read("err");
   EXPECT_EQ(read("err"), "");
   EXPECT_EQ(json()["warnings"].dump(), "[]");
+}
+
+TEST_F(Ycsb, LmdbFillsItsPagesWhenKeysAscend) {
+  if (!has_engine("lmdb")) GTEST_SKIP() << "built without LMDB";
+  // Three records fill a page. An append starts the next page, whereas an ordinary split leaves two behind.
+  const long page = sysconf(_SC_PAGESIZE);
+  const std::string load = small_ + "--workload c --json - -p insertorder=ordered -p zeropadding=19 -p fieldlength=" +
+                           std::to_string(page * 3 / 10);
+  for (const char* keys : {" --keys int", " --keys string"}) {
+    ASSERT_EQ(run(load + keys, "lmdb"), 0) << read("err");
+    EXPECT_NEAR(json()["results"][0]["used_bytes"].get<double>() / static_cast<double>(page), 1500.0 / 3, 15) << keys;
+  }
+}
+
+TEST_F(Ycsb, LmdbKeepsKeysThatCannotBeAppended) {
+  if (!has_engine("lmdb")) GTEST_SKIP() << "built without LMDB";
+  // The program verifies every record. Threads overtake each other, and unpadded numbers do not sort as strings.
+  for (const char* shape : {"--keys int --threads 4", "--keys string --threads 4 -p zeropadding=19", "--keys string"}) {
+    ASSERT_EQ(run(shape + small_ + "--workload insert,a -p insertorder=ordered", "lmdb"), 0) << read("err");
+  }
+  // `deferred` reopens the store after the load, so an append is tried, and refused, for the first three of these.
+  write("back.load", "INSERT 9\nINSERT 3\n");
+  write("back.run", "UPDATE 3\nINSERT 5\nUPDATE 9\nINSERT 10\nINSERT 4\nSCAN 0 9\n");
+  EXPECT_EQ(run("--trace-in back --keys int --durability deferred", "lmdb"), 0) << read("err");
 }
 
 TEST_F(Ycsb, TimesTheFinalSyncAndCloseOfPhasesThatWrite) {

@@ -82,7 +82,11 @@ class Lmdb {
   class Session {
    public:
     Session(Lmdb& engine, Sharing sharing)
-        : env_(engine.env_.get()), dbi_(engine.dbi_), sharing_(sharing), reader_(begin(env_, MDB_RDONLY)) {
+        : env_(engine.env_.get()),
+          dbi_(engine.dbi_),
+          greatest_(engine.greatest_),
+          sharing_(sharing),
+          reader_(begin(env_, MDB_RDONLY)) {
       MDB_cursor* cursor = nullptr;
       check(mdb_cursor_open(reader_.get(), dbi_, &cursor));
       cursor_.reset(cursor);
@@ -130,7 +134,14 @@ class Lmdb {
       Txn txn = begin(env_, 0);
       MDB_val key_val = to_val(bytes_of(key));
       MDB_val value_val = to_val(bytes_of(value));
-      const int status = mdb_put(txn.get(), dbi_, &key_val, &value_val, flags);
+      // MDB_APPEND skips the search and leaves pages full. It refuses a key that is not past the store's last with
+      // MDB_KEYEXIST, present or not, and changes nothing; the ordinary put then decides.
+      int status = MDB_KEYEXIST;
+      if (key > greatest_) {
+        greatest_ = key;
+        status = mdb_put(txn.get(), dbi_, &key_val, &value_val, MDB_APPEND);
+      }
+      if (status == MDB_KEYEXIST) status = mdb_put(txn.get(), dbi_, &key_val, &value_val, flags);
       if (status == MDB_KEYEXIST) return false;
       check(status);
       check(mdb_txn_commit(txn.release()));
@@ -139,6 +150,7 @@ class Lmdb {
 
     MDB_env* env_;
     MDB_dbi dbi_;
+    Owned<Key>& greatest_;
     Sharing sharing_;
     Txn reader_;
     Cursor cursor_;
@@ -148,6 +160,9 @@ class Lmdb {
  private:
   Env env_;
   MDB_dbi dbi_ = 0;
+  /// Of the keys written since the store was opened, so that unordered keys do not pay for a refused append.
+  /// Used only inside a write transaction, of which LMDB allows one at a time.
+  Owned<Key> greatest_{};
 };
 
 }  // namespace
@@ -155,7 +170,8 @@ class Lmdb {
 Engine lmdb_engine(const StoreConfig& config) {
   const bool synced = config.durability == pmtree::Durability::sync;
   return {.name = "lmdb",
-          .setup = std::string(synced ? "default syncs" : "MDB_WRITEMAP|MDB_NOSYNC") + ", one transaction per write",
+          .setup = std::string(synced ? "default syncs" : "MDB_WRITEMAP|MDB_NOSYNC") + 
+                   ", one transaction per write, MDB_APPEND for ascending keys",
           .max_key_bytes = 511,
           .open = open_checked<Lmdb>};
 }
