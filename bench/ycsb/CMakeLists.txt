@@ -7,6 +7,7 @@ add_library(ycsb_harness STATIC
   plan/generator.cpp
   plan/planner.cpp
   plan/sources.cpp
+  run/disk_usage.cpp
   run/phase_runner.cpp
   run/race.cpp
 )

@@ -1,6 +1,9 @@
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <unistd.h>
 
+#include <fstream>
 #include <map>
 #include <numeric>
 #include <set>
@@ -8,6 +11,7 @@
 #include "engines/checked_store.hpp"
 #include "plan/generator.hpp"
 #include "plan/sources.hpp"
+#include "run/disk_usage.hpp"
 #include "run/race.hpp"
 #include "scratch_dir.hpp"
 
@@ -110,6 +114,26 @@ TEST(Latency, PercentilesAreByNearestRank) {
   std::vector<float> samples(20'000);
   std::iota(samples.rbegin(), samples.rend(), 1.0F);
   EXPECT_THAT(summarize(samples).nanoseconds, ElementsAre(10'000, 18'000, 19'800, 19'980, 19'998, 20'000));
+}
+
+TEST(DiskUsage, CountsAllocatedBlocksAndNotLengths) {
+  constexpr std::size_t kBytes = 8 << 20;
+  const bench::ScratchDir dir;
+  const auto usage = [&] { return static_cast<double>(disk_usage(dir.path())) / kBytes; };
+
+  std::ofstream(dir.path() / "sparse").close();
+  std::filesystem::resize_file(dir.path() / "sparse", 100 * kBytes);
+  EXPECT_EQ(usage(), 0);
+
+  std::filesystem::create_directory(dir.path() / "folder");
+  std::ofstream(dir.path() / "folder/written") << std::string(kBytes, 'x');
+  std::filesystem::create_symlink("folder/written", dir.path() / "link");
+  EXPECT_NEAR(usage(), 1, 0.01);
+
+  const int reserved = creat((dir.path() / "reserved").c_str(), 0600);
+  ASSERT_EQ(fallocate(reserved, FALLOC_FL_KEEP_SIZE, 0, kBytes), 0);
+  close(reserved);
+  EXPECT_NEAR(usage(), 2, 0.01);
 }
 
 enum class Fault { none, drops_insert, drops_update, misses, wrong_value, short_scan, late_scan, repeats, skips };

@@ -1,6 +1,7 @@
 // The built benchmark and the PiBench wrapper, as their users reach them.
 
 #include <dlfcn.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <sys/wait.h>
@@ -116,6 +117,32 @@ TEST_F(Ycsb, LmdbKeepsKeysThatCannotBeAppended) {
   write("back.load", "INSERT 9\nINSERT 3\n");
   write("back.run", "UPDATE 3\nINSERT 5\nUPDATE 9\nINSERT 10\nINSERT 4\nSCAN 0 9\n");
   EXPECT_EQ(run("--trace-in back --keys int --durability deferred", "lmdb"), 0) << read("err");
+}
+
+TEST_F(Ycsb, ReportsTheBytesOnTheDisk) {
+  for (const std::string mode : {"process", "deferred"}) {
+    ASSERT_EQ(run(small_ + "--workload insert --keys int -p fieldlength=992 --json report --durability " + mode), 0)
+        << read("err");
+    const nlohmann::json report = json("report");
+    for (const nlohmann::json& result : report["results"]) {
+      SCOPED_TRACE(mode + result.dump());
+      const auto data = result["data_bytes"].get<std::uint64_t>();
+      const auto disk = result["disk_bytes"].get<std::uint64_t>();
+      EXPECT_EQ(data, result["phase"] == "Load" ? 1'500'000U : 2'100'000U);
+      if (result["engine"] == "absl") {
+        EXPECT_EQ(disk, 0U);
+        continue;
+      }
+      EXPECT_GT(disk, data);
+      EXPECT_LT(disk, 1U << 30);  // LMDB's sparse file is longer than this.
+      if (result["engine"] == "pmtree") {
+        EXPECT_GT(disk, result["used_bytes"].get<std::uint64_t>());
+      }
+    }
+    const double loaded = report["results"][0]["disk_bytes"];
+    EXPECT_THAT(read("out"), HasSubstr(fmt::format(" {:.1f} ", loaded / 1500)));
+    EXPECT_THAT(read("out"), HasSubstr(fmt::format(" {:.2f}x ", loaded / 1'500'000)));
+  }
 }
 
 TEST_F(Ycsb, TimesTheFinalSyncAndCloseOfPhasesThatWrite) {

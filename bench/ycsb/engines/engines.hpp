@@ -10,7 +10,7 @@ namespace ycsb {
 
 struct Engine {
   std::string_view name;
-  std::string setup;  ///< For the report: what the engine does in the chosen mode.
+  std::string setup;         ///< For the report: what the engine does in the chosen mode.
   std::string build = {};    ///< The library's version and kind of build, where those decide the figures.
   std::string warning = {};  ///< Why figures against this engine mislead, if they do.
   bool persistent = true;

@@ -44,7 +44,7 @@ std::size_t map_bytes(const Plan& plan) {
   constexpr std::size_t kGiB = std::size_t{1} << 30;
   constexpr std::size_t kRecordOverhead = 16;
   const std::size_t records = plan.phases.back().after.records;
-  return (6 * (plan.payload_bytes + records * kRecordOverhead) / kGiB + (plan.threads > 1 ? 16 : 1)) * kGiB + kGiB;
+  return (6 * (plan.payload_bytes() + records * kRecordOverhead) / kGiB + (plan.threads > 1 ? 16 : 1)) * kGiB + kGiB;
 }
 
 template <class Key, class Value>
@@ -170,7 +170,7 @@ class Lmdb {
 Engine lmdb_engine(const StoreConfig& config) {
   const bool synced = config.durability == pmtree::Durability::sync;
   return {.name = "lmdb",
-          .setup = std::string(synced ? "default syncs" : "MDB_WRITEMAP|MDB_NOSYNC") + 
+          .setup = std::string(synced ? "default syncs" : "MDB_WRITEMAP|MDB_NOSYNC") +
                    ", one transaction per write, MDB_APPEND for ascending keys",
           .max_key_bytes = 511,
           .open = open_checked<Lmdb>};

@@ -50,7 +50,7 @@ rocksdb::Options tuned_options(const Plan& plan) {
   constexpr std::size_t kSpareCacheBytes = std::size_t{256} << 20;
   constexpr double kBloomBitsPerKey = 10;
   rocksdb::BlockBasedTableOptions table;
-  table.block_cache = rocksdb::NewLRUCache(2 * plan.payload_bytes + kSpareCacheBytes);
+  table.block_cache = rocksdb::NewLRUCache(2 * plan.payload_bytes() + kSpareCacheBytes);
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(kBloomBitsPerKey));
   table.data_block_index_type = rocksdb::BlockBasedTableOptions::kDataBlockBinaryAndHash;
 

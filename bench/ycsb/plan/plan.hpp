@@ -30,6 +30,7 @@ struct Lane {
 /// A summary of what a store must hold.
 struct Contents {
   std::uint64_t records = 0;
+  std::uint64_t payload_bytes = 0;  ///< Of the keys and values.
   std::uint64_t tag_sum = 0;
   std::uint64_t version_sum = 0;
 };
@@ -53,8 +54,10 @@ struct Plan {
   std::size_t value_bytes = 8;
   std::size_t threads = 1;
   std::size_t longest_key = 0;
-  std::uint64_t payload_bytes = 0;  ///< The keys and values that the store ends up with.
-  std::vector<Phase> phases;        ///< They run in this order on one store.
+  std::vector<Phase> phases;  ///< They run in this order on one store.
+
+  /// The keys and values that the store ends up with.
+  [[nodiscard]] std::uint64_t payload_bytes() const { return phases.back().after.payload_bytes; }
 };
 
 }  // namespace ycsb

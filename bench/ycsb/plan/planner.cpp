@@ -71,7 +71,7 @@ void Planner::note_new_key(const Request& request) {
   const std::uint64_t tag = tag_of_either(key);
   ++contents_.records;
   contents_.tag_sum += tag;
-  plan_.payload_bytes += (request.text.empty() ? sizeof request.number : request.text.size()) + plan_.value_bytes;
+  contents_.payload_bytes += (request.text.empty() ? sizeof request.number : request.text.size()) + plan_.value_bytes;
   if (key >= KeyView(greatest_before_phase_)) plan_.phases.back().last_tags.push_back(tag);
   if (key > KeyView(greatest_)) greatest_ = key;
 }

@@ -27,8 +27,10 @@ Json result_json(const Report& report, std::size_t phase, std::size_t engine) {
                {"ratio", nullptr},
                {"seconds", result.median.seconds},
                {"close_seconds", result.median.close_seconds},
+               {"data_bytes", planned.after.payload_bytes},
+               {"disk_bytes", result.median.disk_bytes},
                {"used_bytes", result.median.used_bytes},
-               {"bytes_per_record", report.bytes_per_record(phase, engine)},
+               {"bytes_per_record", report.per_record(phase, result.median.used_bytes)},
                {"latency_ns", latency_json(result.median.latency)}};
   if (const auto baseline = report.baseline()) {
     json["ratio"] = report.ops_per_second(phase, engine) / report.ops_per_second(phase, *baseline);

@@ -18,9 +18,9 @@ struct Report {
     return static_cast<double>(plan.phases[phase].operations) / results[phase][engine].median.seconds;
   }
 
-  [[nodiscard]] double bytes_per_record(std::size_t phase, std::size_t engine) const {
+  [[nodiscard]] double per_record(std::size_t phase, std::uint64_t bytes) const {
     const auto records = static_cast<double>(plan.phases[phase].after.records);
-    return records == 0 ? 0 : static_cast<double>(results[phase][engine].median.used_bytes) / records;
+    return records == 0 ? 0 : static_cast<double>(bytes) / records;
   }
 
   /// The engine that ratios refer to: LMDB if it ran, otherwise the last. None if only one ran.

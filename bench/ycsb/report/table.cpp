@@ -76,12 +76,24 @@ std::string throughput_table(const Report& report) {
     }
     rows.push_back(std::move(row));
   }
-  Row space = {"Bytes", "in use per record", ""};
-  for (std::size_t engine = 0; engine < engines.size(); ++engine) {
-    space.push_back(fmt::format("{:.1f}", report.bytes_per_record(0, engine)));
-  }
-  rows.push_back(std::move(space));
   return lay_out(rows, 2);
+}
+
+std::string space_table(const Report& report) {
+  const Phase& first = report.plan.phases.front();
+  const std::uint64_t data = first.after.payload_bytes;
+  if (data == 0) return "";
+  const auto per_record = [&](std::uint64_t bytes) { return fmt::format("{:.1f}", report.per_record(0, bytes)); };
+  std::vector<Row> rows = {
+      {"Bytes per record after " + printable(first.name), "on the disk", "over the data", "in use"}};
+  for (std::size_t i = 0; i < report.race.engines.size(); ++i) {
+    const Engine& engine = report.race.engines[i];
+    const Measurement& measured = report.results[0][i].median;
+    const double ratio = static_cast<double>(measured.disk_bytes) / static_cast<double>(data);
+    rows.push_back({std::string(engine.name), engine.persistent ? per_record(measured.disk_bytes) : "-",
+                    engine.persistent ? fmt::format("{:.2f}x", ratio) : "-", per_record(measured.used_bytes)});
+  }
+  return lay_out(rows, 1);
 }
 
 std::string latency_table(const Report& report) {
@@ -107,7 +119,8 @@ std::string latency_table(const Report& report) {
 }  // namespace
 
 std::string to_table(const Report& report) {
-  std::string out = describe_run(report) + latency_table(report) + throughput_table(report) + '\n';
+  std::string out =
+      describe_run(report) + latency_table(report) + space_table(report) + throughput_table(report) + '\n';
   for (const std::string& warning : report.race.warnings()) out += "Warning: " + warning + '\n';
   return out + "The results were verified.\n";
 }

@@ -19,7 +19,8 @@ struct Measurement {
   double close_seconds = 0;  ///< The final sync and close, where they count.
   Latency latency;
   std::array<Latency, kKinds> latency_by_kind;
-  std::uint64_t used_bytes = 0;
+  std::uint64_t disk_bytes = 0;  ///< Allocated to the store's files.
+  std::uint64_t used_bytes = 0;  ///< By the engine's own account.
   std::uint64_t scan_digest = 0;
 };
 

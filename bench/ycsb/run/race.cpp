@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "input/line_reader.hpp"
+#include "run/disk_usage.hpp"
 #include "scratch_dir.hpp"
 
 namespace ycsb {
@@ -18,9 +19,9 @@ void check_feasible(const Race& race, const Plan& plan) {
     }
     // A mapped file on a full disk would end the process with SIGBUS.
     const std::uintmax_t free = std::filesystem::space(race.config.dir).available;
-    if (engine.persistent && plan.payload_bytes > free) {
+    if (engine.persistent && plan.payload_bytes() > free) {
       throw InputError(fmt::format("the records take {} MiB, and {} has {} MiB free; choose another --dir",
-                                   plan.payload_bytes >> 20, race.config.dir.string(), free >> 20));
+                                   plan.payload_bytes() >> 20, race.config.dir.string(), free >> 20));
     }
   }
 }
@@ -55,8 +56,10 @@ std::vector<Measurement> run_engine(const Race& race, const Plan& plan, const En
         store->sync_and_close();
         measurement.close_seconds = std::chrono::duration<double>(Clock::now() - before).count();
         measurement.seconds += measurement.close_seconds;
-        store = engine.open(config, plan);
       }
+      // Before the store is reopened, which would flush RocksDB's log off the clock.
+      if (engine.persistent) measurement.disk_bytes = disk_usage(scratch.path());
+      if (reopen) store = engine.open(config, plan);
       // An audit warms a reopened store. Between other phases it would do the first scan's work off the clock.
       if (reopen || &phase == &plan.phases.back()) store->audit(phase.after);
       measurement.used_bytes = store->used_bytes();
@@ -81,6 +84,7 @@ Measurement median_of(const std::vector<Measurement>& repeats) {
   };
   take_median([](auto& m) -> auto& { return m.seconds; });
   take_median([](auto& m) -> auto& { return m.close_seconds; });
+  take_median([](auto& m) -> auto& { return m.disk_bytes; });
   take_median([](auto& m) -> auto& { return m.used_bytes; });
   for (std::size_t i = 0; i < kPercentiles.size(); ++i) {
     take_median([i](auto& m) -> auto& { return m.latency.nanoseconds[i]; });
