@@ -54,7 +54,7 @@ def main() -> int:
         print(f"== {name}", flush=True)
         os.sync()  # What the build or the last section wrote would otherwise slow down this one's syncs.
         start = time.monotonic()
-        own_run = replace(run, repeats=1) if name in RUN_ONCE else run
+        own_run = replace(run, repeats=1 if name in RUN_ONCE else run.repeats)  # A copy knows of no peers yet.
         try:
             figures = SECTIONS[name](own_run)
         except BenchError as error:

@@ -6,7 +6,7 @@ from pathlib import Path
 from .plots import PLOTS, to_svg
 from .programs import BenchError
 from .record import NotMeasured, Record, replace_file
-from .tables import TABLES
+from .tables import TABLES, with_peers
 
 BLOCK = re.compile(r"^<!-- table (\S+) -->[ \t]*\n(?:(?!<!--).*\n)*<!-- end -->", re.MULTILINE)
 
@@ -14,7 +14,7 @@ BLOCK = re.compile(r"^<!-- table (\S+) -->[ \t]*\n(?:(?!<!--).*\n)*<!-- end -->"
 def render_block(name: str, record: Record, figures_dir: Path) -> str:
     parts = []
     try:
-        parts.append(TABLES[name](record))
+        parts.append(with_peers(TABLES[name], record))
         if name in PLOTS:
             stem, description, plot = PLOTS[name]
             replace_file(figures_dir / f"{stem}.svg", to_svg(plot, record))

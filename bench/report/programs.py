@@ -4,7 +4,7 @@ import json
 import statistics
 import subprocess
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import itemgetter
 from pathlib import Path
 
@@ -34,6 +34,9 @@ class Programs:
     disk_dir: Path
     scale: float
     repeats: int
+    # What the races so far have said of their peers: each one's build, by engine, and any warnings.
+    builds: dict[str, str] = field(default_factory=dict, init=False)
+    warnings: set[str] = field(default_factory=set, init=False)
 
     def scaled(self, count: int) -> int:
         return max(100, round(count * self.scale))
@@ -46,18 +49,21 @@ class Programs:
         return done.stdout
 
     def ycsb(self, flags: str, records: int, operations: int, durability: str = "adr", repeats: int = 0) -> Figures:
-        """Gives PHASE/ENGINE in operations a second, and the load's latencies and size under Load/ENGINE/."""
+        """Gives PHASE/ENGINE in operations a second, and the load's latencies and sizes under Load/ENGINE/."""
         report = json.loads(self.output_of(
             "pmtree-ycsb", *flags.split(), "--durability", durability, "--json", "-",
             "--dir", str(self.memory_dir if durability == "adr" else self.disk_dir),
             "--repeat", str(repeats or self.repeats),
             "-p", f"recordcount={self.scaled(records)}", "-p", f"operationcount={self.scaled(operations)}"))
+        self.builds.update(report["builds"])
+        self.warnings.update(report["warnings"])
         figures: Figures = {}
         for result in report["results"]:
             name = f"{result['phase']}/{result['engine']}"
             figures[name] = result["ops_per_second"]
             if result["phase"] == "Load":
                 figures[f"{name}/bytes"] = result["bytes_per_record"]
+                figures |= {f"{name}/{what}": result[f"{what}_bytes"] / result["records"] for what in ("disk", "data")}
                 figures |= {f"{name}/{rank}": result["latency_ns"][rank] for rank in ("p50", "p99", "p99.99")}
         return figures
 
@@ -72,6 +78,6 @@ class Programs:
             if result["run_type"] == "iteration":
                 name = result["name"].partition("/iterations:")[0]
                 fields = list(result)
-                counters = {field: result[field] for field in fields[fields.index("time_unit") + 1:]}
+                counters = {each: result[each] for each in fields[fields.index("time_unit") + 1:]}
                 runs.append({name: result["real_time"]} | prefixed(name, counters))
         return medians(runs)

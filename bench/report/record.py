@@ -5,14 +5,19 @@ import os
 import platform
 import re
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypedDict
 
 from .programs import BenchError, Figures, Programs
 
 
-class Measured(TypedDict):
+class Peers(TypedDict, total=False):
+    builds: dict[str, str]
+    warnings: list[str]
+
+
+class Measured(Peers):
     machine: str
     repeats: int
     figures: Figures
@@ -53,6 +58,7 @@ def replace_file(path: Path, text: str) -> None:
 @dataclass
 class Record:
     sections: dict[str, Measured]
+    consulted: set[str] = field(default_factory=set)  # The sections whose figures have been asked for.
 
     @staticmethod
     def load(path: Path) -> "Record":
@@ -67,9 +73,11 @@ class Record:
 
     def add(self, section: str, figures: Figures, run: Programs) -> None:
         rounded = {name: float(f"{value:.5g}") for name, value in figures.items()}
-        self.sections[section] = {"machine": describe_machine(run), "repeats": run.repeats, "figures": rounded}
+        self.sections[section] = {"machine": describe_machine(run), "repeats": run.repeats,
+                                  "builds": run.builds, "warnings": sorted(run.warnings), "figures": rounded}
 
     def __getitem__(self, section: str) -> Figures:
         if section not in self.sections:
             raise NotMeasured(section)
+        self.consulted.add(section)
         return self.sections[section]["figures"]

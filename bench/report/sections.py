@@ -9,6 +9,10 @@ MILLION = 1_000_000
 RECORDS = 10 * MILLION
 SKEWS = ("0", "0.5", "0.8", "0.9", "0.99")
 DISK_RECORDS = "--keys string -p fieldlength=32"
+ALL_STORES = "--engine pmtree,lmdb,rocksdb"
+# Each case is a value's bytes and a number of records. pmtree's files grow in steps, so one number would not do.
+VALUE_CASES = {"small-stores": [(100, 100_000), (1000, 100_000)], "values": [(100, MILLION), (1000, 300_000)]}
+SPACE_CASES = [(size, records) for size in (100, 1000) for records in (100_000, 300_000, MILLION)]
 
 
 def against_lmdb(flags: str) -> Callable[[Programs], Figures]:
@@ -52,6 +56,24 @@ def deferred(run: Programs) -> Figures:
     return run.ycsb(f"--workload a --engine pmtree,rocksdb {DISK_RECORDS}", 2 * MILLION, 2 * MILLION, "deferred")
 
 
+def values(run: Programs, section: str) -> Figures:
+    figures: Figures = {}
+    for size, records in VALUE_CASES[section]:
+        flags = f"--workload get,scan,a {ALL_STORES} --keys string -p fieldlength={size}"
+        figures |= prefixed(str(size), run.ycsb(flags, records, 200_000, "deferred"))
+    return figures
+
+
+def space(run: Programs) -> Figures:
+    figures: Figures = {}
+    for keys in ("int", "string"):
+        figures |= prefixed(keys, run.ycsb(f"--workload get --engine pmtree,lmdb --keys {keys}", RECORDS, 0))
+    for size, records in SPACE_CASES:
+        flags = f"--workload get {ALL_STORES} --keys string -p fieldlength={size}"
+        figures |= prefixed(f"{size}/{records}", run.ycsb(flags, records, 0, "deferred"))
+    return {name: value for name, value in figures.items() if name.endswith(("/disk", "/data", "/bytes"))}
+
+
 def sync(run: Programs) -> Figures:
     flags = f"--workload a --engine pmtree,rocksdb,lmdb {DISK_RECORDS} --threads"
     return (prefixed("1", run.ycsb(f"{flags} 1", 4000, 4000, "sync"))
@@ -67,8 +89,8 @@ def rtree(run: Programs) -> Figures:
     return {}
 
 
-# They take medians of their own, or need a process to themselves.
-RUN_ONCE = frozenset({"reopen", "grow", "buffered-gets"})
+# They take medians of their own, need a process to themselves, or measure no time.
+RUN_ONCE = frozenset({"reopen", "grow", "buffered-gets", "space"})
 
 # In the order in which they run: those with targets first.
 SECTIONS: dict[str, Callable[[Programs], Figures]] = {
@@ -76,6 +98,7 @@ SECTIONS: dict[str, Callable[[Programs], Figures]] = {
     "string": against_lmdb("--keys string"),
     "deferred": deferred,
     "sync": sync,
+    "space": space,
     "threads": threads,
     "reopen": lambda run: run.micro("reopen"),
     "grow": lambda run: run.micro("grow"),
@@ -85,6 +108,8 @@ SECTIONS: dict[str, Callable[[Programs], Figures]] = {
     "prefixes": against_lmdb("--keys string -p keyprefix=https://example.org/catalog/items/"),
     "micro": lambda run: run.micro("node|simd|raw|mode|allocator|art") | run.micro("traffic", repeats=1),
     "buffer": lambda run: run.micro("buffer") | run.micro("buffer traffic", repeats=1),
+    "values": lambda run: values(run, "values"),
+    "small-stores": lambda run: values(run, "small-stores"),
     "one-core": one_core,
     "sizes": sizes,
     "skew": skew,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from .markdown import VERDICT, duration, number, rate, ratio, table, verdict
 from .programs import Figures
 from .record import Record
-from .sections import SKEWS
+from .sections import RECORDS, SKEWS, SPACE_CASES, VALUE_CASES
 
 Table = Callable[[Record], str]
 
@@ -14,6 +14,17 @@ PHASES = {"Load": "insert", "get": "get", "get-many": "`get_many`", "get-depende
           "scan": "scan of 100", "A": "YCSB A", "C": "YCSB C"}
 PEERS = {"lmdb": "LMDB", "rocksdb": "RocksDB", "absl": "`absl::btree_map`"}
 BUFFERINGS = [(keys, buffer) for keys in ("uniform", "80-20") for buffer in ("off", "multiple split", "double split")]
+
+
+def with_peers(render: Table, record: Record) -> str:
+    """The table, and under it the builds and warnings of the sections that it draws on."""
+    watched = Record(record.sections)
+    parts = [render(watched)]
+    for section in sorted(watched.consulted):
+        measured = record.sections[section]
+        parts += [f"{PEERS[engine]} {build}." for engine, build in measured.get("builds", {}).items()]
+        parts += [f"**Warning:** {warning}" for warning in measured.get("warnings", [])]
+    return "\n\n".join(dict.fromkeys(parts))
 
 
 def machines(record: Record) -> str:
@@ -63,11 +74,32 @@ def grow(record: Record) -> str:
 
 
 def space(record: Record) -> str:
+    figures = record["space"]
+
+    def row(case: str, labels: list[str], peers: tuple[str, ...], target: float | None = None) -> list[str]:
+        data = figures[f"{case}/Load/pmtree/data"]
+        disk = {engine: figures[f"{case}/Load/{engine}/disk"] for engine in ("pmtree", *peers)}
+        cells = [f"{number(disk[engine])} ({disk[engine] / data:.1f}x)" if engine in disk else ""
+                 for engine in ("pmtree", "lmdb", "rocksdb")]
+        return [*labels, number(data), *cells, number(figures[f"{case}/Load/pmtree/bytes"]),
+                *verdict(disk["pmtree"], "at most", target)]
+
+    return table(["Store", "Records", "Data", "pmtree", "LMDB", "RocksDB", "In use in pmtree", *VERDICT], [
+        row("int", ["`adr`, 8-byte keys", f"{RECORDS:,}"], ("lmdb",), 32),
+        row("string", ["`adr`, string keys", f"{RECORDS:,}"], ("lmdb",), figures["string/Load/lmdb/disk"]),
+        *(row(f"{size}/{records}", [f"`deferred`, {size:,} B values", f"{records:,}"], ("lmdb", "rocksdb"))
+          for size, records in SPACE_CASES),
+    ])
+
+
+def values(record: Record) -> str:
     rows = []
-    for section, keys in {"int": "8-byte", "string": "YCSB's strings"}.items():
-        ours, theirs = (record[section][f"Load/{engine}/bytes"] for engine in ("pmtree", "lmdb"))
-        rows.append([keys, number(ours), number(theirs), *verdict(ours, "at most", 32 if section == "int" else theirs)])
-    return table(["Keys", "pmtree, bytes a pair", "LMDB", *VERDICT], rows)
+    for size, records, section in sorted((*case, section) for section, cases in VALUE_CASES.items() for case in cases):
+        for phase in ("Load", "get", "scan", "A"):
+            ours, *peers = (record[section][f"{size}/{phase}/{engine}"] for engine in ("pmtree", "lmdb", "rocksdb"))
+            rows.append([f"{size:,} B", f"{records:,}", PHASES[phase], rate(ours), *map(rate, peers),
+                         *(f"{ours / theirs:.2f}x" for theirs in peers)])
+    return table(["Value", "Records", "Operation", "pmtree", "LMDB", "RocksDB", "Over LMDB", "Over RocksDB"], rows)
 
 
 def rates_by_size(record: Record, phase: str) -> dict[str, float]:
@@ -199,6 +231,7 @@ TABLES: dict[str, Table] = {
     "reopen": reopen,
     "bulk": bulk,
     "deferred": race("deferred", "rocksdb", {"Load": 3, "A": 3}),
+    "values": values,
     "sync": sync,
     "buffered-gets": buffered_gets,
     "buffer": buffer,

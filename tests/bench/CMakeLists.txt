@@ -19,6 +19,14 @@ if(PMTREE_BUILD_BENCH)
   if(TARGET pmtree-micro)
     add_test(NAME micro_bench_runs COMMAND pmtree-micro --scale=0.001)
   endif()
+  find_package(Python3 3.10 QUIET COMPONENTS Interpreter)
+  get_target_property(engines pmtree-ycsb YCSB_ENGINES)
+  if(Python3_FOUND AND "lmdb" IN_LIST engines AND "rocksdb" IN_LIST engines)
+    add_test(NAME bench_report_test COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/report_test.py)
+    set_tests_properties(bench_report_test PROPERTIES
+      ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/bench;PMTREE_BIN_DIR=$<TARGET_FILE_DIR:pmtree-ycsb>"
+    )
+  endif()
   pmtree_add_fuzzer(ycsb_input_fuzzer SOURCES input_fuzzer.cpp LIBRARIES ycsb_harness CORPUS corpus)
 else()
   # The parsers need none of the benchmark's engines.

@@ -1,0 +1,72 @@
+"""What the generated page says of its peers and of space. ctest sets PYTHONPATH and PMTREE_BIN_DIR."""
+
+import json
+import os
+import tempfile
+import unittest
+from pathlib import Path
+from unittest import mock
+
+from report.programs import Programs
+from report.record import Record
+from report.sections import SECTIONS
+from report.tables import TABLES, with_peers
+
+PUBLISHED = Path(__file__).resolve().parents[2] / "docs/figures/figures.json"
+
+
+class ReportTest(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+        self.record = Record.load(PUBLISHED)
+
+    def measure(self, section, **overrides):
+        """Runs a tiny section, with `overrides` in the program's JSON, and saves and reloads the record."""
+        output_of = Programs.output_of
+
+        def edited(*arguments):
+            return json.dumps(json.loads(output_of(*arguments)) | overrides)
+
+        run = Programs(Path(os.environ["PMTREE_BIN_DIR"]), self.folder, self.folder, scale=1e-5, repeats=1)
+        with mock.patch.object(Programs, "output_of", edited):
+            self.record.add(section, SECTIONS[section](run), run)
+        self.record.save(self.folder / "figures.json")
+        self.record = Record.load(self.folder / "figures.json")
+
+    def table(self, name):
+        return with_peers(TABLES[name], self.record)
+
+    def test_a_warning_stays_with_its_figures_until_they_are_measured_again(self):
+        self.measure("deferred", builds={"rocksdb": "1.2.3, debug build"}, warnings=["It is slow."])
+        self.assertTrue(self.table("deferred").endswith("|\n\nRocksDB 1.2.3, debug build.\n\n**Warning:** It is slow."))
+        self.assertNotIn("Warning", self.table("sync"))
+
+        self.measure("deferred", builds={"rocksdb": "1.2.3, release build"}, warnings=[])
+        self.assertTrue(self.table("deferred").endswith("|\n\nRocksDB 1.2.3, release build."))
+
+    def test_the_programs_own_verdict_reaches_the_table(self):
+        self.measure("deferred")
+        table = self.table("deferred")
+        self.assertRegex(table, r"RocksDB [\d.]+, (debug|release) build\.")
+        self.assertEqual("**Warning:** RocksDB is a debug build" in table, ", debug build." in table)
+
+    def test_space_is_the_bytes_on_the_disk(self):
+        self.measure("space")
+        row = next(line for line in self.table("space").splitlines() if "8-byte keys" in line)
+        data, pmtree = row.split(" | ")[2:4]
+        self.assertEqual(data, "16.0")
+        # The hundred records use a few pages, but even the smallest store's files take more than a mebibyte.
+        self.assertGreater(100 * float(pmtree.split()[0].replace(",", "")), 2**20)
+
+    def test_published_figures_are_against_a_release_build(self):
+        raced = {section: measured for section, measured in self.record.sections.items()
+                 if any("rocksdb" in name for name in measured["figures"])}
+        self.assertIn("deferred", raced)
+        for section, measured in raced.items():
+            self.assertRegex(measured["builds"]["rocksdb"], "release build$", section)
+
+
+if __name__ == "__main__":
+    unittest.main()
