@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
 project(pmtree
-  VERSION 1.0.0
+  VERSION 1.1.0
   DESCRIPTION "A crash-safe ordered index for persistent memory and disks"
   LANGUAGES CXX
 )
@@ -26,6 +26,7 @@ find_package(NUMA REQUIRED)
 find_package(XXHashHeader REQUIRED)
 
 add_subdirectory(src)
+include(PmtreeAbi)
 if(PMTREE_INSTALL)
   include(PmtreeInstall)
 endif()

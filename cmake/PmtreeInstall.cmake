@@ -6,12 +6,16 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/pmtree)
 get_target_property(PMTREE_LIBRARY_TYPE pmtree TYPE)
 
 install(TARGETS pmtree EXPORT pmtree INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(TARGET pmtree_so1)
+  install(TARGETS pmtree_so1 LIBRARY NAMELINK_SKIP)
+endif()
 install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/pmtree RENAME copyright)
 install(EXPORT pmtree NAMESPACE pmtree:: FILE pmtree-targets.cmake DESTINATION ${package_dir})
 
 configure_file(cmake/pmtree-config.cmake.in pmtree-config.cmake @ONLY)
-write_basic_package_version_file(pmtree-config-version.cmake COMPATIBILITY SameMajorVersion)
+# Source that was written for one release builds with every later one.
+write_basic_package_version_file(pmtree-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES
   ${PROJECT_BINARY_DIR}/pmtree-config.cmake
   ${PROJECT_BINARY_DIR}/pmtree-config-version.cmake

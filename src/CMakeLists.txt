@@ -76,8 +76,8 @@ add_library(pmtree
 add_library(pmtree::pmtree ALIAS pmtree)
 set_target_properties(pmtree PROPERTIES
   POSITION_INDEPENDENT_CODE ON
-  VERSION ${PROJECT_VERSION}
-  SOVERSION ${PROJECT_VERSION_MAJOR}
+  VERSION 2.${PROJECT_VERSION}
+  SOVERSION 2  # Of the C ABI, so it stays. cmake/PmtreeAbi.cmake ties the C++ symbols to one release.
 )
 # Most of the build's time goes on parsing headers, so each folder is compiled as one unit. The release preset turns
 # this off, since clang-tidy needs a command for every file.
