@@ -133,7 +133,9 @@ class Workload {
     for (const std::uint64_t before = drained(); drained() == before;) step();
   }
   void reopen() {
+    const bool will_fail = simulator_.will_fail();
     index_->close();
+    failed_in_close_ |= will_fail && !simulator_.will_fail();
     simulator_.exclusively([&] { journal_.promise(journal_.returned()); });
     simulator_.crash_point();
     boot();
@@ -145,7 +147,8 @@ class Workload {
     simulator_.fail_after(operations);
     std::optional<Error> error;
     sampled(0, [&] { error = error_of(steps); });
-    require(error && error->code() == Errc::io, "the failure was not reported");
+    // A close that has made every write durable may keep quiet about what fails after that.
+    require(error ? error->code() == Errc::io : std::exchange(failed_in_close_, false), "the failure was not reported");
     journal_.lose_power();  // Only what was synced is still promised.
     simulator_.crash_point();
     sampled(0, [&] { index_.reset(); });
@@ -228,6 +231,7 @@ class Workload {
   Plan plan_;
   Random random_;
   std::atomic<std::uint64_t> values_ = 0;
+  bool failed_in_close_ = false;
   Journal journal_;
   Simulator simulator_;
   Interposer interposer_{simulator_};

@@ -104,6 +104,7 @@ class Simulator final : public detail::Probe {
   void crash_point();
   /// Lets so many writes and syncs, of files or folders, pass, and fails the next with EIO.
   void fail_after(unsigned operations) noexcept { until_failure_ = operations; }
+  [[nodiscard]] bool will_fail() const noexcept { return until_failure_.has_value(); }
   /// Runs `action` while no image is being made or verified, to change what the verifier reads from another thread.
   void exclusively(const std::function<void()>& action);
 
