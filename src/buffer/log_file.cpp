@@ -54,7 +54,7 @@ File create_file(const Store& store, std::uint64_t bytes) {
     fail(Errc::invalid_argument, place->path(), "the file is not the store's, and the write log needs its name",
          "move it out of the store's folder");
   }
-  File file = File::create(temporary, store.pools().directory().file_access());
+  File file = File::create(temporary, store.pools().file_access());
   try {
     file.allocate(0, bytes);
     file.sync();

@@ -173,7 +173,8 @@ void Engine<Layout>::sync() {
 template <class Layout>
 void Engine<Layout>::backup(const fs::path& new_dir) {
   reporting_memory(store_.path(), [&] {
-    StagedCopy staged(new_dir, store_.pools().directory().folder(), store_.environment().probe);
+    PoolSet& pools = store_.pools();
+    StagedCopy staged(new_dir, pools.directory().folder(), pools.file_access(), store_.environment().probe);
     store_.require_undamaged();
     const std::unique_ptr<Engine> copy =
         open(staged.path(), store_.schema(), StagedCopy::options(), store_.environment());

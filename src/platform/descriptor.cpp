@@ -28,8 +28,9 @@ void disown_descriptors() noexcept {
 PMTREE_AT_LOAD void guard_descriptors() noexcept { hold_across_fork<descriptors_mutex, disown_descriptors>(); }
 
 PMTREE_AT_UNLOAD void free_descriptor_list() noexcept {
-  const std::lock_guard guard(descriptors_mutex);
-  if (open_descriptors != nullptr && open_descriptors->empty()) delete std::exchange(open_descriptors, nullptr);
+  // A signal's handler may have called `exit` on the very thread that holds it.
+  const std::unique_lock lock(descriptors_mutex, std::try_to_lock);
+  if (lock && open_descriptors != nullptr && open_descriptors->empty()) delete std::exchange(open_descriptors, nullptr);
 }
 
 }  // namespace
@@ -59,7 +60,7 @@ Descriptor::~Descriptor() {
   close(number_);  // Outside the lock, since the last close of a removed file takes long.
 }
 
-void occupy_standard_descriptors() noexcept {
+void occupy_standard_descriptors() {
   for (;;) {
     const int filler = open("/", O_PATH | O_CLOEXEC);
     if (filler > STDERR_FILENO) close(filler);

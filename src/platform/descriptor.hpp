@@ -27,8 +27,8 @@ class Descriptor {
 };
 
 /// Fills those of the descriptors 0, 1 and 2 that are closed, for good, with one that fails every read and write just
-/// as a closed one does.
-void occupy_standard_descriptors() noexcept;
+/// as a closed one does. A cancelled thread unwinds through it.
+void occupy_standard_descriptors();
 
 /// While this is held, no thread forks or opens a Descriptor.
 [[nodiscard]] std::unique_lock<std::mutex> hold_off_fork();

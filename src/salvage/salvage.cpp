@@ -11,7 +11,7 @@ SalvageReport salvage(const std::filesystem::path& from, const std::filesystem::
   return reporting_memory(from, [&] {
     SalvageReport report;
     Wreck wreck(from, options, report);
-    StagedCopy staged(to, wreck.folder(), options.environment.probe);
+    StagedCopy staged(to, wreck.folder(), wreck.file_access(), options.environment.probe);
     (report.schema.kind == "index" ? rescue_index : rescue_rtree)(wreck, staged.path(), options.environment, report);
     if (wreck.lost_power()) report.doubtful_records = report.records;
     staged.publish();

@@ -29,13 +29,22 @@ struct PoolFile {
   std::optional<PoolHeader> header;
 };
 
+/// A file whose inode is damaged counts as missing.
+bool is_file(const Folder& folder, const std::string& name) {
+  try {
+    const std::optional<struct stat> status = folder.status_of(name);
+    return status && S_ISREG(status->st_mode);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 /// By number.
 std::vector<PoolFile> pool_files_in(const Folder& folder) {
   std::multimap<std::size_t, std::string> names;
   for (std::string& name : folder.names()) {
     const std::optional<std::size_t> number = pool_number_in(name);
-    const std::optional<struct stat> status = number ? folder.status_of(name) : std::nullopt;
-    if (number && status && S_ISREG(status->st_mode)) names.emplace(*number, std::move(name));
+    if (number && is_file(folder, name)) names.emplace(*number, std::move(name));
   }
 
   std::vector<PoolFile> files;

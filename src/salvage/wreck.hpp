@@ -27,6 +27,8 @@ class Wreck {
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return folder_.path(); }
   [[nodiscard]] const Folder& folder() const noexcept { return folder_; }
+  /// Who may use the first pool that is left.
+  [[nodiscard]] Access file_access() const { return Access::of(pools_.begin()->second.file); }
   /// Unset if no header is left.
   [[nodiscard]] std::optional<std::uint64_t> store_id() const noexcept { return store_id_; }
   /// Whether the store is known to have been closed cleanly.

@@ -146,7 +146,8 @@ void AnyRTree::backup(const fs::path& new_dir) const {
   reporting_memory(path_, [&] {
     Tree& source = tree();
     const Environment& environment = source.store().environment();
-    StagedCopy staged(new_dir, source.store().pools().directory().folder(), environment.probe);
+    PoolSet& pools = source.store().pools();
+    StagedCopy staged(new_dir, pools.directory().folder(), pools.file_access(), environment.probe);
     source.store().require_undamaged();
     AnyRTree copy(staged.path(), shape_, StagedCopy::options(), environment);
     copy.tree().bulk_load(source.snapshot());

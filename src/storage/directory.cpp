@@ -81,14 +81,9 @@ Directory::Directory(const fs::path& dir, const Options& options, Probe* probe)
   }
 }
 
-std::optional<Access> Directory::file_access() const {
-  if (!first_pool().exists()) return std::nullopt;
-  return Access::of(File(first_pool(), File::Mode::read));
-}
-
-void Directory::write_marker() {
+void Directory::write_marker(const Access& access) {
   const Place marker = {&folder_, kMarkerName};
-  (has_marker_ ? File(marker, File::Mode::read) : File::create(marker, file_access())).sync();
+  (has_marker_ ? File(marker, File::Mode::read) : File::create(marker, access)).sync();
   folder_.sync();
   has_marker_ = true;
 }

@@ -32,12 +32,10 @@ class Directory {
 
   [[nodiscard]] const Folder& folder() const noexcept { return folder_; }
   [[nodiscard]] Place first_pool() const { return {&folder_, pool_file_name(0)}; }
-  /// Who may use the store's files: whoever may use its first pool, once there is one.
-  [[nodiscard]] std::optional<Access> file_access() const;
 
   /// The marker is an empty file, made last. It tells a store that has lost its pools from one that never had any.
   [[nodiscard]] bool has_marker() const noexcept { return has_marker_; }
-  void write_marker();
+  void write_marker(const Access& access);
 
   /// Where a new pool for this node belongs.
   [[nodiscard]] Place place_for(std::uint64_t store_id, std::size_t number, unsigned numa_node) const;

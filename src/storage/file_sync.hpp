@@ -24,7 +24,7 @@ class FileSync {
   void mark(const void* address) noexcept;
   void sync_marked();
   void sync_all();
-  /// Runs `sync`, which syncs another of the store's files. As with a pool, a failure is the store's: a later sync
+  /// Runs `sync`, which syncs another of the store's files, or part of one. Its failure is the store's: a later sync
   /// might succeed without having written the pages that this one lost.
   void sync_other(const std::function<void()>& sync);
 

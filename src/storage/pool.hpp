@@ -45,6 +45,7 @@ class Pool {
   [[nodiscard]] const PoolHeader& header() const noexcept { return header_; }
   [[nodiscard]] const Geometry& geometry() const noexcept { return geometry_; }
   [[nodiscard]] std::span<std::byte> bytes() const noexcept { return mapping_.bytes(); }
+  [[nodiscard]] Access access() const { return Access::of(file_); }
   [[nodiscard]] bool is_dax() const noexcept { return dax_; }
   [[nodiscard]] bool on_tmpfs() const noexcept { return file_.on_tmpfs(); }
 

@@ -238,8 +238,8 @@ void PoolSet::add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop
   freeing_ = {};
   const std::size_t number = size();
   const Place place = directory_.place_for(store_id_, number, numa_node);
-  PoolPlan plan = {place,     directory_.file_access(), store_id_, static_cast<std::uint32_t>(number),
-                   numa_node, allowed_size(wanted)};
+  const std::optional<Access> access = number == 0 ? std::nullopt : std::optional(file_access());
+  PoolPlan plan = {place, access, store_id_, static_cast<std::uint32_t>(number), numa_node, allowed_size(wanted)};
   directory_.prepare_place(place);
   // Taking at most half of what is free leaves room for the device's other users until the very end.
   const std::uint64_t half_free = place.folder->available_bytes() / 2;

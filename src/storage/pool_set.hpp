@@ -42,6 +42,9 @@ class PoolSet {
   [[nodiscard]] std::size_t size() const noexcept { return count_.load(std::memory_order_acquire); }
   [[nodiscard]] Pool& operator[](std::size_t number) const noexcept { return *pools_[number]; }
   [[nodiscard]] std::uint64_t file_bytes() const noexcept;
+  /// Who may use the store's files: whoever may use its first pool.
+  [[nodiscard]] Access file_access() const { return pools_[0]->access(); }
+  void write_marker() { directory_.write_marker(file_access()); }
 
   /// The block that starts at `ref` if its chunk is of `kind` (by default the kind it has now), allocated or not.
   /// Safe for any value of `ref`.

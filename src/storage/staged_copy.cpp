@@ -19,19 +19,13 @@ constexpr const char* kInnerStagingName = "PMTREE.partial";
   fail(Errc::invalid_argument, destination, "a copy cannot go here", "name a new or empty folder");
 }
 
-/// That of the source's first pool, less what its folder takes away, since the copy's folder may be more open.
-Access access_to_pools(const Folder& source) {
-  const Access folder = Access::of(source);
-  Access access = {folder.owner, folder.group, 0, {}};
-  std::vector<std::string> names = source.names();
-  std::ranges::sort(names);
-  const auto is_pool = [&](const std::string& name) { return pool_number_in(name) && source.holds(name); };
-  if (const auto pool = std::ranges::find_if(names, is_pool); pool != names.end()) {
-    access = Access::of(File({&source, *pool}, File::Mode::read));
-  }
-  if ((folder.mode & S_IXOTH) == 0) access.mode &= ~mode_t{S_IRWXO};
-  if ((folder.mode & S_IXOTH) == 0 && ((folder.mode & S_IXGRP) == 0 || folder.group != access.group)) {
-    access.mode &= ~mode_t{S_IRWXG};
+/// Takes from a file's access what its folder takes away, since the copy's folder may be more open.
+Access within(const Access& folder, Access access) {
+  // Under an access list, the mode does not tell whom a folder keeps out.
+  const mode_t may_enter = folder.acl.empty() ? folder.mode : 0;
+  if ((may_enter & S_IXOTH) == 0) {
+    access.mode &= ~mode_t{S_IRWXO};
+    if ((may_enter & S_IXGRP) == 0 || folder.group != access.group) access.mode &= ~mode_t{S_IRWXG};
   }
   access.mode |= S_IRUSR | S_IWUSR;
   return access;
@@ -45,8 +39,8 @@ void remove_with_files(const Folder& parent, const std::string& name) {
 
 }  // namespace
 
-StagedCopy::StagedCopy(const fs::path& destination, const Folder& source, Probe* probe)
-    : folder_access_(Access::of(source)), file_access_(access_to_pools(source)) {
+StagedCopy::StagedCopy(const fs::path& destination, const Folder& source, const Access& to_files, Probe* probe)
+    : folder_access_(Access::of(source)), file_access_(within(folder_access_, to_files)) {
   std::error_code error;
   fs::path target = fs::weakly_canonical(fs::absolute(destination, error), error);
   if (!target.has_filename()) target = target.parent_path();

@@ -18,8 +18,8 @@ namespace pmtree::detail {
 /// mount point, a working folder, or somebody's careful choice of mode: the files are built inside it, and moved up.
 class StagedCopy {
  public:
-  /// Throws `invalid_argument` unless `destination` is missing or an empty folder.
-  StagedCopy(const std::filesystem::path& destination, const Folder& source, Probe* probe);
+  /// Throws `invalid_argument` unless `destination` is missing or an empty folder. `to_files` is the source's.
+  StagedCopy(const std::filesystem::path& destination, const Folder& source, const Access& to_files, Probe* probe);
   StagedCopy(const StagedCopy&) = delete;
   StagedCopy& operator=(const StagedCopy&) = delete;
   /// Removes a copy that was not published.

@@ -95,7 +95,7 @@ Store::Store(const fs::path& dir, const Schema& schema, const Options& options, 
     if (recover_files != nullptr) recover_files(*this);
   }
   // Creation was killed at its very end, perhaps before it had synced the marker.
-  if (!is_new_ && (last_state & Superblock::kCreated) == 0) pools_->directory().write_marker();
+  if (!is_new_ && (last_state & Superblock::kCreated) == 0) pools_->write_marker();
   if (is_new_) set_entries(0);
   if (needs_boot_) persistence_.store(super.boot, boot_hash(environment_));
   write_state(Site::open_state, state);
@@ -119,22 +119,33 @@ void Store::recover(std::uint64_t last_state, std::uint64_t state) {
 
 void Store::write_state(Site site, std::uint64_t state) {
   Superblock& super = pools_->root().super;
+  const bool has_unsynced_writes = (super.state.load() & Superblock::kNeedsBoot) != 0;
   persistence_.store(super.state, with_check_bits(state));
   persistence_.persist(site, &super, sizeof super);
-  // This flag is all that tells a store that lost power from a sound one, so it must really be on the device.
-  if (needs_boot_) (*pools_)[0].sync((*pools_)[0].bytes().subspan(kArenaOffset, 64 << 10));
+  if (!needs_boot_) return;
+  // This flag is all that tells a store that lost power from a sound one, so it must really be on the device. The sync
+  // also reports, once, any earlier failure to write another page of the file.
+  Pool& first = (*pools_)[0];
+  const auto sync_flag = [&] { first.sync(first.bytes().subspan(kArenaOffset, 64 << 10)); };
+  if (has_unsynced_writes) return files_->sync_other(sync_flag);
+  try {
+    sync_flag();
+  } catch (...) {
+    first.distrust_cache();
+    throw;
+  }
 }
 
 void Store::finish_creation() {
-  pools_->directory().write_marker();
+  pools_->write_marker();
   write_state(Site::created_state, without_check_bits(pools_->root().super.state.load()) | Superblock::kCreated);
   is_new_ = false;
 }
 
 void Store::close() {
   heap_->stop_growing();
-  // A failed store is left as after a crash. In a mode that syncs only now, the caller must learn of that.
-  if (needs_boot_) health_.require_writable();
+  // A failed store is left as after a crash. The caller must learn of that if the next open may refuse it.
+  if (needs_boot_ || pools_->root().super.damaged.load() != 0) health_.require_writable();
   if (health_.failed()) return;
   pools_->root().super.entries.store(entries().value_or(Superblock::kUncounted));
   write_seals(*pools_, persistence_, sealed_ && !heap_->loaded());

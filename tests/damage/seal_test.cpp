@@ -6,6 +6,7 @@
 #include "pmtree/detail/salvage.hpp"
 #include "pmtree/rtree.hpp"
 #include "storage/expectations.hpp"
+#include "storage/format.hpp"
 #include "support/folder.hpp"
 
 namespace pmtree::testing {
@@ -87,6 +88,30 @@ TEST_F(Seals, ARepairedStoreForgetsItsDamage) {
     _exit(0);
   });
   EXPECT_TRUE(is_whole(open_small<Strings>(dir_), {{"a", "1"}, {"b", "the true value"}, {"c", "3"}}));
+}
+
+TEST(AnyChunksSeal, AStoreWhoseCloseReturnsOpensAgain) {
+  const Folder folder;
+  const fs::path sound = folder.path() / "sound";
+  const fs::path dir = folder.path() / "store";
+  ModelOf<Words> model;
+  for (std::uint64_t key = 0; key < 300; ++key) model[key] = 0;
+  open_small<Words>(sound).bulk_load(model);
+  const std::string pool = read_file(sound / "pool-0000");
+  unsigned refused = 0;
+  for (std::size_t chunk = detail::Geometry(0, pool.size()).chunks_offset; chunk + detail::kChunkBytes <= pool.size();
+       chunk += detail::kChunkBytes) {
+    if (pool.find_first_not_of('\0', chunk) >= chunk + detail::kChunkBytes) continue;
+    fs::remove_all(dir);
+    fs::copy(sound, dir);
+    overwrite(dir / "pool-0000", chunk + detail::kChunkBytes - 1, "#");
+    auto index = open_small<Words>(dir, {.durability = Durability::sync, .write_buffer = false});
+    EXPECT_EQ(code_of([&] { fill(index, model, 300, 600); }).value_or(Errc::corrupt), Errc::corrupt);
+    const std::optional<Errc> closing = code_of([&] { index.close(); });
+    EXPECT_EQ(code_of([&] { return open_small<Words>(dir); }), closing);
+    refused += closing ? 1 : 0;
+  }
+  EXPECT_GT(refused, 0U) << "the updater has met no damage";
 }
 
 TEST(RTreeSeals, DamageIsNeitherCopiedNorWrittenOver) {

@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "host/helpers.hpp"
+#include "platform/descriptor.hpp"
 #include "pmtree/rtree.hpp"
 
 // The objects that a child inherits are leaked on purpose.
@@ -161,6 +162,28 @@ TEST(Exit, AStaticObjectMayStillGrowItsStore) {
     std::exit(0);
   });
   EXPECT_EQ(Strings::open(dir).size(), 60U);
+}
+
+TEST(Exit, IsCleanFromAHandlerThatHasInterruptedAnOpen) {
+  in_child([] {
+    alarm(kPatienceSeconds / 4);
+    const std::unique_lock as_in_an_open = detail::hold_off_fork();
+    std::exit(0);
+  });
+}
+
+TEST(Cancellation, OneThatIsPendingEndsAnOpenBeforeItStarts) {
+  if (PMTREE_TSAN || PMTREE_ASAN) GTEST_SKIP() << "a sanitizer does not follow a forced unwinding";
+  const Folder folder;
+  open_small<Words>(folder.path()).put(1, 2);
+  in_child([&] {
+    std::thread([&] {
+      pthread_cancel(pthread_self());
+      static_cast<void>(Words::open(folder.path()));
+      ADD_FAILURE() << "the thread goes on";
+    }).join();
+    EXPECT_TRUE(is_whole(Words::open(folder.path()), {{1, 2}}));
+  });
 }
 
 /// For this thread and those that it starts.

@@ -103,5 +103,25 @@ TEST(Devices, AFailedSyncInProcessModeLeavesAStoreThatIsRefusedAndCanBeSalvaged)
   });
 }
 
+TEST(Devices, AFailedWriteBackAfterAKillInProcessModeIsNotForgotten) {
+  on_own_disk(mount_thin_disk, [](const fs::path& disk) {
+    const fs::path ballast = disk.parent_path() / "backing" / "ballast";
+    const auto open_store = [&] { return open_small<Strings>(disk / "store", {.durability = Durability::process}); };
+    in_child([&] {
+      ModelOf<Strings> model;
+      auto index = open_store();
+      fill(index, model, 0, 5000);
+      _exit(0);
+    });
+    use_up_disk(ballast);
+    const int pool = open((disk / "store" / "pool-0000").c_str(), O_RDONLY | O_CLOEXEC);
+    syncfs(pool);  // Like the kernel's own write-back, it leaves the failure for the file's next sync to report.
+    close(pool);
+    fs::remove(ballast);
+    EXPECT_TRUE(fails(Errc::io, "salvage", open_store));
+    EXPECT_TRUE(fails(Errc::corrupt, "a sync failed", open_store));
+  });
+}
+
 }  // namespace
 }  // namespace pmtree::testing

@@ -50,6 +50,23 @@ std::string own(const std::string& mode) {
   return std::to_string(geteuid()) + ':' + std::to_string(getegid()) + ' ' + mode;
 }
 
+constexpr const char* kAclName = "system.posix_acl_access";
+
+/// The owner and one other user have `rights`. The mode shows those as the group's, which has none.
+std::vector<std::uint32_t> access_list(uid_t user, std::uint32_t rights) {
+  constexpr std::uint32_t kNoId = UINT32_MAX;
+  const std::uint32_t may = rights << 16;
+  return {2, may | 0x1, kNoId, may | 0x2, user, 0x4, kNoId, may | 0x10, kNoId, 0x20, kNoId};
+}
+
+[[nodiscard]] bool set_access_list(const fs::path& path, const std::vector<std::uint32_t>& list) {
+  return setxattr(path.c_str(), kAclName, list.data(), 4 * list.size(), 0) == 0;
+}
+
+void become(uid_t user, gid_t group) {
+  ASSERT_TRUE(setgroups(0, nullptr) == 0 && setgid(group) == 0 && setuid(user) == 0);
+}
+
 class Folders : public ::testing::Test {
  protected:
   void SetUp() override {
@@ -180,21 +197,64 @@ TEST_F(Folders, NewFilesHaveTheStoresModeWhateverTheUmask) {
 }
 
 TEST_F(Folders, NewFilesHaveTheStoresAccessList) {
-  // The owner and one other user may read and write. The mode shows that as the group's rights, which has none.
-  constexpr const char* kName = "system.posix_acl_access";
-  constexpr std::uint32_t kNoId = UINT32_MAX;
-  const std::vector<std::uint32_t> list = {2,     0x60001, kNoId, 0x60002, geteuid(), 0x4,
-                                           kNoId, 0x60010, kNoId, 0x20,    kNoId};
-  if (setxattr((dir_ / "pool-0000").c_str(), kName, list.data(), 4 * list.size(), 0) != 0) {
-    GTEST_SKIP() << "this file system has no access lists";
-  }
+  const std::vector<std::uint32_t> list = access_list(geteuid(), 6);
+  if (!set_access_list(dir_ / "pool-0000", list)) GTEST_SKIP() << "this file system has no access lists";
   auto index = open_small<Strings>(dir_, buffered());
   grow(index);
   for (const char* const name : {"log", "pool-0001"}) {
     std::vector<std::uint32_t> found(list.size());
-    getxattr((dir_ / name).c_str(), kName, found.data(), 4 * found.size());
+    getxattr((dir_ / name).c_str(), kAclName, found.data(), 4 * found.size());
     EXPECT_EQ(found, list) << name;
   }
+}
+
+TEST_F(Folders, WhatAGuestAddsThroughAnAccessListStaysOpenToTheOwnerAlone) {
+  constexpr uid_t kGuest = 65532;
+  if (!give_away() || !set_access_list(dir_, access_list(kGuest, 7)) ||
+      !set_access_list(dir_ / "pool-0000", access_list(kGuest, 6))) {
+    GTEST_SKIP() << "this process may not give files away, or set access lists";
+  }
+  fs::permissions(top_, fs::perms(0755));
+  fs::permissions(dir_, fs::perms::others_exec, fs::perm_options::add);
+  in_child([&] {
+    become(kGuest, kGuest);
+    auto index = open_small<Strings>(dir_);
+    grow(index);
+  });
+  in_child([&] {
+    become(kUser, kGroup);
+    EXPECT_EQ(open_small<Strings>(dir_).size(), 70U);
+  });
+  in_child([&] {
+    become(kGuest - 1, kGuest);
+    EXPECT_TRUE(fs::exists(dir_ / "pool-0001") && access((dir_ / "pool-0001").c_str(), R_OK) != 0);
+  });
+}
+
+TEST_F(Folders, AStoreGrowsAndIsCopiedAfterItsHostHasDroppedPrivileges) {
+  if (!give_away()) GTEST_SKIP() << "this process may not give files away";
+  set_modes(0700, 0600);
+  ASSERT_EQ(chown((dir_ / "pool-0000").c_str(), 0, 0) | chown(top_.c_str(), kUser, kGroup), 0);
+  in_child([&] {
+    auto index = open_small<Strings>(dir_, buffered());
+    become(kUser, kGroup);
+    grow(index);
+    index.backup(top_ / "copy");
+    EXPECT_TRUE(is_whole(Strings::open(top_ / "copy"), model_));
+  });
+}
+
+TEST_F(Folders, AnOpenStoreThatWasDeletedCanBeRescued) {
+  auto index = open_small<Strings>(dir_);
+  fs::remove_all(dir_);
+  index.backup(top_ / "copy");
+  EXPECT_TRUE(is_whole(Strings::open(top_ / "copy"), model_));
+}
+
+TEST_F(Folders, SalvageTakesAPoolThatCannotBeExaminedForMissing) {
+  fs::create_symlink("pool-0001", dir_ / "pool-0001");
+  static_cast<void>(detail::salvage(dir_, top_ / "copy", {.environment = small_environment()}));
+  EXPECT_TRUE(is_whole(Strings::open(top_ / "copy"), model_));
 }
 
 TEST_F(Folders, WhatRootAddsToAUsersStoreIsThatUsers) {
@@ -216,7 +276,7 @@ TEST_F(Folders, AGroupThatCannotBeKeptGainsNothing) {
   set_modes(0700, 0664);
   fs::permissions(top_, fs::perms(0755));
   in_child([&] {
-    ASSERT_TRUE(setgroups(0, nullptr) == 0 && setgid(kUser) == 0 && setuid(kUser) == 0);
+    become(kUser, kUser);
     auto index = open_small<Strings>(dir_);
     grow(index);
   });
@@ -239,6 +299,16 @@ TEST_F(Folders, ACopyIsNoMoreOpenThanItsSourceOrTheUmask) {
       fs::remove_all(top_ / "copy");
     });
   }
+}
+
+TEST_F(Folders, ACopyIsClosedToWhomTheSourcesAccessListKeepsOut) {
+  if (!set_access_list(dir_, access_list(kUser, 7))) GTEST_SKIP() << "this file system has no access lists";
+  for_each_copier([&](const auto& copy) {
+    fs::create_directory(top_ / "copy");
+    copy(top_ / "copy");
+    EXPECT_EQ(access_to_files(top_ / "copy"), std::set{own("600")});
+    fs::remove_all(top_ / "copy");
+  });
 }
 
 TEST_F(Folders, ACopyIsPrivateWhileItIsBuilt) {
