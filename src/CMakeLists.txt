@@ -25,7 +25,7 @@ add_library(pmtree
   storage/folder.cpp
   storage/heap.cpp
   storage/inode.cpp
-  storage/intent_log.cpp
+  storage/redo_log.cpp
   storage/mapping.cpp
   storage/persistence.cpp
   storage/pmdk.cpp
@@ -34,9 +34,9 @@ add_library(pmtree
   storage/pool_set.cpp
   storage/seals.cpp
   storage/staged_copy.cpp
-  storage/store.cpp
+  storage/storage.cpp
   storage/topology.cpp
-  storage/transaction.cpp
+  storage/atomic_update.cpp
   search/art.cpp
   search/art_audit.cpp
   search/art_editor.cpp
@@ -50,10 +50,10 @@ add_library(pmtree
   tree/early_splitter.cpp
   tree/locked_run.cpp
   tree/restructure.cpp
-  tree/scanner.cpp
+  tree/tree_scanner.cpp
   tree/tree.cpp
   tree/tree_audit.cpp
-  tree/wary_locator.cpp
+  tree/checked_locator.cpp
   tree/write_list.cpp
   buffer/drainer.cpp
   buffer/log_file.cpp
@@ -71,7 +71,7 @@ add_library(pmtree
   salvage/rescue_index.cpp
   salvage/rescue_rtree.cpp
   salvage/salvage.cpp
-  salvage/wreck.cpp
+  salvage/damaged_store.cpp
 )
 add_library(pmtree::pmtree ALIAS pmtree)
 set_target_properties(pmtree PROPERTIES

@@ -51,14 +51,14 @@ void insert_counting_hops(State& state, KeyOf key_of, const pmtree::detail::Envi
   const bench::ScratchDir scratch(settings().memory_dir);
   auto index = open_index<std::uint64_t, std::uint64_t>(scratch.path(), emulated(), environment);
   auto& engine = engine_of(index);
-  const auto& hops = engine.store().participants().self().hops;
+  const auto& hops = engine.storage().participants().self().hops;
   std::array<std::uint64_t, 6> inserts_by_hops = {};
   // Both kinds are timed in a store that need not grow, since only one has a thread to do that.
   const auto count = static_cast<std::uint64_t>(state.max_iterations);
   for (std::uint64_t number = 0; number < count; ++number) index.put(key_of(number), number);
   index.erase_range(0, UINT64_MAX);
   engine.tree().catch_up();
-  engine.store().reclaim();
+  engine.storage().reclaim();
 
   std::uint64_t number = 0;
   for ([[maybe_unused]] auto iteration : state) {

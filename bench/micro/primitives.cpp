@@ -11,8 +11,8 @@
 #include "data/slot_order.hpp"
 #include "micro.hpp"
 #include "pmtree/detail/data/word_layout.hpp"
+#include "storage/atomic_update.hpp"
 #include "storage/heap.hpp"
-#include "storage/transaction.hpp"
 
 namespace micro {
 namespace {
@@ -58,9 +58,9 @@ void add_node_search(const std::string& name, Search search) {
 
 void add_node_searches() {
   add_node_search("fingerprints", [](const Nodes& all, std::size_t at, std::uint64_t key) {
-    const WordLayout::Needle needle(key);
-    WordLayout::prefetch_for(all.nodes[at], needle);
-    return WordLayout::find(all.addresses, all.nodes[at], needle, all.nodes[at].lock.peek());
+    const WordLayout::LookupKey lookup(key);
+    WordLayout::prefetch_for(all.nodes[at], lookup);
+    return WordLayout::find(all.addresses, all.nodes[at], lookup, all.nodes[at].lock.peek());
   });
   add_node_search("sentinels", [](const Nodes& all, std::size_t at, std::uint64_t key) -> unsigned {
     const auto key_at = [&](unsigned slot) { return all.nodes[at].slots[slot].key.load(); };
@@ -156,18 +156,18 @@ std::size_t file_bytes_for(const State& state, std::size_t block_bytes) {
 
 void allocate_from_store(State& state, std::size_t bytes, bool atomic) {
   const bench::ScratchDir scratch(settings().memory_dir);
-  Store store(scratch.path() / "store", {"allocator", "bytes", "bytes"}, emulated(), {});
-  store.finish_creation();
-  store.heap().load();
-  require(store.heap().keep_free(file_bytes_for(state, bytes)), "no room for the blocks");
+  Storage storage(scratch.path() / "store", {"allocator", "bytes", "bytes"}, emulated(), {});
+  storage.finish_creation();
+  storage.heap().load();
+  require(storage.heap().keep_free(file_bytes_for(state, bytes)), "no room for the blocks");
   for ([[maybe_unused]] auto iteration : state) {
     if (atomic) {
-      Transaction transaction(store);
-      const Ref block = transaction.allocate(Layer::data, bytes, 0).ref;
-      transaction.set(Store::kClientRoot, store.at<Word>(Store::kClientRoot), block);
-      transaction.commit();
+      AtomicUpdate update(storage);
+      const Ref block = update.allocate(Layer::data, bytes, 0).ref;
+      update.set(Storage::kClientRoot, storage.at<Word>(Storage::kClientRoot), block);
+      update.commit();
     } else {
-      benchmark::DoNotOptimize(store.heap().reserve(Layer::data, bytes).ref);
+      benchmark::DoNotOptimize(storage.heap().reserve(Layer::data, bytes).ref);
     }
   }
 }

@@ -127,24 +127,24 @@ class Index {
   class Cursor {
    public:
     /// To the first key that is at least `key`.
-    void seek(const key_view& key) { walker_.seek({kForward, Encoding::encode_key(key)}); }
+    void seek(const key_view& key) { cursor_.seek({kForward, Encoding::encode_key(key)}); }
     /// To the last key that is at most `key`.
-    void seek_for_prev(const key_view& key) { walker_.seek({kBackward, Encoding::encode_key(key)}); }
-    void seek_first() { walker_.seek({kForward}); }
-    void seek_last() { walker_.seek({kBackward}); }
+    void seek_for_prev(const key_view& key) { cursor_.seek({kBackward, Encoding::encode_key(key)}); }
+    void seek_first() { cursor_.seek({kForward}); }
+    void seek_last() { cursor_.seek({kBackward}); }
     /// Past either end it is on no entry, and stays so until it seeks.
-    void next() { walker_.move(kForward); }
-    void prev() { walker_.move(kBackward); }
+    void next() { cursor_.move(kForward); }
+    void prev() { cursor_.move(kBackward); }
 
-    [[nodiscard]] bool valid() const noexcept { return walker_.valid(); }
+    [[nodiscard]] bool valid() const noexcept { return cursor_.valid(); }
     /// The entry as it was when the cursor reached it. A view lasts until the cursor moves.
-    [[nodiscard]] key_view key() const { return Encoding::decode_key(walker_.record().key); }
-    [[nodiscard]] value_view value() const { return Encoding::decode_value(walker_.record().value); }
+    [[nodiscard]] key_view key() const { return Encoding::decode_key(cursor_.record().key); }
+    [[nodiscard]] value_view value() const { return Encoding::decode_value(cursor_.record().value); }
 
    private:
     friend Index;
-    explicit Cursor(const detail::EngineHandle<Layout>& engine) : walker_(engine) {}
-    detail::Walker<Layout> walker_;
+    explicit Cursor(const detail::EngineHandle<Layout>& engine) : cursor_(engine) {}
+    detail::RawCursor<Layout> cursor_;
   };
 
   [[nodiscard]] Cursor cursor() const { return Cursor(engine_); }
@@ -198,7 +198,7 @@ class Index {
   }
   [[nodiscard]] static Bound bound(const key_view& key) { return Bound(Encoding::encode_key(key)); }
   [[nodiscard]] Range between(Bound from, Bound to) const {
-    return Range(detail::Walker<Layout>(engine_), std::move(from), std::move(to));
+    return Range(detail::RawCursor<Layout>(engine_), std::move(from), std::move(to));
   }
 
   detail::EngineHandle<Layout> engine_;

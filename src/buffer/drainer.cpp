@@ -17,14 +17,14 @@ constexpr std::size_t kGroupBytesOnFiles = std::size_t{8} << 20;
 
 template <class Layout>
 std::size_t drain_some(Tree<Layout>& tree, std::span<const Write<Layout>> writes) {
-  Store& store = tree.store();
-  std::size_t leaves = store.persistence().syncs_files() ? kLeavesOnFiles : kLeavesInCaches;
-  if (store.environment().drain_leaves != 0) leaves = store.environment().drain_leaves;
+  Storage& storage = tree.storage();
+  std::size_t leaves = storage.persistence().syncs_files() ? kLeavesOnFiles : kLeavesInCaches;
+  if (storage.environment().drain_leaves != 0) leaves = storage.environment().drain_leaves;
   writes = writes.first(std::min(writes.size(), leaves * kSlots / 2));
   // Copies of nodes need room until the originals are freed, and fewer need less.
   for (;; leaves = (leaves + 7) / 8, writes = writes.first((writes.size() + 7) / 8)) {
     try {
-      return tree.drain(store.participants().self(), writes, leaves);
+      return tree.drain(storage.participants().self(), writes, leaves);
     } catch (const Error& error) {
       if (error.code() != Errc::no_space || writes.size() == 1) throw;
     }
@@ -63,7 +63,7 @@ void Drainer<Layout>::drain_all() {
 /// Writes newer than `group_sequence_` stay behind, since the log is synced only that far.
 template <class Layout>
 void Drainer<Layout>::collect() {
-  const std::size_t enough = tree_.store().persistence().syncs_files() ? kGroupBytesOnFiles : 1;
+  const std::size_t enough = tree_.storage().persistence().syncs_files() ? kGroupBytesOnFiles : 1;
   group_sequence_ = log_.completed();
   group_.clear();
   for (to_ = from_; to_ && group_.memory_bytes() < enough;) {

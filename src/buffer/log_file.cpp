@@ -8,13 +8,13 @@
 
 #include "buffer/log_format.hpp"
 #include "pmtree/detail/storage/failure.hpp"
+#include "storage/atomic_update.hpp"
 #include "storage/file_sync.hpp"
-#include "storage/transaction.hpp"
 
 namespace pmtree::detail {
 namespace {
 
-Place log_place(const Store& store) { return {&store.pools().directory().folder(), std::string(kLogFileName)}; }
+Place log_place(const Storage& storage) { return {&storage.pools().directory().folder(), std::string(kLogFileName)}; }
 
 bool is_blank(const File& file) {
   std::vector<std::byte> bytes(kLogSizeStep);
@@ -26,7 +26,7 @@ bool is_blank(const File& file) {
 }
 
 /// Whether the file, which the root does not record, is a log of this store's. A user's file may have the same name.
-bool is_leftover(const Store& store, const Place& place, bool temporary) {
+bool is_leftover(const Storage& storage, const Place& place, bool temporary) {
   const std::optional<struct stat> status = place.folder->status_of(place.name);
   if (!status || !S_ISREG(status->st_mode)) return false;
   const auto bytes = static_cast<std::uint64_t>(status->st_size);
@@ -38,23 +38,23 @@ bool is_leftover(const Store& store, const Place& place, bool temporary) {
   file.read(0, std::as_writable_bytes(std::span(&first, 1)));
   if (!first.is_plausible()) return false;
   // A log takes no write before it is recorded, and its size stays recorded for good.
-  const std::uint64_t recorded_bytes = store.at<LogRoot>(kLogRoot).file_bytes.load();
+  const std::uint64_t recorded_bytes = storage.at<LogRoot>(kLogRoot).file_bytes.load();
   if (!temporary && recorded_bytes == 0 && first.sequence != 0) {
-    store.fail_at(kLogRoot, "the record of the write log is lost");
+    storage.fail_at(kLogRoot, "the record of the write log is lost");
   }
   return (!temporary && bytes == recorded_bytes) || is_blank(file);
 }
 
-File create_file(const Store& store, std::uint64_t bytes) {
-  LogFile::remove_leftover(store);
-  const Place log = log_place(store);
+File create_file(const Storage& storage, std::uint64_t bytes) {
+  LogFile::remove_leftover(storage);
+  const Place log = log_place(storage);
   const Place temporary = log.temporary();
   for (const Place* const place : {&log, &temporary}) {
     if (!place->exists()) continue;
     fail(Errc::invalid_argument, place->path(), "the file is not the store's, and the write log needs its name",
          "move it out of the store's folder");
   }
-  File file = File::create(temporary, store.pools().file_access());
+  File file = File::create(temporary, storage.pools().file_access());
   try {
     file.allocate(0, bytes);
     file.sync();
@@ -67,79 +67,81 @@ File create_file(const Store& store, std::uint64_t bytes) {
   return file;
 }
 
-File open_file(const Store& store) {
-  const Place log = log_place(store);
+File open_file(const Storage& storage) {
+  const Place log = log_place(storage);
   if (!log.exists()) fail_corrupt(log.path(), "the file is missing");
   File file(log, File::Mode::update);
-  if (file.size() == 0 || file.size() != store.at<LogRoot>(kLogRoot).file_bytes.load()) {
+  if (file.size() == 0 || file.size() != storage.at<LogRoot>(kLogRoot).file_bytes.load()) {
     fail_corrupt(file.path(), "the file is not of the recorded size");
   }
   file.own_all_blocks();
   return file;
 }
 
-void set_root(Store& store, std::uint64_t id, std::uint64_t file_bytes, std::uint64_t drained) {
-  auto& root = store.at<LogRoot>(kLogRoot);
-  Transaction transaction(store);
-  transaction.set(kLogRoot, root.id, id);
-  transaction.set(kLogRoot, root.file_bytes, file_bytes);
-  transaction.set(kLogRoot, root.drained, drained);
-  transaction.commit();
+void set_root(Storage& storage, std::uint64_t id, std::uint64_t file_bytes, std::uint64_t drained) {
+  auto& root = storage.at<LogRoot>(kLogRoot);
+  AtomicUpdate update(storage);
+  update.set(kLogRoot, root.id, id);
+  update.set(kLogRoot, root.file_bytes, file_bytes);
+  update.set(kLogRoot, root.drained, drained);
+  update.commit();
 }
 
 }  // namespace
 
-LogFile::LogFile(Store& store, std::uint64_t bytes) : LogFile(store, create_file(store, bytes), store.generation()) {
+LogFile::LogFile(Storage& storage, std::uint64_t bytes)
+    : LogFile(storage, create_file(storage, bytes), storage.generation()) {
   // A sync writes whole folios. Large ones save page faults when syncs are rare, and cost milliseconds when they are
   // not.
-  madvise(mapping_.bytes().data(), bytes, store.persistence().mode() == Durability::sync ? MADV_RANDOM : MADV_HUGEPAGE);
-  set_root(store, store.generation(), bytes, 0);
+  madvise(mapping_.bytes().data(), bytes,
+          storage.persistence().mode() == Durability::sync ? MADV_RANDOM : MADV_HUGEPAGE);
+  set_root(storage, storage.generation(), bytes, 0);
 }
 
-LogFile::LogFile(Store& store) : LogFile(store, open_file(store), store.at<LogRoot>(kLogRoot).id.load()) {
+LogFile::LogFile(Storage& storage) : LogFile(storage, open_file(storage), storage.at<LogRoot>(kLogRoot).id.load()) {
   // A page that the last run failed to write may fail to be read.
   if (!file_.on_tmpfs() && !file_.is_dax()) mapping_.require_readable(file_);
 }
 
-LogFile::LogFile(Store& store, File file, std::uint64_t id)
-    : store_(store),
+LogFile::LogFile(Storage& storage, File file, std::uint64_t id)
+    : storage_(storage),
       file_(std::move(file)),
       mapping_(file_, file_.size(), file_.is_dax() ? Mapping::Mode::dax : Mapping::Mode::shared),
-      salt_(log_salt(store.id(), id)) {
-  if (Probe* const probe = store.environment().probe) probe->mapped(path(), bytes());
+      salt_(log_salt(storage.id(), id)) {
+  if (Probe* const probe = storage.environment().probe) probe->mapped(path(), bytes());
 }
 
 LogFile::~LogFile() {
-  if (Probe* const probe = store_.environment().probe) probe->unmapping(bytes());
+  if (Probe* const probe = storage_.environment().probe) probe->unmapping(bytes());
 }
 
-bool LogFile::is_recorded(const Store& store) noexcept { return store.at<LogRoot>(kLogRoot).id.load() != 0; }
+bool LogFile::is_recorded(const Storage& storage) noexcept { return storage.at<LogRoot>(kLogRoot).id.load() != 0; }
 
-void LogFile::recover(Store& store) {
-  const Place log = log_place(store);
-  if (!is_recorded(store) || !log.exists()) return;
+void LogFile::recover(Storage& storage) {
+  const Place log = log_place(storage);
+  if (!is_recorded(storage) || !log.exists()) return;
   File file(log, File::Mode::read);
-  store.files().sync_other([&] { file.sync(); });
+  storage.files().sync_other([&] { file.sync(); });
   file.drop_cached_pages();
 }
 
-void LogFile::remove_leftover(const Store& store) {
-  const Place log = log_place(store);
-  if (is_leftover(store, log, false)) log.remove();
-  if (const Place temporary = log.temporary(); is_leftover(store, temporary, true)) temporary.remove();
+void LogFile::remove_leftover(const Storage& storage) {
+  const Place log = log_place(storage);
+  if (is_leftover(storage, log, false)) log.remove();
+  if (const Place temporary = log.temporary(); is_leftover(storage, temporary, true)) temporary.remove();
 }
 
 void LogFile::sync() {
-  store_.files().sync_other([&] { file_.sync(bytes()); });
+  storage_.files().sync_other([&] { file_.sync(bytes()); });
 }
 
 void LogFile::record_drained(std::uint64_t sequence) {
-  set_root(store_, store_.at<LogRoot>(kLogRoot).id.load(), bytes().size(), sequence);
+  set_root(storage_, storage_.at<LogRoot>(kLogRoot).id.load(), bytes().size(), sequence);
 }
 
 void LogFile::discard() {
-  const Place log = log_place(store_);
-  set_root(store_, 0, bytes().size(), 0);
+  const Place log = log_place(storage_);
+  set_root(storage_, 0, bytes().size(), 0);
   log.remove();
 }
 

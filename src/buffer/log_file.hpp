@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <span>
 
-#include "pmtree/detail/storage/store.hpp"
+#include "pmtree/detail/storage/storage.hpp"
 #include "storage/mapping.hpp"
 
 namespace pmtree::detail {
@@ -13,19 +13,19 @@ namespace pmtree::detail {
 class LogFile {
  public:
   /// Creates an empty log and records it in the store's root.
-  LogFile(Store& store, std::uint64_t bytes);
+  LogFile(Storage& storage, std::uint64_t bytes);
   /// Opens the log that the root records.
-  explicit LogFile(Store& store);
+  explicit LogFile(Storage& storage);
   LogFile(const LogFile&) = delete;
   LogFile& operator=(const LogFile&) = delete;
   ~LogFile();
 
-  [[nodiscard]] static bool is_recorded(const Store& store) noexcept;
+  [[nodiscard]] static bool is_recorded(const Storage& storage) noexcept;
   /// Brings the device and the cache to agree on the log that a crash left. The tree must never get ahead of the log,
   /// and after a kill in `process` it may be ahead already, so this comes before the store promises any durability.
-  static void recover(Store& store);
+  static void recover(Storage& storage);
   /// Removes a file that a crash left just before it was recorded, or just after it was discarded, and no other.
-  static void remove_leftover(const Store& store);
+  static void remove_leftover(const Storage& storage);
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return file_.path(); }
   [[nodiscard]] std::span<std::byte> bytes() const noexcept { return mapping_.bytes(); }
@@ -40,9 +40,9 @@ class LogFile {
   void discard();
 
  private:
-  LogFile(Store& store, File file, std::uint64_t id);
+  LogFile(Storage& storage, File file, std::uint64_t id);
 
-  Store& store_;
+  Storage& storage_;
   File file_;
   Mapping mapping_;
   std::uint64_t salt_;

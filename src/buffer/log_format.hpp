@@ -25,14 +25,14 @@ inline constexpr std::size_t kLeastRecordsInSegment = 4;  ///< Larger records ar
   return file_bytes / kLogSegments / 8 * 8;
 }
 
-/// Follows the tree's part of the store's root. Only transactions change it, and `id` commits the log.
+/// Follows the tree's part of the store's root. Only atomic updates change it, and `id` commits the log.
 struct LogRoot {
   Word id;          ///< The generation that made the log, or 0 if there is no log.
   Word file_bytes;  ///< Stays when the log goes, which tells that from a root that was overwritten with zeros.
   Word drained;     ///< The tree holds, or a later record supersedes, every write up to this number.
 };
-inline constexpr Ref kLogRoot = Store::kClientRoot + sizeof(TreeRoot);
-static_assert(sizeof(LogRoot) == 24 && sizeof(TreeRoot) + sizeof(LogRoot) <= Store::kClientRootBytes);
+inline constexpr Ref kLogRoot = Storage::kClientRoot + sizeof(TreeRoot);
+static_assert(sizeof(LogRoot) == 24 && sizeof(TreeRoot) + sizeof(LogRoot) <= Storage::kClientRootBytes);
 
 /// The key and the value follow, and then padding to eight bytes. `checksum` commits it.
 struct LogRecord {

@@ -38,7 +38,7 @@ void check_buffer_options(const std::filesystem::path& dir, const Options& optio
 /// One write, and what is known of its key once its range is locked.
 template <class Layout>
 struct WriteBuffer<Layout>::Planned {
-  Needle needle;
+  LookupKey lookup;
   RangeBuffer* range = nullptr;
   RangeBuffer::Entry* old = nullptr;
   bool present = false;
@@ -48,12 +48,12 @@ struct WriteBuffer<Layout>::Planned {
 template <class Layout>
 WriteBuffer<Layout>::WriteBuffer(Tree<Layout>& tree, const Options& options)
     : tree_(tree),
-      store_(tree.store()),
+      storage_(tree.storage()),
       memory_budget_(options.write_buffer_bytes / kFilterShare * (kFilterShare - 1)),
       sync_interval_(options.sync_interval),
-      log_bytes_(store_.pools().set_aside(options.write_buffer_bytes, WriteLog::kLeastBytes)),
+      log_bytes_(storage_.pools().set_aside(options.write_buffer_bytes, WriteLog::kLeastBytes)),
       filter_(options.write_buffer_bytes / kFilterShare),
-      ranges_(store_.environment()) {}
+      ranges_(storage_.environment()) {}
 
 template <class Layout>
 WriteBuffer<Layout>::~WriteBuffer() = default;
@@ -63,19 +63,19 @@ void WriteBuffer<Layout>::close() {
   thread_ = {};
   if (!started_) return;
   // After a failure the caller must learn of writes that returned and will now never be synced.
-  if (store_.persistence().mode() == Durability::deferred) sync();
-  if (store_.health().failed()) return;
+  if (storage_.persistence().mode() == Durability::deferred) sync();
+  if (storage_.health().failed()) return;
   drainer_->drain_all();
   log_->file().discard();
 }
 
 template <class Layout>
-std::optional<bool> WriteBuffer<Layout>::get(const Needle& needle, typename Layout::OwnedValue* value) {
+std::optional<bool> WriteBuffer<Layout>::get(const LookupKey& lookup, typename Layout::OwnedValue* value) {
   Sequence sequence = 0;
   bool present = false;
   {
-    const RangeTable::Locked range = ranges_.lock_covering(needle.bytes());
-    const RangeBuffer::Entry* const entry = range->find(needle.bytes(), needle.hash());
+    const RangeTable::Locked range = ranges_.lock_covering(lookup.bytes());
+    const RangeBuffer::Entry* const entry = range->find(lookup.bytes(), lookup.hash());
     if (entry == nullptr) return std::nullopt;
     sequence = entry->sequence;
     present = entry->erase == 0;
@@ -87,7 +87,7 @@ std::optional<bool> WriteBuffer<Layout>::get(const Needle& needle, typename Layo
 
 template <class Layout>
 void WriteBuffer<Layout>::await_promise(Sequence sequence) {
-  if (sequence != 0 && store_.persistence().mode() == Durability::sync) log_->make_durable(sequence);
+  if (sequence != 0 && storage_.persistence().mode() == Durability::sync) log_->make_durable(sequence);
 }
 
 template <class Layout>
@@ -100,12 +100,12 @@ std::optional<bool> WriteBuffer<Layout>::write(Participant& self, std::span<cons
   plan.reserve(writes.size());
   changes.reserve(writes.size());
   for (const Write<Layout>& write : writes) {
-    const Needle& needle = plan.emplace_back(Planned{Needle(write.key())}).needle;
-    filter_.prefetch_for(needle.hash());
+    const LookupKey& lookup = plan.emplace_back(Planned{LookupKey(write.key())}).lookup;
+    filter_.prefetch_for(lookup.hash());
     changes.push_back(
-        {needle.bytes(), write.erase ? std::string_view() : value_bytes(write.record.value), write.erase});
+        {lookup.bytes(), write.erase ? std::string_view() : value_bytes(write.record.value), write.erase});
   }
-  store_.health().require_writable();
+  storage_.health().require_writable();
   if (!started_.load(std::memory_order_acquire) && !(WriteLog::accepts(log_bytes_, changes) && start_log()))
     return std::nullopt;
   if (!WriteLog::accepts(log_bytes_, changes) || !secure_tree_room(changes)) return std::nullopt;
@@ -125,17 +125,17 @@ bool WriteBuffer<Layout>::look_up(Participant& self, Planned& planned, std::stri
                                   const Condition<Layout>& condition) {
   const bool compares = condition.kind == condition.equal;
   bool equal = true;
-  planned.old = filter_.may_hold(planned.needle.hash()) ? planned.range->find(key, planned.needle.hash()) : nullptr;
+  planned.old = filter_.may_hold(planned.lookup.hash()) ? planned.range->find(key, planned.lookup.hash()) : nullptr;
   if (planned.old != nullptr) {
     planned.present = planned.old->erase == 0;
     equal = !compares || planned.range->change(*planned.old).value == value_bytes(condition.expected);
   } else {
     // The tree's record cannot change now, since only buffered keys are drained.
-    const Epochs::Pin pin(store_.epochs(), self);
-    const Ref hint = tree_.hint(planned.needle);
+    const Epochs::Pin pin(storage_.epochs(), self);
+    const Ref hint = tree_.hint(planned.lookup);
     OwnedSink<Layout> sink;
-    planned.present = tree_.find(self, planned.needle, hint, [&](const auto& node, unsigned slot, Version seen) {
-      return compares ? Layout::read_value(store_.addresses(), node, slot, seen, sink) : node.lock.validate(seen);
+    planned.present = tree_.find(self, planned.lookup, hint, [&](const auto& node, unsigned slot, Version seen) {
+      return compares ? Layout::read_value(storage_.addresses(), node, slot, seen, sink) : node.lock.validate(seen);
     });
     equal = !compares || sink.result() == condition.expected;
     planned.node_bytes = Layout::block_bytes(tree_.node_at(hint));
@@ -158,7 +158,7 @@ auto WriteBuffer<Layout>::attempt(Participant& self, std::span<Planned> plan, st
     }
     range.make_room(end - first, bytes);
   }
-  store_.persistence().reached(Moment::locked);
+  storage_.persistence().reached(Moment::locked);
   for (std::size_t at = 0; at < plan.size(); ++at) {
     if (!look_up(self, plan[at], changes[at].key, condition)) {
       return {Attempt::refused, plan[at].old != nullptr ? plan[at].old->sequence : 0};
@@ -169,9 +169,9 @@ auto WriteBuffer<Layout>::attempt(Participant& self, std::span<Planned> plan, st
   if (last == 0) return {Attempt::log_full, 0};
   // All bear the batch's last number, so that whoever sees one waits for the whole batch.
   for (std::size_t at = 0; at < plan.size(); ++at) {
-    const auto& [needle, range, old, present, node_bytes] = plan[at];
-    range->write(old, changes[at], needle.hash(), last, node_bytes);
-    if (old == nullptr) filter_.add(needle.hash());
+    const auto& [lookup, range, old, present, node_bytes] = plan[at];
+    range->write(old, changes[at], lookup.hash(), last, node_bytes);
+    if (old == nullptr) filter_.add(lookup.hash());
     self.entries.add((changes[at].erase ? 0 : 1) - (present ? 1 : 0));
   }
   for (RangeTable::Locked& range : held) ranges_.split_if_full(range, last);
@@ -185,21 +185,22 @@ bool WriteBuffer<Layout>::start_log() {
   // Where the disk or the address space is short, a smaller log will do, and then none.
   while (!log_) {
     try {
-      log_.emplace(store_, log_bytes_);
+      log_.emplace(storage_, log_bytes_);
     } catch (const Error& error) {
       if (error.code() != Errc::no_space) throw;
-      LogFile::remove_leftover(store_);
+      LogFile::remove_leftover(storage_);
       log_bytes_ = log_bytes_ / 8 / WriteLog::kLeastBytes * WriteLog::kLeastBytes;
       if (log_bytes_ == 0) return false;
     }
   }
   drainer_.emplace(tree_, ranges_, filter_, *log_);
   try {
-    if (store_.environment().background) thread_ = start_background([this](const std::stop_token& stop) { run(stop); });
+    if (storage_.environment().background)
+      thread_ = start_background([this](const std::stop_token& stop) { run(stop); });
   } catch (const std::system_error& error) {
     // Writers can drain for themselves, but nobody else would keep the promise of a timely sync.
-    if (store_.persistence().mode() == Durability::deferred)
-      fail_system(error.code().value(), store_.path(), "start a thread");
+    if (storage_.persistence().mode() == Durability::deferred)
+      fail_system(error.code().value(), storage_.path(), "start a thread");
   }
   started_.store(true, std::memory_order_release);
   return true;
@@ -216,7 +217,7 @@ bool WriteBuffer<Layout>::secure_tree_room(std::span<const Change> changes) {
     node_bytes += Layout::kScanBytes;
     record_bytes += change.key.size() + change.value.size() + 8;
   }
-  Heap& heap = store_.heap();
+  Heap& heap = storage_.heap();
   return heap.keep_free(std::min(node_bytes, heap.taken_bytes()) + 3 * record_bytes + kTreeSlackBytes);
 }
 
@@ -235,7 +236,7 @@ void WriteBuffer<Layout>::make_room(bool log_full) {
     woken_.notify_one();
   }
   // Where steps are short, taking them early spares one writer the whole rest of a sweep.
-  const bool helps_early = !store_.persistence().syncs_files() && pressure() >= kHelpFrom;
+  const bool helps_early = !storage_.persistence().syncs_files() && pressure() >= kHelpFrom;
   const auto memory_is_full = [&] {
     return static_cast<std::uint64_t>(ranges_.usage().memory_bytes) >= memory_budget_;
   };
@@ -256,7 +257,7 @@ template <class Layout>
 void WriteBuffer<Layout>::run(const std::stop_token& stop) noexcept {
   using Clock = std::chrono::steady_clock;
   Clock::time_point next_sync = Clock::now() + sync_interval_;
-  for (bool sweeping = false; !stop.stop_requested() && !store_.health().failed();) {
+  for (bool sweeping = false; !stop.stop_requested() && !storage_.health().failed();) {
     if (!sweeping) {
       std::unique_lock lock(sleeping_);
       woken_.wait_until(lock, stop, next_sync, [&] { return sweep_wanted_.load(); });
@@ -283,7 +284,7 @@ template <class Layout>
 void WriteBuffer<Layout>::sync() {
   if (!started_) return;
   log_->make_durable(log_->completed());
-  if (store_.persistence().mode() == Durability::process) log_->file().sync();  // As the store does with its pools.
+  if (storage_.persistence().mode() == Durability::process) log_->file().sync();  // As the store does with its pools.
 }
 
 template <class Layout>

@@ -24,7 +24,7 @@ void check_buffer_options(const std::filesystem::path& dir, const Options& optio
 template <class Layout>
 class WriteBuffer {
  public:
-  using Needle = typename Layout::Needle;
+  using LookupKey = typename Layout::LookupKey;
 
   WriteBuffer(Tree<Layout>& tree, const Options& options);
   ~WriteBuffer();
@@ -36,7 +36,7 @@ class WriteBuffer {
 
   /// Nothing if the key is not buffered; otherwise whether it is present, with its value in `value` unless that is
   /// null.
-  [[nodiscard]] std::optional<bool> get(const Needle& needle, typename Layout::OwnedValue* value);
+  [[nodiscard]] std::optional<bool> get(const LookupKey& lookup, typename Layout::OwnedValue* value);
 
   /// Applies a batch in ascending order, if `condition` holds for its first write, and returns whether it did. Returns
   /// nothing, having done nothing, if the batch is too large for the log or the tree might lack room for it.
@@ -93,7 +93,7 @@ class WriteBuffer {
   void run(const std::stop_token& stop) noexcept;
 
   Tree<Layout>& tree_;
-  Store& store_;
+  Storage& storage_;
   const std::uint64_t memory_budget_;
   const std::chrono::milliseconds sync_interval_;
   std::atomic<std::uint64_t> log_bytes_;  // 0 if there is no room for a log.

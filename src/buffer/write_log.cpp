@@ -8,9 +8,9 @@
 namespace pmtree::detail {
 
 // Where every write waits for a sync, one partition lets the sync write one page rather than one for each writer.
-WriteLog::WriteLog(Store& store, std::uint64_t bytes)
-    : persistence_(store.persistence()),
-      file_(store, bytes),
+WriteLog::WriteLog(Storage& storage, std::uint64_t bytes)
+    : persistence_(storage.persistence()),
+      file_(storage, bytes),
       segment_bytes_(log_segment_bytes(bytes)),
       partition_count_(persistence_.mode() == Durability::sync ? 1 : kPartitions) {}
 

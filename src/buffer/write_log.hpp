@@ -24,7 +24,7 @@ class WriteLog {
   static constexpr std::size_t kLeastBytes = kLogSizeStep;
 
   /// Creates the file.
-  WriteLog(Store& store, std::uint64_t bytes);
+  WriteLog(Storage& storage, std::uint64_t bytes);
 
   /// Whether a log of `log_bytes` takes these as one batch, given that it is drained first if need be.
   [[nodiscard]] static bool accepts(std::uint64_t log_bytes, std::span<const Change> changes) noexcept;

@@ -26,7 +26,7 @@ void OrderCache::Entry::publish(const VersionLock& lock, Version seen, const Slo
 }
 
 OrderCache::~OrderCache() {
-  for (std::size_t pool = 0; pool < store_.pools().size(); ++pool) {
+  for (std::size_t pool = 0; pool < storage_.pools().size(); ++pool) {
     if (Entry* const table = tables_[pool].load()) munmap(table, table_bytes(pool));
   }
 }
@@ -37,14 +37,14 @@ void OrderCache::forget(Ref node) noexcept {
 }
 
 std::size_t OrderCache::table_bytes(std::size_t pool) const noexcept {
-  return store_.pools()[pool].bytes().size() / kLeastNodeBytes * sizeof(Entry);
+  return storage_.pools()[pool].bytes().size() / kLeastNodeBytes * sizeof(Entry);
 }
 
 OrderCache::Entry* OrderCache::add_table(std::size_t pool) noexcept {
   const std::size_t bytes = table_bytes(pool);
   void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) return nullptr;
-  if (store_.environment().huge_pages) madvise(memory, bytes, MADV_HUGEPAGE);
+  if (storage_.environment().huge_pages) madvise(memory, bytes, MADV_HUGEPAGE);
   Entry* earlier = nullptr;
   if (tables_[pool].compare_exchange_strong(earlier, static_cast<Entry*>(memory))) return static_cast<Entry*>(memory);
   munmap(memory, bytes);

@@ -8,7 +8,7 @@
 
 #include "data/slot_order.hpp"
 #include "pmtree/detail/data/data_node.hpp"
-#include "pmtree/detail/storage/store.hpp"
+#include "pmtree/detail/storage/storage.hpp"
 
 namespace pmtree::detail {
 
@@ -29,7 +29,7 @@ class OrderCache {
     SlotOrder order_;
   };
 
-  explicit OrderCache(const Store& store) noexcept : store_(store) {}
+  explicit OrderCache(const Storage& storage) noexcept : storage_(storage) {}
   OrderCache(const OrderCache&) = delete;
   OrderCache& operator=(const OrderCache&) = delete;
   ~OrderCache();
@@ -48,7 +48,7 @@ class OrderCache {
   [[nodiscard]] std::size_t table_bytes(std::size_t pool) const noexcept;
   Entry* add_table(std::size_t pool) noexcept;
 
-  const Store& store_;
+  const Storage& storage_;
   std::array<std::atomic<Entry*>, kMaxPools> tables_{};
 };
 

@@ -1,16 +1,16 @@
 #include "pmtree/detail/data/overflow.hpp"
 
-#include "storage/transaction.hpp"
+#include "storage/atomic_update.hpp"
 
 namespace pmtree::detail {
 
-Ref write_overflow(Transaction& transaction, std::string_view key, std::string_view value) {
+Ref write_overflow(AtomicUpdate& update, std::string_view key, std::string_view value) {
   Ref first = 0;
   Ref* link = &first;
   do {
     const std::string_view part = value.substr(0, OverflowPiece::kMostPayload - key.size());
-    *link = transaction.allocate(Layer::overflow, sizeof(OverflowPiece) + key.size() + part.size()).ref;
-    auto& piece = transaction.store().at<OverflowPiece>(*link);
+    *link = update.allocate(Layer::overflow, sizeof(OverflowPiece) + key.size() + part.size()).ref;
+    auto& piece = update.storage().at<OverflowPiece>(*link);
     piece = {0, static_cast<std::uint32_t>(key.size()), static_cast<std::uint32_t>(value.size())};
     append_bytes(append_bytes(reinterpret_cast<char*>(&piece + 1), key), part);
     link = &piece.next;
@@ -20,9 +20,9 @@ Ref write_overflow(Transaction& transaction, std::string_view key, std::string_v
   return first;
 }
 
-void free_overflow(Transaction& transaction, Ref first) {
-  for (Ref piece = first; piece != 0; piece = transaction.store().at<OverflowPiece>(piece).next) {
-    transaction.free(piece, Layer::overflow);
+void free_overflow(AtomicUpdate& update, Ref first) {
+  for (Ref piece = first; piece != 0; piece = update.storage().at<OverflowPiece>(piece).next) {
+    update.free(piece, Layer::overflow);
   }
 }
 

@@ -53,7 +53,8 @@ std::uint64_t PackedLayout::checksum(const Node& node, unsigned slot, const Reco
   return hash_bytes(record.value.data(), record.value.size(), hash_bytes(record.key.data(), record.key.size(), seed));
 }
 
-unsigned PackedLayout::place(Node& node, std::uint64_t occupied, const Needle& needle, const Record& record) noexcept {
+unsigned PackedLayout::place(Node& node, std::uint64_t occupied, const LookupKey& lookup,
+                             const Record& record) noexcept {
   const std::size_t bytes = stored_bytes(record);
   const unsigned cut = slots_cut(occupied);
   unsigned slot = kNoSlot;
@@ -71,7 +72,7 @@ unsigned PackedLayout::place(Node& node, std::uint64_t occupied, const Needle& n
     node.ends[slot] = static_cast<std::uint16_t>(node.start(slot) + bytes);
   }
   write_record(node.heap() + node.start(slot), record);
-  node.fingerprints[slot] = needle.fingerprint();
+  node.fingerprints[slot] = lookup.fingerprint();
   return slot;
 }
 
@@ -99,7 +100,7 @@ void PackedLayout::fill(Node& node, std::size_t block_bytes, Key anchor, std::sp
   for (std::size_t slot = 0; slot < records.size(); ++slot) {
     end = write_record(end, records[slot]);
     node.ends[slot] = static_cast<std::uint16_t>(end - heap);
-    node.fingerprints[slot] = Needle(records[slot].key).fingerprint();
+    node.fingerprints[slot] = LookupKey(records[slot].key).fingerprint();
   }
   node.bitmap.store(slot_bit(static_cast<unsigned>(records.size())) - 1);
 }

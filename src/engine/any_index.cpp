@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "pmtree/detail/engine/walker.hpp"
+#include "pmtree/detail/engine/raw_cursor.hpp"
 #include "pmtree/detail/storage/failure.hpp"
 #include "pmtree/detail/types/encoding.hpp"
 
@@ -18,35 +18,35 @@ std::string_view callers_value(const typename Layout::Value& value, const Schema
 template <class Layout>
 class LayoutCursor final : public AnyIndex::Cursor {
  public:
-  explicit LayoutCursor(const EngineHandle<Layout>& engine) : walker_(engine), schema_(engine->store().schema()) {}
+  explicit LayoutCursor(const EngineHandle<Layout>& engine) : cursor_(engine), schema_(engine->storage().schema()) {}
 
   // Padding or cutting the bytes to a word may make them equal to a key that they lie beside.
   void seek(std::string_view key) override {
-    walker_.seek({Direction::forward, key_from_bytes<Layout>(key)});
+    cursor_.seek({Direction::forward, key_from_bytes<Layout>(key)});
     if (valid() && this->key() < key) next();
   }
   void seek_for_prev(std::string_view key) override {
-    walker_.seek({Direction::backward, key_from_bytes<Layout>(key)});
+    cursor_.seek({Direction::backward, key_from_bytes<Layout>(key)});
     if (valid() && this->key() > key) prev();
   }
-  void seek_first() override { walker_.seek({Direction::forward}); }
-  void seek_last() override { walker_.seek({Direction::backward}); }
-  void next() override { walker_.move(Direction::forward); }
-  void prev() override { walker_.move(Direction::backward); }
-  [[nodiscard]] bool valid() const override { return walker_.valid(); }
+  void seek_first() override { cursor_.seek({Direction::forward}); }
+  void seek_last() override { cursor_.seek({Direction::backward}); }
+  void next() override { cursor_.move(Direction::forward); }
+  void prev() override { cursor_.move(Direction::backward); }
+  [[nodiscard]] bool valid() const override { return cursor_.valid(); }
 
   [[nodiscard]] std::string_view key() override {
     if constexpr (Layout::kFixedSize) {
-      key_ = WordBytes(walker_.record().key);
+      key_ = WordBytes(cursor_.record().key);
       return key_.first(schema_.key_bytes);
     } else {
-      return walker_.record().key;
+      return cursor_.record().key;
     }
   }
-  [[nodiscard]] std::string_view value() override { return callers_value<Layout>(walker_.record().value, schema_); }
+  [[nodiscard]] std::string_view value() override { return callers_value<Layout>(cursor_.record().value, schema_); }
 
  private:
-  Walker<Layout> walker_;
+  RawCursor<Layout> cursor_;
   Schema schema_;
   WordBytes key_{0};
 };
@@ -62,7 +62,7 @@ class LayoutIndex final : public AnyIndex {
   std::optional<std::string> get(std::string_view key) override {
     OwnedSink<Layout> sink;
     if (!engine_->get(to_write({key, {}}).key(), sink)) return std::nullopt;
-    return std::string(callers_value<Layout>(sink.result(), engine_->store().schema()));
+    return std::string(callers_value<Layout>(sink.result(), engine_->storage().schema()));
   }
   void put(std::string_view key, std::string_view value) override { write({key, value}, {}); }
   bool erase(std::string_view key) override { return write({key, {}}, {Condition<Layout>::present}); }
@@ -86,13 +86,13 @@ class LayoutIndex final : public AnyIndex {
 
   void require_size(std::string_view what, std::string_view bytes, std::size_t size) const {
     if (size == 0 || bytes.size() == size) return;
-    fail(Errc::invalid_argument, engine_->store().path(),
+    fail(Errc::invalid_argument, engine_->storage().path(),
          "the " + std::string(what) + " has " + std::to_string(bytes.size()) + " bytes",
          "this store's have " + std::to_string(size));
   }
 
   [[nodiscard]] Write<Layout> to_write(const Change& change) const {
-    const Schema& schema = engine_->store().schema();
+    const Schema& schema = engine_->storage().schema();
     require_size("key", change.key, schema.key_bytes);
     Write<Layout> write = {{key_from_bytes<Layout>(change.key), {}}, !change.value};
     if (!change.value) return write;

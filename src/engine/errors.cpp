@@ -1,7 +1,7 @@
 // The errors that inline code raises.
 #include <string>
 
-#include "pmtree/detail/engine/walker.hpp"
+#include "pmtree/detail/engine/raw_cursor.hpp"
 #include "pmtree/detail/storage/failure.hpp"
 #include "pmtree/detail/types/encoding.hpp"
 

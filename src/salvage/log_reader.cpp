@@ -7,14 +7,14 @@
 
 namespace pmtree::detail {
 
-std::vector<Change> read_pending_writes(Wreck& wreck, std::vector<std::byte>& bytes, SalvageReport& report) {
-  if (wreck.closed()) return {};
-  const Place log = {&wreck.folder(), std::string(kLogFileName)};
+std::vector<Change> read_pending_writes(DamagedStore& source, std::vector<std::byte>& bytes, SalvageReport& report) {
+  if (source.closed()) return {};
+  const Place log = {&source.folder(), std::string(kLogFileName)};
   const auto note = [&](const std::string& cause) {
     report.problems.push_back(
         {log.path().string() + ": " + cause + ", so recent writes are missing", SalvageReport::KeySpan()});
   };
-  const auto root = wreck.read<LogRoot>(kLogRoot);
+  const auto root = source.read<LogRoot>(kLogRoot);
   const std::uint64_t recorded_bytes = root.file_bytes.load();
   if (!log.exists()) {
     if (root.id.load() != 0) note("the file is missing");
@@ -33,12 +33,12 @@ std::vector<Change> read_pending_writes(Wreck& wreck, std::vector<std::byte>& by
       note("the device cannot read the page at offset " + std::to_string(at));
     }
   }
-  if (root.id.load() == 0 || !wreck.store_id()) {
+  if (root.id.load() == 0 || !source.store_id()) {
     const auto is_set = [](std::byte byte) { return byte != std::byte{}; };
     if (std::any_of(bytes.begin(), bytes.end(), is_set)) note("the store's record of the file is lost");
     return {};
   }
-  LogContents contents = read_log(bytes, log_salt(*wreck.store_id(), root.id.load()), root.drained.load());
+  LogContents contents = read_log(bytes, log_salt(*source.store_id(), root.id.load()), root.drained.load());
   if (file.size() != recorded_bytes) note("the file is not of the recorded size");
   if (contents.damaged) note("a record in the middle of the log is damaged");
   return std::move(contents.changes);

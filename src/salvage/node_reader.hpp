@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "pmtree/detail/tree/tree.hpp"
-#include "salvage/wreck.hpp"
+#include "salvage/damaged_store.hpp"
 
 namespace pmtree::detail {
 
-/// Reads data nodes and their records out of a wreck, trusting no pointer or length.
+/// Reads data nodes and their records out of a damaged store, trusting no pointer or length.
 template <class Layout>
 class NodeReader {
  public:
@@ -23,34 +23,35 @@ class NodeReader {
     Ref damaged = 0;   ///< The block that makes it unreadable.
   };
 
-  NodeReader(Wreck& wreck, const Schema& schema) : wreck_(wreck), schema_(schema), lines_(kChunkBytes / kLineBytes) {}
+  NodeReader(DamagedStore& source, const Schema& schema)
+      : source_(source), schema_(schema), lines_(kChunkBytes / kLineBytes) {}
 
   /// The node at `ref`, which lasts until the next call, or null if its header makes no sense.
   [[nodiscard]] const Node* load(Ref ref) {
     ref_ = ref;
     const std::span bytes = std::as_writable_bytes(std::span(lines_));
-    wreck_.read(ref, bytes.first(sizeof(Node)));
+    source_.read(ref, bytes.first(sizeof(Node)));
     const Ref next = node().next.load();
-    const auto may_be_link = [](Ref link) { return link == 0 || Wreck::room_at(link) != 0; };
-    if (!Layout::anchor_is_sound(node(), Wreck::room_at(ref)) || node().flags.load() > DataNode::kUnindexed ||
+    const auto may_be_link = [](Ref link) { return link == 0 || DamagedStore::room_at(link) != 0; };
+    if (!Layout::anchor_is_sound(node(), DamagedStore::room_at(ref)) || node().flags.load() > DataNode::kUnindexed ||
         !(node().dead() || may_be_link(next)) || !may_be_link(node().prev.load()) ||
         (next | node().low.load() | node().high.load()) == 0) {
       return nullptr;
     }
     if constexpr (!Layout::kFixedSize) {
-      wreck_.read(ref + sizeof(Node), bytes.subspan(sizeof(Node), node().anchor_bytes() + node().heap_bytes()));
+      source_.read(ref + sizeof(Node), bytes.subspan(sizeof(Node), node().anchor_bytes() + node().heap_bytes()));
     }
     return &node();
   }
 
   /// The slots of the loaded node that are in use. A write that a crash tore never happened.
   [[nodiscard]] std::uint64_t slots() const noexcept {
-    return node().lock.peek().locked() ? Tree<Layout>::settled_bitmap(node(), wreck_.store_id().value_or(0))
+    return node().lock.peek().locked() ? Tree<Layout>::settled_bitmap(node(), source_.store_id().value_or(0))
                                        : node().bitmap.load();
   }
 
   [[nodiscard]] Record record(unsigned slot) {
-    Record record = {.doubtful = wreck_.is_doubtful(ref_) ? ref_ : 0};
+    Record record = {.doubtful = source_.is_doubtful(ref_) ? ref_ : 0};
     if (!Layout::slots_are_sound(node(), bit(slot))) return {.damaged = ref_};
     if constexpr (Layout::kFixedSize) {
       record.key = node().slots[slot].key.load();
@@ -64,7 +65,7 @@ class NodeReader {
         record.value = stored.value();
       }
     }
-    if (record.damaged == 0 && (typename Layout::Needle(record.key).fingerprint() != node().fingerprints[slot] ||
+    if (record.damaged == 0 && (typename Layout::LookupKey(record.key).fingerprint() != node().fingerprints[slot] ||
                                 record.key < Layout::anchor(node()) || !fits(record))) {
       record.damaged = ref_;
     }
@@ -96,27 +97,27 @@ class NodeReader {
   void read_chain(Ref ref, bool holds_key, Record& record) {
     const auto append = [&](Ref from, std::size_t count, std::string& to) {
       to.resize(to.size() + count);
-      wreck_.read(from, std::as_writable_bytes(std::span(to).last(count)));
+      source_.read(from, std::as_writable_bytes(std::span(to).last(count)));
     };
     Ref holder = ref_;
     for (std::optional<std::size_t> remaining; remaining != 0;) {
-      const auto piece = wreck_.read<OverflowPiece>(ref);
+      const auto piece = source_.read<OverflowPiece>(ref);
       const bool starts_well = holds_key ? piece.key_bytes >= Layout::kOverflows
                                          : piece.key_bytes == 0 && piece.value_bytes >= Layout::kOverflows;
-      if (!(remaining || starts_well) || !piece_is_sound(piece, Wreck::room_at(ref), remaining)) {
-        record.damaged = Wreck::room_at(ref) != 0 ? ref : holder;
+      if (!(remaining || starts_well) || !piece_is_sound(piece, DamagedStore::room_at(ref), remaining)) {
+        record.damaged = DamagedStore::room_at(ref) != 0 ? ref : holder;
         return;
       }
       const std::size_t part = std::min<std::size_t>(piece.value_bytes, OverflowPiece::kMostPayload - piece.key_bytes);
       append(ref + sizeof piece, piece.key_bytes, record.key);
       append(ref + sizeof piece + piece.key_bytes, part, record.value);
-      if (wreck_.is_doubtful(ref)) record.doubtful = ref;
+      if (source_.is_doubtful(ref)) record.doubtful = ref;
       remaining = piece.value_bytes - part;
       holder = std::exchange(ref, piece.next);
     }
   }
 
-  Wreck& wreck_;
+  DamagedStore& source_;
   const Schema& schema_;
   std::vector<Line> lines_;
   Ref ref_ = 0;

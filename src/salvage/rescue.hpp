@@ -4,16 +4,16 @@
 #include <filesystem>
 #include <string_view>
 
-#include "salvage/wreck.hpp"
+#include "salvage/damaged_store.hpp"
 
 namespace pmtree::detail {
 
 inline constexpr std::string_view kMissing = "records are missing";
 inline constexpr std::string_view kDoubtful = "a damaged chunk may have given wrong records";
 
-void rescue_rtree(Wreck& wreck, const std::filesystem::path& dir, const Environment& environment,
+void rescue_rtree(DamagedStore& source, const std::filesystem::path& dir, const Environment& environment,
                   SalvageReport& report);
-void rescue_index(Wreck& wreck, const std::filesystem::path& dir, const Environment& environment,
+void rescue_index(DamagedStore& source, const std::filesystem::path& dir, const Environment& environment,
                   SalvageReport& report);
 
 }  // namespace pmtree::detail

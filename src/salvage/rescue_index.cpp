@@ -19,8 +19,8 @@ constexpr std::size_t kBatchBytes = std::size_t{256} << 10;
 template <class Layout>
 class IndexRescue {
  public:
-  IndexRescue(Wreck& wreck, Engine<Layout>& copy, SalvageReport& report)
-      : wreck_(wreck), copy_(copy), report_(report), reader_(wreck, report.schema) {}
+  IndexRescue(DamagedStore& source, Engine<Layout>& copy, SalvageReport& report)
+      : source_(source), copy_(copy), report_(report), reader_(source, report.schema) {}
 
   void run() {
     find_nodes();
@@ -34,7 +34,7 @@ class IndexRescue {
         note(node.next != 0 ? node.next : node.ref, kMissing);
     }
     std::vector<std::byte> log;
-    for (const Change& change : read_pending_writes(wreck_, log, report_)) add(to_write<Layout>(change));
+    for (const Change& change : read_pending_writes(source_, log, report_)) add(to_write<Layout>(change));
     copy_.apply(batch_);
   }
 
@@ -57,8 +57,8 @@ class IndexRescue {
       seen.insert(ref);
       nodes_.push_back({OwnedKey(Layout::anchor(*node)), ref, node->prev.load(), node->next.load()});
     };
-    for (const Block& block : wreck_.blocks(Layer::data)) consider(block.ref, [](const DataNode&) { return true; });
-    consider(wreck_.read<Ref>(Store::kClientRoot + offsetof(TreeRoot, head)),
+    for (const Block& block : source_.blocks(Layer::data)) consider(block.ref, [](const DataNode&) { return true; });
+    consider(source_.read<Ref>(Storage::kClientRoot + offsetof(TreeRoot, head)),
              [](const DataNode& node) { return node.prev.load() == 0; });
     for (std::size_t at = 0; at < nodes_.size(); ++at) {  // NOLINT(modernize-loop-convert): it grows.
       const Ref own = nodes_[at].ref;
@@ -94,7 +94,7 @@ class IndexRescue {
     // A lost key, or a lost bit of the bitmap, may belong anywhere in its node.
     const auto note_node = [&] {
       for (const Ref block : damaged) note(block, kMissing);
-      if (wreck_.is_doubtful(ref)) note(ref, kDoubtful);
+      if (source_.is_doubtful(ref)) note(ref, kDoubtful);
     };
     note_node();
     for (const auto& record : records) {
@@ -108,7 +108,7 @@ class IndexRescue {
 
   /// Records a problem between the last key passed and the next, or extends the same one if it reaches that far.
   void note(Ref where, std::string_view what) {
-    const std::string text = wreck_.file_of(where) + ": " + std::string(what);
+    const std::string text = source_.file_of(where) + ": " + std::string(what);
     const auto [latest, is_new] = latest_.try_emplace(text);
     if (is_new || latest->second.reaches < passed_) {
       latest->second.index = report_.problems.size();
@@ -135,7 +135,7 @@ class IndexRescue {
     std::uint64_t reaches;  // The number of its last key.
   };
 
-  Wreck& wreck_;
+  DamagedStore& source_;
   Engine<Layout>& copy_;
   SalvageReport& report_;
   NodeReader<Layout> reader_;
@@ -147,19 +147,20 @@ class IndexRescue {
 };
 
 template <class Layout>
-void rescue(Wreck& wreck, const std::filesystem::path& dir, const Environment& environment, SalvageReport& report) {
+void rescue(DamagedStore& source, const std::filesystem::path& dir, const Environment& environment,
+            SalvageReport& report) {
   const auto copy = Engine<Layout>::open(dir, report.schema, StagedCopy::options(), environment);
-  IndexRescue<Layout>(wreck, *copy, report).run();
+  IndexRescue<Layout>(source, *copy, report).run();
   report.records = copy->size();
   copy->close();
 }
 
 }  // namespace
 
-void rescue_index(Wreck& wreck, const std::filesystem::path& dir, const Environment& environment,
+void rescue_index(DamagedStore& source, const std::filesystem::path& dir, const Environment& environment,
                   SalvageReport& report) {
   const bool words = fits_words(report.schema.key_bytes, report.schema.value_bytes);
-  (words ? rescue<WordLayout> : rescue<PackedLayout>)(wreck, dir, environment, report);
+  (words ? rescue<WordLayout> : rescue<PackedLayout>)(source, dir, environment, report);
 }
 
 }  // namespace pmtree::detail

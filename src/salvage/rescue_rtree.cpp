@@ -15,14 +15,14 @@ using spatial::Tree;
 
 class RTreeRescue {
  public:
-  RTreeRescue(Wreck& wreck, spatial::Shape shape, SalvageReport& report)
-      : wreck_(wreck), shape_(shape), space_(spatial::Space::of(shape)), report_(report) {}
+  RTreeRescue(DamagedStore& source, spatial::Shape shape, SalvageReport& report)
+      : source_(source), shape_(shape), space_(spatial::Space::of(shape)), report_(report) {}
 
   AnyRTree::Records run() {
-    if (const Ref root = spatial::target_of(wreck_.read<spatial::Anchor>(Tree::kAnchor).root.load()); root != 0) {
+    if (const Ref root = spatial::target_of(source_.read<spatial::Anchor>(Tree::kAnchor).root.load()); root != 0) {
       visit(root, Tree::kAnyLevel, nullptr);
     }
-    for (const Block& block : wreck_.blocks(Layer::data)) visit(block.ref, Tree::kAnyLevel, nullptr);
+    for (const Block& block : source_.blocks(Layer::data)) visit(block.ref, Tree::kAnyLevel, nullptr);
     return std::move(records_);
   }
 
@@ -31,7 +31,7 @@ class RTreeRescue {
   void visit(Ref ref, unsigned expected_level, const std::uint64_t* box) {
     if (!seen_.insert(ref).second) return;
     std::vector<std::byte> bytes(space_->layout().node_bytes());
-    wreck_.read(ref, bytes);
+    source_.read(ref, bytes);
     Node& node = *reinterpret_cast<Node*>(bytes.data());
     const std::uint64_t level = node.level();
     if (level >= spatial::kLevels || (expected_level != Tree::kAnyLevel && level != expected_level)) {
@@ -47,7 +47,7 @@ class RTreeRescue {
       spatial::Record entry;
       space_->read(node, spatial::slot_bit(lowest_bit(rest)), entry.data());
       const Ref child = spatial::target_of(entry[shape_.record_words() - 1]);
-      const bool trusted = space_->sound(entry.data()) && !wreck_.is_doubtful(ref);
+      const bool trusted = space_->sound(entry.data()) && !source_.is_doubtful(ref);
       if (child != 0) visit(child, static_cast<unsigned>(level - 1), trusted ? entry.data() : box);
     }
   }
@@ -55,7 +55,7 @@ class RTreeRescue {
   void take(Ref leaf, const AnyRTree::Records& records, std::size_t expected, const std::uint64_t* box) {
     const std::size_t count = records.size() / shape_.record_words();
     if (count != expected) note(leaf, kMissing, box);
-    if (wreck_.is_doubtful(leaf)) {
+    if (source_.is_doubtful(leaf)) {
       note(leaf, kDoubtful, nullptr);
       report_.doubtful_records += count;
     }
@@ -63,12 +63,12 @@ class RTreeRescue {
   }
 
   void note(Ref where, std::string_view what, const std::uint64_t* box) {
-    const std::string text = wreck_.file_of(where) + ": " + std::string(what) +
+    const std::string text = source_.file_of(where) + ": " + std::string(what) +
                              (box != nullptr ? " within the box " + space_->to_text(box) : "");
     if (noted_.insert(text).second) report_.problems.push_back({text});
   }
 
-  Wreck& wreck_;
+  DamagedStore& source_;
   spatial::Shape shape_;
   std::unique_ptr<const spatial::Space> space_;
   SalvageReport& report_;
@@ -79,11 +79,11 @@ class RTreeRescue {
 
 }  // namespace
 
-void rescue_rtree(Wreck& wreck, const std::filesystem::path& dir, const Environment& environment,
+void rescue_rtree(DamagedStore& source, const std::filesystem::path& dir, const Environment& environment,
                   SalvageReport& report) {
-  const spatial::Shape shape = AnyRTree::shape_of(report.schema, wreck.path());
+  const spatial::Shape shape = AnyRTree::shape_of(report.schema, source.path());
   AnyRTree copy(dir, shape, StagedCopy::options(), environment);
-  copy.bulk_load(RTreeRescue(wreck, shape, report).run());
+  copy.bulk_load(RTreeRescue(source, shape, report).run());
   report.records = copy.size();
   copy.close();
 }

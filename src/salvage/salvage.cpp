@@ -10,10 +10,10 @@ SalvageReport salvage(const std::filesystem::path& from, const std::filesystem::
                       const SalvageOptions& options) {
   return reporting_memory(from, [&] {
     SalvageReport report;
-    Wreck wreck(from, options, report);
-    StagedCopy staged(to, wreck.folder(), wreck.file_access(), options.environment.probe);
-    (report.schema.kind == "index" ? rescue_index : rescue_rtree)(wreck, staged.path(), options.environment, report);
-    if (wreck.lost_power()) report.doubtful_records = report.records;
+    DamagedStore source(from, options, report);
+    StagedCopy staged(to, source.folder(), source.file_access(), options.environment.probe);
+    (report.schema.kind == "index" ? rescue_index : rescue_rtree)(source, staged.path(), options.environment, report);
+    if (source.lost_power()) report.doubtful_records = report.records;
     staged.publish();
     return report;
   });

@@ -7,7 +7,7 @@
 
 namespace pmtree::detail {
 
-void audit_art(Audit& audit, const Store& store, Ref root_word,
+void audit_art(Audit& audit, const Storage& storage, Ref root_word,
                const std::function<void(Ref, std::string_view, Ref)>& visit) {
   struct Pending {
     Ref holder;
@@ -15,7 +15,7 @@ void audit_art(Audit& audit, const Store& store, Ref root_word,
     std::size_t depth;  // Of the path to the holder's children.
     std::optional<char> byte;
   };
-  std::vector<Pending> stack = {{root_word, store.at<Word>(root_word).load(), 0, std::nullopt}};
+  std::vector<Pending> stack = {{root_word, storage.at<Word>(root_word).load(), 0, std::nullopt}};
   std::string path;
   while (!stack.empty()) {
     const Pending next = stack.back();
@@ -28,11 +28,11 @@ void audit_art(Audit& audit, const Store& store, Ref root_word,
     }
     const Ref block = untagged(next.child);
     if (audit.claim(next.holder, block, Layer::search, sizeof(ArtNode)) == 0) continue;
-    if (!is_sound_art_node(store, next.child)) {
+    if (!is_sound_art_node(storage, next.child)) {
       audit.problem(block, "a search node is damaged");
       continue;
     }
-    const ArtImage image(store.at<ArtNode>(block), next.child, [](const Word& word) { return word.load(); });
+    const ArtImage image(storage.at<ArtNode>(block), next.child, [](const Word& word) { return word.load(); });
     if (image.entries() == 0) audit.problem(block, "a search node is empty");
     path += image.prefix;
     if (image.terminal != 0) visit(block, path, image.terminal);

@@ -8,7 +8,7 @@
 namespace pmtree::detail {
 
 /// Claims and checks every ART node, and calls `visit(holder, anchor, leaf)` for each anchor in ascending order.
-void audit_art(Audit& audit, const Store& store, Ref root_word,
+void audit_art(Audit& audit, const Storage& storage, Ref root_word,
                const std::function<void(Ref, std::string_view, Ref)>& visit);
 
 }  // namespace pmtree::detail

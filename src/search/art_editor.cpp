@@ -17,23 +17,23 @@ std::uint8_t first_byte(std::string_view bytes) { return static_cast<std::uint8_
 }  // namespace
 
 ArtNode& ArtEditor::node_at(Ref tagged) const {
-  if (!transaction_.is_new(untagged(tagged)) && !is_sound_art_node(store_, tagged)) {
-    store_.fail_at(untagged(tagged), "a search node is damaged");
+  if (!update_.is_new(untagged(tagged)) && !is_sound_art_node(storage_, tagged)) {
+    storage_.fail_at(untagged(tagged), "a search node is damaged");
   }
-  return store_.at<ArtNode>(untagged(tagged));
+  return storage_.at<ArtNode>(untagged(tagged));
 }
 
 Ref ArtEditor::build(const ArtImage& image) {
   if (image.count == 0 && image.prefix.empty()) return image.terminal;
-  const Ref block = transaction_.allocate(Layer::search, ArtNode::block_bytes(image.size(), image.prefix.size())).ref;
+  const Ref block = update_.allocate(Layer::search, ArtNode::block_bytes(image.size(), image.prefix.size())).ref;
   built_[built_count_++] = block;
-  auto& node = store_.at<ArtNode>(block);
+  auto& node = storage_.at<ArtNode>(block);
   image.write(node);
   return node.tag(block);
 }
 
 void ArtEditor::replace(Link link, Ref replacement) {
-  transaction_.free(untagged(get(link)), Layer::search);
+  update_.free(untagged(get(link)), Layer::search);
   set(link, replacement);
 }
 
@@ -46,7 +46,7 @@ bool ArtEditor::if_space_allows(const F& change) {
     return true;
   } catch (const Error& error) {
     if (error.code() != Errc::no_space) throw;
-    for (std::size_t at = 0; at < built_count_; ++at) transaction_.free(built_[at], Layer::search);
+    for (std::size_t at = 0; at < built_count_; ++at) update_.free(built_[at], Layer::search);
     return false;
   }
 }
@@ -91,13 +91,13 @@ void ArtEditor::split_prefix(Link link, std::string_view rest, Ref leaf) {
 
 void ArtEditor::add_child(Link link, std::uint8_t byte, Ref child) {
   const Ref here = get(link);
-  const auto& node = store_.at<ArtNode>(untagged(here));
+  const auto& node = storage_.at<ArtNode>(untagged(here));
   if (node.size == ArtSize::node48) {
     std::uint64_t slot = 1;
     for (unsigned other = 0; other < 256; ++other)
       slot = std::max<std::uint64_t>(slot, node.slot_for(here, static_cast<std::uint8_t>(other), loader()) + 1);
     if (slot <= 48) {
-      transaction_.set_unreachable(Site::art_slot, untagged(here), node.slot(slot), child);
+      update_.set_unreachable(Site::art_slot, untagged(here), node.slot(slot), child);
       const Link index = {untagged(here), &node.index_word(byte)};
       return set(index, get(index) | slot << (byte % 8 * 8));
     }
@@ -133,14 +133,14 @@ void ArtEditor::remove(std::string_view anchor, Ref leaf) {
       if (shrink(holder, rest)) return;
       break;
     }
-    transaction_.free(untagged(get(holder)), Layer::search);
+    update_.free(untagged(get(holder)), Layer::search);
   }
   set(path.back(), 0);
 }
 
 /// Replaces the node at `link` by `image`, if a smaller node or none will do.
 bool ArtEditor::shrink(Link link, const ArtImage& image) {
-  const auto size = static_cast<std::size_t>(store_.at<ArtNode>(untagged(get(link))).size);
+  const auto size = static_cast<std::size_t>(storage_.at<ArtNode>(untagged(get(link))).size);
   if (image.count == 1 && image.terminal == 0) {
     return if_space_allows([&] {
       const auto [byte, only] = image.children().front();
@@ -148,7 +148,7 @@ bool ArtEditor::shrink(Link link, const ArtImage& image) {
       const std::string prefix = std::string(image.prefix) + static_cast<char>(byte) + std::string(joined.prefix);
       joined.prefix = prefix;
       replace(link, build(joined));
-      if (is_inner(only)) transaction_.free(untagged(only), Layer::search);
+      if (is_inner(only)) update_.free(untagged(only), Layer::search);
     });
   }
   return image.count <= kShrinkAt[size] && if_space_allows([&] { replace(link, build(image)); });

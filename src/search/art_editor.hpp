@@ -1,20 +1,20 @@
 // Changing the ART. Each change commits by one word: a child is stored in place where its node has a slot for it, and
 // anything else is built as a copy and swapped in. Readers therefore need no lock and recovery no log of the ART's own;
-// only the copy's allocation passes through an intent record.
+// only the copy's allocation passes through a redo record.
 #pragma once
 
 #include <string_view>
 
 #include "search/art_image.hpp"
-#include "storage/transaction.hpp"
+#include "storage/atomic_update.hpp"
 
 namespace pmtree::detail {
 
-/// Reads through the transaction, so that many changes can share one. Throws `corrupt` on meeting a damaged node.
+/// Reads through the atomic update, so that many changes can share one. Throws `corrupt` on meeting a damaged node.
 class ArtEditor {
  public:
-  ArtEditor(Transaction& transaction, Ref root_word) noexcept
-      : transaction_(transaction), store_(transaction.store()), root_{root_word, &store_.at<Word>(root_word)} {}
+  ArtEditor(AtomicUpdate& update, Ref root_word) noexcept
+      : update_(update), storage_(update.storage()), root_{root_word, &storage_.at<Word>(root_word)} {}
 
   /// Makes `anchor` lead to `leaf`. Returns false, having changed nothing, if that needs space and there is none.
   [[nodiscard]] bool insert(std::string_view anchor, Ref leaf);
@@ -36,18 +36,18 @@ class ArtEditor {
   void add_child(Link link, std::uint8_t byte, Ref child);
   bool shrink(Link link, const ArtImage& image);
 
-  [[nodiscard]] Ref get(Link link) const noexcept { return transaction_.get(*link.word); }
-  void set(Link link, Ref child) { transaction_.set(link.block, *link.word, child); }
+  [[nodiscard]] Ref get(Link link) const noexcept { return update_.get(*link.word); }
+  void set(Link link, Ref child) { update_.set(link.block, *link.word, child); }
   [[nodiscard]] auto loader() const noexcept {
-    return [this](const Word& word) { return transaction_.get(word); };
+    return [this](const Word& word) { return update_.get(word); };
   }
   [[nodiscard]] ArtNode& node_at(Ref tagged) const;
   [[nodiscard]] ArtImage image_of(Ref tagged) const { return {node_at(tagged), tagged, loader()}; }
   [[nodiscard]] Ref build(const ArtImage& image);
   void replace(Link link, Ref replacement);
 
-  Transaction& transaction_;
-  Store& store_;
+  AtomicUpdate& update_;
+  Storage& storage_;
   Link root_;
   std::array<Ref, 3> built_ = {};  // By the change in hand, which must not leave them behind if it fails.
   std::size_t built_count_ = 0;

@@ -41,10 +41,10 @@ void ArtImage::write(ArtNode& node) const noexcept {
   }
 }
 
-bool is_sound_art_node(const Store& store, Ref tagged) noexcept {
-  const std::size_t bytes = store.block_bytes(untagged(tagged), Layer::search);
+bool is_sound_art_node(const Storage& storage, Ref tagged) noexcept {
+  const std::size_t bytes = storage.block_bytes(untagged(tagged), Layer::search);
   if (bytes == 0) return false;
-  const auto& node = store.at<ArtNode>(untagged(tagged));
+  const auto& node = storage.at<ArtNode>(untagged(tagged));
   if (node.size > ArtSize::node256 || node.tag(untagged(tagged)) != tagged ||
       bytes < ArtNode::block_bytes(node.size, node.prefix_bytes)) {
     return false;

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "pmtree/detail/search/art_node.hpp"
-#include "pmtree/detail/storage/store.hpp"
+#include "pmtree/detail/storage/storage.hpp"
 
 namespace pmtree::detail {
 
@@ -50,6 +50,6 @@ struct ArtImage {
 };
 
 /// Whether `tagged` leads to an allocated node that agrees with its tag and that can be read within its block.
-[[nodiscard]] bool is_sound_art_node(const Store& store, Ref tagged) noexcept;
+[[nodiscard]] bool is_sound_art_node(const Storage& storage, Ref tagged) noexcept;
 
 }  // namespace pmtree::detail

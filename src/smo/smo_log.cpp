@@ -12,9 +12,9 @@ std::size_t entries_for(std::size_t nodes) noexcept {
   return (nodes + SmoEntry::kMostListed - 1) / SmoEntry::kMostListed;
 }
 
-Ref write_list(Transaction& transaction, std::span<const Ref> nodes) {
-  const Ref block = transaction.allocate(Layer::log, sizeof(Ref) + nodes.size_bytes()).ref;
-  Ref* const list = &transaction.store().at<Ref>(block);
+Ref write_list(AtomicUpdate& update, std::span<const Ref> nodes) {
+  const Ref block = update.allocate(Layer::log, sizeof(Ref) + nodes.size_bytes()).ref;
+  Ref* const list = &update.storage().at<Ref>(block);
   list[0] = nodes.size();
   std::copy(nodes.begin(), nodes.end(), list + 1);
   return block;
@@ -22,7 +22,7 @@ Ref write_list(Transaction& transaction, std::span<const Ref> nodes) {
 
 }  // namespace
 
-SmoLog::SmoLog(Store& store) : store_(store), root_(tree_root(store)), replayed_(root_.replayed.load()) {
+SmoLog::SmoLog(Storage& storage) : storage_(storage), root_(tree_root(storage)), replayed_(root_.replayed.load()) {
   std::vector<const SmoEntry*> found;
   for (std::size_t lane = 0; lane < kSmoLanes; ++lane) {
     std::uint64_t newest = replayed_;
@@ -36,7 +36,7 @@ SmoLog::SmoLog(Store& store) : store_(store), root_(tree_root(store)), replayed_
   }
   std::sort(found.begin(), found.end(), [](auto* a, auto* b) { return a->sequence.load() < b->sequence.load(); });
   const std::uint64_t last = found.empty() ? replayed_.load() : found.back()->sequence.load();
-  if (last >= bit(62)) store.fail_at(Store::kClientRoot, "the log of structural changes is damaged");
+  if (last >= bit(62)) storage.fail_at(Storage::kClientRoot, "the log of structural changes is damaged");
   next_sequence_ = last + 1;
   head_ = next_sequence_ - found.size();
   for (std::size_t at = 0; at < found.size(); ++at) queue_[(head_ + at) % kCapacity] = found[at];
@@ -54,10 +54,10 @@ bool SmoLog::Writer::has_room(std::size_t nodes) const noexcept {
   return true;
 }
 
-void SmoLog::Writer::record(Transaction& transaction, std::span<const Ref> nodes) {
+void SmoLog::Writer::record(AtomicUpdate& update, std::span<const Ref> nodes) {
   const std::size_t count = entries_for(nodes.size());
   if (count > kSmoLaneEntries) {
-    fail(Errc::too_large, log_.store_.path(), "one batch would add or remove more than a million nodes",
+    fail(Errc::too_large, log_.storage_.path(), "one batch would add or remove more than a million nodes",
          "split the batch");
   }
   PMTREE_ASSERT(has_room(nodes.size()), "an entry of the SMO log is replayed before it is reused");
@@ -69,17 +69,17 @@ void SmoLog::Writer::record(Transaction& transaction, std::span<const Ref> nodes
     if (part.size() <= own.nodes.size()) {
       std::copy(part.begin(), part.end(), own.nodes.begin());
     } else {
-      own.nodes[0] = write_list(transaction, part) | SmoEntry::kList;
+      own.nodes[0] = write_list(update, part) | SmoEntry::kList;
     }
-    transaction.set(Store::kClientRoot, own.sequence, 0);
-    transaction.flush(Site::log_entry, &own, sizeof own);
+    update.set(Storage::kClientRoot, own.sequence, 0);
+    update.flush(Site::log_entry, &own, sizeof own);
   }
   // A number that was taken and never published would stall replay, so all that can fail comes first.
-  transaction.prepare();
+  update.prepare();
   if (count == 0) return;
   first_ = log_.next_sequence_.fetch_add(count);
   for (std::size_t ahead = 0; ahead < count; ++ahead)
-    transaction.set(Store::kClientRoot, entry(ahead).sequence, first_ + ahead);
+    update.set(Storage::kClientRoot, entry(ahead).sequence, first_ + ahead);
   recorded_ = count;
 }
 
@@ -105,9 +105,10 @@ std::span<const Ref> SmoLog::nodes_of(const SmoEntry& entry) const {
   if ((entry.nodes[0] & SmoEntry::kList) == 0)
     return {entry.nodes.begin(), std::find(entry.nodes.begin(), entry.nodes.end(), 0)};
   const Ref block = entry.nodes[0] & ~SmoEntry::kList;
-  const std::size_t words = store_.block_bytes(block, Layer::log) / sizeof(Ref);
-  if (words == 0 || store_.at<Ref>(block) >= words) store_.fail_at(block, "the log of structural changes is damaged");
-  return {&store_.at<Ref>(block) + 1, store_.at<Ref>(block)};
+  const std::size_t words = storage_.block_bytes(block, Layer::log) / sizeof(Ref);
+  if (words == 0 || storage_.at<Ref>(block) >= words)
+    storage_.fail_at(block, "the log of structural changes is damaged");
+  return {&storage_.at<Ref>(block) + 1, storage_.at<Ref>(block)};
 }
 
 std::uint64_t SmoLog::lag() const noexcept {

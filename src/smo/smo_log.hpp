@@ -12,16 +12,16 @@
 
 #include "pmtree/detail/concurrency/lanes.hpp"
 #include "smo/tree_root.hpp"
-#include "storage/transaction.hpp"
+#include "storage/atomic_update.hpp"
 
 namespace pmtree::detail {
 
 class SmoLog {
  public:
   /// Finds the entries that are pending.
-  explicit SmoLog(Store& store);
+  explicit SmoLog(Storage& storage);
 
-  /// One thread's hold on a lane, for one transaction.
+  /// One thread's hold on a lane, for one atomic update.
   class Writer {
    public:
     explicit Writer(SmoLog& log) : log_(log), claim_(log.lanes_) {}
@@ -29,10 +29,10 @@ class SmoLog {
     /// Whether changes to this many nodes can be logged without waiting.
     [[nodiscard]] bool has_room(std::size_t nodes) const noexcept;
 
-    /// Adds the entries to the transaction, and prepares it. They need room. Throws `too_large` if they exceed the
+    /// Adds the entries to the atomic update, and prepares it. They need room. Throws `too_large` if they exceed the
     /// lane.
-    void record(Transaction& transaction, std::span<const Ref> nodes);
-    /// Hands them to the updater, once the transaction has finished.
+    void record(AtomicUpdate& update, std::span<const Ref> nodes);
+    /// Hands them to the updater, once the atomic update has finished.
     void publish() noexcept;
 
    private:
@@ -60,7 +60,7 @@ class SmoLog {
  private:
   static constexpr std::size_t kCapacity = kSmoLanes * kSmoLaneEntries;
 
-  Store& store_;
+  Storage& storage_;
   TreeRoot& root_;
   Lanes<kSmoLanes> lanes_;
   std::array<std::size_t, kSmoLanes> cursors_ = {};

@@ -4,11 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "pmtree/detail/storage/store.hpp"
+#include "pmtree/detail/storage/storage.hpp"
 
 namespace pmtree::detail {
 
-/// Tells the search layer of one structural change. `sequence` commits it, as a step of that change's transaction.
+/// Tells the search layer of one structural change. `sequence` commits it, as a step of that change's atomic update.
 struct SmoEntry {
   static constexpr Ref kDropped = 1;  ///< On a node: it has been unlinked. Without: it has been linked.
   static constexpr Ref kList = 2;     ///< On the first: it is a block that holds a count and then that many nodes.
@@ -21,7 +21,7 @@ struct SmoEntry {
 inline constexpr std::size_t kSmoLanes = 32;
 inline constexpr std::size_t kSmoLaneEntries = 128;
 
-/// An index's part of the store's root. Only transactions change its words.
+/// An index's part of the store's root. Only atomic updates change its words.
 struct TreeRoot {
   Word head;  ///< The first data node. Belongs to that node's lock.
   Word art;
@@ -30,10 +30,12 @@ struct TreeRoot {
   std::array<Word, 503> unused_too;
   std::array<std::array<SmoEntry, kSmoLaneEntries>, kSmoLanes> logs;
 };
-static_assert(sizeof(SmoEntry) == 32 && sizeof(TreeRoot) == 132 << 10 && sizeof(TreeRoot) <= Store::kClientRootBytes);
+static_assert(sizeof(SmoEntry) == 32 && sizeof(TreeRoot) == 132 << 10 && sizeof(TreeRoot) <= Storage::kClientRootBytes);
 
-inline constexpr Ref kArtRoot = Store::kClientRoot + offsetof(TreeRoot, art);
+inline constexpr Ref kArtRoot = Storage::kClientRoot + offsetof(TreeRoot, art);
 
-[[nodiscard]] inline TreeRoot& tree_root(const Store& store) noexcept { return store.at<TreeRoot>(Store::kClientRoot); }
+[[nodiscard]] inline TreeRoot& tree_root(const Storage& storage) noexcept {
+  return storage.at<TreeRoot>(Storage::kClientRoot);
+}
 
 }  // namespace pmtree::detail

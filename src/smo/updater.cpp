@@ -21,15 +21,15 @@ constexpr std::size_t kMostRecordWords = 8192;
 constexpr unsigned kIdlePollsBeforeSleep = 100;
 
 /// While a pool is being built there may be no idle processor, and then each poll would preempt a writer.
-std::chrono::milliseconds poll_interval(const Store& store) noexcept {
-  if (store.persistence().syncs_files()) return 10ms;
-  return store.heap().is_growing_ahead() ? 4ms : 1ms;
+std::chrono::milliseconds poll_interval(const Storage& storage) noexcept {
+  if (storage.persistence().syncs_files()) return 10ms;
+  return storage.heap().is_growing_ahead() ? 4ms : 1ms;
 }
 
 }  // namespace
 
-Updater::Updater(Store& store, SpellAnchor spell_anchor, Chore chore)
-    : store_(store), spell_anchor_(spell_anchor), chore_(std::move(chore)), log_(store) {
+Updater::Updater(Storage& storage, SpellAnchor spell_anchor, IdleTask idle_task)
+    : storage_(storage), spell_anchor_(spell_anchor), idle_task_(std::move(idle_task)), log_(storage) {
   resume();
 }
 
@@ -50,17 +50,17 @@ void Updater::stop() noexcept {
 }
 
 void Updater::resume() noexcept {
-  asleep_ = store_.environment().background;
+  asleep_ = storage_.environment().background;
   if (log_.lag() != 0) wake();
 }
 
 void Updater::run(const std::stop_token& stop) noexcept {
-  for (unsigned idle_polls = 0; !stop.stop_requested() && !store_.health().failed();) {
-    idle_polls = chore_(stop) || log_.pending(0) != nullptr ? 0 : idle_polls + 1;
+  for (unsigned idle_polls = 0; !stop.stop_requested() && !storage_.health().failed();) {
+    idle_polls = idle_task_(stop) || log_.pending(0) != nullptr ? 0 : idle_polls + 1;
     if (idle_polls == 0) help();
     std::unique_lock lock(sleeping_);
     if (idle_polls < kIdlePollsBeforeSleep) {
-      woken_.wait_for(lock, stop, poll_interval(store_), [] { return false; });
+      woken_.wait_for(lock, stop, poll_interval(storage_), [] { return false; });
       continue;
     }
     asleep_.store(true);
@@ -91,18 +91,18 @@ void Updater::replay() {
     for (const std::uint64_t target = log_.head() + log_.lag(); log_.head() < target && log_.pending(0) != nullptr;)
       replay_round();
   } catch (const Error& error) {
-    if (error.code() == Errc::corrupt) store_.health().record_failure();
+    if (error.code() == Errc::corrupt) storage_.health().record_failure();
     throw;
   }
 }
 
-/// Replays as many entries as one transaction can retire.
+/// Replays as many entries as one atomic update can retire.
 void Updater::replay_round() {
-  store_.health().require_writable();
-  std::optional<Transaction> transaction(store_);
+  storage_.health().require_writable();
+  std::optional<AtomicUpdate> update(storage_);
   const auto commit_and_renew = [&] {
-    transaction->commit();
-    transaction.emplace(store_);
+    update->commit();
+    update.emplace(storage_);
   };
 
   std::size_t count = 0;
@@ -112,38 +112,38 @@ void Updater::replay_round() {
     nodes += logged.size() + 1;
     if (count != 0 && nodes > SmoEntry::kMostListed) break;
     // Syncs, and the changes of a whole batch, are worth sharing a record. Otherwise most changes need none.
-    const bool share = store_.persistence().syncs_files() || logged.size() > entry->nodes.size();
+    const bool share = storage_.persistence().syncs_files() || logged.size() > entry->nodes.size();
     for (const Ref node : logged) {
-      store_.persistence().reached(Moment::replaying);
-      replay_node(*transaction, node);
-      if (!share || transaction->record_words() > kMostRecordWords) commit_and_renew();
+      storage_.persistence().reached(Moment::replaying);
+      replay_node(*update, node);
+      if (!share || update->record_words() > kMostRecordWords) commit_and_renew();
     }
   }
 
-  if (transaction->record_words() + nodes > kMostRecordWords) commit_and_renew();
+  if (update->record_words() + nodes > kMostRecordWords) commit_and_renew();
   for (std::size_t ahead = 0; ahead < count; ++ahead) {
     const SmoEntry& entry = *log_.pending(ahead);
     for (const Ref node : log_.nodes_of(entry)) {
-      if ((node & SmoEntry::kDropped) != 0) transaction->free(node & ~SmoEntry::kDropped, Layer::data);
+      if ((node & SmoEntry::kDropped) != 0) update->free(node & ~SmoEntry::kDropped, Layer::data);
     }
-    if ((entry.nodes[0] & SmoEntry::kList) != 0) transaction->free(entry.nodes[0] & ~SmoEntry::kList, Layer::log);
+    if ((entry.nodes[0] & SmoEntry::kList) != 0) update->free(entry.nodes[0] & ~SmoEntry::kList, Layer::log);
   }
-  transaction->set(Store::kClientRoot, tree_root(store_).replayed, log_.pending(count - 1)->sequence.load());
-  transaction->commit();
+  update->set(Storage::kClientRoot, tree_root(storage_).replayed, log_.pending(count - 1)->sequence.load());
+  update->commit();
   log_.consume(count);
 }
 
-void Updater::replay_node(Transaction& transaction, Ref logged) const {
+void Updater::replay_node(AtomicUpdate& update, Ref logged) const {
   const Ref node = logged & ~SmoEntry::kDropped;
-  const std::string anchor = spell_anchor_(store_, node);
-  ArtEditor art(transaction, kArtRoot);
+  const std::string anchor = spell_anchor_(storage_, node);
+  ArtEditor art(update, kArtRoot);
   if (logged != node) {
     art.remove(anchor, node);
   } else {
     // The ART is only a hint: a node that it lacks costs its readers one step from the left.
     const bool indexed = art.insert(anchor, node);
-    Word& flags = store_.at<DataNode>(node).flags;
-    if (!indexed || flags.load() != 0) transaction.set(node, flags, indexed ? 0 : DataNode::kUnindexed);
+    Word& flags = storage_.at<DataNode>(node).flags;
+    if (!indexed || flags.load() != 0) update.set(node, flags, indexed ? 0 : DataNode::kUnindexed);
   }
 }
 

@@ -1,7 +1,7 @@
 // Replays the SMO logs into the ART, in the background or on behalf of a writer that cannot wait.
 //
 // Replay touches only the ART, and repeating it from any earlier point gives the same result. An unlinked node is
-// freed by the transaction that retires its entry, so every node that a pending entry names still has its anchor.
+// freed by the atomic update that retires its entry, so every node that a pending entry names still has its anchor.
 #pragma once
 
 #include <atomic>
@@ -19,12 +19,12 @@ namespace pmtree::detail {
 class Updater {
  public:
   /// Gives a data node's anchor as the ART spells it. Throws `corrupt` if there is no such node.
-  using SpellAnchor = std::string (*)(const Store&, Ref);
+  using SpellAnchor = std::string (*)(const Storage&, Ref);
 
   /// More work for the thread, done before each replay. It returns whether there was any, and must not throw.
-  using Chore = std::function<bool(const std::stop_token&)>;
+  using IdleTask = std::function<bool(const std::stop_token&)>;
 
-  Updater(Store& store, SpellAnchor spell_anchor, Chore chore);
+  Updater(Storage& storage, SpellAnchor spell_anchor, IdleTask idle_task);
   ~Updater() { stop(); }
 
   [[nodiscard]] SmoLog& log() noexcept { return log_; }
@@ -45,11 +45,11 @@ class Updater {
   void run(const std::stop_token& stop) noexcept;
   void replay();
   void replay_round();
-  void replay_node(Transaction& transaction, Ref logged) const;
+  void replay_node(AtomicUpdate& update, Ref logged) const;
 
-  Store& store_;
+  Storage& storage_;
   SpellAnchor spell_anchor_;
-  Chore chore_;
+  IdleTask idle_task_;
   SmoLog log_;
   std::mutex replaying_;
 

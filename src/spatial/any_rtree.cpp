@@ -21,7 +21,7 @@ void require_sound(Tree& tree, const std::uint64_t* box) {
   if (tree.space().sound(box)) [[likely]] {
     return;
   }
-  fail(Errc::invalid_argument, tree.store().path(),
+  fail(Errc::invalid_argument, tree.storage().path(),
        "the box (" + tree.space().to_text(box) + ") is inverted or has a NaN",
        "give numbers with min <= max on every axis");
 }
@@ -68,7 +68,7 @@ AnyRTree::~AnyRTree() { close_quietly(); }
 void AnyRTree::close() {
   opener_.leak_if_inherited(tree_);
   if (const std::unique_ptr<Tree> closing = std::move(tree_)) {
-    reporting_memory(path_, [&] { closing->store().close(); });
+    reporting_memory(path_, [&] { closing->storage().close(); });
   }
 }
 
@@ -110,12 +110,12 @@ void AnyRTree::bulk_load(std::span<const std::uint64_t> records) {
 void AnyRTree::search_in_batches(spatial::Relation relation, const std::uint64_t* box, BatchVisitor visit,
                                  void* context) const {
   if (box != nullptr) require_sound(tree(), box);
-  const std::uint64_t store_id = tree().store().id();
-  const Generation generation = tree_->store().generation();
+  const std::uint64_t store_id = tree().storage().id();
+  const Generation generation = tree_->storage().generation();
   for (spatial::WindowSearch search(relation, box);;) {
     const std::span batch = reporting_memory(path_, [&] { return search.next(*tree_); });
     if (!visit(context, batch.data(), batch.data() + batch.size(), shape_.record_words()) || search.finished()) return;
-    if (tree().store().id() != store_id || tree_->store().generation() != generation) {
+    if (tree().storage().id() != store_id || tree_->storage().generation() != generation) {
       fail(Errc::closed, path_, "the R-tree was replaced during a query", "let the query end first");
     }
   }
@@ -136,19 +136,19 @@ std::uint64_t AnyRTree::size() const {
   return reporting_memory(path_, [&] { return tree().size(); });
 }
 
-Durability AnyRTree::durability() const { return tree().store().persistence().mode(); }
+Durability AnyRTree::durability() const { return tree().storage().persistence().mode(); }
 
 void AnyRTree::sync() {
-  reporting_memory(path_, [&] { tree().store().sync(); });
+  reporting_memory(path_, [&] { tree().storage().sync(); });
 }
 
 void AnyRTree::backup(const fs::path& new_dir) const {
   reporting_memory(path_, [&] {
     Tree& source = tree();
-    const Environment& environment = source.store().environment();
-    PoolSet& pools = source.store().pools();
+    const Environment& environment = source.storage().environment();
+    PoolSet& pools = source.storage().pools();
     StagedCopy staged(new_dir, pools.directory().folder(), pools.file_access(), environment.probe);
-    source.store().require_undamaged();
+    source.storage().require_undamaged();
     AnyRTree copy(staged.path(), shape_, StagedCopy::options(), environment);
     copy.tree().bulk_load(source.snapshot());
     copy.close();
@@ -158,7 +158,7 @@ void AnyRTree::backup(const fs::path& new_dir) const {
 
 Stats AnyRTree::stats() const {
   return reporting_memory(path_, [&] {
-    Stats stats = tree().store().stats();
+    Stats stats = tree().storage().stats();
     stats.entries = tree_->size();
     if (stats.nodes == 0) return stats;
     const auto used_slots = static_cast<double>(stats.entries + stats.nodes - 1);  // Each node but the root takes one.

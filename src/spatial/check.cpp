@@ -9,12 +9,12 @@ namespace {
 
 class Checker {
  public:
-  Checker(Store& store, const Space& space) : store_(store), space_(space), audit_(store) {}
+  Checker(Storage& storage, const Space& space) : storage_(storage), space_(space), audit_(storage) {}
 
   CheckReport run() {
-    const auto& anchor = store_.at<Anchor>(Tree::kAnchor);
+    const auto& anchor = storage_.at<Anchor>(Tree::kAnchor);
     if (const Link root = anchor.root.load(); root != 0) visit(Tree::kAnchor, root, Tree::kAnyLevel);
-    const std::optional<std::uint64_t> recorded = store_.entries();
+    const std::optional<std::uint64_t> recorded = storage_.entries();
     if (recorded && *recorded != entries_ && !audit_.has_problems()) {
       audit_.problem(Tree::kAnchor,
                      "the tree has " + std::to_string(entries_) + " entries, not " + std::to_string(*recorded));
@@ -26,12 +26,12 @@ class Checker {
   void visit(Ref holder, Link link, unsigned expected_level) {
     const Ref ref = target_of(link);
     if (audit_.claim(holder, ref, Layer::data, space_.layout().node_bytes()) == 0) return;
-    const Node& node = store_.at<Node>(ref);
+    const Node& node = storage_.at<Node>(ref);
     const std::uint64_t level = node.level();
     const Version version = node.lock.peek();  // Before the slots: a reader may be taking the lock over.
     if (level >= kLevels || (expected_level != Tree::kAnyLevel && level != expected_level) ||
         node.retired.load() != 0 || node.used.load() > first_slots(kSlots) ||
-        version.generation() > store_.generation()) {
+        version.generation() > storage_.generation()) {
       audit_.problem(ref, "a node's header is damaged");
       return;
     }
@@ -66,7 +66,7 @@ class Checker {
     }
   }
 
-  Store& store_;
+  Storage& storage_;
   const Space& space_;
   Audit audit_;
   std::vector<Record> ancestors_;
@@ -76,8 +76,8 @@ class Checker {
 }  // namespace
 
 CheckReport Tree::check() {
-  const WriteGate::Pause pause(store_.gate());
-  return Checker(store_, *space_).run();
+  const WriteGate::Pause pause(storage_.gate());
+  return Checker(storage_, *space_).run();
 }
 
 }  // namespace pmtree::detail::spatial

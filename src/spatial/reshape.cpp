@@ -1,11 +1,11 @@
-// Changes to the tree's structure. Each is one transaction, with one word to set: a parent's slots, or the root.
+// Changes to the tree's structure. Each is one atomic update, with one word to set: a parent's slots, or the root.
 #include <algorithm>
 #include <cstring>
 
 #include "pmtree/detail/storage/failure.hpp"
 #include "spatial/partition.hpp"
 #include "spatial/tree.hpp"
-#include "storage/transaction.hpp"
+#include "storage/atomic_update.hpp"
 
 namespace pmtree::detail::spatial {
 namespace {
@@ -22,48 +22,46 @@ void mark_retired(Node& node) noexcept { node.retired.store(1); }
 
 }  // namespace
 
-void Tree::build(Transaction& transaction, unsigned level, std::span<const std::uint64_t> records,
-                 std::uint64_t* entry) {
+void Tree::build(AtomicUpdate& update, unsigned level, std::span<const std::uint64_t> records, std::uint64_t* entry) {
   const auto count = static_cast<unsigned>(records.size() / words_);
-  const Ref ref = transaction.allocate(Layer::data, node_bytes_, space_->layout().bytes_for(count)).ref;
-  Node& node = store_.at<Node>(ref);
+  const Ref ref = update.allocate(Layer::data, node_bytes_, space_->layout().bytes_for(count)).ref;
+  Node& node = storage_.at<Node>(ref);
   node = {};
   node.used.store(first_slots(count));
   node.tag.store(Node::kTag + level);
   // A version of this generation spares the first writer from marking the chunk again.
-  node.lock.start_locked(store_.generation());
+  node.lock.start_locked(storage_.generation());
   node.lock.unlock();
   for (unsigned slot = 0; slot < count; ++slot) space_->write(node, slot, &records[slot * words_]);
   space_->bound(node, first_slots(count), entry);
   entry[words_ - 1] = link_to(ref);
 }
 
-void Tree::replace(Transaction& transaction, const Seen& parent, Slots removed,
-                   std::span<const std::uint64_t> entries) {
+void Tree::replace(AtomicUpdate& update, const Seen& parent, Slots removed, std::span<const std::uint64_t> entries) {
   const Layout& layout = space_->layout();
   Slots slots = parent.slots;
   for (std::size_t at = 0; at < entries.size(); at += words_) {
     const unsigned slot = lowest_bit(~slots);
     slots |= slot_bit(slot);
     space_->write(*parent.node, slot, &entries[at]);
-    transaction.flush(Site::spatial_link, parent.node->at(layout.box_of(slot)), layout.record_reach(slot));
+    update.flush(Site::spatial_link, parent.node->at(layout.box_of(slot)), layout.record_reach(slot));
   }
-  transaction.set(parent.ref, parent.node->used, slots & ~removed);
-  transaction.commit();
+  update.set(parent.ref, parent.node->used, slots & ~removed);
+  update.commit();
 }
 
-void Tree::commit_root(Transaction& transaction, Link root) {
-  transaction.set(kAnchor, anchor().root, root);
-  transaction.commit();
+void Tree::commit_root(AtomicUpdate& update, Link root) {
+  update.set(kAnchor, anchor().root, root);
+  update.commit();
 }
 
 bool Tree::try_plant(Version anchor_version, const std::uint64_t* record) {
-  Locks locks(store_);
+  Locks locks(storage_);
   if (!locks.take(kAnchor, anchor_version)) return false;
-  Transaction transaction(store_);
+  AtomicUpdate update(storage_);
   Record entry;
-  build(transaction, 0, {record, words_}, entry.data());
-  commit_root(transaction, entry[words_ - 1]);
+  build(update, 0, {record, words_}, entry.data());
+  commit_root(update, entry[words_ - 1]);
   return true;
 }
 
@@ -73,11 +71,11 @@ void Tree::try_split(Version anchor_version, const Path& path) {
   while (level < path.top && count_bits(path.nodes[level + 1].slots) >= kMostChildren) ++level;
   const Seen& full = path.nodes[level];
   const bool is_root = level == path.top;
-  Locks locks(store_);
+  Locks locks(storage_);
   const bool has_parent = is_root ? locks.take(kAnchor, anchor_version)
                                   : locks.take(path.nodes[level + 1].ref, path.nodes[level + 1].version);
   if (!has_parent || !locks.take(full.ref, full.version)) return;
-  store_.persistence().reached(Moment::locked);
+  storage_.persistence().reached(Moment::locked);
 
   NodeRecords records;
   const Slots by_position =
@@ -87,23 +85,23 @@ void Tree::try_split(Version anchor_version, const Path& path) {
     if ((by_position & position) != 0) side |= slot_bit(lowest_bit(rest));
   }
 
-  Transaction transaction(store_);
+  AtomicUpdate update(storage_);
   std::array<std::uint64_t, 2 * std::tuple_size_v<Record>> entries;
   std::uint64_t* entry = entries.data();
   for (const Slots half : {side, full.slots & ~side}) {
-    build(transaction, level, {records.data(), space_->read(*full.node, half, records.data())}, entry);
+    build(update, level, {records.data(), space_->read(*full.node, half, records.data())}, entry);
     entry += words_;
   }
-  transaction.free(full.ref, Layer::data);
+  update.free(full.ref, Layer::data);
   if (is_root) {
     Record root;
-    build(transaction, level + 1, {entries.data(), entry}, root.data());
-    commit_root(transaction, root[words_ - 1]);
+    build(update, level + 1, {entries.data(), entry}, root.data());
+    commit_root(update, root[words_ - 1]);
   } else {
-    replace(transaction, path.nodes[level + 1], slot_bit(path.slots[level + 1]), {entries.data(), entry});
+    replace(update, path.nodes[level + 1], slot_bit(path.slots[level + 1]), {entries.data(), entry});
   }
   mark_retired(*full.node);
-  store_.participants().self().splits.add(1);
+  storage_.participants().self().splits.add(1);
 }
 
 /// Carries a loss of entries up from the path's node at `level`. `key` has a box that touches that node's.
@@ -141,14 +139,14 @@ Tree::Tidied Tree::tidy_child(const Seen& parent, unsigned slot, const Seen& chi
       return parent.still_valid() && child.still_valid() ? Tidied::unchanged : Tidied::contended;
     }
   }
-  Locks locks(store_);
+  Locks locks(storage_);
   if (!locks.take(parent.ref, parent.version) || !locks.take(child.ref, child.version)) return Tidied::contended;
   if (child.slots == 0) {
-    Transaction transaction(store_);
-    transaction.free(child.ref, Layer::data);
-    replace(transaction, parent, slot_bit(slot), {});
+    AtomicUpdate update(storage_);
+    update.free(child.ref, Layer::data);
+    replace(update, parent, slot_bit(slot), {});
     mark_retired(*child.node);
-    store_.participants().self().merges.add(1);
+    storage_.participants().self().merges.add(1);
     return Tidied::changed;
   }
   const bool shrunk = space_->shrink(*parent.node, slot, bounds.data());  // Never flushed: the old box covers too.
@@ -162,31 +160,31 @@ bool Tree::try_merge(const Seen& parent, unsigned slot, const Seen& child, const
   if (others == 0 || count_bits(parent.slots) > kMostChildren) return false;
   const unsigned other = space_->choose(*parent.node, others, bounds.data()).slot;
   const Ref ref = follow(parent.ref, space_->payload(*parent.node, other));
-  Node& sibling = store_.at<Node>(ref);
+  Node& sibling = storage_.at<Node>(ref);
   const Version version = sibling.lock.peek();
   const Slots slots = sibling.slots();
   if (version.locked() || sibling.level() != child.level || count_bits(slots) + count_bits(child.slots) > kMostMerged) {
     return false;
   }
-  Locks locks(store_);
+  Locks locks(storage_);
   if (!locks.take(ref, version)) return false;
 
   NodeRecords records;
   std::uint64_t* const end = space_->read(sibling, slots, space_->read(*child.node, child.slots, records.data()));
-  Transaction transaction(store_);
+  AtomicUpdate update(storage_);
   Record entry;
   try {
-    build(transaction, child.level, {records.data(), end}, entry.data());
+    build(update, child.level, {records.data(), end}, entry.data());
   } catch (const Error&) {
-    store_.health().require_writable();
+    storage_.health().require_writable();
     return false;  // The store cannot grow just now; the ancestors' boxes can still shrink.
   }
-  transaction.free(child.ref, Layer::data);
-  transaction.free(ref, Layer::data);
-  replace(transaction, parent, slot_bit(slot) | slot_bit(other), {entry.data(), words_});
+  update.free(child.ref, Layer::data);
+  update.free(ref, Layer::data);
+  replace(update, parent, slot_bit(slot) | slot_bit(other), {entry.data(), words_});
   mark_retired(*child.node);
   mark_retired(sibling);
-  store_.participants().self().merges.add(1);
+  storage_.participants().self().merges.add(1);
   return true;
 }
 
@@ -197,13 +195,13 @@ void Tree::tidy_root() {
     if (top.root == 0) return;
     const Seen root = see(top.root, kAnyLevel);
     if (count_bits(root.slots) > (root.level == 0 ? 0 : 1)) return;
-    Locks locks(store_);
+    Locks locks(storage_);
     if (!locks.take(kAnchor, top.version) || !locks.take(root.ref, root.version)) continue;
-    Transaction transaction(store_);
-    transaction.free(root.ref, Layer::data);
-    commit_root(transaction, root.slots == 0 ? 0 : space_->payload(*root.node, lowest_bit(root.slots)));
+    AtomicUpdate update(storage_);
+    update.free(root.ref, Layer::data);
+    commit_root(update, root.slots == 0 ? 0 : space_->payload(*root.node, lowest_bit(root.slots)));
     mark_retired(*root.node);
-    store_.participants().self().merges.add(1);
+    storage_.participants().self().merges.add(1);
   }
 }
 
@@ -212,14 +210,14 @@ void Tree::bulk_load(std::span<const std::uint64_t> records) {
 }
 
 void Tree::load(std::span<const std::uint64_t> records) {
-  const WriteGate::Pause pause(store_.gate());
-  store_.health().require_writable();
-  Transaction transaction(store_);
+  const WriteGate::Pause pause(storage_.gate());
+  storage_.health().require_writable();
+  AtomicUpdate update(storage_);
   walk(root(), kAnyLevel, [&](const Seen& seen) {
     if (seen.level == 0 && seen.slots != 0) {
-      fail(Errc::invalid_argument, store_.path(), "bulk_load needs an empty tree", "insert the entries instead");
+      fail(Errc::invalid_argument, storage_.path(), "bulk_load needs an empty tree", "insert the entries instead");
     }
-    transaction.free(seen.ref, Layer::data);  // A crash can leave empty nodes.
+    update.free(seen.ref, Layer::data);  // A crash can leave empty nodes.
   });
   if (records.empty()) return;
 
@@ -239,7 +237,7 @@ void Tree::load(std::span<const std::uint64_t> records) {
         end += words_;
       }
     }
-    build(transaction, level, {own.data(), end}, entry);
+    build(update, level, {own.data(), end}, entry);
   };
   unsigned level = 0;
   std::size_t capacity = 1;
@@ -247,10 +245,10 @@ void Tree::load(std::span<const std::uint64_t> records) {
   Record entry;
   pack(pack, packer.all(), level, capacity, entry.data());
 
-  Locks locks(store_);
+  Locks locks(storage_);
   while (!locks.take(kAnchor, unlocked_version(kAnchor))) cpu_relax();
-  commit_root(transaction, entry[words_ - 1]);
-  store_.set_entries(packer.all().size());
+  commit_root(update, entry[words_ - 1]);
+  storage_.set_entries(packer.all().size());
 }
 
 }  // namespace pmtree::detail::spatial

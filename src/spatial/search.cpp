@@ -30,8 +30,8 @@ std::span<const std::uint64_t> WindowSearch::next(Tree& tree) {
   std::size_t enough = std::max(4 * returned, first_words_.size() - node_words);
   bool repeating = false;
   {
-    Epochs& epochs = tree.store().epochs();
-    const Epochs::Pin pin(epochs, tree.store().participants().self());
+    Epochs& epochs = tree.storage().epochs();
+    const Epochs::Pin pin(epochs, tree.storage().participants().self());
     if (epoch_ == 0 || epochs.current() != epoch_) {
       repeating = epoch_ != 0;
       if (repeating) enough = SIZE_MAX;
@@ -57,7 +57,7 @@ void WindowSearch::read_next_node(Tree& tree) {
   const Ref next = pending_[--pending_count_];
   // Memory is the limit. A node's header is fetched when it is queued, and the part in use just before its turn.
   if (pending_count_ != 0) {
-    const Node& after = tree.store().at<Node>(without_level(pending_[pending_count_ - 1]));
+    const Node& after = tree.storage().at<Node>(without_level(pending_[pending_count_ - 1]));
     prefetch(&after, space.layout().bytes_for(static_cast<unsigned>(std::bit_width(after.slots() | 1))));
   }
   for (;;) {
@@ -77,7 +77,7 @@ void WindowSearch::read_next_node(Tree& tree) {
     for (std::size_t at = count; at-- != pending_count_;) {
       const Ref child = tree.follow(seen.ref, pending_[at]);
       if (at + 1 == count) tree.fetch(child);
-      prefetch(&tree.store().at<Node>(child));
+      prefetch(&tree.storage().at<Node>(child));
       pending_[at] = child | (seen.level - 1);
     }
     pending_count_ = count;
@@ -124,7 +124,7 @@ std::vector<std::uint64_t> find_nearest(Tree& tree, const void* point, std::size
   kept.reserve(best.capacity() * words);
   const auto wanted = [&](Distance distance) { return best.size() < count || distance < best.front().distance; };
 
-  const Epochs::Pin pin(tree.store().epochs(), tree.store().participants().self());
+  const Epochs::Pin pin(tree.storage().epochs(), tree.storage().participants().self());
   if (const Ref root = tree.root(); root != 0 && count != 0) nodes.push_back({0, root, Tree::kAnyLevel});
   while (!nodes.empty() && wanted(nodes.front().distance)) {
     tree.fetch(nodes.front().place);

@@ -56,33 +56,33 @@ Tree::Tree(const std::filesystem::path& dir, Shape shape, const Options& options
     : space_(Space::of(shape)),
       node_bytes_(space_->layout().node_bytes()),
       words_(shape.record_words()),
-      store_(dir, schema_for(shape), supported(dir, options), environment) {
-  if (store_.is_new()) store_.finish_creation();  // An anchor of zeros is an empty tree.
+      storage_(dir, schema_for(shape), supported(dir, options), environment) {
+  if (storage_.is_new()) storage_.finish_creation();  // An anchor of zeros is an empty tree.
 }
 
 Version Tree::wait_for(Ref block) {
-  const auto& lock = store_.at<VersionLock>(block);
+  const auto& lock = storage_.at<VersionLock>(block);
   for (Backoff backoff;; backoff.wait()) {
     const Version version = lock.peek();
-    if (!version.locked() || (store_.is_frozen(version) && !is_torn(block))) return version;
-    if (Locks locks(store_); version.abandoned(store_.generation()) && locks.take(block, version)) recover(block);
+    if (!version.locked() || (storage_.is_frozen(version) && !is_torn(block))) return version;
+    if (Locks locks(storage_); version.abandoned(storage_.generation()) && locks.take(block, version)) recover(block);
   }
 }
 
 bool Tree::is_torn(Ref block) const noexcept {
-  return block != kAnchor && committed_slots(*space_, store_.at<Node>(block)) != store_.at<Node>(block).slots();
+  return block != kAnchor && committed_slots(*space_, storage_.at<Node>(block)) != storage_.at<Node>(block).slots();
 }
 
 void Tree::recover(Ref block) {
-  PMTREE_ASSERT(store_.is_held(store_.at<VersionLock>(block)), "a node changes only under its lock");
-  const Persistence& persistence = store_.persistence();
+  PMTREE_ASSERT(storage_.is_held(storage_.at<VersionLock>(block)), "a node changes only under its lock");
+  const Persistence& persistence = storage_.persistence();
   if (is_torn(block)) {
-    Node& node = store_.at<Node>(block);
+    Node& node = storage_.at<Node>(block);
     persistence.store(node.used, committed_slots(*space_, node));
   } else if (persistence.syncs_files()) {
     return;  // Opening has made durable whatever the last process left.
   }
-  persistence.persist(Site::spatial_abandoned, &store_.at<char>(block),
+  persistence.persist(Site::spatial_abandoned, &storage_.at<char>(block),
                       block == kAnchor ? sizeof(Anchor) : node_bytes_);
 }
 
@@ -97,15 +97,15 @@ Tree::SeenAnchor Tree::see_anchor() {
 bool Tree::is_retired(const Seen& seen) const {
   if (seen.node->retired.load() == 0) return false;
   // A stray mark would have the caller start again for ever.
-  if (store_.block_bytes(seen.ref, Layer::data) != 0) store_.fail_at(seen.ref, "a node's header is damaged");
+  if (storage_.block_bytes(seen.ref, Layer::data) != 0) storage_.fail_at(seen.ref, "a node's header is damaged");
   return true;
 }
 
 void Tree::insert(const std::uint64_t* record) {
-  Participant& self = store_.participants().self();
+  Participant& self = storage_.participants().self();
   retrying_when_full([&] {
-    const WriteGate::Pass pass(store_.gate(), self);
-    const Epochs::Pin pin(store_.epochs(), self);
+    const WriteGate::Pass pass(storage_.gate(), self);
+    const Epochs::Pin pin(storage_.epochs(), self);
     while (!try_insert(record)) cpu_relax();
     self.entries.add(1);
   });
@@ -146,11 +146,11 @@ bool Tree::try_insert(const std::uint64_t* record) {
 
 // The record shares the commit's fence, as slot_intent.hpp explains.
 bool Tree::try_commit(const Path& path, unsigned highest_grown, const std::uint64_t* record) {
-  Locks locks(store_);
+  Locks locks(storage_);
   for (unsigned level = highest_grown + 1; level-- != 0;) {
     if (!locks.take(path.nodes[level].ref, path.nodes[level].version)) return false;
   }
-  const Persistence& persistence = store_.persistence();
+  const Persistence& persistence = storage_.persistence();
   const Layout& layout = space_->layout();
   persistence.reached(Moment::locked);
   Node& leaf = *path.nodes[0].node;
@@ -170,21 +170,21 @@ bool Tree::try_commit(const Path& path, unsigned highest_grown, const std::uint6
 }
 
 bool Tree::erase(const std::uint64_t* record) {
-  Participant& self = store_.participants().self();
-  const WriteGate::Pass pass(store_.gate(), self);
-  const Epochs::Pin pin(store_.epochs(), self);
-  store_.health().require_writable();
+  Participant& self = storage_.participants().self();
+  const WriteGate::Pass pass(storage_.gate(), self);
+  const Epochs::Pin pin(storage_.epochs(), self);
+  storage_.health().require_writable();
   Path path;
   Record rest;
   for (;;) {
     if (!find(path, 0, record)) return false;
     const Seen& leaf = path.nodes[0];
-    Locks locks(store_);
+    Locks locks(storage_);
     if (is_retired(leaf) || !locks.take(leaf.ref, leaf.version)) continue;
-    store_.persistence().reached(Moment::locked);
+    storage_.persistence().reached(Moment::locked);
     const Slots slots = leaf.slots & ~slot_bit(path.slots[0]);
-    store_.persistence().store(leaf.node->used, slots);
-    store_.persistence().persist(Site::spatial_erase, leaf.node, sizeof(Node));
+    storage_.persistence().store(leaf.node->used, slots);
+    storage_.persistence().persist(Site::spatial_erase, leaf.node, sizeof(Node));
     self.entries.add(-1);
     if (count_bits(slots) <= kSparse) break;
     space_->bound(*leaf.node, slots, rest.data());
@@ -245,26 +245,26 @@ std::optional<unsigned> Tree::slot_holding(const Node& node, Slots slots, std::u
 }
 
 std::uint64_t Tree::size() {
-  if (const std::optional<std::uint64_t> known = store_.entries()) return *known;
-  const WriteGate::Pause pause(store_.gate());
+  if (const std::optional<std::uint64_t> known = storage_.entries()) return *known;
+  const WriteGate::Pause pause(storage_.gate());
   std::uint64_t count = 0;
   walk(root(), kAnyLevel, [&](const Seen& seen) {
     if (seen.level == 0) count += count_bits(seen.slots);
   });
-  store_.set_entries(count);
+  storage_.set_entries(count);
   return count;
 }
 
 std::vector<std::uint64_t> Tree::snapshot() {
   std::vector<std::uint64_t> records;
-  const WriteGate::Pause pause(store_.gate());
+  const WriteGate::Pause pause(storage_.gate());
   walk(root(), kAnyLevel, [&](const Seen& seen) {
     if (seen.level != 0) return;
     const std::size_t before = records.size();
     records.resize(before + count_bits(seen.slots) * words_);
     space_->read(*seen.node, seen.slots, records.data() + before);
     for (std::size_t at = before; at < records.size(); at += words_) {
-      if (!space_->sound(&records[at])) store_.fail_at(seen.ref, "a box is inverted or not a number");
+      if (!space_->sound(&records[at])) storage_.fail_at(seen.ref, "a box is inverted or not a number");
     }
   });
   return records;

@@ -18,12 +18,12 @@
 #include <span>
 #include <vector>
 
-#include "pmtree/detail/storage/store.hpp"
+#include "pmtree/detail/storage/storage.hpp"
 #include "pmtree/error.hpp"
 #include "spatial/space.hpp"
 
 namespace pmtree::detail {
-class Transaction;
+class AtomicUpdate;
 }
 
 namespace pmtree::detail::spatial {
@@ -40,23 +40,23 @@ namespace pmtree::detail::spatial {
 /// The locks that one operation holds.
 class Locks {
  public:
-  explicit Locks(Store& store) noexcept : store_(store) {}
+  explicit Locks(Storage& storage) noexcept : storage_(storage) {}
   Locks(const Locks&) = delete;
   Locks& operator=(const Locks&) = delete;
   ~Locks() {
-    for (; count_ != 0; --count_) store_.unlock(*held_[count_ - 1], held_[count_ - 1]->peek());
+    for (; count_ != 0; --count_) storage_.unlock(*held_[count_ - 1], held_[count_ - 1]->peek());
   }
 
   [[nodiscard]] bool take(Ref block, Version seen) {
     PMTREE_ASSERT(count_ < held_.size(), "an operation holds no more locks than there are levels");
-    auto& lock = store_.at<VersionLock>(block);
-    if (!store_.try_lock(block, lock, seen)) return false;
+    auto& lock = storage_.at<VersionLock>(block);
+    if (!storage_.try_lock(block, lock, seen)) return false;
     held_[count_++] = &lock;
     return true;
   }
 
  private:
-  Store& store_;
+  Storage& storage_;
   std::array<VersionLock*, kLevels> held_;
   unsigned count_ = 0;
 };
@@ -74,14 +74,14 @@ struct Seen {
 
 class Tree {
  public:
-  static constexpr Ref kAnchor = Store::kClientRoot;
+  static constexpr Ref kAnchor = Storage::kClientRoot;
   static constexpr unsigned kAnyLevel = kLevels;
   /// A node with no more entries than this is merged if a neighbour has room.
   static constexpr unsigned kSparse = kSlots / 4;
 
   Tree(const std::filesystem::path& dir, Shape shape, const Options& options, const Environment& environment);
 
-  [[nodiscard]] Store& store() noexcept { return store_; }
+  [[nodiscard]] Storage& storage() noexcept { return storage_; }
   [[nodiscard]] const Space& space() const noexcept { return *space_; }
 
   // Boxes must be sound.
@@ -103,23 +103,23 @@ class Tree {
   [[nodiscard]] Ref follow(Ref holder, Link link) const {
     const Ref ref = target_of(link);
     if (ref == 0) [[unlikely]] {
-      store_.fail_at(holder, "a link to a node is damaged");
+      storage_.fail_at(holder, "a link to a node is damaged");
     }
     return ref;
   }
 
   /// Waits until the node is unlocked. Levels are checked, so no walk is endless.
   [[nodiscard]] Seen see(Ref ref, unsigned expected_level) {
-    Node& node = store_.at<Node>(ref);
+    Node& node = storage_.at<Node>(ref);
     const std::uint64_t level = node.level();
     if (level >= kLevels || (level != expected_level && expected_level != kAnyLevel)) [[unlikely]] {
-      store_.fail_at(ref, "a node's header is damaged");
+      storage_.fail_at(ref, "a node's header is damaged");
     }
     const Version version = unlocked_version(ref);
     return {ref, &node, version, node.slots(), static_cast<unsigned>(level)};
   }
 
-  void fetch(Ref ref) const noexcept { prefetch(&store_.at<Node>(ref), node_bytes_); }
+  void fetch(Ref ref) const noexcept { prefetch(&storage_.at<Node>(ref), node_bytes_); }
 
  private:
   struct SeenAnchor {
@@ -135,10 +135,10 @@ class Tree {
   enum class Tidied : std::uint8_t { changed, unchanged, contended };
 
   [[nodiscard]] Version unlocked_version(Ref block) {
-    const Version version = store_.at<VersionLock>(block).peek();
+    const Version version = storage_.at<VersionLock>(block).peek();
     return version.locked() ? wait_for(block) : version;
   }
-  [[nodiscard]] Anchor& anchor() const noexcept { return store_.at<Anchor>(kAnchor); }
+  [[nodiscard]] Anchor& anchor() const noexcept { return storage_.at<Anchor>(kAnchor); }
 
   // tree.cpp
   [[gnu::cold]] Version wait_for(Ref block);
@@ -163,10 +163,10 @@ class Tree {
   [[nodiscard]] bool try_merge(const Seen& parent, unsigned slot, const Seen& child, const Record& bounds);
   void tidy_root();
   /// Writes a new node, and in `entry` the record for its parent.
-  void build(Transaction& transaction, unsigned level, std::span<const std::uint64_t> records, std::uint64_t* entry);
+  void build(AtomicUpdate& update, unsigned level, std::span<const std::uint64_t> records, std::uint64_t* entry);
   /// Commits: `parent` loses the slots `removed` and gains `entries`.
-  void replace(Transaction& transaction, const Seen& parent, Slots removed, std::span<const std::uint64_t> entries);
-  void commit_root(Transaction& transaction, Link root);
+  void replace(AtomicUpdate& update, const Seen& parent, Slots removed, std::span<const std::uint64_t> entries);
+  void commit_root(AtomicUpdate& update, Link root);
   void load(std::span<const std::uint64_t> records);
 
   /// Runs `write` again if it fails for want of space, which readers may only have been holding on to.
@@ -176,7 +176,7 @@ class Tree {
   std::unique_ptr<const Space> space_;
   std::size_t node_bytes_;
   unsigned words_;  // In a record.
-  Store store_;
+  Storage storage_;
 };
 
 template <class F>
@@ -196,7 +196,7 @@ void Tree::retrying_when_full(const F& write) {
   } catch (const Error& error) {
     if (error.code() != Errc::no_space) throw;
   }
-  store_.reclaim();
+  storage_.reclaim();
   write();
 }
 

@@ -14,18 +14,18 @@ constexpr std::size_t kMostProblems = 100;
 
 }  // namespace
 
-Audit::Audit(Store& store) : store_(store), no_growth_(store.heap().hold_growth()) {
-  for (std::size_t number = 0; number < store.pools().size(); ++number) verify_pool(number);
+Audit::Audit(Storage& storage) : storage_(storage), no_growth_(storage.heap().hold_growth()) {
+  for (std::size_t number = 0; number < storage.pools().size(); ++number) verify_pool(number);
   try {
-    store.heap().load();
-    store.health().require_writable();
+    storage.heap().load();
+    storage.health().require_writable();
   } catch (const Error& error) {
     report_.problems.emplace_back(error.what());
   }
 }
 
 void Audit::verify_pool(std::size_t number) {
-  const Pool& pool = store_.pools()[number];
+  const Pool& pool = storage_.pools()[number];
   claimed_.emplace_back(pool.bytes().size() / kLineBytes);
   if (std::memcmp(&pool.bytes()[kArenaOffset], &pool.header(), sizeof(PoolHeader)) != 0) {
     problem(make_ref(number, kArenaOffset), "the pool's header is damaged");
@@ -38,12 +38,12 @@ void Audit::verify_pool(std::size_t number) {
     if (entry.allocated_blocks() == 0) continue;
     const Ref chunk = make_ref(number, pool.geometry().chunks_offset + index * kChunkBytes);
     if (!entry.sound()) problem(chunk, "the chunk's table entry is damaged");
-    if (store_.pools().find_damage(pool, index)) problem(chunk, kChunkHasChanged);
+    if (storage_.pools().find_damage(pool, index)) problem(chunk, kChunkHasChanged);
   }
 }
 
 std::size_t Audit::claim(Ref from, Ref ref, Layer layer, std::size_t least_bytes) {
-  const std::size_t bytes = store_.block_bytes(ref, layer);
+  const std::size_t bytes = storage_.block_bytes(ref, layer);
   if (bytes == 0 || bytes < least_bytes) {
     problem(from, "a pointer leads to no block of the right kind");
     return 0;
@@ -59,15 +59,15 @@ std::size_t Audit::claim(Ref from, Ref ref, Layer layer, std::size_t least_bytes
 
 void Audit::problem(Ref where, std::string_view what) {
   if (report_.problems.size() < kMostProblems) {
-    report_.problems.push_back(store_.pools().describe(where) + ": " + std::string(what));
+    report_.problems.push_back(storage_.pools().describe(where) + ": " + std::string(what));
   } else if (report_.problems.size() == kMostProblems) {
-    report_.problems.push_back(store_.path().string() + ": further problems are not listed");
+    report_.problems.push_back(storage_.path().string() + ": further problems are not listed");
   }
 }
 
 CheckReport Audit::finish() {
   for (std::size_t number = 0; number < claimed_.size(); ++number) {
-    const Pool& pool = store_.pools()[number];
+    const Pool& pool = storage_.pools()[number];
     const std::uint64_t leaked_before = report_.leaked_bytes;
     for (std::size_t index = 0; index < pool.table().size(); ++index) {
       const ChunkEntry& entry = pool.table()[index];

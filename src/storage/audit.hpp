@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "pmtree/detail/storage/store.hpp"
+#include "pmtree/detail/storage/storage.hpp"
 
 namespace pmtree::detail {
 
@@ -14,7 +14,7 @@ namespace pmtree::detail {
 class Audit {
  public:
   /// Verifies the pools' headers and every seal that still holds.
-  explicit Audit(Store& store);
+  explicit Audit(Storage& storage);
 
   /// The size of the block that `from` points to at `ref`. Returns 0, and records why, unless it is allocated to
   /// `layer`, has at least `least_bytes` and has not been claimed before.
@@ -28,7 +28,7 @@ class Audit {
  private:
   void verify_pool(std::size_t number);
 
-  Store& store_;
+  Storage& storage_;
   std::unique_lock<std::mutex> no_growth_;
   std::vector<std::vector<bool>> claimed_;  // By pool, then by line.
   CheckReport report_;

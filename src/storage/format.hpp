@@ -77,34 +77,34 @@ struct Superblock {
   }
 };
 
-/// Holds one transaction's intent record while it commits. `checksum` makes it whole, and its first step to be
+/// Holds one atomic update's redo record while it commits. `checksum` makes it whole, and its first step to be
 /// applied commits it.
-struct IntentLane {
+struct RedoLane {
   Word checksum;   // Of the steps. Zero while there is no record.
   Word size;       // In words.
   Word spill;      // Where the steps are, if they are too many for `steps`.
-  Word last_word;  // Never flushed: what a transaction without a record last changed.
+  Word last_word;  // Never flushed: what an atomic update without a record last changed.
   std::array<std::uint64_t, 60> steps;
 };
 
-inline constexpr std::size_t kIntentLanes = 32;
+inline constexpr std::size_t kRedoLanes = 32;
 inline constexpr std::size_t kReserveSpillWords = 9216;  ///< Enough to free the largest value.
 
 /// Follows the header of pool 0. Unused bytes are zero.
 struct Root {
   Superblock super;
   std::array<std::byte, kPageBytes - sizeof(Superblock)> unused;
-  std::array<IntentLane, kIntentLanes> lanes;
+  std::array<RedoLane, kRedoLanes> lanes;
   std::array<std::uint64_t, kReserveSpillWords> reserve_spill;
   std::array<std::byte, 148 << 10> client;  // Laid out by the index or the R-tree.
 };
-static_assert(sizeof(Superblock) == kLineBytes && sizeof(IntentLane) == 512 && sizeof(Root) == 240 << 10);
+static_assert(sizeof(Superblock) == kLineBytes && sizeof(RedoLane) == 512 && sizeof(Root) == 240 << 10);
 
 inline constexpr std::uint64_t kRootOffset = kArenaOffset + sizeof(PoolHeader);
 
 inline constexpr std::size_t kBitmapWords = kChunkBytes / kLineBytes / 64;
 
-/// Describes one chunk. Only transactions change `kind` and `allocated`. A chunk with no bit set is free, whatever
+/// Describes one chunk. Only atomic updates change `kind` and `allocated`. A chunk with no bit set is free, whatever
 /// its kind.
 struct ChunkEntry {
   Word kind;

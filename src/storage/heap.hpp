@@ -1,5 +1,5 @@
 // The allocator's volatile half. It hands out blocks and takes them back, and never writes to the store: a block is
-// allocated on the media only by the transaction that links it, so a crash can leak nothing.
+// allocated on the media only by the atomic update that links it, so a crash can leak nothing.
 #pragma once
 
 #include <array>

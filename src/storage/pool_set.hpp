@@ -53,7 +53,7 @@ class PoolSet {
   /// None if the address lies in no pool.
   [[nodiscard]] std::optional<Ref> ref_to(const void* address) const noexcept;
 
-  /// Whether all these bytes lie where a transaction may write.
+  /// Whether all these bytes lie where an atomic update may write.
   [[nodiscard]] bool contains(Ref ref, std::uint64_t bytes) const noexcept;
 
   /// For a pointer into a chunk.

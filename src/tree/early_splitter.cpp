@@ -13,7 +13,7 @@ constexpr std::size_t kMostNoted = 256;
 
 template <class Layout>
 void EarlySplitter<Layout>::note(typename Layout::Key key) noexcept {
-  const unsigned numa_node = tree_.store().environment().topology->current_node();
+  const unsigned numa_node = tree_.storage().environment().topology->current_node();
   try {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (lock && noted_.size() < kMostNoted) noted_.push_back({typename Layout::OwnedKey(key), numa_node});
@@ -33,10 +33,10 @@ bool EarlySplitter<Layout>::split_noted(const std::stop_token& stop) noexcept {
   try {
     for (const Note& note : taken_) {
       // A split that nobody needs yet must not hold its locks while a pool is built.
-      if (stop.stop_requested() || !tree_.store().heap().has_room()) break;
-      Participant& self = tree_.store().participants().self();
+      if (stop.stop_requested() || !tree_.storage().heap().has_room()) break;
+      Participant& self = tree_.storage().participants().self();
       // Whoever has paused the writers may be waiting for this thread, or for the ART.
-      tree_.store().gate().pass_if_open(self, [&] { split(self, note); });
+      tree_.storage().gate().pass_if_open(self, [&] { split(self, note); });
     }
   } catch (...) {  // NOLINT(bugprone-empty-catch): the writer that needs the split meets the same failure.
   }
@@ -47,12 +47,12 @@ template <class Layout>
 void EarlySplitter<Layout>::split(Participant& self, const Note& note) {
   {
     // Ascending inserts split their own nodes at once, and should not have them locked for nothing.
-    const Epochs::Pin pin(tree_.store().epochs(), self);
+    const Epochs::Pin pin(tree_.storage().epochs(), self);
     const auto& node = tree_.node_at(tree_.locate(self, note.key));
     if (!Layout::is_full(node, node.bitmap.load())) return;
   }
-  Transaction transaction(tree_.store(), note.numa_node);
-  Restructure<Layout> change(tree_, self, transaction, 1);
+  AtomicUpdate update(tree_.storage(), note.numa_node);
+  Restructure<Layout> change(tree_, self, update, 1);
   if (change.split_if_full(note.key)) change.commit();
 }
 

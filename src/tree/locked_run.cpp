@@ -8,7 +8,7 @@ namespace pmtree::detail {
 
 template <class Layout>
 void LockedRun<Layout>::take_lock(Ref ref) {
-  while (!tree_.store().try_lock(ref, tree_.node_at(ref).lock, tree_.await_version(ref))) {
+  while (!tree_.storage().try_lock(ref, tree_.node_at(ref).lock, tree_.await_version(ref))) {
   }
   versions_.push_back(tree_.node_at(ref).lock.peek());
 }
@@ -20,12 +20,12 @@ void LockedRun<Layout>::lock(Ref ref) {
   versions_.reserve(held_.capacity());
   if (role_ == Role::drainer) {
     (void)tree_.await_version(ref);
-    tree_.store().pools().touch(ref);
+    tree_.storage().pools().touch(ref);
   } else {
     take_lock(ref);
   }
   held_.push_back(ref);
-  tree_.store().persistence().reached(Moment::locked);
+  tree_.storage().persistence().reached(Moment::locked);
 }
 
 template <class Layout>
@@ -57,7 +57,7 @@ Ref LockedRun<Layout>::lock_covering(Key key, bool with_left) {
     const Ref ref = tree_.locate(self_, key);
     // Only a rival can make a search fail in a sound list, and a drainer has none.
     if (std::exchange(tried, true) && role_ == Role::drainer)
-      tree_.store().fail_at(ref, "the list of data nodes is broken");
+      tree_.storage().fail_at(ref, "the list of data nodes is broken");
     if (last != 0 && Layout::anchor(tree_.node_at(ref)) <= Layout::anchor(tree_.node_at(last))) continue;
     const Node& node = tree_.node_at(ref);
     prefetch(&node, Layout::kScanBytes);
@@ -69,7 +69,7 @@ Ref LockedRun<Layout>::lock_covering(Key key, bool with_left) {
     }
     if (!with_left || left == 0 || tree_.node_at(left).next.load() == ref) {
       lock(ref);
-      if (Layout::covers(tree_.store().addresses(), node, key) && (!with_left || holds_left_of(ref))) return ref;
+      if (Layout::covers(tree_.storage().addresses(), node, key) && (!with_left || holds_left_of(ref))) return ref;
     }
     while (held_.size() > held_before) unlock_last();
   }

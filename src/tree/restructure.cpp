@@ -9,29 +9,28 @@
 namespace pmtree::detail {
 
 template <class Layout>
-Restructure<Layout>::Restructure(Tree<Layout>& tree, Participant& self, Transaction& transaction,
-                                 std::size_t likely_nodes, Role role)
+Restructure<Layout>::Restructure(Tree<Layout>& tree, Participant& self, AtomicUpdate& update, std::size_t likely_nodes,
+                                 Role role)
     : tree_(tree),
-      store_(tree.store()),
+      storage_(tree.storage()),
       self_(self),
       role_(role),
-      transaction_(transaction),
+      update_(update),
       log_(tree.updater().log()),
-      held_(tree, self, role, transaction.scratch()),
-      logged_(transaction.scratch()),
-      rewritten_(transaction.scratch()),
-      contents_{std::pmr::vector<Record>(transaction.scratch()),
-                std::pmr::vector<std::uint8_t>(transaction.scratch())} {
+      held_(tree, self, role, update.scratch()),
+      logged_(update.scratch()),
+      rewritten_(update.scratch()),
+      contents_{std::pmr::vector<Record>(update.scratch()), std::pmr::vector<std::uint8_t>(update.scratch())} {
   await_log_room(likely_nodes);
   logged_.reserve(4);
   rewritten_.reserve(4);
-  pin_.emplace(store_.epochs(), self);
+  pin_.emplace(storage_.epochs(), self);
 }
 
 template <class Layout>
 void Restructure<Layout>::await_log_room(std::size_t nodes) {
   for (Backoff backoff; !log_.has_room(nodes); backoff.wait()) {
-    store_.health().require_writable();
+    storage_.health().require_writable();
     tree_.catch_up();
   }
 }
@@ -45,18 +44,18 @@ template <class Layout>
 void Restructure<Layout>::unlock_all() noexcept {
   for (const Ref ref : logged_) {
     if (new_nodes_locked_ && (ref & SmoEntry::kDropped) == 0)
-      node_at(ref).lock.unlock(Version().as_locked(store_.generation()));
+      node_at(ref).lock.unlock(Version().as_locked(storage_.generation()));
   }
   new_nodes_locked_ = false;
   held_.unlock_all();
 }
 
-/// Writes into a slot that is free both now and after the transaction.
+/// Writes into a slot that is free both now and after the atomic update.
 template <class Layout>
 bool Restructure<Layout>::place(Node& node, std::uint64_t& occupied, const Record& record) {
-  const unsigned slot = Layout::place(node, occupied, typename Layout::Needle(record.key), record);
+  const unsigned slot = Layout::place(node, occupied, typename Layout::LookupKey(record.key), record);
   if (slot == kNoSlot) return false;
-  Layout::flush_slot(store_.persistence(), node, slot);
+  Layout::flush_slot(storage_.persistence(), node, slot);
   occupied |= bit(slot);
   return true;
 }
@@ -65,14 +64,14 @@ template <class Layout>
 void Restructure<Layout>::free_chains(const Node& node, std::uint64_t slots) {
   if constexpr (!Layout::kFixedSize) {
     for (; slots != 0; slots &= slots - 1)
-      free_overflow(transaction_, PackedLayout::Stored(node, lowest_bit(slots)).overflow());
+      free_overflow(update_, PackedLayout::Stored(node, lowest_bit(slots)).overflow());
   }
 }
 
 template <class Layout>
 void Restructure<Layout>::set_bitmap(Ref ref, std::uint64_t bitmap) {
   rewritten_.push_back(ref);
-  transaction_.set(ref, node_at(ref).bitmap, bitmap);
+  update_.set(ref, node_at(ref).bitmap, bitmap);
 }
 
 /// Leaves the node with these slots, or unlinks it if that is none and its left neighbour is held.
@@ -87,7 +86,7 @@ void Restructure<Layout>::shrink_to(Ref ref, std::uint64_t bitmap) {
 
 template <class Layout>
 std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, const Condition<Layout>& condition) {
-  const AddressMap& addresses = store_.addresses();
+  const AddressMap& addresses = storage_.addresses();
   for (bool with_left = false;; with_left = true) {
     const Ref ref = held_.lock_covering(writes.front().key(), with_left);
     Node& node = node_at(ref);
@@ -99,7 +98,7 @@ std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, con
     const bool covers_all = Layout::covers(addresses, node, writes.back().key());
     for (; count < writes.size() && (covers_all || Layout::covers(addresses, node, writes[count].key())); ++count) {
       const unsigned slot =
-          Layout::find(addresses, node, typename Layout::Needle(writes[count].key()), node.lock.peek());
+          Layout::find(addresses, node, typename Layout::LookupKey(writes[count].key()), node.lock.peek());
       if (count == 0 &&
           (condition.rules_out(slot != kNoSlot) ||
            (condition.kind == condition.equal && !Layout::value_equals(addresses, node, slot, condition.expected)))) {
@@ -140,7 +139,7 @@ template <class Layout>
 void Restructure<Layout>::gather(const Node& node, std::uint64_t kept, std::span<const Write<Layout>> writes) {
   std::array<Record, kSlots> old;
   for (std::uint64_t rest = kept; rest != 0; rest &= rest - 1) {
-    old[lowest_bit(rest)] = Layout::record(store_.addresses(), node, lowest_bit(rest));
+    old[lowest_bit(rest)] = Layout::record(storage_.addresses(), node, lowest_bit(rest));
   }
   SlotOrder order;
   sort_slots<Layout>(old, kept, order);
@@ -193,7 +192,7 @@ void Restructure<Layout>::rebuild(Ref ref, bool appending, bool prepending) {
 }
 
 /// Makes a node of words hold the first `count` gathered records. Those that find no free slot overwrite, as steps of
-/// the transaction, records that are leaving.
+/// the atomic update, records that are leaving.
 template <class Layout>
 void Restructure<Layout>::refill(Ref ref, std::size_t count) {
   if constexpr (Layout::kFixedSize) {
@@ -205,16 +204,16 @@ void Restructure<Layout>::refill(Ref ref, std::size_t count) {
     for (std::size_t at = 0; at < count; ++at) {
       const Record& record = contents_.records[at];
       if (contents_.slots[at] != kNoSlot || place(node, occupied, record)) continue;
-      const WordLayout::Needle needle(record.key);
-      const unsigned slot = needle.nearest(before & ~staying);
+      const WordLayout::LookupKey lookup(record.key);
+      const unsigned slot = lookup.nearest(before & ~staying);
       staying |= bit(slot);
-      transaction_.set(ref, node.slots[slot].key, record.key);
-      transaction_.set(ref, node.slots[slot].value, record.value);
+      update_.set(ref, node.slots[slot].key, record.key);
+      update_.set(ref, node.slots[slot].value, record.value);
       Word& prints = reinterpret_cast<Word*>(&node.fingerprints)[slot / 8];
       const unsigned shift = slot % 8 * 8;
-      transaction_.set(
+      update_.set(
           ref, prints,
-          (transaction_.get(prints) & ~(std::uint64_t{0xff} << shift)) | std::uint64_t{needle.fingerprint()} << shift);
+          (update_.get(prints) & ~(std::uint64_t{0xff} << shift)) | std::uint64_t{lookup.fingerprint()} << shift);
     }
     set_bitmap(ref, staying | (occupied & ~before));
   }
@@ -222,7 +221,7 @@ void Restructure<Layout>::refill(Ref ref, std::size_t count) {
 
 template <class Layout>
 Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records) {
-  const Ref ref = create_node<Layout>(transaction_, anchor, records);
+  const Ref ref = create_node<Layout>(update_, anchor, records);
   tree_.orders().forget(ref);
   logged_.push_back(ref);
   return ref;
@@ -232,21 +231,21 @@ Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records) {
 template <class Layout>
 void Restructure<Layout>::link(Ref left, Ref right) {
   if (left == 0) {
-    transaction_.set(Store::kClientRoot, tree_root(store_).head, right);
+    update_.set(Storage::kClientRoot, tree_root(storage_).head, right);
   } else {
     Node& node = node_at(left);
-    transaction_.set(left, node.next, right);
-    transaction_.set(left, node.high, Layout::bound(node, right != 0 ? &node_at(right) : nullptr));
+    update_.set(left, node.next, right);
+    update_.set(left, node.high, Layout::bound(node, right != 0 ? &node_at(right) : nullptr));
   }
-  if (right != 0) transaction_.set(right, node_at(right).prev, left);
+  if (right != 0) update_.set(right, node_at(right).prev, left);
 }
 
-/// `search_instead` is alive after this transaction, so it cannot be freed before the dropped node is.
+/// `search_instead` is alive after this atomic update, so it cannot be freed before the dropped node is.
 template <class Layout>
 void Restructure<Layout>::drop(Ref ref, Ref search_instead) {
   set_bitmap(ref, 0);
-  transaction_.set(ref, node_at(ref).prev, search_instead);
-  transaction_.set(ref, node_at(ref).next, DataNode::kDead);
+  update_.set(ref, node_at(ref).prev, search_instead);
+  update_.set(ref, node_at(ref).next, DataNode::kDead);
   logged_.push_back(ref | SmoEntry::kDropped);
 }
 
@@ -261,7 +260,7 @@ void Restructure<Layout>::unlink(Ref ref) {
 template <class Layout>
 std::optional<typename Layout::OwnedKey> Restructure<Layout>::erase_range(Key from, std::optional<Key> to,
                                                                           std::size_t most_nodes, unsigned most_keys) {
-  const AddressMap& addresses = store_.addresses();
+  const AddressMap& addresses = storage_.addresses();
   for (Ref ref = held_.lock_covering(from, true);;) {
     const Node& node = node_at(ref);
     std::array<Record, kSlots> records;
@@ -305,7 +304,7 @@ template <class Layout>
 bool Restructure<Layout>::merge_with_next(Key key) {
   if (held_.last() != 0) {
     const Node& last = node_at(held_.last());
-    if (key < Layout::anchor(last) || Layout::covers(store_.addresses(), last, key)) return false;
+    if (key < Layout::anchor(last) || Layout::covers(storage_.addresses(), last, key)) return false;
   }
   const Ref left_ref = held_.lock_covering(key, !Layout::kFixedSize);
   Node& left = node_at(left_ref);
@@ -315,10 +314,10 @@ bool Restructure<Layout>::merge_with_next(Key key) {
   const Node& right = node_at(right_ref);
   if (right.count() != 0 && left.count() + right.count() > kMergeAtMost) return false;
 
-  std::pmr::vector<Write<Layout>> moving(transaction_.scratch());
+  std::pmr::vector<Write<Layout>> moving(update_.scratch());
   moving.reserve(right.count());
   for (std::uint64_t rest = right.bitmap.load(); rest != 0; rest &= rest - 1) {
-    moving.push_back({Layout::record(store_.addresses(), right, lowest_bit(rest))});
+    moving.push_back({Layout::record(storage_.addresses(), right, lowest_bit(rest))});
   }
   std::uint64_t occupied = left.bitmap.load();
   if (std::all_of(moving.begin(), moving.end(),
@@ -338,20 +337,20 @@ bool Restructure<Layout>::merge_with_next(Key key) {
 template <class Layout>
 void Restructure<Layout>::commit() {
   await_log_room(logged_.size());  // Replay takes no node's lock, so it cannot be waiting for these.
-  log_.record(transaction_, logged_);
+  log_.record(update_, logged_);
   // A later writer that finds no intent takes it that the media has none. So one is dropped only now that a fence is
   // certain to follow, and under its lock, which makes the next run flush the node if this one is killed first.
   for (const Ref ref : rewritten_) {
     if (node_at(ref).intent.load() != 0) held_.take_deferred_locks();
-    store_.persistence().store(node_at(ref).intent, 0);
-    // Flushed even if it was clear already, which also tells the transaction that a fence is due for what was placed.
-    transaction_.flush(Site::rewritten_node, &node_at(ref), 1);
+    storage_.persistence().store(node_at(ref).intent, 0);
+    // Flushed even if it was clear already, which also tells the atomic update that a fence is due for what was placed.
+    update_.flush(Site::rewritten_node, &node_at(ref), 1);
   }
-  transaction_.stage();
+  update_.stage();
   held_.take_deferred_locks();
-  PMTREE_ASSERT(std::ranges::all_of(rewritten_, [&](Ref ref) { return store_.is_held(node_at(ref).lock); }),
+  PMTREE_ASSERT(std::ranges::all_of(rewritten_, [&](Ref ref) { return storage_.is_held(node_at(ref).lock); }),
                 "a node changes only under its lock");
-  transaction_.apply();
+  update_.apply();
   if (role_ == Role::drainer) {
     unlock_all();
   } else {
@@ -359,7 +358,7 @@ void Restructure<Layout>::commit() {
   }
   self_.splits.add(splits_);
   self_.merges.add(merges_);
-  transaction_.finish();
+  update_.finish();
   if (logged_.empty()) return;
   log_.publish();
   tree_.updater().wake();

@@ -1,8 +1,8 @@
 // Every change to the data layer that one node's bitmap cannot commit: splits, merges, compaction, overflow records,
-// batches and range erases. Each is one transaction over a run of locked nodes, with its SMO log entry inside it.
+// batches and range erases. Each is one atomic update over a run of locked nodes, with its SMO log entry inside it.
 //
-// A writer's nodes stay locked until the transaction has finished. New nodes are born locked.
-// Until then the list is unchanged: the pending links are read through the transaction.
+// A writer's nodes stay locked until the atomic update has finished. New nodes are born locked.
+// Until then the list is unchanged: the pending links are read through the atomic update.
 #pragma once
 
 #include <memory_resource>
@@ -12,7 +12,7 @@
 
 #include "pmtree/detail/tree/tree.hpp"
 #include "smo/updater.hpp"
-#include "storage/transaction.hpp"
+#include "storage/atomic_update.hpp"
 #include "tree/locked_run.hpp"
 
 namespace pmtree::detail {
@@ -28,8 +28,8 @@ class Restructure {
   static constexpr unsigned kMergeAtMost = 40;
 
   /// Waits for log room to add or drop `likely_nodes`, so that `commit` seldom has to under its locks, and pins.
-  /// `transaction` holds any overflow chains.
-  Restructure(Tree<Layout>& tree, Participant& self, Transaction& transaction, std::size_t likely_nodes,
+  /// `update` holds any overflow chains.
+  Restructure(Tree<Layout>& tree, Participant& self, AtomicUpdate& update, std::size_t likely_nodes,
               Role role = Role::writer);
   Restructure(const Restructure&) = delete;
   Restructure& operator=(const Restructure&) = delete;
@@ -64,7 +64,7 @@ class Restructure {
   };
 
   [[nodiscard]] Node& node_at(Ref ref) const noexcept { return tree_.node_at(ref); }
-  [[nodiscard]] Ref pending(const Word& link) const noexcept { return transaction_.get(link); }
+  [[nodiscard]] Ref pending(const Word& link) const noexcept { return update_.get(link); }
 
   void unlock_all() noexcept;
 
@@ -83,10 +83,10 @@ class Restructure {
   void await_log_room(std::size_t nodes);
 
   Tree<Layout>& tree_;
-  Store& store_;
+  Storage& storage_;
   Participant& self_;
   const Role role_;
-  Transaction& transaction_;
+  AtomicUpdate& update_;
   SmoLog::Writer log_;
   std::optional<Epochs::Pin> pin_;
   LockedRun<Layout> held_;
@@ -102,13 +102,13 @@ class Restructure {
 
 /// Makes a new node that is locked and not linked.
 template <class Layout>
-[[nodiscard]] Ref create_node(Transaction& transaction, typename Layout::Key anchor,
+[[nodiscard]] Ref create_node(AtomicUpdate& update, typename Layout::Key anchor,
                               std::span<const typename Layout::Record> records) {
   const Block block =
-      transaction.allocate(Layer::data, Layout::bytes_for(anchor, records), Layout::written_for(anchor, records));
-  auto& node = transaction.store().template at<typename Layout::Node>(block.ref);
+      update.allocate(Layer::data, Layout::bytes_for(anchor, records), Layout::written_for(anchor, records));
+  auto& node = update.storage().template at<typename Layout::Node>(block.ref);
 
-  node.lock.start_locked(transaction.store().generation());
+  node.lock.start_locked(update.storage().generation());
   for (Word* word : {&node.intent, &node.next, &node.prev, &node.flags}) word->store(0);
   Layout::fill(node, block.kind.block_bytes, anchor, records);
   node.high.store(Layout::bound(node, nullptr));

@@ -4,10 +4,10 @@
 
 #include "data/order_cache.hpp"
 #include "pmtree/detail/storage/failure.hpp"
+#include "tree/checked_locator.hpp"
 #include "tree/early_splitter.hpp"
 #include "tree/restructure.hpp"
 #include "tree/tree_audit.hpp"
-#include "tree/wary_locator.hpp"
 
 namespace pmtree::detail {
 namespace {
@@ -20,17 +20,17 @@ constexpr std::uint64_t kMostHopsOnFiles = 64;
 constexpr std::size_t kNodesPerRangeStep = 256;
 
 template <class Layout>
-std::string spell_anchor(const Store& store, Ref ref) {
-  return Layout::spell(Layout::anchor(sound_node<Layout>(store, ref)));
+std::string spell_anchor(const Storage& storage, Ref ref) {
+  return Layout::spell(Layout::anchor(sound_node<Layout>(storage, ref)));
 }
 
 /// Gives a put that is too large for a node its chain. Done before locking, since it may copy a gigabyte.
 template <class Layout>
-void attach_chain(Transaction& transaction, Write<Layout>& write) {
+void attach_chain(AtomicUpdate& update, Write<Layout>& write) {
   if constexpr (!Layout::kFixedSize) {
     auto& [key, value, chain] = write.record;
     if (write.erase || !Layout::overflows(write.record)) return;
-    chain = write_overflow(transaction, key.size() >= Layout::kOverflows ? key : std::string_view(), value);
+    chain = write_overflow(update, key.size() >= Layout::kOverflows ? key : std::string_view(), value);
   }
 }
 
@@ -39,21 +39,21 @@ bool is_no_space(const Error& error) noexcept { return error.code() == Errc::no_
 }  // namespace
 
 template <class Layout>
-Tree<Layout>::Tree(Store& store)
-    : store_(store),
-      art_(store.addresses(), tree_root(store).art),
-      orders_(std::make_unique<OrderCache>(store)),
+Tree<Layout>::Tree(Storage& storage)
+    : storage_(storage),
+      art_(storage.addresses(), tree_root(storage).art),
+      orders_(std::make_unique<OrderCache>(storage)),
       splitter_(std::make_unique<EarlySplitter<Layout>>(*this)) {
-  if (store.is_new()) {
-    Transaction transaction(store);
-    const Ref head = create_node<Layout>(transaction, Key(), {});
+  if (storage.is_new()) {
+    AtomicUpdate update(storage);
+    const Ref head = create_node<Layout>(update, Key(), {});
     node_at(head).lock.unlock();
-    transaction.set(Store::kClientRoot, tree_root(store).head, head);
-    transaction.set(Store::kClientRoot, tree_root(store).art, head);
-    transaction.commit();
-    store.finish_creation();
+    update.set(Storage::kClientRoot, tree_root(storage).head, head);
+    update.set(Storage::kClientRoot, tree_root(storage).art, head);
+    update.commit();
+    storage.finish_creation();
   }
-  updater_ = std::make_unique<Updater>(store, &spell_anchor<Layout>,
+  updater_ = std::make_unique<Updater>(storage, &spell_anchor<Layout>,
                                        [this](const std::stop_token& stop) { return splitter_->split_noted(stop); });
 }
 
@@ -84,8 +84,8 @@ Version Tree<Layout>::await_unlock(Ref ref) {
     const Node& node = node_at(ref);
     const Version seen = node.lock.peek();
     if (!seen.locked()) return seen;
-    if (store_.is_frozen(seen) && settled_bitmap(node, store_.id()) == node.bitmap.load()) return seen;
-    if (seen.abandoned(store_.generation())) settle(ref, seen);
+    if (storage_.is_frozen(seen) && settled_bitmap(node, storage_.id()) == node.bitmap.load()) return seen;
+    if (seen.abandoned(storage_.generation())) settle(ref, seen);
   }
 }
 
@@ -97,10 +97,10 @@ void Tree<Layout>::note_filled(Key key) noexcept {
 template <class Layout>
 void Tree<Layout>::settle(Ref ref, Version abandoned) {
   Node& node = node_at(ref);
-  if (!store_.try_lock(ref, node.lock, abandoned)) return;
-  const Unlocker unlocker(store_, node.lock);
-  const Persistence& persistence = store_.persistence();
-  const std::uint64_t bitmap = settled_bitmap(node, store_.id());
+  if (!storage_.try_lock(ref, node.lock, abandoned)) return;
+  const Unlocker unlocker(storage_, node.lock);
+  const Persistence& persistence = storage_.persistence();
+  const std::uint64_t bitmap = settled_bitmap(node, storage_.id());
   const bool torn = bitmap != node.bitmap.load();
   if (torn) {
     persistence.store(node.bitmap, bitmap);
@@ -113,11 +113,11 @@ void Tree<Layout>::settle(Ref ref, Version abandoned) {
 template <class Layout>
 Ref Tree<Layout>::walk(Participant& self, Ref ref, Key key) const noexcept {
   std::int64_t hops = 0;
-  for (Backoff backoff; !Layout::covers(store_.addresses(), node_at(ref), key); ++hops) {
+  for (Backoff backoff; !Layout::covers(storage_.addresses(), node_at(ref), key); ++hops) {
     const Node& node = node_at(ref);
     const Ref next = node.next.load();
     if (next == DataNode::kDead) {
-      if (hops != 0) backoff.wait();  // A transaction may be between two of its steps.
+      if (hops != 0) backoff.wait();  // An atomic update may be between two of its steps.
       ref = node.prev.load();
     } else if (next != 0 && Layout::anchor(node_at(next)) <= key) {
       ref = next;
@@ -138,39 +138,39 @@ template <class Layout>
 Ref Tree<Layout>::walk_and_help(Participant& self, Ref ref, Key key) noexcept {
   const std::uint64_t before = self.hops.read();
   ref = walk(self, ref, key);
-  const std::uint64_t most = store_.persistence().syncs_files() ? kMostHopsOnFiles : kMostHops;
-  if (self.hops.read() - before > most && store_.environment().help_updater) updater_->help();
+  const std::uint64_t most = storage_.persistence().syncs_files() ? kMostHopsOnFiles : kMostHops;
+  if (self.hops.read() - before > most && storage_.environment().help_updater) updater_->help();
   return ref;
 }
 
-/// Runs `change(transaction)`, a second time if it lacked space that the updater or readers were only holding up.
+/// Runs `change(update)`, a second time if it lacked space that the updater or readers were only holding up.
 template <class Layout>
 template <class F>
 auto Tree<Layout>::restructure(const F& change) {
   const auto attempt = [&] {
-    Transaction transaction(store_);
-    return change(transaction);
+    AtomicUpdate update(storage_);
+    return change(update);
   };
-  return reporting_memory(store_.path(), [&] {
+  return reporting_memory(storage_.path(), [&] {
     try {
       return attempt();
     } catch (const Error& error) {
       if (!is_no_space(error)) throw;
     }
     catch_up();
-    store_.reclaim();
+    storage_.reclaim();
     return attempt();
   });
 }
 
 template <class Layout>
-bool Tree<Layout>::write_by_transaction(Participant& self, const Write<Layout>& write,
-                                        const Condition<Layout>& condition) {
+bool Tree<Layout>::write_by_atomic_update(Participant& self, const Write<Layout>& write,
+                                          const Condition<Layout>& condition) {
   bool sparse = false;
-  const bool written = restructure([&](Transaction& transaction) {
+  const bool written = restructure([&](AtomicUpdate& update) {
     Write<Layout> own = write;
-    attach_chain(transaction, own);
-    Restructure<Layout> change(*this, self, transaction, 1);
+    attach_chain(update, own);
+    Restructure<Layout> change(*this, self, update, 1);
     if (change.edit({&own, 1}, condition) == 0) return false;
     change.commit();
     sparse = !change.sparse().empty();
@@ -196,14 +196,14 @@ std::size_t Tree<Layout>::drain(Participant& self, std::span<const Write<Layout>
 template <class Layout>
 std::size_t Tree<Layout>::writes_within(Participant& self, std::span<const Write<Layout>> writes,
                                         std::size_t most_leaves) {
-  const Epochs::Pin pin(store_.epochs(), self);
+  const Epochs::Pin pin(storage_.epochs(), self);
   std::size_t count = 0;
   for (std::size_t leaves = 0; count < writes.size();) {
     const Key first = writes[count].key();
     const Node& node = node_at(locate(self, first));
     const auto rest = writes.subspan(count);
     const auto covered = [&](const Write<Layout>& write) {
-      return Layout::covers(store_.addresses(), node, write.key());
+      return Layout::covers(storage_.addresses(), node, write.key());
     };
     const auto own = static_cast<std::size_t>(std::find_if_not(rest.begin() + 1, rest.end(), covered) - rest.begin());
     leaves += node.count() + own > kSlots ? 2 : 1;
@@ -216,23 +216,23 @@ std::size_t Tree<Layout>::writes_within(Participant& self, std::span<const Write
 template <class Layout>
 void Tree<Layout>::apply_as(Role role, Participant& self, std::span<const Write<Layout>> writes) {
   if (writes.empty()) return;
-  const auto sparse = restructure([&](Transaction& transaction) {
+  const auto sparse = restructure([&](AtomicUpdate& update) {
     std::span<const Write<Layout>> rest = writes;
     std::vector<Write<Layout>> with_chains;
     if (std::any_of(rest.begin(), rest.end(), [](const auto& write) { return Layout::overflows(write.record); })) {
       with_chains.assign(rest.begin(), rest.end());
-      for (Write<Layout>& write : with_chains) attach_chain(transaction, write);
+      for (Write<Layout>& write : with_chains) attach_chain(update, write);
       rest = with_chains;
     }
     // As a rule a write replaces a node by two at most.
-    Restructure<Layout> change(*this, self, transaction, 3 * writes.size(), role);
+    Restructure<Layout> change(*this, self, update, 3 * writes.size(), role);
     while (!rest.empty()) rest = rest.subspan(change.edit(rest));
     change.commit();
     return std::move(change.sparse());
   });
   merge_around(role, self, sparse);
   // Readers do not help, and would otherwise walk through all the new nodes.
-  if (writes.size() > kMostHopsOnFiles * kSlots / 2 && store_.environment().help_updater) updater_->help();
+  if (writes.size() > kMostHopsOnFiles * kSlots / 2 && storage_.environment().help_updater) updater_->help();
 }
 
 template <class Layout>
@@ -240,8 +240,8 @@ std::size_t Tree<Layout>::erase_range(Participant& self, Key from, std::optional
   std::size_t erased = 0;
   std::optional<typename Layout::OwnedKey> next(from);
   const auto step = [&](std::size_t most_nodes, unsigned most_keys) {
-    next = restructure([&](Transaction& transaction) {
-      Restructure<Layout> change(*this, self, transaction, most_nodes);
+    next = restructure([&](AtomicUpdate& update) {
+      Restructure<Layout> change(*this, self, update, most_nodes);
       auto resume = change.erase_range(*next, to, most_nodes, most_keys);
       change.commit();
       erased += static_cast<std::size_t>(-change.entries_added());
@@ -267,7 +267,7 @@ std::size_t Tree<Layout>::erase_range(Participant& self, Key from, std::optional
 /// The anchor of the left one of two neighbours around `key` that look small enough to merge.
 template <class Layout>
 std::optional<typename Layout::OwnedKey> Tree<Layout>::find_merge(Participant& self, Key key) {
-  const Epochs::Pin pin(store_.epochs(), self);
+  const Epochs::Pin pin(storage_.epochs(), self);
   const Node& node = node_at(locate(self, key));
   const unsigned count = node.count();
   if (count >= kSparse) return std::nullopt;
@@ -297,26 +297,26 @@ void Tree<Layout>::merge_around(Role role, Participant& self, const Keys& keys) 
         if (auto left = find_merge(self, key)) lefts.push_back(std::move(*left));
       }
       if (lefts.empty()) return;
-      Transaction transaction(store_);
-      Restructure<Layout> change(*this, self, transaction, 3 * lefts.size(), role);
+      AtomicUpdate update(storage_);
+      Restructure<Layout> change(*this, self, update, 3 * lefts.size(), role);
       merged = false;
       for (const auto& left : lefts) merged = change.merge_with_next(left) || merged;
       change.commit();
     }
   } catch (const std::exception&) {
-    store_.health().require_writable();
+    storage_.health().require_writable();
   }
 }
 
 template <class Layout>
 std::uint64_t Tree<Layout>::count_entries(Participant& self) {
-  const Epochs::Pin pin(store_.epochs(), self);
+  const Epochs::Pin pin(storage_.epochs(), self);
   std::uint64_t entries = 0;
   Ref previous = 0;
-  for (Ref ref = tree_root(store_).head.load(); ref != 0;) {
-    const Node& node = sound_node<Layout>(store_, ref);
-    if (node.prev.load() != previous) store_.fail_at(ref, "the list of data nodes is broken");
-    entries += count_bits(node.lock.peek().locked() ? settled_bitmap(node, store_.id()) : node.bitmap.load());
+  for (Ref ref = tree_root(storage_).head.load(); ref != 0;) {
+    const Node& node = sound_node<Layout>(storage_, ref);
+    if (node.prev.load() != previous) storage_.fail_at(ref, "the list of data nodes is broken");
+    entries += count_bits(node.lock.peek().locked() ? settled_bitmap(node, storage_.id()) : node.bitmap.load());
     previous = std::exchange(ref, node.next.load());
   }
   return entries;

@@ -6,12 +6,12 @@ namespace pmtree::detail {
 
 /// The node at `ref`, whatever `ref` is, once it is certain that its header and anchor can be read.
 template <class Layout>
-[[nodiscard]] const typename Layout::Node& sound_node(const Store& store, Ref ref) {
-  const std::size_t bytes = store.block_bytes(ref, Layer::data);
-  if (bytes == 0 || !Layout::anchor_is_sound(store.at<typename Layout::Node>(ref), bytes)) {
-    store.fail_at(ref, "a data node is damaged");
+[[nodiscard]] const typename Layout::Node& sound_node(const Storage& storage, Ref ref) {
+  const std::size_t bytes = storage.block_bytes(ref, Layer::data);
+  if (bytes == 0 || !Layout::anchor_is_sound(storage.at<typename Layout::Node>(ref), bytes)) {
+    storage.fail_at(ref, "a data node is damaged");
   }
-  return store.at<typename Layout::Node>(ref);
+  return storage.at<typename Layout::Node>(ref);
 }
 
 /// Verifies every invariant of the tree. It takes no node's lock and trusts no pointer or length. Writers are paused.

@@ -54,7 +54,7 @@ auto& buffer_of(const Store& index) {
 
 template <class Store>
 std::uint64_t drained(const Store& index) {
-  return detail::engine_of(index).store().template at<detail::LogRoot>(detail::kLogRoot).drained.load();
+  return detail::engine_of(index).storage().template at<detail::LogRoot>(detail::kLogRoot).drained.load();
 }
 
 class Buffer : public ::testing::Test {
@@ -199,7 +199,7 @@ TEST_F(Buffer, TheDrainerDropsAnIntentOnlyUnderItsNodesLock) {
   } watch;
   open<Words>({.durability = Durability::adr, .emulate_pmem = true}).put(1, 1);
   auto index = open<Words>(buffered(kMiB, Durability::adr), watched_by(&watch));
-  const detail::Store& store = detail::engine_of(index).store();
+  const detail::Storage& store = detail::engine_of(index).storage();
   watch.node = &store.at<detail::DataNode>(detail::tree_root(store).head.load());
   ASSERT_NE(watch.node->intent.load(), 0U);
   index.put(2, 2);
@@ -364,7 +364,7 @@ TEST_F(Buffer, TheBackgroundSyncsAndReportsItsFailure) {
   EXPECT_EQ(syncs, 3U);
   outcome = EIO;
   fill(index, model_, 3, 4);
-  ASSERT_TRUE(eventually([&] { return detail::engine_of(index).store().health().failed(); }));
+  ASSERT_TRUE(eventually([&] { return detail::engine_of(index).storage().health().failed(); }));
   outcome = 0;
   EXPECT_TRUE(fails(Errc::io, "log", [&] { index.put("later", "write"); }));
   EXPECT_TRUE(fails(Errc::io, "log", [&] { index.sync(); }));
@@ -463,7 +463,7 @@ void Buffer::expect_replay_to_survive_damaged_pages() {
       std::ranges::max_element(sound, {}, [](auto& file) { return file.second ? file.second->size() : 0; });
   std::mt19937_64 random(1);
   std::size_t refusals = 0;
-  for (std::size_t page = detail::Store::kClientRoot; page < pool->second->size(); page += kPage) {
+  for (std::size_t page = detail::Storage::kClientRoot; page < pool->second->size(); page += kPage) {
     std::array<std::uint64_t, kPage / 8> words = {};
     std::memcpy(words.data(), pool->second->at(page), kPage);
     std::vector<std::size_t> used;

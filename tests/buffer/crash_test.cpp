@@ -80,7 +80,9 @@ class Workload {
   [[nodiscard]] Subject& index() { return *index_; }
   [[nodiscard]] Journal& journal() { return journal_; }
   [[nodiscard]] Random& random() { return random_; }
-  [[nodiscard]] std::uint64_t drained() { return index_->store().at<detail::LogRoot>(detail::kLogRoot).drained.load(); }
+  [[nodiscard]] std::uint64_t drained() {
+    return index_->storage().at<detail::LogRoot>(detail::kLogRoot).drained.load();
+  }
 
   /// A put of a value that no other has. Strings get `extra` bytes more.
   [[nodiscard]] Change put_of(std::uint64_t number, std::size_t extra = 0) {

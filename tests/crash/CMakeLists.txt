@@ -4,7 +4,7 @@ target_compile_options(pmtree_crash_subject PRIVATE $<$<CONFIG:Release>:-O1>)
 pmtree_warnings(pmtree_crash_subject)
 
 pmtree_add_test(crash_test
-  SOURCES backup_test.cpp index_test.cpp scenarios.cpp transaction_test.cpp trial.cpp
+  SOURCES backup_test.cpp index_test.cpp scenarios.cpp atomic_update_test.cpp trial.cpp
   LIBRARIES pmtree_crash_subject
   LABELS serial
 )

@@ -53,7 +53,7 @@ void growth(Trial& trial) {
 void discarded_pool(Trial& trial) {
   fill_one_node(trial);
   trial.quietly([&] {
-    trial.index().store().pools().add_pool(0, detail::kMinPoolBytes, {});
+    trial.index().storage().pools().add_pool(0, detail::kMinPoolBytes, {});
     trial.use_numa_dirs(1);
     trial.reopen();
   });
@@ -171,7 +171,7 @@ void bulk_load(Trial& trial) {
 }
 
 const detail::ArtNode* art_root(Trial& trial) {
-  const detail::Store& store = trial.index().store();
+  const detail::Storage& store = trial.index().storage();
   const detail::Ref root = detail::tree_root(store).art.load();
   return detail::is_inner(root) ? &store.at<detail::ArtNode>(detail::untagged(root)) : nullptr;
 }
@@ -216,7 +216,7 @@ void art_prefixes(Trial& trial) {
   constexpr std::uint64_t kShared = 0x0101010101010000;
   const auto prefix_below_root = [&] {
     const detail::Ref child = art_root(trial)->slot(1).load();
-    return detail::is_inner(child) ? trial.index().store().at<detail::ArtNode>(detail::untagged(child)).prefix_bytes
+    return detail::is_inner(child) ? trial.index().storage().at<detail::ArtNode>(detail::untagged(child)).prefix_bytes
                                    : 0;
   };
   const auto append = [&](std::uint64_t first) {
@@ -397,7 +397,7 @@ void tour(Trial& trial) {
   trial.reopen();
 }
 
-/// Removing one child of many changes a single word, which needs no intent record.
+/// Removing one child of many changes a single word, which needs no redo record.
 void killed_updater(Trial& trial) {
   for (std::uint64_t child = 1; child <= 6; ++child) append_node(trial, child << 56);
   trial.quietly([&] { trial.catch_up(); });

@@ -73,7 +73,7 @@ class IndexSubject final : public Subject {
   void catch_up() override { detail::engine_of(index_).tree().catch_up(); }
   void split_early() override { detail::engine_of(index_).tree().splitter().split_noted(); }
   void drain_step() override { detail::engine_of(index_).buffer()->drain_step(); }
-  [[nodiscard]] detail::Store& store() override { return detail::engine_of(index_).store(); }
+  [[nodiscard]] detail::Storage& storage() override { return detail::engine_of(index_).storage(); }
 
  private:
   using View = typename Index<T, T>::key_view;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "pmtree/detail/storage/store.hpp"
+#include "pmtree/detail/storage/storage.hpp"
 #include "support/crash_simulator.hpp"
 #include "support/ledger.hpp"
 
@@ -53,7 +53,7 @@ class Subject {
   virtual void split_early() = 0;
   /// The write buffer must be on.
   virtual void drain_step() = 0;
-  [[nodiscard]] virtual detail::Store& store() = 0;
+  [[nodiscard]] virtual detail::Storage& storage() = 0;
 };
 
 }  // namespace pmtree::testing

@@ -107,7 +107,7 @@ Trial::Trial(const TrialPlan& plan)
 
 void Trial::boot(Durability mode) {
   index_ = open(simulator_.boot(mode), plan_.max_bytes);
-  generation_ = index_->store().generation();
+  generation_ = index_->storage().generation();
   simulator_.crash_point();
 }
 
@@ -144,8 +144,8 @@ void Trial::verify(Image& image, Ledger ledger, bool closed) const {
     return require(std::string_view(error.what()).find("before a reboot") != std::string_view::npos, error.what());
   }
   // Otherwise a lock that the crash left would seem to be held, and the first reader would wait for ever.
-  require(index->store().generation() > generation_, "a generation is used twice");
-  require(!closed || index->store().sealed(), "the store was closed, and has lost its seals");
+  require(index->storage().generation() > generation_, "a generation is used twice");
+  require(!closed || index->storage().sealed(), "the store was closed, and has lost its seals");
   // A fence that recovery left out would be made up for by the same thread's next one.
   const bool elsewhere = image.simulator() != nullptr && chance(image.random(), 0.5);
   std::async(elsewhere ? std::launch::async : std::launch::deferred, [&] {
@@ -256,7 +256,7 @@ void Trial::fill(std::uint64_t first, std::size_t count, std::uint64_t step) {
 void Trial::exhaust_pools() {
   for (const detail::Layer layer : {detail::Layer::data, detail::Layer::overflow}) {
     for (std::size_t bytes = detail::kChunkBytes; bytes >= detail::kLineBytes; bytes /= 2) {
-      while (index_->store().heap().try_reserve(layer, bytes)) {
+      while (index_->storage().heap().try_reserve(layer, bytes)) {
       }
     }
   }

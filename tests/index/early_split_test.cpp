@@ -68,7 +68,7 @@ TEST_F(EarlySplit, ANodeThatHasRoomAgainIsLeftAlone) {
 TEST_F(EarlySplit, NoPoolIsBuiltForIt) {
   auto index = open<Words>();
   fill_first_node(index);
-  while (engine_of(index).store().heap().try_reserve(detail::Layer::data, sizeof(detail::WordLayout::Node))) {
+  while (engine_of(index).storage().heap().try_reserve(detail::Layer::data, sizeof(detail::WordLayout::Node))) {
   }
   EXPECT_TRUE(split_noted(index));
   EXPECT_EQ(index.stats().pools, 1U);
@@ -79,7 +79,7 @@ TEST_F(EarlySplit, NothingIsSplitWhileWritersArePaused) {
   auto index = open<Words>();
   fill_first_node(index);
   {
-    const detail::WriteGate::Pause pause(engine_of(index).store().gate());
+    const detail::WriteGate::Pause pause(engine_of(index).storage().gate());
     EXPECT_TRUE(split_noted(index));
   }
   EXPECT_EQ(index.stats().splits, 0U);

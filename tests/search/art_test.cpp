@@ -40,17 +40,17 @@ class ArtTest : public ::testing::Test {
 
   bool insert(const std::string& anchor) {
     last_leaf_ += 8;
-    const bool inserted = ArtEditor(*transaction_, kArtRoot).insert(anchor, last_leaf_);
+    const bool inserted = ArtEditor(*update_, kArtRoot).insert(anchor, last_leaf_);
     if (inserted) model_[anchor] = last_leaf_;
     return inserted;
   }
   void remove(const std::string& anchor) {
-    ArtEditor(*transaction_, kArtRoot).remove(anchor, model_.at(anchor));
+    ArtEditor(*update_, kArtRoot).remove(anchor, model_.at(anchor));
     model_.erase(anchor);
   }
   void commit() {
-    transaction_->commit();
-    transaction_.emplace(store_);
+    update_->commit();
+    update_.emplace(storage_);
   }
 
   void expect_floor(const std::string& key) const {
@@ -91,11 +91,11 @@ class ArtTest : public ::testing::Test {
     while (model_.size() > 1) remove(std::string(model_.rbegin()->first));
     commit();
     expect_every_floor();
-    EXPECT_EQ(store_.stats().used_bytes, 0U);
+    EXPECT_EQ(storage_.stats().used_bytes, 0U);
   }
 
-  [[nodiscard]] const ArtNode& node_at(Ref tagged) const { return store_.at<ArtNode>(untagged(tagged)); }
-  [[nodiscard]] const ArtNode& root() const { return node_at(tree_root(store_).art.load()); }
+  [[nodiscard]] const ArtNode& node_at(Ref tagged) const { return storage_.at<ArtNode>(untagged(tagged)); }
+  [[nodiscard]] const ArtNode& root() const { return node_at(tree_root(storage_).art.load()); }
 
   std::vector<char> shuffled_bytes() {
     std::vector<char> bytes(256);
@@ -121,9 +121,10 @@ class ArtTest : public ::testing::Test {
 
   testing::Folder folder_;
   Ration ration_;
-  Store store_{folder_.path() / "store", {"art", "bytes", "bytes"}, testing::unbuffered(), testing::lagging(&ration_)};
-  Art art_{store_.addresses(), tree_root(store_).art};
-  std::optional<Transaction> transaction_{store_};
+  Storage storage_{
+      folder_.path() / "store", {"art", "bytes", "bytes"}, testing::unbuffered(), testing::lagging(&ration_)};
+  Art art_{storage_.addresses(), tree_root(storage_).art};
+  std::optional<AtomicUpdate> update_{storage_};
   std::map<std::string, Ref> model_;
   Ref last_leaf_ = 0;
   std::mt19937_64 random_{1};
@@ -152,7 +153,7 @@ TEST_F(ArtTest, ANodeGrowsAndShrinksThroughEverySize) {
     commit();
     expect_floor_at_every_byte();
   }
-  EXPECT_EQ(store_.stats().used_bytes, 0U);
+  EXPECT_EQ(storage_.stats().used_bytes, 0U);
 }
 
 TEST_F(ArtTest, ANode48ThatHasUsedEverySlotIsRebuilt) {
@@ -171,7 +172,7 @@ TEST_F(ArtTest, APrefixIsSplitAtEveryLengthAndJoinedAgain) {
   insert(stem + "1");
   insert(stem + "2");
   commit();
-  const std::uint64_t compressed = store_.stats().used_bytes;
+  const std::uint64_t compressed = storage_.stats().used_bytes;
   for (std::size_t length = 1; length <= stem.size(); ++length) {
     for (const std::string tail : {"", "!", "~longer"}) {
       insert(stem.substr(0, length) + tail);
@@ -180,7 +181,7 @@ TEST_F(ArtTest, APrefixIsSplitAtEveryLengthAndJoinedAgain) {
       remove(stem.substr(0, length) + tail);
       commit();
       expect_floors_around(stem.substr(0, length) + tail);
-      ASSERT_EQ(store_.stats().used_bytes, compressed);
+      ASSERT_EQ(storage_.stats().used_bytes, compressed);
     }
   }
 }
@@ -197,7 +198,7 @@ TEST_F(ArtTest, RemovalLeavesAnAnchorThatHasANewerLeaf) {
   insert("ab");
   const Ref older = last_leaf_;
   insert("ab");
-  ArtEditor editor(*transaction_, kArtRoot);
+  ArtEditor editor(*update_, kArtRoot);
   editor.remove("ab", older);
   for (const char* other : {"a", "abc", "ac", "b"}) editor.remove(other, last_leaf_);
   commit();
@@ -205,15 +206,15 @@ TEST_F(ArtTest, RemovalLeavesAnAnchorThatHasANewerLeaf) {
 }
 
 // The old root gets a child, and then both are replaced. A reader in the old root can still reach that child.
-TEST_F(ArtTest, ANodeThatLivedOnlyWithinATransactionOutlastsItsReaders) {
+TEST_F(ArtTest, ANodeThatLivedOnlyWithinAnUpdateOutlastsItsReaders) {
   insert("a");
   commit();
-  const Epochs::Pin pin(store_.epochs(), store_.participants().self());
+  const Epochs::Pin pin(storage_.epochs(), storage_.participants().self());
   Word inside;
-  inside.store(tree_root(store_).art.load());
+  inside.store(tree_root(storage_).art.load());
   for (const char* anchor : {"a1", "b", "a2"}) insert(anchor);
   commit();
-  const Art stale(store_.addresses(), inside);
+  const Art stale(storage_.addresses(), inside);
   ASSERT_EQ(stale.floor("a1"), model_.at("a1"));
   for (const char* anchor : {"c1", "c2", "d1", "d2"}) insert(anchor);
   commit();
@@ -229,7 +230,7 @@ TEST_F(ArtTest, ASearchNamesTheDataNodesThatFollowInItsLastNode) {
   EXPECT_EQ(art_.floor_and_following("b", std::span(nodes).first(2)), 2U);
 }
 
-TEST_F(ArtTest, RandomChangesAloneOrSharingATransaction) {
+TEST_F(ArtTest, RandomChangesAloneOrSharingAnUpdate) {
   for (unsigned step = 0; step < 24000 && !HasFailure(); ++step) {
     const bool growing = step / 4000 % 2 == 0;
     const bool inserting = model_.size() == 1 || random_() % 10 < (growing ? 8U : 1U);

@@ -12,8 +12,8 @@
 #include "pmtree/detail/data/slot_intent.hpp"
 #include "spatial/helpers.hpp"
 #include "spatial/tree.hpp"
+#include "storage/atomic_update.hpp"
 #include "storage/pool_set.hpp"
-#include "storage/transaction.hpp"
 
 namespace pmtree::testing {
 namespace {
@@ -294,12 +294,12 @@ TEST_F(RTreeStore, EmptyNodesAreClearedAwayByLaterWrites) {
     open_tree(dir_).bulk_load(entries_for(ids_from(0, 2000)));
     {
       const auto tree = open_innards();
-      detail::Transaction transaction(tree->store());
+      detail::AtomicUpdate update(tree->storage());
       for (const spatial::Seen& seen : nodes_of(*tree)) {
-        if (seen.level == level) transaction.set(seen.ref, seen.node->used, 0);
-        if (seen.level < level) transaction.free(seen.ref, detail::Layer::data);
+        if (seen.level == level) update.set(seen.ref, seen.node->used, 0);
+        if (seen.level < level) update.free(seen.ref, detail::Layer::data);
       }
-      transaction.commit();
+      update.commit();
     }
     Plane tree = open_tree(dir_);
     EXPECT_EQ(ids_in(tree), Ids());
@@ -336,7 +336,7 @@ TEST_F(RTreeStore, ALeafIsLaidOutAsFormatOneSays) {
   writer.insert({{6, 7}, {8, 9}}, 10);
   writer.close();
   const auto tree = open_innards();
-  const auto* const words = &tree->store().at<std::uint64_t>(tree->root());
+  const auto* const words = &tree->storage().at<std::uint64_t>(tree->root());
   EXPECT_EQ(Ids(words + 1, words + 8), (Ids{3, 0xc716d01e05c4b001, 0x6565727472000000, 0, 0, 0, 0}));
   for (const std::size_t row : {0U, 1U, 2U, 3U})
     EXPECT_EQ(std::bit_cast<double>(words[9 + 4 * row]), 6.0 + static_cast<double>(row));
@@ -352,7 +352,7 @@ TEST_F(RTreeStore, CheckFindsEachKindOfDamage) {
   const spatial::Seen& leaf = nodes.back();
   const spatial::Layout& layout = tree->space().layout();
   const auto expect_found = [&](const spatial::Seen& seen, std::size_t offset, std::uint64_t bits, const char* what) {
-    tree->store().pools().touch(seen.ref);
+    tree->storage().pools().touch(seen.ref);
     auto& word = *reinterpret_cast<std::uint64_t*>(seen.node->at(offset));
     const std::uint64_t before = std::exchange(word, bits);
     const CheckReport report = tree->check();
@@ -378,8 +378,8 @@ TEST_F(RTreeStore, DamageToAClosedStoreIsFoundAndHarmsNoCaller) {
   {
     const auto tree = open_innards();
     for (const spatial::Seen& seen : nodes_of(*tree)) refs.push_back(seen.ref);
-    pool = tree->store().pools()[0].path();
-    tree->store().close();
+    pool = tree->storage().pools()[0].path();
+    tree->storage().close();
   }
   const Files sound = folder_.read();
   std::mt19937_64 random(5);

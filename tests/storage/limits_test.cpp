@@ -220,7 +220,7 @@ void churn(bool sliding) {
       if (step % 64 == 0) index.scan(key_for<Store>(number), 10, [](auto, auto) {});
     }
     EXPECT_TRUE(index.check().ok());
-    detail::engine_of(index).store().reclaim();
+    detail::engine_of(index).storage().reclaim();
     return index.stats();
   };
   const Stats warm = run(kSteps);

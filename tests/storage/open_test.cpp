@@ -267,7 +267,7 @@ TEST_F(Opening, ANodeThatIsSplitEarlyStaysOnItsWritersNode) {
   topology.node = 1;
   auto index = open_small<Words>(dir_, {.durability = Durability::process}, environment_);
   topology.node = 0;
-  ASSERT_TRUE(detail::engine_of(index).store().heap().keep_free(6 * kMiB));  // Gives this node a pool too.
+  ASSERT_TRUE(detail::engine_of(index).storage().heap().keep_free(6 * kMiB));  // Gives this node a pool too.
   topology.node = 1;
   for (std::uint64_t key = 0; key < detail::kSlots; ++key) index.put(key, key);
   topology.node = 0;

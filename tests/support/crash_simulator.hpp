@@ -1,4 +1,4 @@
-// Simulates power losses and kills under the real code, for any structure that is built on a Store.
+// Simulates power losses and kills under the real code, for any structure that is built on a Storage.
 //
 //   void verify(Image& image, Ledger ledger) {                  // By value: the image goes on with a life of its own.
 //     const Machine machine = image.boot([&](Image& next) { verify(next, ledger); });
@@ -16,7 +16,7 @@
 //   EXPECT_EQ(simulator.failure(), "");
 //
 // `start` is empty, or better `files()` of an earlier simulator, since formatting a pool takes 30 ms.
-// tests/crash/transaction_test.cpp is a whole example.
+// tests/crash/atomic_update_test.cpp is a whole example.
 //
 // The verifier is called from within each fence, sync and file operation, just before it takes effect:
 //  - adr: each line that is not durable is old, new, or holds a prefix of its stores. A flush notes the line as it is

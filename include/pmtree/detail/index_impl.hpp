@@ -22,30 +22,30 @@ template <class Key, class Value>
 void Index<Key, Value>::get_many(std::span<const key_view> keys, std::span<std::optional<Value>> results) const {
   constexpr std::size_t kGroup = detail::Engine<Layout>::kGroup;
   detail::Engine<Layout>& engine = *engine_;
-  if (results.size() < keys.size()) detail::fail_span_sizes(engine.store().path());
+  if (results.size() < keys.size()) detail::fail_span_sizes(engine.storage().path());
   std::array<typename Encoding::EncodedKey, kGroup> encoded;
-  std::array<typename Layout::Needle, kGroup> needles;
+  std::array<typename Layout::LookupKey, kGroup> lookups;
   for (std::size_t first = 0; first < keys.size(); first += kGroup) {
     const std::size_t count = std::min(kGroup, keys.size() - first);
     for (std::size_t at = 0; at < count; ++at) {
       encoded[at] = Encoding::encode_key(keys[first + at]);
-      needles[at] = typename Layout::Needle(encoded[at]);
+      lookups[at] = typename Layout::LookupKey(encoded[at]);
       results[first + at].reset();
     }
     engine.template get_group<typename Encoding::Sink>(
-        {needles.data(), count}, [&](std::size_t at, auto& sink) { results[first + at].emplace(sink.result()); });
+        {lookups.data(), count}, [&](std::size_t at, auto& sink) { results[first + at].emplace(sink.result()); });
   }
 }
 
 template <class Key, class Value>
 template <class F>
 std::size_t Index<Key, Value>::scan(const key_view& from, std::size_t limit, F&& visit) const {
-  detail::Pager<Layout> pager(*engine_);
+  detail::IndexScanner<Layout> scanner(*engine_);
   if (limit == 0) return 0;
   const unsigned replacements = engine_.replacements();
   std::size_t count = 0;
-  for (auto page = pager.seek({kForward, Encoding::encode_key(from)}, limit); !page.empty();
-       page = pager.more(limit - count)) {
+  for (auto page = scanner.seek({kForward, Encoding::encode_key(from)}, limit); !page.empty();
+       page = scanner.more(limit - count)) {
     for (const auto& record : page) {
       ++count;
       if constexpr (std::is_void_v<std::invoke_result_t<F&, key_view, value_view>>) {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "pmtree/detail/tree/scanner.hpp"
+#include "pmtree/detail/tree/tree_scanner.hpp"
 #include "pmtree/detail/tree/write_list.hpp"
 
 namespace pmtree::detail {
@@ -14,14 +14,14 @@ class RangeBuffer;
 template <class Layout>
 class WriteBuffer;
 
-/// A Scanner that sees through the write buffer. Each page is merged from one range's buffer and one page of the tree,
-/// which is read while the range is locked, so that no write can slip from the one to the other unseen.
+/// A TreeScanner that sees through the write buffer. Each page is merged from one range's buffer and one page of the
+/// tree, which is read while the range is locked, so that no write can slip from the one to the other unseen.
 template <class Layout>
 class MergedScanner {
  public:
-  using Page = typename Scanner<Layout>::Page;
+  using Page = typename TreeScanner<Layout>::Page;
 
-  MergedScanner(WriteBuffer<Layout>& buffer, Scanner<Layout>& tree) noexcept : buffer_(buffer), tree_(tree) {}
+  MergedScanner(WriteBuffer<Layout>& buffer, TreeScanner<Layout>& tree) noexcept : buffer_(buffer), tree_(tree) {}
 
   [[nodiscard]] Page seek(const Start<Layout>& start, std::size_t wanted);
   [[nodiscard]] Page more(std::size_t wanted) { return seek({direction_, page_.back().key, false}, wanted); }
@@ -34,7 +34,7 @@ class MergedScanner {
   bool copy_buffered(RangeBuffer& range, std::size_t wanted, std::uint64_t& newest);
 
   WriteBuffer<Layout>& buffer_;
-  Scanner<Layout>& tree_;
+  TreeScanner<Layout>& tree_;
   Direction direction_ = Direction::forward;
   std::optional<std::string> from_;
   bool inclusive_ = true;

@@ -12,7 +12,7 @@
 namespace pmtree::detail {
 
 /// How every data node starts; a layout says what follows. All of it is durable but the lock. `bitmap` commits a
-/// record, and only transactions change the other words.
+/// record, and only atomic updates change the other words.
 struct alignas(kLineBytes) DataNode {
   static constexpr Ref kDead = 1;                 ///< In `next`: the node has been unlinked.
   static constexpr std::uint64_t kUnindexed = 1;  ///< In `flags`: the store was too full for the ART to learn of it.

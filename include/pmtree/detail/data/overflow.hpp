@@ -11,7 +11,7 @@
 
 namespace pmtree::detail {
 
-class Transaction;
+class AtomicUpdate;
 
 inline constexpr std::size_t kMaxKeyBytes = 65535;
 inline constexpr std::size_t kMaxValueBytes = std::size_t{1} << 30;
@@ -32,8 +32,8 @@ struct OverflowPiece {
 };
 static_assert(sizeof(OverflowPiece) == 16);
 
-[[nodiscard]] Ref write_overflow(Transaction& transaction, std::string_view key, std::string_view value);
-void free_overflow(Transaction& transaction, Ref first);
+[[nodiscard]] Ref write_overflow(AtomicUpdate& update, std::string_view key, std::string_view value);
+void free_overflow(AtomicUpdate& update, Ref first);
 
 void read_overflow(const AddressMap& addresses, Ref first, char* value) noexcept;
 [[nodiscard]] bool overflow_equals(const AddressMap& addresses, Ref first, std::string_view value) noexcept;

@@ -74,10 +74,10 @@ struct PackedLayout {
     std::array<std::uint8_t, 2> lengths_;
   };
 
-  class Needle {
+  class LookupKey {
    public:
-    Needle() = default;
-    explicit Needle(Key key) noexcept
+    LookupKey() = default;
+    explicit LookupKey(Key key) noexcept
         : key_(key), hash_(static_cast<std::uint32_t>(hash_bytes(key.data(), key.size()))) {}
     [[nodiscard]] Key key() const noexcept { return key_; }
     [[nodiscard]] std::string_view bytes() const noexcept { return key_; }
@@ -89,20 +89,20 @@ struct PackedLayout {
     std::uint32_t hash_;
   };
 
-  [[gnu::always_inline]] static void prefetch_for(const Node& node, const Needle& /*needle*/) noexcept {
+  [[gnu::always_inline]] static void prefetch_for(const Node& node, const LookupKey& /*lookup*/) noexcept {
     prefetch(&node, sizeof(Node) + kLineBytes);  // As far as the anchor.
   }
 
   /// Starts the second cache miss of a lookup, once the header has arrived.
-  static void prefetch_record(const Node& node, const Needle& needle) noexcept {
-    const std::uint64_t matches = match_bytes(node.fingerprints.data(), needle.fingerprint()) & node.bitmap.load();
+  static void prefetch_record(const Node& node, const LookupKey& lookup) noexcept {
+    const std::uint64_t matches = match_bytes(node.fingerprints.data(), lookup.fingerprint()) & node.bitmap.load();
     if (matches != 0) prefetch(node.heap() + node.start(lowest_bit(matches)), 2 * kLineBytes);
   }
 
   [[nodiscard, gnu::always_inline]] static unsigned find(const AddressMap& addresses, const Node& node,
-                                                         const Needle& needle, Version seen) noexcept {
-    const Key key = needle.key();
-    std::uint64_t matches = match_bytes(node.fingerprints.data(), needle.fingerprint()) & node.bitmap.load();
+                                                         const LookupKey& lookup, Version seen) noexcept {
+    const Key key = lookup.key();
+    std::uint64_t matches = match_bytes(node.fingerprints.data(), lookup.fingerprint()) & node.bitmap.load();
     for (; matches != 0; matches &= matches - 1) {
       const unsigned slot = lowest_bit(matches);
       prefetch(node.heap() + node.start(slot) + key.size() + 9);
@@ -179,7 +179,7 @@ struct PackedLayout {
                                               std::uint8_t fingerprint, std::uint64_t salt) noexcept;
 
   /// A record that overflows must have its chain.
-  [[nodiscard]] static unsigned place(Node& node, std::uint64_t occupied, const Needle& needle,
+  [[nodiscard]] static unsigned place(Node& node, std::uint64_t occupied, const LookupKey& lookup,
                                       const Record& record) noexcept;
   static void flush_slot(const Persistence& persistence, const Node& node, unsigned slot) noexcept;
 

@@ -6,7 +6,7 @@
 // write can be torn, so whoever meets an abandoned lock verifies that one slot, and undoes the write if it fails.
 //
 // An intent stays behind after its write. Before the record that it describes is changed in place, or the bitmap is
-// changed by a transaction, it must be dropped durably.
+// changed by an atomic update, it must be dropped durably.
 #pragma once
 
 #include <cstdint>

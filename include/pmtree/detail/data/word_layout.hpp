@@ -44,10 +44,10 @@ struct WordLayout {
   ///
   /// A record takes the first free slot from its key's home line on. That is no part of the format, but lets a lookup
   /// fetch the record's likely line together with the header, so that most take one cache miss instead of two.
-  class Needle {
+  class LookupKey {
    public:
-    Needle() = default;
-    explicit Needle(Key key) noexcept
+    LookupKey() = default;
+    explicit LookupKey(Key key) noexcept
         : key_(key), bytes_(key), hash_(static_cast<std::uint32_t>((key ^ key >> 32) * 0x9e3779b97f4a7c15 >> 32)) {}
     [[nodiscard]] Key key() const noexcept { return key_; }
     [[nodiscard]] std::string_view bytes() const noexcept { return bytes_.first(8); }
@@ -67,18 +67,18 @@ struct WordLayout {
 
   // Reading a node that may be changing. The results count only if the version `seen` is then validated.
 
-  [[gnu::always_inline]] static void prefetch_for(const Node& node, const Needle& needle) noexcept {
+  [[gnu::always_inline]] static void prefetch_for(const Node& node, const LookupKey& lookup) noexcept {
     prefetch(&node, sizeof(DataNode));
-    prefetch(&node.slots[needle.home()]);
-    prefetch(&node.slots[(needle.home() + 4) % kSlots]);
+    prefetch(&node.slots[lookup.home()]);
+    prefetch(&node.slots[(lookup.home() + 4) % kSlots]);
   }
 
   [[nodiscard, gnu::always_inline]] static unsigned find(const AddressMap& /*addresses*/, const Node& node,
-                                                         const Needle& needle, Version /*seen*/) noexcept {
-    std::uint64_t matches = match_bytes(node.fingerprints.data(), needle.fingerprint()) & node.bitmap.load();
+                                                         const LookupKey& lookup, Version /*seen*/) noexcept {
+    std::uint64_t matches = match_bytes(node.fingerprints.data(), lookup.fingerprint()) & node.bitmap.load();
     while (matches != 0) {
-      const unsigned slot = needle.nearest(matches);
-      if (node.slots[slot].key.load() == needle.key()) [[likely]] {
+      const unsigned slot = lookup.nearest(matches);
+      if (node.slots[slot].key.load() == lookup.key()) [[likely]] {
         return slot;
       }
       matches &= ~bit(slot);
@@ -135,13 +135,13 @@ struct WordLayout {
   // Writing.
 
   /// Writes the record into a slot outside `occupied` and returns it, or returns `kNoSlot`.
-  [[nodiscard, gnu::always_inline]] static unsigned place(Node& node, std::uint64_t occupied, const Needle& needle,
+  [[nodiscard, gnu::always_inline]] static unsigned place(Node& node, std::uint64_t occupied, const LookupKey& lookup,
                                                           const Record& record) noexcept {
     if (occupied == UINT64_MAX) return kNoSlot;
-    const unsigned slot = needle.nearest(~occupied);
+    const unsigned slot = lookup.nearest(~occupied);
     node.slots[slot].key.store(record.key);
     node.slots[slot].value.store(record.value);
-    node.fingerprints[slot] = needle.fingerprint();
+    node.fingerprints[slot] = lookup.fingerprint();
     return slot;
   }
 
@@ -161,7 +161,7 @@ struct WordLayout {
   /// Sets up everything but the lock, the links and `high`, in a block of `block_bytes`.
   static void fill(Node& node, std::size_t /*block_bytes*/, Key anchor, std::span<const Record> records) noexcept {
     std::uint64_t bitmap = 0;
-    for (const Record& record : records) bitmap |= bit(place(node, bitmap, Needle(record.key), record));
+    for (const Record& record : records) bitmap |= bit(place(node, bitmap, LookupKey(record.key), record));
     node.bitmap.store(bitmap);
     node.low.store(anchor);
   }

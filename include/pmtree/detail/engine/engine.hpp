@@ -14,7 +14,7 @@
 namespace pmtree::detail {
 
 template <class Layout>
-class Snapshot;
+class BackupScan;
 template <class Layout>
 class WriteBuffer;
 
@@ -22,7 +22,7 @@ template <class Layout>
 class Engine {
  public:
   using Key = typename Layout::Key;
-  using Needle = typename Layout::Needle;
+  using LookupKey = typename Layout::LookupKey;
   using Node = typename Layout::Node;
 
   /// How many lookups `get_group` overlaps.
@@ -37,13 +37,13 @@ class Engine {
   template <class Sink>
   [[nodiscard, gnu::always_inline]] bool get(Key key, Sink& sink) {
     require_within_limits(key);
-    const Needle needle(key);
+    const LookupKey lookup(key);
     {
-      Participant& self = store_.participants().self();
-      const Epochs::Pin pin(store_.epochs(), self);
-      const Ref hint = tree_.hint(needle);  // First, so that the filter's cache miss overlaps the node's.
-      if (!may_be_buffered(needle)) [[likely]] {
-        return get_from(self, needle, hint, sink);
+      Participant& self = storage_.participants().self();
+      const Epochs::Pin pin(storage_.epochs(), self);
+      const Ref hint = tree_.hint(lookup);  // First, so that the filter's cache miss overlaps the node's.
+      if (!may_be_buffered(lookup)) [[likely]] {
+        return get_from(self, lookup, hint, sink);
       }
     }
     typename Layout::OwnedValue value = {};
@@ -54,13 +54,13 @@ class Engine {
 
   [[nodiscard, gnu::always_inline]] bool contains(Key key) {
     require_within_limits(key);
-    const Needle needle(key);
+    const LookupKey lookup(key);
     {
-      Participant& self = store_.participants().self();
-      const Epochs::Pin pin(store_.epochs(), self);
-      const Ref hint = tree_.hint(needle);
-      if (!may_be_buffered(needle)) [[likely]] {
-        return tree_.contains(self, needle, hint);
+      Participant& self = storage_.participants().self();
+      const Epochs::Pin pin(storage_.epochs(), self);
+      const Ref hint = tree_.hint(lookup);
+      if (!may_be_buffered(lookup)) [[likely]] {
+        return tree_.contains(self, lookup, hint);
       }
     }
     return get_through_buffer(key, nullptr);
@@ -68,25 +68,25 @@ class Engine {
 
   /// Looks up at most `kGroup` keys, starting every cache miss before it waits for any. Calls `found(index, sink)`.
   template <class Sink, class Found>
-  void get_group(std::span<const Needle> needles, const Found& found) {
-    Participant& self = store_.participants().self();
+  void get_group(std::span<const LookupKey> lookups, const Found& found) {
+    Participant& self = storage_.participants().self();
     std::size_t done = 0;
     {
-      const Epochs::Pin pin(store_.epochs(), self);
+      const Epochs::Pin pin(storage_.epochs(), self);
       std::array<Art::Search, kGroup> hints;
-      for (const Needle& needle : needles) require_within_limits(needle.key());
-      tree_.hint_all(needles, hints);
+      for (const LookupKey& lookup : lookups) require_within_limits(lookup.key());
+      tree_.hint_all(lookups, hints);
       if constexpr (!Layout::kFixedSize) {
-        for (std::size_t at = 0; at < needles.size(); ++at)
-          Layout::prefetch_record(tree_.node_at(hints[at].here), needles[at]);
+        for (std::size_t at = 0; at < lookups.size(); ++at)
+          Layout::prefetch_record(tree_.node_at(hints[at].here), lookups[at]);
       }
-      for (; done < needles.size() && !may_be_buffered(needles[done]); ++done) {
-        if (Sink sink; get_from(self, needles[done], hints[done].here, sink)) found(done, sink);
+      for (; done < lookups.size() && !may_be_buffered(lookups[done]); ++done) {
+        if (Sink sink; get_from(self, lookups[done], hints[done].here, sink)) found(done, sink);
       }
     }
     // The buffer is not entered under a pin. The nodes are in the cache by now.
-    for (std::size_t at = done; at < needles.size(); ++at) {
-      if (Sink sink; get(needles[at].key(), sink)) found(at, sink);
+    for (std::size_t at = done; at < lookups.size(); ++at) {
+      if (Sink sink; get(lookups[at].key(), sink)) found(at, sink);
     }
   }
 
@@ -95,9 +95,9 @@ class Engine {
     if (filter_ != nullptr) [[unlikely]] {
       return write_through_buffer(write, condition);
     }
-    Participant& self = store_.participants().self();
-    const WriteGate::Pass pass(store_.gate(), self);
-    if (snapshot_ != nullptr) [[unlikely]] {
+    Participant& self = storage_.participants().self();
+    const WriteGate::Pass pass(storage_.gate(), self);
+    if (backup_scan_ != nullptr) [[unlikely]] {
       preserve(write.key());
     }
     return tree_.write(self, write, condition);
@@ -107,19 +107,19 @@ class Engine {
   std::size_t erase_range(Key from, Key to);
 
   [[nodiscard]] std::uint64_t size();
-  [[nodiscard]] Durability durability() const noexcept { return store_.persistence().mode(); }
+  [[nodiscard]] Durability durability() const noexcept { return storage_.persistence().mode(); }
   void sync();
   void backup(const std::filesystem::path& new_dir);
   [[nodiscard]] Stats stats();
   [[nodiscard]] CheckReport check();
 
-  [[nodiscard]] Store& store() noexcept { return store_; }
+  [[nodiscard]] Storage& storage() noexcept { return storage_; }
   [[nodiscard]] Tree<Layout>& tree() noexcept { return tree_; }
   /// Null if there is none.
   [[nodiscard]] WriteBuffer<Layout>* buffer() noexcept { return buffer_.get(); }
 
   /// While one exists no other write is running, and the tree holds everything.
-  class Alone;
+  class ExclusiveAccess;
 
   /// Fills an empty index from ascending records. Other writers wait for it. Unless it finishes, it takes back what it
   /// has loaded.
@@ -144,7 +144,7 @@ class Engine {
 
     Engine& engine_;
     std::lock_guard<std::mutex> no_backup_;
-    std::unique_ptr<Alone> alone_;
+    std::unique_ptr<ExclusiveAccess> exclusive_;
     std::size_t step_bytes_;
     WriteList<Layout> pending_;
     std::vector<Write<Layout>> scratch_;
@@ -157,21 +157,21 @@ class Engine {
          const Environment& environment);
 
   [[gnu::always_inline]] void require_within_limits(const typename Layout::Record& record) const {
-    detail::require_within_limits<Layout>(record, [this] { return store_.path().native(); });
+    detail::require_within_limits<Layout>(record, [this] { return storage_.path().native(); });
   }
   [[gnu::always_inline]] void require_within_limits(Key key) const {
     require_within_limits(typename Layout::Record{key, {}});
   }
 
   template <class Sink>
-  [[nodiscard, gnu::always_inline]] bool get_from(Participant& self, const Needle& needle, Ref hint, Sink& sink) {
-    return tree_.find(self, needle, hint, [&](const Node& node, unsigned slot, Version seen) {
-      return Layout::read_value(store_.addresses(), node, slot, seen, sink);
+  [[nodiscard, gnu::always_inline]] bool get_from(Participant& self, const LookupKey& lookup, Ref hint, Sink& sink) {
+    return tree_.find(self, lookup, hint, [&](const Node& node, unsigned slot, Version seen) {
+      return Layout::read_value(storage_.addresses(), node, slot, seen, sink);
     });
   }
 
-  [[nodiscard, gnu::always_inline]] bool may_be_buffered(const Needle& needle) const noexcept {
-    return filter_ != nullptr && filter_->may_hold(needle.hash());
+  [[nodiscard, gnu::always_inline]] bool may_be_buffered(const LookupKey& lookup) const noexcept {
+    return filter_ != nullptr && filter_->may_hold(lookup.hash());
   }
   [[nodiscard]] bool get_through_buffer(Key key, typename Layout::OwnedValue* value);
   bool write_through_buffer(Write<Layout> write, Condition<Layout> condition);
@@ -179,11 +179,11 @@ class Engine {
   bool write_many(std::span<const Write<Layout>> writes, const Condition<Layout>& condition, const Direct& direct);
   void preserve(Key key);
 
-  Store store_;
+  Storage storage_;
   Tree<Layout> tree_;
   std::unique_ptr<WriteBuffer<Layout>> buffer_;
-  const KeyFilter* filter_ = nullptr;     // The buffer's.
-  Snapshot<Layout>* snapshot_ = nullptr;  // Changes only while writers are paused.
+  const KeyFilter* filter_ = nullptr;          // The buffer's.
+  BackupScan<Layout>* backup_scan_ = nullptr;  // Changes only while writers are paused.
   std::mutex backing_up_;
 };
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "pmtree/detail/engine/walker.hpp"
+#include "pmtree/detail/engine/raw_cursor.hpp"
 #include "pmtree/detail/index_fwd.hpp"
 #include "pmtree/detail/types/encoding.hpp"
 
@@ -28,11 +28,11 @@ class Range : public std::ranges::view_base {
     using difference_type = std::ptrdiff_t;
 
     [[nodiscard]] value_type operator*() const {
-      const auto& record = range_->walker_.record();
+      const auto& record = range_->cursor_.record();
       return {Encoding::decode_key(record.key), Encoding::decode_value(record.value)};
     }
     iterator& operator++() {
-      range_->walker_.move(range_->direction_);
+      range_->cursor_.move(range_->direction_);
       return *this;
     }
     void operator++(int) { ++*this; }
@@ -46,7 +46,7 @@ class Range : public std::ranges::view_base {
 
   /// A copy has a cursor of its own. Without one, a named range could not be piped into a standard view.
   Range(const Range& other)
-      : walker_(other.walker_.another()), from_(other.from_), to_(other.to_), direction_(other.direction_) {}
+      : cursor_(other.cursor_.another()), from_(other.from_), to_(other.to_), direction_(other.direction_) {}
   Range& operator=(const Range& other) { return *this = Range(other); }
   Range(Range&&) noexcept = default;
   Range& operator=(Range&&) noexcept = default;
@@ -54,7 +54,7 @@ class Range : public std::ranges::view_base {
   /// Starts again, from the index as it is now.
   [[nodiscard]] iterator begin() const {
     const bool forward = direction_ == Direction::forward;
-    walker_.seek({direction_, forward ? from_ : to_, forward});
+    cursor_.seek({direction_, forward ? from_ : to_, forward});
     return iterator(*this);
   }
   [[nodiscard]] std::default_sentinel_t end() const noexcept { return {}; }
@@ -69,16 +69,16 @@ class Range : public std::ranges::view_base {
  private:
   friend Index<Key, Value>;
 
-  Range(Walker<Layout> walker, Bound from, Bound to)
-      : walker_(std::move(walker)), from_(std::move(from)), to_(std::move(to)) {}
+  Range(RawCursor<Layout> cursor, Bound from, Bound to)
+      : cursor_(std::move(cursor)), from_(std::move(from)), to_(std::move(to)) {}
 
   [[nodiscard]] bool at_end() const {
-    if (!walker_.valid()) return true;
-    const typename Layout::Key key = walker_.record().key;
+    if (!cursor_.valid()) return true;
+    const typename Layout::Key key = cursor_.record().key;
     return direction_ == Direction::forward ? to_ && key >= *to_ : from_ && key < *from_;
   }
 
-  mutable Walker<Layout> walker_;
+  mutable RawCursor<Layout> cursor_;
   Bound from_;
   Bound to_;
   Direction direction_ = Direction::forward;

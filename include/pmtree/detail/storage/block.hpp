@@ -38,7 +38,7 @@ struct Block {
   ChunkKind kind;
 };
 
-/// Blocks that a transaction has freed, and that readers may still be looking at.
+/// Blocks that an atomic update has freed, and that readers may still be looking at.
 struct RetiredBlocks {
   std::uint64_t stamp = 0;  ///< The epoch in which they were unlinked.
   std::vector<Ref> blocks;

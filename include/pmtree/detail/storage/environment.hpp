@@ -19,16 +19,16 @@ enum class Site : std::uint8_t {
   close_seals,         ///< The root and its checksum; its fence covers all the seals.
   close_state,         ///< That the store is closed.
   pool_count,          ///< A new pool joins the store.
-  new_block,           ///< Flush: the blocks that a transaction allocated.
-  intent_record,       ///< A transaction's record; its fence covers everything that was staged.
-  intent_spill,        ///< Flush: the part of a record that lies outside its lane.
-  staged_word,         ///< Fence: what was staged for a transaction of a single word.
+  new_block,           ///< Flush: the blocks that an atomic update allocated.
+  redo_record,         ///< An atomic update's record; its fence covers everything that was staged.
+  redo_spill,          ///< Flush: the part of a record that lies outside its lane.
+  staged_word,         ///< Fence: what was staged for an atomic update of a single word.
   single_word,         ///< That word.
-  applied_word,        ///< A transaction's words; its fence covers the allocation bits too.
-  applied_kind,        ///< Flush: the kind of a chunk that a transaction allocated from.
-  applied_block,       ///< Flush: a transaction's allocation bits.
-  intent_cleared,      ///< The end of a transaction.
-  recovered_word,      ///< The last word of a killed transaction that had no record; its fence covers redone steps.
+  applied_word,        ///< An atomic update's words; its fence covers the allocation bits too.
+  applied_kind,        ///< Flush: the kind of a chunk that an atomic update allocated from.
+  applied_block,       ///< Flush: an atomic update's allocation bits.
+  redo_cleared,        ///< The end of an atomic update.
+  recovered_word,      ///< The last word of a killed atomic update that had no record; its fence covers redone steps.
   recovered_lane,      ///< That recovery has cleared every lane.
   word_record,         ///< Flush: a record in a free slot of a word node.
   word_fingerprint,    ///< Flush: its fingerprint.
@@ -39,7 +39,7 @@ enum class Site : std::uint8_t {
   node_erase,          ///< A node's bitmap, less one slot.
   value_in_place,      ///< An eight-byte value.
   intent_dropped,      ///< A node's intent, before the value that it describes is overwritten.
-  rewritten_node,      ///< Flush: a node's intent, before a transaction changes its bitmap.
+  rewritten_node,      ///< Flush: a node's intent, before an atomic update changes its bitmap.
   abandoned_node,      ///< A node whose lock an earlier generation held.
   log_entry,           ///< Flush: the body of an SMO log entry.
   art_slot,            ///< Flush: a Node48's child, ahead of its index.
@@ -115,7 +115,7 @@ struct Environment {
   bool huge_pages = true;
   bool assume_dax = false;     ///< Treats ordinary files as persistent memory.
   bool open_with_pmdk = true;  ///< Off: on DAX, libpmemobj opens no pool, which saves 15 ms and lets copies be open.
-  std::size_t bulk_step_bytes = std::size_t{256} << 10;  ///< How much of a bulk load each transaction takes.
+  std::size_t bulk_step_bytes = std::size_t{256} << 10;  ///< How much of a bulk load each atomic update takes.
   std::size_t buffer_range_entries = 256;                ///< At which a buffer splits.
   bool multiple_split = true;                            ///< Off: buffers always split in two.
   std::size_t drain_leaves = 0;  ///< How many nodes a drain step may reach; 0 is as the mode suggests.

@@ -15,7 +15,7 @@
 #include "pmtree/detail/data/packed_layout.hpp"
 #include "pmtree/detail/data/word_layout.hpp"
 #include "pmtree/detail/search/art.hpp"
-#include "pmtree/detail/storage/store.hpp"
+#include "pmtree/detail/storage/storage.hpp"
 #include "pmtree/detail/tree/write.hpp"
 
 namespace pmtree::detail {
@@ -25,7 +25,7 @@ class EarlySplitter;
 class OrderCache;
 class Updater;
 template <class Layout>
-class WaryLocator;
+class CheckedLocator;
 
 /// Whose change a restructuring is.
 enum class Role : std::uint8_t {
@@ -38,11 +38,11 @@ template <class Layout>
 class Tree {
  public:
   using Key = typename Layout::Key;
-  using Needle = typename Layout::Needle;
+  using LookupKey = typename Layout::LookupKey;
   using Node = typename Layout::Node;
 
   /// Gives a new store its first node.
-  explicit Tree(Store& store);
+  explicit Tree(Storage& storage);
   Tree(const Tree&) = delete;
   Tree& operator=(const Tree&) = delete;
   ~Tree();
@@ -56,24 +56,24 @@ class Tree {
   // Reading. The caller is pinned.
 
   /// Where to start looking. It also starts fetching that node.
-  [[nodiscard, gnu::always_inline]] Ref hint(const Needle& needle) const noexcept {
-    const Ref ref = art_.floor(needle.key());
-    Layout::prefetch_for(node_at(ref), needle);
+  [[nodiscard, gnu::always_inline]] Ref hint(const LookupKey& lookup) const noexcept {
+    const Ref ref = art_.floor(lookup.key());
+    Layout::prefetch_for(node_at(ref), lookup);
     return ref;
   }
 
   /// `hint` for up to 64 keys, a level of the ART at a time.
-  void hint_all(std::span<const Needle> needles, std::span<Art::Search> searches) const noexcept {
-    std::fill_n(searches.begin(), needles.size(), art_.start());
-    for (std::uint64_t going = slot_bit(static_cast<unsigned>(needles.size())) - 1; going != 0;) {
+  void hint_all(std::span<const LookupKey> lookups, std::span<Art::Search> searches) const noexcept {
+    std::fill_n(searches.begin(), lookups.size(), art_.start());
+    for (std::uint64_t going = slot_bit(static_cast<unsigned>(lookups.size())) - 1; going != 0;) {
       for (std::uint64_t rest = going; rest != 0; rest &= rest - 1) {
         const unsigned at = lowest_bit(rest);
         Art::Search& search = searches[at];
-        if (is_inner(search.here)) art_.step(search, needles[at].bytes());
+        if (is_inner(search.here)) art_.step(search, lookups[at].bytes());
         if (is_inner(search.here)) {
-          art_.prefetch_step(search, needles[at].bytes());
+          art_.prefetch_step(search, lookups[at].bytes());
         } else {
-          Layout::prefetch_for(node_at(search.here), needles[at]);
+          Layout::prefetch_for(node_at(search.here), lookups[at]);
           going &= ~bit(at);
         }
       }
@@ -82,24 +82,24 @@ class Tree {
 
   /// Calls `read(node, slot, seen)` on the key's record until it returns true, which it does by validating.
   template <class Read>
-  [[nodiscard, gnu::always_inline]] bool find(Participant& self, const Needle& needle, Ref ref, const Read& read) {
+  [[nodiscard, gnu::always_inline]] bool find(Participant& self, const LookupKey& lookup, Ref ref, const Read& read) {
     for (;;) {
       const Node& node = node_at(ref);
       const Version seen = await_version(ref);
-      if (const unsigned slot = Layout::find(store_.addresses(), node, needle, seen); slot != kNoSlot) [[likely]] {
+      if (const unsigned slot = Layout::find(storage_.addresses(), node, lookup, seen); slot != kNoSlot) [[likely]] {
         if (read(node, slot, seen)) [[likely]] {
           return true;
         }
-      } else if (!Layout::covers(store_.addresses(), node, needle.key())) {
-        ref = walk(self, ref, needle.key());
+      } else if (!Layout::covers(storage_.addresses(), node, lookup.key())) {
+        ref = walk(self, ref, lookup.key());
       } else if (node.lock.validate(seen)) {
         return false;
       }
     }
   }
 
-  [[nodiscard, gnu::always_inline]] bool contains(Participant& self, const Needle& needle, Ref ref) {
-    return find(self, needle, ref, [](const Node& node, unsigned, Version seen) { return node.lock.validate(seen); });
+  [[nodiscard, gnu::always_inline]] bool contains(Participant& self, const LookupKey& lookup, Ref ref) {
+    return find(self, lookup, ref, [](const Node& node, unsigned, Version seen) { return node.lock.validate(seen); });
   }
 
   // Writing. The caller is not pinned.
@@ -117,10 +117,10 @@ class Tree {
       case Outcome::filled:
         note_filled(write.key());
         return true;
-      case Outcome::needs_transaction:
+      case Outcome::needs_atomic_update:
         break;
     }
-    return write_by_transaction(self, write, condition);
+    return write_by_atomic_update(self, write, condition);
   }
 
   /// All or nothing, after a crash and to readers. The keys ascend strictly.
@@ -147,12 +147,12 @@ class Tree {
   /// Below this many records a node looks for a neighbour to merge with.
   static constexpr unsigned kSparse = 16;
 
-  [[nodiscard]] Store& store() const noexcept { return store_; }
+  [[nodiscard]] Storage& storage() const noexcept { return storage_; }
   [[nodiscard]] const Art& art() const noexcept { return art_; }
   [[nodiscard]] Updater& updater() const noexcept { return *updater_; }
   [[nodiscard]] EarlySplitter<Layout>& splitter() const noexcept { return *splitter_; }
   [[nodiscard]] OrderCache& orders() const noexcept { return *orders_; }
-  [[nodiscard, gnu::always_inline]] Node& node_at(Ref ref) const noexcept { return store_.at<Node>(ref); }
+  [[nodiscard, gnu::always_inline]] Node& node_at(Ref ref) const noexcept { return storage_.at<Node>(ref); }
 
   /// The node's version, once nobody holds its lock.
   [[nodiscard, gnu::always_inline]] Version await_version(Ref ref) {
@@ -166,9 +166,9 @@ class Tree {
   /// From a node whose anchor is at most `key`, the node that seems to cover it. It waits for no lock and validates
   /// nothing, but the result's anchor is at most `key` too.
   [[nodiscard]] Ref walk(Participant& self, Ref ref, Key key) const noexcept;
-  /// Searches and then walks, unless a locator has been set to do that warily.
+  /// Searches and then walks, unless a locator has been set to do that with checks.
   [[nodiscard]] Ref locate(Participant& self, Key key) const;
-  void locate_with(WaryLocator<Layout>* locator) noexcept { locator_ = locator; }
+  void locate_with(CheckedLocator<Layout>* locator) noexcept { locator_ = locator; }
 
   /// The bitmap without a torn last write.
   [[nodiscard]] static std::uint64_t settled_bitmap(const Node& node, std::uint64_t store_id) noexcept {
@@ -177,56 +177,56 @@ class Tree {
   }
 
  private:
-  enum class Outcome : std::uint8_t { refused, written, sparse, filled, needs_transaction };
+  enum class Outcome : std::uint8_t { refused, written, sparse, filled, needs_atomic_update };
 
   /// Everything that takes one node's lock and, as a rule, one fence.
   [[gnu::always_inline]] Outcome write_within_node(Participant& self, const Write<Layout>& write,
                                                    const Condition<Layout>& condition) {
-    const AddressMap& addresses = store_.addresses();
-    const Needle needle(write.key());
-    const Epochs::Pin pin(store_.epochs(), self);
-    for (Ref ref = hint(needle);;) {
+    const AddressMap& addresses = storage_.addresses();
+    const LookupKey lookup(write.key());
+    const Epochs::Pin pin(storage_.epochs(), self);
+    for (Ref ref = hint(lookup);;) {
       Node& node = node_at(ref);
       const Version seen = await_version(ref);
-      const unsigned old = Layout::find(addresses, node, needle, seen);
+      const unsigned old = Layout::find(addresses, node, lookup, seen);
       const bool found = old != kNoSlot;
-      if (!found && !Layout::covers(addresses, node, needle.key())) [[unlikely]] {
-        ref = walk_and_help(self, ref, needle.key());
+      if (!found && !Layout::covers(addresses, node, lookup.key())) [[unlikely]] {
+        ref = walk_and_help(self, ref, lookup.key());
         continue;
       }
       if (condition.rules_out(found)) {
         if (node.lock.validate(seen)) return Outcome::refused;
         continue;
       }
-      if (Layout::kFixedSize && !found && node.bitmap.load() == UINT64_MAX) return Outcome::needs_transaction;
-      if (!store_.try_lock(ref, node.lock, seen)) continue;
+      if (Layout::kFixedSize && !found && node.bitmap.load() == UINT64_MAX) return Outcome::needs_atomic_update;
+      if (!storage_.try_lock(ref, node.lock, seen)) continue;
 
-      const Unlocker unlocker(store_, node.lock);
-      store_.persistence().reached(Moment::locked);
+      const Unlocker unlocker(storage_, node.lock);
+      storage_.persistence().reached(Moment::locked);
       if (condition.kind == condition.equal && !Layout::value_equals(addresses, node, old, condition.expected)) {
         return Outcome::refused;
       }
-      if (found && Layout::overflows(node, old)) return Outcome::needs_transaction;
+      if (found && Layout::overflows(node, old)) return Outcome::needs_atomic_update;
       if (write.erase) return erase_slot(self, node, old);
-      if (Layout::overflows(write.record)) return Outcome::needs_transaction;
+      if (Layout::overflows(write.record)) return Outcome::needs_atomic_update;
       if constexpr (Layout::kFixedSize) {
         if (found) return update_in_place(node, old, write.record.value);
       }
-      return put_in_free_slot(self, node, needle, write.record, old);
+      return put_in_free_slot(self, node, lookup, write.record, old);
     }
   }
 
-  [[gnu::always_inline]] Outcome put_in_free_slot(Participant& self, Node& node, const Needle& needle,
+  [[gnu::always_inline]] Outcome put_in_free_slot(Participant& self, Node& node, const LookupKey& lookup,
                                                   const typename Layout::Record& record, unsigned old) {
-    PMTREE_ASSERT(store_.is_held(node.lock), "a node changes only under its lock");
-    const Persistence& persistence = store_.persistence();
+    PMTREE_ASSERT(storage_.is_held(node.lock), "a node changes only under its lock");
+    const Persistence& persistence = storage_.persistence();
     const std::uint64_t bitmap = node.bitmap.load();
-    const unsigned slot = Layout::place(node, bitmap, needle, record);
-    if (slot == kNoSlot) return Outcome::needs_transaction;
+    const unsigned slot = Layout::place(node, bitmap, lookup, record);
+    if (slot == kNoSlot) return Outcome::needs_atomic_update;
     persistence.store(
         node.intent,
         persistence.reorders()
-            ? SlotIntent(slot, old, Layout::checksum(node, slot, record, needle.fingerprint(), store_.id())).bits()
+            ? SlotIntent(slot, old, Layout::checksum(node, slot, record, lookup.fingerprint(), storage_.id())).bits()
             : 0);
     const std::uint64_t after = (bitmap | bit(slot)) & ~slot_bit(old);
     persistence.store(node.bitmap, after);
@@ -238,8 +238,8 @@ class Tree {
   }
 
   [[gnu::always_inline]] Outcome update_in_place(WordLayout::Node& node, unsigned slot, std::uint64_t value) {
-    PMTREE_ASSERT(store_.is_held(node.lock), "a node changes only under its lock");
-    const Persistence& persistence = store_.persistence();
+    PMTREE_ASSERT(storage_.is_held(node.lock), "a node changes only under its lock");
+    const Persistence& persistence = storage_.persistence();
     if (SlotIntent(node.intent.load()).slot() == slot) [[unlikely]] {
       persistence.store(node.intent, 0);
       persistence.persist(Site::intent_dropped, &node, 1);
@@ -250,11 +250,11 @@ class Tree {
   }
 
   Outcome erase_slot(Participant& self, Node& node, unsigned slot) {
-    PMTREE_ASSERT(store_.is_held(node.lock), "a node changes only under its lock");
+    PMTREE_ASSERT(storage_.is_held(node.lock), "a node changes only under its lock");
     const std::uint64_t bitmap = node.bitmap.load() & ~slot_bit(slot);
-    store_.persistence().store(node.bitmap, bitmap);
+    storage_.persistence().store(node.bitmap, bitmap);
     self.entries.add(slot != kNoSlot ? -1 : 0);
-    store_.persistence().persist(Site::node_erase, &node, 1);
+    storage_.persistence().persist(Site::node_erase, &node, 1);
     return count_bits(bitmap) < kSparse ? Outcome::sparse : Outcome::written;
   }
 
@@ -262,7 +262,7 @@ class Tree {
   void note_filled(Key key) noexcept;
   void settle(Ref ref, Version abandoned);
   [[nodiscard]] Ref walk_and_help(Participant& self, Ref ref, Key key) noexcept;
-  bool write_by_transaction(Participant& self, const Write<Layout>& write, const Condition<Layout>& condition);
+  bool write_by_atomic_update(Participant& self, const Write<Layout>& write, const Condition<Layout>& condition);
   void apply_as(Role role, Participant& self, std::span<const Write<Layout>> writes);
   [[nodiscard]] std::size_t writes_within(Participant& self, std::span<const Write<Layout>> writes,
                                           std::size_t most_leaves);
@@ -273,13 +273,13 @@ class Tree {
   template <class F>
   auto restructure(const F& change);
 
-  Store& store_;
+  Storage& storage_;
   Art art_;
   std::unique_ptr<OrderCache> orders_;
   std::unique_ptr<EarlySplitter<Layout>> splitter_;
   std::unique_ptr<Updater> updater_;
   bool splits_early_ = false;
-  WaryLocator<Layout>* locator_ = nullptr;
+  CheckedLocator<Layout>* locator_ = nullptr;
 };
 
 }  // namespace pmtree::detail

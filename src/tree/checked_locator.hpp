@@ -11,12 +11,12 @@ namespace pmtree::detail {
 /// While one exists, the tree's drains and merges find their nodes through it, and the updater's thread is stopped.
 /// It reads only the search path, the node and its neighbours. No other thread may be using the tree.
 template <class Layout>
-class WaryLocator {
+class CheckedLocator {
  public:
-  explicit WaryLocator(Tree<Layout>& tree);
-  WaryLocator(const WaryLocator&) = delete;
-  WaryLocator& operator=(const WaryLocator&) = delete;
-  ~WaryLocator();
+  explicit CheckedLocator(Tree<Layout>& tree);
+  CheckedLocator(const CheckedLocator&) = delete;
+  CheckedLocator& operator=(const CheckedLocator&) = delete;
+  ~CheckedLocator();
 
   /// The node that covers `key`, once all that a change to it could touch is known to be sound. Throws `corrupt`.
   [[nodiscard]] Ref locate(typename Layout::Key key);
@@ -31,7 +31,7 @@ class WaryLocator {
   void require_sound_chain(Ref ref) const;
 
   Tree<Layout>& tree_;
-  const Store& store_;
+  const Storage& storage_;
   std::unordered_set<Ref> trusted_;
 };
 

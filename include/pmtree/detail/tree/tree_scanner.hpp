@@ -25,14 +25,14 @@ struct Start {
 /// Reads the tree in key order, a page at a time. A page is a private copy of part of one node, so between calls
 /// nothing is locked or pinned, and whoever consumes a page may call the tree.
 template <class Layout>
-class Scanner {
+class TreeScanner {
  public:
   using Record = typename Layout::Record;
   using Page = std::span<const Record>;
 
-  explicit Scanner(Tree<Layout>& tree) noexcept : tree_(tree) {}
-  Scanner(const Scanner&) = delete;
-  Scanner& operator=(const Scanner&) = delete;
+  explicit TreeScanner(Tree<Layout>& tree) noexcept : tree_(tree) {}
+  TreeScanner(const TreeScanner&) = delete;
+  TreeScanner& operator=(const TreeScanner&) = delete;
 
   /// The first page, in the order of travel, with at most `wanted` records. It is empty only at the end, and lasts
   /// until the next call. The key may lie in the last page.

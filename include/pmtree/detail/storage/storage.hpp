@@ -21,24 +21,24 @@
 namespace pmtree::detail {
 
 class Heap;
-class IntentLog;
+class RedoLog;
 class PoolSet;
 
-class Store {
+class Storage {
  public:
   /// Where the structure keeps its root: 148 KiB, aligned to a page, all zero in a new store.
   static constexpr Ref kClientRoot = (std::uint64_t{4} << 20) + (std::uint64_t{96} << 10);
   static constexpr std::size_t kClientRootBytes = std::size_t{148} << 10;
 
-  /// Opens or creates the files and finishes any transaction that a crash cut short. A new store is discarded at the
+  /// Opens or creates the files and finishes any atomic update that a crash cut short. A new store is discarded at the
   /// next open unless its owner builds its root and calls `finish_creation`.
   /// After a crash, `recover_files` makes the owner's own files durable before the store records its new mode.
-  Store(const std::filesystem::path& dir, const Schema& schema, const Options& options, Environment environment,
-        void (*recover_files)(Store&) = nullptr);
-  Store(const Store&) = delete;
-  Store& operator=(const Store&) = delete;
+  Storage(const std::filesystem::path& dir, const Schema& schema, const Options& options, Environment environment,
+          void (*recover_files)(Storage&) = nullptr);
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
   /// Without `close`, this leaves the files as a crash would.
-  ~Store();
+  ~Storage();
 
   [[nodiscard]] bool is_new() const noexcept { return is_new_; }
   void finish_creation();
@@ -67,7 +67,7 @@ class Store {
   [[nodiscard]] PoolSet& pools() const noexcept { return *pools_; }
   [[nodiscard]] FileSync& files() const noexcept { return *files_; }
   [[nodiscard]] Heap& heap() const noexcept { return *heap_; }
-  [[nodiscard]] IntentLog& intents() const noexcept { return *intents_; }
+  [[nodiscard]] RedoLog& redo_log() const noexcept { return *redo_log_; }
 
   /// Locks the node in `block` if its version is still `seen`. Throws, holding nothing, if the store has failed or the
   /// node's chunk is damaged.
@@ -149,7 +149,7 @@ class Store {
   bool sealed_;
   bool needs_boot_;
   std::unique_ptr<Heap> heap_;
-  std::unique_ptr<IntentLog> intents_;
+  std::unique_ptr<RedoLog> redo_log_;
   std::atomic<bool> counted_ = false;
   std::atomic<std::uint64_t> entries_base_ = 0;
 };
@@ -157,13 +157,13 @@ class Store {
 /// Releases a lock that is already held.
 class Unlocker {
  public:
-  Unlocker(Store& store, VersionLock& lock) noexcept : store_(store), lock_(lock), held_(lock.peek()) {}
+  Unlocker(Storage& storage, VersionLock& lock) noexcept : storage_(storage), lock_(lock), held_(lock.peek()) {}
   Unlocker(const Unlocker&) = delete;
   Unlocker& operator=(const Unlocker&) = delete;
-  ~Unlocker() { store_.unlock(lock_, held_); }
+  ~Unlocker() { storage_.unlock(lock_, held_); }
 
  private:
-  Store& store_;
+  Storage& storage_;
   VersionLock& lock_;
   Version held_;
 };

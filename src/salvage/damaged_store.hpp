@@ -1,7 +1,7 @@
 // What is left of a store's pools.
 //
 // They are read with system calls and never mapped, since a mapping signals at a short file or a bad sector. What
-// cannot be read is zeros, and committed transactions are redone on the bytes as they are read.
+// cannot be read is zeros, and committed atomic updates are redone on the bytes as they are read.
 #pragma once
 
 #include <cstddef>
@@ -20,10 +20,10 @@
 
 namespace pmtree::detail {
 
-class Wreck {
+class DamagedStore {
  public:
   /// Locks the folder. Damage to the files, their headers, the root and the chunk tables goes into `report`.
-  Wreck(const std::filesystem::path& dir, const SalvageOptions& options, SalvageReport& report);
+  DamagedStore(const std::filesystem::path& dir, const SalvageOptions& options, SalvageReport& report);
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return folder_.path(); }
   [[nodiscard]] const Folder& folder() const noexcept { return folder_; }
@@ -66,7 +66,7 @@ class Wreck {
   void find_pools(const SalvageOptions& options);
   void adopt(File file, std::size_t number, std::uint64_t file_bytes);
   void judge_root(const Environment& environment);
-  void redo(const IntentLane& lane);
+  void redo(const RedoLane& lane);
   void read_table(std::size_t number, Remains& pool);
   void read_file(std::size_t number, std::uint64_t offset, std::span<std::byte> bytes);
   /// Where the entry of the chunk around `ref` lies, or 0.

@@ -1,4 +1,4 @@
-#include "salvage/wreck.hpp"
+#include "salvage/damaged_store.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -8,7 +8,7 @@
 #include "pmtree/detail/storage/failure.hpp"
 #include "storage/boot.hpp"
 #include "storage/directory.hpp"
-#include "storage/intent_log.hpp"
+#include "storage/redo_log.hpp"
 #include "storage/seals.hpp"
 
 namespace pmtree::detail {
@@ -69,14 +69,14 @@ struct Effect {
 
 }  // namespace
 
-Wreck::Wreck(const fs::path& dir, const SalvageOptions& options, SalvageReport& report)
+DamagedStore::DamagedStore(const fs::path& dir, const SalvageOptions& options, SalvageReport& report)
     : report_(report), folder_(lock_folder(dir)) {
   find_pools(options);
   judge_root(options.environment);
   for (auto& [number, pool] : pools_) read_table(number, pool);
 }
 
-void Wreck::find_pools(const SalvageOptions& options) {
+void DamagedStore::find_pools(const SalvageOptions& options) {
   std::vector<PoolFile> files = pool_files_in(folder_);
   if (files.empty() && !folder_.holds(kMarkerName)) fail_no_store(path());
   const auto first = std::find_if(files.begin(), files.end(), [](const PoolFile& pool) { return pool.header; });
@@ -113,11 +113,11 @@ void Wreck::find_pools(const SalvageOptions& options) {
   }
 }
 
-void Wreck::adopt(File file, std::size_t number, std::uint64_t file_bytes) {
+void DamagedStore::adopt(File file, std::size_t number, std::uint64_t file_bytes) {
   if (!pools_.contains(number)) pools_.emplace(number, Remains{std::move(file), Geometry(number, file_bytes)});
 }
 
-void Wreck::judge_root(const Environment& environment) {
+void DamagedStore::judge_root(const Environment& environment) {
   const auto root = std::make_unique<Root>();
   read(kRootOffset, std::as_writable_bytes(std::span(root.get(), 1)));
   const Superblock& super = root->super;
@@ -140,10 +140,10 @@ void Wreck::judge_root(const Environment& environment) {
     if (!pools_.contains(number)) problem(make_ref(number, 0), "the file is missing");
   }
   if (closed_) return;
-  for (const IntentLane& lane : root->lanes) redo(lane);
+  for (const RedoLane& lane : root->lanes) redo(lane);
 }
 
-void Wreck::redo(const IntentLane& lane) {
+void DamagedStore::redo(const RedoLane& lane) {
   std::uint64_t words = 0;
   for (const auto& [number, pool] : pools_) words += pool.geometry.chunk_count * kChunkBytes / 8;
   const auto steps = whole_steps(lane, words, [&](Ref ref, std::span<std::byte> bytes) {
@@ -178,7 +178,7 @@ void Wreck::redo(const IntentLane& lane) {
   }
 }
 
-void Wreck::read_table(std::size_t number, Remains& pool) {
+void DamagedStore::read_table(std::size_t number, Remains& pool) {
   pool.table.resize(pool.geometry.chunk_count);
   read(make_ref(number, pool.geometry.table_offset), std::as_writable_bytes(std::span(pool.table)));
   const auto seal = read<std::uint64_t>(make_ref(number, pool.geometry.table_seal_offset));
@@ -189,7 +189,7 @@ void Wreck::read_table(std::size_t number, Remains& pool) {
   }
 }
 
-void Wreck::read(Ref ref, std::span<std::byte> bytes) {
+void DamagedStore::read(Ref ref, std::span<std::byte> bytes) {
   std::fill(bytes.begin(), bytes.end(), std::byte{});
   if (!pools_.contains(pool_of(ref))) return;
   read_file(pool_of(ref), offset_of(ref), bytes);
@@ -199,7 +199,7 @@ void Wreck::read(Ref ref, std::span<std::byte> bytes) {
   }
 }
 
-void Wreck::read_file(std::size_t number, std::uint64_t offset, std::span<std::byte> bytes) {
+void DamagedStore::read_file(std::size_t number, std::uint64_t offset, std::span<std::byte> bytes) {
   Remains& pool = pools_.at(number);
   try {
     pool.file.read(offset, bytes);
@@ -214,13 +214,13 @@ void Wreck::read_file(std::size_t number, std::uint64_t offset, std::span<std::b
   }
 }
 
-std::size_t Wreck::room_at(Ref ref) noexcept {
+std::size_t DamagedStore::room_at(Ref ref) noexcept {
   const bool possible = ref % kLineBytes == 0 && pool_of(ref) < kMaxPools && offset_of(ref) > kArenaOffset &&
                         offset_of(ref) < kMaxPoolBytes;
   return possible ? kChunkBytes - ref % kChunkBytes : 0;
 }
 
-Ref Wreck::entry_of(Ref ref) const noexcept {
+Ref DamagedStore::entry_of(Ref ref) const noexcept {
   const auto pool = pools_.find(pool_of(ref));
   if (pool == pools_.end()) return 0;
   const Geometry& geometry = pool->second.geometry;
@@ -228,7 +228,7 @@ Ref Wreck::entry_of(Ref ref) const noexcept {
   return index < geometry.chunk_count ? make_ref(pool->first, geometry.table_offset + index * sizeof(ChunkEntry)) : 0;
 }
 
-std::vector<Block> Wreck::blocks(Layer layer) const {
+std::vector<Block> DamagedStore::blocks(Layer layer) const {
   std::vector<Block> found;
   for (const auto& [number, pool] : pools_) {
     Ref chunk = make_ref(number, pool.geometry.chunks_offset);
@@ -243,7 +243,7 @@ std::vector<Block> Wreck::blocks(Layer layer) const {
   return found;
 }
 
-bool Wreck::is_doubtful(Ref ref) {
+bool DamagedStore::is_doubtful(Ref ref) {
   if (!may_be_sealed_) return false;
   const auto [known, is_new] = doubtful_.try_emplace(ref - ref % kChunkBytes, true);
   if (const Ref entry = entry_of(ref); is_new && entry != 0) {
@@ -254,12 +254,12 @@ bool Wreck::is_doubtful(Ref ref) {
   return known->second;
 }
 
-std::string Wreck::file_of(Ref ref) const {
+std::string DamagedStore::file_of(Ref ref) const {
   const auto pool = pools_.find(pool_of(ref));
   return pool != pools_.end() ? pool->second.file.path() : path() / pool_file_name(pool_of(ref));
 }
 
-void Wreck::problem(Ref where, std::string_view what) {
+void DamagedStore::problem(Ref where, std::string_view what) {
   const std::string offset = offset_of(where) != 0 ? ": at offset " + std::to_string(offset_of(where)) : "";
   report_.problems.push_back({file_of(where) + offset + ": " + std::string(what)});
 }

@@ -1,4 +1,4 @@
-#include "pmtree/detail/storage/store.hpp"
+#include "pmtree/detail/storage/storage.hpp"
 
 #include <cstdlib>
 #include <cstring>
@@ -8,7 +8,7 @@
 #include "storage/boot.hpp"
 #include "storage/file_sync.hpp"
 #include "storage/heap.hpp"
-#include "storage/intent_log.hpp"
+#include "storage/redo_log.hpp"
 #include "storage/seals.hpp"
 
 namespace pmtree::detail {
@@ -16,8 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-static_assert(Store::kClientRoot == kRootOffset + offsetof(Root, client));
-static_assert(Store::kClientRootBytes == sizeof(Root::client));
+static_assert(Storage::kClientRoot == kRootOffset + offsetof(Root, client));
+static_assert(Storage::kClientRootBytes == sizeof(Root::client));
 
 bool is_cache_mode(Durability mode) { return mode == Durability::adr || mode == Durability::eadr; }
 
@@ -61,8 +61,8 @@ std::unique_ptr<PoolSet> open_pools(const fs::path& dir, const Schema& schema, c
 
 }  // namespace
 
-Store::Store(const fs::path& dir, const Schema& schema, const Options& options, Environment environment,
-             void (*recover_files)(Store&))
+Storage::Storage(const fs::path& dir, const Schema& schema, const Options& options, Environment environment,
+                 void (*recover_files)(Storage&))
     : environment_(with_defaults(std::move(environment))),
       pools_(open_pools(dir, schema, options, environment_, addresses_)),
       files_(std::make_unique<FileSync>(*pools_, health_)),
@@ -74,7 +74,7 @@ Store::Store(const fs::path& dir, const Schema& schema, const Options& options, 
       needs_boot_(persistence_.mode() == Durability::process ||
                   (is_cache_mode(persistence_.mode()) && !(*pools_)[0].is_dax())),
       heap_(std::make_unique<Heap>(*pools_, epochs_, persistence_, environment_, sealed_)),
-      intents_(std::make_unique<IntentLog>(*this)) {
+      redo_log_(std::make_unique<RedoLog>(*this)) {
   Superblock& super = pools_->root().super;
   const std::uint64_t last_state = super.state.load();
   if (static_cast<Generation>(last_state) == UINT32_MAX) {
@@ -99,12 +99,12 @@ Store::Store(const fs::path& dir, const Schema& schema, const Options& options, 
   if (is_new_) set_entries(0);
   if (needs_boot_) persistence_.store(super.boot, boot_hash(environment_));
   write_state(Site::open_state, state);
-  if (!sealed_) intents_->recover();
+  if (!sealed_) redo_log_->recover();
 }
 
-Store::~Store() { heap_->stop_growing(); }
+Storage::~Storage() { heap_->stop_growing(); }
 
-void Store::recover(std::uint64_t last_state, std::uint64_t state) {
+void Storage::recover(std::uint64_t last_state, std::uint64_t state) {
   require_same_boot(pools_->root().super, environment_, path());
   if (pools_->root().super.damaged.load() != 0) {
     fail_corrupt(path(), "damage was found in the store, which was then not closed");
@@ -117,7 +117,7 @@ void Store::recover(std::uint64_t last_state, std::uint64_t state) {
   for (std::size_t number = 0; number < pools_->size(); ++number) (*pools_)[number].touch_all();
 }
 
-void Store::write_state(Site site, std::uint64_t state) {
+void Storage::write_state(Site site, std::uint64_t state) {
   Superblock& super = pools_->root().super;
   const bool has_unsynced_writes = (super.state.load() & Superblock::kNeedsBoot) != 0;
   persistence_.store(super.state, with_check_bits(state));
@@ -136,13 +136,13 @@ void Store::write_state(Site site, std::uint64_t state) {
   }
 }
 
-void Store::finish_creation() {
+void Storage::finish_creation() {
   pools_->write_marker();
   write_state(Site::created_state, without_check_bits(pools_->root().super.state.load()) | Superblock::kCreated);
   is_new_ = false;
 }
 
-void Store::close() {
+void Storage::close() {
   heap_->stop_growing();
   // A failed store is left as after a crash. The caller must learn of that if the next open may refuse it.
   if (needs_boot_ || pools_->root().super.damaged.load() != 0) health_.require_writable();
@@ -154,45 +154,45 @@ void Store::close() {
   write_state(Site::close_state, generation_ | Superblock::kCreated | Superblock::kClosed);
 }
 
-const fs::path& Store::path() const noexcept { return pools_->path(); }
+const fs::path& Storage::path() const noexcept { return pools_->path(); }
 
-void Store::touch(Ref block) const { pools_->touch(block); }
+void Storage::touch(Ref block) const { pools_->touch(block); }
 
-void Store::require_undamaged() const {
+void Storage::require_undamaged() const {
   heap_->load();  // It verifies the chunk tables, which hold the seals.
   pools_->require_undamaged();
 }
 
-std::size_t Store::block_bytes(Ref ref, Layer layer) const noexcept {
+std::size_t Storage::block_bytes(Ref ref, Layer layer) const noexcept {
   const std::optional<BlockPlace> place = pools_->place_of(ref);
   return place && place->kind.layer == layer && place->entry().is_allocated(place->block) ? place->kind.block_bytes : 0;
 }
 
-void Store::fail_at(Ref ref, std::string_view cause) const { fail_corrupt(pools_->describe(ref), cause); }
+void Storage::fail_at(Ref ref, std::string_view cause) const { fail_corrupt(pools_->describe(ref), cause); }
 
-std::optional<std::uint64_t> Store::entries() const noexcept {
+std::optional<std::uint64_t> Storage::entries() const noexcept {
   if (!counted_.load()) return std::nullopt;
   // While writes run, an erase can be counted before the insert that it undid.
   const auto count = static_cast<std::int64_t>(entries_base_.load() + participants_.sum(&Participant::entries));
   return static_cast<std::uint64_t>(std::max<std::int64_t>(count, 0));
 }
 
-void Store::set_entries(std::uint64_t count) noexcept {
+void Storage::set_entries(std::uint64_t count) noexcept {
   entries_base_.store(count - participants_.sum(&Participant::entries));
   counted_.store(true);
 }
 
-void Store::reclaim() noexcept {
+void Storage::reclaim() noexcept {
   PMTREE_ASSERT(!participants_.self().is_pinned(), "a reader does not wait for itself");
   heap_->reclaim_all();
 }
 
-void Store::sync() {
+void Storage::sync() {
   health_.require_writable();
   if (needs_boot_) files_->sync_all();
 }
 
-Stats Store::stats() const {
+Stats Storage::stats() const {
   Stats stats;
   heap_->report(stats);
   stats.splits = participants_.sum(&Participant::splits);

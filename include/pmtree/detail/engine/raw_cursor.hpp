@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "pmtree/detail/engine/engine_handle.hpp"
-#include "pmtree/detail/engine/pager.hpp"
+#include "pmtree/detail/engine/index_scanner.hpp"
 
 namespace pmtree::detail {
 
@@ -14,12 +14,12 @@ namespace pmtree::detail {
 /// A cursor over encoded records. It moves within its page for as long as the page is known to be current, and
 /// otherwise seeks again from its key.
 template <class Layout>
-class Walker {
+class RawCursor {
  public:
-  explicit Walker(const EngineHandle<Layout>& engine) : Walker(*engine, engine.open_flag()) {}
+  explicit RawCursor(const EngineHandle<Layout>& engine) : RawCursor(*engine, engine.open_flag()) {}
 
   /// A new one on the same index.
-  [[nodiscard]] Walker another() const {
+  [[nodiscard]] RawCursor another() const {
     require_open();
     return {*engine_, open_};
   }
@@ -28,28 +28,29 @@ class Walker {
     require_open();
     direction_ = start.direction;
     page_ = {};
-    page_ = pager_->seek(start, kSlots);
+    page_ = scanner_->seek(start, kSlots);
   }
 
   /// Does nothing unless it is valid.
   void move(Direction direction) {
     require_open();
     if (page_.empty()) return;
-    if (direction != direction_ || !pager_->is_current()) return seek({direction, page_.front().key, false});
+    if (direction != direction_ || !scanner_->is_current()) return seek({direction, page_.front().key, false});
     page_ = page_.subspan(1);
-    if (page_.empty()) page_ = pager_->more(kSlots);
+    if (page_.empty()) page_ = scanner_->more(kSlots);
   }
 
-  [[nodiscard]] bool valid() const noexcept { return pager_ != nullptr && !page_.empty(); }
+  [[nodiscard]] bool valid() const noexcept { return scanner_ != nullptr && !page_.empty(); }
   [[nodiscard]] const typename Layout::Record& record() const {
     if (!valid()) fail_cursor_invalid();
     return page_.front();
   }
 
  private:
-  Walker(Engine<Layout>& engine, std::shared_ptr<const bool> open)
+  RawCursor(Engine<Layout>& engine, std::shared_ptr<const bool> open)
       : engine_(&engine),
-        pager_(reporting_memory(engine.store().path(), [&] { return std::make_unique<Pager<Layout>>(engine); })),
+        scanner_(
+            reporting_memory(engine.storage().path(), [&] { return std::make_unique<IndexScanner<Layout>>(engine); })),
         open_(std::move(open)) {}
 
   void require_open() const {
@@ -57,11 +58,11 @@ class Walker {
   }
 
   Engine<Layout>* engine_;
-  std::unique_ptr<Pager<Layout>> pager_;
+  std::unique_ptr<IndexScanner<Layout>> scanner_;
   std::shared_ptr<const bool> open_;
   ProcessStamp opener_;
   Direction direction_ = Direction::forward;
-  typename Pager<Layout>::Page page_;  // From the current record on.
+  typename IndexScanner<Layout>::Page page_;  // From the current record on.
 };
 
 }  // namespace pmtree::detail

@@ -1,4 +1,4 @@
-// Intent records: how a transaction's steps become all or nothing. transaction.hpp gives the protocol.
+// Redo records: how an atomic update's steps become all or nothing. atomic_update.hpp gives the protocol.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "pmtree/detail/concurrency/lanes.hpp"
-#include "pmtree/detail/storage/store.hpp"
+#include "pmtree/detail/storage/storage.hpp"
 #include "storage/pool_set.hpp"
 
 namespace pmtree::detail {
@@ -35,26 +35,26 @@ bool for_each_step(std::span<const std::uint64_t> steps, const F& visit) {
 
 /// The steps of the record in `lane`, if it is whole. `read(ref, bytes)` copies from the store, or returns false.
 [[nodiscard]] std::optional<std::vector<std::uint64_t>> whole_steps(
-    const IntentLane& lane, std::uint64_t most_words, const std::function<bool(Ref, std::span<std::byte>)>& read);
+    const RedoLane& lane, std::uint64_t most_words, const std::function<bool(Ref, std::span<std::byte>)>& read);
 
 /// Stores every step. Doing so twice changes nothing.
 void apply_steps(const PoolSet& pools, const Persistence& persistence, std::span<const std::uint64_t> steps) noexcept;
 
 /// The steps of the record in `lane`, if it is whole and at least one of them has taken effect.
-[[nodiscard]] std::optional<std::vector<std::uint64_t>> committed_steps(const PoolSet& pools, const IntentLane& lane);
+[[nodiscard]] std::optional<std::vector<std::uint64_t>> committed_steps(const PoolSet& pools, const RedoLane& lane);
 
-class IntentLog {
+class RedoLog {
  public:
-  explicit IntentLog(Store& store) noexcept : store_(store) {}
+  explicit RedoLog(Storage& storage) noexcept : storage_(storage) {}
 
-  /// Finishes every transaction that had committed, and forgets the rest.
+  /// Finishes every atomic update that had committed, and forgets the rest.
   void recover();
 
   /// A lane, with room for a record of a given size.
   class Writer {
    public:
     /// Throws `no_space` only for a record of more than `kReserveSpillWords`.
-    Writer(IntentLog& log, std::size_t words);
+    Writer(RedoLog& log, std::size_t words);
     Writer(const Writer&) = delete;
     Writer& operator=(const Writer&) = delete;
     ~Writer();
@@ -63,7 +63,7 @@ class IntentLog {
     void write(std::span<const std::uint64_t> steps) noexcept;
     /// Makes the applied steps durable, and then the record's absence.
     void finish(std::span<const std::uint64_t> steps);
-    /// For a transaction without a record: lets recovery flush the word, should the process die before it does.
+    /// For an atomic update without a record: lets recovery flush the word, should the process die before it does.
     void note(Ref word) noexcept { lane().last_word.store(word); }
 
    private:
@@ -72,20 +72,20 @@ class IntentLog {
       std::size_t capacity;
     };
 
-    [[nodiscard]] IntentLane& lane() const noexcept;
+    [[nodiscard]] RedoLane& lane() const noexcept;
     void find_room(std::size_t words);
     void release_room() noexcept;
 
-    IntentLog& log_;
+    RedoLog& log_;
     std::vector<Segment> spill_;
     std::unique_lock<std::mutex> reserve_;
-    std::optional<Lanes<kIntentLanes>::Claim> claim_;
+    std::optional<Lanes<kRedoLanes>::Claim> claim_;
     bool written_ = false;
   };
 
  private:
-  Store& store_;
-  Lanes<kIntentLanes> lanes_;
+  Storage& storage_;
+  Lanes<kRedoLanes> lanes_;
   std::mutex reserve_;
 };
 

@@ -1,4 +1,4 @@
-#include "storage/intent_log.hpp"
+#include "storage/redo_log.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -19,7 +19,7 @@ struct SpillHeader {
 };
 static_assert(sizeof(SpillHeader) == 16);
 
-constexpr std::size_t kLaneWords = std::tuple_size_v<decltype(IntentLane::steps)>;
+constexpr std::size_t kLaneWords = std::tuple_size_v<decltype(RedoLane::steps)>;
 constexpr Ref kReserveSpill = kRootOffset + offsetof(Root, reserve_spill);
 
 constexpr std::size_t spill_capacity(std::size_t bytes) { return (bytes - sizeof(SpillHeader)) / 8; }
@@ -53,7 +53,7 @@ void flush_steps(const PoolSet& pools, const Persistence& persistence, Steps ste
 }  // namespace
 
 /// A torn record may say anything, so every pointer and length is checked.
-std::optional<std::vector<std::uint64_t>> whole_steps(const IntentLane& lane, std::uint64_t most_words,
+std::optional<std::vector<std::uint64_t>> whole_steps(const RedoLane& lane, std::uint64_t most_words,
                                                       const std::function<bool(Ref, std::span<std::byte>)>& read) {
   const std::uint64_t size = lane.size.load();
   if (lane.checksum.load() == 0 || size > most_words) return std::nullopt;
@@ -90,7 +90,7 @@ void apply_steps(const PoolSet& pools, const Persistence& persistence, Steps ste
   });
 }
 
-std::optional<std::vector<std::uint64_t>> committed_steps(const PoolSet& pools, const IntentLane& lane) {
+std::optional<std::vector<std::uint64_t>> committed_steps(const PoolSet& pools, const RedoLane& lane) {
   auto steps = whole_steps(lane, pools.file_bytes() / 8, [&](Ref ref, std::span<std::byte> bytes) {
     if (!pools.contains(ref, bytes.size())) return false;
     std::copy_n(&pools.at<std::byte>(ref), bytes.size(), bytes.begin());
@@ -112,11 +112,11 @@ std::optional<std::vector<std::uint64_t>> committed_steps(const PoolSet& pools, 
   return committed ? std::move(steps) : std::nullopt;
 }
 
-void IntentLog::recover() {
-  const PoolSet& pools = store_.pools();
-  const Persistence& persistence = store_.persistence();
+void RedoLog::recover() {
+  const PoolSet& pools = storage_.pools();
+  const Persistence& persistence = storage_.persistence();
   bool any_record = false;
-  for (const IntentLane& lane : pools.root().lanes) {
+  for (const RedoLane& lane : pools.root().lanes) {
     any_record = any_record || lane.checksum.load() != 0;
     if (const auto steps = committed_steps(pools, lane)) {
       apply_steps(pools, persistence, *steps);
@@ -127,32 +127,32 @@ void IntentLog::recover() {
   }
   if (any_record) persistence.fence(Site::recovered_word);
   // A lane that looks clear may be so only in the cache.
-  for (IntentLane& lane : pools.root().lanes) {
+  for (RedoLane& lane : pools.root().lanes) {
     if (lane.checksum.load() != 0) persistence.store(lane.checksum, 0);
     persistence.flush(Site::recovered_lane, &lane.checksum, sizeof(Word));
   }
   persistence.fence(Site::recovered_lane);
 }
 
-IntentLog::Writer::Writer(IntentLog& log, std::size_t words) : log_(log) {
+RedoLog::Writer::Writer(RedoLog& log, std::size_t words) : log_(log) {
   try {
     if (words > kLaneWords) find_room(words);
-    claim_.emplace(log.lanes_);              // Last, so that whoever holds a lane waits for nothing else.
-    log.store_.health().require_writable();  // A failed transaction's record must stay for recovery.
+    claim_.emplace(log.lanes_);                // Last, so that whoever holds a lane waits for nothing else.
+    log.storage_.health().require_writable();  // A failed atomic update's record must stay for recovery.
   } catch (...) {
     release_room();
     throw;
   }
 }
 
-IntentLog::Writer::~Writer() {
+RedoLog::Writer::~Writer() {
   if (!written_) release_room();
 }
 
-IntentLane& IntentLog::Writer::lane() const noexcept { return log_.store_.pools().root().lanes[claim_->index()]; }
+RedoLane& RedoLog::Writer::lane() const noexcept { return log_.storage_.pools().root().lanes[claim_->index()]; }
 
-void IntentLog::Writer::find_room(std::size_t words) {
-  Heap& heap = log_.store_.heap();
+void RedoLog::Writer::find_room(std::size_t words) {
+  Heap& heap = log_.storage_.heap();
   constexpr std::size_t kPerChunk = spill_capacity(kChunkBytes);
   constexpr std::size_t kReserve = spill_capacity(8 * kReserveSpillWords);
   spill_.reserve(words / kPerChunk + 1);
@@ -168,15 +168,15 @@ void IntentLog::Writer::find_room(std::size_t words) {
   }
 }
 
-void IntentLog::Writer::release_room() noexcept {
+void RedoLog::Writer::release_room() noexcept {
   if (reserve_) return;
-  for (const Segment& segment : spill_) log_.store_.heap().release(segment.ref);
+  for (const Segment& segment : spill_) log_.storage_.heap().release(segment.ref);
 }
 
-void IntentLog::Writer::write(Steps steps) noexcept {
-  const Store& store = log_.store_;
-  IntentLane& own = lane();
-  std::size_t lane_bytes = offsetof(IntentLane, steps);
+void RedoLog::Writer::write(Steps steps) noexcept {
+  const Storage& storage = log_.storage_;
+  RedoLane& own = lane();
+  std::size_t lane_bytes = offsetof(RedoLane, steps);
   if (steps.size() <= kLaneWords) {
     std::copy(steps.begin(), steps.end(), own.steps.begin());
     lane_bytes += steps.size_bytes();
@@ -184,27 +184,27 @@ void IntentLog::Writer::write(Steps steps) noexcept {
     own.spill.store(spill_.front().ref);
     Steps rest = steps;
     for (std::size_t at = 0; !rest.empty(); ++at) {
-      PMTREE_ASSERT(at < spill_.size(), "an intent record fits in the room that was found for it");
+      PMTREE_ASSERT(at < spill_.size(), "a redo record fits in the room that was found for it");
       const Steps part = rest.first(std::min(rest.size(), spill_[at].capacity));
       rest = rest.subspan(part.size());
-      auto& header = store.at<SpillHeader>(spill_[at].ref);
+      auto& header = storage.at<SpillHeader>(spill_[at].ref);
       header = {rest.empty() ? 0 : spill_[at + 1].ref, part.size()};
-      std::copy(part.begin(), part.end(), &store.at<std::uint64_t>(spill_[at].ref + sizeof header));
-      store.persistence().flush(Site::intent_spill, &header, sizeof header + part.size_bytes());
+      std::copy(part.begin(), part.end(), &storage.at<std::uint64_t>(spill_[at].ref + sizeof header));
+      storage.persistence().flush(Site::redo_spill, &header, sizeof header + part.size_bytes());
     }
   }
   own.size.store(steps.size());
-  store.persistence().store(own.checksum, checksum_of(steps));
-  store.persistence().flush(Site::intent_record, &own, lane_bytes);
+  storage.persistence().store(own.checksum, checksum_of(steps));
+  storage.persistence().flush(Site::redo_record, &own, lane_bytes);
   written_ = true;
 }
 
-void IntentLog::Writer::finish(Steps steps) {
-  const Persistence& persistence = log_.store_.persistence();
-  flush_steps(log_.store_.pools(), persistence, steps);
+void RedoLog::Writer::finish(Steps steps) {
+  const Persistence& persistence = log_.storage_.persistence();
+  flush_steps(log_.storage_.pools(), persistence, steps);
   persistence.fence(Site::applied_word);
   persistence.store(lane().checksum, 0);
-  persistence.persist(Site::intent_cleared, &lane().checksum, sizeof(Word));
+  persistence.persist(Site::redo_cleared, &lane().checksum, sizeof(Word));
   written_ = false;
 }
 

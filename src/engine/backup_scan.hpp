@@ -9,17 +9,17 @@
 #include <optional>
 
 #include "pmtree/detail/data/owned_sink.hpp"
-#include "pmtree/detail/engine/pager.hpp"
+#include "pmtree/detail/engine/index_scanner.hpp"
 
 namespace pmtree::detail {
 
 template <class Layout>
-class Snapshot {
+class BackupScan {
  public:
   using Key = typename Layout::Key;
   using Record = typename Layout::Record;
 
-  explicit Snapshot(Engine<Layout>& engine) noexcept : engine_(engine) {}
+  explicit BackupScan(Engine<Layout>& engine) noexcept : engine_(engine) {}
 
   /// Called by a writer before it changes `key`.
   void preserve(Key key) {
@@ -33,8 +33,8 @@ class Snapshot {
   /// Calls `visit(record)` for every record, in order.
   template <class F>
   void for_each(const F& visit) {
-    Pager<Layout> pager(engine_);
-    for (auto page = pager.seek({}, kSlots);; page = pager.more(kSlots)) {
+    IndexScanner<Layout> scanner(engine_);
+    for (auto page = scanner.seek({}, kSlots);; page = scanner.more(kSlots)) {
       const Saved saved = pass(page.empty() ? std::nullopt : std::optional(page.back().key));
       auto live = page.begin();
       for (const auto& [key, value] : saved) {

@@ -2,7 +2,7 @@
 //
 // Whatever nobody can reach yet (new blocks, free slots) is written directly. Changes to reachable words are held back,
 // and committing then takes three fences:
-//  1. `stage`: the direct writes become durable, with an intent record that lists every held-back step.
+//  1. `stage`: the direct writes become durable, with a redo record that lists every held-back step.
 //  2. `apply`: the steps are stored, in place. The first to reach the media is the commit point.
 //  3. `finish`: the steps become durable, and then the record is cleared.
 // Recovery that finds a whole record, and any one of its steps in effect, knows that fence 1 was passed and redoes them
@@ -20,23 +20,24 @@
 #include <optional>
 #include <vector>
 
-#include "pmtree/detail/storage/store.hpp"
-#include "storage/intent_log.hpp"
+#include "pmtree/detail/storage/storage.hpp"
 #include "storage/keyed_list.hpp"
+#include "storage/redo_log.hpp"
 
 namespace pmtree::detail {
 
-class Transaction {
+class AtomicUpdate {
  public:
   /// New blocks come from `numa_node`, or else from the node that the caller runs on.
-  explicit Transaction(Store& store, std::optional<unsigned> numa_node = {}) : store_(store), numa_node_(numa_node) {}
-  Transaction(const Transaction&) = delete;
-  Transaction& operator=(const Transaction&) = delete;
+  explicit AtomicUpdate(Storage& storage, std::optional<unsigned> numa_node = {})
+      : storage_(storage), numa_node_(numa_node) {}
+  AtomicUpdate(const AtomicUpdate&) = delete;
+  AtomicUpdate& operator=(const AtomicUpdate&) = delete;
   /// Unless it was applied, nothing has changed.
-  ~Transaction();
+  ~AtomicUpdate();
 
-  [[nodiscard]] Store& store() const noexcept { return store_; }
-  /// Memory that lasts as long as the transaction, and costs nothing while it is small.
+  [[nodiscard]] Storage& storage() const noexcept { return storage_; }
+  /// Memory that lasts as long as the atomic update, and costs nothing while it is small.
   [[nodiscard]] std::pmr::memory_resource* scratch() noexcept { return &scratch_; }
 
   /// A new block of at least `bytes`, with any contents. Its first `written` bytes will be flushed.
@@ -57,7 +58,7 @@ class Transaction {
   /// Flushes a direct write into a block that is not new. What it wrote must not be `set` afterwards.
   void flush(Site site, const void* address, std::size_t bytes) noexcept;
 
-  /// The size of the intent record so far.
+  /// The size of the redo record so far.
   [[nodiscard]] std::size_t record_words() const noexcept;
 
   /// Does all that can fail, short of a sync. Afterwards only words that are already set may be set again.
@@ -93,7 +94,7 @@ class Transaction {
   void encode_steps() noexcept;
   [[nodiscard]] bool needs_record() const noexcept;
 
-  Store& store_;
+  Storage& storage_;
   std::optional<unsigned> numa_node_;
   std::array<std::byte, 8192> first_scratch_;
   std::pmr::monotonic_buffer_resource scratch_{first_scratch_.data(), first_scratch_.size()};
@@ -102,7 +103,7 @@ class Transaction {
   KeyedList<Unreachable> unreachable_{&scratch_};
   std::list<RetiredBlocks> freed_;  // Empty, or one element.
   std::pmr::vector<std::uint64_t> steps_{&scratch_};
-  std::optional<IntentLog::Writer> writer_;
+  std::optional<RedoLog::Writer> writer_;
   bool flushed_ = false;
   bool applied_ = false;
 };

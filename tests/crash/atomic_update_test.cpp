@@ -1,5 +1,5 @@
 // Crashes the storage layer alone, under the simplest structure that it can hold.
-#include "storage/transaction.hpp"
+#include "storage/atomic_update.hpp"
 
 #include <gtest/gtest.h>
 
@@ -15,7 +15,7 @@ namespace {
 
 using detail::Layer;
 using detail::Ref;
-using detail::Store;
+using detail::Storage;
 using detail::Word;
 
 /// Numbered slots in the root, each empty or pointing to a block that holds a length and a string.
@@ -24,48 +24,48 @@ class Shelf {
   static constexpr std::size_t kSlots = 64;
 
   explicit Shelf(const Machine& machine)
-      : store_(machine.dir, {"shelf", "slot", "bytes"}, machine.options, machine.environment) {
-    if (store_.is_new()) store_.finish_creation();
+      : storage_(machine.dir, {"shelf", "slot", "bytes"}, machine.options, machine.environment) {
+    if (storage_.is_new()) storage_.finish_creation();
   }
 
-  void close() { store_.close(); }
-  [[nodiscard]] std::uint64_t pools() const { return store_.stats().pools; }
+  void close() { storage_.close(); }
+  [[nodiscard]] std::uint64_t pools() const { return storage_.stats().pools; }
 
   void write(const std::vector<Change>& changes) {
-    detail::Transaction transaction(store_);
+    detail::AtomicUpdate update(storage_);
     for (const Change& change : changes) {
       Word& word = slot(std::stoul(change.key));
-      if (word.load() != 0) transaction.free(word.load(), Layer::overflow);
+      if (word.load() != 0) update.free(word.load(), Layer::overflow);
       Ref block = 0;
       if (change.value) {
-        block = transaction.allocate(Layer::overflow, 8 + change.value->size()).ref;
-        store_.at<std::uint64_t>(block) = change.value->size();
-        change.value->copy(&store_.at<char>(block + 8), change.value->size());
+        block = update.allocate(Layer::overflow, 8 + change.value->size()).ref;
+        storage_.at<std::uint64_t>(block) = change.value->size();
+        change.value->copy(&storage_.at<char>(block + 8), change.value->size());
       }
-      transaction.set(Store::kClientRoot, word, block);
+      update.set(Storage::kClientRoot, word, block);
     }
-    transaction.commit();
+    update.commit();
   }
 
   /// Checks as it reads.
   [[nodiscard]] Contents contents() {
     Contents contents;
-    detail::Audit audit(store_);
+    detail::Audit audit(storage_);
     for (std::size_t number = 0; number < kSlots; ++number) {
       const Ref block = slot(number).load();
-      const std::size_t bytes = block == 0 ? 0 : audit.claim(Store::kClientRoot, block, Layer::overflow, 8);
+      const std::size_t bytes = block == 0 ? 0 : audit.claim(Storage::kClientRoot, block, Layer::overflow, 8);
       if (bytes == 0) continue;
-      contents[std::to_string(number)].assign(&store_.at<char>(block + 8),
-                                              std::min(bytes - 8, store_.at<std::uint64_t>(block)));
+      contents[std::to_string(number)].assign(&storage_.at<char>(block + 8),
+                                              std::min(bytes - 8, storage_.at<std::uint64_t>(block)));
     }
     require_sound(audit.finish());
     return contents;
   }
 
  private:
-  Word& slot(std::size_t number) { return store_.at<Word>(Store::kClientRoot + 24 * number); }
+  Word& slot(std::size_t number) { return storage_.at<Word>(Storage::kClientRoot + 24 * number); }
 
-  Store store_;
+  Storage storage_;
 };
 
 void write_some(Shelf& shelf, Ledger& ledger, Random& random, std::size_t count, std::size_t bytes) {
@@ -113,9 +113,9 @@ struct ShelfTrial {
   Shelf shelf;
 };
 
-class TransactionCrash : public ::testing::TestWithParam<Durability> {};
+class AtomicUpdateCrash : public ::testing::TestWithParam<Durability> {};
 
-TEST_P(TransactionCrash, IsAllOrNothingAndLeaksNothing) {
+TEST_P(AtomicUpdateCrash, IsAllOrNothingAndLeaksNothing) {
   ShelfTrial trial(empty_shelf(), {.kill_share = 0.05, .recrash_share = 0.05}, GetParam());
   for (const std::size_t count : {1U, 1U, 3U, 30U, 2U, 1U}) trial.write(count, 200);  // 30 overflow a lane.
   trial.shelf.close();
@@ -125,14 +125,14 @@ TEST_P(TransactionCrash, IsAllOrNothingAndLeaksNothing) {
   EXPECT_GT(trial.simulator.tally().later, 0U);
 }
 
-TEST_P(TransactionCrash, CreationLeavesAnEmptyStoreOrNone) {
+TEST_P(AtomicUpdateCrash, CreationLeavesAnEmptyStoreOrNone) {
   ShelfTrial trial({}, {.images_a_point = 2, .kill_share = 0.1}, GetParam());
   trial.write(2, 10);
   EXPECT_EQ(trial.simulator.failure(), "");
   EXPECT_GT(trial.simulator.tally().images, 10U);
 }
 
-INSTANTIATE_TEST_SUITE_P(Modes, TransactionCrash,
+INSTANTIATE_TEST_SUITE_P(Modes, AtomicUpdateCrash,
                          ::testing::Values(Durability::adr, Durability::eadr, Durability::sync),
                          [](const auto& mode) { return std::string(to_string(mode.param)); });
 

@@ -8,13 +8,13 @@
 
 namespace pmtree::detail {
 
-/// Reads an index a page at a time, as Scanner does, through the write buffer if there is one.
+/// Reads an index a page at a time, as TreeScanner does, through the write buffer if there is one.
 template <class Layout>
-class Pager {
+class IndexScanner {
  public:
-  using Page = typename Scanner<Layout>::Page;
+  using Page = typename TreeScanner<Layout>::Page;
 
-  explicit Pager(Engine<Layout>& engine) noexcept : path_(engine.store().path()), tree_(engine.tree()) {
+  explicit IndexScanner(Engine<Layout>& engine) noexcept : path_(engine.storage().path()), tree_(engine.tree()) {
     if (engine.buffer() != nullptr) merged_.emplace(*engine.buffer(), tree_);
   }
 
@@ -28,7 +28,7 @@ class Pager {
 
  private:
   const std::filesystem::path& path_;
-  Scanner<Layout> tree_;
+  TreeScanner<Layout> tree_;
   std::optional<MergedScanner<Layout>> merged_;
 };
 

@@ -1,4 +1,4 @@
-#include "pmtree/detail/tree/scanner.hpp"
+#include "pmtree/detail/tree/tree_scanner.hpp"
 
 #include <utility>
 
@@ -16,7 +16,7 @@ constexpr std::size_t kUsualRecords = 44;
 }  // namespace
 
 template <class Layout>
-auto Scanner<Layout>::seek(const Start<Layout>& start, std::size_t wanted) -> Page {
+auto TreeScanner<Layout>::seek(const Start<Layout>& start, std::size_t wanted) -> Page {
   direction_ = start.direction;
   from_ = start.key;
   inclusive_ = start.inclusive;
@@ -24,25 +24,25 @@ auto Scanner<Layout>::seek(const Start<Layout>& start, std::size_t wanted) -> Pa
 }
 
 template <class Layout>
-auto Scanner<Layout>::more(std::size_t wanted) -> Page {
+auto TreeScanner<Layout>::more(std::size_t wanted) -> Page {
   from_ = page_[size_ - 1].key;
   inclusive_ = false;
   return load(wanted, node_exhausted_);
 }
 
 template <class Layout>
-bool Scanner<Layout>::is_current() const {
-  Store& store = tree_.store();
-  const Epochs::Pin pin(store.epochs(), store.participants().self());
-  return store.epochs().current() == epoch_ && tree_.node_at(ref_).lock.peek() == version_;
+bool TreeScanner<Layout>::is_current() const {
+  Storage& storage = tree_.storage();
+  const Epochs::Pin pin(storage.epochs(), storage.participants().self());
+  return storage.epochs().current() == epoch_ && tree_.node_at(ref_).lock.peek() == version_;
 }
 
 template <class Layout>
-auto Scanner<Layout>::load(std::size_t wanted, bool may_step) -> Page {
-  Store& store = tree_.store();
-  Participant& self = store.participants().self();
-  const Epochs::Pin pin(store.epochs(), self);
-  bool stepping = may_step && store.epochs().current() == epoch_;
+auto TreeScanner<Layout>::load(std::size_t wanted, bool may_step) -> Page {
+  Storage& storage = tree_.storage();
+  Participant& self = storage.participants().self();
+  const Epochs::Pin pin(storage.epochs(), self);
+  bool stepping = may_step && storage.epochs().current() == epoch_;
   epoch_ = pin.epoch();
   size_ = 0;
   for (Backoff backoff;; stepping = true) {
@@ -59,23 +59,23 @@ auto Scanner<Layout>::load(std::size_t wanted, bool may_step) -> Page {
 
 /// Copies the node in which the scan starts or resumes, or returns false if the list moved meanwhile.
 template <class Layout>
-bool Scanner<Layout>::copy_covering(Participant& self, std::size_t wanted) {
+bool TreeScanner<Layout>::copy_covering(Participant& self, std::size_t wanted) {
   if (from_) {
     const typename Layout::Key key = *from_;
     // Along the list each node's cache misses would wait for the last one's.
     std::array<Ref, 3> nodes;
     const std::size_t ahead = direction_ == Direction::forward ? std::min(wanted / kUsualRecords, nodes.size() - 1) : 0;
     const std::size_t known =
-        tree_.art().floor_and_following(typename Layout::Needle(key).bytes(), std::span(nodes).first(1 + ahead));
+        tree_.art().floor_and_following(typename Layout::LookupKey(key).bytes(), std::span(nodes).first(1 + ahead));
     for (const Ref node : std::span(nodes).first(known)) prefetch_pages(node);
     const Ref ref = nodes[0];
     copy_node(ref);
-    if (Layout::covers(tree_.store().addresses(), copy(), key)) return true;
+    if (Layout::covers(tree_.storage().addresses(), copy(), key)) return true;
     copy_node(tree_.walk(self, ref, key));
-    return Layout::covers(tree_.store().addresses(), copy(), key);
+    return Layout::covers(tree_.storage().addresses(), copy(), key);
   }
   if (direction_ == Direction::forward) {
-    copy_node(tree_root(tree_.store()).head.load());
+    copy_node(tree_root(tree_.storage()).head.load());
     return !copy().dead();
   }
   for (copy_node(tree_.art().last()); copy().next.load() != 0;)
@@ -85,7 +85,7 @@ bool Scanner<Layout>::copy_covering(Participant& self, std::size_t wanted) {
 
 /// Copies the neighbour, and says whether it still adjoins the node that was just read.
 template <class Layout>
-bool Scanner<Layout>::step() {
+bool TreeScanner<Layout>::step() {
   if (direction_ == Direction::forward) {
     copy_node(copy().next.load());
     return !copy().dead();
@@ -97,7 +97,7 @@ bool Scanner<Layout>::step() {
 
 /// Touches each page that reading the node will need, so that their translations are looked up side by side.
 template <class Layout>
-void Scanner<Layout>::prefetch_pages(Ref ref) const noexcept {
+void TreeScanner<Layout>::prefetch_pages(Ref ref) const noexcept {
   if (const OrderCache::Entry* const entry = tree_.orders().entry_for(ref)) prefetch(entry, sizeof *entry);
   const auto* const first = reinterpret_cast<const std::byte*>(&tree_.node_at(ref));
   prefetch(first);
@@ -105,7 +105,7 @@ void Scanner<Layout>::prefetch_pages(Ref ref) const noexcept {
 }
 
 template <class Layout>
-void Scanner<Layout>::copy_node(Ref ref) {
+void TreeScanner<Layout>::copy_node(Ref ref) {
   const Node& node = tree_.node_at(ref);
   prefetch(&node, Layout::kScanBytes);
   ref_ = ref;
@@ -122,8 +122,8 @@ void Scanner<Layout>::copy_node(Ref ref) {
 }
 
 template <class Layout>
-void Scanner<Layout>::fill_page(bool whole_node, std::size_t wanted) {
-  const AddressMap& addresses = tree_.store().addresses();
+void TreeScanner<Layout>::fill_page(bool whole_node, std::size_t wanted) {
+  const AddressMap& addresses = tree_.storage().addresses();
   const Node& node = copy();
   const bool forward = direction_ == Direction::forward;
   const std::uint64_t bitmap = node.bitmap.load();
@@ -160,9 +160,9 @@ void Scanner<Layout>::fill_page(bool whole_node, std::size_t wanted) {
 }
 
 template <class Layout>
-void Scanner<Layout>::fetch_chains() {
+void TreeScanner<Layout>::fetch_chains() {
   if constexpr (!Layout::kFixedSize) {
-    const AddressMap& addresses = tree_.store().addresses();
+    const AddressMap& addresses = tree_.storage().addresses();
     std::size_t total = 0;
     for (std::size_t at = 0; at < size_; ++at) {
       if (page_[at].overflow == 0) continue;
@@ -189,7 +189,7 @@ void Scanner<Layout>::fetch_chains() {
   }
 }
 
-template class Scanner<WordLayout>;
-template class Scanner<PackedLayout>;
+template class TreeScanner<WordLayout>;
+template class TreeScanner<PackedLayout>;
 
 }  // namespace pmtree::detail
