@@ -6,6 +6,14 @@ function(pmtree_warnings target)
   endif()
 endfunction()
 
+# Compiles a library's sources from src/system as one unit, since most of their time goes on parsing headers.
+function(pmtree_join_system_sources target)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "system/[^/]+$")
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP system)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+endfunction()
+
 # Finds a package that only an optional part needs, or stops and names both ways out.
 macro(pmtree_require package debian_package option)
   find_package(${package} QUIET)

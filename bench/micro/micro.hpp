@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "pmtree/detail/platform/bytes.hpp"
-#include "pmtree/detail/storage/environment.hpp"
+#include "pmtree/detail/system/environment.hpp"
 #include "pmtree/options.hpp"
 #include "scratch_dir.hpp"
 

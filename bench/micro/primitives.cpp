@@ -8,11 +8,11 @@
 #include <cstring>
 #include <memory>
 
-#include "data/slot_order.hpp"
 #include "micro.hpp"
+#include "pmtree/detail/data/slot_order.hpp"
 #include "pmtree/detail/data/word_layout.hpp"
-#include "storage/atomic_update.hpp"
-#include "storage/heap.hpp"
+#include "pmtree/detail/storage/atomic_update.hpp"
+#include "pmtree/detail/storage/heap.hpp"
 
 namespace micro {
 namespace {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "pmtree/detail/spatial/any_rtree.hpp"
-#include "pmtree/detail/storage/failure.hpp"
+#include "pmtree/detail/system/failure.hpp"
 #include "pmtree/error.hpp"
 #include "pmtree/options.hpp"
 #include "pmtree/report.hpp"

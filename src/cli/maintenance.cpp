@@ -2,7 +2,7 @@
 
 #include "commands.hpp"
 #include "output.hpp"
-#include "pmtree/detail/salvage.hpp"
+#include "pmtree/detail/salvage/salvage.hpp"
 #include "pmtree/detail/spatial/any_rtree.hpp"
 #include "pmtree/error.hpp"
 #include "progress.hpp"

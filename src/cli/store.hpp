@@ -5,7 +5,7 @@
 #include <string>
 
 #include "commands.hpp"
-#include "pmtree/detail/any_index.hpp"
+#include "pmtree/detail/engine/any_index.hpp"
 #include "text/record_reader.hpp"
 
 namespace pmtree::cli {

@@ -5,7 +5,7 @@
 #include <random>
 #include <thread>
 
-#include "buffer/write_buffer.hpp"
+#include "pmtree/detail/buffer/write_buffer.hpp"
 #include "storage/expectations.hpp"
 #include "support/folder.hpp"
 

@@ -9,8 +9,8 @@
 #include <thread>
 
 #include "buffer/journal.hpp"
-#include "buffer/log_format.hpp"
 #include "crash/subject.hpp"
+#include "pmtree/detail/buffer/log_format.hpp"
 #include "pmtree/error.hpp"
 #include "support/errors.hpp"
 

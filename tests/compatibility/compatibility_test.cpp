@@ -4,7 +4,7 @@
 #include <iterator>
 
 #include "compatibility/archive.hpp"
-#include "pmtree/detail/salvage.hpp"
+#include "pmtree/detail/salvage/salvage.hpp"
 #include "support/folder.hpp"
 
 namespace pmtree::testing {

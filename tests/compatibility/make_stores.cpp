@@ -3,7 +3,7 @@
 #include <iostream>
 
 #include "compatibility/archive.hpp"
-#include "storage/format.hpp"
+#include "pmtree/detail/storage/format.hpp"
 #include "support/folder.hpp"
 
 int main() try {

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "index/stores.hpp"
+#include "pmtree/detail/tree/early_splitter.hpp"
 #include "pmtree/index.hpp"
-#include "tree/early_splitter.hpp"
 
 namespace pmtree::testing {
 namespace {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "concurrency/history.hpp"
-#include "pmtree/detail/storage/environment.hpp"
+#include "pmtree/detail/system/environment.hpp"
 #include "pmtree/options.hpp"
 #include "pmtree/report.hpp"
 

@@ -1,12 +1,12 @@
 // Crashes the storage layer alone, under the simplest structure that it can hold.
-#include "storage/atomic_update.hpp"
+#include "pmtree/detail/storage/atomic_update.hpp"
 
 #include <gtest/gtest.h>
 
 #include <cstring>
 #include <string>
 
-#include "storage/audit.hpp"
+#include "pmtree/detail/storage/audit.hpp"
 #include "support/crash_simulator.hpp"
 #include "support/ledger.hpp"
 

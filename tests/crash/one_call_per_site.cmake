@@ -1,7 +1,7 @@
 # Fails if two flushes, or two fences, in the library under ROOT share a Site. The mutation tests drop a Site at a time,
 # and one call that is needed would hide another that no test needs.
 cmake_minimum_required(VERSION 3.22)
-file(GLOB_RECURSE sources ${ROOT}/include/*.hpp ${ROOT}/src/*.hpp ${ROOT}/src/*.cpp)
+file(GLOB_RECURSE sources ${ROOT}/include/*.hpp ${ROOT}/include/*.ipp ${ROOT}/src/*.cpp)
 set(barriers "")
 foreach(source IN LISTS sources)
   file(READ ${source} text)

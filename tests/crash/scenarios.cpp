@@ -6,10 +6,10 @@
 #include <set>
 
 #include "pmtree/detail/search/art_node.hpp"
+#include "pmtree/detail/smo/tree_root.hpp"
+#include "pmtree/detail/storage/format.hpp"
+#include "pmtree/detail/storage/pool_set.hpp"
 #include "pmtree/error.hpp"
-#include "smo/tree_root.hpp"
-#include "storage/format.hpp"
-#include "storage/pool_set.hpp"
 
 namespace pmtree::testing {
 namespace {

@@ -4,9 +4,9 @@
 #include <type_traits>
 #include <utility>
 
-#include "buffer/write_buffer.hpp"
+#include "pmtree/detail/buffer/write_buffer.hpp"
+#include "pmtree/detail/tree/early_splitter.hpp"
 #include "pmtree/index.hpp"
-#include "tree/early_splitter.hpp"
 
 namespace pmtree::testing {
 namespace {

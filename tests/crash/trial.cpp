@@ -5,8 +5,8 @@
 #include <future>
 #include <utility>
 
+#include "pmtree/detail/storage/heap.hpp"
 #include "pmtree/error.hpp"
-#include "storage/heap.hpp"
 #include "support/errors.hpp"
 
 namespace pmtree::testing {

@@ -8,12 +8,12 @@
 #include <random>
 #include <ranges>
 
-#include "buffer/log_format.hpp"
 #include "damage/bad_sectors.hpp"
 #include "damage/specimens.hpp"
-#include "pmtree/detail/salvage.hpp"
+#include "pmtree/detail/buffer/log_format.hpp"
+#include "pmtree/detail/salvage/salvage.hpp"
+#include "pmtree/detail/storage/pool.hpp"
 #include "storage/expectations.hpp"
-#include "storage/pool.hpp"
 #include "support/folder.hpp"
 
 namespace pmtree::testing {

@@ -3,10 +3,10 @@
 
 #include <thread>
 
-#include "pmtree/detail/salvage.hpp"
+#include "pmtree/detail/salvage/salvage.hpp"
+#include "pmtree/detail/storage/format.hpp"
 #include "pmtree/rtree.hpp"
 #include "storage/expectations.hpp"
-#include "storage/format.hpp"
 #include "support/folder.hpp"
 
 namespace pmtree::testing {

@@ -3,7 +3,7 @@
 #include <bit>
 #include <stdexcept>
 
-#include "pmtree/detail/any_index.hpp"
+#include "pmtree/detail/engine/any_index.hpp"
 #include "pmtree/detail/spatial/any_rtree.hpp"
 #include "storage/samples.hpp"
 #include "support/folder.hpp"

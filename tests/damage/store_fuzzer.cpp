@@ -6,8 +6,8 @@
 #include <span>
 
 #include "damage/specimens.hpp"
-#include "pmtree/detail/salvage.hpp"
-#include "storage/format.hpp"
+#include "pmtree/detail/salvage/salvage.hpp"
+#include "pmtree/detail/storage/format.hpp"
 #include "storage/samples.hpp"
 #include "support/folder.hpp"
 

@@ -14,7 +14,7 @@
 #include <thread>
 
 #include "host/helpers.hpp"
-#include "platform/descriptor.hpp"
+#include "pmtree/detail/system/descriptor.hpp"
 #include "pmtree/rtree.hpp"
 
 // The objects that a child inherits are leaked on purpose.

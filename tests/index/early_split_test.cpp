@@ -3,8 +3,8 @@
 #include <thread>
 
 #include "index/fixture.hpp"
-#include "storage/heap.hpp"
-#include "tree/early_splitter.hpp"
+#include "pmtree/detail/storage/heap.hpp"
+#include "pmtree/detail/tree/early_splitter.hpp"
 
 namespace pmtree::testing {
 namespace {

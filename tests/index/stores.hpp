@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "pmtree/detail/storage/environment.hpp"
+#include "pmtree/detail/system/environment.hpp"
 #include "pmtree/options.hpp"
 #include "pmtree/report.hpp"
 #include "support/errors.hpp"

@@ -12,8 +12,8 @@
 
 #include "index/stores.hpp"
 #include "pmtree/detail/platform/bytes.hpp"
-#include "search/art_editor.hpp"
-#include "smo/tree_root.hpp"
+#include "pmtree/detail/search/art_editor.hpp"
+#include "pmtree/detail/smo/tree_root.hpp"
 #include "support/folder.hpp"
 
 namespace pmtree::detail {

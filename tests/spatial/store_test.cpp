@@ -10,10 +10,10 @@
 #include <thread>
 
 #include "pmtree/detail/data/slot_intent.hpp"
+#include "pmtree/detail/spatial/tree.hpp"
+#include "pmtree/detail/storage/atomic_update.hpp"
+#include "pmtree/detail/storage/pool_set.hpp"
 #include "spatial/helpers.hpp"
-#include "spatial/tree.hpp"
-#include "storage/atomic_update.hpp"
-#include "storage/pool_set.hpp"
 
 namespace pmtree::testing {
 namespace {

@@ -1,7 +1,7 @@
 // The tests' build of the library stops at a protocol's broken precondition.
 #include <gtest/gtest.h>
 
-#include "smo/updater.hpp"
+#include "pmtree/detail/smo/updater.hpp"
 #include "storage/samples.hpp"
 #include "support/folder.hpp"
 

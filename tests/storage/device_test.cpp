@@ -3,7 +3,7 @@
 
 #include <cstdlib>
 
-#include "pmtree/detail/salvage.hpp"
+#include "pmtree/detail/salvage/salvage.hpp"
 #include "storage/small_disk.hpp"
 
 namespace pmtree::testing {

@@ -7,7 +7,7 @@
 #include <iostream>
 #include <vector>
 
-#include "platform/at_exit.hpp"
+#include "pmtree/detail/platform/at_exit.hpp"
 #include "storage/counted_new.hpp"
 #include "storage/expectations.hpp"
 #include "support/folder.hpp"

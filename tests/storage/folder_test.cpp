@@ -7,7 +7,7 @@
 #include <fstream>
 #include <set>
 
-#include "pmtree/detail/salvage.hpp"
+#include "pmtree/detail/salvage/salvage.hpp"
 #include "pmtree/rtree.hpp"
 #include "storage/small_disk.hpp"
 

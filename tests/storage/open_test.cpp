@@ -8,11 +8,11 @@
 #include <cstring>
 #include <fstream>
 
+#include "pmtree/detail/storage/heap.hpp"
+#include "pmtree/detail/storage/pool.hpp"
+#include "pmtree/detail/tree/early_splitter.hpp"
 #include "storage/expectations.hpp"
-#include "storage/heap.hpp"
-#include "storage/pool.hpp"
 #include "support/folder.hpp"
-#include "tree/early_splitter.hpp"
 
 namespace pmtree::testing {
 namespace {

@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "storage/format.hpp"
+#include "pmtree/detail/storage/format.hpp"
 
 namespace pmtree::testing {
 namespace {

@@ -41,7 +41,7 @@
 #include <thread>
 #include <vector>
 
-#include "pmtree/detail/storage/environment.hpp"
+#include "pmtree/detail/system/environment.hpp"
 #include "pmtree/options.hpp"
 #include "pmtree/report.hpp"
 #include "support/media.hpp"

@@ -12,8 +12,8 @@
 #include <fstream>
 #include <system_error>
 
-#include "storage/directory.hpp"
-#include "storage/format.hpp"
+#include "pmtree/detail/storage/directory.hpp"
+#include "pmtree/detail/storage/format.hpp"
 
 namespace pmtree::testing {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "pmtree/detail/storage/environment.hpp"
+#include "pmtree/detail/system/environment.hpp"
 #include "pmtree/options.hpp"
 
 namespace pmtree {

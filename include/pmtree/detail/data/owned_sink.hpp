@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "pmtree/detail/platform/racy.hpp"
-#include "pmtree/detail/storage/failure.hpp"
+#include "pmtree/detail/system/failure.hpp"
 
 namespace pmtree::detail {
 

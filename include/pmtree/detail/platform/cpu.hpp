@@ -28,6 +28,8 @@ static_assert(std::endian::native == std::endian::little && sizeof(void*) == 8,
               "pmtree needs a 64-bit little-endian machine");
 
 inline constexpr std::size_t kLineBytes = 64;
+inline constexpr std::uint64_t kPageBytes = 4096;
+inline constexpr std::uint64_t kHugePageBytes = std::uint64_t{2} << 20;
 
 [[gnu::always_inline]] inline void prefetch(const void* address) noexcept { __builtin_prefetch(address); }
 

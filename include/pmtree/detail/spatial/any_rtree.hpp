@@ -10,8 +10,8 @@
 
 #include "pmtree/detail/platform/process_stamp.hpp"
 #include "pmtree/detail/spatial/shape.hpp"
-#include "pmtree/detail/storage/environment.hpp"
 #include "pmtree/detail/storage/schema.hpp"
+#include "pmtree/detail/system/environment.hpp"
 #include "pmtree/options.hpp"
 #include "pmtree/report.hpp"
 

@@ -13,7 +13,7 @@
 #include "pmtree/detail/platform/assert.hpp"
 #include "pmtree/detail/platform/cpu.hpp"
 #include "pmtree/detail/platform/racy.hpp"
-#include "pmtree/detail/storage/environment.hpp"
+#include "pmtree/detail/system/environment.hpp"
 #include "pmtree/options.hpp"
 
 namespace pmtree::detail {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "pmtree/detail/data/overflow.hpp"
-#include "pmtree/detail/storage/failure.hpp"
+#include "pmtree/detail/system/failure.hpp"
 #include "pmtree/detail/tree/write.hpp"
 
 namespace pmtree::detail {

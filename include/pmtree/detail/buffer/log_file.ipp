@@ -1,0 +1,148 @@
+#include "pmtree/detail/buffer/log_file.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "pmtree/detail/buffer/log_format.hpp"
+#include "pmtree/detail/storage/atomic_update.hpp"
+#include "pmtree/detail/storage/file_sync.hpp"
+#include "pmtree/detail/system/failure.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+Place log_place(const Storage& storage) { return {&storage.pools().directory().folder(), std::string(kLogFileName)}; }
+
+bool is_blank(const File& file) {
+  std::vector<std::byte> bytes(kLogSizeStep);
+  for (std::uint64_t offset = 0; const std::size_t count = file.read(offset, bytes); offset += count) {
+    if (std::ranges::any_of(std::span(bytes).first(count), [](std::byte byte) { return byte != std::byte{}; }))
+      return false;
+  }
+  return true;
+}
+
+/// Whether the file, which the root does not record, is a log of this store's. A user's file may have the same name.
+bool is_leftover(const Storage& storage, const Place& place, bool temporary) {
+  const std::optional<struct stat> status = place.folder->status_of(place.name);
+  if (!status || !S_ISREG(status->st_mode)) return false;
+  const auto bytes = static_cast<std::uint64_t>(status->st_size);
+  if (bytes == 0) return temporary;
+  // A crash can cut short the allocation of a temporary, but only at a block's end.
+  if (bytes % (temporary ? 512 : kLogSizeStep) != 0) return false;
+  const File file(place, File::Mode::read);
+  LogRecord first = {};
+  file.read(0, std::as_writable_bytes(std::span(&first, 1)));
+  if (!first.is_plausible()) return false;
+  // A log takes no write before it is recorded, and its size stays recorded for good.
+  const std::uint64_t recorded_bytes = storage.at<LogRoot>(kLogRoot).file_bytes.load();
+  if (!temporary && recorded_bytes == 0 && first.sequence != 0) {
+    storage.fail_at(kLogRoot, "the record of the write log is lost");
+  }
+  return (!temporary && bytes == recorded_bytes) || is_blank(file);
+}
+
+File create_file(const Storage& storage, std::uint64_t bytes) {
+  LogFile::remove_leftover(storage);
+  const Place log = log_place(storage);
+  const Place temporary = log.temporary();
+  for (const Place* const place : {&log, &temporary}) {
+    if (!place->exists()) continue;
+    fail(Errc::invalid_argument, place->path(), "the file is not the store's, and the write log needs its name",
+         "move it out of the store's folder");
+  }
+  File file = File::create(temporary, storage.pools().file_access());
+  try {
+    file.allocate(0, bytes);
+    file.sync();
+    file.publish(log);
+  } catch (...) {
+    temporary.remove();
+    log.remove();
+    throw;
+  }
+  return file;
+}
+
+File open_file(const Storage& storage) {
+  const Place log = log_place(storage);
+  if (!log.exists()) fail_corrupt(log.path(), "the file is missing");
+  File file(log, File::Mode::update);
+  if (file.size() == 0 || file.size() != storage.at<LogRoot>(kLogRoot).file_bytes.load()) {
+    fail_corrupt(file.path(), "the file is not of the recorded size");
+  }
+  file.own_all_blocks();
+  return file;
+}
+
+void set_root(Storage& storage, std::uint64_t id, std::uint64_t file_bytes, std::uint64_t drained) {
+  auto& root = storage.at<LogRoot>(kLogRoot);
+  AtomicUpdate update(storage);
+  update.set(kLogRoot, root.id, id);
+  update.set(kLogRoot, root.file_bytes, file_bytes);
+  update.set(kLogRoot, root.drained, drained);
+  update.commit();
+}
+
+}  // namespace
+
+LogFile::LogFile(Storage& storage, std::uint64_t bytes)
+    : LogFile(storage, create_file(storage, bytes), storage.generation()) {
+  // A sync writes whole folios. Large ones save page faults when syncs are rare, and cost milliseconds when they are
+  // not.
+  madvise(mapping_.bytes().data(), bytes,
+          storage.persistence().mode() == Durability::sync ? MADV_RANDOM : MADV_HUGEPAGE);
+  set_root(storage, storage.generation(), bytes, 0);
+}
+
+LogFile::LogFile(Storage& storage) : LogFile(storage, open_file(storage), storage.at<LogRoot>(kLogRoot).id.load()) {
+  // A page that the last run failed to write may fail to be read.
+  if (!file_.on_tmpfs() && !file_.is_dax()) mapping_.require_readable(file_);
+}
+
+LogFile::LogFile(Storage& storage, File file, std::uint64_t id)
+    : storage_(storage),
+      file_(std::move(file)),
+      mapping_(file_, file_.size(), file_.is_dax() ? Mapping::Mode::dax : Mapping::Mode::shared),
+      salt_(log_salt(storage.id(), id)) {
+  if (Probe* const probe = storage.environment().probe) probe->mapped(path(), bytes());
+}
+
+LogFile::~LogFile() {
+  if (Probe* const probe = storage_.environment().probe) probe->unmapping(bytes());
+}
+
+bool LogFile::is_recorded(const Storage& storage) noexcept { return storage.at<LogRoot>(kLogRoot).id.load() != 0; }
+
+void LogFile::recover(Storage& storage) {
+  const Place log = log_place(storage);
+  if (!is_recorded(storage) || !log.exists()) return;
+  File file(log, File::Mode::read);
+  storage.files().sync_other([&] { file.sync(); });
+  file.drop_cached_pages();
+}
+
+void LogFile::remove_leftover(const Storage& storage) {
+  const Place log = log_place(storage);
+  if (is_leftover(storage, log, false)) log.remove();
+  if (const Place temporary = log.temporary(); is_leftover(storage, temporary, true)) temporary.remove();
+}
+
+void LogFile::sync() {
+  storage_.files().sync_other([&] { file_.sync(bytes()); });
+}
+
+void LogFile::record_drained(std::uint64_t sequence) {
+  set_root(storage_, storage_.at<LogRoot>(kLogRoot).id.load(), bytes().size(), sequence);
+}
+
+void LogFile::discard() {
+  const Place log = log_place(storage_);
+  set_root(storage_, 0, bytes().size(), 0);
+  log.remove();
+}
+
+}  // namespace pmtree::detail

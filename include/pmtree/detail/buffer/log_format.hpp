@@ -1,0 +1,78 @@
+// The write log on the media: a file of equal segments, each a run of records from its start.
+//
+// The log holds the writes numbered from `drained + 1` up to the first number that no record has, less any batch that
+// this cuts short. Nothing else is read, so a segment can be reused without being cleared.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "pmtree/detail/buffer/change.hpp"
+#include "pmtree/detail/smo/tree_root.hpp"
+
+namespace pmtree::detail {
+
+inline constexpr std::string_view kLogFileName = "log";
+inline constexpr std::size_t kLogSizeStep = std::size_t{64} << 10;  ///< A log's size is a multiple of this.
+inline constexpr std::size_t kLogSegments = 64;
+inline constexpr std::size_t kLeastRecordsInSegment = 4;  ///< Larger records are not logged.
+
+[[nodiscard]] constexpr std::size_t log_segment_bytes(std::size_t file_bytes) noexcept {
+  return file_bytes / kLogSegments / 8 * 8;
+}
+
+/// Follows the tree's part of the store's root. Only atomic updates change it, and `id` commits the log.
+struct LogRoot {
+  Word id;          ///< The generation that made the log, or 0 if there is no log.
+  Word file_bytes;  ///< Stays when the log goes, which tells that from a root that was overwritten with zeros.
+  Word drained;     ///< The tree holds, or a later record supersedes, every write up to this number.
+};
+inline constexpr Ref kLogRoot = Storage::kClientRoot + sizeof(TreeRoot);
+static_assert(sizeof(LogRoot) == 24 && sizeof(TreeRoot) + sizeof(LogRoot) <= Storage::kClientRootBytes);
+
+/// The key and the value follow, and then padding to eight bytes. `checksum` commits it.
+struct LogRecord {
+  static constexpr std::uint8_t kErase = 1;
+  static constexpr std::uint8_t kBatchGoesOn = 2;
+
+  std::uint64_t checksum;  ///< Of the rest, without the padding, seeded with `log_salt`.
+  Sequence sequence;
+  std::uint32_t value_bytes;
+  std::uint16_t key_bytes;
+  std::uint8_t flags;
+  std::uint8_t lead;  ///< All up to `sequence - 2^lead` was durable when this was written, which exposes damage.
+
+  [[nodiscard]] static constexpr std::size_t bytes_for(const Change& change) noexcept {
+    return round_up(sizeof(LogRecord) + change.key.size() + change.value.size(), 8);
+  }
+  /// Whether a log could hold this header, whatever its salt. Zeros are plausible, and text never is.
+  [[nodiscard]] bool is_plausible() const noexcept {
+    return sequence < bit(56) && flags <= (kErase | kBatchGoesOn) && lead <= 64;
+  }
+  [[nodiscard]] Change change() const noexcept {
+    const auto* const key = reinterpret_cast<const char*>(this + 1);
+    return {{key, key_bytes}, {key + key_bytes, value_bytes}, (flags & kErase) != 0};
+  }
+  [[nodiscard]] std::uint64_t expected_checksum(std::uint64_t salt) const noexcept {
+    return hash_bytes(&sequence, sizeof(LogRecord) - sizeof checksum + key_bytes + value_bytes, salt);
+  }
+};
+static_assert(sizeof(LogRecord) == 24);
+
+[[nodiscard]] constexpr std::uint64_t log_salt(std::uint64_t store_id, std::uint64_t log_id) noexcept {
+  return mix(store_id + log_id);
+}
+
+struct LogContents {
+  std::vector<Change> changes;  ///< Oldest first. They point into the file.
+  bool damaged = false;         ///< A later record shows that the first missing one had been durable.
+};
+
+/// Safe on any bytes.
+[[nodiscard]] LogContents read_log(std::span<const std::byte> file, std::uint64_t salt, Sequence drained);
+
+}  // namespace pmtree::detail

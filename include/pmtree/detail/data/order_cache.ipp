@@ -1,0 +1,54 @@
+#include "pmtree/detail/data/order_cache.hpp"
+
+#include <sys/mman.h>
+
+#include "pmtree/detail/storage/pool_set.hpp"
+
+namespace pmtree::detail {
+
+static_assert(sizeof(OrderCache::Entry) == 2 * kLineBytes);
+
+bool OrderCache::Entry::read(Version seen, SlotOrder& order) const noexcept {
+  if (tag_.load() != seen.bits()) return false;
+  racy_copy(&order, &order_, sizeof order);
+  thread_fence<std::memory_order_acquire>();
+  return tag_.load() == seen.bits();
+}
+
+void OrderCache::Entry::publish(const VersionLock& lock, Version seen, const SlotOrder& order) noexcept {
+  const std::uint64_t before = tag_.load();
+  if (before == kBusy || before == seen.bits() || !tag_.compare_exchange(before, kBusy)) return;
+  thread_fence<std::memory_order_release>();
+  // A tag must never come back after another has replaced it, or a slow reader could accept a mixture of the two.
+  if (!lock.validate(seen)) return tag_.store(0);
+  order_ = order;
+  tag_.store(seen.bits());
+}
+
+OrderCache::~OrderCache() {
+  for (std::size_t pool = 0; pool < storage_.pools().size(); ++pool) {
+    if (Entry* const table = tables_[pool].load()) munmap(table, table_bytes(pool));
+  }
+}
+
+void OrderCache::forget(Ref node) noexcept {
+  Entry* const table = tables_[pool_of(node)].load(std::memory_order_acquire);
+  if (table != nullptr) table[offset_of(node) / kLeastNodeBytes].tag_.store(0);
+}
+
+std::size_t OrderCache::table_bytes(std::size_t pool) const noexcept {
+  return storage_.pools()[pool].bytes().size() / kLeastNodeBytes * sizeof(Entry);
+}
+
+OrderCache::Entry* OrderCache::add_table(std::size_t pool) noexcept {
+  const std::size_t bytes = table_bytes(pool);
+  void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) return nullptr;
+  if (storage_.environment().huge_pages) madvise(memory, bytes, MADV_HUGEPAGE);
+  Entry* earlier = nullptr;
+  if (tables_[pool].compare_exchange_strong(earlier, static_cast<Entry*>(memory))) return static_cast<Entry*>(memory);
+  munmap(memory, bytes);
+  return earlier;
+}
+
+}  // namespace pmtree::detail

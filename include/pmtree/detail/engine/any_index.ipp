@@ -1,0 +1,121 @@
+#include "pmtree/detail/engine/any_index.hpp"
+
+#include <cstring>
+
+#include "pmtree/detail/engine/raw_cursor.hpp"
+#include "pmtree/detail/system/failure.hpp"
+#include "pmtree/detail/types/encoding.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+/// A word may be wider than the caller's type.
+template <class Layout>
+std::string_view callers_value(const typename Layout::Value& value, const Schema& schema) noexcept {
+  return value_bytes(value).substr(0, Layout::kFixedSize ? schema.value_bytes : std::string_view::npos);
+}
+
+template <class Layout>
+class LayoutCursor final : public AnyIndex::Cursor {
+ public:
+  explicit LayoutCursor(const EngineHandle<Layout>& engine) : cursor_(engine), schema_(engine->storage().schema()) {}
+
+  // Padding or cutting the bytes to a word may make them equal to a key that they lie beside.
+  void seek(std::string_view key) override {
+    cursor_.seek({Direction::forward, key_from_bytes<Layout>(key)});
+    if (valid() && this->key() < key) next();
+  }
+  void seek_for_prev(std::string_view key) override {
+    cursor_.seek({Direction::backward, key_from_bytes<Layout>(key)});
+    if (valid() && this->key() > key) prev();
+  }
+  void seek_first() override { cursor_.seek({Direction::forward}); }
+  void seek_last() override { cursor_.seek({Direction::backward}); }
+  void next() override { cursor_.move(Direction::forward); }
+  void prev() override { cursor_.move(Direction::backward); }
+  [[nodiscard]] bool valid() const override { return cursor_.valid(); }
+
+  [[nodiscard]] std::string_view key() override {
+    if constexpr (Layout::kFixedSize) {
+      key_ = WordBytes(cursor_.record().key);
+      return key_.first(schema_.key_bytes);
+    } else {
+      return cursor_.record().key;
+    }
+  }
+  [[nodiscard]] std::string_view value() override { return callers_value<Layout>(cursor_.record().value, schema_); }
+
+ private:
+  RawCursor<Layout> cursor_;
+  Schema schema_;
+  WordBytes key_{0};
+};
+
+template <class Layout>
+class LayoutIndex final : public AnyIndex {
+ public:
+  LayoutIndex(const std::filesystem::path& dir, const Schema& schema, const Options& options)
+      : engine_(Engine<Layout>::open(dir, schema, options, {})) {}
+
+  void close() override { engine_.close(); }
+
+  std::optional<std::string> get(std::string_view key) override {
+    OwnedSink<Layout> sink;
+    if (!engine_->get(to_write({key, {}}).key(), sink)) return std::nullopt;
+    return std::string(callers_value<Layout>(sink.result(), engine_->storage().schema()));
+  }
+  void put(std::string_view key, std::string_view value) override { write({key, value}, {}); }
+  bool erase(std::string_view key) override { return write({key, {}}, {Condition<Layout>::present}); }
+
+  void apply(std::span<const Change> changes) override {
+    WriteList<Layout> batch;
+    for (const Change& change : changes) batch.add(to_write(change));
+    engine_->apply(batch);
+  }
+
+  std::unique_ptr<Cursor> cursor() override { return std::make_unique<LayoutCursor<Layout>>(engine_); }
+  Durability durability() override { return engine_->durability(); }
+  void backup(const std::filesystem::path& new_dir) override { engine_->backup(new_dir); }
+  Stats stats() override { return engine_->stats(); }
+  CheckReport check() override { return engine_->check(); }
+
+ private:
+  bool write(const Change& change, const Condition<Layout>& condition) {
+    return engine_->write(to_write(change), condition);
+  }
+
+  void require_size(std::string_view what, std::string_view bytes, std::size_t size) const {
+    if (size == 0 || bytes.size() == size) return;
+    fail(Errc::invalid_argument, engine_->storage().path(),
+         "the " + std::string(what) + " has " + std::to_string(bytes.size()) + " bytes",
+         "this store's have " + std::to_string(size));
+  }
+
+  [[nodiscard]] Write<Layout> to_write(const Change& change) const {
+    const Schema& schema = engine_->storage().schema();
+    require_size("key", change.key, schema.key_bytes);
+    Write<Layout> write = {{key_from_bytes<Layout>(change.key), {}}, !change.value};
+    if (!change.value) return write;
+    require_size("value", *change.value, schema.value_bytes);
+    if constexpr (Layout::kFixedSize) {
+      std::memcpy(&write.record.value, change.value->data(), change.value->size());
+    } else {
+      write.record.value = *change.value;
+    }
+    return write;
+  }
+
+  EngineHandle<Layout> engine_;
+};
+
+}  // namespace
+
+std::unique_ptr<AnyIndex> AnyIndex::open(const std::filesystem::path& dir, const Schema& schema,
+                                         const Options& options) {
+  if (schema.kind != "index") fail(Errc::type_mismatch, dir, "the store is an " + schema.kind, "open it as one");
+  if (fits_words(schema.key_bytes, schema.value_bytes))
+    return std::make_unique<LayoutIndex<WordLayout>>(dir, schema, options);
+  return std::make_unique<LayoutIndex<PackedLayout>>(dir, schema, options);
+}
+
+}  // namespace pmtree::detail

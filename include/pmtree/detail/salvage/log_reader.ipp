@@ -1,0 +1,47 @@
+#include "pmtree/detail/salvage/log_reader.hpp"
+
+#include <algorithm>
+
+#include "pmtree/detail/buffer/log_format.hpp"
+#include "pmtree/error.hpp"
+
+namespace pmtree::detail {
+
+std::vector<Change> read_pending_writes(DamagedStore& source, std::vector<std::byte>& bytes, SalvageReport& report) {
+  if (source.closed()) return {};
+  const Place log = {&source.folder(), std::string(kLogFileName)};
+  const auto note = [&](const std::string& cause) {
+    report.problems.push_back(
+        {log.path().string() + ": " + cause + ", so recent writes are missing", SalvageReport::KeySpan()});
+  };
+  const auto root = source.read<LogRoot>(kLogRoot);
+  const std::uint64_t recorded_bytes = root.file_bytes.load();
+  if (!log.exists()) {
+    if (root.id.load() != 0) note("the file is missing");
+    return {};
+  }
+  if (root.id.load() == 0 && recorded_bytes != 0) return {};
+
+  const File file(log, File::Mode::read);
+  // Segments lie where the recorded size puts them, but a damaged root must not make us ask for terabytes.
+  const bool cut_short = file.size() < recorded_bytes && recorded_bytes / kLogSegments <= file.size();
+  bytes.resize(cut_short ? recorded_bytes : file.size());
+  for (std::size_t at = 0; at < bytes.size(); at += kPageBytes) {
+    try {
+      file.read(at, std::span(bytes).subspan(at, std::min(kPageBytes, bytes.size() - at)));
+    } catch (const Error&) {
+      note("the device cannot read the page at offset " + std::to_string(at));
+    }
+  }
+  if (root.id.load() == 0 || !source.store_id()) {
+    const auto is_set = [](std::byte byte) { return byte != std::byte{}; };
+    if (std::any_of(bytes.begin(), bytes.end(), is_set)) note("the store's record of the file is lost");
+    return {};
+  }
+  LogContents contents = read_log(bytes, log_salt(*source.store_id(), root.id.load()), root.drained.load());
+  if (file.size() != recorded_bytes) note("the file is not of the recorded size");
+  if (contents.damaged) note("a record in the middle of the log is damaged");
+  return std::move(contents.changes);
+}
+
+}  // namespace pmtree::detail

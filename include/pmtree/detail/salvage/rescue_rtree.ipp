@@ -1,0 +1,91 @@
+// Nodes are found from the root, which tells what is missing and where, and then in the chunk tables.
+#include <set>
+#include <unordered_set>
+
+#include "pmtree/detail/salvage/rescue.hpp"
+#include "pmtree/detail/spatial/any_rtree.hpp"
+#include "pmtree/detail/spatial/tree.hpp"
+#include "pmtree/detail/storage/staged_copy.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+using spatial::Node;
+using spatial::Tree;
+
+class RTreeRescue {
+ public:
+  RTreeRescue(DamagedStore& source, spatial::Shape shape, SalvageReport& report)
+      : source_(source), shape_(shape), space_(spatial::Space::of(shape)), report_(report) {}
+
+  AnyRTree::Records run() {
+    if (const Ref root = spatial::target_of(source_.read<spatial::Anchor>(Tree::kAnchor).root.load()); root != 0) {
+      visit(root, Tree::kAnyLevel, nullptr);
+    }
+    for (const Block& block : source_.blocks(Layer::data)) visit(block.ref, Tree::kAnyLevel, nullptr);
+    return std::move(records_);
+  }
+
+ private:
+  /// `box`, if known, is the parent's for this node.
+  void visit(Ref ref, unsigned expected_level, const std::uint64_t* box) {
+    if (!seen_.insert(ref).second) return;
+    std::vector<std::byte> bytes(space_->layout().node_bytes());
+    source_.read(ref, bytes);
+    Node& node = *reinterpret_cast<Node*>(bytes.data());
+    const std::uint64_t level = node.level();
+    if (level >= spatial::kLevels || (expected_level != Tree::kAnyLevel && level != expected_level)) {
+      return note(ref, kMissing, box);
+    }
+    if (node.retired.load() != 0) return;
+    if (level == 0) {
+      // Only under an abandoned lock is a wrong checksum a write that never happened.
+      const spatial::Slots slots = node.lock.peek().locked() ? committed_slots(*space_, node) : node.slots();
+      return take(ref, records_in_block(*space_, bytes), count_bits(slots), box);
+    }
+    for (spatial::Slots rest = node.slots(); rest != 0; rest &= rest - 1) {
+      spatial::Record entry;
+      space_->read(node, spatial::slot_bit(lowest_bit(rest)), entry.data());
+      const Ref child = spatial::target_of(entry[shape_.record_words() - 1]);
+      const bool trusted = space_->sound(entry.data()) && !source_.is_doubtful(ref);
+      if (child != 0) visit(child, static_cast<unsigned>(level - 1), trusted ? entry.data() : box);
+    }
+  }
+
+  void take(Ref leaf, const AnyRTree::Records& records, std::size_t expected, const std::uint64_t* box) {
+    const std::size_t count = records.size() / shape_.record_words();
+    if (count != expected) note(leaf, kMissing, box);
+    if (source_.is_doubtful(leaf)) {
+      note(leaf, kDoubtful, nullptr);
+      report_.doubtful_records += count;
+    }
+    records_.insert(records_.end(), records.begin(), records.end());
+  }
+
+  void note(Ref where, std::string_view what, const std::uint64_t* box) {
+    const std::string text = source_.file_of(where) + ": " + std::string(what) +
+                             (box != nullptr ? " within the box " + space_->to_text(box) : "");
+    if (noted_.insert(text).second) report_.problems.push_back({text});
+  }
+
+  DamagedStore& source_;
+  spatial::Shape shape_;
+  std::unique_ptr<const spatial::Space> space_;
+  SalvageReport& report_;
+  std::unordered_set<Ref> seen_;
+  std::set<std::string> noted_;
+  AnyRTree::Records records_;
+};
+
+}  // namespace
+
+void rescue_rtree(DamagedStore& source, const std::filesystem::path& dir, const Environment& environment,
+                  SalvageReport& report) {
+  const spatial::Shape shape = AnyRTree::shape_of(report.schema, source.path());
+  AnyRTree copy(dir, shape, StagedCopy::options(), environment);
+  copy.bulk_load(RTreeRescue(source, shape, report).run());
+  report.records = copy.size();
+  copy.close();
+}
+
+}  // namespace pmtree::detail

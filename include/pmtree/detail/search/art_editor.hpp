@@ -1,0 +1,56 @@
+// Changing the ART. Each change commits by one word: a child is stored in place where its node has a slot for it, and
+// anything else is built as a copy and swapped in. Readers therefore need no lock and recovery no log of the ART's own;
+// only the copy's allocation passes through a redo record.
+#pragma once
+
+#include <string_view>
+
+#include "pmtree/detail/search/art_image.hpp"
+#include "pmtree/detail/storage/atomic_update.hpp"
+
+namespace pmtree::detail {
+
+/// Reads through the atomic update, so that many changes can share one. Throws `corrupt` on meeting a damaged node.
+class ArtEditor {
+ public:
+  ArtEditor(AtomicUpdate& update, Ref root_word) noexcept
+      : update_(update), storage_(update.storage()), root_{root_word, &storage_.at<Word>(root_word)} {}
+
+  /// Makes `anchor` lead to `leaf`. Returns false, having changed nothing, if that needs space and there is none.
+  [[nodiscard]] bool insert(std::string_view anchor, Ref leaf);
+
+  /// Removes `anchor` if it leads to `leaf`. It needs no space, but shrinks nodes when there is some.
+  void remove(std::string_view anchor, Ref leaf);
+
+ private:
+  /// A child word and the block that it lies in.
+  struct Link {
+    Ref block;
+    Word* word;
+  };
+
+  template <class F>
+  bool if_space_allows(const F& change);
+  void insert_or_throw(std::string_view anchor, Ref leaf);
+  void split_prefix(Link link, std::string_view rest, Ref leaf);
+  void add_child(Link link, std::uint8_t byte, Ref child);
+  bool shrink(Link link, const ArtImage& image);
+
+  [[nodiscard]] Ref get(Link link) const noexcept { return update_.get(*link.word); }
+  void set(Link link, Ref child) { update_.set(link.block, *link.word, child); }
+  [[nodiscard]] auto loader() const noexcept {
+    return [this](const Word& word) { return update_.get(word); };
+  }
+  [[nodiscard]] ArtNode& node_at(Ref tagged) const;
+  [[nodiscard]] ArtImage image_of(Ref tagged) const { return {node_at(tagged), tagged, loader()}; }
+  [[nodiscard]] Ref build(const ArtImage& image);
+  void replace(Link link, Ref replacement);
+
+  AtomicUpdate& update_;
+  Storage& storage_;
+  Link root_;
+  std::array<Ref, 3> built_ = {};  // By the change in hand, which must not leave them behind if it fails.
+  std::size_t built_count_ = 0;
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,157 @@
+#include "pmtree/detail/search/art_editor.hpp"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "pmtree/error.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+/// A node shrinks only when it is well inside the next size down, so that one anchor cannot make it flap.
+constexpr std::array<std::size_t, 4> kShrinkAt = {0, 3, 12, 36};
+
+std::uint8_t first_byte(std::string_view bytes) { return static_cast<std::uint8_t>(bytes.front()); }
+
+}  // namespace
+
+ArtNode& ArtEditor::node_at(Ref tagged) const {
+  if (!update_.is_new(untagged(tagged)) && !is_sound_art_node(storage_, tagged)) {
+    storage_.fail_at(untagged(tagged), "a search node is damaged");
+  }
+  return storage_.at<ArtNode>(untagged(tagged));
+}
+
+Ref ArtEditor::build(const ArtImage& image) {
+  if (image.count == 0 && image.prefix.empty()) return image.terminal;
+  const Ref block = update_.allocate(Layer::search, ArtNode::block_bytes(image.size(), image.prefix.size())).ref;
+  built_[built_count_++] = block;
+  auto& node = storage_.at<ArtNode>(block);
+  image.write(node);
+  return node.tag(block);
+}
+
+void ArtEditor::replace(Link link, Ref replacement) {
+  update_.free(untagged(get(link)), Layer::search);
+  set(link, replacement);
+}
+
+/// `change` builds all that it needs before it sets or frees anything.
+template <class F>
+bool ArtEditor::if_space_allows(const F& change) {
+  built_count_ = 0;
+  try {
+    change();
+    return true;
+  } catch (const Error& error) {
+    if (error.code() != Errc::no_space) throw;
+    for (std::size_t at = 0; at < built_count_; ++at) update_.free(built_[at], Layer::search);
+    return false;
+  }
+}
+
+bool ArtEditor::insert(std::string_view anchor, Ref leaf) {
+  return if_space_allows([&] { insert_or_throw(anchor, leaf); });
+}
+
+void ArtEditor::insert_or_throw(std::string_view anchor, Ref leaf) {
+  Link link = root_;
+  for (Ref here = get(link); is_inner(here); here = get(link)) {
+    ArtNode& node = node_at(here);
+    if (!anchor.starts_with(node.prefix())) return split_prefix(link, anchor, leaf);
+    anchor.remove_prefix(node.prefix_bytes);
+    if (anchor.empty()) return set({untagged(here), &node.terminal}, leaf);
+    const std::uint8_t byte = first_byte(anchor);
+    anchor.remove_prefix(1);
+    const unsigned slot = node.slot_for(here, byte, loader());
+    if (slot == 0) return add_child(link, byte, build(ArtImage(anchor, leaf)));
+    link = {untagged(here), &node.slot(slot)};
+  }
+  if (get(link) == 0 || anchor.empty()) return set(link, build(ArtImage(anchor, leaf)));
+  ArtImage both("", get(link));  // A shorter anchor ends here.
+  both.add(first_byte(anchor), build(ArtImage(anchor.substr(1), leaf)));
+  set(link, build(both));
+}
+
+void ArtEditor::split_prefix(Link link, std::string_view rest, Ref leaf) {
+  ArtImage lower = image_of(get(link));
+  const std::size_t shared = common_prefix(lower.prefix, rest);
+  ArtImage upper(rest.substr(0, shared));
+  const std::uint8_t parting = first_byte(lower.prefix.substr(shared));
+  lower.prefix.remove_prefix(shared + 1);
+  upper.add(parting, build(lower));
+  if (shared == rest.size()) {
+    upper.terminal = leaf;
+  } else {
+    upper.add(first_byte(rest.substr(shared)), build(ArtImage(rest.substr(shared + 1), leaf)));
+  }
+  replace(link, build(upper));
+}
+
+void ArtEditor::add_child(Link link, std::uint8_t byte, Ref child) {
+  const Ref here = get(link);
+  const auto& node = storage_.at<ArtNode>(untagged(here));
+  if (node.size == ArtSize::node48) {
+    std::uint64_t slot = 1;
+    for (unsigned other = 0; other < 256; ++other)
+      slot = std::max<std::uint64_t>(slot, node.slot_for(here, static_cast<std::uint8_t>(other), loader()) + 1);
+    if (slot <= 48) {
+      update_.set_unreachable(Site::art_slot, untagged(here), node.slot(slot), child);
+      const Link index = {untagged(here), &node.index_word(byte)};
+      return set(index, get(index) | slot << (byte % 8 * 8));
+    }
+  }
+  ArtImage grown = image_of(here);
+  grown.add(byte, child);
+  replace(link, build(grown));
+}
+
+void ArtEditor::remove(std::string_view anchor, Ref leaf) {
+  std::vector<Link> path = {root_};
+  for (Ref here = get(root_); is_inner(here); here = get(path.back())) {
+    ArtNode& node = node_at(here);
+    if (!anchor.starts_with(node.prefix())) return;
+    anchor.remove_prefix(node.prefix_bytes);
+    unsigned slot = 0;
+    if (!anchor.empty()) {
+      slot = node.slot_for(here, first_byte(anchor), loader());
+      if (slot == 0) return;
+      anchor.remove_prefix(1);
+    }
+    path.push_back({untagged(here), &node.slot(slot)});
+    if (slot == 0) break;
+  }
+  if (!anchor.empty() || get(path.back()) != leaf) return;
+
+  // Nodes that held nothing else go with it, and are left as they are for the readers inside them.
+  for (; path.size() > 1; path.pop_back()) {
+    const Link holder = path[path.size() - 2];
+    ArtImage rest = image_of(get(holder));
+    rest.remove(get(path.back()));
+    if (rest.entries() != 0) {
+      if (shrink(holder, rest)) return;
+      break;
+    }
+    update_.free(untagged(get(holder)), Layer::search);
+  }
+  set(path.back(), 0);
+}
+
+/// Replaces the node at `link` by `image`, if a smaller node or none will do.
+bool ArtEditor::shrink(Link link, const ArtImage& image) {
+  const auto size = static_cast<std::size_t>(storage_.at<ArtNode>(untagged(get(link))).size);
+  if (image.count == 1 && image.terminal == 0) {
+    return if_space_allows([&] {
+      const auto [byte, only] = image.children().front();
+      ArtImage joined = is_inner(only) ? image_of(only) : ArtImage("", only);
+      const std::string prefix = std::string(image.prefix) + static_cast<char>(byte) + std::string(joined.prefix);
+      joined.prefix = prefix;
+      replace(link, build(joined));
+      if (is_inner(only)) update_.free(untagged(only), Layer::search);
+    });
+  }
+  return image.count <= kShrinkAt[size] && if_space_allows([&] { replace(link, build(image)); });
+}
+
+}  // namespace pmtree::detail

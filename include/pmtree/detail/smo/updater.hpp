@@ -1,0 +1,62 @@
+// Replays the SMO logs into the ART, in the background or on behalf of a writer that cannot wait.
+//
+// Replay touches only the ART, and repeating it from any earlier point gives the same result. An unlinked node is
+// freed by the atomic update that retires its entry, so every node that a pending entry names still has its anchor.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "pmtree/detail/smo/smo_log.hpp"
+
+namespace pmtree::detail {
+
+class Updater {
+ public:
+  /// Gives a data node's anchor as the ART spells it. Throws `corrupt` if there is no such node.
+  using SpellAnchor = std::string (*)(const Storage&, Ref);
+
+  /// More work for the thread, done before each replay. It returns whether there was any, and must not throw.
+  using IdleTask = std::function<bool(const std::stop_token&)>;
+
+  Updater(Storage& storage, SpellAnchor spell_anchor, IdleTask idle_task);
+  ~Updater() { stop(); }
+
+  [[nodiscard]] SmoLog& log() noexcept { return log_; }
+
+  /// Called after publishing. It makes a system call only if the updater has gone to sleep for lack of work.
+  void wake() noexcept;
+
+  /// Replays what has been published. While the result is held, nothing else changes the ART.
+  std::unique_lock<std::mutex> catch_up();
+  /// As `catch_up`, unless another thread is at it. A failure is left for whoever next needs the log's room.
+  void help() noexcept;
+
+  void stop() noexcept;
+  /// Undoes `stop`.
+  void resume() noexcept;
+
+ private:
+  void run(const std::stop_token& stop) noexcept;
+  void replay();
+  void replay_round();
+  void replay_node(AtomicUpdate& update, Ref logged) const;
+
+  Storage& storage_;
+  SpellAnchor spell_anchor_;
+  IdleTask idle_task_;
+  SmoLog log_;
+  std::mutex replaying_;
+
+  alignas(kLineBytes) std::atomic<bool> asleep_ = false;
+  std::mutex sleeping_;
+  std::condition_variable_any woken_;
+  std::jthread thread_;  // Started by the first change to replay, so a store that is only read needs none.
+};
+
+}  // namespace pmtree::detail

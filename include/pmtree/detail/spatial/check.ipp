@@ -1,0 +1,83 @@
+// The check trusts nothing that it reads, waits for no lock and writes nothing.
+#include <string>
+
+#include "pmtree/detail/spatial/tree.hpp"
+#include "pmtree/detail/storage/audit.hpp"
+
+namespace pmtree::detail::spatial {
+namespace {
+
+class Checker {
+ public:
+  Checker(Storage& storage, const Space& space) : storage_(storage), space_(space), audit_(storage) {}
+
+  CheckReport run() {
+    const auto& anchor = storage_.at<Anchor>(Tree::kAnchor);
+    if (const Link root = anchor.root.load(); root != 0) visit(Tree::kAnchor, root, Tree::kAnyLevel);
+    const std::optional<std::uint64_t> recorded = storage_.entries();
+    if (recorded && *recorded != entries_ && !audit_.has_problems()) {
+      audit_.problem(Tree::kAnchor,
+                     "the tree has " + std::to_string(entries_) + " entries, not " + std::to_string(*recorded));
+    }
+    return audit_.finish();
+  }
+
+ private:
+  void visit(Ref holder, Link link, unsigned expected_level) {
+    const Ref ref = target_of(link);
+    if (audit_.claim(holder, ref, Layer::data, space_.layout().node_bytes()) == 0) return;
+    const Node& node = storage_.at<Node>(ref);
+    const std::uint64_t level = node.level();
+    const Version version = node.lock.peek();  // Before the slots: a reader may be taking the lock over.
+    if (level >= kLevels || (expected_level != Tree::kAnyLevel && level != expected_level) ||
+        node.retired.load() != 0 || node.used.load() > first_slots(kSlots) ||
+        version.generation() > storage_.generation()) {
+      audit_.problem(ref, "a node's header is damaged");
+      return;
+    }
+    const Slots slots = committed_slots(space_, node);
+    if (!version.locked() && slots != node.slots()) audit_.problem(ref, "an entry does not match its checksum");
+    if (level == 0) {
+      check_leaf(ref, node, slots);
+      return;
+    }
+    for (Slots rest = slots; rest != 0; rest &= rest - 1) {
+      Record entry;
+      space_.read(node, slot_bit(lowest_bit(rest)), entry.data());
+      if (!space_.sound(entry.data())) audit_.problem(ref, "a box is inverted or not a number");
+      ancestors_.push_back(entry);
+      visit(ref, entry[space_.record_words() - 1], static_cast<unsigned>(level - 1));
+      ancestors_.pop_back();
+    }
+  }
+
+  /// After a power loss a box need not cover the boxes below it, only the entries.
+  void check_leaf(Ref ref, const Node& leaf, Slots slots) {
+    entries_ += count_bits(slots);
+    for (Slots rest = slots; rest != 0; rest &= rest - 1) {
+      Record entry;
+      space_.read(leaf, slot_bit(lowest_bit(rest)), entry.data());
+      if (!space_.sound(entry.data())) return audit_.problem(ref, "a box is inverted or not a number");
+    }
+    for (const Record& ancestor : ancestors_) {
+      if (space_.matching(leaf, slots, Relation::within, ancestor.data()) != slots) {
+        return audit_.problem(ref, "an entry lies outside a box above it");
+      }
+    }
+  }
+
+  Storage& storage_;
+  const Space& space_;
+  Audit audit_;
+  std::vector<Record> ancestors_;
+  std::uint64_t entries_ = 0;
+};
+
+}  // namespace
+
+CheckReport Tree::check() {
+  const WriteGate::Pause pause(storage_.gate());
+  return Checker(storage_, *space_).run();
+}
+
+}  // namespace pmtree::detail::spatial

@@ -1,0 +1,170 @@
+#include "pmtree/detail/spatial/partition.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+namespace pmtree::detail::spatial {
+namespace {
+
+constexpr unsigned kLeastSide = 11;  // About a third.
+
+/// The boxes in the order of one coordinate, with the bounds of each prefix and suffix.
+class Sweep {
+ public:
+  /// Lower is better. Flat boxes have no volume, and equal ones no difference at all.
+  using Cost = std::tuple<double, double, double, unsigned>;
+
+  void sort(const double* boxes, unsigned count, unsigned dims, unsigned by_row) noexcept {
+    count_ = count;
+    dims_ = dims;
+    std::array<double, kSlots> keys;
+    keys.fill(HUGE_VAL);
+    for (unsigned at = 0; at < count; ++at) keys[at] = boxes[at * 2 * dims + by_row];
+    // Counting smaller keys has no branch to mispredict. Equal keys take the next free places.
+    std::uint64_t taken = 0;
+    for (unsigned at = 0; at < count; ++at) {
+      const unsigned rank = count_below(keys, keys[at]);
+      const unsigned place = rank + lowest_bit(~taken >> rank);
+      taken |= bit(place);
+      order_[place] = static_cast<std::uint8_t>(at);
+    }
+    for (unsigned low = 0, high = dims; low < dims; ++low, ++high) {
+      Side front = {HUGE_VAL, -HUGE_VAL};
+      Side back = front;
+      for (unsigned taken_count = 1; taken_count <= count - kLeastSide; ++taken_count) {
+        const double* const first = boxes + order_[taken_count - 1] * 2 * dims;
+        const double* const last = boxes + order_[count - taken_count] * 2 * dims;
+        before_[low][taken_count] = front = {std::min(front.low, first[low]), std::max(front.high, first[high])};
+        after_[low][count - taken_count] = back = {std::min(back.low, last[low]), std::max(back.high, last[high])};
+      }
+    }
+  }
+
+  [[nodiscard]] double total_margin() const noexcept {
+    double sum = 0;
+    for (unsigned axis = 0; axis < dims_; ++axis) {
+      for (unsigned cut = kLeastSide; cut <= count_ - kLeastSide; ++cut) {
+        sum += before_[axis][cut].length() + after_[axis][cut].length();
+      }
+    }
+    return sum;
+  }
+
+  [[nodiscard]] Cost cost(unsigned cut) const noexcept {
+    double overlap = 1;
+    double front_volume = 1;
+    double back_volume = 1;
+    double margin = 0;
+    for (unsigned axis = 0; axis < dims_; ++axis) {
+      const Side front = before_[axis][cut];
+      const Side back = after_[axis][cut];
+      overlap *= std::max(0.0, std::min(front.high, back.high) - std::max(front.low, back.low));
+      front_volume *= front.length();
+      back_volume *= back.length();
+      margin += front.length() + back.length();
+    }
+    return {overlap, front_volume + back_volume, margin, std::max(cut, count_ - cut)};
+  }
+
+  [[nodiscard]] Slots before(unsigned cut) const noexcept {
+    Slots side = 0;
+    for (unsigned at = 0; at < cut; ++at) side |= slot_bit(order_[at]);
+    return side;
+  }
+
+ private:
+  struct Side {
+    double low, high;
+    [[nodiscard]] double length() const noexcept { return high - low; }
+  };
+
+  static unsigned count_below(const std::array<double, kSlots>& keys, double limit) noexcept {
+    using Pair [[gnu::vector_size(16)]] = double;
+    decltype(Pair{} < Pair{}) below = {};
+    for (unsigned at = 0; at < kSlots; at += 2) below -= Pair{keys[at], keys[at + 1]} < limit;
+    return static_cast<unsigned>(below[0] + below[1]);
+  }
+
+  unsigned count_;
+  unsigned dims_;
+  std::array<std::uint8_t, kSlots> order_;
+  std::array<std::array<Side, kSlots>, kMaxDims> before_;  // By axis, then by cut.
+  std::array<std::array<Side, kSlots>, kMaxDims> after_;
+};
+
+}  // namespace
+
+// The axis is the one whose cuts have the least margin; the cut on it is the one with the least overlap.
+Slots choose_split(const Space& space, std::span<const std::uint64_t> records) noexcept {
+  const unsigned dims = space.layout().dims;
+  const auto count = static_cast<unsigned>(records.size() / space.record_words());
+  std::array<double, kSlots * 2 * kMaxDims> boxes;
+  space.approximate(records, boxes.data());
+
+  Slots side = 0;
+  double least_margin = 0;
+  std::array<Sweep, 2> sweeps;
+  for (unsigned axis = 0; axis < dims; ++axis) {
+    sweeps[0].sort(boxes.data(), count, dims, axis);
+    sweeps[1].sort(boxes.data(), count, dims, dims + axis);
+    const double margin = sweeps[0].total_margin() + sweeps[1].total_margin();
+    if (axis != 0 && !(margin < least_margin)) continue;
+    least_margin = margin;
+    std::pair best(sweeps.data(), count / 2);
+    Sweep::Cost least = sweeps[0].cost(count / 2);
+    for (Sweep& sweep : sweeps) {
+      for (unsigned cut = kLeastSide; cut <= count - kLeastSide; ++cut) {
+        if (const Sweep::Cost cost = sweep.cost(cut); cost < least) {
+          least = cost;
+          best = {&sweep, cut};
+        }
+      }
+    }
+    side = best.first->before(best.second);
+  }
+  return side;
+}
+
+Packer::Packer(const Space& space, std::span<const std::uint64_t> records)
+    : dims_(space.layout().dims), items_(records.size() / space.record_words()) {
+  centres_.resize(items_.size() * 2 * dims_);
+  space.approximate(records, centres_.data());
+  for (std::size_t record = 0; record < items_.size(); ++record) {
+    items_[record].record = record;
+    for (unsigned axis = 0; axis < dims_; ++axis) {
+      const double* const box = &centres_[record * 2 * dims_];
+      centres_[record * dims_ + axis] = box[axis] / 2 + box[dims_ + axis] / 2;
+    }
+  }
+}
+
+void Packer::divide(Group group, std::size_t parts, std::vector<Group>& groups) const {
+  if (parts == 1) {
+    groups.push_back(group);
+    return;
+  }
+  const unsigned axis = widest_axis(group);
+  for (Item& item : group) item.key = centres_[item.record * dims_ + axis];
+  const std::size_t cut = group.size() * (parts / 2) / parts;
+  std::nth_element(group.begin(), group.begin() + static_cast<std::ptrdiff_t>(cut), group.end(),
+                   [](const Item& a, const Item& b) { return a.key < b.key; });
+  divide(group.first(cut), parts / 2, groups);
+  divide(group.subspan(cut), parts - parts / 2, groups);
+}
+
+/// Judged from a sample, by the mean distance between its members, which a few outliers do not swamp as they do a
+/// range.
+unsigned Packer::widest_axis(Group group) const noexcept {
+  constexpr std::size_t kSample = 128;
+  const std::size_t step = std::max<std::size_t>(1, group.size() / kSample);
+  std::array<double, kMaxDims> spread = {};
+  for (std::size_t at = 0; at < group.size(); at += step) {
+    const double* const one = &centres_[group[at].record * dims_];
+    const double* const other = &centres_[group[mix(at) % group.size()].record * dims_];
+    for (unsigned axis = 0; axis < dims_; ++axis) spread[axis] += std::abs(one[axis] - other[axis]);
+  }
+  return static_cast<unsigned>(std::max_element(spread.begin(), spread.end()) - spread.begin());
+}
+
+}  // namespace pmtree::detail::spatial

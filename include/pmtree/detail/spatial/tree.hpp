@@ -1,0 +1,203 @@
+// The R-tree's protocols. Four rules hold them together.
+//
+//  1. Every box on the way to an entry covers it, on the media too. Boxes grow durably before an insert commits, and
+//     shrink only after an erase has, so a torn or lost change to a box is harmless.
+//  2. Entries never move in place. A split or merge writes new nodes and swaps them into the parent with one word; the
+//     old nodes stay as they were until no reader is pinned. So a reader that takes each node at one instant sees each
+//     entry once, however stale its pointers, and never goes back to a parent.
+//  3. A child's box changes only under the locks of both parent and child. An insert validates the parent after it has
+//     noted the child's version, so once it locks the child at that version, the boxes that it saw still cover.
+//  4. Nobody waits for a lock while holding one.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "pmtree/detail/spatial/space.hpp"
+#include "pmtree/detail/storage/storage.hpp"
+#include "pmtree/error.hpp"
+
+namespace pmtree::detail {
+class AtomicUpdate;
+}
+
+namespace pmtree::detail::spatial {
+
+[[nodiscard]] Schema schema_for(Shape shape);
+
+/// The slots of a node that nobody is writing, less an insert that a crash tore.
+[[nodiscard]] Slots committed_slots(const Space& space, const Node& node) noexcept;
+
+/// The committed, well-formed entries in a block of the data layer, from its bytes alone; none unless it is a leaf.
+/// `block` is aligned to 8 bytes and may hold anything.
+[[nodiscard]] std::vector<std::uint64_t> records_in_block(const Space& space, std::span<const std::byte> block);
+
+/// The locks that one operation holds.
+class Locks {
+ public:
+  explicit Locks(Storage& storage) noexcept : storage_(storage) {}
+  Locks(const Locks&) = delete;
+  Locks& operator=(const Locks&) = delete;
+  ~Locks() {
+    for (; count_ != 0; --count_) storage_.unlock(*held_[count_ - 1], held_[count_ - 1]->peek());
+  }
+
+  [[nodiscard]] bool take(Ref block, Version seen) {
+    PMTREE_ASSERT(count_ < held_.size(), "an operation holds no more locks than there are levels");
+    auto& lock = storage_.at<VersionLock>(block);
+    if (!storage_.try_lock(block, lock, seen)) return false;
+    held_[count_++] = &lock;
+    return true;
+  }
+
+ private:
+  Storage& storage_;
+  std::array<VersionLock*, kLevels> held_;
+  unsigned count_ = 0;
+};
+
+/// A node as it was when its lock had some version.
+struct Seen {
+  Ref ref;
+  Node* node;
+  Version version;
+  Slots slots;
+  unsigned level;
+
+  [[nodiscard]] bool still_valid() const noexcept { return node->lock.validate(version); }
+};
+
+class Tree {
+ public:
+  static constexpr Ref kAnchor = Storage::kClientRoot;
+  static constexpr unsigned kAnyLevel = kLevels;
+  /// A node with no more entries than this is merged if a neighbour has room.
+  static constexpr unsigned kSparse = kSlots / 4;
+
+  Tree(const std::filesystem::path& dir, Shape shape, const Options& options, const Environment& environment);
+
+  [[nodiscard]] Storage& storage() noexcept { return storage_; }
+  [[nodiscard]] const Space& space() const noexcept { return *space_; }
+
+  // Boxes must be sound.
+  void insert(const std::uint64_t* record);
+  bool erase(const std::uint64_t* record);
+  void bulk_load(std::span<const std::uint64_t> records);
+
+  [[nodiscard]] std::uint64_t size();
+  /// Every record, as of one instant.
+  [[nodiscard]] std::vector<std::uint64_t> snapshot();
+  [[nodiscard]] CheckReport check();
+
+  // For readers, who must be pinned.
+
+  /// Null in an empty tree.
+  [[nodiscard]] Ref root() { return see_anchor().root; }
+
+  /// `link` was read from `holder`, and has been validated.
+  [[nodiscard]] Ref follow(Ref holder, Link link) const {
+    const Ref ref = target_of(link);
+    if (ref == 0) [[unlikely]] {
+      storage_.fail_at(holder, "a link to a node is damaged");
+    }
+    return ref;
+  }
+
+  /// Waits until the node is unlocked. Levels are checked, so no walk is endless.
+  [[nodiscard]] Seen see(Ref ref, unsigned expected_level) {
+    Node& node = storage_.at<Node>(ref);
+    const std::uint64_t level = node.level();
+    if (level >= kLevels || (level != expected_level && expected_level != kAnyLevel)) [[unlikely]] {
+      storage_.fail_at(ref, "a node's header is damaged");
+    }
+    const Version version = unlocked_version(ref);
+    return {ref, &node, version, node.slots(), static_cast<unsigned>(level)};
+  }
+
+  void fetch(Ref ref) const noexcept { prefetch(&storage_.at<Node>(ref), node_bytes_); }
+
+ private:
+  struct SeenAnchor {
+    Version version;
+    Ref root;
+  };
+  /// The nodes from a root down, by level, each with the slot that leads on.
+  struct Path {
+    unsigned top;
+    std::array<Seen, kLevels> nodes;
+    std::array<unsigned, kLevels> slots;
+  };
+  enum class Tidied : std::uint8_t { changed, unchanged, contended };
+
+  [[nodiscard]] Version unlocked_version(Ref block) {
+    const Version version = storage_.at<VersionLock>(block).peek();
+    return version.locked() ? wait_for(block) : version;
+  }
+  [[nodiscard]] Anchor& anchor() const noexcept { return storage_.at<Anchor>(kAnchor); }
+
+  // tree.ipp
+  [[gnu::cold]] Version wait_for(Ref block);
+  [[nodiscard]] bool is_torn(Ref block) const noexcept;
+  void recover(Ref block);
+  [[nodiscard]] SeenAnchor see_anchor();
+  [[nodiscard]] bool is_retired(const Seen& seen) const;
+  [[nodiscard]] bool try_insert(const std::uint64_t* record);
+  [[nodiscard]] bool try_commit(const Path& path, unsigned highest_grown, const std::uint64_t* record);
+  [[nodiscard]] bool find(Path& path, unsigned level, const std::uint64_t* record);
+  [[nodiscard]] bool find_below(Path& path, const Seen& start, unsigned level, const std::uint64_t* record);
+  [[nodiscard]] std::optional<unsigned> slot_holding(const Node& node, Slots slots, std::uint64_t payload) const;
+  /// Calls `visit(Seen)` on every node. Writers must be paused.
+  template <class F>
+  void walk(Ref ref, unsigned level, const F& visit);
+
+  // reshape.ipp
+  [[nodiscard]] bool try_plant(Version anchor_version, const std::uint64_t* record);
+  void try_split(Version anchor_version, const Path& path);
+  void tidy(Path& path, unsigned level, Record key);
+  [[nodiscard]] Tidied tidy_child(const Seen& parent, unsigned slot, const Seen& child);
+  [[nodiscard]] bool try_merge(const Seen& parent, unsigned slot, const Seen& child, const Record& bounds);
+  void tidy_root();
+  /// Writes a new node, and in `entry` the record for its parent.
+  void build(AtomicUpdate& update, unsigned level, std::span<const std::uint64_t> records, std::uint64_t* entry);
+  /// Commits: `parent` loses the slots `removed` and gains `entries`.
+  void replace(AtomicUpdate& update, const Seen& parent, Slots removed, std::span<const std::uint64_t> entries);
+  void commit_root(AtomicUpdate& update, Link root);
+  void load(std::span<const std::uint64_t> records);
+
+  /// Runs `write` again if it fails for want of space, which readers may only have been holding on to.
+  template <class F>
+  void retrying_when_full(const F& write);
+
+  std::unique_ptr<const Space> space_;
+  std::size_t node_bytes_;
+  unsigned words_;  // In a record.
+  Storage storage_;
+};
+
+template <class F>
+void Tree::walk(Ref ref, unsigned level, const F& visit) {
+  if (ref == 0) return;
+  const Seen seen = see(ref, level);
+  visit(seen);
+  for (Slots rest = seen.level == 0 ? 0 : seen.slots; rest != 0; rest &= rest - 1) {
+    walk(follow(ref, space_->payload(*seen.node, lowest_bit(rest))), seen.level - 1, visit);
+  }
+}
+
+template <class F>
+void Tree::retrying_when_full(const F& write) {
+  try {
+    return write();
+  } catch (const Error& error) {
+    if (error.code() != Errc::no_space) throw;
+  }
+  storage_.reclaim();
+  write();
+}
+
+}  // namespace pmtree::detail::spatial

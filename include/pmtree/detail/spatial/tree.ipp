@@ -1,0 +1,273 @@
+// Inserts and erases within a leaf, and taking over abandoned locks.
+#include "pmtree/detail/spatial/tree.hpp"
+
+#include <new>
+#include <string>
+
+#include "pmtree/detail/data/slot_intent.hpp"
+#include "pmtree/detail/system/failure.hpp"
+
+namespace pmtree::detail::spatial {
+namespace {
+
+/// Of the record and its slot.
+std::uint64_t checksum_of(const Space& space, unsigned slot, const std::uint64_t* record) noexcept {
+  return hash_bytes(record, 8 * space.record_words(), slot);
+}
+
+Options supported(const std::filesystem::path& dir, const Options& options) {
+  if (options.durability == Durability::deferred || options.write_buffer.value_or(false)) {
+    fail(Errc::unsupported, dir, "an R-tree has no write buffer, and so no deferred durability",
+         "leave write_buffer unset, and choose another durability");
+  }
+  return options;
+}
+
+}  // namespace
+
+Schema schema_for(Shape shape) {
+  const std::string coordinate = static_cast<char>(shape.number) + std::to_string(shape.bits);
+  return {"rtree", "box(" + std::to_string(shape.dims) + "," + coordinate + ")", "u64", 8 * shape.box_words(), 8};
+}
+
+Slots committed_slots(const Space& space, const Node& node) noexcept {
+  const Slots slots = node.slots();
+  return slots & static_cast<Slots>(SlotIntent(node.intent.load()).settle(slots, [&](unsigned slot) {
+           Record record;
+           space.read(node, slot_bit(slot), record.data());
+           return checksum_of(space, slot, record.data());
+         }));
+}
+
+std::vector<std::uint64_t> records_in_block(const Space& space, std::span<const std::byte> block) {
+  std::vector<std::uint64_t> records;
+  if (block.size() < space.layout().node_bytes()) return records;
+  const auto& node = *reinterpret_cast<const Node*>(block.data());
+  if (node.level() != 0 || node.retired.load() != 0) return records;
+  for (Slots rest = committed_slots(space, node); rest != 0; rest &= rest - 1) {
+    Record record;
+    std::uint64_t* const end = space.read(node, slot_bit(lowest_bit(rest)), record.data());
+    if (space.sound(record.data())) records.insert(records.end(), record.data(), end);
+  }
+  return records;
+}
+
+Tree::Tree(const std::filesystem::path& dir, Shape shape, const Options& options, const Environment& environment)
+    : space_(Space::of(shape)),
+      node_bytes_(space_->layout().node_bytes()),
+      words_(shape.record_words()),
+      storage_(dir, schema_for(shape), supported(dir, options), environment) {
+  if (storage_.is_new()) storage_.finish_creation();  // An anchor of zeros is an empty tree.
+}
+
+Version Tree::wait_for(Ref block) {
+  const auto& lock = storage_.at<VersionLock>(block);
+  for (Backoff backoff;; backoff.wait()) {
+    const Version version = lock.peek();
+    if (!version.locked() || (storage_.is_frozen(version) && !is_torn(block))) return version;
+    if (Locks locks(storage_); version.abandoned(storage_.generation()) && locks.take(block, version)) recover(block);
+  }
+}
+
+bool Tree::is_torn(Ref block) const noexcept {
+  return block != kAnchor && committed_slots(*space_, storage_.at<Node>(block)) != storage_.at<Node>(block).slots();
+}
+
+void Tree::recover(Ref block) {
+  PMTREE_ASSERT(storage_.is_held(storage_.at<VersionLock>(block)), "a node changes only under its lock");
+  const Persistence& persistence = storage_.persistence();
+  if (is_torn(block)) {
+    Node& node = storage_.at<Node>(block);
+    persistence.store(node.used, committed_slots(*space_, node));
+  } else if (persistence.syncs_files()) {
+    return;  // Opening has made durable whatever the last process left.
+  }
+  persistence.persist(Site::spatial_abandoned, &storage_.at<char>(block),
+                      block == kAnchor ? sizeof(Anchor) : node_bytes_);
+}
+
+Tree::SeenAnchor Tree::see_anchor() {
+  for (;;) {
+    const Version version = unlocked_version(kAnchor);
+    const Link root = anchor().root.load();
+    if (anchor().lock.validate(version)) return {version, root == 0 ? 0 : follow(kAnchor, root)};
+  }
+}
+
+bool Tree::is_retired(const Seen& seen) const {
+  if (seen.node->retired.load() == 0) return false;
+  // A stray mark would have the caller start again for ever.
+  if (storage_.block_bytes(seen.ref, Layer::data) != 0) storage_.fail_at(seen.ref, "a node's header is damaged");
+  return true;
+}
+
+void Tree::insert(const std::uint64_t* record) {
+  Participant& self = storage_.participants().self();
+  retrying_when_full([&] {
+    const WriteGate::Pass pass(storage_.gate(), self);
+    const Epochs::Pin pin(storage_.epochs(), self);
+    while (!try_insert(record)) cpu_relax();
+    self.entries.add(1);
+  });
+}
+
+bool Tree::try_insert(const std::uint64_t* record) {
+  const SeenAnchor top = see_anchor();
+  if (top.root == 0) return try_plant(top.version, record);
+  Seen seen = see(top.root, kAnyLevel);
+  if (!anchor().lock.validate(top.version)) return false;
+
+  Path path;
+  path.top = seen.level;
+  unsigned highest_grown = 0;
+  while (seen.level != 0) {
+    const Seen& parent = path.nodes[seen.level] = seen;
+    if (parent.slots == 0) [[unlikely]] {  // An erase has yet to unlink it, or was cut short.
+      Record key = {};
+      std::copy_n(record, words_, key.begin());
+      tidy(path, parent.level, key);
+      return false;
+    }
+    const Space::Choice choice = space_->choose(*parent.node, parent.slots, record);
+    const Link link = space_->payload(*parent.node, choice.slot);
+    if (!parent.still_valid()) return false;
+    path.slots[parent.level] = choice.slot;
+    if (!choice.covers) highest_grown = std::max(highest_grown, parent.level);
+    const Ref child = follow(parent.ref, link);
+    fetch(child);
+    seen = see(child, parent.level - 1);
+    if (!parent.still_valid()) return false;
+  }
+  path.nodes[0] = seen;
+  if (seen.slots != first_slots(kSlots)) return try_commit(path, highest_grown, record);
+  try_split(top.version, path);
+  return false;
+}
+
+// The record shares the commit's fence, as slot_intent.hpp explains.
+bool Tree::try_commit(const Path& path, unsigned highest_grown, const std::uint64_t* record) {
+  Locks locks(storage_);
+  for (unsigned level = highest_grown + 1; level-- != 0;) {
+    if (!locks.take(path.nodes[level].ref, path.nodes[level].version)) return false;
+  }
+  const Persistence& persistence = storage_.persistence();
+  const Layout& layout = space_->layout();
+  persistence.reached(Moment::locked);
+  Node& leaf = *path.nodes[0].node;
+  const unsigned slot = lowest_bit(~path.nodes[0].slots);
+  space_->write(leaf, slot, record);
+  for (unsigned level = 1; level <= highest_grown; ++level) {
+    Node& node = *path.nodes[level].node;
+    space_->grow(node, path.slots[level], record);
+    persistence.flush(Site::spatial_growth, node.at(layout.box_of(path.slots[level])), layout.box_reach());
+  }
+  if (highest_grown != 0) persistence.fence(Site::spatial_growth);
+  persistence.store(leaf.intent, SlotIntent(slot, kNoSlot, checksum_of(*space_, slot, record)).bits());
+  persistence.store(leaf.used, path.nodes[0].slots | slot_bit(slot));
+  persistence.flush(Site::spatial_record, leaf.at(layout.box_of(slot)), layout.record_reach(slot));
+  persistence.persist(Site::spatial_insert, &leaf, sizeof leaf);
+  return true;
+}
+
+bool Tree::erase(const std::uint64_t* record) {
+  Participant& self = storage_.participants().self();
+  const WriteGate::Pass pass(storage_.gate(), self);
+  const Epochs::Pin pin(storage_.epochs(), self);
+  storage_.health().require_writable();
+  Path path;
+  Record rest;
+  for (;;) {
+    if (!find(path, 0, record)) return false;
+    const Seen& leaf = path.nodes[0];
+    Locks locks(storage_);
+    if (is_retired(leaf) || !locks.take(leaf.ref, leaf.version)) continue;
+    storage_.persistence().reached(Moment::locked);
+    const Slots slots = leaf.slots & ~slot_bit(path.slots[0]);
+    storage_.persistence().store(leaf.node->used, slots);
+    storage_.persistence().persist(Site::spatial_erase, leaf.node, sizeof(Node));
+    self.entries.add(-1);
+    if (count_bits(slots) <= kSparse) break;
+    space_->bound(*leaf.node, slots, rest.data());
+    if (space_->covers(rest.data(), record)) return true;
+    break;
+  }
+  // The entry is gone, so only a failed sync may still be reported. An untidy tree is a sound one.
+  try {
+    std::copy_n(record, words_, rest.begin());
+    tidy(path, 0, rest);
+  } catch (const Error& error) {
+    if (error.code() == Errc::io) throw;
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+  }
+  return true;
+}
+
+/// Finds the node at `level` that holds the record: in a leaf exactly, and higher up its link under a box that touches
+/// the record's. Like any reader's, the path may hold retired nodes.
+bool Tree::find(Path& path, unsigned level, const std::uint64_t* record) {
+  const Ref ref = root();
+  if (ref == 0) return false;
+  const Seen top = see(ref, kAnyLevel);
+  path.top = top.level;
+  return top.level >= level && find_below(path, top, level, record);
+}
+
+bool Tree::find_below(Path& path, const Seen& start, unsigned level, const std::uint64_t* record) {
+  for (Seen seen = start;; seen = see(seen.ref, seen.level)) {
+    path.nodes[seen.level] = seen;
+    const Node& node = *seen.node;
+    Slots slots = space_->matching(node, seen.slots, level == 0 ? Relation::covers : Relation::intersects, record);
+    if (seen.level == level) {
+      if (level == 0) slots = space_->matching(node, slots, Relation::within, record);
+      const std::optional<unsigned> slot = slot_holding(node, slots, record[words_ - 1]);
+      if (!seen.still_valid()) continue;
+      path.slots[level] = slot.value_or(0);
+      return slot.has_value();
+    }
+    std::array<Link, kSlots> links;
+    unsigned count = 0;
+    for (; slots != 0; slots &= slots - 1) links[count++] = space_->payload(node, lowest_bit(slots));
+    if (!seen.still_valid()) continue;
+    for (const Link link : std::span(links).first(count)) {
+      const Ref child = follow(seen.ref, link);
+      fetch(child);
+      if (find_below(path, see(child, seen.level - 1), level, record)) return true;
+    }
+    return false;
+  }
+}
+
+std::optional<unsigned> Tree::slot_holding(const Node& node, Slots slots, std::uint64_t payload) const {
+  for (; slots != 0; slots &= slots - 1) {
+    if (space_->payload(node, lowest_bit(slots)) == payload) return lowest_bit(slots);
+  }
+  return std::nullopt;
+}
+
+std::uint64_t Tree::size() {
+  if (const std::optional<std::uint64_t> known = storage_.entries()) return *known;
+  const WriteGate::Pause pause(storage_.gate());
+  std::uint64_t count = 0;
+  walk(root(), kAnyLevel, [&](const Seen& seen) {
+    if (seen.level == 0) count += count_bits(seen.slots);
+  });
+  storage_.set_entries(count);
+  return count;
+}
+
+std::vector<std::uint64_t> Tree::snapshot() {
+  std::vector<std::uint64_t> records;
+  const WriteGate::Pause pause(storage_.gate());
+  walk(root(), kAnyLevel, [&](const Seen& seen) {
+    if (seen.level != 0) return;
+    const std::size_t before = records.size();
+    records.resize(before + count_bits(seen.slots) * words_);
+    space_->read(*seen.node, seen.slots, records.data() + before);
+    for (std::size_t at = before; at < records.size(); at += words_) {
+      if (!space_->sound(&records[at])) storage_.fail_at(seen.ref, "a box is inverted or not a number");
+    }
+  });
+  return records;
+}
+
+}  // namespace pmtree::detail::spatial

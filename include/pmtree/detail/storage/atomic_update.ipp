@@ -1,0 +1,142 @@
+#include "pmtree/detail/storage/atomic_update.hpp"
+
+#include "pmtree/detail/storage/heap.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+std::uint64_t address_of(const void* pointer) noexcept { return reinterpret_cast<std::uintptr_t>(pointer); }
+
+constexpr std::uint64_t step_word(Step step, Ref ref) noexcept { return ref | static_cast<std::uint8_t>(step); }
+
+}  // namespace
+
+AtomicUpdate::~AtomicUpdate() {
+  if (applied_) return;
+  for (const Allocation& allocation : allocated_.items()) storage_.heap().release(allocation.key);
+}
+
+Block AtomicUpdate::allocate(Layer layer, std::size_t bytes, std::size_t written) {
+  PMTREE_ASSERT(!writer_, "a prepared update does not grow");
+  allocated_.make_room();
+  const Block block = storage_.heap().reserve(layer, bytes, numa_node_);
+  allocated_.add({block.ref, block.kind, written, false});
+  prefetch(&storage_.at<char>(block.ref), std::min<std::size_t>(written, 4096));
+  prefetch(&storage_.pools().entry_of(block.ref));
+  return block;
+}
+
+void AtomicUpdate::free(Ref block, Layer layer) {
+  PMTREE_ASSERT(!writer_, "a prepared update does not grow");
+  if (Allocation* const own = allocated_.find(block)) {
+    // It is retired like any other, since a step may link it from a block that readers are still inside.
+    own->freed_again = true;
+  } else {
+    storage_.heap()
+        .load();  // Before the bit is cleared, or the heap would take the block for free while readers use it.
+    if (storage_.block_bytes(block, layer) == 0) storage_.fail_at(block, "a block that is in use is not allocated");
+    storage_.pools().touch(block);
+  }
+  if (freed_.empty()) freed_.emplace_back();
+  freed_.front().blocks.push_back(block);
+}
+
+void AtomicUpdate::set(Ref block, Word& word, std::uint64_t value) {
+  // The media may hold anything in a new block or an unreachable word, so neither could serve as evidence of a commit.
+  if (is_new(block)) {
+    word.store(value);
+  } else if (const Unreachable* const direct = unreachable_.find(address_of(&word))) {
+    word.store(value);
+    flush(direct->site, &word, sizeof word);
+  } else if (Change* const earlier = changes_.find(address_of(&word))) {
+    earlier->value = value;
+  } else {
+    PMTREE_ASSERT(!writer_, "a prepared update does not grow");
+    storage_.pools().touch(block);
+    changes_.add(
+        {address_of(&word), block + (address_of(&word) - address_of(&storage_.at<char>(block))), value, word.load()});
+  }
+}
+
+std::uint64_t AtomicUpdate::get(const Word& word) const noexcept {
+  const Change* const change = changes_.find(address_of(&word));
+  return change != nullptr ? change->value : word.load();
+}
+
+void AtomicUpdate::set_unreachable(Site site, Ref block, Word& word, std::uint64_t value) {
+  storage_.pools().touch(block);
+  if (unreachable_.find(address_of(&word)) == nullptr) unreachable_.add({address_of(&word), site});
+  word.store(value);
+  flush(site, &word, sizeof word);
+}
+
+void AtomicUpdate::flush(Site site, const void* address, std::size_t bytes) noexcept {
+  storage_.persistence().flush(site, address, bytes);
+  flushed_ = true;
+}
+
+std::size_t AtomicUpdate::record_words() const noexcept {
+  return 2 * (changes_.items().size() + allocated_.items().size()) +
+         (freed_.empty() ? 0 : freed_.front().blocks.size());
+}
+
+void AtomicUpdate::prepare() {
+  if (writer_) return;
+  steps_.reserve(record_words());
+  writer_.emplace(storage_.redo_log(), record_words());
+}
+
+void AtomicUpdate::encode_steps() noexcept {
+  for (const Change& change : changes_.items()) {
+    if (change.before == change.value) continue;
+    steps_.insert(steps_.end(), {step_word(Step::set, change.ref), change.value});
+  }
+  for (const Allocation& allocation : allocated_.items()) {
+    if (allocation.freed_again) continue;
+    steps_.insert(steps_.end(), {step_word(Step::allocate, allocation.key), allocation.kind.bits()});
+  }
+  if (freed_.empty()) return;
+  for (const Ref block : freed_.front().blocks) {
+    if (!is_new(block)) steps_.push_back(step_word(Step::free, block));
+  }
+}
+
+bool AtomicUpdate::needs_record() const noexcept {
+  return steps_.size() != 2 || static_cast<Step>(steps_.front() & 7) != Step::set;
+}
+
+void AtomicUpdate::stage() {
+  prepare();
+  const Persistence& persistence = storage_.persistence();
+  for (const Allocation& allocation : allocated_.items()) {
+    if (!allocation.freed_again) flush(Site::new_block, &storage_.at<char>(allocation.key), allocation.written);
+  }
+  encode_steps();
+  if (steps_.empty()) return;
+  if (needs_record()) {
+    writer_->write(steps_);
+    persistence.fence(Site::redo_record);
+  } else {
+    if (flushed_) persistence.fence(Site::staged_word);
+    writer_->note(steps_.front());
+  }
+  persistence.reached(Moment::prepared);
+}
+
+void AtomicUpdate::apply() noexcept {
+  apply_steps(storage_.pools(), storage_.persistence(), steps_);
+  applied_ = true;
+}
+
+void AtomicUpdate::finish() {
+  if (!steps_.empty() && needs_record()) {
+    writer_->finish(steps_);
+  } else if (!steps_.empty()) {
+    storage_.persistence().persist(Site::single_word, &storage_.at<Word>(steps_.front()), sizeof(Word));
+  }
+  writer_.reset();
+  if (!freed_.empty()) storage_.heap().retire(std::move(freed_));
+  storage_.persistence().reached(Moment::committed);
+}
+
+}  // namespace pmtree::detail

@@ -1,0 +1,89 @@
+#include "pmtree/detail/storage/audit.hpp"
+
+#include <cstring>
+#include <string>
+
+#include "pmtree/detail/storage/heap.hpp"
+#include "pmtree/detail/storage/seals.hpp"
+#include "pmtree/error.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+constexpr std::size_t kMostProblems = 100;
+
+}  // namespace
+
+Audit::Audit(Storage& storage) : storage_(storage), no_growth_(storage.heap().hold_growth()) {
+  for (std::size_t number = 0; number < storage.pools().size(); ++number) verify_pool(number);
+  try {
+    storage.heap().load();
+    storage.health().require_writable();
+  } catch (const Error& error) {
+    report_.problems.emplace_back(error.what());
+  }
+}
+
+void Audit::verify_pool(std::size_t number) {
+  const Pool& pool = storage_.pools()[number];
+  claimed_.emplace_back(pool.bytes().size() / kLineBytes);
+  if (std::memcmp(&pool.bytes()[kArenaOffset], &pool.header(), sizeof(PoolHeader)) != 0) {
+    problem(make_ref(number, kArenaOffset), "the pool's header is damaged");
+  }
+  if (pmdk_checksum(pool.bytes()) != pool.header().library_checksum) {
+    problem(make_ref(number, 0), "libpmemobj's metadata is damaged");
+  }
+  for (std::size_t index = 0; index < pool.table().size(); ++index) {
+    const ChunkEntry& entry = pool.table()[index];
+    if (entry.allocated_blocks() == 0) continue;
+    const Ref chunk = make_ref(number, pool.geometry().chunks_offset + index * kChunkBytes);
+    if (!entry.sound()) problem(chunk, "the chunk's table entry is damaged");
+    if (storage_.pools().find_damage(pool, index)) problem(chunk, kChunkHasChanged);
+  }
+}
+
+std::size_t Audit::claim(Ref from, Ref ref, Layer layer, std::size_t least_bytes) {
+  const std::size_t bytes = storage_.block_bytes(ref, layer);
+  if (bytes == 0 || bytes < least_bytes) {
+    problem(from, "a pointer leads to no block of the right kind");
+    return 0;
+  }
+  auto claimed = claimed_[pool_of(ref)][offset_of(ref) / kLineBytes];
+  if (claimed) {
+    problem(from, "a pointer leads to a block that has another owner");
+    return 0;
+  }
+  claimed = true;
+  return bytes;
+}
+
+void Audit::problem(Ref where, std::string_view what) {
+  if (report_.problems.size() < kMostProblems) {
+    report_.problems.push_back(storage_.pools().describe(where) + ": " + std::string(what));
+  } else if (report_.problems.size() == kMostProblems) {
+    report_.problems.push_back(storage_.path().string() + ": further problems are not listed");
+  }
+}
+
+CheckReport Audit::finish() {
+  for (std::size_t number = 0; number < claimed_.size(); ++number) {
+    const Pool& pool = storage_.pools()[number];
+    const std::uint64_t leaked_before = report_.leaked_bytes;
+    for (std::size_t index = 0; index < pool.table().size(); ++index) {
+      const ChunkEntry& entry = pool.table()[index];
+      const ChunkKind kind = ChunkKind::from_bits(entry.kind.load());
+      if (!kind.sound() || entry.allocated_blocks() == 0) continue;
+      const std::uint64_t first = pool.geometry().chunks_offset + index * kChunkBytes;
+      for (std::size_t block = 0; block < kind.blocks(); ++block) {
+        const bool claimed = claimed_[number][(first + block * kind.block_bytes) / kLineBytes];
+        if (entry.is_allocated(block) && !claimed) report_.leaked_bytes += kind.block_bytes;
+      }
+    }
+    if (const std::uint64_t leaked = report_.leaked_bytes - leaked_before; leaked != 0) {
+      report_.problems.push_back(pool.path().string() + ": " + std::to_string(leaked) + " bytes cannot be reached");
+    }
+  }
+  return std::move(report_);
+}
+
+}  // namespace pmtree::detail

@@ -1,0 +1,130 @@
+#include "pmtree/detail/storage/directory.hpp"
+
+#include <array>
+#include <charconv>
+#include <cinttypes>
+#include <cstdio>
+
+#include "pmtree/detail/storage/format.hpp"
+#include "pmtree/detail/storage/pool.hpp"
+#include "pmtree/detail/system/failure.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kPoolPrefix = "pool-";
+
+fs::path absolute_path(const fs::path& path) {
+  if (path.empty()) fail(Errc::invalid_argument, "\"\"", "the path is empty", "name a folder");
+  std::error_code error;
+  fs::path absolute = fs::absolute(path, error);
+  if (error) fail_system(error.value(), path, "resolve the path");
+  return absolute;
+}
+
+Folder open_folder(const fs::path& dir, bool create, Probe* probe) {
+  if (!path_exists(dir)) {
+    if (!create) fail_no_store(dir);
+    make_directories(dir, probe);
+  }
+  if (std::error_code error; !fs::is_directory(dir, error)) {
+    fail(Errc::invalid_argument, dir, "this is not a folder", "a store is a folder: name a new or empty one");
+  }
+  Folder folder(dir, probe);
+  folder.lock();
+  return folder;
+}
+
+}  // namespace
+
+std::string pool_file_name(std::size_t number) {
+  const std::string digits = std::to_string(number);
+  return std::string(kPoolPrefix) + std::string(4 - std::min<std::size_t>(4, digits.size()), '0') + digits;
+}
+
+std::string shared_file_name(std::uint64_t store_id, std::size_t number) {
+  std::array<char, 20> id{};
+  std::snprintf(id.data(), id.size(), "%016" PRIx64 "-", store_id);
+  return id.data() + pool_file_name(number);
+}
+
+std::optional<std::size_t> pool_number_in(const std::string& file_name) {
+  const std::size_t at = file_name.rfind(kPoolPrefix);
+  if (at == std::string::npos) return std::nullopt;
+  std::size_t number = 0;
+  std::from_chars(file_name.data() + at + kPoolPrefix.size(), file_name.data() + file_name.size(), number);
+  if (number >= kMaxPools || file_name.substr(at) != pool_file_name(number)) return std::nullopt;
+  return number;
+}
+
+void fail_no_store(const fs::path& dir) {
+  fail(Errc::not_found, dir, "there is no store here", "check the path, or create the store first");
+}
+
+Directory::Directory(const fs::path& dir, const Options& options, Probe* probe)
+    : folder_(open_folder(absolute_path(dir), options.create_if_missing, probe)),
+      has_marker_(folder_.holds(kMarkerName)) {
+  std::vector<fs::path> numa_dirs;
+  numa_dirs.reserve(options.numa_dirs.size());
+  for (const fs::path& numa_dir : options.numa_dirs) numa_dirs.push_back(absolute_path(numa_dir));
+  if (!has_marker_ && !first_pool().exists()) {
+    if (!options.create_if_missing) fail_no_store(folder_.path());
+    require_nothing_foreign(numa_dirs);
+  }
+  for (const fs::path& numa_dir : numa_dirs) {
+    const bool is_new = !path_exists(numa_dir);
+    make_directories(numa_dir, probe);
+    numa_folders_.emplace_back(numa_dir, probe);
+    if (is_new && has_marker_) Access::of(folder_).grant(numa_folders_.back());
+  }
+}
+
+void Directory::write_marker(const Access& access) {
+  const Place marker = {&folder_, kMarkerName};
+  (has_marker_ ? File(marker, File::Mode::read) : File::create(marker, access)).sync();
+  folder_.sync();
+  has_marker_ = true;
+}
+
+void Directory::require_nothing_foreign(const std::vector<fs::path>& numa_dirs) const {
+  for (const std::string& name : folder_.names()) {
+    if (name == kLostAndFound || name == first_pool().temporary().name) continue;
+    const auto is_entry = [&](const fs::path& dir) {
+      std::error_code ignored;
+      return fs::equivalent(dir, folder_.path() / name, ignored);
+    };
+    if (std::any_of(numa_dirs.begin(), numa_dirs.end(), is_entry)) continue;
+    if (pool_number_in(name)) fail_corrupt(first_pool().path(), "the file is missing");
+    fail(Errc::invalid_argument, folder_.path(), "the folder is not a store, and is not empty (it holds " + name + ")",
+         "name a new or empty folder");
+  }
+}
+
+Place Directory::place_for(std::uint64_t store_id, std::size_t number, unsigned numa_node) const {
+  if (number == 0 || numa_folders_.empty()) return {&folder_, pool_file_name(number)};
+  return {&numa_folders_[numa_node % numa_folders_.size()], shared_file_name(store_id, number)};
+}
+
+void Directory::prepare_place(const Place& place) const {
+  place.folder->sync_name();
+  if (numa_folders_.empty()) return;
+  folder_.sync();
+  for (const Folder& folder : numa_folders_) folder.sync();
+}
+
+std::vector<Place> Directory::places_of(std::uint64_t store_id, std::size_t number) const {
+  std::vector<Place> places = {{&folder_, pool_file_name(number)}, {&folder_, shared_file_name(store_id, number)}};
+  for (const Folder& folder : numa_folders_) places.push_back({&folder, shared_file_name(store_id, number)});
+  return places;
+}
+
+Schema read_schema(const fs::path& dir) {
+  const fs::path first = dir / pool_file_name(0);
+  if (path_exists(first)) return schema_of(read_pool_header(File(first, File::Mode::read)));
+  if (path_exists(dir / kMarkerName)) fail_corrupt(first, "the file is missing");
+  fail_no_store(dir);
+}
+
+}  // namespace pmtree::detail

@@ -1,0 +1,79 @@
+#include "pmtree/detail/storage/file_sync.hpp"
+
+#include <string>
+
+#include "pmtree/error.hpp"
+
+namespace pmtree::detail {
+
+/// Whether the store keeps its writes in no order, and has a device that the kernel would read a forgotten page from.
+bool FileSync::needs_its_cache() const noexcept {
+  if ((pools_.root().super.state.load() & Superblock::kNeedsBoot) == 0) return false;
+  for (std::size_t number = 0; number < pools_.size(); ++number) {
+    if (!pools_[number].on_tmpfs()) return true;
+  }
+  return false;
+}
+
+bool FileSync::attempt(const std::function<void()>& sync) noexcept {
+  try {
+    try {
+      sync();
+      return true;
+    } catch (const Error& error) {
+      std::string_view remedy = "; the store takes no writes until it is reopened";
+      if (needs_its_cache()) {
+        // The kernel may now forget any page that failed, which is as bad as a power loss.
+        pools_.root().super.boot.store(Superblock::kNoBoot);
+        remedy = "; the store takes no more writes, and must be copied with `pmtree salvage`";
+      }
+      throw Error(Errc::io, std::string(error.what()).append(remedy));
+    }
+  } catch (...) {
+    health_.record_failure();
+    return false;
+  }
+}
+
+void FileSync::sync_other(const std::function<void()>& sync) {
+  if (!health_.failed()) static_cast<void>(attempt(sync));
+  health_.require_writable();
+}
+
+void FileSync::mark(const void* address) noexcept {
+  if (const std::optional<Ref> ref = pools_.ref_to(address))
+    marked_[pool_of(*ref)].store(true, std::memory_order_release);
+}
+
+void FileSync::sync_marked() {
+  std::unique_lock lock(mutex_);
+  for (const std::uint64_t needed = started_ + 1; ended_ < needed && !health_.failed();) {
+    if (started_ != ended_) {
+      round_ended_.wait(lock);
+      continue;
+    }
+    ++started_;
+    lock.unlock();
+    run_round();
+    lock.lock();
+    ++ended_;
+    round_ended_.notify_all();
+  }
+  health_.require_writable();
+}
+
+void FileSync::sync_all() {
+  for (std::size_t number = 0; number < pools_.size(); ++number) marked_[number].store(true);
+  sync_marked();
+}
+
+void FileSync::run_round() noexcept {
+  for (std::size_t number = 0; number < pools_.size(); ++number) {
+    if (!marked_[number].exchange(false)) continue;
+    if (attempt([&] { pools_[number].sync(); })) continue;
+    if (!needs_its_cache()) pools_[number].distrust_cache();  // Otherwise the cache is the best copy to salvage.
+    return;
+  }
+}
+
+}  // namespace pmtree::detail

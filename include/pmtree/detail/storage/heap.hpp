@@ -1,0 +1,103 @@
+// The allocator's volatile half. It hands out blocks and takes them back, and never writes to the store: a block is
+// allocated on the media only by the atomic update that links it, so a crash can leak nothing.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "pmtree/detail/concurrency/epochs.hpp"
+#include "pmtree/detail/storage/block.hpp"
+#include "pmtree/detail/storage/pool_set.hpp"
+#include "pmtree/report.hpp"
+
+namespace pmtree::detail {
+
+class Heap {
+ public:
+  /// `sealed`: the store was closed cleanly, so its chunk tables can be verified.
+  Heap(PoolSet& pools, Epochs& epochs, const Persistence& persistence, const Environment& environment, bool sealed);
+  ~Heap();
+
+  /// Reads the chunk tables unless that has been done, and throws `corrupt` if one is damaged. It is put off until the
+  /// first change, so that opening takes the same time at any size.
+  void load();
+  [[nodiscard]] bool loaded() const noexcept { return loaded_.load(); }
+
+  /// A block of at least `bytes`, from that NUMA node, or else the caller's, if it has one. Throws `no_space`.
+  [[nodiscard]] Block reserve(Layer layer, std::size_t bytes, std::optional<unsigned> numa_node = {});
+  /// As `reserve`, but only from the pools that exist.
+  [[nodiscard]] std::optional<Block> try_reserve(Layer layer, std::size_t bytes);
+
+  /// Grows the store until this much is free, and says whether it could. Growth ahead of need then allows for it too.
+  [[nodiscard]] bool keep_free(std::uint64_t bytes);
+  /// Whether a few blocks could be had without building a pool.
+  [[nodiscard]] bool has_room();
+  /// The size of the chunks that are not free.
+  [[nodiscard]] std::uint64_t taken_bytes();
+
+  /// Takes back a block that nobody else has seen.
+  void release(Ref ref) noexcept;
+  /// Takes back these blocks once no reader can hold them. A list, so that this allocates nothing.
+  void retire(std::list<RetiredBlocks>&& retired) noexcept;
+  /// Frees every block retired so far, waiting for readers. The caller must not be pinned.
+  void reclaim_all() noexcept;
+
+  [[nodiscard]] bool is_growing_ahead() const noexcept { return growing_ahead_.load(std::memory_order_relaxed); }
+  /// Waits for, or cancels, a pool that is being built.
+  void stop_growing() noexcept;
+  /// While this is held, no pool is added.
+  [[nodiscard]] std::unique_lock<std::mutex> hold_growth() { return std::unique_lock(growing_); }
+
+  /// Fills in the sizes, and counts the blocks of the data layer as nodes.
+  void report(Stats& stats);
+
+ private:
+  struct Chunk;
+  struct ChunkList;
+  struct NumaHeap;
+
+  void add_chunks(Pool& pool);
+  [[nodiscard]] Chunk& chunk_of(Ref ref) const noexcept;
+  [[nodiscard]] std::optional<Block> take(NumaHeap& heap, ChunkKind kind);
+  [[nodiscard]] std::optional<Block> take_nearest(Layer layer, std::size_t bytes, unsigned node);
+  void give_back(Ref ref, bool was_retired) noexcept;
+  void reclaim() noexcept;
+  [[nodiscard]] bool running_low(unsigned node) const noexcept;
+  void grow(unsigned node, const std::stop_token& stop);
+  void grow_ahead(unsigned node) noexcept;
+
+  PoolSet& pools_;
+  Epochs& epochs_;
+  const Persistence& persistence_;
+  const Environment& environment_;
+  const bool sealed_;
+
+  std::mutex loading_;
+  std::atomic<bool> loaded_ = false;
+  std::size_t loaded_pools_ = 0;
+  std::vector<std::unique_ptr<NumaHeap>> heaps_;
+  std::vector<std::vector<Chunk>> chunks_;  // By pool; never resized.
+  std::atomic<std::size_t> free_chunks_ = 0;
+  std::atomic<std::size_t> all_chunks_ = 0;
+  std::atomic<std::uint64_t> kept_free_ = 0;
+
+  std::mutex retiring_;
+  std::list<RetiredBlocks> retired_;  // Oldest first.
+  std::size_t bytes_since_reclaim_ = 0;
+
+  std::mutex growing_;
+  std::atomic<bool> may_grow_ahead_;  // False while a grower runs, and after one has failed.
+  std::atomic<bool> growing_ahead_ = false;
+  std::mutex starting_grower_;
+  std::jthread grower_;
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,353 @@
+#include "pmtree/detail/storage/heap.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+
+#include "pmtree/detail/concurrency/background.hpp"
+#include "pmtree/detail/concurrency/backoff.hpp"
+#include "pmtree/detail/platform/at_exit.hpp"
+#include "pmtree/detail/platform/poison.hpp"
+#include "pmtree/detail/storage/seals.hpp"
+#include "pmtree/detail/system/failure.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+/// Chunks that only the search layer may take, so that it can still learn of the last splits in a full store.
+constexpr std::size_t kHeadroomChunks = 2;
+constexpr std::size_t kReclaimBytes = std::size_t{256} << 10;
+/// Enough for the fastest writer to go on while the next pool is built.
+constexpr std::uint64_t kLeastFreeBytes = std::uint64_t{8} << 20;
+
+/// Nodes are most of a store, so their sizes are rounded finely. Each chunk records its block size, so these classes
+/// are not part of the format.
+ChunkKind kind_for(Layer layer, std::size_t bytes) {
+  const std::size_t classes_per_doubling = layer == Layer::data && bytes <= 4096 ? 16 : 4;
+  const std::size_t rounded = round_up(bytes, std::max(kLineBytes, std::bit_floor(bytes) / classes_per_doubling));
+  if (rounded <= 4096) return {layer, static_cast<std::uint32_t>(rounded)};
+  const std::size_t widened =
+      kChunkBytes / (kChunkBytes / rounded) / kLineBytes * kLineBytes;  // Leaves no tail unused.
+  return {layer, static_cast<std::uint32_t>(widened)};
+}
+
+}  // namespace
+
+struct Heap::Chunk {
+  Ref first = 0;
+  ChunkKind kind = {Layer::data, 0};  // Means nothing while the chunk is free.
+  std::uint32_t taken_count = 0;
+  std::array<std::uint64_t, kBitmapWords> taken = {};  // Allocated, reserved or retired.
+  NumaHeap* heap = nullptr;
+  ChunkList* peers = nullptr;  // The list that it is on while it is partly taken.
+  Chunk* previous = nullptr;
+  Chunk* next = nullptr;
+};
+
+struct Heap::ChunkList {
+  Chunk* head = nullptr;
+
+  void push(Chunk& chunk) noexcept {
+    chunk.previous = nullptr;
+    chunk.next = head;
+    if (head != nullptr) head->previous = &chunk;
+    head = &chunk;
+  }
+  void remove(Chunk& chunk) noexcept {
+    (chunk.previous != nullptr ? chunk.previous->next : head) = chunk.next;
+    if (chunk.next != nullptr) chunk.next->previous = chunk.previous;
+  }
+};
+
+struct Heap::NumaHeap {
+  std::mutex mutex;
+  ChunkList free;
+  std::map<std::uint64_t, ChunkList> partial;  // By kind.
+  std::atomic<std::uint64_t> free_bytes = 0;   // In free chunks.
+  std::atomic<std::uint64_t> file_bytes = 0;
+  std::uint64_t used_bytes = 0;
+  std::uint64_t data_blocks = 0;
+
+  void count(ChunkKind kind, std::int64_t blocks) noexcept {
+    used_bytes += static_cast<std::uint64_t>(blocks * kind.block_bytes);
+    if (kind.layer == Layer::data) data_blocks += static_cast<std::uint64_t>(blocks);
+  }
+};
+
+Heap::Heap(PoolSet& pools, Epochs& epochs, const Persistence& persistence, const Environment& environment, bool sealed)
+    : pools_(pools),
+      epochs_(epochs),
+      persistence_(persistence),
+      environment_(environment),
+      sealed_(sealed),
+      chunks_(kMaxPools),
+      may_grow_ahead_(environment.background) {
+  heaps_.resize(environment.topology->node_count());
+  for (auto& heap : heaps_) heap = std::make_unique<NumaHeap>();
+}
+
+Heap::~Heap() { stop_growing(); }
+
+void Heap::load() {
+  if (loaded_.load(std::memory_order_acquire)) return;
+  const std::lock_guard guard(loading_);
+  if (loaded_) return;
+  for (; loaded_pools_ < pools_.size(); ++loaded_pools_) {
+    Pool& pool = pools_[loaded_pools_];
+    if (sealed_ && !table_matches_seal(pool)) fail_corrupt(pool.path(), "the chunk table is damaged");
+    add_chunks(pool);
+  }
+  loaded_.store(true, std::memory_order_release);
+}
+
+void Heap::add_chunks(Pool& pool) {
+  NumaHeap& heap = *heaps_[pool.header().numa_node % heaps_.size()];
+  std::vector<Chunk> chunks(pool.geometry().chunk_count);
+  const std::lock_guard guard(heap.mutex);
+  for (std::size_t index = 0; index < chunks.size(); ++index) {
+    const ChunkEntry& entry = pool.table()[index];
+    Chunk& chunk = chunks[index];
+    chunk.first = make_ref(pool.header().number, pool.geometry().chunks_offset + index * kChunkBytes);
+    chunk.heap = &heap;
+    chunk.taken_count = entry.allocated_blocks();
+    if (chunk.taken_count == 0) continue;
+    chunk.kind = ChunkKind::from_bits(entry.kind.load());
+    if (!entry.sound()) fail_corrupt(pool.path(), "the chunk table is damaged");
+    for (std::size_t word = 0; word < kBitmapWords; ++word) chunk.taken[word] = entry.allocated[word].load();
+    chunk.peers = &heap.partial[chunk.kind.bits()];
+  }
+  all_chunks_ += chunks.size();
+  // Nothing below throws. Backwards, so that chunks are taken in address order.
+  for (std::size_t index = chunks.size(); index-- > 0;) {
+    Chunk& chunk = chunks[index];
+    if (chunk.taken_count == 0) {
+      heap.free.push(chunk);
+      heap.free_bytes += kChunkBytes;
+      ++free_chunks_;
+      continue;
+    }
+    heap.count(chunk.kind, chunk.taken_count);
+    if (chunk.taken_count < chunk.kind.blocks()) chunk.peers->push(chunk);
+  }
+  heap.file_bytes += pool.header().file_bytes;
+
+  chunks_[pool.header().number] = std::move(chunks);
+}
+
+Heap::Chunk& Heap::chunk_of(Ref ref) const noexcept {
+  return const_cast<Chunk&>(chunks_[pool_of(ref)][pools_[pool_of(ref)].chunk_at(offset_of(ref))]);
+}
+
+std::optional<Block> Heap::take(NumaHeap& heap, ChunkKind kind) {
+  const std::lock_guard guard(heap.mutex);
+  auto peers = heap.partial.try_emplace(kind.bits()).first;
+  if (peers->second.head == nullptr && heap.free.head != nullptr &&
+      (kind.layer == Layer::search || free_chunks_ > kHeadroomChunks)) {
+    Chunk& fresh = *heap.free.head;
+    heap.free.remove(fresh);
+    heap.free_bytes -= kChunkBytes;
+    --free_chunks_;
+    fresh.kind = kind;
+    fresh.peers = &peers->second;
+    fresh.peers->push(fresh);
+  }
+  // With no free chunk left, a larger block of the same layer is better than none.
+  while (peers->second.head == nullptr) {
+    ++peers;
+    if (peers == heap.partial.end() || ChunkKind::from_bits(peers->first).layer != kind.layer) return std::nullopt;
+  }
+  Chunk& chunk = *peers->second.head;
+  std::size_t word = 0;
+  while (chunk.taken[word] == UINT64_MAX) ++word;
+  const unsigned position = lowest_bit(~chunk.taken[word]);
+  chunk.taken[word] |= bit(position);
+  if (++chunk.taken_count == chunk.kind.blocks()) chunk.peers->remove(chunk);
+  heap.count(chunk.kind, 1);
+  return Block{chunk.first + (word * 64 + position) * chunk.kind.block_bytes, chunk.kind};
+}
+
+std::optional<Block> Heap::take_nearest(Layer layer, std::size_t bytes, unsigned node) {
+  const ChunkKind kind = kind_for(layer, bytes);
+  // A remote block now is better than a local one after a pool has been built.
+  for (std::size_t distance = 0; distance < heaps_.size(); ++distance) {
+    const std::optional<Block> block = take(*heaps_[(node + distance) % heaps_.size()], kind);
+    if (!block) continue;
+    try {
+      pools_.touch(block->ref);
+    } catch (...) {
+      release(block->ref);
+      throw;
+    }
+    unpoison(pools_[pool_of(block->ref)].bytes().subspan(offset_of(block->ref), block->kind.block_bytes));
+    return block;
+  }
+  return std::nullopt;
+}
+
+std::optional<Block> Heap::try_reserve(Layer layer, std::size_t bytes) {
+  load();
+  return take_nearest(layer, bytes, environment_.topology->current_node());
+}
+
+Block Heap::reserve(Layer layer, std::size_t bytes, std::optional<unsigned> numa_node) {
+  load();
+  if (environment_.probe != nullptr && !environment_.probe->allocating(bytes)) {
+    fail_system(ENOSPC, pools_.path(), "allocate a block");
+  }
+  const unsigned node = numa_node ? *numa_node : environment_.topology->current_node();
+  std::optional<Block> block = take_nearest(layer, bytes, node);
+  if (!block) {
+    reclaim();
+    const std::lock_guard guard(growing_);
+    while (!(block = take_nearest(layer, bytes, node))) grow(node, {});
+  }
+  if (running_low(node)) grow_ahead(node);
+  return *block;
+}
+
+bool Heap::keep_free(std::uint64_t bytes) {
+  load();
+  const auto enough = [&] { return free_chunks_ * kChunkBytes >= bytes + kHeadroomChunks * kChunkBytes; };
+  const unsigned node = environment_.topology->current_node();
+  if (!enough()) {
+    reclaim();
+    const std::lock_guard guard(growing_);
+    try {
+      while (!enough()) grow(node, {});
+    } catch (const Error& error) {
+      if (error.code() != Errc::no_space) throw;
+      return false;
+    }
+  }
+  // Rounded, so that writers seldom store to it.
+  if (const std::uint64_t kept = round_up(bytes, kChunkBytes); kept != kept_free_) kept_free_ = kept;
+  if (running_low(node)) grow_ahead(node);
+  return true;
+}
+
+bool Heap::has_room() {
+  load();
+  return free_chunks_ > 2 * kHeadroomChunks;
+}
+
+std::uint64_t Heap::taken_bytes() {
+  load();
+  const std::size_t free = free_chunks_;
+  return (all_chunks_ - free) * kChunkBytes;
+}
+
+bool Heap::running_low(unsigned node) const noexcept {
+  const NumaHeap& heap = *heaps_[node];
+  return heap.free_bytes < kept_free_ / heaps_.size() + std::max(kLeastFreeBytes, heap.file_bytes / 4);
+}
+
+void Heap::release(Ref ref) noexcept { give_back(ref, false); }
+
+void Heap::give_back(Ref ref, bool was_retired) noexcept {
+  Chunk& chunk = chunk_of(ref);
+  NumaHeap& heap = *chunk.heap;
+  const std::lock_guard guard(heap.mutex);
+  // A probe reads whole pools.
+  if (environment_.probe == nullptr)
+    poison(pools_[pool_of(ref)].bytes().subspan(offset_of(ref), chunk.kind.block_bytes));
+  if (!was_retired) heap.count(chunk.kind, -1);
+  const std::size_t block = (ref - chunk.first) / chunk.kind.block_bytes;
+  chunk.taken[block / 64] &= ~bit(block % 64);
+  if (chunk.taken_count-- == chunk.kind.blocks()) chunk.peers->push(chunk);
+  if (chunk.taken_count != 0) return;
+  chunk.peers->remove(chunk);
+  heap.free.push(chunk);
+  heap.free_bytes += kChunkBytes;
+  ++free_chunks_;
+}
+
+void Heap::retire(std::list<RetiredBlocks>&& retired) noexcept {
+  std::size_t bytes = 0;
+  for (const Ref ref : retired.front().blocks) {
+    const Chunk& chunk = chunk_of(ref);
+    const std::lock_guard guard(chunk.heap->mutex);
+    chunk.heap->count(chunk.kind, -1);
+    bytes += chunk.kind.block_bytes;
+  }
+  {
+    const std::lock_guard guard(retiring_);
+    retired.front().stamp = epochs_.stamp();
+    retired_.splice(retired_.end(), retired);
+    bytes_since_reclaim_ += bytes;
+    if (bytes_since_reclaim_ < kReclaimBytes) return;
+  }
+  reclaim();
+}
+
+void Heap::reclaim() noexcept {
+  const std::lock_guard guard(retiring_);
+  bytes_since_reclaim_ = 0;
+  if (retired_.empty()) return;
+  for (const Epoch oldest = epochs_.advance(); !retired_.empty() && retired_.front().stamp < oldest;) {
+    for (const Ref ref : retired_.front().blocks) give_back(ref, true);
+    retired_.pop_front();
+  }
+}
+
+void Heap::reclaim_all() noexcept {
+  const Epoch now = epochs_.stamp();
+  for (Backoff backoff;; backoff.wait()) {
+    reclaim();
+    const std::lock_guard guard(retiring_);
+    if (retired_.empty() || retired_.front().stamp > now) return;
+  }
+}
+
+void Heap::grow(unsigned node, const std::stop_token& stop) {
+  // A pool may have been added by a call that then ran out of memory.
+  if (loaded_pools_ == pools_.size()) {
+    pools_.add_pool(node, std::max(heaps_[node]->file_bytes / 2, environment_.first_pool_bytes), stop);
+  }
+  pools_.commit_pool(persistence_);
+  add_chunks(pools_[loaded_pools_]);
+  ++loaded_pools_;
+  may_grow_ahead_ = environment_.background;
+}
+
+void Heap::grow_ahead(unsigned node) noexcept {
+  if (!may_grow_ahead_.load(std::memory_order_relaxed)) return;
+  const std::unique_lock starting(starting_grower_, std::try_to_lock);
+  if (!starting || !may_grow_ahead_.exchange(false)) return;
+  // On failure nothing is lost: the writer that runs out of room tries for itself, and reports what it finds.
+  try {
+    grower_ = start_background([this, node](const std::stop_token& stop) {
+      try {
+        const std::lock_guard guard(growing_);
+        growing_ahead_ = true;
+        const AtExit done([this] { growing_ahead_ = false; });
+        if (running_low(node)) {
+          grow(node, stop);
+        } else {
+          may_grow_ahead_ = true;
+        }
+      } catch (...) {  // NOLINT(bugprone-empty-catch)
+      }
+    });
+  } catch (...) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
+void Heap::stop_growing() noexcept {
+  const std::lock_guard starting(starting_grower_);
+  grower_ = {};
+  may_grow_ahead_ = false;
+}
+
+void Heap::report(Stats& stats) {
+  load();
+  stats.file_bytes = pools_.file_bytes();
+  stats.pools = pools_.size();
+  for (const auto& heap : heaps_) {
+    const std::lock_guard guard(heap->mutex);
+    stats.numa_used_bytes.push_back(heap->used_bytes);
+    stats.used_bytes += heap->used_bytes;
+    stats.nodes += heap->data_blocks;
+  }
+}
+
+}  // namespace pmtree::detail

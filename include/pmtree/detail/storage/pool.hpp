@@ -1,0 +1,95 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <vector>
+
+#include "pmtree/detail/storage/format.hpp"
+#include "pmtree/detail/storage/schema.hpp"
+#include "pmtree/detail/system/mapping.hpp"
+#include "pmtree/detail/system/pmdk.hpp"
+
+namespace pmtree::detail {
+
+/// Reads a pool's header and verifies it, or throws `corrupt` or `unsupported`.
+[[nodiscard]] PoolHeader read_pool_header(const File& file);
+[[nodiscard]] Schema schema_of(const PoolHeader& header);
+
+/// What a new pool is to be.
+struct PoolPlan {
+  Place place;
+  std::optional<Access> access;
+  std::uint64_t store_id;
+  std::uint32_t number;
+  unsigned numa_node;
+  std::uint64_t file_bytes;
+};
+
+/// Builds an empty pool durably; on failure, or if `stop` is requested, throws and leaves no file.
+void create_pool(const PoolPlan& plan, const Schema& schema, const Environment& environment,
+                 const std::stop_token& stop);
+
+/// One open pool file.
+class Pool {
+ public:
+  Pool(const Place& place, const Environment& environment, const std::stop_token& stop = {});
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool();
+
+  [[nodiscard]] const std::filesystem::path& path() const noexcept { return file_.path(); }
+  [[nodiscard]] const PoolHeader& header() const noexcept { return header_; }
+  [[nodiscard]] const Geometry& geometry() const noexcept { return geometry_; }
+  [[nodiscard]] std::span<std::byte> bytes() const noexcept { return mapping_.bytes(); }
+  [[nodiscard]] Access access() const { return Access::of(file_); }
+  [[nodiscard]] bool is_dax() const noexcept { return dax_; }
+  [[nodiscard]] bool on_tmpfs() const noexcept { return file_.on_tmpfs(); }
+
+  [[nodiscard]] Word& table_seal() const noexcept { return *at<Word>(geometry_.table_seal_offset); }
+  [[nodiscard]] std::span<ChunkEntry> table() const noexcept {
+    return {at<ChunkEntry>(geometry_.table_offset), geometry_.chunk_count};
+  }
+  [[nodiscard]] std::span<std::byte> chunk(std::size_t index) const noexcept {
+    return bytes().subspan(geometry_.chunks_offset + index * kChunkBytes, kChunkBytes);
+  }
+  /// The chunk that an offset lies in; at least `chunk_count` if it lies in none.
+  [[nodiscard]] std::size_t chunk_at(std::uint64_t offset) const noexcept {
+    return (offset - geometry_.chunks_offset) / kChunkBytes;
+  }
+
+  /// Notes that a chunk, or its entry, may no longer match its seal.
+  void touch(std::size_t index) noexcept { touched_[index].store(true); }
+  /// Called before any other thread can see the pool.
+  void touch_all() noexcept { all_touched_ = true; }
+  [[nodiscard]] bool touched(std::size_t index) const noexcept { return all_touched_ || touched_[index].load(); }
+
+  /// Syncs the whole file, or only some of its pages.
+  void sync();
+  void sync(std::span<std::byte> pages);
+
+  /// A sync has failed: see `File::drop_cached_pages`.
+  void distrust_cache() noexcept { distrust_cache_ = true; }
+
+ private:
+  template <class T>
+  [[nodiscard]] T* at(std::uint64_t offset) const noexcept {
+    return reinterpret_cast<T*>(&bytes()[offset]);
+  }
+
+  Probe* probe_;
+  File file_;
+  PoolHeader header_;
+  Geometry geometry_;
+  bool dax_;
+  Mapping mapping_;
+  PmdkHandle pmdk_;
+  std::vector<std::atomic<bool>> touched_;
+  bool all_touched_ = false;
+  bool distrust_cache_ = false;
+};
+
+}  // namespace pmtree::detail

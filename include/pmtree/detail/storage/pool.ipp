@@ -1,0 +1,164 @@
+#include "pmtree/detail/storage/pool.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <string>
+
+#include "pmtree/detail/system/failure.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+constexpr int kMadviseCollapse = 25;  // MADV_COLLAPSE, from Linux 6.1; older C libraries lack the name.
+
+template <std::size_t Size>
+std::string read_name(const std::array<char, Size>& field) {
+  return {field.data(), strnlen(field.data(), Size)};
+}
+
+template <std::size_t Size>
+void write_name(std::array<char, Size>& field, const std::string& name, const std::filesystem::path& place) {
+  if (name.size() >= Size) {
+    fail(Errc::too_large, place, "a type's name is longer than " + std::to_string(Size - 1) + " bytes", "shorten it");
+  }
+  append_bytes(field.data(), name);
+}
+
+PoolHeader header_for(const PoolPlan& plan, const Schema& schema) {
+  PoolHeader header = {};
+  header.magic = PoolHeader::kMagic;
+  header.format = kFormatVersion;
+  header.number = plan.number;
+  header.store_id = plan.store_id;
+  header.file_bytes = plan.file_bytes;
+  header.numa_node = plan.numa_node;
+  header.key_bytes = schema.key_bytes;
+  header.value_bytes = schema.value_bytes;
+  write_name(header.kind, schema.kind, plan.place.path());
+  write_name(header.key_type, schema.key_type, plan.place.path());
+  write_name(header.value_type, schema.value_type, plan.place.path());
+  return header;
+}
+
+/// tmpfs gives huge pages only on request. Collapsing a range with a single page in it takes the huge page directly,
+/// without first allocating and then copying 512 small ones.
+void take_huge_pages(File& file, const Mapping& mapping, const std::stop_token& stop) {
+  for (std::uint64_t offset = kArenaOffset; offset < mapping.bytes().size(); offset += kHugePageBytes) {
+    if (stop.stop_requested()) fail_system(ECANCELED, file.path(), "finish the pool");
+    const std::byte zero{};
+    if (pwrite(file.descriptor(), &zero, 1, static_cast<off_t>(offset)) != 1) return;
+    if (madvise(&mapping.bytes()[offset], kHugePageBytes, kMadviseCollapse) != 0 && errno != EAGAIN) return;
+  }
+}
+
+void build_pool(File& file, const PoolPlan& plan, PoolHeader header, const Environment& environment,
+                const std::stop_token& stop) {
+  file.resize(plan.file_bytes);
+  const Mapping mapping(file, plan.file_bytes, Mapping::Mode::shared);
+  environment.topology->prefer(mapping.bytes(), plan.numa_node);
+  if (environment.huge_pages && file.on_tmpfs()) take_huge_pages(file, mapping, stop);
+  file.allocate(0, plan.file_bytes);
+  format_pmdk_pool(file, stop);
+
+  header.library_checksum = pmdk_checksum(mapping.bytes());
+  header.checksum = header.expected_checksum();
+  file.write(kArenaOffset, std::as_bytes(std::span(&header, 1)));
+  if (plan.number == 0) {
+    Superblock super = {};
+    super.state.store(with_check_bits(0));
+    super.pool_count.store(with_check_bits(1));
+    file.write(kRootOffset, std::as_bytes(std::span(&super, 1)));
+  }
+  file.sync();
+}
+
+/// A mapping signals where its file is short, or sparse on a full device, so both are ruled out first.
+PoolHeader prepare_for_mapping(File& file) {
+  const PoolHeader header = read_pool_header(file);
+  file.lock();  // A copied store's folder would otherwise share the pools in `numa_dirs` with its original.
+  if (file.size() != header.file_bytes) {
+    fail_corrupt(file.path(), "the file has " + std::to_string(file.size()) + " bytes instead of " +
+                                  std::to_string(header.file_bytes));
+  }
+  file.own_all_blocks();
+  return header;
+}
+
+}  // namespace
+
+PoolHeader read_pool_header(const File& file) {
+  PoolHeader header = {};
+  if (file.read(kArenaOffset, std::as_writable_bytes(std::span(&header, 1))) != sizeof header) {
+    fail_corrupt(file.path(), "the file is cut short");
+  }
+  if (header.magic != PoolHeader::kMagic || header.checksum != header.expected_checksum()) {
+    fail_corrupt(file.path(), "the pool's header is damaged");
+  }
+  if (header.format > kFormatVersion) {
+    fail(Errc::unsupported, file.path(), "the pool has format " + std::to_string(header.format), "use a newer pmtree");
+  }
+  if (header.file_bytes < kMinPoolBytes || header.file_bytes > kMaxPoolBytes || header.number >= kMaxPools) {
+    fail_corrupt(file.path(), "the pool's header makes no sense");
+  }
+  return header;
+}
+
+Schema schema_of(const PoolHeader& header) {
+  return {read_name(header.kind), read_name(header.key_type), read_name(header.value_type), header.key_bytes,
+          header.value_bytes};
+}
+
+void create_pool(const PoolPlan& plan, const Schema& schema, const Environment& environment,
+                 const std::stop_token& stop) {
+  const PoolHeader header = header_for(plan, schema);
+  const Place temporary = plan.place.temporary();
+  File file = File::create(temporary, plan.access);
+  try {
+    build_pool(file, plan, header, environment, stop);
+    file.publish(plan.place);
+  } catch (...) {
+    temporary.remove();
+    plan.place.remove();
+    throw;
+  }
+}
+
+Pool::Pool(const Place& place, const Environment& environment, const std::stop_token& stop)
+    : probe_(environment.probe),
+      file_(place, File::Mode::update),
+      header_(prepare_for_mapping(file_)),
+      geometry_(header_.number, header_.file_bytes),
+      dax_(file_.is_dax()),
+      mapping_(file_, header_.file_bytes, dax_ ? Mapping::Mode::dax : Mapping::Mode::shared),
+      touched_(geometry_.chunk_count) {
+  dax_ = dax_ || environment.assume_dax;
+  // Read-ahead builds large folios, and then a sync writes megabytes for each changed line.
+  if (!dax_ && !on_tmpfs()) madvise(bytes().data(), bytes().size(), MADV_RANDOM);
+  if (!has_pmdk_signature(bytes())) fail_corrupt(path(), "libpmemobj's header is damaged");
+  if (dax_ && environment.open_with_pmdk) {
+    if (pmdk_checksum(bytes()) != header_.library_checksum) fail_corrupt(path(), "libpmemobj's metadata is damaged");
+    pmdk_ = open_pmdk_pool(file_, stop);
+  }
+  if (probe_ != nullptr) probe_->mapped(path(), bytes());
+}
+
+Pool::~Pool() {
+  if (probe_ != nullptr) probe_->unmapping(bytes());
+  if (!distrust_cache_) return;
+  madvise(bytes().data(), bytes().size(), MADV_DONTNEED);
+  file_.drop_cached_pages();
+}
+
+void Pool::sync() { file_.sync(bytes()); }
+
+void Pool::sync(std::span<std::byte> pages) {
+  if (probe_ != nullptr) probe_->syncing(pages);
+  file_.permit(FileOp::sync, "sync it");
+  if (msync(pages.data(), pages.size(), MS_SYNC) != 0) fail_system(errno, path(), "sync it");
+  if (probe_ != nullptr) probe_->synced(pages);
+}
+
+}  // namespace pmtree::detail

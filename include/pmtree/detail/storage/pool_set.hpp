@@ -1,0 +1,107 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <thread>
+
+#include "pmtree/detail/storage/directory.hpp"
+#include "pmtree/detail/storage/persistence.hpp"
+#include "pmtree/detail/storage/pool.hpp"
+
+namespace pmtree::detail {
+
+/// An allocated block, as the chunk table describes it.
+struct BlockPlace {
+  Pool* pool;
+  std::size_t chunk;
+  std::size_t block;
+  ChunkKind kind;
+
+  [[nodiscard]] ChunkEntry& entry() const noexcept { return pool->table()[chunk]; }
+  [[nodiscard]] Word& bitmap_word() const noexcept { return entry().allocated[block / 64]; }
+};
+
+/// A store's pools. Any thread may look at them while one thread adds another.
+class PoolSet {
+ public:
+  /// Opens every pool, or creates the first.
+  PoolSet(const std::filesystem::path& dir, const Schema& schema, const Options& options,
+          const Environment& environment, AddressMap& addresses);
+
+  [[nodiscard]] Directory& directory() noexcept { return directory_; }
+  [[nodiscard]] const std::filesystem::path& path() const noexcept { return directory_.folder().path(); }
+  template <class T>
+  [[nodiscard]] T& at(Ref ref) const noexcept {
+    return *addresses_.at<T>(ref);
+  }
+  [[nodiscard]] Root& root() const noexcept { return at<Root>(kRootOffset); }
+  [[nodiscard]] std::size_t size() const noexcept { return count_.load(std::memory_order_acquire); }
+  [[nodiscard]] Pool& operator[](std::size_t number) const noexcept { return *pools_[number]; }
+  [[nodiscard]] std::uint64_t file_bytes() const noexcept;
+  /// Who may use the store's files: whoever may use its first pool.
+  [[nodiscard]] Access file_access() const { return pools_[0]->access(); }
+  void write_marker() { directory_.write_marker(file_access()); }
+
+  /// The block that starts at `ref` if its chunk is of `kind` (by default the kind it has now), allocated or not.
+  /// Safe for any value of `ref`.
+  [[nodiscard]] std::optional<BlockPlace> place_of(Ref ref, std::optional<ChunkKind> kind = {}) const noexcept;
+
+  /// None if the address lies in no pool.
+  [[nodiscard]] std::optional<Ref> ref_to(const void* address) const noexcept;
+
+  /// Whether all these bytes lie where an atomic update may write.
+  [[nodiscard]] bool contains(Ref ref, std::uint64_t bytes) const noexcept;
+
+  /// For a pointer into a chunk.
+  [[nodiscard]] ChunkEntry& entry_of(Ref ref) const noexcept {
+    const Pool& pool = *pools_[pool_of(ref)];
+    return pool.table()[pool.chunk_at(offset_of(ref))];
+  }
+
+  /// Called before the chunk around `ref`, or its entry, is changed. Throws `corrupt` if it is damaged, since the next
+  /// close would seal the damage as sound.
+  void touch(Ref ref) const;
+  /// Whether the address lies in a chunk that has not been touched.
+  [[nodiscard]] bool is_sealed(const void* address) const noexcept;
+  /// Whether a chunk differs from its seal though nothing has touched it. The superblock then notes that.
+  [[nodiscard]] bool find_damage(const Pool& pool, std::size_t chunk) const;
+  /// Throws `corrupt` if any chunk is damaged.
+  void require_undamaged() const;
+
+  /// "FILE: at offset N", or the store's folder if `ref` lies in no file.
+  [[nodiscard]] std::string describe(Ref ref) const;
+
+  /// Keeps up to `wanted` bytes of `max_bytes` for another file, in multiples of `step`, and returns how many.
+  std::uint64_t set_aside(std::uint64_t wanted, std::uint64_t step = 1) noexcept;
+
+  /// Adds a pool of `wanted` bytes, or a smaller one if no more is to be had. Throws `no_space` if none is.
+  /// The caller must then `commit_pool` before anything in the pool is used.
+  void add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop);
+  void commit_pool(const Persistence& persistence);
+
+ private:
+  void open_first();
+  void open_rest();
+  void adopt(const Place& place, const std::stop_token& stop = {});
+  [[nodiscard]] std::uint64_t allowed_size(std::uint64_t wanted) const;
+  void remove_leftovers(std::size_t number);
+  void remove_half_built(const Place& place);
+
+  Schema schema_;
+  Options options_;
+  const Environment& environment_;
+  AddressMap& addresses_;
+  Directory directory_;
+  std::uint64_t store_id_ = 0;
+  bool reloading_ = false;  // The pools that the store has now are read from the device, not from the cache.
+  std::atomic<std::uint64_t> set_aside_ = 0;
+  std::jthread freeing_;  // Of a half-built pool.
+  std::array<std::unique_ptr<Pool>, kMaxPools> pools_;
+  std::atomic<std::size_t> count_ = 0;
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,265 @@
+#include "pmtree/detail/storage/pool_set.hpp"
+
+#include <random>
+
+#include "pmtree/detail/concurrency/background.hpp"
+#include "pmtree/detail/storage/seals.hpp"
+#include "pmtree/detail/system/failure.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string describe_schema(const Schema& schema) {
+  return "an " + schema.kind + " of " + schema.key_type + " to " + schema.value_type;
+}
+
+std::uint64_t whole_huge_pages(std::uint64_t bytes) { return bytes / kHugePageBytes * kHugePageBytes; }
+
+std::uint64_t random_id() {
+  std::random_device source;
+  return std::uint64_t{source()} << 32 | source();
+}
+
+/// Whether the last run synced files and did not close. One of its syncs may have failed, whether or not it lived to
+/// learn of that, and then the cache shows what the device does not hold.
+bool cache_may_lie(const File& first_pool) {
+  Superblock super = {};
+  first_pool.read(kRootOffset, std::as_writable_bytes(std::span(&super, 1)));
+  return (super.state.load() & (Superblock::kClosed | Superblock::kNeedsBoot | Superblock::kCacheMode)) == 0;
+}
+
+void reload_from_device(const Place& place) {
+  File file(place, File::Mode::read);
+  file.sync();
+  file.drop_cached_pages();
+}
+
+}  // namespace
+
+PoolSet::PoolSet(const fs::path& dir, const Schema& schema, const Options& options, const Environment& environment,
+                 AddressMap& addresses)
+    : schema_(schema),
+      options_(options),
+      environment_(environment),
+      addresses_(addresses),
+      directory_(dir, options, environment.probe) {
+  if (directory_.first_pool().exists()) {
+    open_first();
+  } else if (directory_.has_marker()) {
+    fail_corrupt(directory_.first_pool().path(), "the file is missing");
+  }
+  if (size() != 0) {
+    open_rest();
+    return;
+  }
+  if (!options.create_if_missing) fail_no_store(path());
+  store_id_ = random_id();
+  add_pool(environment.topology->current_node(), environment.first_pool_bytes, {});
+}
+
+void PoolSet::open_first() {
+  const Place first = directory_.first_pool();
+  const File file(first, File::Mode::read);
+  store_id_ = read_pool_header(file).store_id;
+  reloading_ = cache_may_lie(file);
+  if (reloading_) reload_from_device(first);
+  adopt(first);
+  if (!root().super.sound()) fail_corrupt(first.path(), "the superblock is damaged");
+  if (directory_.has_marker()) return;
+  if ((root().super.state.load() & Superblock::kCreated) != 0)
+    fail_corrupt(path() / kMarkerName, "the file is missing");
+  // Creation was cut short, and no write was ever taken: start again.
+  count_ = 0;
+  pools_[0].reset();
+}
+
+void PoolSet::open_rest() {
+  if (const Schema recorded = schema_of(pools_[0]->header()); recorded != schema_) {
+    fail(Errc::type_mismatch, path(), "the store is " + describe_schema(recorded) + ", not " + describe_schema(schema_),
+         "open it with the types that created it");
+  }
+  const std::size_t count = without_check_bits(root().super.pool_count.load());
+  while (size() < count) {
+    const std::vector<Place> places = directory_.places_of(store_id_, size());
+    const auto found = std::ranges::find_if(places, &Place::exists);
+    if (found == places.end()) {
+      fail_corrupt(places.front().path(),
+                   "the file is missing (a store written with numa_dirs needs them at every open)");
+    }
+    if (reloading_) reload_from_device(*found);
+    adopt(*found);
+  }
+  remove_leftovers(count);
+}
+
+void PoolSet::adopt(const Place& place, const std::stop_token& stop) {
+  const std::size_t number = size();
+  auto pool = std::make_unique<Pool>(place, environment_, stop);
+  if (pool->header().store_id != store_id_ || pool->header().number != number) {
+    fail_corrupt(place.path(), "the file belongs to another store, or has been renamed");
+  }
+  if (number != 0 && pools_[0]->is_dax() && !pool->is_dax()) {
+    fail(Errc::unsupported, place.path(), "the store is on persistent memory and this pool is not",
+         "put all of numa_dirs on DAX file systems");
+  }
+  addresses_.add(number, pool->bytes().data());
+  pools_[number] = std::move(pool);
+  count_.store(number + 1, std::memory_order_release);
+}
+
+/// A pool that was being added at a crash holds nothing. One that does hold something means that the first pool is
+/// older than the rest, and must not be mistaken for it.
+void PoolSet::remove_leftovers(std::size_t number) {
+  for (const Place& place : directory_.places_of(store_id_, number)) {
+    remove_half_built(place.temporary());
+    if (!place.exists()) continue;
+    const Pool pool(place, environment_);
+    for (const ChunkEntry& entry : pool.table()) {
+      if (entry.kind.load() != 0)
+        fail_corrupt(place.path(), "the file is in use, yet " + pool_file_name(0) + " is from before it");
+    }
+    place.remove();
+  }
+}
+
+/// A file's space is freed when its last descriptor closes. For a large one that takes far longer than the whole open.
+void PoolSet::remove_half_built(const Place& place) {
+  std::optional<File> file;
+  try {
+    if (environment_.background && place.exists()) file.emplace(place, File::Mode::read);
+    place.remove();
+    if (file) freeing_ = start_background([last = std::move(file)]() mutable { last.reset(); });
+  } catch (const std::runtime_error&) {
+    place.remove();
+  }
+}
+
+std::uint64_t PoolSet::file_bytes() const noexcept {
+  std::uint64_t total = 0;
+  for (std::size_t number = 0; number < size(); ++number) total += pools_[number]->header().file_bytes;
+  return total;
+}
+
+std::optional<BlockPlace> PoolSet::place_of(Ref ref, std::optional<ChunkKind> kind) const noexcept {
+  if (pool_of(ref) >= size()) return std::nullopt;
+  Pool& pool = *pools_[pool_of(ref)];
+  const std::size_t chunk = pool.chunk_at(offset_of(ref));
+  if (chunk >= pool.geometry().chunk_count) return std::nullopt;
+  if (!kind) kind = ChunkKind::from_bits(pool.table()[chunk].kind.load());
+  const auto within = static_cast<std::uint32_t>(ref % kChunkBytes);
+  if (!kind->sound() || within % kind->block_bytes != 0 || within + kind->block_bytes > kChunkBytes)
+    return std::nullopt;
+  return BlockPlace{&pool, chunk, within / kind->block_bytes, *kind};
+}
+
+std::optional<Ref> PoolSet::ref_to(const void* address) const noexcept {
+  for (std::size_t number = size(); number-- > 0;) {
+    const std::span<std::byte> bytes = pools_[number]->bytes();
+    const std::uintptr_t offset =
+        reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(bytes.data());
+    if (offset < bytes.size()) return make_ref(number, offset);
+  }
+  return std::nullopt;
+}
+
+bool PoolSet::contains(Ref ref, std::uint64_t bytes) const noexcept {
+  return pool_of(ref) < size() && offset_of(ref) >= kRootOffset + kPageBytes &&
+         offset_of(ref) + bytes <= pools_[pool_of(ref)]->header().file_bytes - kTailBytes;
+}
+
+void PoolSet::touch(Ref ref) const {
+  Pool& pool = *pools_[pool_of(ref)];
+  const std::size_t chunk = pool.chunk_at(offset_of(ref));
+  if (chunk >= pool.geometry().chunk_count || pool.touched(chunk)) return;
+  if (find_damage(pool, chunk)) fail_corrupt(describe(ref - ref % kChunkBytes), kChunkHasChanged);
+  pool.touch(chunk);
+}
+
+bool PoolSet::is_sealed(const void* address) const noexcept {
+  const std::optional<Ref> ref = ref_to(address);
+  if (!ref) return false;
+  const Pool& pool = *pools_[pool_of(*ref)];
+  const std::size_t chunk = pool.chunk_at(offset_of(*ref));
+  return chunk < pool.geometry().chunk_count && !pool.touched(chunk);
+}
+
+bool PoolSet::find_damage(const Pool& pool, std::size_t chunk) const {
+  const ChunkEntry& entry = pool.table()[chunk];
+  // Another thread may touch and change it meanwhile, having found it sound.
+  if (pool.touched(chunk) || entry.allocated_blocks() == 0 || chunk_matches_seal(entry, pool.chunk(chunk)))
+    return false;
+  thread_fence<std::memory_order_acquire>();
+  if (pool.touched(chunk)) return false;
+  root().super.damaged.store(1);
+  return true;
+}
+
+void PoolSet::require_undamaged() const {
+  for (std::size_t number = 0; number < size(); ++number) {
+    const Pool& pool = *pools_[number];
+    for (std::size_t chunk = 0; chunk < pool.geometry().chunk_count; ++chunk) {
+      if (!find_damage(pool, chunk)) continue;
+      fail_corrupt(describe(make_ref(number, pool.geometry().chunks_offset + chunk * kChunkBytes)), kChunkHasChanged);
+    }
+  }
+}
+
+std::string PoolSet::describe(Ref ref) const {
+  if (pool_of(ref) >= size()) return path().string();
+  return pools_[pool_of(ref)]->path().string() + ": at offset " + std::to_string(offset_of(ref));
+}
+
+std::uint64_t PoolSet::set_aside(std::uint64_t wanted, std::uint64_t step) noexcept {
+  const std::uint64_t cap = options_.max_bytes;
+  if (cap != 0) wanted = std::min({wanted, cap / 8, cap - std::min(cap, file_bytes())});
+  return set_aside_ = wanted / step * step;
+}
+
+std::uint64_t PoolSet::allowed_size(std::uint64_t wanted) const {
+  if (size() == kMaxPools) {
+    fail(Errc::no_space, path(), "the store has as many pools as it can", "erase entries, or compact it with a backup");
+  }
+  const std::uint64_t largest = std::min(kMaxPoolBytes, environment_.largest_pool_bytes);
+  wanted = whole_huge_pages(std::max(kMinPoolBytes, std::min(wanted, largest)));
+  if (options_.max_bytes == 0) return wanted;
+  const std::uint64_t room =
+      whole_huge_pages(options_.max_bytes - std::min(options_.max_bytes, file_bytes() + set_aside_));
+  if (room < kMinPoolBytes) {
+    fail(Errc::no_space, path(), "the store has reached max_bytes (" + std::to_string(options_.max_bytes) + ")",
+         "erase entries, or open it with a higher cap");
+  }
+  // A remainder too small for a pool of its own would be lost.
+  return room < wanted + kMinPoolBytes ? std::min(room, largest) : wanted;
+}
+
+void PoolSet::add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop) {
+  freeing_ = {};
+  const std::size_t number = size();
+  const Place place = directory_.place_for(store_id_, number, numa_node);
+  const std::optional<Access> access = number == 0 ? std::nullopt : std::optional(file_access());
+  PoolPlan plan = {place, access, store_id_, static_cast<std::uint32_t>(number), numa_node, allowed_size(wanted)};
+  directory_.prepare_place(place);
+  // Taking at most half of what is free leaves room for the device's other users until the very end.
+  const std::uint64_t half_free = place.folder->available_bytes() / 2;
+  plan.file_bytes = std::min(plan.file_bytes, std::max(kMinPoolBytes, whole_huge_pages(half_free)));
+  for (;; plan.file_bytes = std::max(kMinPoolBytes, whole_huge_pages(plan.file_bytes / 2))) {
+    try {
+      create_pool(plan, schema_, environment_, stop);
+      adopt(place, stop);
+      return;
+    } catch (const Error& error) {
+      place.remove();
+      if (error.code() != Errc::no_space || plan.file_bytes == kMinPoolBytes) throw;
+    }
+  }
+}
+
+void PoolSet::commit_pool(const Persistence& persistence) {
+  Word& count = root().super.pool_count;
+  persistence.store(count, with_check_bits(size()));
+  persistence.persist(Site::pool_count, &count, sizeof count);
+}
+
+}  // namespace pmtree::detail

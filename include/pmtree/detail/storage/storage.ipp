@@ -1,0 +1,204 @@
+#include "pmtree/detail/storage/storage.hpp"
+
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include "pmtree/detail/storage/boot.hpp"
+#include "pmtree/detail/storage/file_sync.hpp"
+#include "pmtree/detail/storage/heap.hpp"
+#include "pmtree/detail/storage/redo_log.hpp"
+#include "pmtree/detail/storage/seals.hpp"
+#include "pmtree/detail/system/failure.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+static_assert(Storage::kClientRoot == kRootOffset + offsetof(Root, client));
+static_assert(Storage::kClientRootBytes == sizeof(Root::client));
+
+bool is_cache_mode(Durability mode) { return mode == Durability::adr || mode == Durability::eadr; }
+
+bool may_emulate(const Options& options) {
+  const char* const forced = std::getenv("PMEM_IS_PMEM_FORCE");
+  return options.emulate_pmem || (forced != nullptr && std::strcmp(forced, "1") == 0);
+}
+
+Environment with_defaults(Environment environment) {
+  if (environment.topology == nullptr) environment.topology = &Topology::system();
+  return environment;
+}
+
+Durability choose_mode(const Options& options, const PoolSet& pools) {
+  if (options.durability == Durability::automatic) {
+    if (pools[0].is_dax()) return platform_has_eadr() ? Durability::eadr : Durability::adr;
+    return pools[0].on_tmpfs() ? Durability::process : Durability::sync;
+  }
+  if (is_cache_mode(options.durability) && !pools[0].is_dax() && !may_emulate(options)) {
+    fail(Errc::unsupported, pools.path(), std::string(to_string(options.durability)) + " needs a DAX file system",
+         "choose another durability, or set emulate_pmem");
+  }
+  return options.durability;
+}
+
+/// Opens the pools. A store that would only be refused its mode is not left behind half made.
+std::unique_ptr<PoolSet> open_pools(const fs::path& dir, const Schema& schema, const Options& options,
+                                    const Environment& environment, AddressMap& addresses) {
+  if (to_string(options.durability) == "unknown") {
+    fail(Errc::invalid_argument, dir, "there is no such durability", "use one of the enumerators");
+  }
+  auto pools = std::make_unique<PoolSet>(dir, schema, options, environment, addresses);
+  try {
+    choose_mode(options, *pools);
+  } catch (const Error&) {
+    if (!pools->directory().has_marker()) pools->directory().first_pool().remove();
+    throw;
+  }
+  return pools;
+}
+
+}  // namespace
+
+Storage::Storage(const fs::path& dir, const Schema& schema, const Options& options, Environment environment,
+                 void (*recover_files)(Storage&))
+    : environment_(with_defaults(std::move(environment))),
+      pools_(open_pools(dir, schema, options, environment_, addresses_)),
+      files_(std::make_unique<FileSync>(*pools_, health_)),
+      persistence_(choose_mode(options, *pools_), *files_, environment_.probe),
+      id_((*pools_)[0].header().store_id),
+      schema_(schema),
+      is_new_(!pools_->directory().has_marker()),
+      sealed_((pools_->root().super.state.load() & Superblock::kClosed) != 0),
+      needs_boot_(persistence_.mode() == Durability::process ||
+                  (is_cache_mode(persistence_.mode()) && !(*pools_)[0].is_dax())),
+      heap_(std::make_unique<Heap>(*pools_, epochs_, persistence_, environment_, sealed_)),
+      redo_log_(std::make_unique<RedoLog>(*this)) {
+  Superblock& super = pools_->root().super;
+  const std::uint64_t last_state = super.state.load();
+  if (static_cast<Generation>(last_state) == UINT32_MAX) {
+    fail(Errc::unsupported, path(), "the store has been opened 2^32 times", "copy it with `pmtree salvage`");
+  }
+  generation_ = static_cast<Generation>(last_state) + 1;
+  const std::uint64_t state = generation_ | (is_new_ ? 0 : Superblock::kCreated) |
+                              (needs_boot_ ? Superblock::kNeedsBoot : 0) |
+                              (is_cache_mode(persistence_.mode()) ? Superblock::kCacheMode : 0);
+  if (sealed_) {
+    if (!root_matches_seal(pools_->root())) fail_corrupt((*pools_)[0].path(), "the root is damaged");
+    if (super.damaged.load() != 0) persistence_.store(super.damaged, 0);  // The seals still tell.
+    if (super.entries.load() != Superblock::kUncounted) set_entries(super.entries.load());
+    // The files may be a fresh copy that has yet to reach the device.
+    if (!needs_boot_ && persistence_.syncs_files()) files_->sync_all();
+  } else {
+    recover(last_state, state);
+    if (recover_files != nullptr) recover_files(*this);
+  }
+  // Creation was killed at its very end, perhaps before it had synced the marker.
+  if (!is_new_ && (last_state & Superblock::kCreated) == 0) pools_->write_marker();
+  if (is_new_) set_entries(0);
+  if (needs_boot_) persistence_.store(super.boot, boot_hash(environment_));
+  write_state(Site::open_state, state);
+  if (!sealed_) redo_log_->recover();
+}
+
+Storage::~Storage() { heap_->stop_growing(); }
+
+void Storage::recover(std::uint64_t last_state, std::uint64_t state) {
+  require_same_boot(pools_->root().super, environment_, path());
+  if (pools_->root().super.damaged.load() != 0) {
+    fail_corrupt(path(), "damage was found in the store, which was then not closed");
+  }
+  // A killed process leaves stores in caches that a later power loss would take back. Between cache modes each is
+  // flushed when it is first met. Otherwise everything is synced now.
+  constexpr std::uint64_t kPromise = Superblock::kCacheMode | Superblock::kNeedsBoot;
+  const bool same_promise = (last_state & kPromise) == (state & kPromise);
+  if (persistence_.syncs_files() || (!same_promise && !is_new_)) files_->sync_all();
+  for (std::size_t number = 0; number < pools_->size(); ++number) (*pools_)[number].touch_all();
+}
+
+void Storage::write_state(Site site, std::uint64_t state) {
+  Superblock& super = pools_->root().super;
+  const bool has_unsynced_writes = (super.state.load() & Superblock::kNeedsBoot) != 0;
+  persistence_.store(super.state, with_check_bits(state));
+  persistence_.persist(site, &super, sizeof super);
+  if (!needs_boot_) return;
+  // This flag is all that tells a store that lost power from a sound one, so it must really be on the device. The sync
+  // also reports, once, any earlier failure to write another page of the file.
+  Pool& first = (*pools_)[0];
+  const auto sync_flag = [&] { first.sync(first.bytes().subspan(kArenaOffset, 64 << 10)); };
+  if (has_unsynced_writes) return files_->sync_other(sync_flag);
+  try {
+    sync_flag();
+  } catch (...) {
+    first.distrust_cache();
+    throw;
+  }
+}
+
+void Storage::finish_creation() {
+  pools_->write_marker();
+  write_state(Site::created_state, without_check_bits(pools_->root().super.state.load()) | Superblock::kCreated);
+  is_new_ = false;
+}
+
+void Storage::close() {
+  heap_->stop_growing();
+  // A failed store is left as after a crash. The caller must learn of that if the next open may refuse it.
+  if (needs_boot_ || pools_->root().super.damaged.load() != 0) health_.require_writable();
+  if (health_.failed()) return;
+  pools_->root().super.entries.store(entries().value_or(Superblock::kUncounted));
+  write_seals(*pools_, persistence_, sealed_ && !heap_->loaded());
+  persistence_.fence(Site::close_seals);
+  sync();
+  write_state(Site::close_state, generation_ | Superblock::kCreated | Superblock::kClosed);
+}
+
+const fs::path& Storage::path() const noexcept { return pools_->path(); }
+
+void Storage::touch(Ref block) const { pools_->touch(block); }
+
+void Storage::require_undamaged() const {
+  heap_->load();  // It verifies the chunk tables, which hold the seals.
+  pools_->require_undamaged();
+}
+
+std::size_t Storage::block_bytes(Ref ref, Layer layer) const noexcept {
+  const std::optional<BlockPlace> place = pools_->place_of(ref);
+  return place && place->kind.layer == layer && place->entry().is_allocated(place->block) ? place->kind.block_bytes : 0;
+}
+
+void Storage::fail_at(Ref ref, std::string_view cause) const { fail_corrupt(pools_->describe(ref), cause); }
+
+std::optional<std::uint64_t> Storage::entries() const noexcept {
+  if (!counted_.load()) return std::nullopt;
+  // While writes run, an erase can be counted before the insert that it undid.
+  const auto count = static_cast<std::int64_t>(entries_base_.load() + participants_.sum(&Participant::entries));
+  return static_cast<std::uint64_t>(std::max<std::int64_t>(count, 0));
+}
+
+void Storage::set_entries(std::uint64_t count) noexcept {
+  entries_base_.store(count - participants_.sum(&Participant::entries));
+  counted_.store(true);
+}
+
+void Storage::reclaim() noexcept {
+  PMTREE_ASSERT(!participants_.self().is_pinned(), "a reader does not wait for itself");
+  heap_->reclaim_all();
+}
+
+void Storage::sync() {
+  health_.require_writable();
+  if (needs_boot_) files_->sync_all();
+}
+
+Stats Storage::stats() const {
+  Stats stats;
+  heap_->report(stats);
+  stats.splits = participants_.sum(&Participant::splits);
+  stats.merges = participants_.sum(&Participant::merges);
+  stats.sibling_hops = participants_.sum(&Participant::hops);
+  return stats;
+}
+
+}  // namespace pmtree::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+
+#include "pmtree/detail/system/access.hpp"
+#include "pmtree/detail/system/folder.hpp"
+
+namespace pmtree::detail {
+
+class File : public Inode {
+ public:
+  enum class Mode : std::uint8_t { read, update };
+
+  File(const Place& place, Mode mode);
+  /// For a file that belongs to no open store.
+  File(const std::filesystem::path& path, Mode mode);
+  /// Replaces whatever has the name, and follows no link there. Without `access`, the umask decides.
+  [[nodiscard]] static File create(const Place& place, const std::optional<Access>& access);
+  File(File&&) noexcept = default;
+  File& operator=(File&&) = delete;
+  ~File();
+
+  [[nodiscard]] std::uint64_t size() const { return static_cast<std::uint64_t>(status().st_size); }
+  [[nodiscard]] bool on_tmpfs() const noexcept;
+  [[nodiscard]] bool is_dax() const noexcept;
+
+  /// Takes the file for this object alone until it is destroyed, or throws `locked`. It is not an `flock`, which
+  /// libpmemobj takes for itself.
+  void lock();
+
+  /// Sets the size, leaving holes.
+  void resize(std::uint64_t bytes);
+  /// Gives the range real blocks, so that no store into a mapping of it can find the device full.
+  void allocate(std::uint64_t offset, std::uint64_t bytes);
+  /// Does the same for a whole file that has been copied: a copy may have holes, or share blocks with its original.
+  void own_all_blocks();
+
+  /// Returns the number of bytes read, which is short only at the end of the file.
+  std::size_t read(std::uint64_t offset, std::span<std::byte> bytes) const;
+  void write(std::uint64_t offset, std::span<const std::byte> bytes);
+  void sync();
+  /// As `sync`, for a file that is mapped there.
+  void sync(std::span<const std::byte> mapped);
+  /// Makes later reads come from the device, except of pages that are dirty or mapped. After a failed sync the kernel
+  /// keeps pages that the device never got, calls them clean, and lets every later sync succeed.
+  void drop_cached_pages() const noexcept;
+  /// Gives the file at `place.temporary()` that place's own name, durably.
+  void publish(const Place& place);
+
+ private:
+  File(const Place& place, int flags, mode_t mode);
+
+  void unshare_blocks();
+
+  bool locked_ = false;
+};
+
+}  // namespace pmtree::detail

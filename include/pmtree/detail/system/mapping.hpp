@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "pmtree/detail/system/file.hpp"
+
+namespace pmtree::detail {
+
+/// A whole file in memory, aligned for huge pages. A child of `fork` does not get it: it would keep the file locked,
+/// and its pages in the cache.
+class Mapping {
+ public:
+  enum class Mode : std::uint8_t {
+    shared,
+    dax,  ///< Stores are durable once flushed from the cache.
+  };
+
+  Mapping(const File& file, std::uint64_t bytes, Mode mode);
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+  ~Mapping();
+
+  [[nodiscard]] std::span<std::byte> bytes() const noexcept { return bytes_; }
+  /// Reads it all in, and throws `io` where a later access would signal. Before Linux 5.14 it does nothing.
+  void require_readable(const File& file) const;
+
+ private:
+  std::span<std::byte> bytes_;
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,118 @@
+// Every change to the data layer that one node's bitmap cannot commit: splits, merges, compaction, overflow records,
+// batches and range erases. Each is one atomic update over a run of locked nodes, with its SMO log entry inside it.
+//
+// A writer's nodes stay locked until the atomic update has finished. New nodes are born locked.
+// Until then the list is unchanged: the pending links are read through the atomic update.
+#pragma once
+
+#include <memory_resource>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "pmtree/detail/smo/updater.hpp"
+#include "pmtree/detail/storage/atomic_update.hpp"
+#include "pmtree/detail/tree/locked_run.hpp"
+#include "pmtree/detail/tree/tree.hpp"
+
+namespace pmtree::detail {
+
+template <class Layout>
+class Restructure {
+ public:
+  using Key = typename Layout::Key;
+  using Node = typename Layout::Node;
+  using Record = typename Layout::Record;
+
+  /// Two neighbours merge if they hold no more than this, which leaves room before they would split again.
+  static constexpr unsigned kMergeAtMost = 40;
+
+  /// Waits for log room to add or drop `likely_nodes`, so that `commit` seldom has to under its locks, and pins.
+  /// `update` holds any overflow chains.
+  Restructure(Tree<Layout>& tree, Participant& self, AtomicUpdate& update, std::size_t likely_nodes,
+              Role role = Role::writer);
+  Restructure(const Restructure&) = delete;
+  Restructure& operator=(const Restructure&) = delete;
+  ~Restructure();
+
+  /// Takes the first of `writes`, and all that follow it in the same node, and returns how many that was. Returns 0 if
+  /// `condition` fails for the first. Keys must ascend, from call to call too.
+  std::size_t edit(std::span<const Write<Layout>> writes, const Condition<Layout>& condition = {});
+
+  /// Erases the keys from `from` up to `to` in at most `most_nodes` nodes, and from the first at most `most_keys`.
+  /// Returns where the range goes on, if it does.
+  std::optional<typename Layout::OwnedKey> erase_range(Key from, std::optional<Key> to, std::size_t most_nodes,
+                                                       unsigned most_keys);
+
+  /// Makes room in the node that covers `newest`, the key that filled it, if it is still full.
+  bool split_if_full(Key newest);
+
+  /// Merges the node that covers `key` with the next, if they are still small enough and neither is held already.
+  bool merge_with_next(Key key);
+
+  void commit();
+
+  [[nodiscard]] std::int64_t entries_added() const noexcept { return entries_added_; }
+  /// A key in each node that has become sparse.
+  [[nodiscard]] std::vector<typename Layout::OwnedKey>& sparse() noexcept { return sparse_; }
+
+ private:
+  /// The records of a node to be, in order, and for each the slot that it has in the old node, or `kNoSlot`.
+  struct Contents {
+    std::pmr::vector<Record> records;
+    std::pmr::vector<std::uint8_t> slots;
+  };
+
+  [[nodiscard]] Node& node_at(Ref ref) const noexcept { return tree_.node_at(ref); }
+  [[nodiscard]] Ref pending(const Word& link) const noexcept { return update_.get(link); }
+
+  void unlock_all() noexcept;
+
+  [[nodiscard]] bool place(Node& node, std::uint64_t& occupied, const Record& record);
+  void free_chains(const Node& node, std::uint64_t slots);
+  void set_bitmap(Ref ref, std::uint64_t bitmap);
+  void shrink_to(Ref ref, std::uint64_t bitmap);
+
+  void gather(const Node& node, std::uint64_t kept, std::span<const Write<Layout>> writes);
+  void rebuild(Ref ref, bool appending, bool prepending);
+  void refill(Ref ref, std::size_t count);
+  [[nodiscard]] Ref create(Key anchor, std::span<const Record> records);
+  void link(Ref left, Ref right);
+  void drop(Ref ref, Ref search_instead);
+  void unlink(Ref ref);
+  void await_log_room(std::size_t nodes);
+
+  Tree<Layout>& tree_;
+  Storage& storage_;
+  Participant& self_;
+  const Role role_;
+  AtomicUpdate& update_;
+  SmoLog::Writer log_;
+  std::optional<Epochs::Pin> pin_;
+  LockedRun<Layout> held_;
+  std::pmr::vector<Ref> logged_;     // The nodes created and dropped, as the log names them.
+  std::pmr::vector<Ref> rewritten_;  // The nodes whose bitmaps are set.
+  Contents contents_;
+  std::vector<typename Layout::OwnedKey> sparse_;
+  bool new_nodes_locked_ = true;
+  std::int64_t entries_added_ = 0;
+  std::int64_t splits_ = 0;
+  std::int64_t merges_ = 0;
+};
+
+/// Makes a new node that is locked and not linked.
+template <class Layout>
+[[nodiscard]] Ref create_node(AtomicUpdate& update, typename Layout::Key anchor,
+                              std::span<const typename Layout::Record> records) {
+  const Block block =
+      update.allocate(Layer::data, Layout::bytes_for(anchor, records), Layout::written_for(anchor, records));
+  auto& node = update.storage().template at<typename Layout::Node>(block.ref);
+
+  node.lock.start_locked(update.storage().generation());
+  for (Word* word : {&node.intent, &node.next, &node.prev, &node.flags}) word->store(0);
+  Layout::fill(node, block.kind.block_bytes, anchor, records);
+  node.high.store(Layout::bound(node, nullptr));
+  return block.ref;
+}
+
+}  // namespace pmtree::detail

@@ -1,0 +1,367 @@
+#include "pmtree/detail/tree/restructure.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "pmtree/detail/data/order_cache.hpp"
+#include "pmtree/detail/tree/next_cut.hpp"
+
+namespace pmtree::detail {
+
+template <class Layout>
+Restructure<Layout>::Restructure(Tree<Layout>& tree, Participant& self, AtomicUpdate& update, std::size_t likely_nodes,
+                                 Role role)
+    : tree_(tree),
+      storage_(tree.storage()),
+      self_(self),
+      role_(role),
+      update_(update),
+      log_(tree.updater().log()),
+      held_(tree, self, role, update.scratch()),
+      logged_(update.scratch()),
+      rewritten_(update.scratch()),
+      contents_{std::pmr::vector<Record>(update.scratch()), std::pmr::vector<std::uint8_t>(update.scratch())} {
+  await_log_room(likely_nodes);
+  logged_.reserve(4);
+  rewritten_.reserve(4);
+  pin_.emplace(storage_.epochs(), self);
+}
+
+template <class Layout>
+void Restructure<Layout>::await_log_room(std::size_t nodes) {
+  for (Backoff backoff; !log_.has_room(nodes); backoff.wait()) {
+    storage_.health().require_writable();
+    tree_.catch_up();
+  }
+}
+
+template <class Layout>
+Restructure<Layout>::~Restructure() {
+  unlock_all();
+}
+
+template <class Layout>
+void Restructure<Layout>::unlock_all() noexcept {
+  for (const Ref ref : logged_) {
+    if (new_nodes_locked_ && (ref & SmoEntry::kDropped) == 0)
+      node_at(ref).lock.unlock(Version().as_locked(storage_.generation()));
+  }
+  new_nodes_locked_ = false;
+  held_.unlock_all();
+}
+
+/// Writes into a slot that is free both now and after the atomic update.
+template <class Layout>
+bool Restructure<Layout>::place(Node& node, std::uint64_t& occupied, const Record& record) {
+  const unsigned slot = Layout::place(node, occupied, typename Layout::LookupKey(record.key), record);
+  if (slot == kNoSlot) return false;
+  Layout::flush_slot(storage_.persistence(), node, slot);
+  occupied |= bit(slot);
+  return true;
+}
+
+template <class Layout>
+void Restructure<Layout>::free_chains(const Node& node, std::uint64_t slots) {
+  if constexpr (!Layout::kFixedSize) {
+    for (; slots != 0; slots &= slots - 1)
+      free_overflow(update_, PackedLayout::Stored(node, lowest_bit(slots)).overflow());
+  }
+}
+
+template <class Layout>
+void Restructure<Layout>::set_bitmap(Ref ref, std::uint64_t bitmap) {
+  rewritten_.push_back(ref);
+  update_.set(ref, node_at(ref).bitmap, bitmap);
+}
+
+/// Leaves the node with these slots, or unlinks it if that is none and its left neighbour is held.
+template <class Layout>
+void Restructure<Layout>::shrink_to(Ref ref, std::uint64_t bitmap) {
+  const Node& node = node_at(ref);
+  if (bitmap == 0 && node.prev.load() != 0 && held_.holds_left_of(ref)) return unlink(ref);
+  if (bitmap == node.bitmap.load()) return;
+  if (count_bits(bitmap) < std::min(node.count(), Tree<Layout>::kSparse)) sparse_.emplace_back(Layout::anchor(node));
+  set_bitmap(ref, bitmap);
+}
+
+template <class Layout>
+std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, const Condition<Layout>& condition) {
+  const AddressMap& addresses = storage_.addresses();
+  for (bool with_left = false;; with_left = true) {
+    const Ref ref = held_.lock_covering(writes.front().key(), with_left);
+    Node& node = node_at(ref);
+    const std::uint64_t bitmap = node.bitmap.load();
+
+    std::size_t count = 0;
+    std::size_t puts = 0;
+    std::uint64_t gone = 0;
+    const bool covers_all = Layout::covers(addresses, node, writes.back().key());
+    for (; count < writes.size() && (covers_all || Layout::covers(addresses, node, writes[count].key())); ++count) {
+      const unsigned slot =
+          Layout::find(addresses, node, typename Layout::LookupKey(writes[count].key()), node.lock.peek());
+      if (count == 0 &&
+          (condition.rules_out(slot != kNoSlot) ||
+           (condition.kind == condition.equal && !Layout::value_equals(addresses, node, slot, condition.expected)))) {
+        return 0;
+      }
+      gone |= slot_bit(slot);
+      puts += writes[count].erase ? 0 : 1;
+    }
+    const auto own = writes.first(count);
+
+    std::uint64_t occupied = bitmap;
+    const bool fits =
+        puts <= kSlots - count_bits(bitmap) && std::all_of(own.begin(), own.end(), [&](const auto& write) {
+          return write.erase || place(node, occupied, write.record);
+        });
+    // A packed node is rebuilt as a copy, which its left neighbour must then point to.
+    if (!fits && !Layout::kFixedSize && !held_.holds_left_of(ref)) {
+      held_.unlock_last();
+      continue;
+    }
+    free_chains(node, gone);
+    entries_added_ += static_cast<std::int64_t>(puts) - count_bits(gone);
+    if (fits) {
+      shrink_to(ref, occupied & ~gone);
+    } else {
+      gather(node, bitmap & ~gone, own);
+      const auto& slots = contents_.slots;
+      const auto is_new = [](unsigned slot) { return slot == kNoSlot; };
+      const bool appending = gone == 0 && std::is_partitioned(slots.rbegin(), slots.rend(), is_new);
+      rebuild(ref, appending, !appending && gone == 0 && std::is_partitioned(slots.begin(), slots.end(), is_new));
+    }
+    return count;
+  }
+}
+
+/// Merges the `kept` records of the node with the puts among `writes`.
+template <class Layout>
+void Restructure<Layout>::gather(const Node& node, std::uint64_t kept, std::span<const Write<Layout>> writes) {
+  std::array<Record, kSlots> old;
+  for (std::uint64_t rest = kept; rest != 0; rest &= rest - 1) {
+    old[lowest_bit(rest)] = Layout::record(storage_.addresses(), node, lowest_bit(rest));
+  }
+  SlotOrder order;
+  sort_slots<Layout>(old, kept, order);
+
+  const unsigned old_count = count_bits(kept);
+  auto& [records, slots] = contents_;
+  records.clear();
+  slots.clear();
+  if (const std::size_t most = old_count + writes.size(); most > records.capacity()) {
+    records.reserve(std::max(most, 2 * records.capacity()));  // Scratch memory is never given back.
+    slots.reserve(records.capacity());
+  }
+  unsigned at = 0;
+  const auto take_old = [&] {
+    records.push_back(old[order.slots[at]]);
+    slots.push_back(order.slots[at]);
+  };
+  for (const Write<Layout>& write : writes) {
+    for (; at < old_count && old[order.slots[at]].key < write.key(); ++at) take_old();
+    if (write.erase) continue;
+    records.push_back(write.record);
+    slots.push_back(kNoSlot);
+  }
+  for (; at < old_count; ++at) take_old();
+}
+
+/// Spreads the gathered records over the node, or its replacement, and as many new nodes as they need.
+template <class Layout>
+void Restructure<Layout>::rebuild(Ref ref, bool appending, bool prepending) {
+  const Node& node = node_at(ref);
+  const Ref after = pending(node.next);
+
+  const std::span<const Record> records = contents_.records;
+  std::size_t done = next_cut<Layout>(records, appending, prepending);
+  Ref left = ref;
+  if constexpr (Layout::kFixedSize) {
+    refill(ref, done);
+  } else {
+    left = create(Layout::anchor(node), records.first(done));
+    link(pending(node.prev), left);
+    drop(ref, left);
+  }
+  for (std::size_t count = 0; done < records.size(); done += count, ++splits_) {
+    count = next_cut<Layout>(records.subspan(done), appending, prepending);
+    const Ref right = create(Layout::separator(records[done - 1].key, records[done].key), records.subspan(done, count));
+    link(left, right);
+    left = right;
+  }
+  link(left, after);
+}
+
+/// Makes a node of words hold the first `count` gathered records. Those that find no free slot overwrite, as steps of
+/// the atomic update, records that are leaving.
+template <class Layout>
+void Restructure<Layout>::refill(Ref ref, std::size_t count) {
+  if constexpr (Layout::kFixedSize) {
+    Node& node = node_at(ref);
+    const std::uint64_t before = node.bitmap.load();
+    std::uint64_t occupied = before;
+    std::uint64_t staying = 0;
+    for (std::size_t at = 0; at < count; ++at) staying |= slot_bit(contents_.slots[at]);
+    for (std::size_t at = 0; at < count; ++at) {
+      const Record& record = contents_.records[at];
+      if (contents_.slots[at] != kNoSlot || place(node, occupied, record)) continue;
+      const WordLayout::LookupKey lookup(record.key);
+      const unsigned slot = lookup.nearest(before & ~staying);
+      staying |= bit(slot);
+      update_.set(ref, node.slots[slot].key, record.key);
+      update_.set(ref, node.slots[slot].value, record.value);
+      Word& prints = reinterpret_cast<Word*>(&node.fingerprints)[slot / 8];
+      const unsigned shift = slot % 8 * 8;
+      update_.set(
+          ref, prints,
+          (update_.get(prints) & ~(std::uint64_t{0xff} << shift)) | std::uint64_t{lookup.fingerprint()} << shift);
+    }
+    set_bitmap(ref, staying | (occupied & ~before));
+  }
+}
+
+template <class Layout>
+Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records) {
+  const Ref ref = create_node<Layout>(update_, anchor, records);
+  tree_.orders().forget(ref);
+  logged_.push_back(ref);
+  return ref;
+}
+
+/// Either may be null: the start or the end of the list.
+template <class Layout>
+void Restructure<Layout>::link(Ref left, Ref right) {
+  if (left == 0) {
+    update_.set(Storage::kClientRoot, tree_root(storage_).head, right);
+  } else {
+    Node& node = node_at(left);
+    update_.set(left, node.next, right);
+    update_.set(left, node.high, Layout::bound(node, right != 0 ? &node_at(right) : nullptr));
+  }
+  if (right != 0) update_.set(right, node_at(right).prev, left);
+}
+
+/// `search_instead` is alive after this atomic update, so it cannot be freed before the dropped node is.
+template <class Layout>
+void Restructure<Layout>::drop(Ref ref, Ref search_instead) {
+  set_bitmap(ref, 0);
+  update_.set(ref, node_at(ref).prev, search_instead);
+  update_.set(ref, node_at(ref).next, DataNode::kDead);
+  logged_.push_back(ref | SmoEntry::kDropped);
+}
+
+template <class Layout>
+void Restructure<Layout>::unlink(Ref ref) {
+  const Ref left = pending(node_at(ref).prev);
+  link(left, pending(node_at(ref).next));
+  drop(ref, left);
+  ++merges_;
+}
+
+template <class Layout>
+std::optional<typename Layout::OwnedKey> Restructure<Layout>::erase_range(Key from, std::optional<Key> to,
+                                                                          std::size_t most_nodes, unsigned most_keys) {
+  const AddressMap& addresses = storage_.addresses();
+  for (Ref ref = held_.lock_covering(from, true);;) {
+    const Node& node = node_at(ref);
+    std::array<Record, kSlots> records;
+    std::uint64_t gone = 0;
+    for (std::uint64_t rest = node.bitmap.load(); rest != 0; rest &= rest - 1) {
+      const unsigned slot = lowest_bit(rest);
+      records[slot] = Layout::record(addresses, node, slot);
+      if (records[slot].key >= from && (!to || records[slot].key < *to)) gone |= bit(slot);
+    }
+    std::optional<Key> resume;
+    if (count_bits(gone) > most_keys) {
+      SlotOrder order;
+      sort_slots<Layout>(records, gone, order);
+      resume = records[order.slots[most_keys]].key;
+      gone = 0;
+      for (unsigned at = 0; at < most_keys; ++at) gone |= bit(order.slots[at]);
+    }
+    free_chains(node, gone);
+    entries_added_ -= count_bits(gone);
+    shrink_to(ref, node.bitmap.load() & ~gone);
+
+    if (resume) return typename Layout::OwnedKey(*resume);
+    ref = node.next.load();
+    if (ref == 0 || (to && Layout::anchor(node_at(ref)) >= *to)) return std::nullopt;
+    if (--most_nodes == 0) return typename Layout::OwnedKey(Layout::anchor(node_at(ref)));
+    held_.lock(ref);
+  }
+}
+
+template <class Layout>
+bool Restructure<Layout>::split_if_full(Key newest) {
+  const Ref ref = held_.lock_covering(newest, !Layout::kFixedSize);
+  const Node& node = node_at(ref);
+  if (!Layout::is_full(node, node.bitmap.load())) return false;
+  gather(node, node.bitmap.load(), {});
+  rebuild(ref, contents_.records.back().key == newest, contents_.records.front().key == newest);
+  return true;
+}
+
+template <class Layout>
+bool Restructure<Layout>::merge_with_next(Key key) {
+  if (held_.last() != 0) {
+    const Node& last = node_at(held_.last());
+    if (key < Layout::anchor(last) || Layout::covers(storage_.addresses(), last, key)) return false;
+  }
+  const Ref left_ref = held_.lock_covering(key, !Layout::kFixedSize);
+  Node& left = node_at(left_ref);
+  const Ref right_ref = left.next.load();
+  if (right_ref == 0) return false;
+  held_.lock(right_ref);
+  const Node& right = node_at(right_ref);
+  if (right.count() != 0 && left.count() + right.count() > kMergeAtMost) return false;
+
+  std::pmr::vector<Write<Layout>> moving(update_.scratch());
+  moving.reserve(right.count());
+  for (std::uint64_t rest = right.bitmap.load(); rest != 0; rest &= rest - 1) {
+    moving.push_back({Layout::record(storage_.addresses(), right, lowest_bit(rest))});
+  }
+  std::uint64_t occupied = left.bitmap.load();
+  if (std::all_of(moving.begin(), moving.end(),
+                  [&](const auto& write) { return place(left, occupied, write.record); })) {
+    set_bitmap(left_ref, occupied);
+    unlink(right_ref);
+    return true;
+  }
+  // The slots suffice and the bytes do not, so both go into a copy of the right size.
+  std::sort(moving.begin(), moving.end(), [](const auto& a, const auto& b) { return a.key() < b.key(); });
+  gather(left, left.bitmap.load(), moving);
+  rebuild(left_ref, false, false);
+  unlink(right_ref);
+  return true;
+}
+
+template <class Layout>
+void Restructure<Layout>::commit() {
+  await_log_room(logged_.size());  // Replay takes no node's lock, so it cannot be waiting for these.
+  log_.record(update_, logged_);
+  // A later writer that finds no intent takes it that the media has none. So one is dropped only now that a fence is
+  // certain to follow, and under its lock, which makes the next run flush the node if this one is killed first.
+  for (const Ref ref : rewritten_) {
+    if (node_at(ref).intent.load() != 0) held_.take_deferred_locks();
+    storage_.persistence().store(node_at(ref).intent, 0);
+    // Flushed even if it was clear already, which also tells the atomic update that a fence is due for what was placed.
+    update_.flush(Site::rewritten_node, &node_at(ref), 1);
+  }
+  update_.stage();
+  held_.take_deferred_locks();
+  PMTREE_ASSERT(std::ranges::all_of(rewritten_, [&](Ref ref) { return storage_.is_held(node_at(ref).lock); }),
+                "a node changes only under its lock");
+  update_.apply();
+  if (role_ == Role::drainer) {
+    unlock_all();
+  } else {
+    self_.entries.add(entries_added_);
+  }
+  self_.splits.add(splits_);
+  self_.merges.add(merges_);
+  update_.finish();
+  if (logged_.empty()) return;
+  log_.publish();
+  tree_.updater().wake();
+}
+
+}  // namespace pmtree::detail

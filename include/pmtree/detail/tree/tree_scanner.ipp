@@ -1,0 +1,192 @@
+#include "pmtree/detail/tree/tree_scanner.hpp"
+
+#include <utility>
+
+#include "pmtree/detail/data/order_cache.hpp"
+#include "pmtree/detail/smo/tree_root.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+/// A page stops early rather than hold more large values than this.
+constexpr std::size_t kMostChainBytes = std::size_t{64} << 10;
+/// In a node, after random inserts.
+constexpr std::size_t kUsualRecords = 44;
+
+}  // namespace
+
+template <class Layout>
+auto TreeScanner<Layout>::seek(const Start<Layout>& start, std::size_t wanted) -> Page {
+  direction_ = start.direction;
+  from_ = start.key;
+  inclusive_ = start.inclusive;
+  return load(wanted, false);
+}
+
+template <class Layout>
+auto TreeScanner<Layout>::more(std::size_t wanted) -> Page {
+  from_ = page_[size_ - 1].key;
+  inclusive_ = false;
+  return load(wanted, node_exhausted_);
+}
+
+template <class Layout>
+bool TreeScanner<Layout>::is_current() const {
+  Storage& storage = tree_.storage();
+  const Epochs::Pin pin(storage.epochs(), storage.participants().self());
+  return storage.epochs().current() == epoch_ && tree_.node_at(ref_).lock.peek() == version_;
+}
+
+template <class Layout>
+auto TreeScanner<Layout>::load(std::size_t wanted, bool may_step) -> Page {
+  Storage& storage = tree_.storage();
+  Participant& self = storage.participants().self();
+  const Epochs::Pin pin(storage.epochs(), self);
+  bool stepping = may_step && storage.epochs().current() == epoch_;
+  epoch_ = pin.epoch();
+  size_ = 0;
+  for (Backoff backoff;; stepping = true) {
+    if (stepping && (direction_ == Direction::forward ? copy().next : copy().prev).load() == 0) return {};
+    if (!stepping || !step()) {
+      if (stepping) backoff.wait();
+      stepping = false;
+      while (!copy_covering(self, wanted)) backoff.wait();
+    }
+    fill_page(stepping, wanted);
+    if (size_ != 0) return {page_.data(), size_};
+  }
+}
+
+/// Copies the node in which the scan starts or resumes, or returns false if the list moved meanwhile.
+template <class Layout>
+bool TreeScanner<Layout>::copy_covering(Participant& self, std::size_t wanted) {
+  if (from_) {
+    const typename Layout::Key key = *from_;
+    // Along the list each node's cache misses would wait for the last one's.
+    std::array<Ref, 3> nodes;
+    const std::size_t ahead = direction_ == Direction::forward ? std::min(wanted / kUsualRecords, nodes.size() - 1) : 0;
+    const std::size_t known =
+        tree_.art().floor_and_following(typename Layout::LookupKey(key).bytes(), std::span(nodes).first(1 + ahead));
+    for (const Ref node : std::span(nodes).first(known)) prefetch_pages(node);
+    const Ref ref = nodes[0];
+    copy_node(ref);
+    if (Layout::covers(tree_.storage().addresses(), copy(), key)) return true;
+    copy_node(tree_.walk(self, ref, key));
+    return Layout::covers(tree_.storage().addresses(), copy(), key);
+  }
+  if (direction_ == Direction::forward) {
+    copy_node(tree_root(tree_.storage()).head.load());
+    return !copy().dead();
+  }
+  for (copy_node(tree_.art().last()); copy().next.load() != 0;)
+    copy_node((copy().dead() ? copy().prev : copy().next).load());
+  return true;
+}
+
+/// Copies the neighbour, and says whether it still adjoins the node that was just read.
+template <class Layout>
+bool TreeScanner<Layout>::step() {
+  if (direction_ == Direction::forward) {
+    copy_node(copy().next.load());
+    return !copy().dead();
+  }
+  const Ref right = ref_;
+  copy_node(copy().prev.load());
+  return copy().next.load() == right;
+}
+
+/// Touches each page that reading the node will need, so that their translations are looked up side by side.
+template <class Layout>
+void TreeScanner<Layout>::prefetch_pages(Ref ref) const noexcept {
+  if (const OrderCache::Entry* const entry = tree_.orders().entry_for(ref)) prefetch(entry, sizeof *entry);
+  const auto* const first = reinterpret_cast<const std::byte*>(&tree_.node_at(ref));
+  prefetch(first);
+  prefetch(first + Layout::kScanBytes - 1);
+}
+
+template <class Layout>
+void TreeScanner<Layout>::copy_node(Ref ref) {
+  const Node& node = tree_.node_at(ref);
+  prefetch(&node, Layout::kScanBytes);
+  ref_ = ref;
+  do {
+    version_ = tree_.await_version(ref);
+    const std::size_t bytes = Layout::used_bytes(node);
+    copy_ = small_copy_.data();
+    if (bytes > sizeof small_copy_) {
+      large_copy_.resize(std::max(large_copy_.size(), bytes / kLineBytes + 1));
+      copy_ = large_copy_.data();
+    }
+    racy_copy(copy_, &node, bytes);
+  } while (!node.lock.validate(version_));
+}
+
+template <class Layout>
+void TreeScanner<Layout>::fill_page(bool whole_node, std::size_t wanted) {
+  const AddressMap& addresses = tree_.storage().addresses();
+  const Node& node = copy();
+  const bool forward = direction_ == Direction::forward;
+  const std::uint64_t bitmap = node.bitmap.load();
+  const unsigned count = count_bits(bitmap);
+  // Part of the first node is passed over, so then the neighbour is likely to be needed even for fewer.
+  if (const Ref neighbour = (forward ? node.next : node.prev).load();
+      neighbour != 0 && wanted > (whole_node ? count : count / 2)) {
+    prefetch_pages(neighbour);
+    prefetch(&tree_.node_at(neighbour), Layout::kScanBytes);
+  }
+
+  SlotOrder order;
+  OrderCache::Entry* const cached = tree_.orders().entry_for(ref_);
+  if (cached == nullptr || !cached->read(version_, order)) {
+    for (std::uint64_t rest = bitmap; rest != 0; rest &= rest - 1)
+      page_[lowest_bit(rest)] = Layout::record(addresses, node, lowest_bit(rest));
+    sort_slots<Layout>(page_, bitmap, order);
+    if (cached != nullptr) cached->publish(tree_.node_at(ref_).lock, version_, order);
+  }
+
+  unsigned boundary = forward ? 0 : count;
+  if (!whole_node && from_) {
+    boundary = count_before<Layout>(order, count, *from_, forward != inclusive_,
+                                    [&](unsigned slot) { return Layout::record(addresses, node, slot).key; });
+  }
+  const std::size_t available = forward ? count - boundary : boundary;
+  const std::size_t size = std::min(wanted, available);
+  for (std::size_t at = 0; at < size; ++at) {
+    page_[at] = Layout::record(addresses, node, order.slots[forward ? boundary + at : boundary - 1 - at]);
+  }
+  size_ = size;
+  fetch_chains();
+  node_exhausted_ = size_ == available;
+}
+
+template <class Layout>
+void TreeScanner<Layout>::fetch_chains() {
+  if constexpr (!Layout::kFixedSize) {
+    const AddressMap& addresses = tree_.storage().addresses();
+    std::size_t total = 0;
+    for (std::size_t at = 0; at < size_; ++at) {
+      if (page_[at].overflow == 0) continue;
+      const auto& first = *addresses.at<OverflowPiece>(page_[at].overflow);
+      const std::size_t bytes = std::size_t{first.key_bytes} + first.value_bytes;
+      if (at != 0 && total + bytes > kMostChainBytes) {
+        size_ = at;
+      } else {
+        total += bytes;
+      }
+    }
+    if (total == 0) return;
+    if (total > chains_.size()) chains_.assign(total, '\0');
+    char* next = chains_.data();
+    for (Record& record : std::span(page_).first(size_)) {
+      if (record.overflow == 0) continue;
+      const auto& first = *addresses.at<OverflowPiece>(record.overflow);
+      if (first.key_bytes != 0) record.key = {next, first.key_bytes};
+      next = append_bytes(next, first.key());
+      read_overflow(addresses, std::exchange(record.overflow, 0), next);
+      record.value = {next, first.value_bytes};
+      next += first.value_bytes;
+    }
+  }
+}
+
+}  // namespace pmtree::detail

@@ -1,0 +1,2 @@
+#include "pmtree/detail/concurrency/backoff.ipp"
+#include "pmtree/detail/concurrency/participants.ipp"

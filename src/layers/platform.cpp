@@ -1,0 +1,1 @@
+#include "pmtree/detail/platform/assert.ipp"

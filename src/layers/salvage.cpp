@@ -1,0 +1,5 @@
+#include "pmtree/detail/salvage/salvage.ipp"
+#include "pmtree/detail/salvage/damaged_store.ipp"
+#include "pmtree/detail/salvage/log_reader.ipp"
+#include "pmtree/detail/salvage/rescue_index.ipp"
+#include "pmtree/detail/salvage/rescue_rtree.ipp"

@@ -1,0 +1,2 @@
+#include "pmtree/detail/smo/smo_log.ipp"
+#include "pmtree/detail/smo/updater.ipp"

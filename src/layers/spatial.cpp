@@ -1,0 +1,7 @@
+#include "pmtree/detail/spatial/any_rtree.ipp"
+#include "pmtree/detail/spatial/check.ipp"
+#include "pmtree/detail/spatial/partition.ipp"
+#include "pmtree/detail/spatial/reshape.ipp"
+#include "pmtree/detail/spatial/search.ipp"
+#include "pmtree/detail/spatial/space.ipp"
+#include "pmtree/detail/spatial/tree.ipp"

@@ -1,0 +1,2 @@
+#include "pmtree/detail/types/key_codec.ipp"
+#include "pmtree/detail/types/names.ipp"

@@ -1,0 +1,177 @@
+#include "pmtree/detail/system/file.hpp"
+
+#include <fcntl.h>
+#include <linux/fiemap.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <utility>
+
+#include "pmtree/detail/platform/cpu.hpp"
+#include "pmtree/detail/system/failure.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kReserveSpace = "reserve space for the file";
+
+int open_flags(File::Mode mode) {
+  return mode == File::Mode::read ? O_RDONLY | O_NONBLOCK : O_RDWR;  // A pipe in a file's place must not hang us.
+}
+
+bool is_on(const File& file, std::uint64_t file_system) noexcept {
+  struct statfs status = {};
+  return fstatfs(file.descriptor(), &status) == 0 && std::cmp_equal(status.f_type, file_system);
+}
+
+/// Sets the lock that the open file, rather than the process, holds on all of it.
+bool set_lock(const File& file, short type) noexcept {
+  struct flock whole = {};
+  whole.l_type = type;
+  return fcntl(file.descriptor(), F_OFD_SETLK, &whole) == 0;
+}
+
+/// Passing the limit raises SIGXFSZ as well as an error, so it is checked beforehand.
+void require_size_allowed(const fs::path& path, std::uint64_t bytes) {
+  rlimit limit = {};
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) fail_system(EFBIG, path, "extend the file");
+}
+
+}  // namespace
+
+File::File(const Place& place, int flags, mode_t mode)
+    : Inode(place.folder->descriptor(), place.name, flags, mode, place.path(), place.folder->probe()) {}
+
+File::File(const Place& place, Mode mode) : File(place, open_flags(mode), 0) {}
+
+File::File(const fs::path& path, Mode mode) : Inode(AT_FDCWD, path, open_flags(mode), 0, path, nullptr) {}
+
+File File::create(const Place& place, const std::optional<Access>& access) {
+  permit_at(place.folder->probe(), FileOp::create, place.path(), "create the file");
+  place.remove();
+  File file(place, O_RDWR | O_CREAT | O_EXCL, access ? 0600 : 0666);
+  try {
+    if (access) access->grant(file);
+  } catch (...) {
+    place.remove();
+    throw;
+  }
+  return file;
+}
+
+File::~File() {
+  // Closing is not enough while a child that is only just starting shares the descriptor.
+  if (locked_ && descriptor() >= 0) set_lock(*this, F_UNLCK);
+}
+
+bool File::on_tmpfs() const noexcept { return is_on(*this, TMPFS_MAGIC); }
+
+bool File::is_dax() const noexcept {
+  void* const page = mmap(nullptr, kPageBytes, PROT_READ | PROT_WRITE, MAP_SHARED_VALIDATE | MAP_SYNC, descriptor(), 0);
+  if (page == MAP_FAILED) return false;
+  munmap(page, kPageBytes);
+  return true;
+}
+
+void File::lock() {
+  if (!set_lock(*this, F_WRLCK)) fail_to_lock();
+  locked_ = true;
+}
+
+void File::resize(std::uint64_t bytes) {
+  require_size_allowed(path(), bytes);
+  if (ftruncate(descriptor(), static_cast<off_t>(bytes)) != 0) fail_system(errno, path(), "extend the file");
+}
+
+void File::allocate(std::uint64_t offset, std::uint64_t bytes) {
+  permit(FileOp::allocate, kReserveSpace);
+  require_size_allowed(path(), offset + bytes);
+  int error = EINTR;
+  while (error == EINTR) error = posix_fallocate(descriptor(), static_cast<off_t>(offset), static_cast<off_t>(bytes));
+  if (error != 0) fail_system(error, path(), kReserveSpace);
+}
+
+void File::own_all_blocks() {
+  // Of the file systems that share blocks, only XFS overwrites in place once they are unshared.
+  if (is_on(*this, XFS_SUPER_MAGIC)) unshare_blocks();
+  const struct stat own = status();
+  if (own.st_blocks * 512 < own.st_size) allocate(0, static_cast<std::uint64_t>(own.st_size));
+}
+
+// Extent by extent, since XFS wants free space for the whole of a range even if none of it is shared.
+void File::unshare_blocks() {
+  constexpr std::uint32_t kExtents = 64;
+  alignas(fiemap) std::array<std::byte, sizeof(fiemap) + kExtents * sizeof(fiemap_extent)> room = {};
+  auto& map = *reinterpret_cast<fiemap*>(room.data());
+  for (std::uint64_t next = 0, end = size(); next < end;) {
+    map.fm_start = next;
+    map.fm_length = end - next;
+    map.fm_extent_count = kExtents;
+    if (ioctl(descriptor(), FS_IOC_FIEMAP, &map) != 0 || map.fm_mapped_extents == 0) return;
+    for (const fiemap_extent& extent : std::span(&map.fm_extents[0], map.fm_mapped_extents)) {
+      next = extent.fe_logical + extent.fe_length;
+      if ((extent.fe_flags & FIEMAP_EXTENT_SHARED) == 0) continue;
+      while (fallocate(descriptor(), FALLOC_FL_UNSHARE_RANGE | FALLOC_FL_KEEP_SIZE,
+                       static_cast<off_t>(extent.fe_logical), static_cast<off_t>(extent.fe_length)) != 0) {
+        if (errno != EINTR) fail_system(errno, path(), "separate the file from a copy that shares its blocks");
+      }
+    }
+  }
+}
+
+std::size_t File::read(std::uint64_t offset, std::span<std::byte> bytes) const {
+  std::size_t done = 0;
+  while (done < bytes.size()) {
+    const ssize_t count = pread(descriptor(), &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done));
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) fail_system(errno, path(), "read the file");
+    if (count > 0) done += static_cast<std::size_t>(count);
+  }
+  return done;
+}
+
+void File::write(std::uint64_t offset, std::span<const std::byte> bytes) {
+  constexpr std::string_view kAction = "write the file";
+  permit(FileOp::write, kAction);
+  require_size_allowed(path(), offset + bytes.size());
+  for (std::size_t done = 0; done < bytes.size();) {
+    const ssize_t count = pwrite(descriptor(), &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done));
+    if (count < 0 && errno != EINTR) fail_system(errno, path(), kAction);
+    if (count > 0) done += static_cast<std::size_t>(count);
+  }
+}
+
+void File::sync() {
+  constexpr std::string_view kAction = "sync it";
+  permit(FileOp::sync, kAction);
+  if (fdatasync(descriptor()) != 0) fail_system(errno, path(), kAction);
+}
+
+void File::sync(std::span<const std::byte> mapped) {
+  if (probe() != nullptr) probe()->syncing(mapped);
+  sync();
+  if (probe() != nullptr) probe()->synced(mapped);
+}
+
+void File::drop_cached_pages() const noexcept {
+  if (probe() != nullptr) probe()->dropping_cache(path());
+  posix_fadvise(descriptor(), 0, 0, POSIX_FADV_DONTNEED);
+}
+
+void File::publish(const Place& place) {
+  fs::path new_path = place.path();
+  place.folder->rename(place.temporary().name, *place.folder, place.name);
+  renamed(std::move(new_path));
+  place.folder->sync();
+}
+
+}  // namespace pmtree::detail

@@ -1,0 +1,35 @@
+#include "pmtree/detail/system/inode.hpp"
+
+#include <fcntl.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "pmtree/detail/system/failure.hpp"
+
+namespace pmtree::detail {
+
+Inode::Inode(int at, const std::filesystem::path& name, int flags, mode_t mode, std::filesystem::path path,
+             Probe* probe)
+    : path_(std::move(path)), probe_(probe), descriptor_(at, name.c_str(), flags, mode) {
+  if (descriptor() < 0) fail_system(errno, path_, (flags & O_CREAT) != 0 ? "create the file" : "open it");
+}
+
+struct stat Inode::status() const {
+  struct stat status = {};
+  if (fstat(descriptor(), &status) != 0) fail_system(errno, path_, "examine it");
+  return status;
+}
+
+void Inode::permit(FileOp operation, std::string_view action) const { permit_at(probe_, operation, path_, action); }
+
+void Inode::fail_to_lock() const {
+  if (errno != EWOULDBLOCK && errno != EACCES) fail_system(errno, path_, "lock the store");
+  fail(Errc::locked, path_, "the store is already open", "close it there first; threads can share one open store");
+}
+
+void permit_at(Probe* probe, FileOp operation, const std::filesystem::path& path, std::string_view action) {
+  if (const int error = probe != nullptr ? probe->file_operation(operation, path) : 0) fail_system(error, path, action);
+}
+
+}  // namespace pmtree::detail
