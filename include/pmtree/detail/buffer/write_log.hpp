@@ -8,7 +8,6 @@
 
 #include <array>
 #include <atomic>
-#include <condition_variable>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -16,6 +15,7 @@
 
 #include "pmtree/detail/buffer/log_file.hpp"
 #include "pmtree/detail/buffer/log_format.hpp"
+#include "pmtree/detail/concurrency/group_commit.hpp"
 
 namespace pmtree::detail {
 
@@ -77,10 +77,7 @@ class WriteLog {
   alignas(kLineBytes) std::atomic<Sequence> taken_ = 0;
   std::atomic<Sequence> completed_ = 0;
 
-  alignas(kLineBytes) std::atomic<Sequence> durable_ = 0;
-  std::mutex sync_mutex_;
-  std::condition_variable synced_;
-  bool syncing_ = false;
+  alignas(kLineBytes) GroupCommit commits_;
 };
 
 }  // namespace pmtree::detail

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "pmtree/detail/platform/at_exit.hpp"
-
 namespace pmtree::detail {
 
 // Where every write waits for a sync, one partition lets the sync write one page rather than one for each writer.
@@ -59,7 +57,7 @@ void WriteLog::write_record(Partition& partition, const Change& change, Sequence
   const std::size_t bytes = LogRecord::bytes_for(change);
   if (bytes > partition.room.size()) open_segment(partition);
   PMTREE_ASSERT(bytes <= partition.room.size(), "a record fits in a segment of the write log");
-  const Sequence durable = persistence_.syncs_files() ? durable_.load(std::memory_order_relaxed) : completed();
+  const Sequence durable = persistence_.syncs_files() ? commits_.durable() : completed();
   auto& record = *reinterpret_cast<LogRecord*>(partition.room.data());
   prefetch(partition.room.data() + 8 * kLineBytes);
   record.sequence = sequence;
@@ -96,21 +94,12 @@ Sequence WriteLog::append(std::span<const Change> changes) {
 }
 
 void WriteLog::make_durable(Sequence sequence) {
-  if (!persistence_.syncs_files() || durable_.load(std::memory_order_acquire) >= sequence) return;
-  std::unique_lock lock(sync_mutex_);
-  synced_.wait(lock, [&] { return !syncing_ || durable_ >= sequence; });
-  if (durable_ >= sequence) return;
-  syncing_ = true;
-  lock.unlock();
-  const AtExit hand_over([&] {
-    lock.lock();
-    syncing_ = false;
-    lock.unlock();
-    synced_.notify_all();
+  if (!persistence_.syncs_files()) return;
+  commits_.await(sequence, [&] {
+    const Sequence covered = completed();
+    file_.sync();
+    return covered;
   });
-  const Sequence covered = completed();
-  file_.sync();
-  durable_.store(covered, std::memory_order_release);
 }
 
 void WriteLog::truncate(Sequence sequence) {

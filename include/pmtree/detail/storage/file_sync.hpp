@@ -2,18 +2,16 @@
 
 #include <array>
 #include <atomic>
-#include <condition_variable>
 #include <cstdint>
 #include <functional>
-#include <mutex>
 
+#include "pmtree/detail/concurrency/group_commit.hpp"
 #include "pmtree/detail/storage/health.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
 
 namespace pmtree::detail {
 
-/// Syncs pools on behalf of all waiting threads at once. A thread needs a round that starts after it arrives, and runs
-/// one itself if nobody else is.
+/// Syncs pools on behalf of all waiting threads at once, in rounds. A thread needs one that starts after it arrives.
 class FileSync {
  public:
   FileSync(const PoolSet& pools, Health& health) noexcept : pools_(pools), health_(health) {}
@@ -36,10 +34,8 @@ class FileSync {
   const PoolSet& pools_;
   Health& health_;
   std::array<std::atomic<bool>, kMaxPools> marked_{};
-  std::mutex mutex_;
-  std::condition_variable round_ended_;
-  std::uint64_t started_ = 0;
-  std::uint64_t ended_ = 0;
+  std::atomic<std::uint64_t> requests_ = 0;
+  GroupCommit commits_;
 };
 
 }  // namespace pmtree::detail

@@ -46,19 +46,12 @@ void FileSync::mark(const void* address) noexcept {
 }
 
 void FileSync::sync_marked() {
-  std::unique_lock lock(mutex_);
-  for (const std::uint64_t needed = started_ + 1; ended_ < needed && !health_.failed();) {
-    if (started_ != ended_) {
-      round_ended_.wait(lock);
-      continue;
-    }
-    ++started_;
-    lock.unlock();
-    run_round();
-    lock.lock();
-    ++ended_;
-    round_ended_.notify_all();
-  }
+  commits_.await(++requests_, [&] {
+    const std::uint64_t covered = requests_.load();
+    if (!health_.failed()) run_round();
+    health_.require_writable();
+    return covered;
+  });
   health_.require_writable();
 }
 
