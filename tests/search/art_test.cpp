@@ -55,6 +55,7 @@ class ArtTest : public ::testing::Test {
 
   void expect_floor(const std::string& key) const {
     ASSERT_EQ(art_.floor(key), std::prev(model_.upper_bound(key))->second) << ::testing::PrintToString(key);
+    ASSERT_EQ(art_.checked_floor(key, [](Ref /*tagged*/) {}), art_.floor(key));
 
     const std::uint64_t word = leading_word(key);
     ASSERT_EQ(art_.floor(word), std::prev(model_.upper_bound(std::string(WordBytes(word).first(8))))->second) << word;

@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string_view>
 
@@ -91,17 +92,23 @@ class Art {
   /// data nodes that follow it. Returns how many it has set.
   [[nodiscard]] std::size_t floor_and_following(std::string_view key, std::span<Ref> nodes) const noexcept;
 
+  /// The same as `floor`, in a tree that may be damaged and that nobody is changing. `check` gets each inner node
+  /// before it is read, and throws to end the search. The result is not checked, and may be null.
+  [[nodiscard]] Ref checked_floor(std::string_view key, const std::function<void(Ref tagged)>& check) const;
+
   /// The data node with the greatest anchor.
   [[nodiscard]] Ref last() const noexcept;
 
  private:
   [[nodiscard]] Ref floor_of_any_shape(std::uint64_t key) const noexcept;
   [[nodiscard]] Ref child_below(Ref tagged, unsigned limit) const noexcept;
-  [[nodiscard]] Ref last_under(Ref child) const noexcept;
+  template <class Check>
+  [[nodiscard]] Ref last_under(Ref child, const Check& check) const;
   [[nodiscard]] Ref floor_nearby(std::string_view key, Ref here, std::uint8_t byte, Ref parent,
                                  std::size_t depth) const noexcept;
   [[nodiscard]] Ref floor_thoroughly(std::string_view key) const noexcept;
-  [[nodiscard]] Ref last_subtree_at_most(std::string_view key) const noexcept;
+  template <class Check>
+  [[nodiscard]] Ref last_subtree_at_most(std::string_view key, const Check& check) const;
 
   const AddressMap& addresses_;
   const Word& root_;

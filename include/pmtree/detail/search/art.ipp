@@ -7,6 +7,7 @@ namespace pmtree::detail {
 namespace {
 
 constexpr auto kLoad = [](const Word& word) { return word.load(); };
+constexpr auto kUnchecked = [](Ref /*tagged*/) noexcept {};
 
 }  // namespace
 
@@ -47,14 +48,15 @@ Ref Art::child_below(Ref tagged, unsigned limit) const noexcept {
 }
 
 /// Null only if the updater moved a node's last child while it was being read.
-Ref Art::last_under(Ref child) const noexcept {
-  while (is_inner(child)) child = child_below(child, 256);
+template <class Check>
+Ref Art::last_under(Ref child, const Check& check) const {
+  for (; is_inner(child); child = child_below(child, 256)) check(child);
   return child;
 }
 
 Ref Art::last() const noexcept {
   for (Backoff backoff;; backoff.wait()) {
-    if (const Ref found = last_under(root_.load())) return found;
+    if (const Ref found = last_under(root_.load(), kUnchecked)) return found;
   }
 }
 
@@ -62,21 +64,27 @@ Ref Art::last() const noexcept {
 Ref Art::floor_nearby(std::string_view key, Ref here, std::uint8_t byte, Ref parent, std::size_t depth) const noexcept {
   Ref lower = child_below(here, byte);
   if (lower == 0 && parent != 0) lower = child_below(parent, static_cast<std::uint8_t>(key[depth - 1]));
-  const Ref found = last_under(lower);
+  const Ref found = last_under(lower, kUnchecked);
   return found != 0 ? found : floor_thoroughly(key);
 }
 
 Ref Art::floor_thoroughly(std::string_view key) const noexcept {
   for (Backoff backoff;; backoff.wait()) {
-    if (const Ref found = last_under(last_subtree_at_most(key))) return found;
+    if (const Ref found = last_under(last_subtree_at_most(key, kUnchecked), kUnchecked)) return found;
   }
 }
 
+Ref Art::checked_floor(std::string_view key, const std::function<void(Ref)>& check) const {
+  return last_under(last_subtree_at_most(key, check), check);
+}
+
 /// Follows the key as far as it goes, remembering the closest subtree that lies wholly to its left.
-Ref Art::last_subtree_at_most(std::string_view key) const noexcept {
+template <class Check>
+Ref Art::last_subtree_at_most(std::string_view key, const Check& check) const {
   Ref to_the_left = 0;
   Ref here = root_.load();
   while (is_inner(here)) {
+    check(here);
     const ArtNode& node = *addresses_.at<ArtNode>(untagged(here));
     if (const int order = key.substr(0, node.prefix_bytes).compare(node.prefix()); order != 0) {
       return order > 0 ? here : to_the_left;

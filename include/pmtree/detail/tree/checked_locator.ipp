@@ -9,14 +9,6 @@
 #include "pmtree/detail/tree/tree_audit.hpp"
 
 namespace pmtree::detail {
-namespace {
-
-ArtImage sound_image(const Storage& storage, Ref tagged) {
-  if (!is_sound_art_node(storage, tagged)) storage.fail_at(untagged(tagged), "a search node is damaged");
-  return {storage.at<ArtNode>(untagged(tagged)), tagged, [](const Word& word) { return word.load(); }};
-}
-
-}  // namespace
 
 template <class Layout>
 CheckedLocator<Layout>::CheckedLocator(Tree<Layout>& tree) : tree_(tree), storage_(tree.storage()) {
@@ -51,34 +43,14 @@ Ref CheckedLocator<Layout>::locate(typename Layout::Key key) {
   return ref;
 }
 
-/// As `Art::floor`.
 template <class Layout>
 Ref CheckedLocator<Layout>::search(std::string_view key) const {
-  Ref to_the_left = 0;
-  Ref here = tree_root(storage_).art.load();
-  while (is_inner(here)) {
-    const ArtImage image = sound_image(storage_, here);
-    if (const int order = key.substr(0, image.prefix.size()).compare(image.prefix); order != 0) {
-      if (order < 0) here = 0;
-      break;
-    }
-    key.remove_prefix(image.prefix.size());
-    if (image.terminal != 0) to_the_left = image.terminal;
-    here = 0;
-    if (key.empty()) break;
-    for (const auto [byte, child] : image.children()) {
-      if (byte < static_cast<std::uint8_t>(key.front())) to_the_left = child;
-      if (byte == static_cast<std::uint8_t>(key.front())) here = child;
-    }
-    key.remove_prefix(1);
-  }
-  if (here == 0) here = to_the_left;
-  for (std::size_t depth = 0; is_inner(here); ++depth) {
-    if (depth > kMaxKeyBytes) storage_.fail_at(untagged(here), "search nodes form a ring");
-    const ArtImage image = sound_image(storage_, here);
-    here = image.count != 0 ? image.children().back().ref : image.terminal;
-  }
-  return here;
+  std::size_t visited = 0;
+  return tree_.art().checked_floor(key, [&](Ref tagged) {
+    if (!is_sound_art_node(storage_, tagged)) storage_.fail_at(untagged(tagged), "a search node is damaged");
+    // A search goes down at most two paths, and each node on one spells a byte.
+    if (++visited > 2 * (kMaxKeyBytes + 1)) storage_.fail_at(untagged(tagged), "search nodes form a ring");
+  });
 }
 
 template <class Layout>
