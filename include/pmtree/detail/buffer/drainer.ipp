@@ -24,7 +24,7 @@ std::size_t drain_some(Tree<Layout>& tree, std::span<const Write<Layout>> writes
   // Copies of nodes need room until the originals are freed, and fewer need less.
   for (;; leaves = (leaves + 7) / 8, writes = writes.first((writes.size() + 7) / 8)) {
     try {
-      return tree.drain(storage.participants().self(), writes, leaves);
+      return tree.apply_first(storage.participants().self(), writes, leaves);
     } catch (const Error& error) {
       if (error.code() != Errc::no_space || writes.size() == 1) throw;
     }

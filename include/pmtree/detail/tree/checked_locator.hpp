@@ -8,8 +8,8 @@
 
 namespace pmtree::detail {
 
-/// While one exists, the tree's drains and merges find their nodes through it, and the updater's thread is stopped.
-/// It reads only the search path, the node and its neighbours. No other thread may be using the tree.
+/// While one exists, the tree's sole writer and its merges find their nodes through it, and the updater's thread is
+/// stopped. It reads only the search path, the node and its neighbours. No other thread may be using the tree.
 template <class Layout>
 class CheckedLocator {
  public:

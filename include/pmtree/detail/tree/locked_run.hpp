@@ -8,7 +8,8 @@
 namespace pmtree::detail {
 
 /// The data nodes that one restructuring holds. They are locked in key order, so no two runs wait for each other. A
-/// drainer has no rival: it holds its nodes by right, and puts off locking them until it stores. The caller is pinned.
+/// sole writer has no rival: it holds its nodes by right, and puts off locking them until it stores. The caller is
+/// pinned.
 template <class Layout>
 class LockedRun {
  public:

@@ -18,7 +18,7 @@ void LockedRun<Layout>::lock(Ref ref) {
   PMTREE_ASSERT(self_.is_pinned(), "a node is locked only under a pin");
   if (held_.size() == held_.capacity()) held_.reserve(2 * held_.size() + 4);
   versions_.reserve(held_.capacity());
-  if (role_ == Role::drainer) {
+  if (role_ == Role::sole_writer) {
     (void)tree_.await_version(ref);
     tree_.storage().pools().touch(ref);
   } else {
@@ -55,8 +55,8 @@ Ref LockedRun<Layout>::lock_covering(Key key, bool with_left) {
   bool tried = false;
   for (Backoff backoff;; backoff.wait()) {
     const Ref ref = tree_.locate(self_, key);
-    // Only a rival can make a search fail in a sound list, and a drainer has none.
-    if (std::exchange(tried, true) && role_ == Role::drainer)
+    // Only a rival can make a search fail in a sound list, and a sole writer has none.
+    if (std::exchange(tried, true) && role_ == Role::sole_writer)
       tree_.storage().fail_at(ref, "the list of data nodes is broken");
     if (last != 0 && Layout::anchor(tree_.node_at(ref)) <= Layout::anchor(tree_.node_at(last))) continue;
     const Node& node = tree_.node_at(ref);

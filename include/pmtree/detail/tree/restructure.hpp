@@ -30,7 +30,7 @@ class Restructure {
   /// Waits for log room to add or drop `likely_nodes`, so that `commit` seldom has to under its locks, and pins.
   /// `update` holds any overflow chains.
   Restructure(Tree<Layout>& tree, Participant& self, AtomicUpdate& update, std::size_t likely_nodes,
-              Role role = Role::writer);
+              Role role = Role::shared_writer);
   Restructure(const Restructure&) = delete;
   Restructure& operator=(const Restructure&) = delete;
   ~Restructure();

@@ -351,7 +351,7 @@ void Restructure<Layout>::commit() {
   PMTREE_ASSERT(std::ranges::all_of(rewritten_, [&](Ref ref) { return storage_.is_held(node_at(ref).lock); }),
                 "a node changes only under its lock");
   update_.apply();
-  if (role_ == Role::drainer) {
+  if (role_ == Role::sole_writer) {
     unlock_all();
   } else {
     self_.entries.add(entries_added_);

@@ -27,10 +27,10 @@ class Updater;
 template <class Layout>
 class CheckedLocator;
 
-/// Whose change a restructuring is.
+/// Whether the thread that restructures the tree has rivals.
 enum class Role : std::uint8_t {
-  writer,   ///< One of many. Its nodes stay locked until it is durable.
-  drainer,  ///< The only one, with writes that a log has made durable. It locks its nodes only while it stores.
+  shared_writer,  ///< One of many. Its nodes stay locked until its change is durable.
+  sole_writer,    ///< Its writes are durable elsewhere already, so it locks its nodes only while it stores to them.
 };
 
 /// Writers must be inside the store's write gate, or have paused it.
@@ -47,7 +47,7 @@ class Tree {
   Tree& operator=(const Tree&) = delete;
   ~Tree();
 
-  /// From now on nodes are split in the background as they fill. Not for a tree that has a drainer.
+  /// From now on nodes are split in the background as they fill. Not for a tree that has a sole writer.
   void start_splitting_early() noexcept { splits_early_ = true; }
 
   /// Stops the updater and empties the logs.
@@ -126,9 +126,10 @@ class Tree {
   /// All or nothing, after a crash and to readers. The keys ascend strictly.
   void apply(Participant& self, std::span<const Write<Layout>> writes);
 
-  /// For the write buffer, which is then the tree's only writer and has counted the entries already. Applies the
-  /// writes to at most `most_leaves` nodes, and returns how many writes that was. Readers never wait for its fences.
-  [[nodiscard]] std::size_t drain(Participant& self, std::span<const Write<Layout>> writes, std::size_t most_leaves);
+  /// For a sole writer, which keeps the count of entries itself. Applies the first of `writes`, as far as they reach at
+  /// most `most_leaves` nodes, and returns how many that was. Readers never wait for its fences.
+  [[nodiscard]] std::size_t apply_first(Participant& self, std::span<const Write<Layout>> writes,
+                                        std::size_t most_leaves);
 
   /// Erases from `from` up to `to`, or to the end, in ascending steps that are each atomic. Returns the count.
   std::size_t erase_range(Participant& self, Key from, std::optional<Key> to);

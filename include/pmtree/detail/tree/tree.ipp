@@ -182,13 +182,14 @@ bool Tree<Layout>::write_by_atomic_update(Participant& self, const Write<Layout>
 
 template <class Layout>
 void Tree<Layout>::apply(Participant& self, std::span<const Write<Layout>> writes) {
-  apply_as(Role::writer, self, writes);
+  apply_as(Role::shared_writer, self, writes);
 }
 
 template <class Layout>
-std::size_t Tree<Layout>::drain(Participant& self, std::span<const Write<Layout>> writes, std::size_t most_leaves) {
+std::size_t Tree<Layout>::apply_first(Participant& self, std::span<const Write<Layout>> writes,
+                                      std::size_t most_leaves) {
   const std::size_t count = writes_within(self, writes, most_leaves);
-  apply_as(Role::drainer, self, writes.first(count));
+  apply_as(Role::sole_writer, self, writes.first(count));
   return count;
 }
 
@@ -283,7 +284,7 @@ std::optional<typename Layout::OwnedKey> Tree<Layout>::find_merge(Participant& s
 
 template <class Layout>
 void Tree<Layout>::merge_around(Participant& self, Key key) {
-  merge_around(Role::writer, self, std::span(&key, 1));
+  merge_around(Role::shared_writer, self, std::span(&key, 1));
 }
 
 /// The keys ascend. The write that called for it is done, so only a failed sync is the caller's concern.
