@@ -34,7 +34,7 @@ class KeyBytes {
   std::string_view bytes_;
 };
 
-template <class Layout>
+template <NodeLayout Layout>
 [[nodiscard]] Write<Layout> to_write(const Change& change) noexcept {
   if constexpr (Layout::kFixedSize) {
     std::uint64_t value = 0;

@@ -22,11 +22,11 @@ namespace pmtree::detail {
 
 /// LodgeTree's leaf-count flush: applies the first of `writes`, as far as they reach few enough nodes, and returns how
 /// many that was. The caller is the tree's only writer.
-template <class Layout>
+template <NodeLayout Layout>
 [[nodiscard]] std::size_t drain_some(Tree<Layout>& tree, std::span<const Write<Layout>> writes);
 
 /// One thread at a time.
-template <class Layout>
+template <NodeLayout Layout>
 class Drainer {
  public:
   Drainer(Tree<Layout>& tree, RangeTable& ranges, KeyFilter& filter, WriteLog& log) noexcept

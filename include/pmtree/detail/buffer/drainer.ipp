@@ -15,7 +15,7 @@ constexpr std::size_t kGroupBytesOnFiles = std::size_t{8} << 20;
 
 }  // namespace
 
-template <class Layout>
+template <NodeLayout Layout>
 std::size_t drain_some(Tree<Layout>& tree, std::span<const Write<Layout>> writes) {
   Storage& storage = tree.storage();
   std::size_t leaves = storage.persistence().syncs_files() ? kLeavesOnFiles : kLeavesInCaches;
@@ -31,7 +31,7 @@ std::size_t drain_some(Tree<Layout>& tree, std::span<const Write<Layout>> writes
   }
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Drainer<Layout>::step() {
   if (!sweep_target_) {
     sweep_target_ = log_.completed();
@@ -55,13 +55,13 @@ void Drainer<Layout>::step() {
   has_group_ = false;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Drainer<Layout>::drain_all() {
   for (const Sequence target = log_.completed(); log_.truncated() < target;) step();
 }
 
 /// Writes newer than `group_sequence_` stay behind, since the log is synced only that far.
-template <class Layout>
+template <NodeLayout Layout>
 void Drainer<Layout>::collect() {
   const std::size_t enough = tree_.storage().persistence().syncs_files() ? kGroupBytesOnFiles : 1;
   group_sequence_ = log_.completed();
@@ -79,7 +79,7 @@ void Drainer<Layout>::collect() {
 }
 
 /// Only this class joins ranges, so the group's bounds are still those of ranges.
-template <class Layout>
+template <NodeLayout Layout>
 void Drainer<Layout>::release() {
   std::vector<RangeBuffer::Entry> staying;
   for (std::optional<std::string> next = from_; next != to_;) {

@@ -5,7 +5,7 @@
 namespace pmtree::detail {
 
 /// Moves whatever a crash left in the write log into the tree, and removes the log. It runs at every open, in any mode.
-template <class Layout>
+template <NodeLayout Layout>
 void replay_write_log(Tree<Layout>& tree);
 
 }  // namespace pmtree::detail

@@ -7,7 +7,7 @@
 
 namespace pmtree::detail {
 
-template <class Layout>
+template <NodeLayout Layout>
 void replay_write_log(Tree<Layout>& tree) {
   Storage& storage = tree.storage();
   if (!LogFile::is_recorded(storage)) return LogFile::remove_leftover(storage);

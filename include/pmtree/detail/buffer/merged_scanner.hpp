@@ -11,12 +11,12 @@
 namespace pmtree::detail {
 
 class RangeBuffer;
-template <class Layout>
+template <NodeLayout Layout>
 class WriteBuffer;
 
 /// A TreeScanner that sees through the write buffer. Each page is merged from one range's buffer and one page of the
 /// tree, which is read while the range is locked, so that no write can slip from the one to the other unseen.
-template <class Layout>
+template <NodeLayout Layout>
 class MergedScanner {
  public:
   using Page = typename TreeScanner<Layout>::Page;

@@ -6,7 +6,7 @@
 
 namespace pmtree::detail {
 
-template <class Layout>
+template <NodeLayout Layout>
 auto MergedScanner<Layout>::seek(const Start<Layout>& start, std::size_t wanted) -> Page {
   direction_ = start.direction;
   inclusive_ = start.inclusive;
@@ -18,12 +18,12 @@ auto MergedScanner<Layout>::seek(const Start<Layout>& start, std::size_t wanted)
   return page_;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 bool MergedScanner<Layout>::is_current() const noexcept {
   return range_->version() == range_version_ && buffer_.bypasses() == bypasses_ && bypasses_ % 2 == 0;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 bool MergedScanner<Layout>::copy_buffered(RangeBuffer& range, std::size_t wanted, Sequence& newest) {
   const bool forward = direction_ == Direction::forward;
   const std::span<const RangeBuffer::Entry> entries = range.sorted();
@@ -43,7 +43,7 @@ bool MergedScanner<Layout>::copy_buffered(RangeBuffer& range, std::size_t wanted
   return buffered_.size() == available;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 bool MergedScanner<Layout>::merge_page(std::size_t wanted) {
   using Key = typename Layout::Key;
   const bool forward = direction_ == Direction::forward;

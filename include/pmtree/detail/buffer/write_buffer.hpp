@@ -15,13 +15,14 @@
 #include <thread>
 
 #include "pmtree/detail/buffer/drainer.hpp"
+#include "pmtree/detail/data/layout.hpp"
 
 namespace pmtree::detail {
 
 /// Throws if the options that concern the buffer make no sense.
 void check_buffer_options(const std::filesystem::path& dir, const Options& options);
 
-template <class Layout>
+template <NodeLayout Layout>
 class WriteBuffer {
  public:
   using LookupKey = typename Layout::LookupKey;

@@ -36,7 +36,7 @@ void check_buffer_options(const std::filesystem::path& dir, const Options& optio
 }
 
 /// One write, and what is known of its key once its range is locked.
-template <class Layout>
+template <NodeLayout Layout>
 struct WriteBuffer<Layout>::Planned {
   LookupKey lookup;
   RangeBuffer* range = nullptr;
@@ -45,7 +45,7 @@ struct WriteBuffer<Layout>::Planned {
   std::size_t node_bytes = 0;
 };
 
-template <class Layout>
+template <NodeLayout Layout>
 WriteBuffer<Layout>::WriteBuffer(Tree<Layout>& tree, const Options& options)
     : tree_(tree),
       storage_(tree.storage()),
@@ -55,10 +55,10 @@ WriteBuffer<Layout>::WriteBuffer(Tree<Layout>& tree, const Options& options)
       filter_(options.write_buffer_bytes / kFilterShare),
       ranges_(storage_.environment()) {}
 
-template <class Layout>
+template <NodeLayout Layout>
 WriteBuffer<Layout>::~WriteBuffer() = default;
 
-template <class Layout>
+template <NodeLayout Layout>
 void WriteBuffer<Layout>::close() {
   thread_ = {};
   if (!started_) return;
@@ -69,7 +69,7 @@ void WriteBuffer<Layout>::close() {
   log_->file().discard();
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 std::optional<bool> WriteBuffer<Layout>::get(const LookupKey& lookup, typename Layout::OwnedValue* value) {
   Sequence sequence = 0;
   bool present = false;
@@ -85,12 +85,12 @@ std::optional<bool> WriteBuffer<Layout>::get(const LookupKey& lookup, typename L
   return present;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void WriteBuffer<Layout>::await_promise(Sequence sequence) {
   if (sequence != 0 && storage_.persistence().mode() == Durability::sync) log_->make_durable(sequence);
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 std::optional<bool> WriteBuffer<Layout>::write(Participant& self, std::span<const Write<Layout>> writes,
                                                const Condition<Layout>& condition) {
   std::array<std::byte, 512> first_scratch;
@@ -120,7 +120,7 @@ std::optional<bool> WriteBuffer<Layout>::write(Participant& self, std::span<cons
 }
 
 /// Fills in what `planned` lacks, and returns whether the condition holds.
-template <class Layout>
+template <NodeLayout Layout>
 bool WriteBuffer<Layout>::look_up(Participant& self, Planned& planned, std::string_view key,
                                   const Condition<Layout>& condition) {
   const bool compares = condition.kind == condition.equal;
@@ -143,7 +143,7 @@ bool WriteBuffer<Layout>::look_up(Participant& self, Planned& planned, std::stri
   return equal && !condition.rules_out(planned.present);
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 auto WriteBuffer<Layout>::attempt(Participant& self, std::span<Planned> plan, std::span<const Change> changes,
                                   const Condition<Layout>& condition) -> Attempt {
   std::array<std::byte, 2 * sizeof(RangeTable::Locked)> first_scratch;
@@ -178,7 +178,7 @@ auto WriteBuffer<Layout>::attempt(Participant& self, std::span<Planned> plan, st
   return {Attempt::written, last};
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 bool WriteBuffer<Layout>::start_log() {
   const std::lock_guard guard(draining_);
   if (started_ || log_bytes_ == 0) return started_;
@@ -208,7 +208,7 @@ bool WriteBuffer<Layout>::start_log() {
 
 /// A write is buffered only if the tree has room for it and all before it, at the worst: each may split its node,
 /// though no node splits for want of more than its own size, and new nodes are at least a third full.
-template <class Layout>
+template <NodeLayout Layout>
 bool WriteBuffer<Layout>::secure_tree_room(std::span<const Change> changes) {
   const BufferUsage usage = ranges_.usage();
   auto node_bytes = static_cast<std::uint64_t>(usage.node_bytes);
@@ -221,7 +221,7 @@ bool WriteBuffer<Layout>::secure_tree_room(std::span<const Change> changes) {
   return heap.keep_free(std::min(node_bytes, heap.taken_bytes()) + 3 * record_bytes + kTreeSlackBytes);
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 std::uint64_t WriteBuffer<Layout>::pressure() const noexcept {
   static_assert(kLogSegments == kFull);
   const std::uint64_t of_memory = static_cast<std::uint64_t>(ranges_.usage().memory_bytes) * kFull / memory_budget_;
@@ -229,7 +229,7 @@ std::uint64_t WriteBuffer<Layout>::pressure() const noexcept {
 }
 
 /// Wakes the background thread, and if that is not enough, does a step's work or waits for one.
-template <class Layout>
+template <NodeLayout Layout>
 void WriteBuffer<Layout>::make_room(bool log_full) {
   if (!sweep_wanted_.load(std::memory_order_relaxed) && !sweep_wanted_.exchange(true)) {
     const std::lock_guard guard(sleeping_);
@@ -247,13 +247,13 @@ void WriteBuffer<Layout>::make_room(bool log_full) {
   }
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void WriteBuffer<Layout>::drain_step() {
   const std::lock_guard guard(draining_);
   if (started_) drainer_->step();
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void WriteBuffer<Layout>::run(const std::stop_token& stop) noexcept {
   using Clock = std::chrono::steady_clock;
   Clock::time_point next_sync = Clock::now() + sync_interval_;
@@ -280,21 +280,21 @@ void WriteBuffer<Layout>::run(const std::stop_token& stop) noexcept {
   }
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void WriteBuffer<Layout>::sync() {
   if (!started_) return;
   log_->make_durable(log_->completed());
   if (storage_.persistence().mode() == Durability::process) log_->file().sync();  // As the store does with its pools.
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 WriteBuffer<Layout>::Bypass::Bypass(WriteBuffer& buffer) : buffer_(buffer), no_drain_(buffer.draining_) {
   if (buffer.drainer_) buffer.drainer_->drain_all();
   buffer.filter_.mark_idle();
   ++buffer.bypasses_;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void WriteBuffer<Layout>::report(Stats& stats) const {
   stats.buffer_bytes = static_cast<std::uint64_t>(ranges_.usage().memory_bytes);
   if (!started_) return;

@@ -5,13 +5,14 @@
 #include <string_view>
 #include <utility>
 
+#include "pmtree/detail/data/layout.hpp"
 #include "pmtree/detail/platform/racy.hpp"
 #include "pmtree/detail/system/failure.hpp"
 
 namespace pmtree::detail {
 
 /// Receives a value from `Layout::read_value`, which may be called more than once, and keeps it as it is stored.
-template <class Layout>
+template <NodeLayout Layout>
 class OwnedSink {
  public:
   void take(std::uint64_t word) noexcept { value_ = word; }

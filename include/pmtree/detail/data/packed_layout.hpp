@@ -7,14 +7,13 @@
 #include <string>
 #include <string_view>
 
-#include "pmtree/detail/data/data_node.hpp"
+#include "pmtree/detail/data/layout.hpp"
 #include "pmtree/detail/data/overflow.hpp"
 #include "pmtree/detail/platform/simd.hpp"
-#include "pmtree/detail/storage/persistence.hpp"
 
 namespace pmtree::detail {
 
-/// Nodes for byte strings, with PFtree's packed records. WordLayout says what each member is for.
+/// Nodes for byte strings, with PFtree's packed records. layout.hpp says what each member is for.
 ///
 /// The anchor follows the header, and the heap follows the anchor. Slots are cut from the heap in order: slot i is the
 /// bytes from `ends[i - 1]` to `ends[i]`. A free slot below the highest one in use takes any record that fits, and the
@@ -209,5 +208,6 @@ struct PackedLayout {
     return kSlots - static_cast<unsigned>(std::countl_zero(occupied));
   }
 };
+static_assert(NodeLayout<PackedLayout>);
 
 }  // namespace pmtree::detail

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <span>
 
+#include "pmtree/detail/data/layout.hpp"
 #include "pmtree/detail/data/slot_intent.hpp"
 
 namespace pmtree::detail {
@@ -25,7 +26,7 @@ void rank_sort(const std::array<std::int32_t, kSlots>& numbers, unsigned count,
                std::array<std::int32_t, kSlots>& sorted) noexcept;
 
 /// Orders the slots in `bitmap`, given each one's record.
-template <class Layout>
+template <NodeLayout Layout>
 void sort_slots(const std::array<typename Layout::Record, kSlots>& records, std::uint64_t bitmap,
                 SlotOrder& order) noexcept {
   order.sentinels.fill(UINT64_MAX);
@@ -68,7 +69,7 @@ void sort_slots(const std::array<typename Layout::Record, kSlots>& records, std:
 }
 
 /// How many of the `count` keys are less than `key` (or, with `or_equal`, at most `key`). `key_at(slot)` gives each.
-template <class Layout, class KeyAt>
+template <NodeLayout Layout, class KeyAt>
 [[nodiscard]] unsigned count_before(const SlotOrder& order, unsigned count, typename Layout::Key key, bool or_equal,
                                     const KeyAt& key_at) noexcept {
   if (count == 0) return 0;

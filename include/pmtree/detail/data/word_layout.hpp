@@ -8,16 +8,14 @@
 #include <string>
 #include <string_view>
 
-#include "pmtree/detail/data/data_node.hpp"
+#include "pmtree/detail/data/layout.hpp"
 #include "pmtree/detail/platform/simd.hpp"
-#include "pmtree/detail/storage/persistence.hpp"
 
 namespace pmtree::detail {
 
 /// Nodes for keys and values of at most eight bytes each. A key is its encoded bytes as a big-endian number, padded on
 /// the right. `low` is the anchor, and `high` the greatest key that the node covers.
-///
-/// This and PackedLayout have the same members, and the tree is written once against them.
+/// layout.hpp says what each member is for.
 struct WordLayout {
   using Key = std::uint64_t;
   using Value = std::uint64_t;
@@ -40,8 +38,6 @@ struct WordLayout {
   static_assert(sizeof(Node) == 1152);
   static constexpr std::size_t kScanBytes = sizeof(Node);
 
-  /// A key, with what is derived from it to look it up.
-  ///
   /// A record takes the first free slot from its key's home line on. That is no part of the format, but lets a lookup
   /// fetch the record's likely line together with the header, so that most take one cache miss instead of two.
   class LookupKey {
@@ -65,8 +61,6 @@ struct WordLayout {
     std::uint32_t hash_;
   };
 
-  // Reading a node that may be changing. The results count only if the version `seen` is then validated.
-
   [[gnu::always_inline]] static void prefetch_for(const Node& node, const LookupKey& lookup) noexcept {
     prefetch(&node, sizeof(DataNode));
     prefetch(&node.slots[lookup.home()]);
@@ -86,7 +80,6 @@ struct WordLayout {
     return kNoSlot;
   }
 
-  /// Hands the value to `sink`, or returns false if the node has changed.
   template <class Sink>
   [[nodiscard, gnu::always_inline]] static bool read_value(const AddressMap& /*addresses*/, const Node& node,
                                                            unsigned slot, Version seen, Sink& sink) {
@@ -94,7 +87,6 @@ struct WordLayout {
     return node.lock.validate(seen);
   }
 
-  /// Whether `key`, which is not below the anchor, belongs in this node.
   [[nodiscard]] static bool covers(const AddressMap& /*addresses*/, const Node& node, Key key) noexcept {
     return key <= node.high.load() && !node.dead();
   }
@@ -102,14 +94,11 @@ struct WordLayout {
   [[nodiscard]] static Key anchor(const Node& node) noexcept { return node.low.load(); }
   [[nodiscard]] static std::size_t block_bytes(const Node& /*node*/) noexcept { return sizeof(Node); }
   [[nodiscard]] static std::size_t used_bytes(const Node& /*node*/) noexcept { return sizeof(Node); }
-  /// Whether one more record like the others would be unlikely to fit.
   [[nodiscard]] static bool is_full(const Node& /*node*/, std::uint64_t bitmap) noexcept {
     return bitmap == UINT64_MAX;
   }
   [[nodiscard]] static constexpr bool overflows(const Node& /*node*/, unsigned /*slot*/) noexcept { return false; }
   [[nodiscard]] static constexpr bool overflows(const Record& /*record*/) noexcept { return false; }
-
-  // Reading a node that is locked, or a private copy.
 
   [[nodiscard]] static Record record(const AddressMap& /*addresses*/, const Node& node, unsigned slot) noexcept {
     return {node.slots[slot].key.load(), node.slots[slot].value.load()};
@@ -120,21 +109,16 @@ struct WordLayout {
     return node.slots[slot].value.load() == value;
   }
 
-  /// Salted with the store's id, so that no pattern in users' data can make torn records pass.
   [[nodiscard]] static std::uint64_t checksum(const Node& node, unsigned slot, std::uint64_t salt) noexcept {
     const Record stored = {node.slots[slot].key.load(), node.slots[slot].value.load()};
     return checksum(node, slot, stored, racy_load<std::uint8_t>(&node.fingerprints[slot]), salt);
   }
-  /// The same for a record that has just been placed, without waiting to read it back.
   [[nodiscard, gnu::always_inline]] static std::uint64_t checksum(const Node& /*node*/, unsigned /*slot*/,
                                                                   const Record& record, std::uint8_t fingerprint,
                                                                   std::uint64_t salt) noexcept {
     return mix(mix(record.key ^ salt) + record.value) ^ std::uint64_t{fingerprint} << 56;
   }
 
-  // Writing.
-
-  /// Writes the record into a slot outside `occupied` and returns it, or returns `kNoSlot`.
   [[nodiscard, gnu::always_inline]] static unsigned place(Node& node, std::uint64_t occupied, const LookupKey& lookup,
                                                           const Record& record) noexcept {
     if (occupied == UINT64_MAX) return kNoSlot;
@@ -158,7 +142,6 @@ struct WordLayout {
     return sizeof(Node);
   }
 
-  /// Sets up everything but the lock, the links and `high`, in a block of `block_bytes`.
   static void fill(Node& node, std::size_t /*block_bytes*/, Key anchor, std::span<const Record> records) noexcept {
     std::uint64_t bitmap = 0;
     for (const Record& record : records) bitmap |= bit(place(node, bitmap, LookupKey(record.key), record));
@@ -166,14 +149,10 @@ struct WordLayout {
     node.low.store(anchor);
   }
 
-  /// The `high` of `node` when `next`, which may be null, follows it.
   [[nodiscard]] static std::uint64_t bound(const Node& /*node*/, const Node* next) noexcept {
     return next != nullptr ? anchor(*next) - 1 : UINT64_MAX;
   }
 
-  // Keys.
-
-  /// The length of the shortest byte string above `left` and at most `right`, and that string.
   [[nodiscard]] static std::size_t separator_bytes(Key left, Key right) noexcept {
     return static_cast<std::size_t>(std::countl_zero(left ^ right)) / 8 + 1;
   }
@@ -181,22 +160,19 @@ struct WordLayout {
     return right & UINT64_MAX << (64 - 8 * separator_bytes(left, right));
   }
 
-  /// How the ART spells an anchor: without its trailing zeros.
+  /// Without its trailing zeros.
   [[nodiscard]] static std::string spell(Key anchor) {
     return std::string(WordBytes(anchor).first(8 - static_cast<std::size_t>(std::countr_zero(anchor)) / 8));
   }
 
-  /// For sorting: how many bytes two keys share that `sort_word` may skip, and a number that orders as the rest does.
   [[nodiscard]] static constexpr std::size_t skippable(Key /*a*/, Key /*b*/) noexcept { return 0; }
   [[nodiscard]] static constexpr std::uint64_t sort_word(Key key, std::size_t /*skipped*/) noexcept { return key; }
 
-  // Damage.
-
-  /// Whether the anchor, and then the slots in `bitmap`, can be read without leaving a block of `block_bytes`.
   [[nodiscard]] static bool anchor_is_sound(const Node& /*node*/, std::size_t block_bytes) noexcept {
     return block_bytes >= sizeof(Node);
   }
   [[nodiscard]] static bool slots_are_sound(const Node& /*node*/, std::uint64_t /*bitmap*/) noexcept { return true; }
 };
+static_assert(NodeLayout<WordLayout>);
 
 }  // namespace pmtree::detail

@@ -10,12 +10,12 @@ namespace pmtree::detail {
 namespace {
 
 /// A word may be wider than the caller's type.
-template <class Layout>
+template <NodeLayout Layout>
 std::string_view callers_value(const typename Layout::Value& value, const Schema& schema) noexcept {
   return value_bytes(value).substr(0, Layout::kFixedSize ? schema.value_bytes : std::string_view::npos);
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 class LayoutCursor final : public AnyIndex::Cursor {
  public:
   explicit LayoutCursor(const EngineHandle<Layout>& engine) : cursor_(engine), schema_(engine->storage().schema()) {}
@@ -51,7 +51,7 @@ class LayoutCursor final : public AnyIndex::Cursor {
   WordBytes key_{0};
 };
 
-template <class Layout>
+template <NodeLayout Layout>
 class LayoutIndex final : public AnyIndex {
  public:
   LayoutIndex(const std::filesystem::path& dir, const Schema& schema, const Options& options)

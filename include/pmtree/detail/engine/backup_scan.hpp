@@ -13,7 +13,7 @@
 
 namespace pmtree::detail {
 
-template <class Layout>
+template <NodeLayout Layout>
 class BackupScan {
  public:
   using Key = typename Layout::Key;

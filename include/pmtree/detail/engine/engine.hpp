@@ -13,12 +13,12 @@
 
 namespace pmtree::detail {
 
-template <class Layout>
+template <NodeLayout Layout>
 class BackupScan;
-template <class Layout>
+template <NodeLayout Layout>
 class WriteBuffer;
 
-template <class Layout>
+template <NodeLayout Layout>
 class Engine {
  public:
   using Key = typename Layout::Key;

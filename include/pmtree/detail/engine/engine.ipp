@@ -22,7 +22,7 @@ bool wants_buffer(const Storage& storage, const Options& options) {
 
 }  // namespace
 
-template <class Layout>
+template <NodeLayout Layout>
 class Engine<Layout>::ExclusiveAccess {
  public:
   explicit ExclusiveAccess(Engine& engine) : pause_(engine.storage_.gate()) {
@@ -34,14 +34,14 @@ class Engine<Layout>::ExclusiveAccess {
   std::optional<typename WriteBuffer<Layout>::Bypass> bypass_;
 };
 
-template <class Layout>
+template <NodeLayout Layout>
 std::unique_ptr<Engine<Layout>> Engine<Layout>::open(const fs::path& dir, const Schema& schema, const Options& options,
                                                      const Environment& environment) {
   check_buffer_options(dir, options);
   return reporting_memory(dir, [&] { return std::unique_ptr<Engine>(new Engine(dir, schema, options, environment)); });
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 Engine<Layout>::Engine(const fs::path& dir, const Schema& schema, const Options& options,
                        const Environment& environment)
     : storage_(dir, schema, options, environment, &LogFile::recover), tree_(storage_) {
@@ -55,10 +55,10 @@ Engine<Layout>::Engine(const fs::path& dir, const Schema& schema, const Options&
   }
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 Engine<Layout>::~Engine() = default;
 
-template <class Layout>
+template <NodeLayout Layout>
 void Engine<Layout>::close() {
   reporting_memory(storage_.path(), [&] {
     if (buffer_ != nullptr) buffer_->close();
@@ -67,12 +67,12 @@ void Engine<Layout>::close() {
   });
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Engine<Layout>::preserve(Key key) {
   reporting_memory(storage_.path(), [&] { backup_scan_->preserve(key); });
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 bool Engine<Layout>::get_through_buffer(Key key, typename Layout::OwnedValue* value) {
   return reporting_memory(storage_.path(), [&] {
     const LookupKey lookup(key);
@@ -88,7 +88,7 @@ bool Engine<Layout>::get_through_buffer(Key key, typename Layout::OwnedValue* va
 }
 
 /// Through the buffer if there is one and it takes them; otherwise `direct(self)` writes to the tree.
-template <class Layout>
+template <NodeLayout Layout>
 template <class Direct>
 bool Engine<Layout>::write_many(std::span<const Write<Layout>> writes, const Condition<Layout>& condition,
                                 const Direct& direct) {
@@ -108,14 +108,14 @@ bool Engine<Layout>::write_many(std::span<const Write<Layout>> writes, const Con
   return direct(self);
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 bool Engine<Layout>::write_through_buffer(Write<Layout> write, Condition<Layout> condition) {
   return reporting_memory(storage_.path(), [&] {
     return write_many({&write, 1}, condition, [&](Participant& self) { return tree_.write(self, write, condition); });
   });
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Engine<Layout>::apply(const WriteList<Layout>& batch) {
   if (batch.size() == 0) return;
   reporting_memory(storage_.path(), [&] {
@@ -129,7 +129,7 @@ void Engine<Layout>::apply(const WriteList<Layout>& batch) {
   });
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 std::size_t Engine<Layout>::erase_range(Key from, Key to) {
   require_within_limits(from);
   require_within_limits(to);
@@ -155,7 +155,7 @@ std::size_t Engine<Layout>::erase_range(Key from, Key to) {
   });
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 std::uint64_t Engine<Layout>::size() {
   if (const std::optional<std::uint64_t> counted = storage_.entries()) return *counted;
   Participant& self = storage_.participants().self();
@@ -164,13 +164,13 @@ std::uint64_t Engine<Layout>::size() {
   return *storage_.entries();
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Engine<Layout>::sync() {
   if (buffer_ != nullptr) buffer_->sync();
   storage_.sync();
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Engine<Layout>::backup(const fs::path& new_dir) {
   reporting_memory(storage_.path(), [&] {
     PoolSet& pools = storage_.pools();
@@ -196,7 +196,7 @@ void Engine<Layout>::backup(const fs::path& new_dir) {
   });
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 Stats Engine<Layout>::stats() {
   return reporting_memory(storage_.path(), [&] {
     Stats stats = storage_.stats();
@@ -208,7 +208,7 @@ Stats Engine<Layout>::stats() {
   });
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 CheckReport Engine<Layout>::check() {
   return reporting_memory(storage_.path(), [&] {
     if (storage_.health().failed()) {  // Nothing can be drained, and the audit says why.
@@ -220,7 +220,7 @@ CheckReport Engine<Layout>::check() {
   });
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 Engine<Layout>::Loader::Loader(Engine& engine)
     : engine_(engine),
       no_backup_(engine.backing_up_),
@@ -234,7 +234,7 @@ Engine<Layout>::Loader::Loader(Engine& engine)
   engine.storage_.set_entries(0);
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 Engine<Layout>::Loader::~Loader() {
   try {
     if (!finished_ && loaded_ != 0)
@@ -243,20 +243,20 @@ Engine<Layout>::Loader::~Loader() {
   }
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Engine<Layout>::Loader::flush() {
   engine_.tree_.apply(engine_.storage_.participants().self(), pending_.view(scratch_));
   loaded_ += pending_.size();
   pending_.clear();
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Engine<Layout>::Loader::finish() {
   flush();
   finished_ = true;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Engine<Layout>::Loader::fail_unsorted() const {
   fail(Errc::invalid_argument, engine_.storage_.path(),
        "bulk_load's key at position " + std::to_string(loaded_ + pending_.size()) +

@@ -12,7 +12,7 @@ namespace pmtree::detail {
 [[noreturn]] void fail_span_sizes(const std::filesystem::path& store);
 
 /// Owns an engine, and lets cursors that outlive it find out. To a child of `fork` the engine is closed.
-template <class Layout>
+template <NodeLayout Layout>
 class EngineHandle {
  public:
   explicit EngineHandle(std::unique_ptr<Engine<Layout>> engine)

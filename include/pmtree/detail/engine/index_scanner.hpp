@@ -9,7 +9,7 @@
 namespace pmtree::detail {
 
 /// Reads an index a page at a time, as TreeScanner does, through the write buffer if there is one.
-template <class Layout>
+template <NodeLayout Layout>
 class IndexScanner {
  public:
   using Page = typename TreeScanner<Layout>::Page;

@@ -13,7 +13,7 @@ namespace pmtree::detail {
 
 /// A cursor over encoded records. It moves within its page for as long as the page is known to be current, and
 /// otherwise seeks again from its key.
-template <class Layout>
+template <NodeLayout Layout>
 class RawCursor {
  public:
   explicit RawCursor(const EngineHandle<Layout>& engine) : RawCursor(*engine, engine.open_flag()) {}

@@ -11,7 +11,7 @@
 namespace pmtree::detail {
 
 /// Reads data nodes and their records out of a damaged store, trusting no pointer or length.
-template <class Layout>
+template <NodeLayout Layout>
 class NodeReader {
  public:
   using Node = typename Layout::Node;

@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::size_t kBatchBytes = std::size_t{256} << 10;
 
-template <class Layout>
+template <NodeLayout Layout>
 class IndexRescue {
  public:
   IndexRescue(DamagedStore& source, Engine<Layout>& copy, SalvageReport& report)
@@ -146,7 +146,7 @@ class IndexRescue {
   std::uint64_t passed_ = 0;
 };
 
-template <class Layout>
+template <NodeLayout Layout>
 void rescue(DamagedStore& source, const std::filesystem::path& dir, const Environment& environment,
             SalvageReport& report) {
   const auto copy = Engine<Layout>::open(dir, report.schema, StagedCopy::options(), environment);

@@ -10,7 +10,7 @@ namespace pmtree::detail {
 
 /// While one exists, the tree's sole writer and its merges find their nodes through it, and the updater's thread is
 /// stopped. It reads only the search path, the node and its neighbours. No other thread may be using the tree.
-template <class Layout>
+template <NodeLayout Layout>
 class CheckedLocator {
  public:
   explicit CheckedLocator(Tree<Layout>& tree);

@@ -10,19 +10,19 @@
 
 namespace pmtree::detail {
 
-template <class Layout>
+template <NodeLayout Layout>
 CheckedLocator<Layout>::CheckedLocator(Tree<Layout>& tree) : tree_(tree), storage_(tree.storage()) {
   tree.updater().stop();  // A node that it had just freed would look like damage.
   tree.locate_with(this);
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 CheckedLocator<Layout>::~CheckedLocator() {
   tree_.locate_with(nullptr);
   tree_.updater().resume();
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 Ref CheckedLocator<Layout>::locate(typename Layout::Key key) {
   Ref ref = search(typename Layout::LookupKey(key).bytes());
   for (std::unordered_set<Ref> dead; sound_node<Layout>(storage_, ref).dead(); ref = tree_.node_at(ref).prev.load()) {
@@ -43,7 +43,7 @@ Ref CheckedLocator<Layout>::locate(typename Layout::Key key) {
   return ref;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 Ref CheckedLocator<Layout>::search(std::string_view key) const {
   std::size_t visited = 0;
   return tree_.art().checked_floor(key, [&](Ref tagged) {
@@ -53,7 +53,7 @@ Ref CheckedLocator<Layout>::search(std::string_view key) const {
   });
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 Ref CheckedLocator<Layout>::successor(Ref ref) const {
   const Node& node = sound_node<Layout>(storage_, ref);
   const Ref next = node.next.load();
@@ -65,7 +65,7 @@ Ref CheckedLocator<Layout>::successor(Ref ref) const {
   return next;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void CheckedLocator<Layout>::require_sound_records(Ref ref) {
   const Ref next = successor(ref);
   const Node& node = tree_.node_at(ref);
@@ -97,7 +97,7 @@ void CheckedLocator<Layout>::require_sound_records(Ref ref) {
 }
 
 /// It ends, since each piece leaves less of the value to the next.
-template <class Layout>
+template <NodeLayout Layout>
 void CheckedLocator<Layout>::require_sound_chain(Ref ref) const {
   for (std::optional<std::size_t> remaining; remaining != 0; ref = storage_.at<OverflowPiece>(ref).next) {
     const std::size_t bytes = storage_.block_bytes(ref, Layer::overflow);

@@ -11,7 +11,7 @@
 
 namespace pmtree::detail {
 
-template <class Layout>
+template <NodeLayout Layout>
 class EarlySplitter {
  public:
   explicit EarlySplitter(Tree<Layout>& tree) noexcept : tree_(tree) {}

@@ -11,7 +11,7 @@ constexpr std::size_t kMostNoted = 256;
 
 }  // namespace
 
-template <class Layout>
+template <NodeLayout Layout>
 void EarlySplitter<Layout>::note(typename Layout::Key key) noexcept {
   const unsigned numa_node = tree_.storage().environment().topology->current_node();
   try {
@@ -23,7 +23,7 @@ void EarlySplitter<Layout>::note(typename Layout::Key key) noexcept {
   tree_.updater().wake();
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 bool EarlySplitter<Layout>::split_noted(const std::stop_token& stop) noexcept {
   taken_.clear();
   {
@@ -43,7 +43,7 @@ bool EarlySplitter<Layout>::split_noted(const std::stop_token& stop) noexcept {
   return !taken_.empty();
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void EarlySplitter<Layout>::split(Participant& self, const Note& note) {
   {
     // Ascending inserts split their own nodes at once, and should not have them locked for nothing.

@@ -10,7 +10,7 @@ namespace pmtree::detail {
 /// The data nodes that one restructuring holds. They are locked in key order, so no two runs wait for each other. A
 /// sole writer has no rival: it holds its nodes by right, and puts off locking them until it stores. The caller is
 /// pinned.
-template <class Layout>
+template <NodeLayout Layout>
 class LockedRun {
  public:
   using Key = typename Layout::Key;

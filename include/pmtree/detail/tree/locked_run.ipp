@@ -6,14 +6,14 @@
 
 namespace pmtree::detail {
 
-template <class Layout>
+template <NodeLayout Layout>
 void LockedRun<Layout>::take_lock(Ref ref) {
   while (!tree_.storage().try_lock(ref, tree_.node_at(ref).lock, tree_.await_version(ref))) {
   }
   versions_.push_back(tree_.node_at(ref).lock.peek());
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void LockedRun<Layout>::lock(Ref ref) {
   PMTREE_ASSERT(self_.is_pinned(), "a node is locked only under a pin");
   if (held_.size() == held_.capacity()) held_.reserve(2 * held_.size() + 4);
@@ -28,17 +28,17 @@ void LockedRun<Layout>::lock(Ref ref) {
   tree_.storage().persistence().reached(Moment::locked);
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void LockedRun<Layout>::take_deferred_locks() {
   while (versions_.size() < held_.size()) take_lock(held_[versions_.size()]);
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void LockedRun<Layout>::unlock_all() noexcept {
   while (!held_.empty()) unlock_last();
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void LockedRun<Layout>::unlock_last() noexcept {
   if (held_.size() == versions_.size()) {
     tree_.node_at(held_.back()).lock.unlock(versions_.back());
@@ -48,7 +48,7 @@ void LockedRun<Layout>::unlock_last() noexcept {
 }
 
 /// The search waits for no lock, and never leads to one that is out of order.
-template <class Layout>
+template <NodeLayout Layout>
 Ref LockedRun<Layout>::lock_covering(Key key, bool with_left) {
   const std::size_t held_before = held_.size();
   const Ref last = this->last();
@@ -75,7 +75,7 @@ Ref LockedRun<Layout>::lock_covering(Key key, bool with_left) {
   }
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 bool LockedRun<Layout>::holds_left_of(Ref ref) const noexcept {
   const Ref left = tree_.node_at(ref).prev.load();
   return left == 0 || (held_.size() > 1 && held_[held_.size() - 2] == left);

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <span>
 
+#include "pmtree/detail/data/layout.hpp"
 #include "pmtree/detail/data/slot_intent.hpp"
 
 namespace pmtree::detail {
@@ -16,7 +17,7 @@ inline constexpr std::size_t kTightFill = 58;
 inline constexpr std::size_t kCutSlack = 6;
 
 /// How many of the remaining `records` the next node takes.
-template <class Layout>
+template <NodeLayout Layout>
 [[nodiscard]] std::size_t next_cut(std::span<const typename Layout::Record> records, bool appending, bool prepending) {
   const std::size_t count = records.size();
   if (count <= kTightFill) return count;

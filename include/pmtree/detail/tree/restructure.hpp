@@ -17,7 +17,7 @@
 
 namespace pmtree::detail {
 
-template <class Layout>
+template <NodeLayout Layout>
 class Restructure {
  public:
   using Key = typename Layout::Key;
@@ -101,7 +101,7 @@ class Restructure {
 };
 
 /// Makes a new node that is locked and not linked.
-template <class Layout>
+template <NodeLayout Layout>
 [[nodiscard]] Ref create_node(AtomicUpdate& update, typename Layout::Key anchor,
                               std::span<const typename Layout::Record> records) {
   const Block block =

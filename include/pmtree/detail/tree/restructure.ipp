@@ -8,7 +8,7 @@
 
 namespace pmtree::detail {
 
-template <class Layout>
+template <NodeLayout Layout>
 Restructure<Layout>::Restructure(Tree<Layout>& tree, Participant& self, AtomicUpdate& update, std::size_t likely_nodes,
                                  Role role)
     : tree_(tree),
@@ -27,7 +27,7 @@ Restructure<Layout>::Restructure(Tree<Layout>& tree, Participant& self, AtomicUp
   pin_.emplace(storage_.epochs(), self);
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Restructure<Layout>::await_log_room(std::size_t nodes) {
   for (Backoff backoff; !log_.has_room(nodes); backoff.wait()) {
     storage_.health().require_writable();
@@ -35,12 +35,12 @@ void Restructure<Layout>::await_log_room(std::size_t nodes) {
   }
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 Restructure<Layout>::~Restructure() {
   unlock_all();
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Restructure<Layout>::unlock_all() noexcept {
   for (const Ref ref : logged_) {
     if (new_nodes_locked_ && (ref & SmoEntry::kDropped) == 0)
@@ -51,7 +51,7 @@ void Restructure<Layout>::unlock_all() noexcept {
 }
 
 /// Writes into a slot that is free both now and after the atomic update.
-template <class Layout>
+template <NodeLayout Layout>
 bool Restructure<Layout>::place(Node& node, std::uint64_t& occupied, const Record& record) {
   const unsigned slot = Layout::place(node, occupied, typename Layout::LookupKey(record.key), record);
   if (slot == kNoSlot) return false;
@@ -60,7 +60,7 @@ bool Restructure<Layout>::place(Node& node, std::uint64_t& occupied, const Recor
   return true;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Restructure<Layout>::free_chains(const Node& node, std::uint64_t slots) {
   if constexpr (!Layout::kFixedSize) {
     for (; slots != 0; slots &= slots - 1)
@@ -68,14 +68,14 @@ void Restructure<Layout>::free_chains(const Node& node, std::uint64_t slots) {
   }
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Restructure<Layout>::set_bitmap(Ref ref, std::uint64_t bitmap) {
   rewritten_.push_back(ref);
   update_.set(ref, node_at(ref).bitmap, bitmap);
 }
 
 /// Leaves the node with these slots, or unlinks it if that is none and its left neighbour is held.
-template <class Layout>
+template <NodeLayout Layout>
 void Restructure<Layout>::shrink_to(Ref ref, std::uint64_t bitmap) {
   const Node& node = node_at(ref);
   if (bitmap == 0 && node.prev.load() != 0 && held_.holds_left_of(ref)) return unlink(ref);
@@ -84,7 +84,7 @@ void Restructure<Layout>::shrink_to(Ref ref, std::uint64_t bitmap) {
   set_bitmap(ref, bitmap);
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, const Condition<Layout>& condition) {
   const AddressMap& addresses = storage_.addresses();
   for (bool with_left = false;; with_left = true) {
@@ -135,7 +135,7 @@ std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, con
 }
 
 /// Merges the `kept` records of the node with the puts among `writes`.
-template <class Layout>
+template <NodeLayout Layout>
 void Restructure<Layout>::gather(const Node& node, std::uint64_t kept, std::span<const Write<Layout>> writes) {
   std::array<Record, kSlots> old;
   for (std::uint64_t rest = kept; rest != 0; rest &= rest - 1) {
@@ -167,7 +167,7 @@ void Restructure<Layout>::gather(const Node& node, std::uint64_t kept, std::span
 }
 
 /// Spreads the gathered records over the node, or its replacement, and as many new nodes as they need.
-template <class Layout>
+template <NodeLayout Layout>
 void Restructure<Layout>::rebuild(Ref ref, bool appending, bool prepending) {
   const Node& node = node_at(ref);
   const Ref after = pending(node.next);
@@ -193,7 +193,7 @@ void Restructure<Layout>::rebuild(Ref ref, bool appending, bool prepending) {
 
 /// Makes a node of words hold the first `count` gathered records. Those that find no free slot overwrite, as steps of
 /// the atomic update, records that are leaving.
-template <class Layout>
+template <NodeLayout Layout>
 void Restructure<Layout>::refill(Ref ref, std::size_t count) {
   if constexpr (Layout::kFixedSize) {
     Node& node = node_at(ref);
@@ -219,7 +219,7 @@ void Restructure<Layout>::refill(Ref ref, std::size_t count) {
   }
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records) {
   const Ref ref = create_node<Layout>(update_, anchor, records);
   tree_.orders().forget(ref);
@@ -228,7 +228,7 @@ Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records) {
 }
 
 /// Either may be null: the start or the end of the list.
-template <class Layout>
+template <NodeLayout Layout>
 void Restructure<Layout>::link(Ref left, Ref right) {
   if (left == 0) {
     update_.set(Storage::kClientRoot, tree_root(storage_).head, right);
@@ -241,7 +241,7 @@ void Restructure<Layout>::link(Ref left, Ref right) {
 }
 
 /// `search_instead` is alive after this atomic update, so it cannot be freed before the dropped node is.
-template <class Layout>
+template <NodeLayout Layout>
 void Restructure<Layout>::drop(Ref ref, Ref search_instead) {
   set_bitmap(ref, 0);
   update_.set(ref, node_at(ref).prev, search_instead);
@@ -249,7 +249,7 @@ void Restructure<Layout>::drop(Ref ref, Ref search_instead) {
   logged_.push_back(ref | SmoEntry::kDropped);
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Restructure<Layout>::unlink(Ref ref) {
   const Ref left = pending(node_at(ref).prev);
   link(left, pending(node_at(ref).next));
@@ -257,7 +257,7 @@ void Restructure<Layout>::unlink(Ref ref) {
   ++merges_;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 std::optional<typename Layout::OwnedKey> Restructure<Layout>::erase_range(Key from, std::optional<Key> to,
                                                                           std::size_t most_nodes, unsigned most_keys) {
   const AddressMap& addresses = storage_.addresses();
@@ -290,7 +290,7 @@ std::optional<typename Layout::OwnedKey> Restructure<Layout>::erase_range(Key fr
   }
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 bool Restructure<Layout>::split_if_full(Key newest) {
   const Ref ref = held_.lock_covering(newest, !Layout::kFixedSize);
   const Node& node = node_at(ref);
@@ -300,7 +300,7 @@ bool Restructure<Layout>::split_if_full(Key newest) {
   return true;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 bool Restructure<Layout>::merge_with_next(Key key) {
   if (held_.last() != 0) {
     const Node& last = node_at(held_.last());
@@ -334,7 +334,7 @@ bool Restructure<Layout>::merge_with_next(Key key) {
   return true;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Restructure<Layout>::commit() {
   await_log_room(logged_.size());  // Replay takes no node's lock, so it cannot be waiting for these.
   log_.record(update_, logged_);

@@ -20,11 +20,11 @@
 
 namespace pmtree::detail {
 
-template <class Layout>
+template <NodeLayout Layout>
 class EarlySplitter;
 class OrderCache;
 class Updater;
-template <class Layout>
+template <NodeLayout Layout>
 class CheckedLocator;
 
 /// Whether the thread that restructures the tree has rivals.
@@ -34,7 +34,7 @@ enum class Role : std::uint8_t {
 };
 
 /// Writers must be inside the store's write gate, or have paused it.
-template <class Layout>
+template <NodeLayout Layout>
 class Tree {
  public:
   using Key = typename Layout::Key;

@@ -19,13 +19,13 @@ constexpr std::uint64_t kMostHopsOnFiles = 64;
 
 constexpr std::size_t kNodesPerRangeStep = 256;
 
-template <class Layout>
+template <NodeLayout Layout>
 std::string spell_anchor(const Storage& storage, Ref ref) {
   return Layout::spell(Layout::anchor(sound_node<Layout>(storage, ref)));
 }
 
 /// Gives a put that is too large for a node its chain. Done before locking, since it may copy a gigabyte.
-template <class Layout>
+template <NodeLayout Layout>
 void attach_chain(AtomicUpdate& update, Write<Layout>& write) {
   if constexpr (!Layout::kFixedSize) {
     auto& [key, value, chain] = write.record;
@@ -38,7 +38,7 @@ bool is_no_space(const Error& error) noexcept { return error.code() == Errc::no_
 
 }  // namespace
 
-template <class Layout>
+template <NodeLayout Layout>
 Tree<Layout>::Tree(Storage& storage)
     : storage_(storage),
       art_(storage.addresses(), tree_root(storage).art),
@@ -57,28 +57,28 @@ Tree<Layout>::Tree(Storage& storage)
                                        [this](const std::stop_token& stop) { return splitter_->split_noted(stop); });
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 Tree<Layout>::~Tree() {
   updater_->stop();  // Its thread uses the whole tree.
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Tree<Layout>::close() {
   updater_->stop();
   updater_->help();  // What it cannot replay stays in the logs.
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 std::uint64_t Tree<Layout>::updater_lag() const noexcept {
   return updater_->log().lag();
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Tree<Layout>::catch_up() {
   updater_->catch_up();
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 Version Tree<Layout>::await_unlock(Ref ref) {
   for (Backoff backoff;; backoff.wait()) {
     const Node& node = node_at(ref);
@@ -89,12 +89,12 @@ Version Tree<Layout>::await_unlock(Ref ref) {
   }
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Tree<Layout>::note_filled(Key key) noexcept {
   if (splits_early_) splitter_->note(key);
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Tree<Layout>::settle(Ref ref, Version abandoned) {
   Node& node = node_at(ref);
   if (!storage_.try_lock(ref, node.lock, abandoned)) return;
@@ -110,7 +110,7 @@ void Tree<Layout>::settle(Ref ref, Version abandoned) {
   if (torn || !persistence.syncs_files()) persistence.persist(Site::abandoned_node, &node, Layout::used_bytes(node));
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 Ref Tree<Layout>::walk(Participant& self, Ref ref, Key key) const noexcept {
   std::int64_t hops = 0;
   for (Backoff backoff; !Layout::covers(storage_.addresses(), node_at(ref), key); ++hops) {
@@ -129,12 +129,12 @@ Ref Tree<Layout>::walk(Participant& self, Ref ref, Key key) const noexcept {
   return ref;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 Ref Tree<Layout>::locate(Participant& self, Key key) const {
   return locator_ != nullptr ? locator_->locate(key) : walk(self, art_.floor(key), key);
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 Ref Tree<Layout>::walk_and_help(Participant& self, Ref ref, Key key) noexcept {
   const std::uint64_t before = self.hops.read();
   ref = walk(self, ref, key);
@@ -144,7 +144,7 @@ Ref Tree<Layout>::walk_and_help(Participant& self, Ref ref, Key key) noexcept {
 }
 
 /// Runs `change(update)`, a second time if it lacked space that the updater or readers were only holding up.
-template <class Layout>
+template <NodeLayout Layout>
 template <class F>
 auto Tree<Layout>::restructure(const F& change) {
   const auto attempt = [&] {
@@ -163,7 +163,7 @@ auto Tree<Layout>::restructure(const F& change) {
   });
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 bool Tree<Layout>::write_by_atomic_update(Participant& self, const Write<Layout>& write,
                                           const Condition<Layout>& condition) {
   bool sparse = false;
@@ -180,12 +180,12 @@ bool Tree<Layout>::write_by_atomic_update(Participant& self, const Write<Layout>
   return written;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Tree<Layout>::apply(Participant& self, std::span<const Write<Layout>> writes) {
   apply_as(Role::shared_writer, self, writes);
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 std::size_t Tree<Layout>::apply_first(Participant& self, std::span<const Write<Layout>> writes,
                                       std::size_t most_leaves) {
   const std::size_t count = writes_within(self, writes, most_leaves);
@@ -194,7 +194,7 @@ std::size_t Tree<Layout>::apply_first(Participant& self, std::span<const Write<L
 }
 
 /// A node that will split counts double, so the shortest step takes two nodes or one split.
-template <class Layout>
+template <NodeLayout Layout>
 std::size_t Tree<Layout>::writes_within(Participant& self, std::span<const Write<Layout>> writes,
                                         std::size_t most_leaves) {
   const Epochs::Pin pin(storage_.epochs(), self);
@@ -214,7 +214,7 @@ std::size_t Tree<Layout>::writes_within(Participant& self, std::span<const Write
   return count;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Tree<Layout>::apply_as(Role role, Participant& self, std::span<const Write<Layout>> writes) {
   if (writes.empty()) return;
   const auto sparse = restructure([&](AtomicUpdate& update) {
@@ -236,7 +236,7 @@ void Tree<Layout>::apply_as(Role role, Participant& self, std::span<const Write<
   if (writes.size() > kMostHopsOnFiles * kSlots / 2 && storage_.environment().help_updater) updater_->help();
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 std::size_t Tree<Layout>::erase_range(Participant& self, Key from, std::optional<Key> to) {
   std::size_t erased = 0;
   std::optional<typename Layout::OwnedKey> next(from);
@@ -266,7 +266,7 @@ std::size_t Tree<Layout>::erase_range(Participant& self, Key from, std::optional
 }
 
 /// The anchor of the left one of two neighbours around `key` that look small enough to merge.
-template <class Layout>
+template <NodeLayout Layout>
 std::optional<typename Layout::OwnedKey> Tree<Layout>::find_merge(Participant& self, Key key) {
   const Epochs::Pin pin(storage_.epochs(), self);
   const Node& node = node_at(locate(self, key));
@@ -282,13 +282,13 @@ std::optional<typename Layout::OwnedKey> Tree<Layout>::find_merge(Participant& s
   return std::nullopt;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void Tree<Layout>::merge_around(Participant& self, Key key) {
   merge_around(Role::shared_writer, self, std::span(&key, 1));
 }
 
 /// The keys ascend. The write that called for it is done, so only a failed sync is the caller's concern.
-template <class Layout>
+template <NodeLayout Layout>
 template <class Keys>
 void Tree<Layout>::merge_around(Role role, Participant& self, const Keys& keys) {
   try {
@@ -309,7 +309,7 @@ void Tree<Layout>::merge_around(Role role, Participant& self, const Keys& keys) 
   }
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 std::uint64_t Tree<Layout>::count_entries(Participant& self) {
   const Epochs::Pin pin(storage_.epochs(), self);
   std::uint64_t entries = 0;
@@ -323,7 +323,7 @@ std::uint64_t Tree<Layout>::count_entries(Participant& self) {
   return entries;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 CheckReport Tree<Layout>::check() {
   return audit_tree(*this);
 }

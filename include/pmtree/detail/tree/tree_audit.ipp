@@ -12,7 +12,7 @@
 namespace pmtree::detail {
 namespace {
 
-template <class Layout>
+template <NodeLayout Layout>
 class TreeAudit {
  public:
   explicit TreeAudit(Storage& storage) : storage_(storage), audit_(storage) {}
@@ -151,7 +151,7 @@ class TreeAudit {
 
 }  // namespace
 
-template <class Layout>
+template <NodeLayout Layout>
 CheckReport audit_tree(Tree<Layout>& tree) {
   std::unique_lock<std::mutex> no_replay;
   try {

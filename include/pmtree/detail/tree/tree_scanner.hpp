@@ -15,7 +15,7 @@ namespace pmtree::detail {
 enum class Direction : std::uint8_t { forward, backward };
 
 /// Where a scan starts.
-template <class Layout>
+template <NodeLayout Layout>
 struct Start {
   Direction direction = Direction::forward;
   std::optional<typename Layout::Key> key = {};  ///< None: at the very end.
@@ -24,7 +24,7 @@ struct Start {
 
 /// Reads the tree in key order, a page at a time. A page is a private copy of part of one node, so between calls
 /// nothing is locked or pinned, and whoever consumes a page may call the tree.
-template <class Layout>
+template <NodeLayout Layout>
 class TreeScanner {
  public:
   using Record = typename Layout::Record;

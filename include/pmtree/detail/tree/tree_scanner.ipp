@@ -15,7 +15,7 @@ constexpr std::size_t kUsualRecords = 44;
 
 }  // namespace
 
-template <class Layout>
+template <NodeLayout Layout>
 auto TreeScanner<Layout>::seek(const Start<Layout>& start, std::size_t wanted) -> Page {
   direction_ = start.direction;
   from_ = start.key;
@@ -23,21 +23,21 @@ auto TreeScanner<Layout>::seek(const Start<Layout>& start, std::size_t wanted) -
   return load(wanted, false);
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 auto TreeScanner<Layout>::more(std::size_t wanted) -> Page {
   from_ = page_[size_ - 1].key;
   inclusive_ = false;
   return load(wanted, node_exhausted_);
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 bool TreeScanner<Layout>::is_current() const {
   Storage& storage = tree_.storage();
   const Epochs::Pin pin(storage.epochs(), storage.participants().self());
   return storage.epochs().current() == epoch_ && tree_.node_at(ref_).lock.peek() == version_;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 auto TreeScanner<Layout>::load(std::size_t wanted, bool may_step) -> Page {
   Storage& storage = tree_.storage();
   Participant& self = storage.participants().self();
@@ -58,7 +58,7 @@ auto TreeScanner<Layout>::load(std::size_t wanted, bool may_step) -> Page {
 }
 
 /// Copies the node in which the scan starts or resumes, or returns false if the list moved meanwhile.
-template <class Layout>
+template <NodeLayout Layout>
 bool TreeScanner<Layout>::copy_covering(Participant& self, std::size_t wanted) {
   if (from_) {
     const typename Layout::Key key = *from_;
@@ -84,7 +84,7 @@ bool TreeScanner<Layout>::copy_covering(Participant& self, std::size_t wanted) {
 }
 
 /// Copies the neighbour, and says whether it still adjoins the node that was just read.
-template <class Layout>
+template <NodeLayout Layout>
 bool TreeScanner<Layout>::step() {
   if (direction_ == Direction::forward) {
     copy_node(copy().next.load());
@@ -96,7 +96,7 @@ bool TreeScanner<Layout>::step() {
 }
 
 /// Touches each page that reading the node will need, so that their translations are looked up side by side.
-template <class Layout>
+template <NodeLayout Layout>
 void TreeScanner<Layout>::prefetch_pages(Ref ref) const noexcept {
   if (const OrderCache::Entry* const entry = tree_.orders().entry_for(ref)) prefetch(entry, sizeof *entry);
   const auto* const first = reinterpret_cast<const std::byte*>(&tree_.node_at(ref));
@@ -104,7 +104,7 @@ void TreeScanner<Layout>::prefetch_pages(Ref ref) const noexcept {
   prefetch(first + Layout::kScanBytes - 1);
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void TreeScanner<Layout>::copy_node(Ref ref) {
   const Node& node = tree_.node_at(ref);
   prefetch(&node, Layout::kScanBytes);
@@ -121,7 +121,7 @@ void TreeScanner<Layout>::copy_node(Ref ref) {
   } while (!node.lock.validate(version_));
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void TreeScanner<Layout>::fill_page(bool whole_node, std::size_t wanted) {
   const AddressMap& addresses = tree_.storage().addresses();
   const Node& node = copy();
@@ -159,7 +159,7 @@ void TreeScanner<Layout>::fill_page(bool whole_node, std::size_t wanted) {
   node_exhausted_ = size_ == available;
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void TreeScanner<Layout>::fetch_chains() {
   if constexpr (!Layout::kFixedSize) {
     const AddressMap& addresses = tree_.storage().addresses();

@@ -3,12 +3,13 @@
 #include <cstdint>
 #include <string_view>
 
+#include "pmtree/detail/data/layout.hpp"
 #include "pmtree/detail/platform/bytes.hpp"
 
 namespace pmtree::detail {
 
 /// An encoded key, or the start of one, as a layout takes it.
-template <class Layout>
+template <NodeLayout Layout>
 [[nodiscard]] typename Layout::Key key_from_bytes(std::string_view bytes) noexcept {
   if constexpr (Layout::kFixedSize) {
     return leading_word(bytes);
@@ -24,7 +25,7 @@ template <class Layout>
 [[nodiscard]] inline std::string_view value_bytes(std::string_view value) noexcept { return value; }
 
 /// A put, or an erase of the record's key.
-template <class Layout>
+template <NodeLayout Layout>
 struct Write {
   typename Layout::Record record;
   bool erase = false;
@@ -33,7 +34,7 @@ struct Write {
 };
 
 /// What must be true of a key for a write to it to go ahead.
-template <class Layout>
+template <NodeLayout Layout>
 struct Condition {
   enum Kind : std::uint8_t { none, absent, present, equal };
 

@@ -15,7 +15,7 @@ namespace pmtree::detail {
 [[noreturn]] void fail_too_large(std::string_view place, std::size_t key_bytes, std::size_t value_bytes);
 
 /// `place` is called only to name the store in the error.
-template <class Layout, class Place>
+template <NodeLayout Layout, class Place>
 [[gnu::always_inline]] inline void require_within_limits([[maybe_unused]] const typename Layout::Record& record,
                                                          [[maybe_unused]] const Place& place) {
   if constexpr (!Layout::kFixedSize) {
@@ -26,11 +26,11 @@ template <class Layout, class Place>
 }
 
 /// Puts `writes` in key order, and leaves only the last write to each key.
-template <class Layout>
+template <NodeLayout Layout>
 void keep_last_writes(std::vector<Write<Layout>>& writes);
 
 /// Writes, with copies of their bytes.
-template <class Layout>
+template <NodeLayout Layout>
 class WriteList {
  public:
   void add(const Write<Layout>& write) {

@@ -15,7 +15,7 @@ void fail_too_large(std::string_view place, std::size_t key_bytes, std::size_t v
   fail(Errc::too_large, place, "the value has " + std::to_string(value_bytes) + " bytes", "keep values to 1 GiB");
 }
 
-template <class Layout>
+template <NodeLayout Layout>
 void keep_last_writes(std::vector<Write<Layout>>& writes) {
   const auto not_before = [](const auto& a, const auto& b) { return a.key() >= b.key(); };
   if (std::adjacent_find(writes.begin(), writes.end(), not_before) == writes.end()) return;

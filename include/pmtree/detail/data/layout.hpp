@@ -1,0 +1,112 @@
+// What the tree asks of a node layout. It is written once against this, and compiled for WordLayout and PackedLayout.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "pmtree/detail/data/data_node.hpp"
+#include "pmtree/detail/storage/persistence.hpp"
+
+namespace pmtree::detail {
+
+/// A `Key` or `Value` may only point to its bytes; the owned kinds hold them. A `LookupKey` is a key with what is
+/// derived from it once for each operation. `kFixedSize` says that every record has one size and lies wholly in its
+/// node.
+template <class L>
+concept LayoutTypes = std::derived_from<typename L::Node, DataNode> && std::totally_ordered<typename L::Key> &&
+                      requires(const typename L::Record& record, const typename L::LookupKey& lookup) {
+                        { L::kFixedSize } -> std::convertible_to<bool>;
+                        {
+                          L::kScanBytes
+                        } -> std::convertible_to<std::size_t>;  // A usual node's size, which is what a scan prefetches.
+                        requires std::constructible_from<typename L::OwnedKey, decltype(record.key)>;
+      requires std::constructible_from<typename L::OwnedValue, decltype(record.value)>;
+      requires std::constructible_from<typename L::LookupKey, typename L::Key>;
+      { lookup.key() } -> std::same_as<typename L::Key>;
+                        { lookup.bytes() } -> std::same_as<std::string_view>;  // They sort as the keys do.
+                        { lookup.fingerprint() } -> std::same_as<std::uint8_t>;
+                        { lookup.hash() } -> std::same_as<std::uint32_t>;
+                      };
+
+/// What `read_value` may ask of the sink that receives a value: to take a word, to copy bytes that may be changing, or
+/// to give room for a large value. Only the last such call counts.
+struct AnySink {
+  void take(std::uint64_t word);
+  void take(std::string_view bytes);
+  char* room(std::size_t size);
+};
+
+/// Reading a node that a writer may be changing. A result counts only once the node's version has been validated.
+template <class L>
+concept ReadsOptimistically =
+    requires(const AddressMap& addresses, const typename L::Node& node, const typename L::LookupKey& lookup,
+             typename L::Key key, Version seen, unsigned slot, std::uint64_t bitmap, AnySink& sink) {
+      L::prefetch_for(node, lookup);
+      // The key's slot, or `kNoSlot`.
+      { L::find(addresses, node, lookup, seen) } -> std::same_as<unsigned>;
+      // Hands the value to `sink`, or returns false if the node has changed.
+      { L::read_value(addresses, node, slot, seen, sink) } -> std::same_as<bool>;
+      // Whether `key`, which is not below the anchor, belongs in this node.
+      { L::covers(addresses, node, key) } -> std::same_as<bool>;
+      { L::anchor(node) } -> std::same_as<typename L::Key>;
+      { L::block_bytes(node) } -> std::same_as<std::size_t>;
+      { L::used_bytes(node) } -> std::same_as<std::size_t>;
+      // Whether one more record like the others would be unlikely to fit.
+      { L::is_full(node, bitmap) } -> std::same_as<bool>;
+      // Whether the record continues outside the node.
+      { L::overflows(node, slot) } -> std::same_as<bool>;
+    };
+
+/// Reading and writing a node that is locked, that nobody can reach yet, or that is a private copy.
+template <class L>
+concept EditsNodes = requires(const AddressMap& addresses, const Persistence& persistence, typename L::Node& node,
+                              const typename L::LookupKey& lookup, const typename L::Record& record,
+                              std::span<const typename L::Record> records, typename L::Key anchor, unsigned slot,
+                              std::uint64_t occupied, std::uint64_t salt, std::size_t block_bytes) {
+  { L::record(addresses, node, slot) } -> std::same_as<typename L::Record>;
+  { L::value_equals(addresses, node, slot, record.value) } -> std::same_as<bool>;
+  { L::overflows(record) } -> std::same_as<bool>;
+  // For a SlotIntent. The salt is the store's id, so that no pattern in users' data can make torn records pass.
+  { L::checksum(node, slot, salt) } -> std::same_as<std::uint64_t>;
+  // The same for a record that has just been placed, without waiting to read it back.
+  { L::checksum(node, slot, record, lookup.fingerprint(), salt) } -> std::same_as<std::uint64_t>;
+  // Writes the record into a slot outside `occupied` and returns that slot, or `kNoSlot` if it fits in none.
+  { L::place(node, occupied, lookup, record) } -> std::same_as<unsigned>;
+  L::flush_slot(persistence, node, slot);
+  // The block that a new node should get, and how much of it `fill` writes.
+  { L::bytes_for(anchor, records) } -> std::same_as<std::size_t>;
+  { L::written_for(anchor, records) } -> std::same_as<std::size_t>;
+  // Sets up everything in a new node but its lock, its links and `high`.
+  L::fill(node, block_bytes, anchor, records);
+  // The `high` of the first node when the second, which may be null, follows it.
+  { L::bound(node, &node) } -> std::same_as<std::uint64_t>;
+};
+
+/// Choosing anchors, and sorting keys.
+template <class L>
+concept ComparesKeys = requires(typename L::Key left, typename L::Key right, std::size_t skipped) {
+  // The shortest byte string that is above `left` and at most `right`, and its length.
+  { L::separator(left, right) } -> std::same_as<typename L::Key>;
+  { L::separator_bytes(left, right) } -> std::same_as<std::size_t>;
+  // An anchor's bytes in the ART.
+  { L::spell(left) } -> std::same_as<std::string>;
+  // How many leading bytes that two keys share may be skipped, and a number that sorts as the next bytes of a key do.
+  { L::skippable(left, right) } -> std::same_as<std::size_t>;
+  { L::sort_word(left, skipped) } -> std::same_as<std::uint64_t>;
+};
+
+/// Whether a node's anchor, and then the slots in `bitmap`, can be read without leaving its block, whatever its bytes.
+template <class L>
+concept ChecksNodes = requires(const typename L::Node& node, std::size_t block_bytes, std::uint64_t bitmap) {
+  { L::anchor_is_sound(node, block_bytes) } -> std::same_as<bool>;
+  { L::slots_are_sound(node, bitmap) } -> std::same_as<bool>;
+};
+
+template <class L>
+concept NodeLayout = LayoutTypes<L> && ReadsOptimistically<L> && EditsNodes<L> && ComparesKeys<L> && ChecksNodes<L>;
+
+}  // namespace pmtree::detail
