@@ -1,3 +1,7 @@
+# What the library needs whatever its host's flags are. Without the first, position-independent code may not inline the
+# library's own functions. Without the second, the R-tree may not notice a NaN.
+set(PMTREE_REQUIRED_OPTIONS -fno-semantic-interposition -fno-fast-math)
+
 # Turns on the warnings for one of the project's own targets. Consumers never inherit them.
 function(pmtree_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion)

@@ -13,14 +13,25 @@ install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/pmtree RENAME copyright)
 install(EXPORT pmtree NAMESPACE pmtree:: FILE pmtree-targets.cmake DESTINATION ${package_dir})
 
+# For PMTREE_FROM_SOURCE.
+get_target_property(PMTREE_SOURCES pmtree SOURCES)
+install(DIRECTORY src/layers src/system DESTINATION ${CMAKE_INSTALL_DATADIR}/pmtree/src)
+install(FILES src/c_api.cpp DESTINATION ${CMAKE_INSTALL_DATADIR}/pmtree/src)
+set(full_package_dir ${CMAKE_INSTALL_FULL_LIBDIR}/cmake/pmtree)
+file(RELATIVE_PATH PMTREE_PACKAGE_TO_SOURCES ${full_package_dir} ${CMAKE_INSTALL_FULL_DATADIR}/pmtree/src)
+file(RELATIVE_PATH PMTREE_PACKAGE_TO_INCLUDE ${full_package_dir} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/pmtree-source.cmake.in pmtree-source.cmake @ONLY)
+
 configure_file(cmake/pmtree-config.cmake.in pmtree-config.cmake @ONLY)
 # Source that was written for one release builds with every later one.
 write_basic_package_version_file(pmtree-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES
   ${PROJECT_BINARY_DIR}/pmtree-config.cmake
   ${PROJECT_BINARY_DIR}/pmtree-config-version.cmake
+  ${PROJECT_BINARY_DIR}/pmtree-source.cmake
   cmake/FindNUMA.cmake
   cmake/FindPMDK.cmake
+  cmake/FindXXHashHeader.cmake
   DESTINATION ${package_dir}
 )
 
