@@ -24,9 +24,9 @@ concept LayoutTypes = std::derived_from<typename L::Node, DataNode> && std::tota
                           L::kScanBytes
                         } -> std::convertible_to<std::size_t>;  // A usual node's size, which is what a scan prefetches.
                         requires std::constructible_from<typename L::OwnedKey, decltype(record.key)>;
-      requires std::constructible_from<typename L::OwnedValue, decltype(record.value)>;
-      requires std::constructible_from<typename L::LookupKey, typename L::Key>;
-      { lookup.key() } -> std::same_as<typename L::Key>;
+                        requires std::constructible_from<typename L::OwnedValue, decltype(record.value)>;
+                        requires std::constructible_from<typename L::LookupKey, typename L::Key>;
+                        { lookup.key() } -> std::same_as<typename L::Key>;
                         { lookup.bytes() } -> std::same_as<std::string_view>;  // They sort as the keys do.
                         { lookup.fingerprint() } -> std::same_as<std::uint8_t>;
                         { lookup.hash() } -> std::same_as<std::uint32_t>;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "pmtree/detail/platform/poison.hpp"
+#include "pmtree/detail/system/failure.hpp"
 
 namespace pmtree::detail {
 namespace {
@@ -50,7 +51,7 @@ bool table_matches_seal(const Pool& pool) noexcept {
 bool chunk_matches_seal(const ChunkEntry& entry, std::span<const std::byte> chunk) {
   if constexpr (PMTREE_TSAN == 0 && PMTREE_ASAN == 0) return entry.seal.load() == chunk_checksum(chunk);
   // Another thread may be changing it just now; the caller then finds the chunk touched.
-  std::vector<std::byte> copy(chunk.size());
+  auto copy = reporting_memory("verifying a checksum", [&] { return std::vector<std::byte>(chunk.size()); });
   racy_copy(copy.data(), chunk.data(), chunk.size());
   return entry.seal.load() == chunk_checksum(copy);
 }
