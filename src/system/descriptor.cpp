@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "pmtree/detail/concurrency/backoff.hpp"
 #include "pmtree/detail/platform/process.hpp"
 
 namespace pmtree::detail {
@@ -17,6 +18,11 @@ namespace {
 
 constinit std::mutex descriptors_mutex;
 constinit std::vector<int>* open_descriptors = nullptr;  // A static store may outlive any static container.
+constinit std::atomic<unsigned> being_closed = 0;        // Off the list, and perhaps still open.
+
+void await_closes() noexcept {
+  for (Backoff backoff; being_closed != 0;) backoff.wait();
+}
 
 void disown_descriptors() noexcept {
   ++fork_depth;
@@ -25,7 +31,9 @@ void disown_descriptors() noexcept {
   open_descriptors->clear();
 }
 
-PMTREE_AT_LOAD void guard_descriptors() noexcept { hold_across_fork<descriptors_mutex, disown_descriptors>(); }
+PMTREE_AT_LOAD void guard_descriptors() noexcept {
+  hold_across_fork<descriptors_mutex, disown_descriptors, await_closes>();
+}
 
 PMTREE_AT_UNLOAD void free_descriptor_list() noexcept {
   // A signal's handler may have called `exit` on the very thread that holds it.
@@ -56,8 +64,10 @@ Descriptor::~Descriptor() {
   {
     const std::lock_guard guard(descriptors_mutex);
     std::erase(*open_descriptors, number_);
+    ++being_closed;
   }
   close(number_);  // Outside the lock, since the last close of a removed file takes long.
+  --being_closed;
 }
 
 void occupy_standard_descriptors() {

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "host/helpers.hpp"
+#include "pmtree/detail/system/descriptor.hpp"
 
 namespace pmtree::testing {
 namespace {
@@ -100,6 +101,20 @@ TEST(Descriptors, ForkedChildrenGetNoFileAndNoLock) {
   };
   EXPECT_EQ(work_beside_children(with_threads(), fork_idler), std::vector<std::string>());
   EXPECT_EQ(work_beside_children(as_on_dax(), fork_idler), std::vector<std::string>());
+}
+
+TEST(Descriptors, NoChildGetsOneThatIsBeingClosed) {
+  if (PMTREE_TSAN) GTEST_SKIP() << "it takes the child's look at a descriptor for a race";
+  const Folder folder;
+  const int lowest_free = detail::Descriptor(AT_FDCWD, folder.path().c_str(), O_RDONLY).get();
+  const std::jthread opener([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) const detail::Descriptor brief(AT_FDCWD, folder.path().c_str(), O_RDONLY);
+  });
+  for (int forks = 0; forks < 300; ++forks) {
+    const pid_t child = fork();
+    if (child == 0) _exit(fcntl(lowest_free, F_GETFD) == -1 ? 0 : 1);
+    ASSERT_EQ(status_of(child), 0) << forks;
+  }
 }
 
 TEST(Descriptors, AWorkerThatOutlivesItsKilledParentHoldsNoLock) {
