@@ -128,8 +128,10 @@ TEST(Descriptors, AWorkerThatOutlivesItsKilledParentHoldsNoLock) {
       close(test_over[1]);
       auto index = open_small<Words>(folder.path(), {.durability = Durability::sync}, environment);
       index.put(1, 2);
-      if (fork() == 0) _exit(write(worker_started[1], &byte, 1) == 1 && read(test_over[0], &byte, 1) == 0 ? 0 : 1);
-      _exit(read(worker_started[0], &byte, 1) == 1 ? 0 : 1);
+      // Like a kill, and unlike `_exit`, this gives a sanitizer no chance to report the threads that are left.
+      const auto end = [](bool well) { syscall(SYS_exit_group, well ? 0 : 1); };
+      if (fork() == 0) end(write(worker_started[1], &byte, 1) == 1 && read(test_over[0], &byte, 1) == 0);
+      end(read(worker_started[0], &byte, 1) == 1);
     });
     EXPECT_NO_THROW(EXPECT_TRUE(is_whole(open_small<Words>(folder.path(), {}, environment), {{1, 2}})));
     for (const int end : {test_over[0], test_over[1], worker_started[0], worker_started[1]}) close(end);

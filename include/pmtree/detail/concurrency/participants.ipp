@@ -27,12 +27,13 @@ struct ThreadNumbers {
 };
 
 constinit std::mutex numbers_mutex;
-constinit ThreadNumbers* numbers = nullptr;  // Never destroyed, since threads may start and end during `exit`.
-constinit bool unloaded = false;
+// Never destroyed, since threads may start and end during `exit`.
+constinit std::atomic<ThreadNumbers*> numbers = nullptr;
+constinit std::atomic<bool> unloaded = false;
 
 void give_back_number(void* /*value*/) {
   const std::lock_guard guard(numbers_mutex);
-  numbers->taken[current_thread_number] = false;
+  numbers.load()->taken[current_thread_number] = false;
   current_thread_number = kNoThreadNumber;
 }
 
@@ -43,28 +44,27 @@ std::uint32_t take_number() {
     if (pthread_key_create(&first->key, &give_back_number) != 0) throw std::bad_alloc();
     numbers = first.release();
   }
-  std::vector<bool>& taken = numbers->taken;
+  std::vector<bool>& taken = numbers.load()->taken;
   const auto number = static_cast<std::uint32_t>(std::find(taken.begin(), taken.end(), false) - taken.begin());
   if (number == taken.size()) taken.push_back(false);
-  if (!unloaded && pthread_setspecific(numbers->key, numbers) != 0) throw std::bad_alloc();
+  if (!unloaded && pthread_setspecific(numbers.load()->key, numbers) != 0 && !unloaded) throw std::bad_alloc();
   taken[number] = true;
   return number;
 }
 
 void free_other_threads_numbers() noexcept {
   if (numbers == nullptr) return;
-  for (std::size_t number = 0; number < numbers->taken.size(); ++number) {
-    numbers->taken[number] = number == current_thread_number;
-  }
+  std::vector<bool>& taken = numbers.load()->taken;
+  for (std::size_t number = 0; number < taken.size(); ++number) taken[number] = number == current_thread_number;
 }
 
 PMTREE_AT_LOAD void guard_thread_numbers() noexcept { hold_across_fork<numbers_mutex, free_other_threads_numbers>(); }
 
-/// After `dlclose`, a thread that ends must not call code that is gone.
+/// After `dlclose`, a thread that ends must not call code that is gone. This takes no lock: `exit` may run it from a
+/// signal handler, which may have interrupted the holder of any.
 PMTREE_AT_UNLOAD void stop_watching_threads() noexcept {
-  const std::lock_guard guard(numbers_mutex);
-  if (numbers != nullptr) pthread_key_delete(numbers->key);
   unloaded = true;
+  if (const ThreadNumbers* const known = numbers.load()) pthread_key_delete(known->key);
 }
 
 bool membarrier(int command) noexcept { return syscall(SYS_membarrier, command, 0, 0) == 0; }
