@@ -2,6 +2,7 @@
 add_library(pmtree
   c_api.cpp
   layers/buffer.cpp
+  layers/catalogue.cpp
   layers/concurrency.cpp
   layers/data.cpp
   layers/engine.cpp

@@ -8,7 +8,7 @@ if(NOT benchmark_FOUND OR NOT JEMALLOC_LIBRARY OR NOT JEMALLOC_INCLUDE_DIR OR PM
   return()
 endif()
 
-add_executable(pmtree-micro buffer.cpp index.cpp main.cpp primitives.cpp)
+add_executable(pmtree-micro buffer.cpp index.cpp main.cpp primitives.cpp store.cpp)
 target_include_directories(pmtree-micro PRIVATE ..)
 target_include_directories(pmtree-micro SYSTEM PRIVATE ${JEMALLOC_INCLUDE_DIR} ${XXHashHeader_INCLUDE_DIR})
 target_link_libraries(pmtree-micro PRIVATE ${JEMALLOC_LIBRARY} pmtree::pmtree benchmark::benchmark PMDK::pmemobj PMDK::pmem)

@@ -1,17 +1,16 @@
 // The whole index without its write buffer: modes, ART updates, media traffic, loading, growing and reopening.
-#include <jemalloc/jemalloc.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
-#include <fstream>
 #include <map>
 #include <pmtree/index.hpp>
 #include <ranges>
 
 #include "micro.hpp"
+#include "pmtree/detail/tree/forest.hpp"
 
 namespace micro {
 namespace {
@@ -57,14 +56,15 @@ void insert_counting_hops(State& state, KeyOf key_of, const pmtree::detail::Envi
   const auto count = static_cast<std::uint64_t>(state.max_iterations);
   for (std::uint64_t number = 0; number < count; ++number) index.put(key_of(number), number);
   index.erase_range(0, UINT64_MAX);
-  engine.tree().catch_up();
+  engine.tree().forest().updater().catch_up();
   engine.storage().reclaim();
 
   std::uint64_t number = 0;
   for ([[maybe_unused]] auto iteration : state) {
     const std::uint64_t before = hops.read();
     index.put(key_of(number), number);
-    if (!environment.background && engine.tree().updater_lag() != 0) engine.tree().catch_up();
+    if (!environment.background && engine.tree().forest().updater().log().lag() != 0)
+      engine.tree().forest().updater().catch_up();
     ++inserts_by_hops[std::min(hops.read() - before, inserts_by_hops.size() - 1)];
     ++number;
   }
@@ -92,7 +92,7 @@ void count_traffic(State& state, Type (*key_of)(std::uint64_t), const Type& valu
   const auto count = [&](const std::string& name, const auto& operation) {
     const std::uint64_t keys = scaled(200'000);
     for (std::uint64_t number = 0; number < keys; ++number) require(operation(key_of(number)), "an operation failed");
-    engine_of(index).tree().catch_up();
+    engine_of(index).tree().forest().updater().catch_up();
     traffic.report(state, name + " ", keys);
   };
   traffic.reset();
@@ -133,18 +133,6 @@ void load(State& state, Loading how) {
   }
   require(index.size() == count, "keys are missing");
   state.counters["keys"] = static_cast<double>(count);
-}
-
-double anonymous_bytes() {
-  // jemalloc gives freed pages back only slowly, which would offset some of the growth.
-  const std::string purge = "arena." + std::to_string(MALLCTL_ARENAS_ALL) + ".purge";
-  require(mallctl(purge.c_str(), nullptr, nullptr, nullptr, 0) == 0, "cannot purge the allocator");
-  std::ifstream status("/proc/self/status");
-  double kib = 0;
-  for (std::string word; status >> word && word != "RssAnon:";) {
-  }
-  require(static_cast<bool>(status >> kib), "cannot read /proc/self/status");
-  return kib * 1024;
 }
 
 /// Notes how long the running insert has taken whenever a new pool is ready.

@@ -1,5 +1,8 @@
+#include <jemalloc/jemalloc.h>
+
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <string_view>
 
 #include "micro.hpp"
@@ -51,6 +54,18 @@ void add(const std::string& name, std::uint64_t iterations, const std::function<
       ->UseRealTime();
 }
 
+double anonymous_bytes() {
+  // jemalloc gives freed pages back only slowly, which would offset some of the growth.
+  const std::string purge = "arena." + std::to_string(MALLCTL_ARENAS_ALL) + ".purge";
+  require(mallctl(purge.c_str(), nullptr, nullptr, nullptr, 0) == 0, "cannot purge the allocator");
+  std::ifstream status("/proc/self/status");
+  double kib = 0;
+  for (std::string word; status >> word && word != "RssAnon:";) {
+  }
+  require(static_cast<bool>(status >> kib), "cannot read /proc/self/status");
+  return kib * 1024;
+}
+
 bool TrafficCounter::flushing(Site site, std::span<const std::byte> bytes) {
   if (bytes.empty() || is_sealing(site)) return true;
   const auto first = reinterpret_cast<std::uintptr_t>(bytes.data());
@@ -92,6 +107,7 @@ int main(int argc, char** argv) {
   micro::add_primitive_benchmarks();
   micro::add_index_benchmarks();
   micro::add_buffer_benchmarks();
+  micro::add_store_benchmarks();
   const std::size_t matched = benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
   return matched == 0 || micro::any_failed ? 1 : 0;

@@ -36,6 +36,7 @@ struct Settings {
 void add_primitive_benchmarks();
 void add_index_benchmarks();
 void add_buffer_benchmarks();
+void add_store_benchmarks();
 
 /// Registers a benchmark that is timed by the wall clock. If it throws, that is its result.
 void add(const std::string& name, std::uint64_t iterations, const std::function<void(State&)>& run);
@@ -74,6 +75,9 @@ inline void require(bool holds, const char* failure) {
   std::nth_element(samples.begin(), nth, samples.end());
   return *nth;
 }
+
+/// The DRAM that the process holds, apart from mapped files.
+[[nodiscard]] double anonymous_bytes();
 
 /// Counts what every thread sends to the media, apart from the checksums of a close. A 256-byte block counts once for
 /// each fence, since the device would combine the lines that arrive together.

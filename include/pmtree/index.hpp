@@ -43,15 +43,20 @@ class Index {
   using key_view = detail::ViewOf<Key>;      ///< `std::string_view` for `std::string`, else Key.
   using value_view = detail::ViewOf<Value>;  ///< Likewise.
 
-  /// Creates, opens or recovers the store in `dir`. Only one Index, in one process, can have it open.
+  /// Creates, opens or recovers the store in `dir`, and gives its index named "". This handle owns the store, which can
+  /// be open only once at a time, in all processes together. `Store::index` gives any other.
   [[nodiscard]] static Index open(const std::filesystem::path& dir, const Options& options = {}) {
     return detail::open_index<Key, Value>(dir, options, {});
   }
 
-  /// Makes everything durable, in every mode, and records checksums. The destructor does the same, but cannot report a
-  /// failure. Closing twice is harmless; any other call then throws `closed`.
+  /// If this handle owns its store: makes everything durable, in every mode, and records checksums. The destructor does
+  /// the same, but cannot report a failure. Any other handle releases only itself, and its cursors and ranges go on.
+  /// Closing twice is harmless; any other call then throws `closed`.
   void close() { engine_.close(); }
   [[nodiscard]] bool is_open() const noexcept { return engine_.is_open(); }
+
+  /// The store that it lies in, from `pmtree/store.hpp`. The reference is good while this handle or the Store exists.
+  [[nodiscard]] Store& store() const { return engine_.store(); }
 
   [[nodiscard, gnu::always_inline]] std::optional<Value> get(const key_view& key) const {
     typename Encoding::Sink sink;
@@ -108,11 +113,12 @@ class Index {
   void apply(const Batch& batch) { engine_->apply(batch.writes_); }
 
   /// Fills an empty index from (key, value) pairs in strictly ascending order; anything else is `invalid_argument`.
-  /// If it throws, the index is empty again, and a crash leaves the first so many pairs. Other writers wait for it, so
-  /// the range must not itself write to this index.
+  /// If it throws, the index is empty again, and a crash leaves the first so many pairs. The index's other writers
+  /// wait for it, and so do the store's drops and backups. The range may use other indexes, but must call none of
+  /// those.
   template <class Pairs>
   void bulk_load(Pairs&& ascending_pairs) {
-    typename detail::Engine<Layout>::Loader loader(*engine_);
+    typename detail::IndexEngine<Layout>::Loader loader(*engine_);
     for (auto&& [key, value] : ascending_pairs) loader.add({Encoding::encode_key(key), Encoding::encode_value(value)});
     loader.finish();
   }
@@ -143,7 +149,7 @@ class Index {
 
    private:
     friend Index;
-    explicit Cursor(const detail::EngineHandle<Layout>& engine) : cursor_(engine) {}
+    explicit Cursor(const detail::IndexHandle<Layout>& engine) : cursor_(engine) {}
     detail::RawCursor<Layout> cursor_;
   };
 
@@ -166,6 +172,8 @@ class Index {
   /// Exact while no write is running. The first call after a crash counts the entries, and writers wait for that.
   [[nodiscard]] std::uint64_t size() const { return engine_->size(); }
 
+  // The rest concern the whole store, but for `stats().entries`.
+
   /// The mode in force, never `automatic`.
   [[nodiscard]] Durability durability() const { return engine_->durability(); }
 
@@ -173,7 +181,7 @@ class Index {
   /// changing the promise. In the other modes there is nothing to do.
   void sync() { engine_->sync(); }
 
-  /// Writes a compact copy of the index, as it was at one instant, to a new or empty folder. Readers and writers go on;
+  /// Writes a compact copy of the store, as it was at one instant, to a new or empty folder. Readers and writers go on;
   /// the old values of keys that change meanwhile are kept in DRAM.
   void backup(const std::filesystem::path& new_dir) const { engine_->backup(new_dir); }
 
@@ -188,10 +196,13 @@ class Index {
   static constexpr detail::Direction kForward = detail::Direction::forward;
   static constexpr detail::Direction kBackward = detail::Direction::backward;
 
+  friend Store;
   friend Index detail::open_index<Key, Value>(const std::filesystem::path&, const Options&, const detail::Environment&);
   friend auto& detail::engine_of<Key, Value>(const Index&);
 
-  explicit Index(detail::EngineHandle<Layout> engine) noexcept : engine_(std::move(engine)) {}
+  Index(const std::filesystem::path& dir, const Options& options, const detail::Environment& environment)
+      : engine_(dir, Encoding::schema(), options, environment) {}
+  Index(const Store& store, std::string_view name) : engine_(store, name, Encoding::schema()) {}
 
   [[gnu::always_inline]] bool write(const key_view& key, const value_view& value, const Condition& condition) {
     return engine_->write({{Encoding::encode_key(key), Encoding::encode_value(value)}}, condition);
@@ -201,7 +212,7 @@ class Index {
     return Range(detail::RawCursor<Layout>(engine_), std::move(from), std::move(to));
   }
 
-  detail::EngineHandle<Layout> engine_;
+  detail::IndexHandle<Layout> engine_;
 };
 
 }  // namespace pmtree

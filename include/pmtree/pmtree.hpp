@@ -3,3 +3,4 @@
 
 #include "pmtree/index.hpp"
 #include "pmtree/rtree.hpp"
+#include "pmtree/store.hpp"

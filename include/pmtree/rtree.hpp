@@ -6,11 +6,12 @@
 #include <cstdint>
 #include <cstring>
 #include <filesystem>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
-#include "pmtree/detail/spatial/any_rtree.hpp"
+#include "pmtree/detail/engine/any_rtree.hpp"
 #include "pmtree/detail/system/failure.hpp"
 #include "pmtree/error.hpp"
 #include "pmtree/options.hpp"
@@ -46,14 +47,19 @@ class RTree {
     friend bool operator==(const Entry&, const Entry&) = default;
   };
 
-  /// Creates, opens or recovers the store in `dir`. `Durability::deferred` and `write_buffer` are `unsupported`.
+  /// Creates, opens or recovers the store in `dir`, without a write buffer, and gives its R-tree named "". This handle
+  /// owns the store. `Durability::deferred` and `write_buffer` are `unsupported`. `Store::rtree` gives any other.
   [[nodiscard]] static RTree open(const std::filesystem::path& dir, const Options& options = {}) {
     return RTree(dir, options, {});
   }
 
-  /// Also run by the destructor, which cannot report a failure. Later calls of other methods throw `closed`.
+  /// Closes the store if this handle owns it, and otherwise releases only the handle. The destructor does the same, but
+  /// cannot report a failure. Later calls of other methods throw `closed`.
   void close() { tree_.close(); }
   [[nodiscard]] bool is_open() const noexcept { return tree_.is_open(); }
+
+  /// The store that it lies in, from `pmtree/store.hpp`. The reference is good while this handle or the Store exists.
+  [[nodiscard]] Store& store() const { return tree_.store(); }
 
   /// Ids and boxes may repeat, even together.
   void insert(const Box& box, std::uint64_t id) { tree_.insert(encode(box, id).data()); }
@@ -104,13 +110,15 @@ class RTree {
   /// Exact while no write is running. The first call after a crash counts the entries, and holds up writers.
   [[nodiscard]] std::uint64_t size() const { return tree_.size(); }
 
+  // The rest concern the whole store, but for `stats().entries`.
+
   /// The mode in force, never `automatic`.
   [[nodiscard]] Durability durability() const { return tree_.durability(); }
 
   /// Writes the store out to its device, in the modes that would leave that to `close`.
   void sync() { tree_.sync(); }
 
-  /// Writes the entries of one instant, packed, to a store in a new or empty folder. It holds them in DRAM meanwhile.
+  /// Writes the store as of one instant, packed, to a new or empty folder. It holds R-trees' entries in DRAM meanwhile.
   void backup(const std::filesystem::path& new_dir) const { tree_.backup(new_dir); }
 
   [[nodiscard]] Stats stats() const { return tree_.stats(); }
@@ -119,6 +127,7 @@ class RTree {
   [[nodiscard]] CheckReport check() const { return tree_.check(); }
 
  private:
+  friend Store;
   friend detail::RTreeAccess;
 
   static constexpr auto kShape = detail::spatial::Shape::of<Dims, Coord>();
@@ -130,6 +139,7 @@ class RTree {
 
   RTree(const std::filesystem::path& dir, const Options& options, const detail::Environment& environment)
       : tree_(dir, kShape, options, environment) {}
+  RTree(const Store& store, std::string_view name) : tree_(store, name, kShape) {}
 
   static Record encode(const Box& box, std::uint64_t id) noexcept {
     StoredEntry stored = {{}, {}, id};

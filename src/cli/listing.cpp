@@ -2,8 +2,8 @@
 
 #include "commands.hpp"
 #include "output.hpp"
+#include "pmtree/detail/engine/any_rtree.hpp"
 #include "pmtree/detail/platform/bytes.hpp"
-#include "pmtree/detail/spatial/any_rtree.hpp"
 #include "pmtree/key_codec.hpp"
 #include "progress.hpp"
 #include "store.hpp"

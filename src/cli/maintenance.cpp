@@ -3,8 +3,7 @@
 #include "commands.hpp"
 #include "output.hpp"
 #include "pmtree/detail/salvage/salvage.hpp"
-#include "pmtree/detail/spatial/any_rtree.hpp"
-#include "pmtree/error.hpp"
+#include "pmtree/store.hpp"
 #include "progress.hpp"
 #include "store.hpp"
 #include "text/escape.hpp"
@@ -12,35 +11,33 @@
 namespace pmtree::cli {
 namespace {
 
-/// Opens the store, calls `use(store, schema)`, and closes it.
+/// Opens the store, calls `use(store)`, and closes it.
 template <class Use>
 void with_store(const Arguments& arguments, std::string_view task, const Use& use) {
   const Progress progress(task);
-  const detail::Schema schema = detail::read_schema(arguments.dir);
-  const auto use_and_close = [&](auto&& store) {
-    use(store, schema);
-    store.close();
-  };
-  if (holds_rtree(arguments)) {
-    use_and_close(detail::AnyRTree::open(arguments.dir, existing(arguments)));
-  } else {
-    use_and_close(*detail::AnyIndex::open(arguments.dir, schema, existing(arguments)));
-  }
+  Store store = Store::open(arguments.dir, existing(arguments));
+  use(store);
+  store.close();
 }
 
-nlohmann::ordered_json describe(const detail::Schema& schema, Durability durability, const Stats& stats) {
+nlohmann::ordered_json describe(const Store& store) {
+  const std::vector<std::string> names = store.names();
+  const bool has_unnamed = !names.empty() && names.front().empty();
+  const detail::Schema schema = has_unnamed ? detail::schema_of(store, "") : detail::Schema::none();
+  const Stats stats = store.stats();
   // The counts of events since the open are left out, as the tool's own open has seen none.
   return {{"kind", schema.kind},
           {"key_type", schema.key_type},
           {"value_type", schema.value_type},
-          {"durability", to_string(durability)},
+          {"durability", to_string(store.durability())},
           {"entries", stats.entries},
           {"nodes", stats.nodes},
           {"fill", stats.fill},
           {"file_bytes", stats.file_bytes},
           {"used_bytes", stats.used_bytes},
           {"pools", stats.pools},
-          {"numa_used_bytes", stats.numa_used_bytes}};
+          {"numa_used_bytes", stats.numa_used_bytes},
+          {"indexes", names.size()}};
 }
 
 Exit print_problems(const std::vector<std::string>& problems) {
@@ -63,9 +60,7 @@ std::string describe(const detail::Schema& schema, const detail::SalvageReport::
 
 Exit stat(const Arguments& arguments) {
   nlohmann::ordered_json facts;
-  with_store(arguments, "Counting", [&](auto& store, const detail::Schema& schema) {
-    facts = describe(schema, store.durability(), store.stats());
-  });
+  with_store(arguments, "Counting", [&](const Store& store) { facts = describe(store); });
   if (arguments.json) {
     print(facts.dump(2, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace) + '\n');
     return Exit::done;
@@ -82,7 +77,7 @@ Exit stat(const Arguments& arguments) {
 Exit check(const Arguments& arguments) {
   CheckReport report;
   try {
-    with_store(arguments, "Checking", [&](auto& store, const detail::Schema&) { report = store.check(); });
+    with_store(arguments, "Checking", [&](const Store& store) { report = store.check(); });
   } catch (const Error& error) {
     if (error.code() != Errc::corrupt) throw;
     report.problems.emplace_back(error.what());
@@ -93,7 +88,7 @@ Exit check(const Arguments& arguments) {
 }
 
 Exit backup(const Arguments& arguments) {
-  with_store(arguments, "Copying", [&](auto& store, const detail::Schema&) { store.backup(arguments.new_dir); });
+  with_store(arguments, "Copying", [&](const Store& store) { store.backup(arguments.new_dir); });
   return Exit::done;
 }
 
@@ -104,8 +99,11 @@ Exit salvage(const Arguments& arguments) {
     const Progress progress("Salvaging");
     return detail::salvage(arguments.dir, arguments.new_dir, options);
   }();
-  for (const auto& [text, keys] : report.problems) {
-    print(escape(text) + (keys ? describe(report.schema, *keys) : "") + '\n');
+  for (const auto& [text, keys, index] : report.problems) {
+    std::string line = escape(text);
+    if (index && !index->empty()) line += " in the index " + quote(*index);
+    if (index && keys) line += describe(report.indexes.at(*index), *keys);
+    print(line += '\n');
   }
   print("copied " + count_of(report.records, "record") +
         (report.doubtful_records != 0 ? ", " + std::to_string(report.doubtful_records) + " of them doubtful\n" : "\n"));

@@ -23,7 +23,7 @@ RecordType record_type(const detail::Schema& schema) {
 detail::Schema schema_for_writing(const Arguments& arguments) {
   detail::Schema schema;
   try {
-    schema = detail::read_schema(arguments.dir);
+    schema = detail::read_schema(arguments.dir, existing(arguments));
   } catch (const Error& error) {
     if (error.code() == Errc::not_found) return new_schema(arguments);
     throw;
@@ -36,10 +36,12 @@ detail::Schema schema_for_writing(const Arguments& arguments) {
   return schema;
 }
 
-bool holds_rtree(const Arguments& arguments) { return detail::read_schema(arguments.dir).kind == "rtree"; }
+bool holds_rtree(const Arguments& arguments) {
+  return detail::read_schema(arguments.dir, existing(arguments)).kind == "rtree";
+}
 
 OpenIndex open_existing_index(const Arguments& arguments) {
-  const detail::Schema schema = detail::read_schema(arguments.dir);
+  const detail::Schema schema = detail::read_schema(arguments.dir, existing(arguments));
   return {record_type(schema), detail::AnyIndex::open(arguments.dir, schema, existing(arguments))};
 }
 

@@ -1,4 +1,5 @@
 #include "pmtree/detail/buffer/drainer.ipp"
+#include "pmtree/detail/buffer/index_buffer.ipp"
 #include "pmtree/detail/buffer/log_file.ipp"
 #include "pmtree/detail/buffer/log_format.ipp"
 #include "pmtree/detail/buffer/log_replay.ipp"
@@ -10,15 +11,7 @@
 
 namespace pmtree::detail {
 
-template std::size_t drain_some(Tree<WordLayout>&, std::span<const Write<WordLayout>>);
-template std::size_t drain_some(Tree<PackedLayout>&, std::span<const Write<PackedLayout>>);
-template class Drainer<WordLayout>;
-template class Drainer<PackedLayout>;
-template void replay_write_log(Tree<WordLayout>&);
-template void replay_write_log(Tree<PackedLayout>&);
 template class MergedScanner<WordLayout>;
 template class MergedScanner<PackedLayout>;
-template class WriteBuffer<WordLayout>;
-template class WriteBuffer<PackedLayout>;
 
 }  // namespace pmtree::detail

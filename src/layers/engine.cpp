@@ -1,10 +1,17 @@
-#include "pmtree/detail/engine/engine.ipp"
 #include "pmtree/detail/engine/any_index.ipp"
+#include "pmtree/detail/engine/any_rtree.ipp"
+#include "pmtree/detail/engine/batch.ipp"
 #include "pmtree/detail/engine/errors.ipp"
+#include "pmtree/detail/engine/index_engine.ipp"
+#include "pmtree/detail/engine/rtree_engine.ipp"
+#include "pmtree/detail/engine/store.ipp"
+#include "pmtree/detail/engine/store_engine.ipp"
+#include "pmtree/detail/engine/table.ipp"
+#include "pmtree/detail/engine/write_path.ipp"
 
 namespace pmtree::detail {
 
-template class Engine<WordLayout>;
-template class Engine<PackedLayout>;
+template class IndexEngine<WordLayout>;
+template class IndexEngine<PackedLayout>;
 
 }  // namespace pmtree::detail

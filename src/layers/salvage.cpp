@@ -3,3 +3,4 @@
 #include "pmtree/detail/salvage/log_reader.ipp"
 #include "pmtree/detail/salvage/rescue_index.ipp"
 #include "pmtree/detail/salvage/rescue_rtree.ipp"
+#include "pmtree/detail/salvage/survey.ipp"

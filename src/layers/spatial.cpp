@@ -1,5 +1,5 @@
-#include "pmtree/detail/spatial/any_rtree.ipp"
 #include "pmtree/detail/spatial/check.ipp"
+#include "pmtree/detail/spatial/free.ipp"
 #include "pmtree/detail/spatial/partition.ipp"
 #include "pmtree/detail/spatial/reshape.ipp"
 #include "pmtree/detail/spatial/search.ipp"

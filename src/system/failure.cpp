@@ -14,6 +14,12 @@ void fail_corrupt(const std::filesystem::path& place, std::string_view cause) {
   fail(Errc::corrupt, place, cause, "restore a backup, or copy what is readable with `pmtree salvage`");
 }
 
+void fail_closed() {
+  throw Error(
+      Errc::closed,
+      "pmtree: the store or index has been closed, dropped, moved from, or inherited through fork; open it again");
+}
+
 void fail_system(int error, const std::filesystem::path& place, std::string_view action) {
   const std::string cause = "cannot " + std::string(action) + " (" + std::generic_category().message(error) + ")";
   switch (error) {

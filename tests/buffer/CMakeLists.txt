@@ -1,5 +1,5 @@
 pmtree_add_test(buffer_crash_test
-  SOURCES crash_test.cpp journal.cpp
+  SOURCES crash_test.cpp
   LIBRARIES pmtree_crash_subject
   LABELS serial
 )

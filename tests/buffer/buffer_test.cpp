@@ -200,7 +200,7 @@ TEST_F(Buffer, TheDrainerDropsAnIntentOnlyUnderItsNodesLock) {
   open<Words>({.durability = Durability::adr, .emulate_pmem = true}).put(1, 1);
   auto index = open<Words>(buffered(kMiB, Durability::adr), watched_by(&watch));
   const detail::Storage& store = detail::engine_of(index).storage();
-  watch.node = &store.at<detail::DataNode>(detail::tree_root(store).head.load());
+  watch.node = &store.at<detail::DataNode>(detail::tree_root(store).built_in.head.load());
   ASSERT_NE(watch.node->intent.load(), 0U);
   index.put(2, 2);
   buffer_of(index).drain_step();
@@ -249,9 +249,9 @@ TEST_F(Buffer, ABurstSplitsARangeInMoreWays) {
     auto index = open<Words>(buffered(kMiB), environment);
     std::uint64_t most = 0;
     for (std::uint64_t key = 0; key < 3000; ++key) {
-      const std::uint64_t before = buffer_of(index).ranges().splits();
+      const std::uint64_t before = detail::engine_of(index).own_buffer()->ranges().splits();
       index.put(key, key);
-      most = std::max(most, 1 + buffer_of(index).ranges().splits() - before);
+      most = std::max(most, 1 + detail::engine_of(index).own_buffer()->ranges().splits() - before);
     }
     return most;
   };

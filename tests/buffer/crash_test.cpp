@@ -8,11 +8,11 @@
 #include <iostream>
 #include <thread>
 
-#include "buffer/journal.hpp"
 #include "crash/subject.hpp"
 #include "pmtree/detail/buffer/log_format.hpp"
 #include "pmtree/error.hpp"
 #include "support/errors.hpp"
+#include "support/journal.hpp"
 
 namespace pmtree::testing {
 namespace {

@@ -1,4 +1,4 @@
-pmtree_add_test(compatibility_test SOURCES compatibility_test.cpp LIBRARIES pmtree_specimens LABELS serial)
+pmtree_add_test(compatibility_test SOURCES compatibility_test.cpp upgrade_test.cpp LIBRARIES pmtree_specimens LABELS serial)
 target_compile_definitions(compatibility_test PRIVATE
   PMTREE_CMAKE="${CMAKE_COMMAND}"
   PMTREE_STORES="${CMAKE_CURRENT_SOURCE_DIR}/stores"

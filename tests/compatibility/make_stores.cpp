@@ -9,7 +9,7 @@
 int main() try {
   using namespace pmtree::testing;
   const std::string prefix = "format" + std::to_string(pmtree::detail::kFormatVersion) + "_";
-  for (const Specimen& specimen : kSpecimens) {
+  for (const Specimen& specimen : all_specimens()) {
     const std::filesystem::path archive = std::filesystem::absolute(prefix + specimen.name + ".tar.xz");
     if (std::filesystem::exists(archive)) continue;
     const Folder folder;

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "index/stores.hpp"
-#include "pmtree/detail/tree/early_splitter.hpp"
+#include "pmtree/detail/tree/forest.hpp"
 #include "pmtree/index.hpp"
 
 namespace pmtree::testing {
@@ -113,7 +113,7 @@ class IndexSubject final : public Subject {
   void backup(const std::filesystem::path& new_dir) override { index_.backup(new_dir); }
   Stats stats() override { return index_.stats(); }
   CheckReport check() override { return index_.check(); }
-  bool split_early() override { return detail::engine_of(index_).tree().splitter().split_noted(); }
+  bool split_early() override { return detail::engine_of(index_).tree().forest().split_noted(); }
 
  private:
   [[nodiscard]] Number read(const std::optional<Type>& value) const { return value ? as_.read(*value) : kAbsent; }

@@ -172,7 +172,7 @@ void bulk_load(Trial& trial) {
 
 const detail::ArtNode* art_root(Trial& trial) {
   const detail::Storage& store = trial.index().storage();
-  const detail::Ref root = detail::tree_root(store).art.load();
+  const detail::Ref root = detail::tree_root(store).built_in.art.load();
   return detail::is_inner(root) ? &store.at<detail::ArtNode>(detail::untagged(root)) : nullptr;
 }
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "pmtree/detail/buffer/write_buffer.hpp"
-#include "pmtree/detail/tree/early_splitter.hpp"
+#include "pmtree/detail/tree/forest.hpp"
 #include "pmtree/index.hpp"
 
 namespace pmtree::testing {
@@ -70,8 +70,8 @@ class IndexSubject final : public Subject {
   [[nodiscard]] Stats stats() const override { return index_.stats(); }
   [[nodiscard]] CheckReport check() const override { return index_.check(); }
 
-  void catch_up() override { detail::engine_of(index_).tree().catch_up(); }
-  void split_early() override { detail::engine_of(index_).tree().splitter().split_noted(); }
+  void catch_up() override { detail::engine_of(index_).tree().forest().updater().catch_up(); }
+  void split_early() override { detail::engine_of(index_).tree().forest().split_noted(); }
   void drain_step() override { detail::engine_of(index_).buffer()->drain_step(); }
   [[nodiscard]] detail::Storage& storage() override { return detail::engine_of(index_).storage(); }
 

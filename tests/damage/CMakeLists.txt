@@ -1,5 +1,5 @@
 add_library(pmtree_specimens STATIC EXCLUDE_FROM_ALL specimens.cpp)
-target_link_libraries(pmtree_specimens PUBLIC pmtree_crash_simulator pmtree_checked)
+target_link_libraries(pmtree_specimens PUBLIC pmtree_any_store)
 pmtree_warnings(pmtree_specimens)
 
 pmtree_add_test(damage_test SOURCES bad_sectors.cpp damage_test.cpp LIBRARIES pmtree_specimens LABELS serial)

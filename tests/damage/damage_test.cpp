@@ -11,6 +11,7 @@
 #include "damage/bad_sectors.hpp"
 #include "damage/specimens.hpp"
 #include "pmtree/detail/buffer/log_format.hpp"
+#include "pmtree/detail/engine/table_handle.hpp"
 #include "pmtree/detail/salvage/salvage.hpp"
 #include "pmtree/detail/storage/pool.hpp"
 #include "storage/expectations.hpp"
@@ -48,7 +49,7 @@ struct Salvaged {
 
   [[nodiscard]] bool warns_of(const std::string& key) const {
     return std::any_of(report.problems.begin(), report.problems.end(), [&](const SalvageReport::Problem& problem) {
-      if (!problem.keys) return report.schema.kind == "rtree";
+      if (!problem.keys) return report.indexes.at("").kind == "rtree";
       return problem.keys->first.value_or(key) <= key && key <= problem.keys->last.value_or(key);
     });
   }
@@ -205,6 +206,38 @@ TEST_P(Damage, ABadSectorCostsSalvageLittleAndIsNamed) {
       named = named || ::testing::Value(Salvaged(dir_).problems(), Contains(HasSubstr(file)));
     }
     EXPECT_TRUE(named) << file;
+  }
+}
+
+TEST(StoreDamage, AnOverwrittenPageIsFoundAndCostsLittle) {
+  for (const Specimen& specimen : kStoreSpecimens) {
+    const Folder folder;
+    Folder store;
+    const Records records = specimen.build(folder.path() / "store");
+    fs::copy(folder.path() / "store", store.path());
+    const Files intact = store.read();
+    EXPECT_TRUE(Salvaged(store.path()).records == records) << specimen.name;
+    const Findings sound = inspect(store.path());
+    EXPECT_TRUE(sound.problems.empty() && sound.records == records) << specimen.name;
+
+    const fs::path pool = store.path() / "pool-0000";
+    const std::string bytes = read_file(folder.path() / "store" / "pool-0000");
+    unsigned found = 0;
+    for (std::uint64_t offset = detail::kBuiltInRoot, page = 0; offset < bytes.size(); offset += kPageBytes) {
+      // The first page of each chunk, which has its first blocks, and of the root.
+      const bool chosen = offset == detail::kBuiltInRoot || offset % detail::kChunkBytes == 0;
+      if (!chosen || bytes.find_first_not_of('\0', offset) >= offset + kPageBytes) continue;
+      SCOPED_TRACE(std::string(specimen.name) + " at " + std::to_string(offset));
+      store.restore(intact);
+      overwrite(pool, offset, std::string(kPageBytes, ++page % 2 == 0 ? '\0' : '\x5a'));
+      const Salvaged salvaged(store.path());
+      EXPECT_TRUE(salvaged.records == records || !salvaged.problems().empty());
+      EXPECT_GE(salvaged.records.size() + 5 * detail::kSlots, records.size());
+      const Findings findings = inspect(store.path());
+      EXPECT_TRUE(findings.records == records || !findings.problems.empty());
+      found += findings.problems.empty() ? 0 : 1;
+    }
+    EXPECT_GT(found, 4U) << specimen.name;
   }
 }
 

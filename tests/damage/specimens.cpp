@@ -3,9 +3,10 @@
 #include <bit>
 #include <stdexcept>
 
-#include "pmtree/detail/engine/any_index.hpp"
-#include "pmtree/detail/spatial/any_rtree.hpp"
+#include "pmtree/detail/engine/any_rtree.hpp"
+#include "pmtree/detail/tree/forest.hpp"
 #include "storage/samples.hpp"
+#include "store/any_store.hpp"
 #include "support/folder.hpp"
 
 namespace pmtree::testing {
@@ -52,7 +53,7 @@ Records build_index(const Specimen& specimen, const fs::path& scratch, const fs:
   if (specimen.two_pools) index.put({}, value_for<Store>(0, 3 * kMiB));
   write_mix(index, model, 100, kWrites * 3 / 4);
   if (specimen.two_pools) index.erase({});
-  detail::engine_of(index).tree().catch_up();
+  detail::engine_of(index).tree().forest().updater().catch_up();
   write_mix(index, model, kWrites * 3 / 4, kWrites);
   index.erase_range(key_for<Store>(500'000), key_for<Store>(800'000));
   model.erase(model.lower_bound(key_for<Store>(500'000)), model.lower_bound(key_for<Store>(800'000)));
@@ -95,11 +96,50 @@ Records build_rtree(const Specimen& specimen, const fs::path& scratch, const fs:
   return records;
 }
 
+/// Copies the store once, at the end of the atomic update that follows a given number of others.
+struct Camera final : detail::Probe {
+  fs::path from;
+  fs::path to;
+  std::optional<unsigned> updates_left;
+
+  void reached(detail::Moment moment) override {
+    if (moment == detail::Moment::committed && updates_left && (*updates_left)-- == 0) fs::copy(from, to);
+  }
+};
+
+Records build_many(const Specimen& specimen, const fs::path& scratch, const fs::path& dir) {
+  Camera camera;
+  camera.from = scratch;
+  camera.to = dir;
+  detail::Environment environment = small_environment(&camera);
+  environment.help_updater = false;
+  environment.free_step_words = 4;
+  Store store = detail::open_store(scratch, {.durability = Durability::sync, .write_buffer_bytes = kMiB}, environment);
+  Records records;
+  for (const char* const name : {"words", "strings", "rtree", "s_dropped"})
+    carry_out(store, records, puts_of(name, 0, 400));
+  carry_out(store, records, {creation_of(std::string(255, 's')), put_of("s_dropped", 399, 1, 140'000)});
+  if (!store.check().ok()) throw std::logic_error("the specimen is unsound");
+  if (specimen.end == Specimen::killed) camera.updates_left = 2;  // The mark, and two steps of the freeing.
+  drop(store, records, "s_dropped");
+  if (specimen.end == Specimen::killed) return records;
+  for (const char* const name : {"words", "strings"}) carry_out(store, records, puts_of(name, 350, 450, 3));
+  finish(store, specimen, scratch, dir);
+  return records;
+}
+
 }  // namespace
+
+std::vector<Specimen> all_specimens() {
+  std::vector<Specimen> all(kSpecimens.begin(), kSpecimens.end());
+  all.insert(all.end(), kStoreSpecimens.begin(), kStoreSpecimens.end());
+  return all;
+}
 
 Records Specimen::build(const fs::path& dir) const {
   const Folder scratch;
-  return (kind == rtree   ? build_rtree
+  return (kind == many    ? build_many
+          : kind == rtree ? build_rtree
           : kind == words ? build_index<Words>
                           : build_index<Strings>)(*this, scratch.path(), dir);
 }
@@ -108,23 +148,10 @@ Findings inspect(const fs::path& dir) {
   const Options options = {.create_if_missing = false};
   Findings findings;
   try {
-    if (const detail::Schema schema = detail::read_schema(dir); schema.kind == "index") {
-      const auto index = detail::AnyIndex::open(dir, schema, options);
-      findings.problems = index->check().problems;
-      if (findings.problems.empty()) {
-        const auto cursor = index->cursor();
-        for (cursor->seek_first(); cursor->valid(); cursor->next())
-          findings.records.emplace(cursor->key(), cursor->value());
-      }
-      index->close();
-    } else {
-      AnyRTree tree = AnyRTree::open(dir, options);
-      findings.problems = tree.check().problems;
-      if (findings.problems.empty()) {
-        tree.for_each([&](AnyRTree::Record record) { return findings.records[bytes_of(record)].empty(); });
-      }
-      tree.close();
-    }
+    Store store = Store::open(dir, options);
+    findings.problems = store.check().problems;
+    if (findings.problems.empty()) findings.records = contents_of(store);
+    store.close();
   } catch (const Error& error) {
     if (error.code() != Errc::corrupt) throw;
     findings.problems.emplace_back(error.what());

@@ -10,11 +10,11 @@
 
 namespace pmtree::testing {
 
-/// Encoded keys and their values. An R-tree's entry is a key alone.
+/// Encoded keys and their values, as store/any_store.hpp names them.
 using Records = std::map<std::string, std::string>;
 
 struct Specimen {
-  enum Kind : std::uint8_t { words, strings, rtree };
+  enum Kind : std::uint8_t { words, strings, rtree, many };
   enum End : std::uint8_t { closed, killed, killed_with_log };
 
   const char* name;
@@ -37,6 +37,15 @@ inline constexpr auto kSpecimens = std::to_array<Specimen>({
     {"logged_words", Specimen::words, Specimen::killed_with_log},
     {"logged_strings", Specimen::strings, Specimen::killed_with_log},
 });
+
+/// Stores of named indexes. One that is killed without a log is in the middle of a drop.
+inline constexpr auto kStoreSpecimens = std::to_array<Specimen>({
+    {"many", Specimen::many, Specimen::closed},
+    {"killed_many", Specimen::many, Specimen::killed},
+    {"logged_many", Specimen::many, Specimen::killed_with_log},
+});
+
+[[nodiscard]] std::vector<Specimen> all_specimens();
 
 struct Findings {
   std::vector<std::string> problems;  ///< From `check()`, or the message of `corrupt`.

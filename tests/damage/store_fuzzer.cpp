@@ -112,10 +112,11 @@ class Victim {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace pmtree::testing;
-  static std::array<std::unique_ptr<Victim>, kSpecimens.size()> victims;
+  static const std::vector<Specimen> specimens = all_specimens();
+  static std::vector<std::unique_ptr<Victim>> victims(specimens.size());
   if (size == 0) return 0;
-  const std::size_t which = data[0] % kSpecimens.size();
-  if (!victims[which]) victims[which] = std::make_unique<Victim>(kSpecimens[which]);
+  const std::size_t which = data[0] % specimens.size();
+  if (!victims[which]) victims[which] = std::make_unique<Victim>(specimens[which]);
   // Salvage formats a pool, which takes longer than all the rest.
   victims[which]->run({data + 1, size - 1}, data[0] >= 192);
   return 0;

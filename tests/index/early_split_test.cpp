@@ -4,7 +4,7 @@
 
 #include "index/fixture.hpp"
 #include "pmtree/detail/storage/heap.hpp"
-#include "pmtree/detail/tree/early_splitter.hpp"
+#include "pmtree/detail/tree/forest.hpp"
 
 namespace pmtree::testing {
 namespace {
@@ -14,7 +14,7 @@ using EarlySplit = InFolder;
 
 template <class Store>
 bool split_noted(const Store& index) {
-  return engine_of(index).tree().splitter().split_noted();
+  return engine_of(index).tree().forest().split_noted();
 }
 
 void fill_first_node(Words& index) {

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "index/fixture.hpp"
+#include "pmtree/detail/tree/forest.hpp"
 
 namespace pmtree::testing {
 namespace {
@@ -48,8 +49,8 @@ TEST_F(Scale, ABatchWaitsForAllTheLogEntriesThatItNeeds) {
   }
   index.bulk_load(model);
   for (std::uint64_t node = 0; node < kNodes; ++node) index.put(key(node, "n"), model[key(node, "n")]);
-  detail::engine_of(index).tree().catch_up();
-  for (std::uint64_t at = 0; detail::engine_of(index).tree().updater_lag() < 127; ++at) {
+  detail::engine_of(index).tree().forest().updater().catch_up();
+  for (std::uint64_t at = 0; detail::engine_of(index).tree().forest().updater().log().lag() < 127; ++at) {
     index.put("z" + key(at, ""), model["z" + key(at, "")]);
   }
 

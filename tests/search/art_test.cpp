@@ -40,12 +40,12 @@ class ArtTest : public ::testing::Test {
 
   bool insert(const std::string& anchor) {
     last_leaf_ += 8;
-    const bool inserted = ArtEditor(*update_, kArtRoot).insert(anchor, last_leaf_);
+    const bool inserted = ArtEditor(*update_, art_word(kBuiltInRoot)).insert(anchor, last_leaf_);
     if (inserted) model_[anchor] = last_leaf_;
     return inserted;
   }
   void remove(const std::string& anchor) {
-    ArtEditor(*update_, kArtRoot).remove(anchor, model_.at(anchor));
+    ArtEditor(*update_, art_word(kBuiltInRoot)).remove(anchor, model_.at(anchor));
     model_.erase(anchor);
   }
   void commit() {
@@ -96,7 +96,7 @@ class ArtTest : public ::testing::Test {
   }
 
   [[nodiscard]] const ArtNode& node_at(Ref tagged) const { return storage_.at<ArtNode>(untagged(tagged)); }
-  [[nodiscard]] const ArtNode& root() const { return node_at(tree_root(storage_).art.load()); }
+  [[nodiscard]] const ArtNode& root() const { return node_at(tree_root(storage_).built_in.art.load()); }
 
   std::vector<char> shuffled_bytes() {
     std::vector<char> bytes(256);
@@ -124,7 +124,7 @@ class ArtTest : public ::testing::Test {
   Ration ration_;
   Storage storage_{
       folder_.path() / "store", {"art", "bytes", "bytes"}, testing::unbuffered(), testing::lagging(&ration_)};
-  Art art_{storage_.addresses(), tree_root(storage_).art};
+  Art art_{storage_.addresses(), tree_root(storage_).built_in.art};
   std::optional<AtomicUpdate> update_{storage_};
   std::map<std::string, Ref> model_;
   Ref last_leaf_ = 0;
@@ -199,7 +199,7 @@ TEST_F(ArtTest, RemovalLeavesAnAnchorThatHasANewerLeaf) {
   insert("ab");
   const Ref older = last_leaf_;
   insert("ab");
-  ArtEditor editor(*update_, kArtRoot);
+  ArtEditor editor(*update_, art_word(kBuiltInRoot));
   editor.remove("ab", older);
   for (const char* other : {"a", "abc", "ac", "b"}) editor.remove(other, last_leaf_);
   commit();
@@ -212,7 +212,7 @@ TEST_F(ArtTest, ANodeThatLivedOnlyWithinAnUpdateOutlastsItsReaders) {
   commit();
   const Epochs::Pin pin(storage_.epochs(), storage_.participants().self());
   Word inside;
-  inside.store(tree_root(storage_).art.load());
+  inside.store(tree_root(storage_).built_in.art.load());
   for (const char* anchor : {"a1", "b", "a2"}) insert(anchor);
   commit();
   const Art stale(storage_.addresses(), inside);

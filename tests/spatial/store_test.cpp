@@ -10,7 +10,8 @@
 #include <thread>
 
 #include "pmtree/detail/data/slot_intent.hpp"
-#include "pmtree/detail/spatial/tree.hpp"
+#include "pmtree/detail/engine/rtree_engine.hpp"
+#include "pmtree/detail/engine/store_engine.hpp"
 #include "pmtree/detail/storage/atomic_update.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
 #include "spatial/helpers.hpp"
@@ -26,10 +27,18 @@ constexpr spatial::Shape kPlane = spatial::Shape::of<2, double>();
 
 class RTreeStore : public ::testing::Test {
  protected:
-  /// The closed store's innards, in a tree that is left open as a crash would leave it.
-  [[nodiscard]] std::unique_ptr<spatial::Tree> open_innards() const {
-    return std::make_unique<spatial::Tree>(dir_, kPlane, Options{.durability = Durability::process},
-                                           detail::Environment{.background = false});
+  /// The closed store's innards, in a store that is left open as a crash would leave it.
+  struct Innards {
+    std::unique_ptr<detail::StoreEngine> store;
+    spatial::Tree& operator*() const {
+      return static_cast<detail::RTreeEngine&>(*store->table("", spatial::schema_for(kPlane))).tree();
+    }
+    spatial::Tree* operator->() const { return &**this; }
+  };
+  [[nodiscard]] Innards open_innards() const {
+    return {std::make_unique<detail::StoreEngine>(dir_, spatial::schema_for(kPlane),
+                                                  Options{.durability = Durability::process},
+                                                  detail::Environment{.background = false})};
   }
 
   static std::vector<spatial::Seen> nodes_of(spatial::Tree& tree) {
@@ -101,7 +110,7 @@ TEST_F(RTreeStore, RefusesWhatItCannotOpen) {
   EXPECT_EQ(code_of([&] { return RTree<3>::open(dir_); }), Errc::type_mismatch);
   EXPECT_EQ(code_of([&] { return RTree<2, std::int64_t>::open(dir_); }), Errc::type_mismatch);
   EXPECT_EQ(detail::read_schema(dir_), (detail::Schema{"rtree", "box(2,f64)", "u64", 32, 8}));
-  EXPECT_EQ(code_of([&] { return AnyRTree::shape_of({"index", "u64", "u64", 8, 8}, dir_); }), Errc::type_mismatch);
+  EXPECT_EQ(code_of([&] { return spatial::shape_of({"index", "u64", "u64", 8, 8}, dir_); }), Errc::type_mismatch);
 }
 
 TEST_F(RTreeStore, HoldsManyIdenticalEntries) {
@@ -355,7 +364,7 @@ TEST_F(RTreeStore, CheckFindsEachKindOfDamage) {
     tree->storage().pools().touch(seen.ref);
     auto& word = *reinterpret_cast<std::uint64_t*>(seen.node->at(offset));
     const std::uint64_t before = std::exchange(word, bits);
-    const CheckReport report = tree->check();
+    const CheckReport report = tree.store->check();
     EXPECT_TRUE(!report.ok() && report.problems.front().find(what) != std::string::npos) << what;
     word = before;
   };
@@ -368,7 +377,7 @@ TEST_F(RTreeStore, CheckFindsEachKindOfDamage) {
   expect_found(leaf, offsetof(spatial::Node, intent), detail::SlotIntent(0, detail::kNoSlot, 0).bits(), "checksum");
   expect_found(leaf, layout.box_of(0), std::bit_cast<std::uint64_t>(-5.0), "outside");
   expect_found(leaf, layout.box_of(0), UINT64_MAX, "not a number");
-  EXPECT_TRUE(is_sound(tree->check()));
+  EXPECT_TRUE(is_sound(tree.store->check()));
 }
 
 TEST_F(RTreeStore, DamageToAClosedStoreIsFoundAndHarmsNoCaller) {
@@ -379,7 +388,7 @@ TEST_F(RTreeStore, DamageToAClosedStoreIsFoundAndHarmsNoCaller) {
     const auto tree = open_innards();
     for (const spatial::Seen& seen : nodes_of(*tree)) refs.push_back(seen.ref);
     pool = tree->storage().pools()[0].path();
-    tree->storage().close();
+    tree.store->close();
   }
   const Files sound = folder_.read();
   std::mt19937_64 random(5);

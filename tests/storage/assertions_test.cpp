@@ -1,7 +1,7 @@
 // The tests' build of the library stops at a protocol's broken precondition.
 #include <gtest/gtest.h>
 
-#include "pmtree/detail/smo/updater.hpp"
+#include "pmtree/detail/tree/forest.hpp"
 #include "storage/samples.hpp"
 #include "support/folder.hpp"
 
@@ -45,10 +45,10 @@ TEST(Assertions, OnlyAHeldLockIsReleased) { EXPECT_DEATH(detail::VersionLock().u
 
 TEST(Assertions, ALogEntryIsNotOverwritten) {
   expect_abort("replayed before it is reused", [](Words& index, detail::Storage& storage, auto& /*self*/) {
-    const std::array nodes = {detail::tree_root(storage).head.load()};
+    const std::array nodes = {detail::tree_root(storage).built_in.head.load()};
     for (std::size_t entry = 0; entry <= detail::kSmoLaneEntries; ++entry) {
       detail::AtomicUpdate update(storage);
-      detail::SmoLog::Writer writer(detail::engine_of(index).tree().updater().log());
+      detail::SmoLog::Writer writer(detail::engine_of(index).tree().forest().updater().log());
       writer.record(update, nodes);
       update.commit();
       writer.publish();

@@ -10,7 +10,7 @@
 
 #include "pmtree/detail/storage/heap.hpp"
 #include "pmtree/detail/storage/pool.hpp"
-#include "pmtree/detail/tree/early_splitter.hpp"
+#include "pmtree/detail/tree/forest.hpp"
 #include "storage/expectations.hpp"
 #include "support/folder.hpp"
 
@@ -271,7 +271,7 @@ TEST_F(Opening, ANodeThatIsSplitEarlyStaysOnItsWritersNode) {
   topology.node = 1;
   for (std::uint64_t key = 0; key < detail::kSlots; ++key) index.put(key, key);
   topology.node = 0;
-  detail::engine_of(index).tree().splitter().split_noted();
+  detail::engine_of(index).tree().forest().split_noted();
   EXPECT_EQ(index.stats().nodes, 2U);
   EXPECT_EQ(index.stats().numa_used_bytes.at(0), 0U);
 }

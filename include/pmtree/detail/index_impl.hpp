@@ -11,17 +11,13 @@ namespace pmtree {
 template <class Key, class Value>
 Index<Key, Value> detail::open_index(const std::filesystem::path& dir, const Options& options,
                                      const Environment& environment) {
-  using Layout = typename Encoding<Key, Value>::Layout;
-  return reporting_memory(dir, [&] {
-    return Index<Key, Value>(
-        EngineHandle<Layout>(Engine<Layout>::open(dir, Encoding<Key, Value>::schema(), options, environment)));
-  });
+  return reporting_memory(dir, [&] { return Index<Key, Value>(dir, options, environment); });
 }
 
 template <class Key, class Value>
 void Index<Key, Value>::get_many(std::span<const key_view> keys, std::span<std::optional<Value>> results) const {
-  constexpr std::size_t kGroup = detail::Engine<Layout>::kGroup;
-  detail::Engine<Layout>& engine = *engine_;
+  constexpr std::size_t kGroup = detail::IndexEngine<Layout>::kGroup;
+  detail::IndexEngine<Layout>& engine = *engine_;
   if (results.size() < keys.size()) detail::fail_span_sizes(engine.storage().path());
   std::array<typename Encoding::EncodedKey, kGroup> encoded;
   std::array<typename Layout::LookupKey, kGroup> lookups;
@@ -71,8 +67,7 @@ auto Index<Key, Value>::prefix(const Leading&... leading) const -> Range {
     KeyCodec<Key>::encode_leading(bytes, leading...);
   }
   const std::optional<std::string> end = detail::end_of_prefix(bytes);
-  return between(Bound(detail::key_from_bytes<Layout>(bytes)),
-                 end ? Bound(detail::key_from_bytes<Layout>(*end)) : Bound());
+  return between(Bound(Layout::key_from_bytes(bytes)), end ? Bound(Layout::key_from_bytes(*end)) : Bound());
 }
 
 }  // namespace pmtree

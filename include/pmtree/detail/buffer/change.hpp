@@ -17,6 +17,7 @@ struct Change {
   std::string_view key;
   std::string_view value;
   bool erase = false;
+  Owner owner = 0;
 };
 
 /// A key's bytes, in the same order as the keys.
@@ -36,13 +37,7 @@ class KeyBytes {
 
 template <NodeLayout Layout>
 [[nodiscard]] Write<Layout> to_write(const Change& change) noexcept {
-  if constexpr (Layout::kFixedSize) {
-    std::uint64_t value = 0;
-    append_bytes(reinterpret_cast<char*>(&value), change.value.substr(0, sizeof value));
-    return {{leading_word(change.key), value}, change.erase};
-  } else {
-    return {{change.key, change.value}, change.erase};
-  }
+  return {{Layout::key_from_bytes(change.key), Layout::value_from_bytes(change.value)}, change.erase};
 }
 
 }  // namespace pmtree::detail

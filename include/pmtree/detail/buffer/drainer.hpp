@@ -1,63 +1,85 @@
-// Moves buffered writes into the tree, and frees their part of the log.
+// Moves buffered writes into the trees, and frees their part of the log.
 //
-// It sweeps the ranges in key order. A sweep that starts when the log's last number is N leaves every write up to N in
-// the tree or superseded, cold ones included, so the log can then be truncated there. A write leaves its buffer only
-// after it is in the tree, and enters the tree only after it is durable in the log: whatever part of a sweep a crash
-// keeps, replaying the log overwrites.
+// It sweeps the indexes in the order of their roots, and each one's ranges in key order. A sweep that starts when the
+// log's last number is N leaves every write up to N in its tree or superseded, cold ones included, so the log can then
+// be truncated there. A write leaves its buffer only after it is in the tree, and enters the tree only after it is
+// durable in the log: whatever part of a sweep a crash keeps, replaying the log overwrites.
 #pragma once
 
-#include <mutex>
+#include <deque>
 #include <optional>
 #include <span>
 #include <string>
+#include <tuple>
 #include <vector>
 
+#include "pmtree/detail/buffer/index_buffer.hpp"
 #include "pmtree/detail/buffer/key_filter.hpp"
-#include "pmtree/detail/buffer/range_table.hpp"
 #include "pmtree/detail/buffer/write_log.hpp"
-#include "pmtree/detail/tree/tree.hpp"
+#include "pmtree/detail/tree/tree_writes.hpp"
 #include "pmtree/detail/tree/write_list.hpp"
 
 namespace pmtree::detail {
 
-/// LodgeTree's leaf-count flush: applies the first of `writes`, as far as they reach few enough nodes, and returns how
-/// many that was. The caller is the tree's only writer.
-template <NodeLayout Layout>
-[[nodiscard]] std::size_t drain_some(Tree<Layout>& tree, std::span<const Write<Layout>> writes);
+/// LodgeTree's leaf-count flush: applies the first of the writes, as far as they reach few enough nodes, and returns
+/// the rest. The caller is the trees' only writer.
+[[nodiscard]] std::span<AnyTreeWrites> drain_some(Forest& forest, std::span<AnyTreeWrites> parts);
 
 /// One thread at a time.
-template <NodeLayout Layout>
 class Drainer {
  public:
-  Drainer(Tree<Layout>& tree, RangeTable& ranges, KeyFilter& filter, WriteLog& log) noexcept
-      : tree_(tree), ranges_(ranges), filter_(filter), log_(log) {}
+  Drainer(Forest& forest, const IndexBuffers& indexes, KeyFilter& filter, WriteLog& log)
+      : forest_(forest), indexes_(indexes), filter_(filter), log_(log) {}
 
   [[nodiscard]] bool is_sweeping() const noexcept { return sweep_target_.has_value(); }
 
   /// Does one bounded piece of a sweep, starting one if need be. After a failure it can be called again.
   void step();
-  /// Until the log holds nothing that was complete at the call.
+  /// Until the log holds nothing that was complete at the call, and no sweep is under way.
   void drain_all();
 
  private:
-  void collect();
-  void release();
+  struct Position {
+    Ref root = 0;
+    std::string key;
+  };
 
-  Tree<Layout>& tree_;
-  RangeTable& ranges_;
+  template <NodeLayout Layout>
+  struct Copies {
+    WriteList<Layout> list;
+    std::vector<Write<Layout>> scratch;
+  };
+
+  /// One index's share of a group: its keys from `from` up to `to`.
+  struct Share {
+    IndexBuffer* index = nullptr;
+    std::string from;
+    std::optional<std::string> to;
+    std::tuple<Copies<WordLayout>, Copies<PackedLayout>> copies;
+  };
+
+  void collect();
+  /// Copies whole ranges until it has `wanted` bytes or the index ends, and returns how many it has.
+  template <NodeLayout Layout>
+  std::size_t collect_share(Share& share, Tree<Layout>& tree, std::size_t wanted);
+  void release(const Share& share);
+
+  Forest& forest_;
+  const IndexBuffers& indexes_;
   KeyFilter& filter_;
   WriteLog& log_;
 
   std::optional<Sequence> sweep_target_;
 
-  // The group in hand: the writes up to `group_sequence_` to the keys from `from_` up to `to_`.
+  // The group in hand: the writes up to `group_sequence_` to the keys from `from_` up to `to_`. Small indexes share a
+  // group, and so its syncs.
   bool has_group_ = false;
-  std::string from_;
-  std::optional<std::string> to_;
+  Position from_;
+  std::optional<Position> to_;
   Sequence group_sequence_ = 0;
-  WriteList<Layout> group_;
-  std::vector<Write<Layout>> scratch_;
-  std::span<const Write<Layout>> remaining_;
+  std::deque<Share> shares_;  // One for each part. Those beyond are kept for their memory.
+  std::vector<AnyTreeWrites> parts_;
+  std::span<AnyTreeWrites> remaining_;
 };
 
 }  // namespace pmtree::detail

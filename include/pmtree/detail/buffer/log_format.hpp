@@ -25,7 +25,7 @@ inline constexpr std::size_t kLeastRecordsInSegment = 4;  ///< Larger records ar
   return file_bytes / kLogSegments / 8 * 8;
 }
 
-/// Follows the tree's part of the store's root. Only atomic updates change it, and `id` commits the log.
+/// Follows the trees' part of the store's root. Only atomic updates change it, and `id` commits the log.
 struct LogRoot {
   Word id;          ///< The generation that made the log, or 0 if there is no log.
   Word file_bytes;  ///< Stays when the log goes, which tells that from a root that was overwritten with zeros.
@@ -34,10 +34,11 @@ struct LogRoot {
 inline constexpr Ref kLogRoot = Storage::kClientRoot + sizeof(TreeRoot);
 static_assert(sizeof(LogRoot) == 24 && sizeof(TreeRoot) + sizeof(LogRoot) <= Storage::kClientRootBytes);
 
-/// The key and the value follow, and then padding to eight bytes. `checksum` commits it.
+/// The Owner follows unless it is zero, then the key, the value, and padding to eight bytes. `checksum` commits it.
 struct LogRecord {
   static constexpr std::uint8_t kErase = 1;
   static constexpr std::uint8_t kBatchGoesOn = 2;
+  static constexpr std::uint8_t kHasOwner = 4;
 
   std::uint64_t checksum;  ///< Of the rest, without the padding, seeded with `log_salt`.
   Sequence sequence;
@@ -47,18 +48,24 @@ struct LogRecord {
   std::uint8_t lead;  ///< All up to `sequence - 2^lead` was durable when this was written, which exposes damage.
 
   [[nodiscard]] static constexpr std::size_t bytes_for(const Change& change) noexcept {
-    return round_up(sizeof(LogRecord) + change.key.size() + change.value.size(), 8);
+    return round_up(
+        sizeof(LogRecord) + (change.owner != 0 ? sizeof(Owner) : 0) + change.key.size() + change.value.size(), 8);
   }
   /// Whether a log could hold this header, whatever its salt. Zeros are plausible, and text never is.
   [[nodiscard]] bool is_plausible() const noexcept {
-    return sequence < bit(56) && flags <= (kErase | kBatchGoesOn) && lead <= 64;
+    return sequence < bit(56) && flags <= (kErase | kBatchGoesOn | kHasOwner) && lead <= 64;
+  }
+  [[nodiscard]] std::size_t owner_bytes() const noexcept { return (flags & kHasOwner) != 0 ? sizeof(Owner) : 0; }
+  [[nodiscard]] std::size_t unpadded_bytes() const noexcept {
+    return sizeof(LogRecord) + owner_bytes() + key_bytes + value_bytes;
   }
   [[nodiscard]] Change change() const noexcept {
-    const auto* const key = reinterpret_cast<const char*>(this + 1);
-    return {{key, key_bytes}, {key + key_bytes, value_bytes}, (flags & kErase) != 0};
+    const auto* const key = reinterpret_cast<const char*>(this + 1) + owner_bytes();
+    const Owner owner = owner_bytes() != 0 ? *reinterpret_cast<const Owner*>(this + 1) : 0;
+    return {{key, key_bytes}, {key + key_bytes, value_bytes}, (flags & kErase) != 0, owner};
   }
   [[nodiscard]] std::uint64_t expected_checksum(std::uint64_t salt) const noexcept {
-    return hash_bytes(&sequence, sizeof(LogRecord) - sizeof checksum + key_bytes + value_bytes, salt);
+    return hash_bytes(&sequence, unpadded_bytes() - sizeof checksum, salt);
   }
 };
 static_assert(sizeof(LogRecord) == 24);

@@ -15,10 +15,10 @@ void collect_records(std::span<const std::byte> segment, std::uint64_t salt, Seq
   for (std::size_t at = 0, last_good = 0; at + sizeof(LogRecord) <= segment.size() && at - last_good <= most_search;) {
     const auto* const record = reinterpret_cast<const LogRecord*>(&segment[at]);
     const bool good = record->sequence != 0 && record->sequence - std::min(record->sequence, drained) <= most &&
-                      sizeof(LogRecord) + record->key_bytes + record->value_bytes <= segment.size() - at &&
+                      record->unpadded_bytes() <= segment.size() - at &&
                       record->checksum == record->expected_checksum(salt);
     if (good && record->sequence > drained) found.push_back(record);
-    at += good ? LogRecord::bytes_for(record->change()) : 8;
+    at += good ? round_up(record->unpadded_bytes(), 8) : 8;
     if (good) last_good = at;
   }
 }

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "pmtree/detail/tree/tree.hpp"
+#include "pmtree/detail/tree/forest.hpp"
 
 namespace pmtree::detail {
 
-/// Moves whatever a crash left in the write log into the tree, and removes the log. It runs at every open, in any mode.
-template <NodeLayout Layout>
-void replay_write_log(Tree<Layout>& tree);
+/// Moves whatever a crash left in the write log into the trees, and removes the log. It runs at every open, in any
+/// mode, before any tree is opened.
+void replay_write_log(Forest& forest);
 
 }  // namespace pmtree::detail

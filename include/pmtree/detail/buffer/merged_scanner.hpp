@@ -10,8 +10,8 @@
 
 namespace pmtree::detail {
 
+class IndexBuffer;
 class RangeBuffer;
-template <NodeLayout Layout>
 class WriteBuffer;
 
 /// A TreeScanner that sees through the write buffer. Each page is merged from one range's buffer and one page of the
@@ -21,7 +21,8 @@ class MergedScanner {
  public:
   using Page = typename TreeScanner<Layout>::Page;
 
-  MergedScanner(WriteBuffer<Layout>& buffer, TreeScanner<Layout>& tree) noexcept : buffer_(buffer), tree_(tree) {}
+  MergedScanner(WriteBuffer& buffer, IndexBuffer& index, TreeScanner<Layout>& tree) noexcept
+      : buffer_(buffer), index_(index), tree_(tree) {}
 
   [[nodiscard]] Page seek(const Start<Layout>& start, std::size_t wanted);
   [[nodiscard]] Page more(std::size_t wanted) { return seek({direction_, page_.back().key, false}, wanted); }
@@ -33,7 +34,8 @@ class MergedScanner {
   /// Copies the range's next writes, and says whether that was all of them.
   bool copy_buffered(RangeBuffer& range, std::size_t wanted, std::uint64_t& newest);
 
-  WriteBuffer<Layout>& buffer_;
+  WriteBuffer& buffer_;
+  IndexBuffer& index_;
   TreeScanner<Layout>& tree_;
   Direction direction_ = Direction::forward;
   std::optional<std::string> from_;

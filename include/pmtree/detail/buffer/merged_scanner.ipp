@@ -55,7 +55,7 @@ bool MergedScanner<Layout>::merge_page(std::size_t wanted) {
   Page stored;
   std::optional<std::string> edge;  // Where the range ends in the direction of travel, unless nothing lies beyond.
   {
-    RangeTable& ranges = buffer_.ranges();
+    RangeTable& ranges = index_.ranges();
     const RangeTable::Locked range = forward || (from_ && inclusive_)
                                          ? ranges.lock_covering(from_ ? std::string_view(*from_) : "")
                                          : ranges.lock_below(from_);
@@ -64,7 +64,7 @@ bool MergedScanner<Layout>::merge_page(std::size_t wanted) {
     bypasses_ = buffer_.bypasses();
     all_buffered = copy_buffered(*range, wanted, newest);
     // A range's bound may be shorter than a word. Padded with zeros, it still parts the keys in the same place.
-    stored = tree_.seek({direction_, from_ ? std::optional(key_from_bytes<Layout>(*from_)) : std::nullopt, inclusive_},
+    stored = tree_.seek({direction_, from_ ? std::optional(Layout::key_from_bytes(*from_)) : std::nullopt, inclusive_},
                         wanted);
     if (forward) {
       edge = range->high();
@@ -75,7 +75,7 @@ bool MergedScanner<Layout>::merge_page(std::size_t wanted) {
   buffer_.await_promise(newest);
 
   // Each source is complete only as far as its last key, unless it has run out.
-  const auto in_range = [&](Key key) { return !edge || (key < key_from_bytes<Layout>(*edge)) == forward; };
+  const auto in_range = [&](Key key) { return !edge || (key < Layout::key_from_bytes(*edge)) == forward; };
   const bool all_stored = stored.empty() || !in_range(stored.back().key);
   while (!stored.empty() && !in_range(stored.back().key)) stored = stored.first(stored.size() - 1);
   std::optional<Key> last;

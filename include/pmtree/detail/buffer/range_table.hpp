@@ -1,4 +1,4 @@
-// The buffers, which between them cover every key.
+// One index's buffers, which between them cover every key.
 //
 // An ART has no last level of inner nodes to lodge buffers in, so they have a sorted table of their own. A lookup
 // leaves the table before it locks its range, and then checks the range's bounds. Ranges are locked in key order.
@@ -18,9 +18,21 @@
 
 namespace pmtree::detail {
 
+/// What the buffers of all a store's indexes add up to.
+struct BufferTotals {
+  std::atomic<std::int64_t> memory_bytes = 0;
+  std::atomic<std::int64_t> node_bytes = 0;
+  std::atomic<std::int64_t> record_bytes = 0;
+
+  [[nodiscard]] BufferUsage usage() const noexcept {
+    return {memory_bytes.load(std::memory_order_relaxed), node_bytes.load(std::memory_order_relaxed),
+            record_bytes.load(std::memory_order_relaxed)};
+  }
+};
+
 class RangeTable {
  public:
-  /// A locked range. On release, the table's totals follow whatever happened to it.
+  /// A locked range. On release, the totals follow whatever happened to it.
   class Locked {
    public:
     Locked(Locked&& other) noexcept;
@@ -29,6 +41,7 @@ class RangeTable {
 
     RangeBuffer* operator->() const noexcept { return range_; }
     RangeBuffer& operator*() const noexcept { return *range_; }
+    [[nodiscard]] RangeTable& table() const noexcept { return table_; }
 
    private:
     friend RangeTable;
@@ -39,7 +52,7 @@ class RangeTable {
     BufferUsage before_;
   };
 
-  explicit RangeTable(const Environment& environment);
+  RangeTable(const Environment& environment, BufferTotals& totals);
 
   [[nodiscard]] Locked lock_covering(std::string_view key);
   /// The range that holds the keys just below `key`, which is not empty; with none, the last.
@@ -51,10 +64,6 @@ class RangeTable {
   /// Joins the empty ranges that follow `range`, if it is empty too.
   void absorb_empty_successors(Locked& range);
 
-  [[nodiscard]] BufferUsage usage() const noexcept {
-    return {memory_bytes_.load(std::memory_order_relaxed), node_bytes_.load(std::memory_order_relaxed),
-            record_bytes_.load(std::memory_order_relaxed)};
-  }
   [[nodiscard]] std::uint64_t splits() const noexcept { return splits_.load(std::memory_order_relaxed); }
 
  private:
@@ -78,9 +87,7 @@ class RangeTable {
   std::deque<RangeBuffer> ranges_;
   std::vector<RangeBuffer*> unused_;
 
-  std::atomic<std::int64_t> memory_bytes_ = 0;
-  std::atomic<std::int64_t> node_bytes_ = 0;
-  std::atomic<std::int64_t> record_bytes_ = 0;
+  BufferTotals& totals_;
   std::atomic<std::uint64_t> splits_ = 0;
 };
 

@@ -30,14 +30,14 @@ RangeTable::Locked::Locked(Locked&& other) noexcept
 RangeTable::Locked::~Locked() {
   if (range_ == nullptr) return;
   const BufferUsage after = range_->usage();
-  add(table_.memory_bytes_, after.memory_bytes - before_.memory_bytes);
-  add(table_.node_bytes_, after.node_bytes - before_.node_bytes);
-  add(table_.record_bytes_, after.record_bytes - before_.record_bytes);
+  add(table_.totals_.memory_bytes, after.memory_bytes - before_.memory_bytes);
+  add(table_.totals_.node_bytes, after.node_bytes - before_.node_bytes);
+  add(table_.totals_.record_bytes, after.record_bytes - before_.record_bytes);
   range_->unlock();
 }
 
-RangeTable::RangeTable(const Environment& environment)
-    : most_entries_(environment.buffer_range_entries), multiple_split_(environment.multiple_split) {
+RangeTable::RangeTable(const Environment& environment, BufferTotals& totals)
+    : most_entries_(environment.buffer_range_entries), multiple_split_(environment.multiple_split), totals_(totals) {
   ranges_.emplace_back().assign({}, {}, {});
   fences_.push_back({0, &ranges_.front()});
 }

@@ -63,9 +63,11 @@ void WriteLog::write_record(Partition& partition, const Change& change, Sequence
   record.sequence = sequence;
   record.value_bytes = static_cast<std::uint32_t>(change.value.size());
   record.key_bytes = static_cast<std::uint16_t>(change.key.size());
-  record.flags = (change.erase ? LogRecord::kErase : 0) | (batch_goes_on ? LogRecord::kBatchGoesOn : 0);
+  record.flags = (change.erase ? LogRecord::kErase : 0) | (batch_goes_on ? LogRecord::kBatchGoesOn : 0) |
+                 (change.owner != 0 ? LogRecord::kHasOwner : 0);
   record.lead = static_cast<std::uint8_t>(std::bit_width(sequence - durable - 1));
-  append_bytes(append_bytes(reinterpret_cast<char*>(&record + 1), change.key), change.value);
+  if (change.owner != 0) *reinterpret_cast<Owner*>(&record + 1) = change.owner;
+  append_bytes(append_bytes(reinterpret_cast<char*>(&record + 1) + record.owner_bytes(), change.key), change.value);
   record.checksum = record.expected_checksum(file_.salt());
   if (!persistence_.syncs_files()) persistence_.flush(Site::log_record, &record, bytes);
   partition.room = partition.room.subspan(bytes);

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "pmtree/detail/concurrency/backoff.hpp"
 #include "pmtree/detail/concurrency/participants.hpp"
 
 namespace pmtree::detail {
@@ -48,6 +49,12 @@ class Epochs {
       if (const Epoch pinned = member.epoch.load(); pinned != 0) oldest = std::min(oldest, pinned);
     });
     return oldest;
+  }
+
+  /// Waits until every pin that is held now has ended. The caller is not pinned.
+  void await_readers() noexcept {
+    const Epoch now = stamp();
+    for (Backoff backoff; advance() <= now;) backoff.wait();
   }
 
  private:

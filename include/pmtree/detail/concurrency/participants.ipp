@@ -81,13 +81,6 @@ Participants::Participants()
     : ordering_(PMTREE_TSAN == 0 && membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) ? Ordering::by_observer
                                                                                           : Ordering::by_announcer) {}
 
-Participants::~Participants() {
-  for (Block* block = first_.next.load(); block != nullptr;) {
-    const std::unique_ptr<Block> owned(block);
-    block = owned->next.load();
-  }
-}
-
 void Participants::observe() const noexcept {
   thread_fence<std::memory_order_seq_cst>();
   if (ordering_.load() == Ordering::by_announcer || membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) return;
@@ -103,20 +96,6 @@ std::uint64_t Participants::sum(OwnCounter Participant::* counter) const noexcep
   std::uint64_t total = 0;
   for_each([&](const Participant& member) { total += (member.*counter).read(); });
   return total;
-}
-
-Participant& Participants::find_self() {
-  Block* block = &first_;
-  std::uint32_t number = thread_number();
-  for (; number >= kPerBlock; number -= kPerBlock) {
-    Block* next = block->next.load();
-    if (next == nullptr) {
-      auto added = std::make_unique<Block>();
-      if (block->next.compare_exchange_strong(next, added.get())) next = added.release();
-    }
-    block = next;
-  }
-  return block->members[number];
 }
 
 }  // namespace pmtree::detail

@@ -7,7 +7,7 @@
 
 #include "pmtree/detail/concurrency/version_lock.hpp"
 #include "pmtree/detail/data/slot_intent.hpp"
-#include "pmtree/detail/storage/ref.hpp"
+#include "pmtree/detail/storage/index_root.hpp"
 
 namespace pmtree::detail {
 
@@ -24,10 +24,12 @@ struct alignas(kLineBytes) DataNode {
   Word prev;   ///< Belongs to the left neighbour's lock. In a dead node: where to search instead.
   Word low;    ///< The layout's account of the anchor.
   Word high;   ///< The layout's account of the next node's anchor.
-  Word flags;  ///< Belongs to the updater.
+  Word flags;  ///< The Owner, and in its low bits the flags. Belongs to the updater.
   std::array<std::uint8_t, kSlots> fingerprints;
 
   [[nodiscard]] bool dead() const noexcept { return next.load() == kDead; }
+  [[nodiscard]] Owner owner() const noexcept { return flags.load() & ~kUnindexed; }
+  [[nodiscard]] bool unindexed() const noexcept { return (flags.load() & kUnindexed) != 0; }
   [[nodiscard]] unsigned count() const noexcept { return count_bits(bitmap.load()); }
 };
 static_assert(sizeof(DataNode) == 2 * kLineBytes);

@@ -20,9 +20,8 @@ template <class L>
 concept LayoutTypes = std::derived_from<typename L::Node, DataNode> && std::totally_ordered<typename L::Key> &&
                       requires(const typename L::Record& record, const typename L::LookupKey& lookup) {
                         { L::kFixedSize } -> std::convertible_to<bool>;
-                        {
-                          L::kScanBytes
-                        } -> std::convertible_to<std::size_t>;  // A usual node's size, which is what a scan prefetches.
+                        // A usual node's size, which is what a scan prefetches.
+                        { L::kScanBytes } -> std::convertible_to<std::size_t>;
                         requires std::constructible_from<typename L::OwnedKey, decltype(record.key)>;
                         requires std::constructible_from<typename L::OwnedValue, decltype(record.value)>;
                         requires std::constructible_from<typename L::LookupKey, typename L::Key>;
@@ -57,8 +56,9 @@ concept ReadsOptimistically =
       { L::used_bytes(node) } -> std::same_as<std::size_t>;
       // Whether one more record like the others would be unlikely to fit.
       { L::is_full(node, bitmap) } -> std::same_as<bool>;
-      // Whether the record continues outside the node.
+      // Whether the record continues outside the node, and the first block of its chain there, or null.
       { L::overflows(node, slot) } -> std::same_as<bool>;
+      { L::chain(node, slot) } -> std::same_as<Ref>;
     };
 
 /// Reading and writing a node that is locked, that nobody can reach yet, or that is a private copy.
@@ -92,6 +92,10 @@ concept ComparesKeys = requires(typename L::Key left, typename L::Key right, std
   // The shortest byte string that is above `left` and at most `right`, and its length.
   { L::separator(left, right) } -> std::same_as<typename L::Key>;
   { L::separator_bytes(left, right) } -> std::same_as<std::size_t>;
+  // The key that these encoded bytes are, or that they start.
+  { L::key_from_bytes(std::string_view()) } -> std::same_as<typename L::Key>;
+  // The value that is stored as these bytes.
+  { L::value_from_bytes(std::string_view()) } -> std::same_as<typename L::Value>;
   // An anchor's bytes in the ART.
   { L::spell(left) } -> std::same_as<std::string>;
   // How many leading bytes that two keys share may be skipped, and a number that sorts as the next bytes of a key do.
@@ -99,11 +103,17 @@ concept ComparesKeys = requires(typename L::Key left, typename L::Key right, std
   { L::sort_word(left, skipped) } -> std::same_as<std::uint64_t>;
 };
 
-/// Whether a node's anchor, and then the slots in `bitmap`, can be read without leaving its block, whatever its bytes.
+/// What node_validator.hpp asks. All of it is safe whatever the node's bytes are, if asked in this order.
 template <class L>
-concept ChecksNodes = requires(const typename L::Node& node, std::size_t block_bytes, std::uint64_t bitmap) {
+concept ChecksNodes = requires(const typename L::Node& node, std::size_t block_bytes, std::uint64_t bitmap,
+                               typename L::Key key, const Schema& schema, std::size_t value_bytes) {
+  // Whether the anchor, and then the slots in `bitmap`, can be read without leaving the block.
   { L::anchor_is_sound(node, block_bytes) } -> std::same_as<bool>;
   { L::slots_are_sound(node, bitmap) } -> std::same_as<bool>;
+  // Whether the key lies below the next node's anchor, as far as `high` tells.
+  { L::may_cover(node, key) } -> std::same_as<bool>;
+  // Whether a record could be of the schema's types.
+  { L::has_sizes(schema, key, value_bytes) } -> std::same_as<bool>;
 };
 
 template <class L>

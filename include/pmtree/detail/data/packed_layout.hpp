@@ -157,6 +157,7 @@ struct PackedLayout {
   [[nodiscard]] static bool overflows(const Node& node, unsigned slot) noexcept {
     return Stored(node, slot).overflows();
   }
+  [[nodiscard]] static Ref chain(const Node& node, unsigned slot) noexcept { return Stored(node, slot).overflow(); }
   [[nodiscard]] static bool overflows(const Record& record) noexcept {
     return record.overflow != 0 || record.key.size() >= kOverflows || record.value.size() >= kOverflows;
   }
@@ -194,6 +195,8 @@ struct PackedLayout {
   [[nodiscard]] static Key separator(Key left, Key right) noexcept {
     return right.substr(0, separator_bytes(left, right));
   }
+  [[nodiscard]] static Key key_from_bytes(std::string_view bytes) noexcept { return bytes; }
+  [[nodiscard]] static Value value_from_bytes(std::string_view bytes) noexcept { return bytes; }
   [[nodiscard]] static std::string spell(Key anchor) { return std::string(anchor); }
   [[nodiscard]] static std::size_t skippable(Key a, Key b) noexcept { return common_prefix(a, b); }
   [[nodiscard]] static std::uint64_t sort_word(Key key, std::size_t skipped) noexcept {
@@ -202,6 +205,11 @@ struct PackedLayout {
 
   [[nodiscard]] static bool anchor_is_sound(const Node& node, std::size_t block_bytes) noexcept;
   [[nodiscard]] static bool slots_are_sound(const Node& node, std::uint64_t bitmap) noexcept;
+  [[nodiscard]] static bool may_cover(const Node& node, Key key) noexcept;
+  [[nodiscard]] static bool has_sizes(const Schema& schema, Key key, std::size_t value_bytes) noexcept {
+    return (schema.key_bytes == 0 || key.size() == schema.key_bytes) &&
+           (schema.value_bytes == 0 || value_bytes == schema.value_bytes);
+  }
 
  private:
   [[nodiscard]] static unsigned slots_cut(std::uint64_t occupied) noexcept {

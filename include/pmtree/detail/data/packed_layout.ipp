@@ -124,4 +124,11 @@ bool PackedLayout::slots_are_sound(const Node& node, std::uint64_t bitmap) noexc
   return true;
 }
 
+bool PackedLayout::may_cover(const Node& node, Key key) noexcept {
+  if (node.next.load() == 0) return true;
+  const std::uint64_t high = node.high.load();
+  const std::size_t shared = high >> 48;
+  return key.starts_with(anchor(node).substr(0, shared)) && leading_word(key, shared) >> 16 <= (high & (bit(48) - 1));
+}
+
 }  // namespace pmtree::detail

@@ -98,6 +98,7 @@ struct WordLayout {
     return bitmap == UINT64_MAX;
   }
   [[nodiscard]] static constexpr bool overflows(const Node& /*node*/, unsigned /*slot*/) noexcept { return false; }
+  [[nodiscard]] static constexpr Ref chain(const Node& /*node*/, unsigned /*slot*/) noexcept { return 0; }
   [[nodiscard]] static constexpr bool overflows(const Record& /*record*/) noexcept { return false; }
 
   [[nodiscard]] static Record record(const AddressMap& /*addresses*/, const Node& node, unsigned slot) noexcept {
@@ -160,6 +161,13 @@ struct WordLayout {
     return right & UINT64_MAX << (64 - 8 * separator_bytes(left, right));
   }
 
+  [[nodiscard]] static Key key_from_bytes(std::string_view bytes) noexcept { return leading_word(bytes); }
+  [[nodiscard]] static Value value_from_bytes(std::string_view bytes) noexcept {
+    Value value = 0;
+    append_bytes(reinterpret_cast<char*>(&value), bytes.substr(0, sizeof value));
+    return value;
+  }
+
   /// Without its trailing zeros.
   [[nodiscard]] static std::string spell(Key anchor) {
     return std::string(WordBytes(anchor).first(8 - static_cast<std::size_t>(std::countr_zero(anchor)) / 8));
@@ -172,6 +180,10 @@ struct WordLayout {
     return block_bytes >= sizeof(Node);
   }
   [[nodiscard]] static bool slots_are_sound(const Node& /*node*/, std::uint64_t /*bitmap*/) noexcept { return true; }
+  [[nodiscard]] static bool may_cover(const Node& node, Key key) noexcept { return key <= node.high.load(); }
+  [[nodiscard]] static bool has_sizes(const Schema& schema, Key key, std::size_t /*value_bytes*/) noexcept {
+    return schema.key_bytes == 8 || key << 8 * schema.key_bytes == 0;
+  }
 };
 static_assert(NodeLayout<WordLayout>);
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "pmtree/detail/storage/schema.hpp"
+#include "pmtree/detail/engine/table_handle.hpp"
 #include "pmtree/options.hpp"
 #include "pmtree/report.hpp"
 
@@ -41,6 +41,7 @@ class AnyIndex {
   /// `schema` comes from `read_schema`, or describes a new store.
   [[nodiscard]] static std::unique_ptr<AnyIndex> open(const std::filesystem::path& dir, const Schema& schema,
                                                       const Options& options);
+  [[nodiscard]] static std::unique_ptr<AnyIndex> open(const Store& store, std::string_view name, const Schema& schema);
 
   virtual ~AnyIndex() = default;
   virtual void close() = 0;

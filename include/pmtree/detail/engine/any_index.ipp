@@ -1,10 +1,11 @@
 #include "pmtree/detail/engine/any_index.hpp"
 
-#include <cstring>
+#include <utility>
 
+#include "pmtree/detail/data/owned_sink.hpp"
 #include "pmtree/detail/engine/raw_cursor.hpp"
 #include "pmtree/detail/system/failure.hpp"
-#include "pmtree/detail/types/encoding.hpp"
+#include "pmtree/detail/tree/tree_writes.hpp"
 
 namespace pmtree::detail {
 namespace {
@@ -18,15 +19,15 @@ std::string_view callers_value(const typename Layout::Value& value, const Schema
 template <NodeLayout Layout>
 class LayoutCursor final : public AnyIndex::Cursor {
  public:
-  explicit LayoutCursor(const EngineHandle<Layout>& engine) : cursor_(engine), schema_(engine->storage().schema()) {}
+  explicit LayoutCursor(const IndexHandle<Layout>& engine) : cursor_(engine), schema_(engine->tree().schema()) {}
 
   // Padding or cutting the bytes to a word may make them equal to a key that they lie beside.
   void seek(std::string_view key) override {
-    cursor_.seek({Direction::forward, key_from_bytes<Layout>(key)});
+    cursor_.seek({Direction::forward, Layout::key_from_bytes(key)});
     if (valid() && this->key() < key) next();
   }
   void seek_for_prev(std::string_view key) override {
-    cursor_.seek({Direction::backward, key_from_bytes<Layout>(key)});
+    cursor_.seek({Direction::backward, Layout::key_from_bytes(key)});
     if (valid() && this->key() > key) prev();
   }
   void seek_first() override { cursor_.seek({Direction::forward}); }
@@ -54,15 +55,14 @@ class LayoutCursor final : public AnyIndex::Cursor {
 template <NodeLayout Layout>
 class LayoutIndex final : public AnyIndex {
  public:
-  LayoutIndex(const std::filesystem::path& dir, const Schema& schema, const Options& options)
-      : engine_(Engine<Layout>::open(dir, schema, options, {})) {}
+  explicit LayoutIndex(IndexHandle<Layout> engine) noexcept : engine_(std::move(engine)) {}
 
   void close() override { engine_.close(); }
 
   std::optional<std::string> get(std::string_view key) override {
     OwnedSink<Layout> sink;
     if (!engine_->get(to_write({key, {}}).key(), sink)) return std::nullopt;
-    return std::string(callers_value<Layout>(sink.result(), engine_->storage().schema()));
+    return std::string(callers_value<Layout>(sink.result(), engine_->tree().schema()));
   }
   void put(std::string_view key, std::string_view value) override { write({key, value}, {}); }
   bool erase(std::string_view key) override { return write({key, {}}, {Condition<Layout>::present}); }
@@ -92,30 +92,36 @@ class LayoutIndex final : public AnyIndex {
   }
 
   [[nodiscard]] Write<Layout> to_write(const Change& change) const {
-    const Schema& schema = engine_->storage().schema();
+    const Schema& schema = engine_->tree().schema();
     require_size("key", change.key, schema.key_bytes);
-    Write<Layout> write = {{key_from_bytes<Layout>(change.key), {}}, !change.value};
+    Write<Layout> write = {{Layout::key_from_bytes(change.key), {}}, !change.value};
     if (!change.value) return write;
     require_size("value", *change.value, schema.value_bytes);
-    if constexpr (Layout::kFixedSize) {
-      std::memcpy(&write.record.value, change.value->data(), change.value->size());
-    } else {
-      write.record.value = *change.value;
-    }
+    write.record.value = Layout::value_from_bytes(*change.value);
     return write;
   }
 
-  EngineHandle<Layout> engine_;
+  IndexHandle<Layout> engine_;
 };
+
+template <class... Arguments>
+std::unique_ptr<AnyIndex> open_any(const Schema& schema, const Arguments&... arguments) {
+  return with_layout(schema, [&]<class Layout>(Layout) -> std::unique_ptr<AnyIndex> {
+    return std::make_unique<LayoutIndex<Layout>>(IndexHandle<Layout>(arguments...));
+  });
+}
 
 }  // namespace
 
 std::unique_ptr<AnyIndex> AnyIndex::open(const std::filesystem::path& dir, const Schema& schema,
                                          const Options& options) {
-  if (schema.kind != "index") fail(Errc::type_mismatch, dir, "the store is an " + schema.kind, "open it as one");
-  if (fits_words(schema.key_bytes, schema.value_bytes))
-    return std::make_unique<LayoutIndex<WordLayout>>(dir, schema, options);
-  return std::make_unique<LayoutIndex<PackedLayout>>(dir, schema, options);
+  if (!schema.is_index()) fail(Errc::type_mismatch, dir, "the store is an " + schema.kind, "open it as one");
+  return open_any(schema, dir, schema, options, Environment());
+}
+
+std::unique_ptr<AnyIndex> AnyIndex::open(const Store& store, std::string_view name, const Schema& schema) {
+  if (!schema.is_index()) fail(Errc::type_mismatch, name, "this is an " + schema.kind, "open it as one");
+  return open_any(schema, store, name, schema);
 }
 
 }  // namespace pmtree::detail

@@ -19,7 +19,7 @@ class BackupScan {
   using Key = typename Layout::Key;
   using Record = typename Layout::Record;
 
-  explicit BackupScan(Engine<Layout>& engine) noexcept : engine_(engine) {}
+  explicit BackupScan(IndexEngine<Layout>& engine) noexcept : engine_(engine) {}
 
   /// Called by a writer before it changes `key`.
   void preserve(Key key) {
@@ -61,7 +61,7 @@ class BackupScan {
     return taken;
   }
 
-  Engine<Layout>& engine_;
+  IndexEngine<Layout>& engine_;
   std::mutex mutex_;
   Saved saved_;
   std::optional<typename Layout::OwnedKey> passed_;

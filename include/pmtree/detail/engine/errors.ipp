@@ -7,10 +7,6 @@
 
 namespace pmtree::detail {
 
-void fail_closed() {
-  throw Error(Errc::closed, "pmtree: the store has been closed, moved from, or inherited through fork; open it again");
-}
-
 void fail_cursor_invalid() {
   throw Error(Errc::invalid_argument, "pmtree: the cursor is on no entry; ask valid() first");
 }

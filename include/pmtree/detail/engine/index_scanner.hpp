@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "pmtree/detail/buffer/merged_scanner.hpp"
-#include "pmtree/detail/engine/engine.hpp"
+#include "pmtree/detail/engine/index_engine.hpp"
 
 namespace pmtree::detail {
 
@@ -14,8 +14,8 @@ class IndexScanner {
  public:
   using Page = typename TreeScanner<Layout>::Page;
 
-  explicit IndexScanner(Engine<Layout>& engine) noexcept : path_(engine.storage().path()), tree_(engine.tree()) {
-    if (engine.buffer() != nullptr) merged_.emplace(*engine.buffer(), tree_);
+  explicit IndexScanner(IndexEngine<Layout>& engine) noexcept : path_(engine.storage().path()), tree_(engine.tree()) {
+    if (engine.own_buffer() != nullptr) merged_.emplace(*engine.buffer(), *engine.own_buffer(), tree_);
   }
 
   [[nodiscard]] Page seek(const Start<Layout>& start, std::size_t wanted) {

@@ -4,24 +4,28 @@
 #include <memory>
 #include <optional>
 
-#include "pmtree/detail/engine/engine_handle.hpp"
 #include "pmtree/detail/engine/index_scanner.hpp"
+#include "pmtree/detail/engine/table_handle.hpp"
 
 namespace pmtree::detail {
 
 [[noreturn]] void fail_cursor_invalid();
+[[noreturn]] void fail_span_sizes(const std::filesystem::path& store);
+
+template <NodeLayout Layout>
+using IndexHandle = EngineHandle<IndexEngine<Layout>>;
 
 /// A cursor over encoded records. It moves within its page for as long as the page is known to be current, and
 /// otherwise seeks again from its key.
 template <NodeLayout Layout>
 class RawCursor {
  public:
-  explicit RawCursor(const EngineHandle<Layout>& engine) : RawCursor(*engine, engine.open_flag()) {}
+  explicit RawCursor(const IndexHandle<Layout>& handle) : RawCursor(handle.share()) {}
 
   /// A new one on the same index.
   [[nodiscard]] RawCursor another() const {
     require_open();
-    return {*engine_, open_};
+    return RawCursor(table_);
   }
 
   void seek(const Start<Layout>& start) {
@@ -47,19 +51,18 @@ class RawCursor {
   }
 
  private:
-  RawCursor(Engine<Layout>& engine, std::shared_ptr<const bool> open)
-      : engine_(&engine),
-        scanner_(
-            reporting_memory(engine.storage().path(), [&] { return std::make_unique<IndexScanner<Layout>>(engine); })),
-        open_(std::move(open)) {}
-
-  void require_open() const {
-    if (open_ == nullptr || !*open_ || opener_.inherited()) fail_closed();
+  explicit RawCursor(std::shared_ptr<Table> table) : table_(std::move(table)) {
+    auto& engine = static_cast<IndexEngine<Layout>&>(*table_);
+    scanner_ =
+        reporting_memory(engine.storage().path(), [&] { return std::make_unique<IndexScanner<Layout>>(engine); });
   }
 
-  Engine<Layout>* engine_;
+  void require_open() const {
+    if (table_ == nullptr || !table_->is_open() || opener_.inherited()) fail_closed();
+  }
+
+  std::shared_ptr<Table> table_;
   std::unique_ptr<IndexScanner<Layout>> scanner_;
-  std::shared_ptr<const bool> open_;
   ProcessStamp opener_;
   Direction direction_ = Direction::forward;
   typename IndexScanner<Layout>::Page page_;  // From the current record on.

@@ -20,8 +20,8 @@ class ProcessStamp {
   /// A child must not destroy what it inherited: that would change the parent's files, and wait for its threads.
   template <class T>
   void leak_if_inherited(std::unique_ptr<T>& owned) const noexcept {
-    if (inherited()) [[maybe_unused]]
-      const T* const leaked = owned.release();
+    if (!inherited()) return;
+    [[maybe_unused]] const T* const leaked = owned.release();
   }
 
  private:

@@ -31,6 +31,8 @@ class DamagedStore {
   [[nodiscard]] Access file_access() const { return Access::of(pools_.begin()->second.file); }
   /// Unset if no header is left.
   [[nodiscard]] std::optional<std::uint64_t> store_id() const noexcept { return store_id_; }
+  /// As the headers have it, whether or not that index has been dropped.
+  [[nodiscard]] const Schema& built_in_schema() const noexcept { return built_in_schema_; }
   /// Whether the store is known to have been closed cleanly.
   [[nodiscard]] bool closed() const noexcept { return closed_; }
   [[nodiscard]] bool lost_power() const noexcept { return lost_power_; }
@@ -75,6 +77,7 @@ class DamagedStore {
   SalvageReport& report_;
   Folder folder_;
   std::optional<std::uint64_t> store_id_;
+  Schema built_in_schema_;
   std::map<std::size_t, Remains> pools_;
   std::map<Ref, std::uint64_t> redone_;
   std::map<Ref, bool> doubtful_;  // By chunk.

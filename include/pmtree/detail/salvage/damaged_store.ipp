@@ -82,9 +82,9 @@ void DamagedStore::find_pools(const SalvageOptions& options) {
   const auto first = std::find_if(files.begin(), files.end(), [](const PoolFile& pool) { return pool.header; });
   if (first != files.end()) {
     store_id_ = first->header->store_id;
-    report_.schema = schema_of(*first->header);
+    built_in_schema_ = schema_of(*first->header);
   } else if (options.schema && !files.empty()) {
-    report_.schema = *options.schema;
+    built_in_schema_ = *options.schema;
   } else {
     fail(Errc::corrupt, path() / pool_file_name(0), "no pool's header is left, so the store's types are unknown",
          "restore a backup, or name the types");

@@ -1,19 +1,21 @@
-// Each copies the records of one kind of store into a new store in `dir`, closes that, and completes the report.
+// Each copies the records of one kind of tree into an empty table of the same types, and adds to the report.
 #pragma once
 
-#include <filesystem>
+#include <span>
 #include <string_view>
 
-#include "pmtree/detail/salvage/damaged_store.hpp"
+#include "pmtree/detail/buffer/change.hpp"
+#include "pmtree/detail/engine/table.hpp"
+#include "pmtree/detail/salvage/survey.hpp"
 
 namespace pmtree::detail {
 
 inline constexpr std::string_view kMissing = "records are missing";
 inline constexpr std::string_view kDoubtful = "a damaged chunk may have given wrong records";
 
-void rescue_rtree(DamagedStore& source, const std::filesystem::path& dir, const Environment& environment,
-                  SalvageReport& report);
-void rescue_index(DamagedStore& source, const std::filesystem::path& dir, const Environment& environment,
+void rescue_rtree(DamagedStore& source, const FoundIndex& found, Table& copy, SalvageReport& report);
+/// `logged` are its writes in the write log, oldest first.
+void rescue_index(DamagedStore& source, const FoundIndex& found, std::span<const Change> logged, Table& copy,
                   SalvageReport& report);
 
 }  // namespace pmtree::detail

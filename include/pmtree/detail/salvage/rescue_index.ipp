@@ -3,13 +3,10 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "pmtree/detail/engine/engine.hpp"
-#include "pmtree/detail/salvage/log_reader.hpp"
+#include "pmtree/detail/engine/index_engine.hpp"
 #include "pmtree/detail/salvage/node_reader.hpp"
 #include "pmtree/detail/salvage/rescue.hpp"
-#include "pmtree/detail/smo/tree_root.hpp"
-#include "pmtree/detail/storage/staged_copy.hpp"
-#include "pmtree/detail/types/encoding.hpp"
+#include "pmtree/detail/tree/tree_writes.hpp"
 
 namespace pmtree::detail {
 namespace {
@@ -19,10 +16,10 @@ constexpr std::size_t kBatchBytes = std::size_t{256} << 10;
 template <NodeLayout Layout>
 class IndexRescue {
  public:
-  IndexRescue(DamagedStore& source, Engine<Layout>& copy, SalvageReport& report)
-      : source_(source), copy_(copy), report_(report), reader_(source, report.schema) {}
+  IndexRescue(DamagedStore& source, const FoundIndex& found, IndexEngine<Layout>& copy, SalvageReport& report)
+      : source_(source), found_(found), copy_(copy), report_(report), reader_(source, found.info) {}
 
-  void run() {
+  void run(std::span<const Change> logged) {
     find_nodes();
     std::sort(nodes_.begin(), nodes_.end(), [](const Found& a, const Found& b) { return a.anchor < b.anchor; });
     if (nodes_.empty() || nodes_.front().prev != 0) note(nodes_.empty() ? 0 : nodes_.front().prev, kMissing);
@@ -33,8 +30,7 @@ class IndexRescue {
       if (node.next != (following != nullptr ? following->ref : 0))
         note(node.next != 0 ? node.next : node.ref, kMissing);
     }
-    std::vector<std::byte> log;
-    for (const Change& change : read_pending_writes(source_, log, report_)) add(to_write<Layout>(change));
+    for (const Change& change : logged) add(to_write<Layout>(change));
     copy_.apply(batch_);
   }
 
@@ -57,8 +53,8 @@ class IndexRescue {
       seen.insert(ref);
       nodes_.push_back({OwnedKey(Layout::anchor(*node)), ref, node->prev.load(), node->next.load()});
     };
-    for (const Block& block : source_.blocks(Layer::data)) consider(block.ref, [](const DataNode&) { return true; });
-    consider(source_.read<Ref>(Storage::kClientRoot + offsetof(TreeRoot, head)),
+    for (const Ref ref : found_.nodes) consider(ref, [](const DataNode&) { return true; });
+    consider(source_.read<IndexRoot>(found_.info.root).head.load(),
              [](const DataNode& node) { return node.prev.load() == 0; });
     for (std::size_t at = 0; at < nodes_.size(); ++at) {  // NOLINT(modernize-loop-convert): it grows.
       const Ref own = nodes_[at].ref;
@@ -77,18 +73,15 @@ class IndexRescue {
 
   void copy_node(Ref ref) {
     if (reader_.load(ref) == nullptr) return note(ref, kMissing);
-    std::vector<typename NodeReader<Layout>::Record> records;
-    std::vector<Ref> damaged;
-    for (std::uint64_t rest = reader_.slots(); rest != 0; rest &= rest - 1) {
-      auto record = reader_.record(lowest_bit(rest));
-      if (record.damaged != 0) {
-        damaged.push_back(record.damaged);
-        continue;
-      }
-      add({{record.key, record.value}});
-      // Only the keys are kept, since a node's values may be gigabytes.
-      records.push_back({.key = std::move(record.key), .doubtful = record.doubtful});
-    }
+    struct Copied {
+      OwnedKey key;  // Not the value, since a node's values may be gigabytes.
+      Ref doubtful;
+    };
+    std::vector<Copied> records;
+    const std::vector<Ref> damaged = reader_.read_records([&](const typename Layout::Record& record, Ref doubtful) {
+      add({record});
+      records.push_back({OwnedKey(record.key), doubtful});
+    });
     std::sort(records.begin(), records.end(), [](const auto& a, const auto& b) { return a.key < b.key; });
 
     // A lost key, or a lost bit of the bitmap, may belong anywhere in its node.
@@ -112,18 +105,15 @@ class IndexRescue {
     const auto [latest, is_new] = latest_.try_emplace(text);
     if (is_new || latest->second.reaches < passed_) {
       latest->second.index = report_.problems.size();
-      report_.problems.push_back({text, SalvageReport::KeySpan{last_key_, {}}});
+      report_.problems.push_back({text, SalvageReport::KeySpan{last_key_, {}}, found_.info.name});
     }
     latest->second.reaches = passed_ + 1;
     report_.problems[latest->second.index].keys->last.reset();
   }
 
   void pass(const OwnedKey& key) {
-    if constexpr (Layout::kFixedSize) {
-      last_key_ = WordBytes(key).first(report_.schema.key_bytes);
-    } else {
-      last_key_ = key;
-    }
+    const std::size_t key_bytes = found_.info.schema.key_bytes;  // A word may be wider than the key.
+    last_key_ = KeyBytes(key).view().substr(0, key_bytes != 0 ? key_bytes : std::string_view::npos);
     ++passed_;
     for (const auto& [text, latest] : latest_) {
       if (latest.reaches == passed_) report_.problems[latest.index].keys->last = last_key_;
@@ -136,7 +126,8 @@ class IndexRescue {
   };
 
   DamagedStore& source_;
-  Engine<Layout>& copy_;
+  const FoundIndex& found_;
+  IndexEngine<Layout>& copy_;
   SalvageReport& report_;
   NodeReader<Layout> reader_;
   std::vector<Found> nodes_;
@@ -146,21 +137,13 @@ class IndexRescue {
   std::uint64_t passed_ = 0;
 };
 
-template <NodeLayout Layout>
-void rescue(DamagedStore& source, const std::filesystem::path& dir, const Environment& environment,
-            SalvageReport& report) {
-  const auto copy = Engine<Layout>::open(dir, report.schema, StagedCopy::options(), environment);
-  IndexRescue<Layout>(source, *copy, report).run();
-  report.records = copy->size();
-  copy->close();
-}
-
 }  // namespace
 
-void rescue_index(DamagedStore& source, const std::filesystem::path& dir, const Environment& environment,
+void rescue_index(DamagedStore& source, const FoundIndex& found, std::span<const Change> logged, Table& copy,
                   SalvageReport& report) {
-  const bool words = fits_words(report.schema.key_bytes, report.schema.value_bytes);
-  (words ? rescue<WordLayout> : rescue<PackedLayout>)(source, dir, environment, report);
+  with_layout(found.info.schema, [&]<class Layout>(Layout) {
+    IndexRescue<Layout>(source, found, static_cast<IndexEngine<Layout>&>(copy), report).run(logged);
+  });
 }
 
 }  // namespace pmtree::detail

@@ -2,27 +2,32 @@
 #include <set>
 #include <unordered_set>
 
+#include "pmtree/detail/engine/rtree_engine.hpp"
 #include "pmtree/detail/salvage/rescue.hpp"
-#include "pmtree/detail/spatial/any_rtree.hpp"
-#include "pmtree/detail/spatial/tree.hpp"
-#include "pmtree/detail/storage/staged_copy.hpp"
 
 namespace pmtree::detail {
 namespace {
 
 using spatial::Node;
-using spatial::Tree;
+
+constexpr unsigned kAnyLevel = spatial::Tree::kAnyLevel;
 
 class RTreeRescue {
  public:
-  RTreeRescue(DamagedStore& source, spatial::Shape shape, SalvageReport& report)
-      : source_(source), shape_(shape), space_(spatial::Space::of(shape)), report_(report) {}
+  using Records = std::vector<std::uint64_t>;
 
-  AnyRTree::Records run() {
-    if (const Ref root = spatial::target_of(source_.read<spatial::Anchor>(Tree::kAnchor).root.load()); root != 0) {
-      visit(root, Tree::kAnyLevel, nullptr);
+  RTreeRescue(DamagedStore& source, const FoundIndex& found, SalvageReport& report)
+      : source_(source),
+        found_(found),
+        shape_(spatial::shape_of(found.info.schema, source.path())),
+        space_(spatial::Space::of(shape_)),
+        report_(report) {}
+
+  Records run() {
+    if (const Ref root = spatial::target_of(source_.read<spatial::Anchor>(found_.info.root).root.load()); root != 0) {
+      visit(root, kAnyLevel, nullptr);
     }
-    for (const Block& block : source_.blocks(Layer::data)) visit(block.ref, Tree::kAnyLevel, nullptr);
+    for (const Ref ref : found_.nodes) visit(ref, kAnyLevel, nullptr);
     return std::move(records_);
   }
 
@@ -34,7 +39,8 @@ class RTreeRescue {
     source_.read(ref, bytes);
     Node& node = *reinterpret_cast<Node*>(bytes.data());
     const std::uint64_t level = node.level();
-    if (level >= spatial::kLevels || (expected_level != Tree::kAnyLevel && level != expected_level)) {
+    if (level >= spatial::kLevels || (expected_level != kAnyLevel && level != expected_level) ||
+        node.owner.load() != owner_for(found_.info.root)) {
       return note(ref, kMissing, box);
     }
     if (node.retired.load() != 0) return;
@@ -52,7 +58,7 @@ class RTreeRescue {
     }
   }
 
-  void take(Ref leaf, const AnyRTree::Records& records, std::size_t expected, const std::uint64_t* box) {
+  void take(Ref leaf, const Records& records, std::size_t expected, const std::uint64_t* box) {
     const std::size_t count = records.size() / shape_.record_words();
     if (count != expected) note(leaf, kMissing, box);
     if (source_.is_doubtful(leaf)) {
@@ -65,27 +71,23 @@ class RTreeRescue {
   void note(Ref where, std::string_view what, const std::uint64_t* box) {
     const std::string text = source_.file_of(where) + ": " + std::string(what) +
                              (box != nullptr ? " within the box " + space_->to_text(box) : "");
-    if (noted_.insert(text).second) report_.problems.push_back({text});
+    if (noted_.insert(text).second) report_.problems.push_back({text, {}, found_.info.name});
   }
 
   DamagedStore& source_;
+  const FoundIndex& found_;
   spatial::Shape shape_;
   std::unique_ptr<const spatial::Space> space_;
   SalvageReport& report_;
   std::unordered_set<Ref> seen_;
   std::set<std::string> noted_;
-  AnyRTree::Records records_;
+  Records records_;
 };
 
 }  // namespace
 
-void rescue_rtree(DamagedStore& source, const std::filesystem::path& dir, const Environment& environment,
-                  SalvageReport& report) {
-  const spatial::Shape shape = AnyRTree::shape_of(report.schema, source.path());
-  AnyRTree copy(dir, shape, StagedCopy::options(), environment);
-  copy.bulk_load(RTreeRescue(source, shape, report).run());
-  report.records = copy.size();
-  copy.close();
+void rescue_rtree(DamagedStore& source, const FoundIndex& found, Table& copy, SalvageReport& report) {
+  static_cast<RTreeEngine&>(copy).bulk_load(RTreeRescue(source, found, report).run());
 }
 
 }  // namespace pmtree::detail

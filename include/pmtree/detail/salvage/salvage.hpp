@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,7 +14,7 @@ namespace pmtree::detail {
 
 struct SalvageOptions {
   std::vector<std::filesystem::path> numa_dirs = {};  ///< The source's. The copy lies in one folder.
-  std::optional<Schema> schema = {};                  ///< Used only if no pool's header is left.
+  std::optional<Schema> schema = {};                  ///< Of the index named "". Used only if no header is left.
   Environment environment = {};
 };
 
@@ -25,18 +26,19 @@ struct SalvageReport {
   };
 
   struct Problem {
-    std::string text;                  ///< Starts with the file.
-    std::optional<KeySpan> keys = {};  ///< Where records are missing or doubtful, if that is known.
+    std::string text;                       ///< Starts with the file.
+    std::optional<KeySpan> keys = {};       ///< Where records are missing or doubtful, if that is known.
+    std::optional<std::string> index = {};  ///< The name of the index that it concerns, if it concerns one.
   };
 
-  Schema schema;
-  std::uint64_t records = 0;           ///< In the copy.
-  std::uint64_t doubtful_records = 0;  ///< Those of them that look sound, but may be wrong or out of date.
-  std::vector<Problem> problems;       ///< Empty only if nothing was found to be lost or doubtful.
+  std::map<std::string, Schema> indexes;  ///< Those in the copy, by name.
+  std::uint64_t records = 0;              ///< In the copy.
+  std::uint64_t doubtful_records = 0;     ///< Those of them that look sound, but may be wrong or out of date.
+  std::vector<Problem> problems;          ///< Empty only if nothing was found to be lost or doubtful.
 };
 
-/// Copies every readable record of the store in `from`, which it never writes to, into a new store in `to`.
-/// Damage goes into the report. It throws if there is no store, if that is open, of a newer format or of unknown
+/// Copies every readable record of every index of the store in `from`, which it never writes to, into a new store in
+/// `to`. Damage goes into the report. It throws if there is no store, if that is open, of a newer format or of unknown
 /// types, or if the copy cannot be made.
 [[nodiscard]] SalvageReport salvage(const std::filesystem::path& from, const std::filesystem::path& to,
                                     const SalvageOptions& options = {});

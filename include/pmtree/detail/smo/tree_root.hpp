@@ -21,18 +21,24 @@ struct SmoEntry {
 inline constexpr std::size_t kSmoLanes = 32;
 inline constexpr std::size_t kSmoLaneEntries = 128;
 
-/// An index's part of the store's root. Only atomic updates change its words.
+/// The trees' part of the store's root. Only atomic updates change its words, but for `counts_from`.
 struct TreeRoot {
-  Word head;  ///< The first data node. Belongs to that node's lock.
-  Word art;
-  std::array<Word, 6> unused;
-  Word replayed;  ///< The entries up to this number are in the ART, and their places free.
-  std::array<Word, 503> unused_too;
+  IndexRoot built_in;
+  Word replayed;  ///< The SMO entries up to this number are in the ARTs, and their places free.
+  std::array<Word, 7> unused;
+  IndexRoot catalogue;  ///< All zero until the first index is listed in it.
+  Word dropped;         ///< The first of the roots that have been dropped and are still to be freed.
+  Word counts_from;     ///< The generation that followed the last crash. Counts of entries from before it are void.
+  std::array<Word, 486> unused_too;
   std::array<std::array<SmoEntry, kSmoLaneEntries>, kSmoLanes> logs;
 };
 static_assert(sizeof(SmoEntry) == 32 && sizeof(TreeRoot) == 132 << 10 && sizeof(TreeRoot) <= Storage::kClientRootBytes);
 
-inline constexpr Ref kArtRoot = Storage::kClientRoot + offsetof(TreeRoot, art);
+static_assert(offsetof(TreeRoot, replayed) == 64 &&
+              Storage::kClientRoot + offsetof(TreeRoot, catalogue) == kCatalogueRoot);
+
+/// The word from which the ART of the index at `root` hangs.
+[[nodiscard]] constexpr Ref art_word(Ref root) noexcept { return root + offsetof(IndexRoot, art); }
 
 [[nodiscard]] inline TreeRoot& tree_root(const Storage& storage) noexcept {
   return storage.at<TreeRoot>(Storage::kClientRoot);

@@ -1,4 +1,5 @@
-// Replays the SMO logs into the ART, in the background or on behalf of a writer that cannot wait.
+// Replays the SMO logs into the ARTs of all a store's trees, in the background or on behalf of a writer that cannot
+// wait.
 //
 // Replay touches only the ART, and repeating it from any earlier point gives the same result. An unlinked node is
 // freed by the atomic update that retires its entry, so every node that a pending entry names still has its anchor.
@@ -18,13 +19,18 @@ namespace pmtree::detail {
 
 class Updater {
  public:
-  /// Gives a data node's anchor as the ART spells it. Throws `corrupt` if there is no such node.
-  using SpellAnchor = std::string (*)(const Storage&, Ref);
+  /// Where a data node belongs in the search layer.
+  struct Place {
+    Ref index_root;
+    std::string anchor;  ///< As the ART spells it.
+  };
+  /// Throws `corrupt` if there is no such node.
+  using PlaceOf = Place (*)(const Storage&, Ref node);
 
   /// More work for the thread, done before each replay. It returns whether there was any, and must not throw.
   using IdleTask = std::function<bool(const std::stop_token&)>;
 
-  Updater(Storage& storage, SpellAnchor spell_anchor, IdleTask idle_task);
+  Updater(Storage& storage, PlaceOf place_of, IdleTask idle_task);
   ~Updater() { stop(); }
 
   [[nodiscard]] SmoLog& log() noexcept { return log_; }
@@ -32,8 +38,10 @@ class Updater {
   /// Called after publishing. It makes a system call only if the updater has gone to sleep for lack of work.
   void wake() noexcept;
 
-  /// Replays what has been published. While the result is held, nothing else changes the ART.
+  /// Replays what has been published. While the result is held, nothing else changes any ART.
   std::unique_lock<std::mutex> catch_up();
+  /// The same, without replaying anything.
+  [[nodiscard]] std::unique_lock<std::mutex> hold() { return std::unique_lock(replaying_); }
   /// As `catch_up`, unless another thread is at it. A failure is left for whoever next needs the log's room.
   void help() noexcept;
 
@@ -48,7 +56,7 @@ class Updater {
   void replay_node(AtomicUpdate& update, Ref logged) const;
 
   Storage& storage_;
-  SpellAnchor spell_anchor_;
+  PlaceOf place_of_;
   IdleTask idle_task_;
   SmoLog log_;
   std::mutex replaying_;

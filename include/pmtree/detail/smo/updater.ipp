@@ -28,8 +28,8 @@ std::chrono::milliseconds poll_interval(const Storage& storage) noexcept {
 
 }  // namespace
 
-Updater::Updater(Storage& storage, SpellAnchor spell_anchor, IdleTask idle_task)
-    : storage_(storage), spell_anchor_(spell_anchor), idle_task_(std::move(idle_task)), log_(storage) {
+Updater::Updater(Storage& storage, PlaceOf place_of, IdleTask idle_task)
+    : storage_(storage), place_of_(place_of), idle_task_(std::move(idle_task)), log_(storage) {
   resume();
 }
 
@@ -135,15 +135,15 @@ void Updater::replay_round() {
 
 void Updater::replay_node(AtomicUpdate& update, Ref logged) const {
   const Ref node = logged & ~SmoEntry::kDropped;
-  const std::string anchor = spell_anchor_(storage_, node);
-  ArtEditor art(update, kArtRoot);
+  const auto [index_root, anchor] = place_of_(storage_, node);
+  ArtEditor art(update, art_word(index_root));
   if (logged != node) {
     art.remove(anchor, node);
   } else {
     // The ART is only a hint: a node that it lacks costs its readers one step from the left.
     const bool indexed = art.insert(anchor, node);
-    Word& flags = storage_.at<DataNode>(node).flags;
-    if (!indexed || flags.load() != 0) update.set(node, flags, indexed ? 0 : DataNode::kUnindexed);
+    auto& data = storage_.at<DataNode>(node);
+    if (!indexed || data.unindexed()) update.set(node, data.flags, data.owner() | (indexed ? 0 : DataNode::kUnindexed));
   }
 }
 

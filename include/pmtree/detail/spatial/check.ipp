@@ -9,17 +9,15 @@ namespace {
 
 class Checker {
  public:
-  Checker(Storage& storage, const Space& space) : storage_(storage), space_(space), audit_(storage) {}
+  Checker(Audit& audit, Tree& tree) : tree_(tree), storage_(tree.storage()), space_(tree.space()), audit_(audit) {}
 
-  CheckReport run() {
-    const auto& anchor = storage_.at<Anchor>(Tree::kAnchor);
-    if (const Link root = anchor.root.load(); root != 0) visit(Tree::kAnchor, root, Tree::kAnyLevel);
-    const std::optional<std::uint64_t> recorded = storage_.entries();
+  void run() {
+    const Ref anchor = tree_.root_ref();
+    if (const Link root = storage_.at<Anchor>(anchor).root.load(); root != 0) visit(anchor, root, Tree::kAnyLevel);
+    const std::optional<std::uint64_t> recorded = tree_.entries().read();
     if (recorded && *recorded != entries_ && !audit_.has_problems()) {
-      audit_.problem(Tree::kAnchor,
-                     "the tree has " + std::to_string(entries_) + " entries, not " + std::to_string(*recorded));
+      audit_.problem(anchor, "the tree has " + std::to_string(entries_) + " entries, not " + std::to_string(*recorded));
     }
-    return audit_.finish();
   }
 
  private:
@@ -30,7 +28,7 @@ class Checker {
     const std::uint64_t level = node.level();
     const Version version = node.lock.peek();  // Before the slots: a reader may be taking the lock over.
     if (level >= kLevels || (expected_level != Tree::kAnyLevel && level != expected_level) ||
-        node.retired.load() != 0 || node.used.load() > first_slots(kSlots) ||
+        node.retired.load() != 0 || node.owner.load() != tree_.owner() || node.used.load() > first_slots(kSlots) ||
         version.generation() > storage_.generation()) {
       audit_.problem(ref, "a node's header is damaged");
       return;
@@ -66,18 +64,16 @@ class Checker {
     }
   }
 
+  Tree& tree_;
   Storage& storage_;
   const Space& space_;
-  Audit audit_;
+  Audit& audit_;
   std::vector<Record> ancestors_;
   std::uint64_t entries_ = 0;
 };
 
 }  // namespace
 
-CheckReport Tree::check() {
-  const WriteGate::Pause pause(storage_.gate());
-  return Checker(storage_, *space_).run();
-}
+void Tree::audit(Audit& audit) { Checker(audit, *this).run(); }
 
 }  // namespace pmtree::detail::spatial

@@ -1,4 +1,4 @@
-// Format 1 of an R-tree. docs/rtree.md draws it.
+// The format of an R-tree. docs/rtree.md draws it.
 #pragma once
 
 #include <array>
@@ -42,7 +42,7 @@ static_assert(kMaxPoolBytes / kLineBytes <= bit(kLinkLineBits));
 }
 static_assert(link_to(make_ref(3, 0x500040)) == 0x910a000300014001);
 
-/// Starts the store's root area.
+/// Takes the first two words of the tree's IndexRoot.
 struct Anchor {
   VersionLock lock;
   Word root;  // A link, or 0 in an empty tree. Commits a change of root.
@@ -57,7 +57,8 @@ struct Node {
   Word intent;   // A SlotIntent for a leaf's last insert.
   Word tag;      // kTag plus the level. Never changes.
   Word retired;  // Set once the node has been unlinked and freed, so never in an allocated block.
-  std::array<Word, 3> unused;
+  std::array<Word, 2> unused;
+  Word owner;  // An Owner, in the same place as in a data node.
 
   [[nodiscard]] Slots slots() const noexcept { return static_cast<Slots>(used.load()); }
   /// `kLevels` or more if this is not a node.
@@ -70,7 +71,7 @@ struct Node {
 };
 static_assert(sizeof(Anchor) == 16 && offsetof(Anchor, root) == 8);
 static_assert(sizeof(Node) == kLineBytes && offsetof(Node, used) == 8 && offsetof(Node, intent) == 16 &&
-              offsetof(Node, tag) == 24 && offsetof(Node, retired) == 32);
+              offsetof(Node, tag) == 24 && offsetof(Node, retired) == 32 && offsetof(Node, owner) == 56);
 
 /// Slots lie in groups of 4 or 8. A group has a 32-byte row for each coordinate of a record, and then its ids or links.
 /// So one instruction tests several boxes, and yet an insert writes few lines.

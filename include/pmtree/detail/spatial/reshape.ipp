@@ -29,6 +29,7 @@ void Tree::build(AtomicUpdate& update, unsigned level, std::span<const std::uint
   node = {};
   node.used.store(first_slots(count));
   node.tag.store(Node::kTag + level);
+  node.owner.store(owner());
   // A version of this generation spares the first writer from marking the chunk again.
   node.lock.start_locked(storage_.generation());
   node.lock.unlock();
@@ -37,13 +38,13 @@ void Tree::build(AtomicUpdate& update, unsigned level, std::span<const std::uint
   entry[words_ - 1] = link_to(ref);
 }
 
-void Tree::replace(AtomicUpdate& update, const Seen& parent, Slots removed, std::span<const std::uint64_t> entries) {
+void Tree::replace(AtomicUpdate& update, const Seen& parent, Slots removed, std::span<const std::uint64_t> added) {
   const Layout& layout = space_->layout();
   Slots slots = parent.slots;
-  for (std::size_t at = 0; at < entries.size(); at += words_) {
+  for (std::size_t at = 0; at < added.size(); at += words_) {
     const unsigned slot = lowest_bit(~slots);
     slots |= slot_bit(slot);
-    space_->write(*parent.node, slot, &entries[at]);
+    space_->write(*parent.node, slot, &added[at]);
     update.flush(Site::spatial_link, parent.node->at(layout.box_of(slot)), layout.record_reach(slot));
   }
   update.set(parent.ref, parent.node->used, slots & ~removed);
@@ -51,13 +52,13 @@ void Tree::replace(AtomicUpdate& update, const Seen& parent, Slots removed, std:
 }
 
 void Tree::commit_root(AtomicUpdate& update, Link root) {
-  update.set(kAnchor, anchor().root, root);
+  update.set(root_ref(), anchor().root, root);
   update.commit();
 }
 
 bool Tree::try_plant(Version anchor_version, const std::uint64_t* record) {
   Locks locks(storage_);
-  if (!locks.take(kAnchor, anchor_version)) return false;
+  if (!locks.take(root_ref(), anchor_version)) return false;
   AtomicUpdate update(storage_);
   Record entry;
   build(update, 0, {record, words_}, entry.data());
@@ -72,7 +73,7 @@ void Tree::try_split(Version anchor_version, const Path& path) {
   const Seen& full = path.nodes[level];
   const bool is_root = level == path.top;
   Locks locks(storage_);
-  const bool has_parent = is_root ? locks.take(kAnchor, anchor_version)
+  const bool has_parent = is_root ? locks.take(root_ref(), anchor_version)
                                   : locks.take(path.nodes[level + 1].ref, path.nodes[level + 1].version);
   if (!has_parent || !locks.take(full.ref, full.version)) return;
   storage_.persistence().reached(Moment::locked);
@@ -86,8 +87,8 @@ void Tree::try_split(Version anchor_version, const Path& path) {
   }
 
   AtomicUpdate update(storage_);
-  std::array<std::uint64_t, 2 * std::tuple_size_v<Record>> entries;
-  std::uint64_t* entry = entries.data();
+  std::array<std::uint64_t, 2 * std::tuple_size_v<Record>> halves;
+  std::uint64_t* entry = halves.data();
   for (const Slots half : {side, full.slots & ~side}) {
     build(update, level, {records.data(), space_->read(*full.node, half, records.data())}, entry);
     entry += words_;
@@ -95,10 +96,10 @@ void Tree::try_split(Version anchor_version, const Path& path) {
   update.free(full.ref, Layer::data);
   if (is_root) {
     Record root;
-    build(update, level + 1, {entries.data(), entry}, root.data());
+    build(update, level + 1, {halves.data(), entry}, root.data());
     commit_root(update, root[words_ - 1]);
   } else {
-    replace(update, path.nodes[level + 1], slot_bit(path.slots[level + 1]), {entries.data(), entry});
+    replace(update, path.nodes[level + 1], slot_bit(path.slots[level + 1]), {halves.data(), entry});
   }
   mark_retired(*full.node);
   storage_.participants().self().splits.add(1);
@@ -196,7 +197,7 @@ void Tree::tidy_root() {
     const Seen root = see(top.root, kAnyLevel);
     if (count_bits(root.slots) > (root.level == 0 ? 0 : 1)) return;
     Locks locks(storage_);
-    if (!locks.take(kAnchor, top.version) || !locks.take(root.ref, root.version)) continue;
+    if (!locks.take(root_ref(), top.version) || !locks.take(root.ref, root.version)) continue;
     AtomicUpdate update(storage_);
     update.free(root.ref, Layer::data);
     commit_root(update, root.slots == 0 ? 0 : space_->payload(*root.node, lowest_bit(root.slots)));
@@ -210,7 +211,6 @@ void Tree::bulk_load(std::span<const std::uint64_t> records) {
 }
 
 void Tree::load(std::span<const std::uint64_t> records) {
-  const WriteGate::Pause pause(storage_.gate());
   storage_.health().require_writable();
   AtomicUpdate update(storage_);
   walk(root(), kAnyLevel, [&](const Seen& seen) {
@@ -246,9 +246,9 @@ void Tree::load(std::span<const std::uint64_t> records) {
   pack(pack, packer.all(), level, capacity, entry.data());
 
   Locks locks(storage_);
-  while (!locks.take(kAnchor, unlocked_version(kAnchor))) cpu_relax();
+  while (!locks.take(root_ref(), unlocked_version(root_ref()))) cpu_relax();
   commit_root(update, entry[words_ - 1]);
-  storage_.set_entries(packer.all().size());
+  entries().set(packer.all().size());
 }
 
 }  // namespace pmtree::detail::spatial

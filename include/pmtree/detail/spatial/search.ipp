@@ -31,7 +31,7 @@ std::span<const std::uint64_t> WindowSearch::next(Tree& tree) {
   bool repeating = false;
   {
     Epochs& epochs = tree.storage().epochs();
-    const Epochs::Pin pin(epochs, tree.storage().participants().self());
+    const TreeBase::Pin pin(tree, tree.storage().participants().self());
     if (epoch_ == 0 || epochs.current() != epoch_) {
       repeating = epoch_ != 0;
       if (repeating) enough = SIZE_MAX;
@@ -124,7 +124,7 @@ std::vector<std::uint64_t> find_nearest(Tree& tree, const void* point, std::size
   kept.reserve(best.capacity() * words);
   const auto wanted = [&](Distance distance) { return best.size() < count || distance < best.front().distance; };
 
-  const Epochs::Pin pin(tree.storage().epochs(), tree.storage().participants().self());
+  const TreeBase::Pin pin(tree, tree.storage().participants().self());
   if (const Ref root = tree.root(); root != 0 && count != 0) nodes.push_back({0, root, Tree::kAnyLevel});
   while (!nodes.empty() && wanted(nodes.front().distance)) {
     tree.fetch(nodes.front().place);

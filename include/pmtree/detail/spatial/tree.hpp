@@ -19,16 +19,24 @@
 #include <vector>
 
 #include "pmtree/detail/spatial/space.hpp"
-#include "pmtree/detail/storage/storage.hpp"
+#include "pmtree/detail/storage/tree_base.hpp"
 #include "pmtree/error.hpp"
 
 namespace pmtree::detail {
 class AtomicUpdate;
-}
+class Audit;
+class StepwiseFree;
+}  // namespace pmtree::detail
 
 namespace pmtree::detail::spatial {
 
 [[nodiscard]] Schema schema_for(Shape shape);
+/// Throws `type_mismatch`, naming `dir`, unless the schema is an R-tree's.
+[[nodiscard]] Shape shape_of(const Schema& schema, const std::filesystem::path& dir);
+
+/// Frees all that hangs from the root of an R-tree which nobody uses. It goes on from wherever a crash has left it, and
+/// throws `corrupt` on meeting damage.
+void free_tree(StepwiseFree& steps, const IndexInfo& info);
 
 /// The slots of a node that nobody is writing, less an insert that a crash tore.
 [[nodiscard]] Slots committed_slots(const Space& space, const Node& node) noexcept;
@@ -72,27 +80,27 @@ struct Seen {
   [[nodiscard]] bool still_valid() const noexcept { return node->lock.validate(version); }
 };
 
-class Tree {
+class Tree : public TreeBase {
  public:
-  static constexpr Ref kAnchor = Storage::kClientRoot;
   static constexpr unsigned kAnyLevel = kLevels;
   /// A node with no more entries than this is merged if a neighbour has room.
   static constexpr unsigned kSparse = kSlots / 4;
 
-  Tree(const std::filesystem::path& dir, Shape shape, const Options& options, const Environment& environment);
+  /// A root of zeros is an empty tree.
+  Tree(Storage& storage, Ref root, Shape shape);
 
-  [[nodiscard]] Storage& storage() noexcept { return storage_; }
   [[nodiscard]] const Space& space() const noexcept { return *space_; }
 
-  // Boxes must be sound.
-  void insert(const std::uint64_t* record);
-  bool erase(const std::uint64_t* record);
+  // Boxes must be sound. The caller is inside the write gate, or has paused it.
+  void insert(Participant& self, const std::uint64_t* record);
+  bool erase(Participant& self, const std::uint64_t* record);
+  /// No other writer may be using this tree.
   void bulk_load(std::span<const std::uint64_t> records);
 
-  [[nodiscard]] std::uint64_t size();
-  /// Every record, as of one instant.
-  [[nodiscard]] std::vector<std::uint64_t> snapshot();
-  [[nodiscard]] CheckReport check();
+  // Writers are paused.
+  [[nodiscard]] std::uint64_t count_entries();
+  [[nodiscard]] std::vector<std::uint64_t> all_records();
+  void audit(Audit& audit);
 
   // For readers, who must be pinned.
 
@@ -138,7 +146,7 @@ class Tree {
     const Version version = storage_.at<VersionLock>(block).peek();
     return version.locked() ? wait_for(block) : version;
   }
-  [[nodiscard]] Anchor& anchor() const noexcept { return storage_.at<Anchor>(kAnchor); }
+  [[nodiscard]] Anchor& anchor() const noexcept { return storage_.at<Anchor>(root_ref()); }
 
   // tree.ipp
   [[gnu::cold]] Version wait_for(Ref block);
@@ -164,8 +172,8 @@ class Tree {
   void tidy_root();
   /// Writes a new node, and in `entry` the record for its parent.
   void build(AtomicUpdate& update, unsigned level, std::span<const std::uint64_t> records, std::uint64_t* entry);
-  /// Commits: `parent` loses the slots `removed` and gains `entries`.
-  void replace(AtomicUpdate& update, const Seen& parent, Slots removed, std::span<const std::uint64_t> entries);
+  /// Commits: `parent` loses the slots `removed` and gains the entries `added`.
+  void replace(AtomicUpdate& update, const Seen& parent, Slots removed, std::span<const std::uint64_t> added);
   void commit_root(AtomicUpdate& update, Link root);
   void load(std::span<const std::uint64_t> records);
 
@@ -176,7 +184,6 @@ class Tree {
   std::unique_ptr<const Space> space_;
   std::size_t node_bytes_;
   unsigned words_;  // In a record.
-  Storage storage_;
 };
 
 template <class F>

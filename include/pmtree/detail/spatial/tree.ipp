@@ -15,19 +15,22 @@ std::uint64_t checksum_of(const Space& space, unsigned slot, const std::uint64_t
   return hash_bytes(record, 8 * space.record_words(), slot);
 }
 
-Options supported(const std::filesystem::path& dir, const Options& options) {
-  if (options.durability == Durability::deferred || options.write_buffer.value_or(false)) {
-    fail(Errc::unsupported, dir, "an R-tree has no write buffer, and so no deferred durability",
-         "leave write_buffer unset, and choose another durability");
-  }
-  return options;
-}
-
 }  // namespace
 
 Schema schema_for(Shape shape) {
   const std::string coordinate = static_cast<char>(shape.number) + std::to_string(shape.bits);
   return {"rtree", "box(" + std::to_string(shape.dims) + "," + coordinate + ")", "u64", 8 * shape.box_words(), 8};
+}
+
+Shape shape_of(const Schema& schema, const std::filesystem::path& dir) {
+  for (unsigned dims = 1; dims <= kMaxDims; ++dims) {
+    for (const Number number : {Number::floating, Number::signed_integer, Number::unsigned_integer}) {
+      for (unsigned bits = number == Number::floating ? 32 : 8; bits <= 64; bits *= 2) {
+        if (const Shape shape = {dims, number, bits}; schema_for(shape) == schema) return shape;
+      }
+    }
+  }
+  fail(Errc::type_mismatch, dir, "the store is not an R-tree", "open it with the types that created it");
 }
 
 Slots committed_slots(const Space& space, const Node& node) noexcept {
@@ -52,13 +55,11 @@ std::vector<std::uint64_t> records_in_block(const Space& space, std::span<const 
   return records;
 }
 
-Tree::Tree(const std::filesystem::path& dir, Shape shape, const Options& options, const Environment& environment)
-    : space_(Space::of(shape)),
+Tree::Tree(Storage& storage, Ref root, Shape shape)
+    : TreeBase(storage, root, schema_for(shape)),
+      space_(Space::of(shape)),
       node_bytes_(space_->layout().node_bytes()),
-      words_(shape.record_words()),
-      storage_(dir, schema_for(shape), supported(dir, options), environment) {
-  if (storage_.is_new()) storage_.finish_creation();  // An anchor of zeros is an empty tree.
-}
+      words_(shape.record_words()) {}
 
 Version Tree::wait_for(Ref block) {
   const auto& lock = storage_.at<VersionLock>(block);
@@ -70,7 +71,7 @@ Version Tree::wait_for(Ref block) {
 }
 
 bool Tree::is_torn(Ref block) const noexcept {
-  return block != kAnchor && committed_slots(*space_, storage_.at<Node>(block)) != storage_.at<Node>(block).slots();
+  return block != root_ref() && committed_slots(*space_, storage_.at<Node>(block)) != storage_.at<Node>(block).slots();
 }
 
 void Tree::recover(Ref block) {
@@ -83,14 +84,14 @@ void Tree::recover(Ref block) {
     return;  // Opening has made durable whatever the last process left.
   }
   persistence.persist(Site::spatial_abandoned, &storage_.at<char>(block),
-                      block == kAnchor ? sizeof(Anchor) : node_bytes_);
+                      block == root_ref() ? sizeof(Anchor) : node_bytes_);
 }
 
 Tree::SeenAnchor Tree::see_anchor() {
   for (;;) {
-    const Version version = unlocked_version(kAnchor);
+    const Version version = unlocked_version(root_ref());
     const Link root = anchor().root.load();
-    if (anchor().lock.validate(version)) return {version, root == 0 ? 0 : follow(kAnchor, root)};
+    if (anchor().lock.validate(version)) return {version, root == 0 ? 0 : follow(root_ref(), root)};
   }
 }
 
@@ -101,13 +102,12 @@ bool Tree::is_retired(const Seen& seen) const {
   return true;
 }
 
-void Tree::insert(const std::uint64_t* record) {
-  Participant& self = storage_.participants().self();
+void Tree::insert(Participant& self, const std::uint64_t* record) {
+  OwnCounter& count = entries().own();
   retrying_when_full([&] {
-    const WriteGate::Pass pass(storage_.gate(), self);
     const Epochs::Pin pin(storage_.epochs(), self);
     while (!try_insert(record)) cpu_relax();
-    self.entries.add(1);
+    count.add(1);
   });
 }
 
@@ -169,9 +169,8 @@ bool Tree::try_commit(const Path& path, unsigned highest_grown, const std::uint6
   return true;
 }
 
-bool Tree::erase(const std::uint64_t* record) {
-  Participant& self = storage_.participants().self();
-  const WriteGate::Pass pass(storage_.gate(), self);
+bool Tree::erase(Participant& self, const std::uint64_t* record) {
+  OwnCounter& count = entries().own();
   const Epochs::Pin pin(storage_.epochs(), self);
   storage_.health().require_writable();
   Path path;
@@ -185,7 +184,7 @@ bool Tree::erase(const std::uint64_t* record) {
     const Slots slots = leaf.slots & ~slot_bit(path.slots[0]);
     storage_.persistence().store(leaf.node->used, slots);
     storage_.persistence().persist(Site::spatial_erase, leaf.node, sizeof(Node));
-    self.entries.add(-1);
+    count.add(-1);
     if (count_bits(slots) <= kSparse) break;
     space_->bound(*leaf.node, slots, rest.data());
     if (space_->covers(rest.data(), record)) return true;
@@ -244,20 +243,16 @@ std::optional<unsigned> Tree::slot_holding(const Node& node, Slots slots, std::u
   return std::nullopt;
 }
 
-std::uint64_t Tree::size() {
-  if (const std::optional<std::uint64_t> known = storage_.entries()) return *known;
-  const WriteGate::Pause pause(storage_.gate());
+std::uint64_t Tree::count_entries() {
   std::uint64_t count = 0;
   walk(root(), kAnyLevel, [&](const Seen& seen) {
     if (seen.level == 0) count += count_bits(seen.slots);
   });
-  storage_.set_entries(count);
   return count;
 }
 
-std::vector<std::uint64_t> Tree::snapshot() {
+std::vector<std::uint64_t> Tree::all_records() {
   std::vector<std::uint64_t> records;
-  const WriteGate::Pause pause(storage_.gate());
   walk(root(), kAnyLevel, [&](const Seen& seen) {
     if (seen.level != 0) return;
     const std::size_t before = records.size();

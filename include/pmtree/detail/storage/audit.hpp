@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "pmtree/detail/storage/storage.hpp"
+#include "pmtree/error.hpp"
 
 namespace pmtree::detail {
 
@@ -21,12 +22,15 @@ class Audit {
   [[nodiscard]] std::size_t claim(Ref from, Ref ref, Layer layer, std::size_t least_bytes);
 
   void problem(Ref where, std::string_view what);
+  /// For damage that was thrown as `corrupt`.
+  void problem(const Error& error);
   [[nodiscard]] bool has_problems() const noexcept { return !report_.problems.empty(); }
 
   [[nodiscard]] CheckReport finish();
 
  private:
   void verify_pool(std::size_t number);
+  void add(std::string text);
 
   Storage& storage_;
   std::unique_lock<std::mutex> no_growth_;

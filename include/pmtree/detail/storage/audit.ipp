@@ -20,7 +20,7 @@ Audit::Audit(Storage& storage) : storage_(storage), no_growth_(storage.heap().ho
     storage.heap().load();
     storage.health().require_writable();
   } catch (const Error& error) {
-    report_.problems.emplace_back(error.what());
+    problem(error);
   }
 }
 
@@ -58,8 +58,14 @@ std::size_t Audit::claim(Ref from, Ref ref, Layer layer, std::size_t least_bytes
 }
 
 void Audit::problem(Ref where, std::string_view what) {
+  add(storage_.pools().describe(where) + ": " + std::string(what));
+}
+
+void Audit::problem(const Error& error) { add(error.what()); }
+
+void Audit::add(std::string text) {
   if (report_.problems.size() < kMostProblems) {
-    report_.problems.push_back(storage_.pools().describe(where) + ": " + std::string(what));
+    report_.problems.push_back(std::move(text));
   } else if (report_.problems.size() == kMostProblems) {
     report_.problems.push_back(storage_.path().string() + ": further problems are not listed");
   }

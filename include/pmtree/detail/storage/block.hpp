@@ -13,7 +13,7 @@ namespace pmtree::detail {
 inline constexpr std::size_t kChunkBytes = std::size_t{128} << 10;  ///< Also the largest block.
 
 /// What a block is for. A chunk serves one layer at a time.
-enum class Layer : std::uint8_t { data = 1, search, overflow, log };
+enum class Layer : std::uint8_t { data = 1, search, overflow, log, catalogue };
 
 /// A chunk's layer and block size, as stored.
 struct ChunkKind {
@@ -27,7 +27,7 @@ struct ChunkKind {
     return std::uint64_t{static_cast<std::uint8_t>(layer)} << 32 | block_bytes;
   }
   [[nodiscard]] constexpr bool sound() const noexcept {
-    return layer >= Layer::data && layer <= Layer::log && block_bytes != 0 && block_bytes % kLineBytes == 0 &&
+    return layer >= Layer::data && layer <= Layer::catalogue && block_bytes != 0 && block_bytes % kLineBytes == 0 &&
            block_bytes <= kChunkBytes;
   }
   [[nodiscard]] constexpr std::uint32_t blocks() const noexcept { return kChunkBytes / block_bytes; }

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "pmtree/detail/storage/schema.hpp"
 #include "pmtree/detail/system/file.hpp"
 #include "pmtree/options.hpp"
 
@@ -53,5 +54,8 @@ class Directory {
 };
 
 [[noreturn]] void fail_no_store(const std::filesystem::path& dir);
+
+/// The schema of the built-in index of the store in `dir`, if it has one, read without opening the store.
+[[nodiscard]] std::optional<Schema> read_built_in_schema(const std::filesystem::path& dir);
 
 }  // namespace pmtree::detail

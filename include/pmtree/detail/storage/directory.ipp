@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "pmtree/detail/storage/format.hpp"
+#include "pmtree/detail/storage/index_root.hpp"
 #include "pmtree/detail/storage/pool.hpp"
 #include "pmtree/detail/system/failure.hpp"
 
@@ -120,11 +121,18 @@ std::vector<Place> Directory::places_of(std::uint64_t store_id, std::size_t numb
   return places;
 }
 
-Schema read_schema(const fs::path& dir) {
+std::optional<Schema> read_built_in_schema(const fs::path& dir) {
   const fs::path first = dir / pool_file_name(0);
-  if (path_exists(first)) return schema_of(read_pool_header(File(first, File::Mode::read)));
-  if (path_exists(dir / kMarkerName)) fail_corrupt(first, "the file is missing");
-  fail_no_store(dir);
+  if (!path_exists(first)) {
+    if (path_exists(dir / kMarkerName)) fail_corrupt(first, "the file is missing");
+    fail_no_store(dir);
+  }
+  const File file(first, File::Mode::read);
+  Schema schema = schema_of(read_pool_header(file));
+  IndexRoot root = {};
+  file.read(kBuiltInRoot, std::as_writable_bytes(std::span(&root, 1)));
+  if (schema.is_none() || root.dropped()) return std::nullopt;
+  return schema;
 }
 
 }  // namespace pmtree::detail

@@ -1,4 +1,4 @@
-// Format 1 of a pool file. docs/format.md draws it.
+// The format of a pool file. docs/format.md draws it.
 #pragma once
 
 #include <array>
@@ -12,11 +12,13 @@
 
 namespace pmtree::detail {
 
-inline constexpr std::uint32_t kFormatVersion = 1;
+/// Format 2 only adds to format 1, in places that were zero there. So a store is upgraded by changing this number in
+/// its first pool's header, which keeps older releases out.
+inline constexpr std::uint32_t kFormatVersion = 2;
 inline constexpr std::uint64_t kMinPoolBytes = std::uint64_t{8} << 20;
 inline constexpr std::uint64_t kMaxPoolBytes = std::uint64_t{8} << 30;
 
-/// The first page of the arena. Never changes.
+/// The first page of the arena. Only an upgrade changes it.
 struct PoolHeader {
   static constexpr std::array<char, 8> kMagic = {'p', 'm', 't', 'r', 'e', 'e', '\r', '\n'};
 
@@ -28,7 +30,7 @@ struct PoolHeader {
   std::uint64_t file_bytes;
   std::uint64_t library_checksum;  // Of libpmemobj's lanes and heap headers.
   std::uint32_t numa_node;
-  std::uint32_t key_bytes;  // The schema stands in every pool, so that any one can be salvaged.
+  std::uint32_t key_bytes;  // The built-in index's schema stands in every pool, so that any one can be salvaged.
   std::uint32_t value_bytes;
   std::array<char, 20> kind;  // Names are padded with zeros, at least one.
   std::array<char, 1008> value_type;
@@ -36,6 +38,12 @@ struct PoolHeader {
 
   [[nodiscard]] std::uint64_t expected_checksum() const noexcept {
     return hash_bytes(&format, sizeof(PoolHeader) - offsetof(PoolHeader, format));
+  }
+  [[nodiscard]] PoolHeader in_format(std::uint32_t version) const noexcept {
+    PoolHeader other = *this;
+    other.format = version;
+    other.checksum = other.expected_checksum();
+    return other;
   }
 };
 static_assert(sizeof(PoolHeader) == kPageBytes);
@@ -55,15 +63,16 @@ struct Superblock {
   static constexpr std::uint64_t kClosed = bit(33);     ///< The seals and `entries` hold.
   static constexpr std::uint64_t kNeedsBoot = bit(34);  ///< The open store does not survive a reboot.
   static constexpr std::uint64_t kCacheMode = bit(35);  ///< It is open in `adr` or `eadr`.
+  static constexpr std::uint64_t kUpgraded = bit(36);   ///< The header is durably that of format 2.
   static constexpr std::uint64_t kUncounted = UINT64_MAX;
   static constexpr std::uint64_t kNoBoot = 0;  ///< In `boot`: a failed sync has lost pages, as a reboot would have.
 
   Word state;       // The generation and the flags above, with check bits.
   Word pool_count;  // With check bits. Commits a new pool.
   Word boot;        // A hash of the boot id.
-  Word entries;
-  Word seal;     // A checksum of the root.
-  Word damaged;  // Nonzero once this run has met a broken seal. After a crash nothing else would tell.
+  Word entries;     // Of the built-in index.
+  Word seal;        // A checksum of the root.
+  Word damaged;     // Nonzero once this run has met a broken seal. After a crash nothing else would tell.
   std::array<Word, 2> unused;
 
   [[nodiscard]] bool sound() const noexcept {
@@ -91,7 +100,7 @@ struct Root {
   std::array<std::byte, kPageBytes - sizeof(Superblock)> unused;
   std::array<RedoLane, kRedoLanes> lanes;
   std::array<std::uint64_t, kReserveSpillWords> reserve_spill;
-  std::array<std::byte, 148 << 10> client;  // Laid out by the index or the R-tree.
+  std::array<std::byte, 148 << 10> client;  // The fixed index roots, and the logs that all trees share.
 };
 static_assert(sizeof(Superblock) == kLineBytes && sizeof(RedoLane) == 512 && sizeof(Root) == 240 << 10);
 

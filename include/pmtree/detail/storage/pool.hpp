@@ -18,6 +18,8 @@ namespace pmtree::detail {
 /// Reads a pool's header and verifies it, or throws `corrupt` or `unsupported`.
 [[nodiscard]] PoolHeader read_pool_header(const File& file);
 [[nodiscard]] Schema schema_of(const PoolHeader& header);
+/// Throws `too_large` if a header could not hold the names of these types.
+void require_short_names(const Schema& schema, const std::filesystem::path& place);
 
 /// What a new pool is to be.
 struct PoolPlan {
@@ -66,6 +68,9 @@ class Pool {
   /// Called before any other thread can see the pool.
   void touch_all() noexcept { all_touched_ = true; }
   [[nodiscard]] bool touched(std::size_t index) const noexcept { return all_touched_ || touched_[index].load(); }
+
+  /// Puts the current format in the header, and returns the bytes for the caller to persist.
+  [[nodiscard]] std::span<const std::byte> upgrade_header() noexcept;
 
   /// Syncs the whole file, or only some of its pages.
   void sync();

@@ -19,12 +19,19 @@ std::string read_name(const std::array<char, Size>& field) {
   return {field.data(), strnlen(field.data(), Size)};
 }
 
-template <std::size_t Size>
-void write_name(std::array<char, Size>& field, const std::string& name, const std::filesystem::path& place) {
-  if (name.size() >= Size) {
-    fail(Errc::too_large, place, "a type's name is longer than " + std::to_string(Size - 1) + " bytes", "shorten it");
-  }
-  append_bytes(field.data(), name);
+template <class Field>
+void require_fit(const std::string& name, const std::filesystem::path& place) {
+  if (name.size() < sizeof(Field)) return;
+  fail(Errc::too_large, place, "a type's name is longer than " + std::to_string(sizeof(Field) - 1) + " bytes",
+       "shorten it");
+}
+
+/// An upgrade changes the checksum and the format, which a power loss can part. It then counts as not begun.
+PoolHeader without_torn_upgrade(const PoolHeader& header) {
+  const PoolHeader before = header.in_format(1);
+  const bool torn = header.format == 1 ? header.checksum == header.in_format(kFormatVersion).checksum
+                                       : header.format == kFormatVersion && header.checksum == before.checksum;
+  return torn ? before : header;
 }
 
 PoolHeader header_for(const PoolPlan& plan, const Schema& schema) {
@@ -37,9 +44,10 @@ PoolHeader header_for(const PoolPlan& plan, const Schema& schema) {
   header.numa_node = plan.numa_node;
   header.key_bytes = schema.key_bytes;
   header.value_bytes = schema.value_bytes;
-  write_name(header.kind, schema.kind, plan.place.path());
-  write_name(header.key_type, schema.key_type, plan.place.path());
-  write_name(header.value_type, schema.value_type, plan.place.path());
+  require_short_names(schema, plan.place.path());
+  append_bytes(header.kind.data(), schema.kind);
+  append_bytes(header.key_type.data(), schema.key_type);
+  append_bytes(header.value_type.data(), schema.value_type);
   return header;
 }
 
@@ -94,6 +102,7 @@ PoolHeader read_pool_header(const File& file) {
   if (file.read(kArenaOffset, std::as_writable_bytes(std::span(&header, 1))) != sizeof header) {
     fail_corrupt(file.path(), "the file is cut short");
   }
+  if (header.checksum != header.expected_checksum()) header = without_torn_upgrade(header);
   if (header.magic != PoolHeader::kMagic || header.checksum != header.expected_checksum()) {
     fail_corrupt(file.path(), "the pool's header is damaged");
   }
@@ -109,6 +118,12 @@ PoolHeader read_pool_header(const File& file) {
 Schema schema_of(const PoolHeader& header) {
   return {read_name(header.kind), read_name(header.key_type), read_name(header.value_type), header.key_bytes,
           header.value_bytes};
+}
+
+void require_short_names(const Schema& schema, const std::filesystem::path& place) {
+  require_fit<decltype(PoolHeader::kind)>(schema.kind, place);
+  require_fit<decltype(PoolHeader::key_type)>(schema.key_type, place);
+  require_fit<decltype(PoolHeader::value_type)>(schema.value_type, place);
 }
 
 void create_pool(const PoolPlan& plan, const Schema& schema, const Environment& environment,
@@ -150,6 +165,14 @@ Pool::~Pool() {
   if (!distrust_cache_) return;
   madvise(bytes().data(), bytes().size(), MADV_DONTNEED);
   file_.drop_cached_pages();
+}
+
+std::span<const std::byte> Pool::upgrade_header() noexcept {
+  header_ = header_.in_format(kFormatVersion);
+  const std::span<std::byte> changed = bytes().subspan(kArenaOffset + offsetof(PoolHeader, checksum), 16);
+  std::memcpy(changed.data(), reinterpret_cast<const std::byte*>(&header_) + offsetof(PoolHeader, checksum),
+              changed.size());
+  return changed;
 }
 
 void Pool::sync() { file_.sync(bytes()); }

@@ -28,7 +28,8 @@ struct BlockPlace {
 /// A store's pools. Any thread may look at them while one thread adds another.
 class PoolSet {
  public:
-  /// Opens every pool, or creates the first.
+  /// Opens every pool, or creates the first with `schema` for its built-in index. If the store has such an index, and
+  /// `schema` is not `none`, the two must agree.
   PoolSet(const std::filesystem::path& dir, const Schema& schema, const Options& options,
           const Environment& environment, AddressMap& addresses);
 
@@ -91,7 +92,7 @@ class PoolSet {
   void remove_leftovers(std::size_t number);
   void remove_half_built(const Place& place);
 
-  Schema schema_;
+  Schema schema_;  // For the headers of new pools.
   Options options_;
   const Environment& environment_;
   AddressMap& addresses_;

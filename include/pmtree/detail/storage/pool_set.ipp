@@ -1,8 +1,10 @@
 #include "pmtree/detail/storage/pool_set.hpp"
 
 #include <random>
+#include <utility>
 
 #include "pmtree/detail/concurrency/background.hpp"
+#include "pmtree/detail/storage/index_root.hpp"
 #include "pmtree/detail/storage/seals.hpp"
 #include "pmtree/detail/system/failure.hpp"
 
@@ -10,10 +12,6 @@ namespace pmtree::detail {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string describe_schema(const Schema& schema) {
-  return "an " + schema.kind + " of " + schema.key_type + " to " + schema.value_type;
-}
 
 std::uint64_t whole_huge_pages(std::uint64_t bytes) { return bytes / kHugePageBytes * kHugePageBytes; }
 
@@ -76,8 +74,9 @@ void PoolSet::open_first() {
 }
 
 void PoolSet::open_rest() {
-  if (const Schema recorded = schema_of(pools_[0]->header()); recorded != schema_) {
-    fail(Errc::type_mismatch, path(), "the store is " + describe_schema(recorded) + ", not " + describe_schema(schema_),
+  const Schema wanted = std::exchange(schema_, schema_of(pools_[0]->header()));
+  if (!wanted.is_none() && !schema_.is_none() && !at<IndexRoot>(kBuiltInRoot).dropped() && wanted != schema_) {
+    fail(Errc::type_mismatch, path(), "the store is " + schema_.describe() + ", not " + wanted.describe(),
          "open it with the types that created it");
   }
   const std::size_t count = without_check_bits(root().super.pool_count.load());

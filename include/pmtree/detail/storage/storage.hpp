@@ -1,7 +1,6 @@
-// What an index and an R-tree stand on: a folder of pools, an allocator, a durability mode and the threads using them.
+// What a store's trees stand on: a folder of pools, an allocator, a durability mode and the threads using them.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -13,6 +12,7 @@
 #include "pmtree/detail/concurrency/write_gate.hpp"
 #include "pmtree/detail/storage/block.hpp"
 #include "pmtree/detail/storage/health.hpp"
+#include "pmtree/detail/storage/index_root.hpp"
 #include "pmtree/detail/storage/persistence.hpp"
 #include "pmtree/detail/storage/schema.hpp"
 #include "pmtree/options.hpp"
@@ -26,12 +26,13 @@ class PoolSet;
 
 class Storage {
  public:
-  /// Where the structure keeps its root: 148 KiB, aligned to a page, all zero in a new store.
-  static constexpr Ref kClientRoot = (std::uint64_t{4} << 20) + (std::uint64_t{96} << 10);
+  /// The part of the root that the layers above lay out: 148 KiB, aligned to a page, all zero in a new store.
+  static constexpr Ref kClientRoot = kBuiltInRoot;
   static constexpr std::size_t kClientRootBytes = std::size_t{148} << 10;
 
-  /// Opens or creates the files and finishes any atomic update that a crash cut short. A new store is discarded at the
-  /// next open unless its owner builds its root and calls `finish_creation`.
+  /// Opens or creates the files, upgrades an older format, and finishes any atomic update that a crash cut short. A new
+  /// store is discarded at the next open unless its owner builds its root and calls `finish_creation`. `schema` is the
+  /// built-in index's, or `none`.
   /// After a crash, `recover_files` makes the owner's own files durable before the store records its new mode.
   Storage(const std::filesystem::path& dir, const Schema& schema, const Options& options, Environment environment,
           void (*recover_files)(Storage&) = nullptr);
@@ -47,7 +48,7 @@ class Storage {
   void close();
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept;
-  [[nodiscard]] const Schema& schema() const noexcept { return schema_; }
+  [[nodiscard]] const Schema& built_in_schema() const noexcept { return built_in_schema_; }
   [[nodiscard]] const Environment& environment() const noexcept { return environment_; }
   [[nodiscard]] Generation generation() const noexcept { return generation_; }
   /// A random number, fixed at creation.
@@ -108,10 +109,8 @@ class Storage {
   /// Throws `corrupt`, naming the file that `ref` lies in.
   [[noreturn]] void fail_at(Ref ref, std::string_view cause) const;
 
-  /// The number of entries, from the participants' counters. After a crash it is unknown until `set_entries`.
-  [[nodiscard]] std::optional<std::uint64_t> entries() const noexcept;
-  /// Writers are paused.
-  void set_entries(std::uint64_t count) noexcept;
+  /// The built-in index's number of entries, which the superblock keeps from a close to the next open.
+  [[nodiscard]] std::optional<std::uint64_t>& built_in_entries() noexcept { return built_in_entries_; }
 
   /// Makes freed blocks available again, waiting for readers. The caller must not be pinned.
   void reclaim() noexcept;
@@ -128,6 +127,7 @@ class Storage {
  private:
   void touch(Ref block) const;
   void recover(std::uint64_t last_state, std::uint64_t state);
+  void upgrade();
   void write_state(Site site, std::uint64_t state);
 
   // Read by every operation, and seldom written.
@@ -144,14 +144,13 @@ class Storage {
   Epochs epochs_{participants_};
   alignas(kLineBytes) WriteGate gate_{participants_};
 
-  Schema schema_;
+  Schema built_in_schema_;
   bool is_new_;
   bool sealed_;
   bool needs_boot_;
   std::unique_ptr<Heap> heap_;
   std::unique_ptr<RedoLog> redo_log_;
-  std::atomic<bool> counted_ = false;
-  std::atomic<std::uint64_t> entries_base_ = 0;
+  std::optional<std::uint64_t> built_in_entries_;
 };
 
 /// Releases a lock that is already held.

@@ -68,7 +68,7 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
       files_(std::make_unique<FileSync>(*pools_, health_)),
       persistence_(choose_mode(options, *pools_), *files_, environment_.probe),
       id_((*pools_)[0].header().store_id),
-      schema_(schema),
+      built_in_schema_(schema_of((*pools_)[0].header())),
       is_new_(!pools_->directory().has_marker()),
       sealed_((pools_->root().super.state.load() & Superblock::kClosed) != 0),
       needs_boot_(persistence_.mode() == Durability::process ||
@@ -81,13 +81,13 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
     fail(Errc::unsupported, path(), "the store has been opened 2^32 times", "copy it with `pmtree salvage`");
   }
   generation_ = static_cast<Generation>(last_state) + 1;
-  const std::uint64_t state = generation_ | (is_new_ ? 0 : Superblock::kCreated) |
+  const std::uint64_t state = generation_ | Superblock::kUpgraded | (is_new_ ? 0 : Superblock::kCreated) |
                               (needs_boot_ ? Superblock::kNeedsBoot : 0) |
                               (is_cache_mode(persistence_.mode()) ? Superblock::kCacheMode : 0);
   if (sealed_) {
     if (!root_matches_seal(pools_->root())) fail_corrupt((*pools_)[0].path(), "the root is damaged");
     if (super.damaged.load() != 0) persistence_.store(super.damaged, 0);  // The seals still tell.
-    if (super.entries.load() != Superblock::kUncounted) set_entries(super.entries.load());
+    if (super.entries.load() != Superblock::kUncounted) built_in_entries_ = super.entries.load();
     // The files may be a fresh copy that has yet to reach the device.
     if (!needs_boot_ && persistence_.syncs_files()) files_->sync_all();
   } else {
@@ -96,7 +96,11 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
   }
   // Creation was killed at its very end, perhaps before it had synced the marker.
   if (!is_new_ && (last_state & Superblock::kCreated) == 0) pools_->write_marker();
-  if (is_new_) set_entries(0);
+  if (is_new_) built_in_entries_ = 0;
+  // The header alone does not tell: a killed run may have left it in the cache only.
+  if (!is_new_ && ((last_state & Superblock::kUpgraded) == 0 || (*pools_)[0].header().format != kFormatVersion)) {
+    upgrade();
+  }
   if (needs_boot_) persistence_.store(super.boot, boot_hash(environment_));
   write_state(Site::open_state, state);
   if (!sealed_) redo_log_->recover();
@@ -115,6 +119,11 @@ void Storage::recover(std::uint64_t last_state, std::uint64_t state) {
   const bool same_promise = (last_state & kPromise) == (state & kPromise);
   if (persistence_.syncs_files() || (!same_promise && !is_new_)) files_->sync_all();
   for (std::size_t number = 0; number < pools_->size(); ++number) (*pools_)[number].touch_all();
+}
+
+void Storage::upgrade() {
+  const std::span<const std::byte> changed = (*pools_)[0].upgrade_header();
+  persistence_.persist(Site::upgraded_header, changed.data(), changed.size());
 }
 
 void Storage::write_state(Site site, std::uint64_t state) {
@@ -147,11 +156,11 @@ void Storage::close() {
   // A failed store is left as after a crash. The caller must learn of that if the next open may refuse it.
   if (needs_boot_ || pools_->root().super.damaged.load() != 0) health_.require_writable();
   if (health_.failed()) return;
-  pools_->root().super.entries.store(entries().value_or(Superblock::kUncounted));
+  pools_->root().super.entries.store(built_in_entries_.value_or(Superblock::kUncounted));
   write_seals(*pools_, persistence_, sealed_ && !heap_->loaded());
   persistence_.fence(Site::close_seals);
   sync();
-  write_state(Site::close_state, generation_ | Superblock::kCreated | Superblock::kClosed);
+  write_state(Site::close_state, generation_ | Superblock::kUpgraded | Superblock::kCreated | Superblock::kClosed);
 }
 
 const fs::path& Storage::path() const noexcept { return pools_->path(); }
@@ -169,18 +178,6 @@ std::size_t Storage::block_bytes(Ref ref, Layer layer) const noexcept {
 }
 
 void Storage::fail_at(Ref ref, std::string_view cause) const { fail_corrupt(pools_->describe(ref), cause); }
-
-std::optional<std::uint64_t> Storage::entries() const noexcept {
-  if (!counted_.load()) return std::nullopt;
-  // While writes run, an erase can be counted before the insert that it undid.
-  const auto count = static_cast<std::int64_t>(entries_base_.load() + participants_.sum(&Participant::entries));
-  return static_cast<std::uint64_t>(std::max<std::int64_t>(count, 0));
-}
-
-void Storage::set_entries(std::uint64_t count) noexcept {
-  entries_base_.store(count - participants_.sum(&Participant::entries));
-  counted_.store(true);
-}
 
 void Storage::reclaim() noexcept {
   PMTREE_ASSERT(!participants_.self().is_pinned(), "a reader does not wait for itself");

@@ -51,6 +51,7 @@ enum class Site : std::uint8_t {
   spatial_link,       ///< Flush: a parent's slot for a new node.
   spatial_abandoned,  ///< An R-tree node whose lock an earlier generation held.
   log_record,         ///< A record of the write log, where that is not synced as a file.
+  upgraded_header,    ///< The first pool's header, which now names the current format.
   count,
 };
 
@@ -119,6 +120,8 @@ struct Environment {
   std::size_t buffer_range_entries = 256;                ///< At which a buffer splits.
   bool multiple_split = true;                            ///< Off: buffers always split in two.
   std::size_t drain_leaves = 0;  ///< How many nodes a drain step may reach; 0 is as the mode suggests.
+  /// The redo record at which a drop commits what it has freed. With the largest value, it fits the store's reserve.
+  std::size_t free_step_words = 960;
   std::uint64_t first_pool_bytes = std::uint64_t{16} << 20;
   std::uint64_t largest_pool_bytes = std::uint64_t{8} << 30;
 };

@@ -14,6 +14,9 @@ namespace pmtree::detail {
 /// Throws `corrupt`, with the usual remedy.
 [[noreturn]] void fail_corrupt(const std::filesystem::path& place, std::string_view cause);
 
+/// Throws `closed`.
+[[noreturn]] void fail_closed();
+
 /// Throws `no_space` or `io`, whichever `error` (an errno) amounts to.
 [[noreturn]] void fail_system(int error, const std::filesystem::path& place, std::string_view action);
 

@@ -1,4 +1,4 @@
-// Finds data nodes in a store that may be damaged, for the writes that `open` itself must make.
+// Finds data nodes in a tree that may be damaged.
 #pragma once
 
 #include <string_view>
@@ -8,8 +8,9 @@
 
 namespace pmtree::detail {
 
-/// While one exists, the tree's sole writer and its merges find their nodes through it, and the updater's thread is
-/// stopped. It reads only the search path, the node and its neighbours. No other thread may be using the tree.
+/// While one exists, the tree's writers find their nodes through it. It reads only the search path, the node and its
+/// neighbours. No other thread may be using the tree, nor the updater be running during a call: a node that it had just
+/// freed would look like damage.
 template <NodeLayout Layout>
 class CheckedLocator {
  public:
@@ -28,7 +29,7 @@ class CheckedLocator {
   /// The node after the live one at `ref`, or null, if the two agree with each other.
   [[nodiscard]] Ref successor(Ref ref) const;
   void require_sound_records(Ref ref);
-  void require_sound_chain(Ref ref) const;
+  [[nodiscard]] const Node& sound(Ref ref) const;
 
   Tree<Layout>& tree_;
   const Storage& storage_;

@@ -14,25 +14,26 @@ namespace pmtree::detail {
 template <NodeLayout Layout>
 class EarlySplitter {
  public:
-  explicit EarlySplitter(Tree<Layout>& tree) noexcept : tree_(tree) {}
-
   /// Inserting `key` has filled its node.
-  void note(typename Layout::Key key) noexcept;
+  void note(Tree<Layout>& tree, typename Layout::Key key) noexcept;
+  /// After this the tree is not used. It gets no more notes.
+  void forget(const Tree<Layout>& tree) noexcept;
 
-  /// Splits the noted nodes that are still full, and returns whether any was noted. One thread at a time.
+  /// Splits the noted nodes that are still full, and returns whether any was noted.
   bool split_noted(const std::stop_token& stop = {}) noexcept;
 
  private:
   struct Note {
+    Tree<Layout>* tree;
     typename Layout::OwnedKey key;  // Not the node, which may be freed while it waits.
     unsigned numa_node;             // The writer's.
   };
 
-  void split(Participant& self, const Note& note);
+  static void split(Participant& self, const Note& note);
 
-  Tree<Layout>& tree_;
   std::mutex mutex_;
   std::vector<Note> noted_;
+  std::mutex splitting_;
   std::vector<Note> taken_;
 };
 

@@ -1,6 +1,7 @@
 #include "pmtree/detail/tree/early_splitter.hpp"
 
 #include "pmtree/detail/storage/heap.hpp"
+#include "pmtree/detail/tree/forest.hpp"
 #include "pmtree/detail/tree/restructure.hpp"
 
 namespace pmtree::detail {
@@ -12,19 +13,27 @@ constexpr std::size_t kMostNoted = 256;
 }  // namespace
 
 template <NodeLayout Layout>
-void EarlySplitter<Layout>::note(typename Layout::Key key) noexcept {
-  const unsigned numa_node = tree_.storage().environment().topology->current_node();
+void EarlySplitter<Layout>::note(Tree<Layout>& tree, typename Layout::Key key) noexcept {
+  const unsigned numa_node = tree.storage().environment().topology->current_node();
   try {
     const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (lock && noted_.size() < kMostNoted) noted_.push_back({typename Layout::OwnedKey(key), numa_node});
+    if (lock && noted_.size() < kMostNoted) noted_.push_back({&tree, typename Layout::OwnedKey(key), numa_node});
   } catch (const std::bad_alloc&) {
     return;
   }
-  tree_.updater().wake();
+  tree.forest().updater().wake();
+}
+
+template <NodeLayout Layout>
+void EarlySplitter<Layout>::forget(const Tree<Layout>& tree) noexcept {
+  const std::lock_guard not_splitting(splitting_);
+  const std::lock_guard guard(mutex_);
+  std::erase_if(noted_, [&](const Note& note) { return note.tree == &tree; });
 }
 
 template <NodeLayout Layout>
 bool EarlySplitter<Layout>::split_noted(const std::stop_token& stop) noexcept {
+  const std::lock_guard splitting(splitting_);
   taken_.clear();
   {
     const std::lock_guard guard(mutex_);
@@ -32,11 +41,12 @@ bool EarlySplitter<Layout>::split_noted(const std::stop_token& stop) noexcept {
   }
   try {
     for (const Note& note : taken_) {
+      Storage& storage = note.tree->storage();
       // A split that nobody needs yet must not hold its locks while a pool is built.
-      if (stop.stop_requested() || !tree_.storage().heap().has_room()) break;
-      Participant& self = tree_.storage().participants().self();
+      if (stop.stop_requested() || !storage.heap().has_room()) break;
+      Participant& self = storage.participants().self();
       // Whoever has paused the writers may be waiting for this thread, or for the ART.
-      tree_.storage().gate().pass_if_open(self, [&] { split(self, note); });
+      storage.gate().pass_if_open(self, [&] { split(self, note); });
     }
   } catch (...) {  // NOLINT(bugprone-empty-catch): the writer that needs the split meets the same failure.
   }
@@ -45,15 +55,17 @@ bool EarlySplitter<Layout>::split_noted(const std::stop_token& stop) noexcept {
 
 template <NodeLayout Layout>
 void EarlySplitter<Layout>::split(Participant& self, const Note& note) {
+  Tree<Layout>& tree = *note.tree;
   {
     // Ascending inserts split their own nodes at once, and should not have them locked for nothing.
-    const Epochs::Pin pin(tree_.storage().epochs(), self);
-    const auto& node = tree_.node_at(tree_.locate(self, note.key));
+    const Epochs::Pin pin(tree.storage().epochs(), self);
+    const auto& node = tree.node_at(tree.locate(self, note.key));
     if (!Layout::is_full(node, node.bitmap.load())) return;
   }
-  AtomicUpdate update(tree_.storage(), note.numa_node);
-  Restructure<Layout> change(tree_, self, update, 1);
-  if (change.split_if_full(note.key)) change.commit();
+  AtomicUpdate update(tree.storage(), note.numa_node);
+  TreeUpdate change(tree.forest(), self, update, 1);
+  Restructure<Layout> edit(change, tree);
+  if (edit.split_if_full(note.key)) change.commit();
 }
 
 }  // namespace pmtree::detail

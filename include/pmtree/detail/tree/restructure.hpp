@@ -1,8 +1,7 @@
 // Every change to the data layer that one node's bitmap cannot commit: splits, merges, compaction, overflow records,
-// batches and range erases. Each is one atomic update over a run of locked nodes, with its SMO log entry inside it.
+// batches and range erases. Each is part of a TreeUpdate, over a run of locked nodes.
 //
-// A writer's nodes stay locked until the atomic update has finished. New nodes are born locked.
-// Until then the list is unchanged: the pending links are read through the atomic update.
+// Until that update is applied the list is unchanged: the pending links are read through the atomic update.
 #pragma once
 
 #include <memory_resource>
@@ -10,15 +9,13 @@
 #include <span>
 #include <vector>
 
-#include "pmtree/detail/smo/updater.hpp"
-#include "pmtree/detail/storage/atomic_update.hpp"
 #include "pmtree/detail/tree/locked_run.hpp"
-#include "pmtree/detail/tree/tree.hpp"
+#include "pmtree/detail/tree/tree_update.hpp"
 
 namespace pmtree::detail {
 
 template <NodeLayout Layout>
-class Restructure {
+class Restructure final : TreeUpdate::Edit {
  public:
   using Key = typename Layout::Key;
   using Node = typename Layout::Node;
@@ -27,13 +24,9 @@ class Restructure {
   /// Two neighbours merge if they hold no more than this, which leaves room before they would split again.
   static constexpr unsigned kMergeAtMost = 40;
 
-  /// Waits for log room to add or drop `likely_nodes`, so that `commit` seldom has to under its locks, and pins.
-  /// `update` holds any overflow chains.
-  Restructure(Tree<Layout>& tree, Participant& self, AtomicUpdate& update, std::size_t likely_nodes,
-              Role role = Role::shared_writer);
+  Restructure(TreeUpdate& change, Tree<Layout>& tree);
   Restructure(const Restructure&) = delete;
   Restructure& operator=(const Restructure&) = delete;
-  ~Restructure();
 
   /// Takes the first of `writes`, and all that follow it in the same node, and returns how many that was. Returns 0 if
   /// `condition` fails for the first. Keys must ascend, from call to call too.
@@ -50,8 +43,6 @@ class Restructure {
   /// Merges the node that covers `key` with the next, if they are still small enough and neither is held already.
   bool merge_with_next(Key key);
 
-  void commit();
-
   [[nodiscard]] std::int64_t entries_added() const noexcept { return entries_added_; }
   /// A key in each node that has become sparse.
   [[nodiscard]] std::vector<typename Layout::OwnedKey>& sparse() noexcept { return sparse_; }
@@ -66,7 +57,9 @@ class Restructure {
   [[nodiscard]] Node& node_at(Ref ref) const noexcept { return tree_.node_at(ref); }
   [[nodiscard]] Ref pending(const Word& link) const noexcept { return update_.get(link); }
 
-  void unlock_all() noexcept;
+  void before_stage() override;
+  void before_apply() override;
+  void after_apply() noexcept override;
 
   [[nodiscard]] bool place(Node& node, std::uint64_t& occupied, const Record& record);
   void free_chains(const Node& node, std::uint64_t slots);
@@ -80,36 +73,40 @@ class Restructure {
   void link(Ref left, Ref right);
   void drop(Ref ref, Ref search_instead);
   void unlink(Ref ref);
-  void await_log_room(std::size_t nodes);
 
   Tree<Layout>& tree_;
   Storage& storage_;
-  Participant& self_;
-  const Role role_;
+  TreeUpdate& change_;
   AtomicUpdate& update_;
-  SmoLog::Writer log_;
-  std::optional<Epochs::Pin> pin_;
+  OwnCounter& count_;
   LockedRun<Layout> held_;
-  std::pmr::vector<Ref> logged_;     // The nodes created and dropped, as the log names them.
   std::pmr::vector<Ref> rewritten_;  // The nodes whose bitmaps are set.
   Contents contents_;
   std::vector<typename Layout::OwnedKey> sparse_;
-  bool new_nodes_locked_ = true;
   std::int64_t entries_added_ = 0;
   std::int64_t splits_ = 0;
   std::int64_t merges_ = 0;
 };
 
+/// Gives a put that is too large for a node its chain. Done before locking, since it may copy a gigabyte.
+inline void attach_chain(AtomicUpdate& update, Write<PackedLayout>& write) {
+  auto& [key, value, chain] = write.record;
+  if (write.erase || !PackedLayout::overflows(write.record)) return;
+  chain = write_overflow(update, key.size() >= PackedLayout::kOverflows ? key : std::string_view(), value);
+}
+inline void attach_chain(AtomicUpdate& /*update*/, Write<WordLayout>& /*write*/) noexcept {}
+
 /// Makes a new node that is locked and not linked.
 template <NodeLayout Layout>
-[[nodiscard]] Ref create_node(AtomicUpdate& update, typename Layout::Key anchor,
+[[nodiscard]] Ref create_node(AtomicUpdate& update, Owner owner, typename Layout::Key anchor,
                               std::span<const typename Layout::Record> records) {
   const Block block =
       update.allocate(Layer::data, Layout::bytes_for(anchor, records), Layout::written_for(anchor, records));
   auto& node = update.storage().template at<typename Layout::Node>(block.ref);
 
   node.lock.start_locked(update.storage().generation());
-  for (Word* word : {&node.intent, &node.next, &node.prev, &node.flags}) word->store(0);
+  for (Word* word : {&node.intent, &node.next, &node.prev}) word->store(0);
+  node.flags.store(owner);
   Layout::fill(node, block.kind.block_bytes, anchor, records);
   node.high.store(Layout::bound(node, nullptr));
   return block.ref;

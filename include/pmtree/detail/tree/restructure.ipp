@@ -9,45 +9,17 @@
 namespace pmtree::detail {
 
 template <NodeLayout Layout>
-Restructure<Layout>::Restructure(Tree<Layout>& tree, Participant& self, AtomicUpdate& update, std::size_t likely_nodes,
-                                 Role role)
+Restructure<Layout>::Restructure(TreeUpdate& change, Tree<Layout>& tree)
     : tree_(tree),
       storage_(tree.storage()),
-      self_(self),
-      role_(role),
-      update_(update),
-      log_(tree.updater().log()),
-      held_(tree, self, role, update.scratch()),
-      logged_(update.scratch()),
-      rewritten_(update.scratch()),
-      contents_{std::pmr::vector<Record>(update.scratch()), std::pmr::vector<std::uint8_t>(update.scratch())} {
-  await_log_room(likely_nodes);
-  logged_.reserve(4);
+      change_(change),
+      update_(change.atomic()),
+      count_(tree.entries().own()),
+      held_(tree, change.self(), change.role(), update_.scratch()),
+      rewritten_(update_.scratch()),
+      contents_{std::pmr::vector<Record>(update_.scratch()), std::pmr::vector<std::uint8_t>(update_.scratch())} {
   rewritten_.reserve(4);
-  pin_.emplace(storage_.epochs(), self);
-}
-
-template <NodeLayout Layout>
-void Restructure<Layout>::await_log_room(std::size_t nodes) {
-  for (Backoff backoff; !log_.has_room(nodes); backoff.wait()) {
-    storage_.health().require_writable();
-    tree_.catch_up();
-  }
-}
-
-template <NodeLayout Layout>
-Restructure<Layout>::~Restructure() {
-  unlock_all();
-}
-
-template <NodeLayout Layout>
-void Restructure<Layout>::unlock_all() noexcept {
-  for (const Ref ref : logged_) {
-    if (new_nodes_locked_ && (ref & SmoEntry::kDropped) == 0)
-      node_at(ref).lock.unlock(Version().as_locked(storage_.generation()));
-  }
-  new_nodes_locked_ = false;
-  held_.unlock_all();
+  change.join(*this, tree.root_ref());
 }
 
 /// Writes into a slot that is free both now and after the atomic update.
@@ -62,9 +34,8 @@ bool Restructure<Layout>::place(Node& node, std::uint64_t& occupied, const Recor
 
 template <NodeLayout Layout>
 void Restructure<Layout>::free_chains(const Node& node, std::uint64_t slots) {
-  if constexpr (!Layout::kFixedSize) {
-    for (; slots != 0; slots &= slots - 1)
-      free_overflow(update_, PackedLayout::Stored(node, lowest_bit(slots)).overflow());
+  for (; slots != 0; slots &= slots - 1) {
+    if (const Ref chain = Layout::chain(node, lowest_bit(slots))) free_overflow(update_, chain);
   }
 }
 
@@ -221,9 +192,9 @@ void Restructure<Layout>::refill(Ref ref, std::size_t count) {
 
 template <NodeLayout Layout>
 Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records) {
-  const Ref ref = create_node<Layout>(update_, anchor, records);
+  const Ref ref = create_node<Layout>(update_, tree_.owner(), anchor, records);
   tree_.orders().forget(ref);
-  logged_.push_back(ref);
+  change_.log_created(ref);
   return ref;
 }
 
@@ -231,7 +202,7 @@ Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records) {
 template <NodeLayout Layout>
 void Restructure<Layout>::link(Ref left, Ref right) {
   if (left == 0) {
-    update_.set(Storage::kClientRoot, tree_root(storage_).head, right);
+    update_.set(tree_.root_ref(), tree_.index_root().head, right);
   } else {
     Node& node = node_at(left);
     update_.set(left, node.next, right);
@@ -246,7 +217,7 @@ void Restructure<Layout>::drop(Ref ref, Ref search_instead) {
   set_bitmap(ref, 0);
   update_.set(ref, node_at(ref).prev, search_instead);
   update_.set(ref, node_at(ref).next, DataNode::kDead);
-  logged_.push_back(ref | SmoEntry::kDropped);
+  change_.log_dropped(ref);
 }
 
 template <NodeLayout Layout>
@@ -335,9 +306,7 @@ bool Restructure<Layout>::merge_with_next(Key key) {
 }
 
 template <NodeLayout Layout>
-void Restructure<Layout>::commit() {
-  await_log_room(logged_.size());  // Replay takes no node's lock, so it cannot be waiting for these.
-  log_.record(update_, logged_);
+void Restructure<Layout>::before_stage() {
   // A later writer that finds no intent takes it that the media has none. So one is dropped only now that a fence is
   // certain to follow, and under its lock, which makes the next run flush the node if this one is killed first.
   for (const Ref ref : rewritten_) {
@@ -346,22 +315,24 @@ void Restructure<Layout>::commit() {
     // Flushed even if it was clear already, which also tells the atomic update that a fence is due for what was placed.
     update_.flush(Site::rewritten_node, &node_at(ref), 1);
   }
-  update_.stage();
+}
+
+template <NodeLayout Layout>
+void Restructure<Layout>::before_apply() {
   held_.take_deferred_locks();
   PMTREE_ASSERT(std::ranges::all_of(rewritten_, [&](Ref ref) { return storage_.is_held(node_at(ref).lock); }),
                 "a node changes only under its lock");
-  update_.apply();
-  if (role_ == Role::sole_writer) {
-    unlock_all();
+}
+
+template <NodeLayout Layout>
+void Restructure<Layout>::after_apply() noexcept {
+  if (change_.role() == Role::sole_writer) {
+    held_.unlock_all();
   } else {
-    self_.entries.add(entries_added_);
+    count_.add(entries_added_);
   }
-  self_.splits.add(splits_);
-  self_.merges.add(merges_);
-  update_.finish();
-  if (logged_.empty()) return;
-  log_.publish();
-  tree_.updater().wake();
+  change_.self().splits.add(splits_);
+  change_.self().merges.add(merges_);
 }
 
 }  // namespace pmtree::detail

@@ -8,50 +8,40 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
+#include <functional>
 #include <optional>
 #include <span>
 
 #include "pmtree/detail/data/packed_layout.hpp"
 #include "pmtree/detail/data/word_layout.hpp"
 #include "pmtree/detail/search/art.hpp"
-#include "pmtree/detail/storage/storage.hpp"
+#include "pmtree/detail/storage/tree_base.hpp"
 #include "pmtree/detail/tree/write.hpp"
 
 namespace pmtree::detail {
 
-template <NodeLayout Layout>
-class EarlySplitter;
+class Forest;
 class OrderCache;
-class Updater;
 template <NodeLayout Layout>
 class CheckedLocator;
 
 /// Whether the thread that restructures the tree has rivals.
 enum class Role : std::uint8_t {
   shared_writer,  ///< One of many. Its nodes stay locked until its change is durable.
-  sole_writer,    ///< Its writes are durable elsewhere already, so it locks its nodes only while it stores to them.
+  /// Its writes are durable and counted elsewhere already, so it locks its nodes only while it stores to them.
+  sole_writer,
 };
 
 /// Writers must be inside the store's write gate, or have paused it.
 template <NodeLayout Layout>
-class Tree {
+class Tree : public TreeBase {
  public:
   using Key = typename Layout::Key;
   using LookupKey = typename Layout::LookupKey;
   using Node = typename Layout::Node;
 
-  /// Gives a new store its first node.
-  explicit Tree(Storage& storage);
-  Tree(const Tree&) = delete;
-  Tree& operator=(const Tree&) = delete;
-  ~Tree();
-
-  /// From now on nodes are split in the background as they fill. Not for a tree that has a sole writer.
-  void start_splitting_early() noexcept { splits_early_ = true; }
-
-  /// Stops the updater and empties the logs.
-  void close();
+  /// Opens the tree at `root`. It holds nothing but DRAM, and may be destroyed after its forest.
+  Tree(Forest& forest, Ref root, Schema schema);
 
   // Reading. The caller is pinned.
 
@@ -126,33 +116,24 @@ class Tree {
   /// All or nothing, after a crash and to readers. The keys ascend strictly.
   void apply(Participant& self, std::span<const Write<Layout>> writes);
 
-  /// For a sole writer, which keeps the count of entries itself. Applies the first of `writes`, as far as they reach at
-  /// most `most_leaves` nodes, and returns how many that was. Readers never wait for its fences.
-  [[nodiscard]] std::size_t apply_first(Participant& self, std::span<const Write<Layout>> writes,
-                                        std::size_t most_leaves);
+  /// A write with more steps in its atomic update. `prepare` adds those, and returns the write. It may be called twice.
+  bool write_with(Participant& self, const std::function<Write<Layout>(AtomicUpdate&)>& prepare,
+                  const Condition<Layout>& condition = {});
 
   /// Erases from `from` up to `to`, or to the end, in ascending steps that are each atomic. Returns the count.
   std::size_t erase_range(Participant& self, Key from, std::optional<Key> to);
 
-  // The whole tree. Writers are paused.
-
+  /// Writers are paused.
   [[nodiscard]] std::uint64_t count_entries(Participant& self);
-  [[nodiscard]] CheckReport check();
-
-  [[nodiscard]] std::uint64_t updater_lag() const noexcept;
-  /// Brings the search layer up to date.
-  void catch_up();
 
   // For the tree's own parts.
 
   /// Below this many records a node looks for a neighbour to merge with.
   static constexpr unsigned kSparse = 16;
 
-  [[nodiscard]] Storage& storage() const noexcept { return storage_; }
+  [[nodiscard]] Forest& forest() const noexcept { return forest_; }
   [[nodiscard]] const Art& art() const noexcept { return art_; }
-  [[nodiscard]] Updater& updater() const noexcept { return *updater_; }
-  [[nodiscard]] EarlySplitter<Layout>& splitter() const noexcept { return *splitter_; }
-  [[nodiscard]] OrderCache& orders() const noexcept { return *orders_; }
+  [[nodiscard]] OrderCache& orders() const noexcept { return orders_; }
   [[nodiscard, gnu::always_inline]] Node& node_at(Ref ref) const noexcept { return storage_.at<Node>(ref); }
 
   /// The node's version, once nobody holds its lock.
@@ -171,11 +152,13 @@ class Tree {
   [[nodiscard]] Ref locate(Participant& self, Key key) const;
   void locate_with(CheckedLocator<Layout>* locator) noexcept { locator_ = locator; }
 
-  /// The bitmap without a torn last write.
-  [[nodiscard]] static std::uint64_t settled_bitmap(const Node& node, std::uint64_t store_id) noexcept {
-    const SlotIntent intent(node.intent.load());  // First, since whoever settles the node clears it last.
-    return intent.settle(node.bitmap.load(), [&](unsigned slot) { return Layout::checksum(node, slot, store_id); });
-  }
+  /// How many of `writes` can be taken before they reach more than `most_leaves` nodes, counting on from `leaves`.
+  /// The first node is always taken.
+  [[nodiscard]] std::size_t writes_within(Participant& self, std::span<const Write<Layout>> writes, std::size_t& leaves,
+                                          std::size_t most_leaves);
+  /// Merges the sparse nodes at these ascending keys with their neighbours. The write that called for it is done, so
+  /// only a failed sync is thrown.
+  void merge_around(Role role, Participant& self, std::span<const typename Layout::OwnedKey> keys);
 
  private:
   enum class Outcome : std::uint8_t { refused, written, sparse, filled, needs_atomic_update };
@@ -185,6 +168,7 @@ class Tree {
                                                    const Condition<Layout>& condition) {
     const AddressMap& addresses = storage_.addresses();
     const LookupKey lookup(write.key());
+    OwnCounter& count = entries().own();
     const Epochs::Pin pin(storage_.epochs(), self);
     for (Ref ref = hint(lookup);;) {
       Node& node = node_at(ref);
@@ -208,16 +192,16 @@ class Tree {
         return Outcome::refused;
       }
       if (found && Layout::overflows(node, old)) return Outcome::needs_atomic_update;
-      if (write.erase) return erase_slot(self, node, old);
+      if (write.erase) return erase_slot(count, node, old);
       if (Layout::overflows(write.record)) return Outcome::needs_atomic_update;
       if constexpr (Layout::kFixedSize) {
         if (found) return update_in_place(node, old, write.record.value);
       }
-      return put_in_free_slot(self, node, lookup, write.record, old);
+      return put_in_free_slot(count, node, lookup, write.record, old);
     }
   }
 
-  [[gnu::always_inline]] Outcome put_in_free_slot(Participant& self, Node& node, const LookupKey& lookup,
+  [[gnu::always_inline]] Outcome put_in_free_slot(OwnCounter& count, Node& node, const LookupKey& lookup,
                                                   const typename Layout::Record& record, unsigned old) {
     PMTREE_ASSERT(storage_.is_held(node.lock), "a node changes only under its lock");
     const Persistence& persistence = storage_.persistence();
@@ -232,7 +216,7 @@ class Tree {
     const std::uint64_t after = (bitmap | bit(slot)) & ~slot_bit(old);
     persistence.store(node.bitmap, after);
     const bool filled = Layout::is_full(node, after);  // Before the flushes, which make the node slow to read.
-    self.entries.add(old == kNoSlot ? 1 : 0);
+    count.add(old == kNoSlot ? 1 : 0);
     Layout::flush_slot(persistence, node, slot);
     persistence.persist(Site::node_commit, &node, 1);
     return filled ? Outcome::filled : Outcome::written;
@@ -250,11 +234,11 @@ class Tree {
     return Outcome::written;
   }
 
-  Outcome erase_slot(Participant& self, Node& node, unsigned slot) {
+  Outcome erase_slot(OwnCounter& count, Node& node, unsigned slot) {
     PMTREE_ASSERT(storage_.is_held(node.lock), "a node changes only under its lock");
     const std::uint64_t bitmap = node.bitmap.load() & ~slot_bit(slot);
     storage_.persistence().store(node.bitmap, bitmap);
-    self.entries.add(slot != kNoSlot ? -1 : 0);
+    count.add(slot != kNoSlot ? -1 : 0);
     storage_.persistence().persist(Site::node_erase, &node, 1);
     return count_bits(bitmap) < kSparse ? Outcome::sparse : Outcome::written;
   }
@@ -264,22 +248,12 @@ class Tree {
   void settle(Ref ref, Version abandoned);
   [[nodiscard]] Ref walk_and_help(Participant& self, Ref ref, Key key) noexcept;
   bool write_by_atomic_update(Participant& self, const Write<Layout>& write, const Condition<Layout>& condition);
-  void apply_as(Role role, Participant& self, std::span<const Write<Layout>> writes);
-  [[nodiscard]] std::size_t writes_within(Participant& self, std::span<const Write<Layout>> writes,
-                                          std::size_t most_leaves);
-  template <class Keys>
-  void merge_around(Role role, Participant& self, const Keys& keys);
   void merge_around(Participant& self, Key key);
   [[nodiscard]] std::optional<typename Layout::OwnedKey> find_merge(Participant& self, Key key);
-  template <class F>
-  auto restructure(const F& change);
 
-  Storage& storage_;
   Art art_;
-  std::unique_ptr<OrderCache> orders_;
-  std::unique_ptr<EarlySplitter<Layout>> splitter_;
-  std::unique_ptr<Updater> updater_;
-  bool splits_early_ = false;
+  Forest& forest_;
+  OrderCache& orders_;
   CheckedLocator<Layout>* locator_ = nullptr;
 };
 

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "pmtree/detail/data/order_cache.hpp"
-#include "pmtree/detail/smo/tree_root.hpp"
 
 namespace pmtree::detail {
 namespace {
@@ -33,7 +32,7 @@ auto TreeScanner<Layout>::more(std::size_t wanted) -> Page {
 template <NodeLayout Layout>
 bool TreeScanner<Layout>::is_current() const {
   Storage& storage = tree_.storage();
-  const Epochs::Pin pin(storage.epochs(), storage.participants().self());
+  const TreeBase::Pin pin(tree_, storage.participants().self());
   return storage.epochs().current() == epoch_ && tree_.node_at(ref_).lock.peek() == version_;
 }
 
@@ -41,7 +40,7 @@ template <NodeLayout Layout>
 auto TreeScanner<Layout>::load(std::size_t wanted, bool may_step) -> Page {
   Storage& storage = tree_.storage();
   Participant& self = storage.participants().self();
-  const Epochs::Pin pin(storage.epochs(), self);
+  const TreeBase::Pin pin(tree_, self);
   bool stepping = may_step && storage.epochs().current() == epoch_;
   epoch_ = pin.epoch();
   size_ = 0;
@@ -75,7 +74,7 @@ bool TreeScanner<Layout>::copy_covering(Participant& self, std::size_t wanted) {
     return Layout::covers(tree_.storage().addresses(), copy(), key);
   }
   if (direction_ == Direction::forward) {
-    copy_node(tree_root(tree_.storage()).head.load());
+    copy_node(tree_.index_root().head.load());
     return !copy().dead();
   }
   for (copy_node(tree_.art().last()); copy().next.load() != 0;)

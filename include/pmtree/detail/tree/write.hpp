@@ -8,16 +8,6 @@
 
 namespace pmtree::detail {
 
-/// An encoded key, or the start of one, as a layout takes it.
-template <NodeLayout Layout>
-[[nodiscard]] typename Layout::Key key_from_bytes(std::string_view bytes) noexcept {
-  if constexpr (Layout::kFixedSize) {
-    return leading_word(bytes);
-  } else {
-    return bytes;
-  }
-}
-
 /// A layout's value as bytes. The result refers to `value`.
 [[nodiscard]] inline std::string_view value_bytes(const std::uint64_t& value) noexcept {
   return {reinterpret_cast<const char*>(&value), sizeof value};
@@ -34,15 +24,18 @@ struct Write {
 };
 
 /// What must be true of a key for a write to it to go ahead.
-template <NodeLayout Layout>
-struct Condition {
+template <class Value>
+struct BasicCondition {
   enum Kind : std::uint8_t { none, absent, present, equal };
 
   Kind kind = none;
-  typename Layout::Value expected = {};  ///< For `equal`.
+  Value expected = {};  ///< For `equal`.
 
   /// Whether the key's presence or absence alone rules the write out.
   [[nodiscard]] constexpr bool rules_out(bool found) const noexcept { return found ? kind == absent : kind >= present; }
 };
+
+template <NodeLayout Layout>
+using Condition = BasicCondition<typename Layout::Value>;
 
 }  // namespace pmtree::detail

@@ -24,10 +24,6 @@ inline constexpr bool kIsBytes = std::is_same_v<T, std::string>;
 template <class T>
 using ViewOf = std::conditional_t<kIsBytes<T>, std::string_view, T>;
 
-[[nodiscard]] constexpr bool fits_words(std::size_t key_bytes, std::size_t value_bytes) noexcept {
-  return key_bytes != 0 && key_bytes <= 8 && value_bytes != 0 && value_bytes <= 8;
-}
-
 [[noreturn]] void fail_value_size();
 
 template <class Key, class Value>

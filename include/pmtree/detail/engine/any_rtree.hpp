@@ -3,23 +3,18 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "pmtree/detail/platform/process_stamp.hpp"
+#include "pmtree/detail/engine/table_handle.hpp"
 #include "pmtree/detail/spatial/shape.hpp"
-#include "pmtree/detail/storage/schema.hpp"
-#include "pmtree/detail/system/environment.hpp"
 #include "pmtree/options.hpp"
 #include "pmtree/report.hpp"
 
 namespace pmtree::detail {
 
-namespace spatial {
-class Tree;
-}
+class RTreeEngine;
 
 /// An R-tree whose types are known only at run time. `RTree` is a typed face on it, and documents the methods.
 /// Boxes, points and records are laid out as shape.hpp says.
@@ -31,17 +26,15 @@ class AnyRTree {
 
   AnyRTree(const std::filesystem::path& dir, spatial::Shape shape, const Options& options,
            const Environment& environment = {});
-  /// Opens an existing store with the types that it records.
+  AnyRTree(const Store& store, std::string_view name, spatial::Shape shape);
+  /// These open an existing tree with the types that its store records.
   [[nodiscard]] static AnyRTree open(const std::filesystem::path& dir, const Options& options = {});
+  [[nodiscard]] static AnyRTree open(const Store& store, std::string_view name);
 
-  AnyRTree(AnyRTree&& other) noexcept;
-  AnyRTree& operator=(AnyRTree&& other) noexcept;
-  ~AnyRTree();
-  void close();
-  [[nodiscard]] bool is_open() const noexcept { return tree_ != nullptr && !opener_.inherited(); }
-
-  /// Throws `type_mismatch`, naming `dir`, unless the schema is an R-tree's.
-  [[nodiscard]] static spatial::Shape shape_of(const Schema& schema, const std::filesystem::path& dir);
+  void close() { handle_.close(); }
+  [[nodiscard]] bool is_open() const noexcept { return handle_.is_open(); }
+  [[nodiscard]] Store& store() const { return handle_.store(); }
+  [[nodiscard]] RTreeEngine& engine() const;
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
 
   void insert(const std::uint64_t* record);
@@ -73,24 +66,21 @@ class AnyRTree {
   /// `point` is a box with equal corners.
   [[nodiscard]] Records nearest(const std::uint64_t* point, std::size_t count) const;
 
-  [[nodiscard]] std::uint64_t size() const;
-  [[nodiscard]] Durability durability() const;
-  void sync();
-  void backup(const std::filesystem::path& new_dir) const;
-  [[nodiscard]] Stats stats() const;
-  [[nodiscard]] CheckReport check() const;
+  [[nodiscard]] std::uint64_t size() const { return handle_.table().size(); }
+  [[nodiscard]] Durability durability() const { return handle_.table().durability(); }
+  void sync() { handle_.table().sync(); }
+  void backup(const std::filesystem::path& new_dir) const { handle_.table().backup(new_dir); }
+  [[nodiscard]] Stats stats() const { return handle_.table().stats(); }
+  [[nodiscard]] CheckReport check() const { return handle_.table().check(); }
 
  private:
   using BatchVisitor = bool (*)(void* context, const std::uint64_t* first, const std::uint64_t* end, std::size_t words);
 
   void search_in_batches(spatial::Relation relation, const std::uint64_t* box, BatchVisitor visit, void* context) const;
-  [[nodiscard]] spatial::Tree& tree() const;
-  void close_quietly() noexcept;
 
   std::filesystem::path path_;
   spatial::Shape shape_;
-  std::unique_ptr<spatial::Tree> tree_;
-  ProcessStamp opener_;
+  TableHandle handle_;
 };
 
 }  // namespace pmtree::detail

@@ -1,13 +1,13 @@
-// An open index, whatever its types: the store, the tree, the write buffer if there is one, and what spans them.
+// An open ordered index, whatever its types: its tree, and its part of the write buffer if the store has one.
 #pragma once
 
 #include <array>
-#include <atomic>
-#include <filesystem>
-#include <mutex>
+#include <memory>
 #include <span>
 
 #include "pmtree/detail/buffer/key_filter.hpp"
+#include "pmtree/detail/data/owned_sink.hpp"
+#include "pmtree/detail/engine/table.hpp"
 #include "pmtree/detail/tree/tree.hpp"
 #include "pmtree/detail/tree/write_list.hpp"
 
@@ -15,11 +15,11 @@ namespace pmtree::detail {
 
 template <NodeLayout Layout>
 class BackupScan;
-template <NodeLayout Layout>
+class IndexBuffer;
 class WriteBuffer;
 
 template <NodeLayout Layout>
-class Engine {
+class IndexEngine final : public Table {
  public:
   using Key = typename Layout::Key;
   using LookupKey = typename Layout::LookupKey;
@@ -28,11 +28,8 @@ class Engine {
   /// How many lookups `get_group` overlaps.
   static constexpr std::size_t kGroup = 32;
 
-  [[nodiscard]] static std::unique_ptr<Engine> open(const std::filesystem::path& dir, const Schema& schema,
-                                                    const Options& options, const Environment& environment);
-  /// Without `close`, destroying it leaves the files as a crash would.
-  ~Engine();
-  void close();
+  IndexEngine(StoreEngine& store, const IndexInfo& info);
+  ~IndexEngine() override;
 
   template <class Sink>
   [[nodiscard, gnu::always_inline]] bool get(Key key, Sink& sink) {
@@ -40,7 +37,7 @@ class Engine {
     const LookupKey lookup(key);
     {
       Participant& self = storage_.participants().self();
-      const Epochs::Pin pin(storage_.epochs(), self);
+      const TreeBase::Pin pin(tree_, self);
       const Ref hint = tree_.hint(lookup);  // First, so that the filter's cache miss overlaps the node's.
       if (!may_be_buffered(lookup)) [[likely]] {
         return get_from(self, lookup, hint, sink);
@@ -57,7 +54,7 @@ class Engine {
     const LookupKey lookup(key);
     {
       Participant& self = storage_.participants().self();
-      const Epochs::Pin pin(storage_.epochs(), self);
+      const TreeBase::Pin pin(tree_, self);
       const Ref hint = tree_.hint(lookup);
       if (!may_be_buffered(lookup)) [[likely]] {
         return tree_.contains(self, lookup, hint);
@@ -72,7 +69,7 @@ class Engine {
     Participant& self = storage_.participants().self();
     std::size_t done = 0;
     {
-      const Epochs::Pin pin(storage_.epochs(), self);
+      const TreeBase::Pin pin(tree_, self);
       std::array<Art::Search, kGroup> hints;
       for (const LookupKey& lookup : lookups) require_within_limits(lookup.key());
       tree_.hint_all(lookups, hints);
@@ -92,40 +89,34 @@ class Engine {
 
   [[gnu::always_inline]] bool write(const Write<Layout>& write, const Condition<Layout>& condition = {}) {
     require_within_limits(write.record);
-    if (filter_ != nullptr) [[unlikely]] {
-      return write_through_buffer(write, condition);
+    if (filter_ == nullptr) [[likely]] {
+      Participant& self = storage_.participants().self();
+      const WriteGate::Pass pass(storage_.gate(), self);
+      if (is_undisturbed()) [[likely]] {
+        return tree_.write(self, write, condition);
+      }
     }
-    Participant& self = storage_.participants().self();
-    const WriteGate::Pass pass(storage_.gate(), self);
-    if (backup_scan_ != nullptr) [[unlikely]] {
-      preserve(write.key());
-    }
-    return tree_.write(self, write, condition);
+    return write_in_general(write, condition);
   }
 
   void apply(const WriteList<Layout>& batch);
   std::size_t erase_range(Key from, Key to);
 
-  [[nodiscard]] std::uint64_t size();
-  [[nodiscard]] Durability durability() const noexcept { return storage_.persistence().mode(); }
-  void sync();
-  void backup(const std::filesystem::path& new_dir);
-  [[nodiscard]] Stats stats();
-  [[nodiscard]] CheckReport check();
+  /// A writer calls this before it changes `key`, for the backup that may be running.
+  void save_old_value(Key key);
 
-  [[nodiscard]] Storage& storage() noexcept { return storage_; }
+  [[nodiscard]] Storage& storage() const noexcept { return storage_; }
   [[nodiscard]] Tree<Layout>& tree() noexcept { return tree_; }
-  /// Null if there is none.
-  [[nodiscard]] WriteBuffer<Layout>* buffer() noexcept { return buffer_.get(); }
+  [[nodiscard]] TreeBase& base() noexcept override { return tree_; }
+  // Both are null if the store has no write buffer.
+  [[nodiscard]] WriteBuffer* buffer() const noexcept;
+  [[nodiscard]] IndexBuffer* own_buffer() const noexcept { return own_buffer_.get(); }
 
-  /// While one exists no other write is running, and the tree holds everything.
-  class ExclusiveAccess;
-
-  /// Fills an empty index from ascending records. Other writers wait for it. Unless it finishes, it takes back what it
+  /// Fills an empty index from ascending records. Its other writers wait. Unless it finishes, it takes back what it
   /// has loaded.
   class Loader {
    public:
-    explicit Loader(Engine& engine);
+    explicit Loader(IndexEngine& engine);
     Loader(const Loader&) = delete;
     Loader& operator=(const Loader&) = delete;
     ~Loader();
@@ -142,9 +133,8 @@ class Engine {
     [[noreturn]] void fail_unsorted() const;
     void flush();
 
-    Engine& engine_;
-    std::lock_guard<std::mutex> no_backup_;
-    std::unique_ptr<ExclusiveAccess> exclusive_;
+    IndexEngine& engine_;
+    std::unique_ptr<LoadLock> lock_;
     std::size_t step_bytes_;
     WriteList<Layout> pending_;
     std::vector<Write<Layout>> scratch_;
@@ -153,8 +143,13 @@ class Engine {
   };
 
  private:
-  Engine(const std::filesystem::path& dir, const Schema& schema, const Options& options,
-         const Environment& environment);
+  [[nodiscard]] unsigned slots_per_node() const noexcept override { return kSlots; }
+  [[nodiscard]] std::uint64_t count_entries() override;
+  void audit(Audit& audit) override;
+  void leave_store() noexcept override;
+  void start_backup() override;
+  void stop_backup() noexcept override;
+  void copy_to(Table& copy) override;
 
   [[gnu::always_inline]] void require_within_limits(const typename Layout::Record& record) const {
     detail::require_within_limits<Layout>(record, [this] { return storage_.path().native(); });
@@ -171,20 +166,17 @@ class Engine {
   }
 
   [[nodiscard, gnu::always_inline]] bool may_be_buffered(const LookupKey& lookup) const noexcept {
-    return filter_ != nullptr && filter_->may_hold(lookup.hash());
+    return filter_ != nullptr && filter_->may_hold(lookup.hash() ^ salt_);
   }
   [[nodiscard]] bool get_through_buffer(Key key, typename Layout::OwnedValue* value);
-  bool write_through_buffer(Write<Layout> write, Condition<Layout> condition);
-  template <class Direct>
-  bool write_many(std::span<const Write<Layout>> writes, const Condition<Layout>& condition, const Direct& direct);
-  void preserve(Key key);
+  bool write_in_general(Write<Layout> write, Condition<Layout> condition);
 
-  Storage storage_;
+  Storage& storage_;
+  const KeyFilter* filter_ = nullptr;  // The write buffer's.
+  std::uint32_t salt_ = 0;             // For that filter.
+  std::unique_ptr<IndexBuffer> own_buffer_;
+  std::unique_ptr<BackupScan<Layout>> backup_scan_;  // Changes only while writers are paused.
   Tree<Layout> tree_;
-  std::unique_ptr<WriteBuffer<Layout>> buffer_;
-  const KeyFilter* filter_ = nullptr;          // The buffer's.
-  BackupScan<Layout>* backup_scan_ = nullptr;  // Changes only while writers are paused.
-  std::mutex backing_up_;
 };
 
 }  // namespace pmtree::detail

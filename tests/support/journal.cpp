@@ -1,4 +1,4 @@
-#include "buffer/journal.hpp"
+#include "support/journal.hpp"
 
 #include <algorithm>
 #include <utility>

@@ -1,0 +1,90 @@
+#include "pmtree/detail/data/node_validator.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "pmtree/detail/data/packed_layout.hpp"
+#include "pmtree/detail/data/word_layout.hpp"
+
+namespace pmtree::detail {
+
+std::span<const std::byte> StrictInspector::overflow_block(Ref /*holder*/, Ref ref) {
+  const std::size_t bytes = storage_.block_bytes(ref, Layer::overflow);
+  return {bytes != 0 ? &storage_.at<std::byte>(ref) : nullptr, bytes};
+}
+
+template <NodeLayout Layout>
+void NodeValidator<Layout>::validate(Ref ref, const Node& node, std::uint64_t slots, std::optional<Key> next_anchor,
+                                     const Visitor& visit) {
+  keys_.clear();
+  long_keys_.clear();
+  const bool all_fit = Layout::slots_are_sound(node, slots);
+  for (; slots != 0; slots &= slots - 1) {
+    const unsigned slot = lowest_bit(slots);
+    if (!all_fit && !Layout::slots_are_sound(node, bit(slot))) {
+      inspector_.damaged(ref, "a data node's records overlap or overrun");
+      continue;
+    }
+    const std::optional<Stored> stored = read(ref, node, slot, visit != nullptr);
+    if (!stored) continue;
+    const Key key = stored->record.key;
+    if (!Layout::has_sizes(schema_, key, stored->value_bytes)) {
+      inspector_.damaged(ref, "a record has the wrong length");
+    } else if (key < Layout::anchor(node) || !Layout::may_cover(node, key) || (next_anchor && key >= *next_anchor)) {
+      inspector_.damaged(ref, "a key is in the wrong node");
+    } else if (typename Layout::LookupKey(key).fingerprint() != node.fingerprints[slot]) {
+      inspector_.damaged(ref, "a key does not match its fingerprint");
+    } else {
+      keys_.push_back(key);
+      if (visit) visit(stored->record);
+    }
+  }
+  std::sort(keys_.begin(), keys_.end());
+  if (std::adjacent_find(keys_.begin(), keys_.end()) != keys_.end()) inspector_.damaged(ref, "a key occurs twice");
+}
+
+template <>
+auto NodeValidator<WordLayout>::read(Ref /*ref*/, const Node& node, unsigned slot, bool /*with_value*/)
+    -> std::optional<Stored> {
+  return Stored{{node.slots[slot].key.load(), node.slots[slot].value.load()}, sizeof(Word)};
+}
+
+/// Returns the size of the value. It ends, since each piece leaves less of the value to the next.
+template <NodeLayout Layout>
+std::optional<std::size_t> NodeValidator<Layout>::read_chain(Ref holder, Ref ref, bool holds_key, bool with_value) {
+  constexpr std::size_t kOverflows = PackedLayout::kOverflows;
+  long_value_.clear();
+  std::size_t value_bytes = 0;
+  for (std::optional<std::size_t> remaining; remaining != 0;) {
+    const std::span<const std::byte> block = inspector_.overflow_block(holder, ref);
+    if (block.size() < sizeof(OverflowPiece)) {
+      inspector_.damaged(holder, "the pointer to an overflow record is damaged");
+      return std::nullopt;
+    }
+    const auto& piece = *reinterpret_cast<const OverflowPiece*>(block.data());
+    const bool starts_well =
+        holds_key ? piece.key_bytes >= kOverflows : piece.key_bytes == 0 && piece.value_bytes >= kOverflows;
+    if (!(remaining || starts_well) || !piece_is_sound(piece, block.size(), remaining)) {
+      inspector_.damaged(ref, "an overflow record is damaged");
+      return std::nullopt;
+    }
+    if (!remaining) value_bytes = piece.value_bytes;
+    if (piece.key_bytes != 0) long_keys_.emplace_back(piece.key());
+    if (with_value) long_value_ += piece.value();
+    remaining = piece.value_bytes - piece.value().size();
+    holder = std::exchange(ref, piece.next);
+  }
+  return value_bytes;
+}
+
+template <>
+auto NodeValidator<PackedLayout>::read(Ref ref, const Node& node, unsigned slot, bool with_value)
+    -> std::optional<Stored> {
+  const PackedLayout::Stored stored(node, slot);
+  if (!stored.overflows()) return Stored{{stored.key(), stored.value()}, stored.value().size()};
+  const std::optional<std::size_t> value_bytes = read_chain(ref, stored.overflow(), stored.key_overflows(), with_value);
+  if (!value_bytes) return std::nullopt;
+  return Stored{{stored.key_overflows() ? long_keys_.back() : stored.key(), long_value_}, *value_bytes};
+}
+
+}  // namespace pmtree::detail

@@ -1,0 +1,215 @@
+#include "pmtree/detail/engine/index_engine.hpp"
+
+#include "pmtree/detail/engine/backup_scan.hpp"
+#include "pmtree/detail/engine/batch.hpp"
+#include "pmtree/detail/engine/load_lock.hpp"
+#include "pmtree/detail/engine/store_engine.hpp"
+#include "pmtree/detail/tree/tree_audit.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+template <NodeLayout Layout>
+class SingleWrite final : public Mutation {
+ public:
+  SingleWrite(IndexEngine<Layout>& index, const Write<Layout>& write, const Condition<Layout>& condition) noexcept
+      : index_(index), write_(write), condition_(condition) {}
+
+  [[nodiscard]] bool written() const noexcept { return written_; }
+
+ private:
+  void save_old_values() override { index_.save_old_value(write_.key()); }
+
+  bool try_with(WriteBuffer& buffer, Participant& self) override {
+    WritePlan plan(buffer.filter(), 1);
+    plan.add(*index_.own_buffer(), std::span(&write_, 1));
+    const auto kind = static_cast<WriteBuffer::ByteCondition::Kind>(condition_.kind);
+    const std::optional<bool> written = buffer.write(self, plan, {kind, value_bytes(condition_.expected)});
+    written_ = written.value_or(false);
+    return written.has_value();
+  }
+
+  void apply(Participant& self) override { written_ = index_.tree().write(self, write_, condition_); }
+
+  IndexEngine<Layout>& index_;
+  const Write<Layout>& write_;
+  const Condition<Layout>& condition_;
+  bool written_ = false;
+};
+
+template <NodeLayout Layout>
+class RangeErase final : public Mutation {
+ public:
+  using Key = typename Layout::Key;
+
+  /// `backup` is the index's, which may change until the write path has let this in.
+  RangeErase(Tree<Layout>& tree, const std::unique_ptr<BackupScan<Layout>>& backup, Key from, Key to) noexcept
+      : tree_(tree), backup_(backup), from_(from), to_(to) {}
+
+  [[nodiscard]] std::size_t erased() const noexcept { return erased_; }
+
+ private:
+  /// A key that this misses is being inserted just now, and its writer has saved it.
+  void save_old_values() override {
+    if (backup_ == nullptr) return;
+    TreeScanner<Layout> scanner(tree_);
+    for (auto page = scanner.seek({Direction::forward, from_}, kSlots); !page.empty() && page.front().key < to_;
+         page = scanner.more(kSlots)) {
+      for (const auto& record : page) backup_->preserve(record.key);
+    }
+  }
+
+  void apply(Participant& self) override { erased_ = tree_.erase_range(self, from_, to_); }
+
+  Tree<Layout>& tree_;
+  const std::unique_ptr<BackupScan<Layout>>& backup_;
+  Key from_;
+  Key to_;
+  std::size_t erased_ = 0;
+};
+
+}  // namespace
+
+template <NodeLayout Layout>
+IndexEngine<Layout>::IndexEngine(StoreEngine& store, const IndexInfo& info)
+    : Table(store), storage_(store.storage()), tree_(store.forest(), info.root, info.schema) {
+  if (WriteBuffer* const shared = buffer()) {
+    own_buffer_ = std::make_unique<IndexBuffer>(tree_, shared->totals());
+    filter_ = &shared->filter();
+    salt_ = own_buffer_->salt();
+    shared->indexes().add(*own_buffer_);  // Last, since the drainer may now look at it.
+  }
+}
+
+template <NodeLayout Layout>
+IndexEngine<Layout>::~IndexEngine() = default;
+
+template <NodeLayout Layout>
+WriteBuffer* IndexEngine<Layout>::buffer() const noexcept {
+  return store().write_path().buffer();
+}
+
+template <NodeLayout Layout>
+void IndexEngine<Layout>::leave_store() noexcept {
+  if (own_buffer_ != nullptr) buffer()->indexes().remove(*own_buffer_);
+  tree_.forest().template splitter<Layout>().forget(tree_);
+}
+
+template <NodeLayout Layout>
+bool IndexEngine<Layout>::get_through_buffer(Key key, typename Layout::OwnedValue* value) {
+  return reporting_memory(storage_.path(), [&] {
+    const LookupKey lookup(key);
+    if (const std::optional<bool> present = buffer()->template get<Layout>(*own_buffer_, lookup, value))
+      return *present;
+    Participant& self = storage_.participants().self();
+    const TreeBase::Pin pin(tree_, self);
+    if (value == nullptr) return tree_.contains(self, lookup, tree_.hint(lookup));
+    OwnedSink<Layout> sink;
+    const bool found = get_from(self, lookup, tree_.hint(lookup), sink);
+    *value = sink.result();
+    return found;
+  });
+}
+
+template <NodeLayout Layout>
+bool IndexEngine<Layout>::write_in_general(Write<Layout> write, Condition<Layout> condition) {
+  SingleWrite<Layout> mutation(*this, write, condition);
+  store().write_path().run(std::array<Table*, 1>{this}, mutation);
+  return mutation.written();
+}
+
+template <NodeLayout Layout>
+void IndexEngine<Layout>::apply(const WriteList<Layout>& batch) {
+  apply_batch(std::array<AnyBatchPart, 1>{BatchPart<Layout>{this, &batch}});
+}
+
+template <NodeLayout Layout>
+std::size_t IndexEngine<Layout>::erase_range(Key from, Key to) {
+  require_within_limits(from);
+  require_within_limits(to);
+  if (from >= to) return 0;
+  RangeErase<Layout> mutation(tree_, backup_scan_, from, to);
+  store().write_path().run(std::array<Table*, 1>{this}, mutation);
+  return mutation.erased();
+}
+
+template <NodeLayout Layout>
+std::uint64_t IndexEngine<Layout>::count_entries() {
+  return tree_.count_entries(storage_.participants().self());
+}
+
+template <NodeLayout Layout>
+void IndexEngine<Layout>::audit(Audit& audit) {
+  audit_tree(audit, tree_);
+}
+
+template <NodeLayout Layout>
+void IndexEngine<Layout>::save_old_value(Key key) {
+  if (backup_scan_ != nullptr) backup_scan_->preserve(key);
+}
+
+template <NodeLayout Layout>
+void IndexEngine<Layout>::start_backup() {
+  backup_scan_ = std::make_unique<BackupScan<Layout>>(*this);
+}
+
+template <NodeLayout Layout>
+void IndexEngine<Layout>::stop_backup() noexcept {
+  backup_scan_.reset();
+}
+
+template <NodeLayout Layout>
+void IndexEngine<Layout>::copy_to(Table& copy) {
+  Loader loader(static_cast<IndexEngine&>(copy));
+  backup_scan_->for_each([&](const auto& record) { loader.add(record); });
+  loader.finish();
+}
+
+template <NodeLayout Layout>
+IndexEngine<Layout>::Loader::Loader(IndexEngine& engine)
+    : engine_(engine),
+      lock_(reporting_memory(engine.storage_.path(), [&] { return std::make_unique<LoadLock>(engine); })),
+      step_bytes_(engine.storage_.environment().bulk_step_bytes *
+                  (engine.storage_.persistence().syncs_files() ? 32 : 1)) {
+  engine.store().write_path().run({}, WritePath::Size::any, [&](Participant&) {
+    if (!TreeScanner<Layout>(engine.tree_).seek({}, 1).empty()) {
+      fail(Errc::invalid_argument, engine.storage_.path(), "bulk_load needs an empty index",
+           "use a Batch, or a new index");
+    }
+    engine.tree_.entries().set(0);
+  });
+}
+
+template <NodeLayout Layout>
+IndexEngine<Layout>::Loader::~Loader() {
+  if (finished_ || loaded_ == 0) return;
+  try {
+    engine_.store().write_path().run({}, WritePath::Size::any,
+                                     [&](Participant& self) { engine_.tree_.erase_range(self, Key(), std::nullopt); });
+  } catch (...) {  // NOLINT(bugprone-empty-catch): a sorted prefix remains, as after a crash.
+  }
+}
+
+template <NodeLayout Layout>
+void IndexEngine<Layout>::Loader::flush() {
+  engine_.store().write_path().run({}, WritePath::Size::any,
+                                   [&](Participant& self) { engine_.tree_.apply(self, pending_.view(scratch_)); });
+  loaded_ += pending_.size();
+  pending_.clear();
+}
+
+template <NodeLayout Layout>
+void IndexEngine<Layout>::Loader::finish() {
+  if (pending_.size() != 0) flush();
+  finished_ = true;
+}
+
+template <NodeLayout Layout>
+void IndexEngine<Layout>::Loader::fail_unsorted() const {
+  fail(Errc::invalid_argument, engine_.storage_.path(),
+       "bulk_load's key at position " + std::to_string(loaded_ + pending_.size()) +
+           " is not greater than the one before",
+       "sort the input and remove repeated keys");
+}
+
+}  // namespace pmtree::detail

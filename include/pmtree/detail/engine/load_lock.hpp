@@ -1,0 +1,23 @@
+#pragma once
+
+#include <mutex>
+#include <shared_mutex>
+
+#include "pmtree/detail/engine/table.hpp"
+
+namespace pmtree::detail {
+
+class Table::LoadLock {
+ public:
+  explicit LoadLock(Table& table);
+  LoadLock(const LoadLock&) = delete;
+  LoadLock& operator=(const LoadLock&) = delete;
+  ~LoadLock();
+
+ private:
+  Table& table_;
+  std::shared_lock<std::shared_mutex> no_maintenance_;
+  std::lock_guard<std::mutex> one_loader_;
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,74 @@
+// An open store: its files, its catalogue, the tables that are in use, and what spans them.
+//
+// Its locks are taken in this order: `maintenance`, a table's load lock, the mutex of the names, the write gate.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <shared_mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pmtree/detail/catalogue/catalogue.hpp"
+#include "pmtree/detail/engine/write_path.hpp"
+
+namespace pmtree::detail {
+
+class StoreEngine {
+ public:
+  /// `built_in` is the schema of a new store's built-in index, or `none`.
+  StoreEngine(const std::filesystem::path& dir, const Schema& built_in, const Options& options,
+              const Environment& environment);
+  StoreEngine(const StoreEngine&) = delete;
+  StoreEngine& operator=(const StoreEngine&) = delete;
+  /// Without `close`, this leaves the files as a crash would.
+  ~StoreEngine();
+  void close();
+
+  /// Opens the table, or creates it if the options allow that.
+  [[nodiscard]] std::shared_ptr<Table> table(std::string_view name, const Schema& schema);
+  [[nodiscard]] std::optional<Schema> schema_of(std::string_view name);
+  /// Throws `not_found` if there is no such table.
+  [[nodiscard]] Schema existing_schema(std::string_view name);
+  [[nodiscard]] std::vector<std::string> names();
+  bool drop(std::string_view name);
+
+  void sync();
+  void backup(const std::filesystem::path& new_dir);
+  [[nodiscard]] Stats stats();
+  [[nodiscard]] CheckReport check();
+
+  [[nodiscard]] Storage& storage() noexcept { return storage_; }
+  [[nodiscard]] Forest& forest() noexcept { return forest_; }
+  [[nodiscard]] WritePath& write_path() noexcept { return write_path_; }
+  /// Drops and backups hold it alone. Checks and bulk loads, which neither may run beside, share it.
+  [[nodiscard]] std::shared_mutex& maintenance() noexcept { return maintenance_; }
+
+ private:
+  using Tables = std::map<std::string, std::shared_ptr<Table>, std::less<>>;
+
+  [[nodiscard]] std::unique_ptr<WriteBuffer> recover_and_start(const Options& options);
+  void require_short(std::string_view name) const;
+
+  // The caller holds `names_`.
+  const std::shared_ptr<Table>& open_table(const IndexInfo& info);
+  void open_all();
+
+  Storage storage_;
+  Forest forest_;
+  Catalogue catalogue_;
+  const bool may_create_;
+
+  std::shared_mutex maintenance_;
+  std::mutex names_;  // Guards the catalogue, and the next two.
+  Tables tables_;
+  bool all_open_ = false;
+
+  WritePath write_path_;  // Last, since the write buffer's thread uses the tables.
+};
+
+}  // namespace pmtree::detail

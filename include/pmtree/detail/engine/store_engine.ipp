@@ -1,0 +1,289 @@
+#include "pmtree/detail/engine/store_engine.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "pmtree/detail/buffer/log_file.hpp"
+#include "pmtree/detail/buffer/log_replay.hpp"
+#include "pmtree/detail/engine/index_engine.hpp"
+#include "pmtree/detail/engine/rtree_engine.hpp"
+#include "pmtree/detail/platform/at_exit.hpp"
+#include "pmtree/detail/storage/audit.hpp"
+#include "pmtree/detail/storage/pool_set.hpp"
+#include "pmtree/detail/storage/staged_copy.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+const Options& checked(const fs::path& dir, const Options& options) {
+  check_buffer_options(dir, options);
+  return options;
+}
+
+std::string index_named(std::string_view name) { return "the index \"" + std::string(name) + '"'; }
+
+[[noreturn]] void fail_no_index(const fs::path& store, std::string_view name) {
+  fail(Errc::not_found, store, index_named(name) + " does not exist", "check the name, or create the index first");
+}
+
+}  // namespace
+
+StoreEngine::StoreEngine(const fs::path& dir, const Schema& built_in, const Options& options,
+                         const Environment& environment)
+    : storage_(dir, built_in, checked(dir, options), environment, &LogFile::recover),
+      forest_(storage_),
+      catalogue_(forest_),
+      may_create_(options.create_if_missing),
+      write_path_(storage_, recover_and_start(options)) {}
+
+std::unique_ptr<WriteBuffer> StoreEngine::recover_and_start(const Options& options) {
+  if (storage_.is_new()) {
+    if (storage_.built_in_schema().is_index()) {
+      AtomicUpdate update(storage_);
+      forest_.plant(update, kBuiltInRoot, storage_.built_in_schema());
+      update.commit();
+    }
+    storage_.finish_creation();
+  }
+  catalogue_.free_dropped();
+  replay_write_log(forest_);
+  if (options.write_buffer.value_or(storage_.persistence().syncs_files())) {
+    return std::make_unique<WriteBuffer>(forest_, options);
+  }
+  storage_.pools().set_aside(0);  // A log that was replayed has gone.
+  if (storage_.environment().split_early) forest_.start_splitting_early();
+  return nullptr;
+}
+
+StoreEngine::~StoreEngine() {
+  for (const auto& [name, table] : tables_) table->open_ = false;
+  // The drainer could wake the updater again, and the updater splits the tables' nodes.
+  if (WriteBuffer* const buffer = write_path_.buffer()) buffer->stop();
+  forest_.updater().stop();
+}
+
+void StoreEngine::close() {
+  reporting_memory(storage_.path(), [&] {
+    if (WriteBuffer* const buffer = write_path_.buffer()) buffer->close();
+    forest_.close();
+    for (const auto& [name, table] : tables_) {
+      const std::optional<std::uint64_t> count = table->base().entries().read();
+      if (count && !storage_.health().failed()) catalogue_.record_entries(table->base().root_ref(), *count);
+    }
+    storage_.close();
+  });
+}
+
+void StoreEngine::require_short(std::string_view name) const {
+  if (name.size() <= kMaxNameBytes) return;
+  fail(Errc::too_large, storage_.path(), "an index's name has " + std::to_string(name.size()) + " bytes",
+       "keep names to 255 bytes");
+}
+
+const std::shared_ptr<Table>& StoreEngine::open_table(const IndexInfo& info) {
+  const auto [place, is_new] = tables_.try_emplace(info.name);
+  if (!is_new) return place->second;
+  try {
+    const std::optional<std::uint64_t> entries = catalogue_.open_root(info);
+    const auto make_index = [&]<class Layout>(Layout) -> std::shared_ptr<Table> {
+      return std::make_shared<IndexEngine<Layout>>(*this, info);
+    };
+    place->second =
+        info.schema.is_index() ? with_layout(info.schema, make_index) : std::make_shared<RTreeEngine>(*this, info);
+    if (entries) place->second->base().entries().set(*entries);
+    return place->second;
+  } catch (...) {
+    tables_.erase(place);
+    all_open_ = false;
+    throw;
+  }
+}
+
+void StoreEngine::open_all() {
+  if (all_open_) return;
+  for (const IndexInfo& info : catalogue_.list()) open_table(info);
+  all_open_ = true;
+}
+
+std::shared_ptr<Table> StoreEngine::table(std::string_view name, const Schema& schema) {
+  require_short(name);
+  const auto require_schema = [&](const Schema& recorded) {
+    if (recorded == schema) return;
+    fail(Errc::type_mismatch, storage_.path(),
+         index_named(name) + " is " + recorded.describe() + ", not " + schema.describe(),
+         "open it with the types that created it");
+  };
+  return reporting_memory(storage_.path(), [&] {
+    const std::lock_guard guard(names_);
+    if (const auto open = tables_.find(name); open != tables_.end()) {
+      require_schema(open->second->base().schema());
+      return open->second;
+    }
+    std::optional<IndexInfo> info = catalogue_.find(name);
+    if (!info && !may_create_) fail_no_index(storage_.path(), name);
+    const bool were_all_open = std::exchange(all_open_, false);  // Until the new one is, too.
+    if (!info) {
+      write_path_.run({}, WritePath::Size::small,
+                      [&](Participant& self) { info = catalogue_.create(self, name, schema); });
+    }
+    require_schema(info->schema);
+    std::shared_ptr<Table> opened = open_table(*info);
+    all_open_ = were_all_open;
+    return opened;
+  });
+}
+
+std::optional<Schema> StoreEngine::schema_of(std::string_view name) {
+  require_short(name);
+  return reporting_memory(storage_.path(), [&] {
+    const std::lock_guard guard(names_);
+    std::optional<IndexInfo> info = catalogue_.find(name);
+    return info ? std::optional(std::move(info->schema)) : std::nullopt;
+  });
+}
+
+Schema StoreEngine::existing_schema(std::string_view name) {
+  std::optional<Schema> schema = schema_of(name);
+  if (!schema) fail_no_index(storage_.path(), name);
+  return std::move(*schema);
+}
+
+std::vector<std::string> StoreEngine::names() {
+  return reporting_memory(storage_.path(), [&] {
+    const std::lock_guard guard(names_);
+    std::vector<std::string> all;
+    for (IndexInfo& info : catalogue_.list()) all.push_back(std::move(info.name));
+    return all;
+  });
+}
+
+bool StoreEngine::drop(std::string_view name) {
+  require_short(name);
+  return reporting_memory(storage_.path(), [&] {
+    const std::lock_guard alone(maintenance_);
+    {
+      const std::lock_guard guard(names_);
+      const std::optional<IndexInfo> info = catalogue_.find(name);
+      if (!info) return false;
+      const std::shared_ptr<Table> table = open_table(*info);
+      const WritePath::Exclusive exclusive(write_path_);
+      forest_.updater().catch_up();
+      catalogue_.mark_dropped(storage_.participants().self(), *info);
+      table->open_ = false;
+      ++table->disturbances_;
+      table->base().mark_dropped();
+      table->leave_store();
+      tables_.erase(info->name);
+    }
+    storage_.epochs().await_readers();
+    catalogue_.free_dropped();
+    return true;
+  });
+}
+
+void StoreEngine::sync() {
+  reporting_memory(storage_.path(), [&] {
+    if (WriteBuffer* const buffer = write_path_.buffer()) buffer->sync();
+    storage_.sync();
+  });
+}
+
+void StoreEngine::backup(const fs::path& new_dir) {
+  reporting_memory(storage_.path(), [&] {
+    PoolSet& pools = storage_.pools();
+    StagedCopy staged(new_dir, pools.directory().folder(), pools.file_access(), storage_.environment().probe);
+    storage_.require_undamaged();
+    std::optional<StoreEngine> copy;
+    {
+      const std::lock_guard alone(maintenance_);
+      copy.emplace(staged.path(), schema_of("").value_or(Schema::none()), StagedCopy::options(),
+                   storage_.environment());
+      Tables tables;
+      const AtExit stop([&] {
+        const WriteGate::Pause pause(storage_.gate());
+        for (const auto& [name, table] : tables) {
+          table->stop_backup();
+          --table->disturbances_;
+        }
+      });
+      {
+        const std::lock_guard guard(names_);
+        open_all();
+        tables = Tables(tables_);
+        const WriteGate::Pause pause(storage_.gate());
+        for (const auto& [name, table] : tables) ++table->disturbances_;
+        for (const auto& [name, table] : tables) table->start_backup();
+      }
+      for (const auto& [name, table] : tables) table->copy_to(*copy->table(name, table->base().schema()));
+    }
+    copy->close();
+    copy.reset();
+    staged.publish();
+  });
+}
+
+Stats StoreEngine::stats() {
+  return reporting_memory(storage_.path(), [&] {
+    const std::lock_guard guard(names_);
+    open_all();
+    Stats stats = storage_.stats();
+    double full_nodes = 0;
+    for (const auto& [name, table] : tables_) {
+      const std::uint64_t entries = table->size();
+      // In an R-tree each node but the root takes a slot too. Only in a store of one tree is their number known.
+      const bool counts_links = tables_.size() == 1 && !table->base().schema().is_index() && stats.nodes != 0;
+      stats.entries += entries;
+      full_nodes += static_cast<double>(entries + (counts_links ? stats.nodes - 1 : 0)) / table->slots_per_node();
+    }
+    if (stats.nodes != 0) stats.fill = std::min(1.0, full_nodes / static_cast<double>(stats.nodes));
+    stats.updater_lag = forest_.updater().log().lag();
+    if (const WriteBuffer* const buffer = write_path_.buffer()) buffer->report(stats);
+    return stats;
+  });
+}
+
+CheckReport StoreEngine::check() {
+  return reporting_memory(storage_.path(), [&] {
+    std::vector<Error> damage;
+    const auto noting_damage = [&](const auto& work) {
+      try {
+        work();
+      } catch (const Error& error) {
+        if (error.code() != Errc::corrupt) throw;
+        damage.push_back(error);
+      }
+    };
+    const std::shared_lock no_drop(maintenance_);
+    const std::lock_guard guard(names_);
+    std::vector<IndexInfo> indexes;
+    noting_damage([&] { indexes = catalogue_.list(); });
+    for (const IndexInfo& info : indexes) noting_damage([&] { open_table(info); });
+
+    std::optional<WriteGate::Pause> pause;
+    std::optional<WritePath::Exclusive> exclusive;
+    if (storage_.health().failed()) {
+      pause.emplace(storage_.gate());  // Nothing can be drained, and the audit says why.
+    } else {
+      exclusive.emplace(write_path_);
+    }
+    std::unique_lock<std::mutex> no_replay;
+    try {
+      no_replay = forest_.updater().catch_up();
+    } catch (const Error& error) {
+      if (error.code() != Errc::corrupt && !storage_.health().failed()) throw;
+    }
+
+    Audit audit(storage_);
+    for (const Error& error : damage) audit.problem(error);
+    if (forest_.updater().log().lag() != 0) {
+      audit.problem(Storage::kClientRoot, "the log of structural changes cannot be replayed");
+    }
+    catalogue_.audit(audit, indexes);
+    for (const auto& [name, table] : tables_) table->audit(audit);
+    return audit.finish();
+  });
+}
+
+}  // namespace pmtree::detail

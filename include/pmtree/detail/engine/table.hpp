@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <filesystem>
+#include <mutex>
+#include <thread>
+
+#include "pmtree/detail/storage/tree_base.hpp"
+
+namespace pmtree::detail {
+
+class Audit;
+class StoreEngine;
+
+/// An open index or R-tree, which its store and all handles to it share. Handles may keep it after the store has closed
+/// or dropped it. Only `is_open` may then be called, and the destructor touches nothing but its own memory.
+class Table {
+ public:
+  Table(const Table&) = delete;
+  Table& operator=(const Table&) = delete;
+  virtual ~Table() = default;
+
+  [[nodiscard, gnu::always_inline]] bool is_open() const noexcept { return open_.load(std::memory_order_relaxed); }
+
+  [[nodiscard]] StoreEngine& store() const noexcept { return store_; }
+  [[nodiscard]] virtual TreeBase& base() noexcept = 0;
+
+  /// Counts the entries, if a crash has lost their number.
+  [[nodiscard]] std::uint64_t size();
+
+  // These concern the whole store, but for the entries in `stats`.
+  [[nodiscard]] Durability durability() const noexcept;
+  void sync();
+  void backup(const std::filesystem::path& new_dir);
+  [[nodiscard]] Stats stats();
+  [[nodiscard]] CheckReport check();
+
+ protected:
+  explicit Table(StoreEngine& store) noexcept : store_(store) {}
+
+  /// Whether a write may go straight to the tree. The caller is inside the write gate.
+  [[nodiscard, gnu::always_inline]] bool is_undisturbed() const noexcept { return disturbances_ == 0; }
+
+  /// While one exists, other threads' writes to the table wait, and so do drops and backups.
+  class LoadLock;
+
+ private:
+  friend StoreEngine;
+  friend class WritePath;
+
+  [[nodiscard]] virtual unsigned slots_per_node() const noexcept = 0;
+
+  // Writers are paused for these, and for `count_entries`, `audit` and `leave_store` the write buffer is empty.
+  [[nodiscard]] virtual std::uint64_t count_entries() = 0;
+  virtual void audit(Audit& audit) = 0;
+  /// The table has been dropped.
+  virtual void leave_store() noexcept {}
+  /// Fixes the instant that `copy_to` will show, until `stop_backup`.
+  virtual void start_backup() = 0;
+  virtual void stop_backup() noexcept = 0;
+
+  /// `copy` is an empty table of the same types.
+  virtual void copy_to(Table& copy) = 0;
+
+  std::atomic<bool> open_ = true;
+  // These two change only while writers are paused.
+  unsigned disturbances_ = 0;  // A drop, a backup and a bulk load count one each.
+  std::thread::id loader_;
+  std::mutex loading_;
+  StoreEngine& store_;
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,44 @@
+#include "pmtree/detail/engine/table.hpp"
+
+#include "pmtree/detail/engine/load_lock.hpp"
+#include "pmtree/detail/engine/store_engine.hpp"
+
+namespace pmtree::detail {
+
+std::uint64_t Table::size() {
+  EntryCount& entries = base().entries();
+  if (const std::optional<std::uint64_t> counted = entries.read()) return *counted;
+  return reporting_memory(store_.storage().path(), [&] {
+    const WritePath::Exclusive exclusive(store_.write_path());
+    if (!is_open()) fail_closed();
+    if (!entries.read()) entries.set(count_entries());
+    return *entries.read();
+  });
+}
+
+Durability Table::durability() const noexcept { return store_.storage().persistence().mode(); }
+void Table::sync() { store_.sync(); }
+void Table::backup(const std::filesystem::path& new_dir) { store_.backup(new_dir); }
+CheckReport Table::check() { return store_.check(); }
+
+Stats Table::stats() {
+  Stats stats = store_.stats();
+  stats.entries = size();
+  return stats;
+}
+
+Table::LoadLock::LoadLock(Table& table)
+    : table_(table), no_maintenance_(table.store_.maintenance()), one_loader_(table.loading_) {
+  if (!table.is_open()) fail_closed();
+  const WriteGate::Pause pause(table.store_.storage().gate());
+  table.loader_ = std::this_thread::get_id();
+  ++table.disturbances_;
+}
+
+Table::LoadLock::~LoadLock() {
+  const WriteGate::Pause pause(table_.store_.storage().gate());
+  table_.loader_ = {};
+  --table_.disturbances_;
+}
+
+}  // namespace pmtree::detail

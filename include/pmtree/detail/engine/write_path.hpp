@@ -1,0 +1,90 @@
+// The one way in for every change to a store: a put, a batch, a range erase, a step of a bulk load, a change to an
+// R-tree, and the making of an index. The inlined put is this path for the case where nothing below applies.
+//
+//  1. Enter the write gate. Refuse a table that has been dropped, and wait for one that is being loaded.
+//  2. Let whoever is reading an earlier state save what the change will overwrite.
+//  3. Without a write buffer, change the trees. With one, offer it the change.
+//  4. If it declines, pause all writers, drain it, repeat the first two steps, and change the trees.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "pmtree/detail/buffer/write_buffer.hpp"
+#include "pmtree/detail/engine/table.hpp"
+
+namespace pmtree::detail {
+
+/// A change of any kind, as the write path sees it.
+class Mutation {
+ public:
+  virtual void save_old_values() {}
+  /// Returns false, having done nothing, if the change must wait for an empty buffer.
+  [[nodiscard]] virtual bool try_with(WriteBuffer& /*buffer*/, Participant& /*self*/) { return false; }
+  virtual void apply(Participant& self) = 0;
+
+ protected:
+  ~Mutation() = default;
+};
+
+class WritePath {
+ public:
+  /// `buffer` may be null.
+  WritePath(Storage& storage, std::unique_ptr<WriteBuffer> buffer) noexcept
+      : storage_(storage), buffer_(std::move(buffer)) {}
+
+  [[nodiscard]] WriteBuffer* buffer() const noexcept { return buffer_.get(); }
+
+  /// `tables` are those that it changes, less any whose LoadLock the caller holds.
+  void run(std::span<Table* const> tables, Mutation& mutation);
+
+  enum class Size : std::uint8_t {
+    small,  ///< A few nodes, in a tree that is never buffered. It runs beside buffered writes.
+    any,
+  };
+  /// Runs `change(self)`, which overwrites nothing that a backup needs.
+  template <class F>
+  void run(std::span<Table* const> tables, Size size, const F& change);
+
+  /// While one exists no other write is running, and the trees hold everything.
+  class Exclusive {
+   public:
+    explicit Exclusive(WritePath& path) : pause_(path.storage_.gate()) {
+      if (path.buffer_ != nullptr) bypass_.emplace(*path.buffer_);
+    }
+
+   private:
+    WriteGate::Pause pause_;
+    std::optional<WriteBuffer::Bypass> bypass_;
+  };
+
+ private:
+  /// The first table that is being loaded, or null.
+  [[nodiscard]] Table* admit(std::span<Table* const> tables) const;
+  /// Returns a table to wait for, or null once the change is made.
+  [[nodiscard]] Table* try_to_run(std::span<Table* const> tables, Mutation& mutation);
+
+  Storage& storage_;
+  std::unique_ptr<WriteBuffer> buffer_;
+};
+
+template <class F>
+void WritePath::run(std::span<Table* const> tables, Size size, const F& change) {
+  struct Direct final : Mutation {
+    Direct(Size own_size, const F& own_change) noexcept : size(own_size), change(own_change) {}
+    bool try_with(WriteBuffer& buffer, Participant& self) override {
+      if (size != Size::small || !buffer.make_way()) return false;
+      change(self);
+      return true;
+    }
+    void apply(Participant& self) override { change(self); }
+
+    Size size;
+    const F& change;
+  };
+  Direct direct(size, change);
+  run(tables, direct);
+}
+
+}  // namespace pmtree::detail

@@ -1,0 +1,81 @@
+// What a store's ordered trees share: the SMO logs and their updater, the early splitters and the cache of slot orders.
+// A tree therefore costs no thread and no log of its own, and one atomic update can change several.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <tuple>
+#include <variant>
+
+#include "pmtree/detail/data/order_cache.hpp"
+#include "pmtree/detail/smo/updater.hpp"
+#include "pmtree/detail/tree/early_splitter.hpp"
+#include "pmtree/detail/tree/tree_writes.hpp"
+#include "pmtree/error.hpp"
+
+namespace pmtree::detail {
+
+class Forest {
+ public:
+  explicit Forest(Storage& storage);
+
+  /// Stops the updater and empties the logs.
+  void close();
+
+  [[nodiscard]] Storage& storage() const noexcept { return storage_; }
+  [[nodiscard]] Updater& updater() noexcept { return updater_; }
+  [[nodiscard]] OrderCache& orders() noexcept { return orders_; }
+  template <NodeLayout Layout>
+  [[nodiscard]] EarlySplitter<Layout>& splitter() noexcept {
+    return std::get<EarlySplitter<Layout>>(splitters_);
+  }
+
+  /// From now on nodes are split in the background as they fill. Not for trees that have a sole writer.
+  void start_splitting_early() noexcept { splits_early_ = true; }
+  [[nodiscard]] bool splits_early() const noexcept { return splits_early_; }
+  /// Splits the nodes that have filled, as the updater's thread does, and returns whether there were any.
+  bool split_noted(const std::stop_token& stop = {}) noexcept;
+
+  /// Makes `root`, whose words are zero, the root of an empty tree.
+  void plant(AtomicUpdate& update, Ref root, const Schema& schema);
+
+  /// All or nothing, after a crash and to readers. The parts ascend strictly by their trees' roots, which with the
+  /// order of keys is the order of all locks. The caller is inside the write gate, and is not pinned.
+  void apply(Participant& self, std::span<const AnyTreeWrites> parts, Role role = Role::shared_writer);
+
+  /// For a sole writer. Applies the first `most_writes` of the writes, or as many as reach `most_leaves` nodes, and
+  /// returns the parts that are left, of which it may have shortened the first. Readers never wait for its fences.
+  [[nodiscard]] std::span<AnyTreeWrites> apply_first(Participant& self, std::span<AnyTreeWrites> parts,
+                                                     std::size_t most_writes, std::size_t most_leaves);
+
+  /// Runs `change(update)`, a second time if it lacked space that the updater or readers were only holding up.
+  template <class F>
+  auto attempt(const F& change);
+
+ private:
+  Storage& storage_;
+  OrderCache orders_;
+  std::tuple<EarlySplitter<WordLayout>, EarlySplitter<PackedLayout>> splitters_;
+  bool splits_early_ = false;
+  Updater updater_;  // Last, since its thread uses the rest.
+};
+
+template <class F>
+auto Forest::attempt(const F& change) {
+  const auto once = [&] {
+    AtomicUpdate update(storage_);
+    return change(update);
+  };
+  return reporting_memory(storage_.path(), [&] {
+    try {
+      return once();
+    } catch (const Error& error) {
+      if (error.code() != Errc::no_space) throw;
+    }
+    updater_.catch_up();
+    storage_.reclaim();
+    return once();
+  });
+}
+
+}  // namespace pmtree::detail

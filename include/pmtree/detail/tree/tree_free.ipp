@@ -1,0 +1,48 @@
+#include "pmtree/detail/tree/tree_free.hpp"
+
+#include "pmtree/detail/data/node_validator.hpp"
+#include "pmtree/detail/search/art_free.hpp"
+#include "pmtree/detail/smo/tree_root.hpp"
+#include "pmtree/detail/tree/tree_writes.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+/// A node may hold 64 large values, so each is a step of its own.
+template <NodeLayout Layout>
+void free_large_records(StepwiseFree& steps, Ref ref, typename Layout::Node& node, std::uint64_t slots) {
+  for (std::uint64_t rest = slots; rest != 0; rest &= rest - 1) {
+    Ref piece = Layout::chain(node, lowest_bit(rest));
+    if (piece == 0) continue;
+    for (; piece != 0; piece = steps.storage().at<OverflowPiece>(piece).next) steps.free(piece, Layer::overflow);
+    slots &= ~bit(lowest_bit(rest));
+    // The intent goes too, or it could bring back a slot whose chain has been freed.
+    steps.set(ref, node.intent, 0);
+    steps.set(ref, node.bitmap, slots);
+    steps.end_step();
+  }
+}
+
+template <NodeLayout Layout>
+void free_data_nodes(StepwiseFree& steps, Ref root) {
+  const Storage& storage = steps.storage();
+  Word& head = storage.at<IndexRoot>(root).head;
+  while (const Ref ref = steps.get(head)) {
+    auto& node = sound_node<Layout>(storage, ref, owner_for(root));
+    const std::uint64_t slots = slots_in_use<Layout>(node, storage.id());
+    if (!Layout::slots_are_sound(node, slots)) storage.fail_at(ref, "a data node is damaged");
+    free_large_records<Layout>(steps, ref, node, slots);
+    steps.free(ref, Layer::data);
+    steps.set(root, head, node.next.load());
+    steps.end_step();
+  }
+}
+
+}  // namespace
+
+void free_tree(StepwiseFree& steps, const IndexInfo& info) {
+  free_art(steps, art_word(info.root));
+  with_layout(info.schema, [&]<class Layout>(Layout) { free_data_nodes<Layout>(steps, info.root); });
+}
+
+}  // namespace pmtree::detail

@@ -1,0 +1,1 @@
+#include "pmtree/detail/catalogue/catalogue.ipp"

@@ -1,0 +1,184 @@
+// What a Store promises to many threads.
+#include <atomic>
+#include <functional>
+#include <future>
+#include <ranges>
+#include <thread>
+
+#include "store/fixture.hpp"
+
+namespace pmtree::testing {
+namespace {
+
+using Number = std::uint64_t;
+
+constexpr Number kRounds = PMTREE_TSAN || PMTREE_ASAN ? 40 : 200;
+
+class StoreThreads : public StoreTest {
+ protected:
+  [[nodiscard]] Store open_with_threads() const {
+    detail::Environment environment = small_environment();
+    environment.background = true;
+    environment.buffer_range_entries = 32;
+    Options small = options();
+    small.write_buffer_bytes = 256 << 10;
+    return open(small, environment);
+  }
+
+  /// Runs each of `others` again and again, on a thread of its own, from before `main` starts until it returns.
+  static void beside(const std::vector<std::function<void()>>& others, const std::function<void()>& main) {
+    std::atomic<std::size_t> started = 0;
+    std::vector<std::jthread> threads;
+    threads.reserve(others.size());
+    for (const auto& other : others) {
+      threads.emplace_back([&](const std::stop_token& stop) {
+        for (++started; !stop.stop_requested(); std::this_thread::yield()) EXPECT_NO_THROW(other());
+      });
+    }
+    while (started != others.size()) std::this_thread::yield();
+    main();
+  }
+};
+PMTREE_WITH_AND_WITHOUT_BUFFER(StoreThreads);
+
+TEST_P(StoreThreads, AllWhoCreateOneNameGetOneIndex) {
+  Store store = open_with_threads();
+  {
+    std::vector<std::jthread> threads;
+    // More than have a share of an index's count from the start.
+    for (Number thread = 0; thread < 20; ++thread) {
+      threads.emplace_back([&, thread] {
+        for (Number name = 0; name < 100; ++name) store.index<Number, Number>(std::to_string(name)).put(thread, name);
+      });
+    }
+  }
+  EXPECT_EQ(store.names().size(), 100U);
+  EXPECT_EQ(store.stats().entries, 2000U);
+  EXPECT_TRUE(store.check().ok());
+}
+
+TEST_P(StoreThreads, ADropLeavesItsUsersTheRightAnswerOrClosed) {
+  constexpr Number kKeys = 600;
+  Store store = open_with_threads();
+  std::mutex mutex;
+  std::shared_ptr<Words> index;
+  std::shared_ptr<Plane> tree;
+  const auto renew = [&] {
+    carry_out(store, puts_of("w", 0, kKeys));
+    carry_out(store, puts_of("r", 0, 100));
+    const std::lock_guard guard(mutex);
+    index = std::make_shared<Words>(store.index<Number, Number>("w"));
+    tree = std::make_shared<Plane>(store.rtree<2>("r"));
+  };
+  std::atomic<Number> refusals = 0;
+  const auto until_closed = [&](const std::function<void(Words&, Plane&, Number)>& use) {
+    return [&, use] {
+      std::unique_lock lock(mutex);
+      const auto [own_index, own_tree] = std::pair(index, tree);
+      lock.unlock();
+      const std::optional<Errc> code = code_of([&] {
+        for (Number step = 0; step < 100; ++step) use(*own_index, *own_tree, step);
+      });
+      EXPECT_EQ(code.value_or(Errc::closed), Errc::closed);
+      refusals += code ? 1 : 0;
+    };
+  };
+  renew();
+  beside({until_closed([](Words& own, Plane& plane, Number step) {
+            EXPECT_EQ(own.get(step * 5), ~(step * 5));
+            EXPECT_EQ(plane.nearest({0, 0}, 100).size(), 100U);
+          }),
+          until_closed([&](Words& own, Plane& plane, Number /*step*/) {
+            EXPECT_EQ(std::ranges::distance(own.range(0, kKeys)), kKeys);
+            EXPECT_EQ(plane.within({{0, 0}, {1000, 1000}}, [](const auto&) {}), 100U);
+          }),
+          until_closed([&](Words& own, Plane& plane, Number step) {
+            own.put(kKeys + step, 0);
+            plane.insert({{-1, -1}, {-1, -1}}, step);
+          }),
+          [&] { EXPECT_TRUE(store.check().ok()); }},
+         [&] {
+           for (Number round = 0; round < kRounds || refusals == 0; ++round) {
+             EXPECT_TRUE(store.drop("w") && store.drop("r"));
+             renew();
+           }
+         });
+  EXPECT_TRUE(store.check().ok());
+}
+
+TEST_P(StoreThreads, WhoeverSeesPartOfABatchSeesTheRest) {
+  Store store = open_with_threads();
+  const auto write = [&](Number writer, Number serial) {
+    std::vector<Change> batch = {put_of("w_a", writer, serial), put_of("w_b", writer, serial),
+                                 put_of("s", writer, serial, serial % 7 * 60)};
+    for (Number extra = 0; extra < 8; ++extra)
+      batch.push_back(put_of(writer == 0 ? "w_a" : "w_b", 2 + serial * 8 + extra, 0));
+    carry_out(store, batch);
+  };
+  write(0, 0);
+  write(1, 0);
+  const Words a = store.index<Number, Number>("w_a");
+  const Words b = store.index<Number, Number>("w_b");
+  const Strings c = store.index<std::string, std::string>("s");
+  const auto read = [&] {
+    const Number first = *a.get(0);
+    const Number second = std::stoull(*c.get("key1000000"));
+    const Number third = *b.get(0);
+    EXPECT_TRUE(first <= second && second <= third && third <= *a.get(0));
+  };
+  Number other_serial = 0;
+  beside({read, read, [&] { write(1, ++other_serial % 5000); }}, [&] {
+    for (Number serial = 1; serial <= 25 * kRounds; ++serial) write(0, serial);
+  });
+  EXPECT_TRUE(store.check().ok());
+}
+
+TEST_P(StoreThreads, ABackupShowsAllIndexesAtOneInstant) {
+  Store store = open_with_threads();
+  for (const char* const name : {"w_a", "w_b"}) carry_out(store, puts_of(name, 1, 5000));
+  Number serial = 0;
+  // The R-tree gains an entry before each batch, so a copy has one for each, and at most one more.
+  const auto write = [&] {
+    ++serial;
+    carry_out(store, {put_of("r", serial, 0), put_of("w_a", 0, serial), put_of("w_b", 9000, serial)});
+    store.index<Number, Number>("w_a").erase_range(serial, serial + 1);
+  };
+  write();
+  const auto come_and_go = [&] {
+    carry_out(store, {creation_of("w_passing")});
+    store.drop("w_passing");
+  };
+  beside({write, come_and_go}, [&] {
+    for (int round = 0; round < 5; ++round) {
+      const Folder folder;
+      store.backup(folder.path());
+      Store copy = detail::open_store(folder.path(), {}, small_environment());
+      const Words a = copy.index<Number, Number>("w_a");
+      const Number reached = *a.get(0);
+      EXPECT_EQ((copy.index<Number, Number>("w_b").get(9000)), reached);
+      EXPECT_LE(copy.rtree<2>("r").size() - reached, 1U);
+      EXPECT_LE(a.size() - (5000 - std::min<Number>(reached, 4999)), 1U);
+      EXPECT_TRUE(copy.check().ok());
+    }
+  });
+}
+
+TEST_P(StoreThreads, ABulkLoadHoldsUpOnlyTheWritersOfItsIndex) {
+  Store store = open_with_threads();
+  Words loaded = store.index<Number, Number>("w_loaded");
+  std::future<void> same_index;
+  loaded.bulk_load(std::views::iota(Number{0}, Number{40'000}) | std::views::transform([&](Number key) {
+                     if (key != 20'000) return std::pair(key, key);
+                     same_index = std::async(std::launch::async, [&] { loaded.put(39'999, 7); });
+                     std::async(std::launch::async, [&] { carry_out(store, puts_of("w_other", 0, 100)); }).get();
+                     EXPECT_EQ(same_index.wait_for(std::chrono::milliseconds(20)), std::future_status::timeout);
+                     return std::pair(key, key);
+                   }));
+  same_index.get();
+  EXPECT_EQ(loaded.get(39'999), 7U);
+  EXPECT_EQ(store.stats().entries, 40'100U);
+  EXPECT_TRUE(store.check().ok());
+}
+
+}  // namespace
+}  // namespace pmtree::testing

@@ -1,0 +1,218 @@
+// Creating, dropping and batches across indexes, under the power-loss simulator. PMTREE_CRASH_SEED changes the seed.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <iostream>
+
+#include "pmtree/detail/engine/store_engine.hpp"
+#include "store/any_store.hpp"
+#include "support/crash_simulator.hpp"
+#include "support/errors.hpp"
+#include "support/journal.hpp"
+
+namespace pmtree::testing {
+namespace {
+
+constexpr double kPointShare = PMTREE_ASAN ? 0.04 : 0.5;
+
+struct Mode {
+  const char* name;
+  Durability durability;
+  bool buffered;
+};
+
+constexpr std::array kModes = {
+    Mode{"adr", Durability::adr, false},           Mode{"eadr", Durability::eadr, false},
+    Mode{"sync", Durability::sync, false},         Mode{"buffered_adr", Durability::adr, true},
+    Mode{"buffered_sync", Durability::sync, true}, Mode{"deferred", Durability::deferred, true},
+};
+
+Store open_on(Machine machine, bool buffered) {
+  machine.options.write_buffer = buffered;
+  machine.options.write_buffer_bytes = 64 << 10;
+  machine.environment.buffer_range_entries = 24;
+  machine.environment.drain_leaves = 3;
+  machine.environment.help_updater = false;
+  machine.environment.free_step_words = 6;
+  return detail::open_store(machine.dir, machine.options, machine.environment);
+}
+
+/// The files of a closed store whose built-in index is of this kind, and has these contents.
+Files start_with(const detail::Schema& built_in, const std::function<void(Store&)>& fill) {
+  Simulator simulator({}, {.point_share = 0}, {});
+  const Machine machine = simulator.boot(Durability::sync);
+  detail::StoreEngine(machine.dir, built_in, machine.options, machine.environment).close();
+  Store store = open_on(machine, false);
+  fill(store);
+  store.close();
+  return simulator.files();
+}
+
+class StoreCrash : public ::testing::TestWithParam<Mode> {
+ protected:
+  void start(const Files& files) {
+    const char* const seed = std::getenv("PMTREE_CRASH_SEED");
+    simulator_.emplace(files, CrashPlan{.seed = seed != nullptr ? std::stoull(seed) : 1, .point_share = 0},
+                       [this](Image& image) { verify(image, journal_); });
+    store_ = open_on(simulator_->boot(GetParam().durability), GetParam().buffered);
+    journal_ = Journal(contents_of(*store_));
+  }
+  void start() {
+    static const Files empty = start_with(detail::Schema::none(), [](Store&) {});
+    start(empty);
+  }
+  void crash_from_now(double share = 1) { simulator_->plan().point_share = share * kPointShare; }
+
+  void TearDown() override {
+    simulator_->plan().point_share = 0;
+    store_.reset();
+    EXPECT_EQ(simulator_->failure(), "");
+    EXPECT_GT(simulator_->tally().images, 0U);
+    std::cout << simulator_->tally().images << " images\n";
+  }
+
+  /// Only in `deferred` may a change that has returned be lost, and only if it went through the log.
+  void perform(const std::vector<Change>& changes, bool logged, const std::function<void()>& operation) {
+    journal_.begin(changes, 0);
+    operation();
+    journal_.end(0);
+    if (!logged || GetParam().durability != Durability::deferred) journal_.promise(journal_.returned());
+    simulator_->crash_point();
+  }
+  void create(const std::string& name) {
+    perform({creation_of(name)}, false, [&] { carry_out(*store_, {creation_of(name)}); });
+  }
+  void write(const std::vector<Change>& batch) {
+    perform(batch, true, [&] { carry_out(*store_, batch); });
+  }
+  void insert_boxes(const std::string& name, std::uint64_t first, std::uint64_t end) {
+    for (const Change& box : puts_of(name, first, end)) perform({box}, false, [&] { carry_out(*store_, {box}); });
+  }
+  void drop(const std::string& name) {
+    perform(drop_of(name, journal_.latest()), false, [&] { store_->drop(name); });
+  }
+  void reopen() {
+    perform({}, false, [&] { store_->close(); });
+    store_ = open_on(simulator_->boot(GetParam().durability), GetParam().buffered);
+  }
+  void replay_smo_logs() { detail::engine_of(*store_).forest().updater().catch_up(); }
+
+  static void verify(Image& image, Journal journal) {
+    if (!image.killed()) journal.lose_power();
+    Store store = open_on(image.boot([&](Image& next) { verify(next, journal); }), GetParam().buffered);
+    const Contents found = contents_of(store);
+    require(journal.allows(found), "the contents are not what any permitted prefix of the changes leaves");
+    journal = Journal(found);  // What has been recovered may not be lost again.
+    image.crash_point();
+    if (!found.contains("w_later") && (image.simulator() != nullptr || image.random()() % 8 == 0)) {
+      journal.begin({creation_of("w_later")}, 0);
+      carry_out(store, {creation_of("w_later")});
+      journal.end(0);
+      journal.promise(journal.returned());
+      image.crash_point();
+    }
+    require_sound(store.check());
+  }
+
+  Journal journal_;
+  std::optional<Simulator> simulator_;
+  std::optional<Store> store_;
+};
+
+INSTANTIATE_TEST_SUITE_P(, StoreCrash, ::testing::ValuesIn(kModes), [](const auto& test) { return test.param.name; });
+
+TEST_P(StoreCrash, CreatingIsAtomic) {
+  start();
+  crash_from_now();
+  create("w");
+  write(puts_of("w", 0, 3));
+  create("r");
+  insert_boxes("r", 0, 1);
+  write(puts_of("w", 3, 6));
+  insert_boxes("r", 1, 2);
+  create(std::string(255, 's'));  // Its entry overflows.
+  crash_from_now(0);
+  const detail::Participant& self = detail::engine_of(*store_).storage().participants().self();
+  // Up to the split of the catalogue's node, of which only a part can be afforded.
+  for (unsigned number = 0; self.splits.read() == 0; ++number) {
+    crash_from_now(number < 54 ? 0 : 0.5);
+    create("s" + std::to_string(number));
+  }
+  crash_from_now();
+  replay_smo_logs();
+  reopen();
+}
+
+TEST_P(StoreCrash, DroppingIsAtomicAndLeaksNothing) {
+  start();
+  for (const char* const name : {"w", "s", "r", "w_stays"}) create(name);
+  for (std::uint64_t group = 0; group < 3; ++group) write(puts_of("w", group << 16, (group << 16) + 200));
+  write(puts_of("s", 0, 150, 10));
+  write({put_of("s", 1, 1, 140'000), put_of("s", 2, 1, 400), put_of("s", 149, 1, 400)});
+  insert_boxes("r", 0, 150);
+  write({put_of("w", 1, 1), put_of("w_stays", 1, 1)});
+  crash_from_now(0.6);
+  for (const char* const name : {"w", "s", "r"}) drop(name);
+  // The same blocks, and so the same root, for an index that the log must not confuse with the old one.
+  create("s_new");
+  write({put_of("s_new", 1, 1), put_of("w_stays", 2, 1)});
+}
+
+TEST_P(StoreCrash, TheBuiltInIndexIsDroppedLikeAnyOther) {
+  static const Files files = start_with(schema_for("w"), [](Store& store) {
+    auto index = store.index<std::uint64_t, std::uint64_t>("");
+    for (std::uint64_t key = 0; key < 300; ++key) index.put(key, key);
+  });
+  start(files);
+  std::vector<Change> all;
+  for (const auto& [key, value] : journal_.latest()) all.push_back({key, {}});
+  crash_from_now();
+  perform(all, false, [&] { store_->drop(""); });
+  reopen();
+}
+
+TEST_P(StoreCrash, ABatchIsAtomicAcrossIndexes) {
+  start();
+  const std::array<std::string, 3> names = {"w_a", "s", "w_b"};
+  for (const std::string& name : names) create(name);
+  const auto across = [&](const std::function<Change(const std::string&, std::uint64_t)>& change, std::uint64_t first,
+                          std::uint64_t end) {
+    std::vector<Change> batch;
+    for (const std::string& name : names) {
+      for (std::uint64_t number = first; number < end; ++number) batch.push_back(change(name, number));
+    }
+    write(batch);
+  };
+  crash_from_now(0.6);
+  across([](const auto& name, auto number) { return put_of(name, number, 1); }, 0, 1);
+  across([](const auto& name, auto number) { return put_of(name, number, 2); }, 0, 90);  // Splits.
+  replay_smo_logs();
+  across([](const auto& name, auto number) { return put_of(name, number, 3, 2000); }, 5, 6);  // Too large for the log.
+  across(erase_of, 0, 85);                                                                    // Merges.
+  reopen();
+}
+
+TEST_P(StoreCrash, AFailedSyncLeavesADropWholeOrAbsent) {
+  start();
+  create("w");
+  write(puts_of("w", 0, 200));
+  crash_from_now(PMTREE_ASAN ? 1 : 0.1);
+  const bool syncs = detail::engine_of(*store_).storage().persistence().syncs_files();
+  for (unsigned operations = 0; syncs && operations < 12; ++operations) {
+    reopen();
+    simulator_->fail_after(operations);
+    const std::optional<Errc> code = code_of([&] { drop("w"); });
+    ASSERT_EQ(code, Errc::io) << operations;
+    store_.reset();
+    store_ = open_on(simulator_->boot(GetParam().durability), GetParam().buffered);
+    const Contents found = contents_of(*store_);
+    ASSERT_TRUE(journal_.allows(found) && store_->check().ok()) << operations;
+    journal_ = Journal(found);
+    if (found.empty()) create("w"), write(puts_of("w", 0, 200));
+  }
+  crash_from_now();
+  drop("w");
+}
+
+}  // namespace
+}  // namespace pmtree::testing
