@@ -16,6 +16,12 @@ pmtree_add_example(rtree_map.cpp)
 pmtree_add_example(table.cpp)
 pmtree_add_example(guide.cpp)
 pmtree_add_example(first.cpp)
+pmtree_add_example(shop.cpp)
+
+# Released programs must keep working as they were written. To improve one that is listed, first move the released text
+# to tests/compatibility, and go on building it from there.
+add_test(NAME released_examples_unchanged COMMAND sha256sum --check tests/compatibility/released_examples.sha256
+         WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 # The code on these pages is the code that is compiled.
 function(pmtree_match_page name page program)
@@ -24,6 +30,7 @@ function(pmtree_match_page name page program)
 endfunction()
 pmtree_match_page(guide ../guide.md guide.cpp)
 pmtree_match_page(operations ../operations.md guide.cpp)
+pmtree_match_page(store ../store.md shop.cpp)
 pmtree_match_page(rtree ../rtree.md rtree_map.cpp)
 pmtree_match_page(c_api ../c-api.md from_c.c)
 pmtree_match_page(readme ../../README.md first.cpp)
