@@ -102,7 +102,7 @@ Exit salvage(const Arguments& arguments) {
   for (const auto& [text, keys, index] : report.problems) {
     std::string line = escape(text);
     if (index && !index->empty()) line += " in the index " + quote(*index);
-    if (index && keys) line += describe(report.indexes.at(*index), *keys);
+    if (keys) line += describe(index ? report.indexes.at(*index) : detail::Schema::none(), *keys);
     print(line += '\n');
   }
   print("copied " + count_of(report.records, "record") +

@@ -14,6 +14,13 @@ using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using Problem = detail::SalvageReport::Problem;
 
+template <class Key, class Value>
+std::map<Key, Value> records_of(const Index<Key, Value>& index) {
+  std::map<Key, Value> records;
+  for (const auto [key, value] : index.all()) records.emplace(key, value);
+  return records;
+}
+
 class StoreSalvage : public StoreTest {
  protected:
   StoreSalvage() {
@@ -78,11 +85,55 @@ TEST_P(StoreSalvage, NeedsNoRoots) {
   EXPECT_TRUE(salvaged_ == model_);
 }
 
-TEST_P(StoreSalvage, SaysSoIfBothAreLost) {
-  damage({head_of(detail::kCatalogueRoot), root_of("w_one")});
-  EXPECT_THAT(salvage(dir_), Contains(Field(&Problem::text, HasSubstr("name and types are lost"))));
-  for (const Change& change : drop_of("w_one", model_)) model_.erase(change.key);
+TEST_P(StoreSalvage, KeepsTheRecordsOfAnIndexThatHasLostBoth) {
+  const auto words = records_of(store_.index<std::uint64_t, std::uint64_t>("w_one"));
+  const auto strings = records_of(store_.index<std::string, std::string>("strings"));
+  const std::array roots = {root_of("w_one"), root_of("strings"), root_of("rtree")};
+  damage({head_of(detail::kCatalogueRoot), roots[0], roots[1], roots[2]});
+  const auto problems = detail::salvage(dir_, copy_, {.environment = small_environment()}).problems;
+  EXPECT_THAT(problems, Contains(Field(&Problem::text, HasSubstr("so it was copied as lost+found/"))).Times(2));
+  EXPECT_THAT(problems, Contains(Field(&Problem::text, HasSubstr("and so are its records"))).Times(1));
+  Store copy = detail::open_store(copy_, {.create_if_missing = false}, small_environment());
+  EXPECT_EQ(records_of(copy.index<std::uint64_t, std::uint64_t>("lost+found/" + std::to_string(roots[0]))), words);
+  EXPECT_TRUE(records_of(copy.index<std::string, std::string>("lost+found/" + std::to_string(roots[1]))) == strings);
+}
+
+TEST_P(StoreSalvage, NeedsNoHeader) {
+  store_.close();
+  for (const auto& file : std::filesystem::directory_iterator(dir_)) {
+    if (file.file_size() != 0) overwrite(file.path(), detail::kArenaOffset, std::string(4096, '\0'));
+  }
+  EXPECT_THAT(salvage(dir_), ::testing::Each(Field(&Problem::text, HasSubstr("header"))));
   EXPECT_TRUE(salvaged_ == model_);
+}
+
+TEST_P(StoreSalvage, TrustsLinksOverADamagedOwnerAndAnOwnerOverADamagedRoot) {
+  const detail::Ref one = root_of("w_one");
+  const detail::Ref two = root_of("w_two");
+  carry_out(store_, model_, {put_of("w_one", 0, 77), put_of("w_one", 40, 77), put_of("w_one", 70, 77)});
+  ASSERT_TRUE(store_.check().ok());
+  const detail::Ref first = head_of(one);
+  const detail::Ref second = detail::engine_of(store_).storage().at<detail::DataNode>(first).next.load();
+  store_.close();
+  constexpr std::size_t kOwner = offsetof(detail::DataNode, flags);
+  for (const auto& [word, value] :
+       {std::pair(first + kOwner, two), {second + kOwner, two}, {second + kOwner, 0}, {two, first}}) {
+    std::filesystem::remove_all(copy_);
+    std::filesystem::copy(dir_, copy_);
+    overwrite(copy_ / "pool-0000", word, std::string(reinterpret_cast<const char*>(&value), sizeof value));
+    static_cast<void>(salvage(copy_));
+    EXPECT_TRUE(salvaged_ == model_) << word;
+  }
+}
+
+TEST(StoreSalvageOfTheUnnamed, PrefersItToADroppedOneThatHasLostItsMark) {
+  using Words = Index<std::uint64_t, std::uint64_t>;
+  const Folder folder;
+  Words::open(folder.path() / "store").store().drop("");
+  Words::open(folder.path() / "store").put(1, 2);
+  overwrite(folder.path() / "store/pool-0000", detail::kBuiltInRoot, std::string(4096, '\0'));
+  EXPECT_EQ(detail::salvage(folder.path() / "store", folder.path() / "copy").records, 1U);
+  EXPECT_EQ(Words::open(folder.path() / "copy").get(1), 2U);
 }
 
 TEST_P(StoreSalvage, NamesTheIndexThatHasLostRecords) {
@@ -119,6 +170,25 @@ TEST_P(StoreSalvage, ADamagedIndexCanBeDroppedAndHoldsUpNoOther) {
   killed = detail::open_store(copy_, options(), small_environment());
   EXPECT_EQ(killed.check().leaked_bytes, leaked);
   EXPECT_TRUE(contents_of(killed) == model_);
+}
+
+// A run that has met a broken seal must close cleanly, or the store is refused. So no later run may meet this one.
+TEST_P(StoreSalvage, ADamagedIndexThatWasDroppedDoesNotMakeKillsFatal) {
+  carry_out(store_, model_, puts_of("w_wide", 0, 20'000));
+  ASSERT_TRUE(store_.check().ok());
+  detail::Ref middle = head_of(root_of("w_wide"));
+  for (int steps = 0; steps < 150; ++steps)
+    middle = detail::engine_of(store_).storage().at<detail::DataNode>(middle).next.load();
+  store_.close();
+  ASSERT_EQ(detail::pool_of(middle), 0U);
+  overwrite(dir_ / "pool-0000", middle + offsetof(detail::DataNode, next), std::string(8, '\x5a'));
+  store_ = open();
+  drop(store_, model_, "w_wide");
+  store_.close();
+
+  store_ = open();
+  drop(store_, model_, "strings");
+  EXPECT_TRUE(contents_of(open_killed_copy()) == model_);
 }
 
 }  // namespace

@@ -31,7 +31,7 @@ class DamagedStore {
   [[nodiscard]] Access file_access() const { return Access::of(pools_.begin()->second.file); }
   /// Unset if no header is left.
   [[nodiscard]] std::optional<std::uint64_t> store_id() const noexcept { return store_id_; }
-  /// As the headers have it, whether or not that index has been dropped.
+  /// As the headers have it, whether or not that index has been dropped. Without headers: the caller's, or none.
   [[nodiscard]] const Schema& built_in_schema() const noexcept { return built_in_schema_; }
   /// Whether the store is known to have been closed cleanly.
   [[nodiscard]] bool closed() const noexcept { return closed_; }
@@ -56,6 +56,7 @@ class DamagedStore {
 
   [[nodiscard]] std::string file_of(Ref ref) const;
   void problem(Ref where, std::string_view what);
+  [[noreturn]] void fail_types_unknown() const;
 
  private:
   struct Remains {

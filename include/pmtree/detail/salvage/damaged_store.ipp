@@ -83,11 +83,10 @@ void DamagedStore::find_pools(const SalvageOptions& options) {
   if (first != files.end()) {
     store_id_ = first->header->store_id;
     built_in_schema_ = schema_of(*first->header);
-  } else if (options.schema && !files.empty()) {
-    built_in_schema_ = *options.schema;
+  } else if (!files.empty()) {
+    built_in_schema_ = options.schema.value_or(Schema::none());
   } else {
-    fail(Errc::corrupt, path() / pool_file_name(0), "no pool's header is left, so the store's types are unknown",
-         "restore a backup, or name the types");
+    fail_types_unknown();
   }
   for (const fs::path& dir : options.numa_dirs) {
     if (!store_id_ || !path_exists(dir)) continue;
@@ -111,6 +110,11 @@ void DamagedStore::find_pools(const SalvageOptions& options) {
       adopt(std::move(pool.file), pool.header->number, pool.header->file_bytes);
     }
   }
+}
+
+void DamagedStore::fail_types_unknown() const {
+  fail(Errc::corrupt, path() / pool_file_name(0), "no pool's header is left, so the store's types are unknown",
+       "restore a backup, or name the types");
 }
 
 void DamagedStore::adopt(File file, std::size_t number, std::uint64_t file_bytes) {

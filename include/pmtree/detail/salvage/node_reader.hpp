@@ -17,9 +17,8 @@ class NodeReader final : Inspector {
  public:
   using Node = typename Layout::Node;
 
-  /// `info` must outlive it.
-  NodeReader(DamagedStore& source, const IndexInfo& info)
-      : source_(source), owner_(owner_for(info.root)), validator_(info.schema, *this) {}
+  /// `schema` must outlive it.
+  NodeReader(DamagedStore& source, const Schema& schema) : source_(source), validator_(schema, *this) {}
 
   /// The node at `ref`, which lasts until the next call, or null if its header makes no sense.
   [[nodiscard]] const Node* load(Ref ref) {
@@ -27,9 +26,8 @@ class NodeReader final : Inspector {
     read_lines(ref, sizeof(Node));
     const Ref next = node().next.load();
     const auto may_be_link = [](Ref link) { return link == 0 || DamagedStore::room_at(link) != 0; };
-    if (!Layout::anchor_is_sound(node(), DamagedStore::room_at(ref)) || node().owner() != owner_ ||
-        !(node().dead() || may_be_link(next)) || !may_be_link(node().prev.load()) ||
-        (next | node().low.load() | node().high.load()) == 0) {
+    if (!Layout::anchor_is_sound(node(), DamagedStore::room_at(ref)) || !(node().dead() || may_be_link(next)) ||
+        !may_be_link(node().prev.load()) || (next | node().low.load() | node().high.load()) == 0) {
       return nullptr;
     }
     if (const std::size_t bytes = Layout::block_bytes(node()); bytes != sizeof(Node)) read_lines(ref, bytes);
@@ -78,7 +76,6 @@ class NodeReader final : Inspector {
   }
 
   DamagedStore& source_;
-  Owner owner_;
   NodeValidator<Layout> validator_;
   Ref ref_ = 0;
   std::vector<Line> lines_;

@@ -17,7 +17,7 @@ template <NodeLayout Layout>
 class IndexRescue {
  public:
   IndexRescue(DamagedStore& source, const FoundIndex& found, IndexEngine<Layout>& copy, SalvageReport& report)
-      : source_(source), found_(found), copy_(copy), report_(report), reader_(source, found.info) {}
+      : source_(source), found_(found), copy_(copy), report_(report), reader_(source, found.info.schema) {}
 
   void run(std::span<const Change> logged) {
     find_nodes();
@@ -54,8 +54,9 @@ class IndexRescue {
       nodes_.push_back({OwnedKey(Layout::anchor(*node)), ref, node->prev.load(), node->next.load()});
     };
     for (const Ref ref : found_.nodes) consider(ref, [](const DataNode&) { return true; });
-    consider(source_.read<IndexRoot>(found_.info.root).head.load(),
-             [](const DataNode& node) { return node.prev.load() == 0; });
+    consider(source_.read<IndexRoot>(found_.info.root).head.load(), [&](const DataNode& node) {
+      return node.prev.load() == 0 && node.owner() == owner_for(found_.info.root);
+    });
     for (std::size_t at = 0; at < nodes_.size(); ++at) {  // NOLINT(modernize-loop-convert): it grows.
       const Ref own = nodes_[at].ref;
       consider(nodes_[at].next, [&](const DataNode& node) { return node.prev.load() == own; });

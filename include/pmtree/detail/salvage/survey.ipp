@@ -2,15 +2,18 @@
 // through the chunk tables and through pointers.
 #include "pmtree/detail/salvage/survey.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "pmtree/detail/data/packed_layout.hpp"
+#include "pmtree/detail/data/word_layout.hpp"
 #include "pmtree/detail/salvage/node_reader.hpp"
 
 namespace pmtree::detail {
 namespace {
 
 constexpr std::size_t kMostInfoBytes = 8192;
+constexpr std::size_t kNodesToSample = 64;
 
 class Survey {
  public:
@@ -18,21 +21,63 @@ class Survey {
 
   std::map<std::string, FoundIndex> run() {
     for (const Block& block : source_.blocks(Layer::data)) {
-      const Owner owner = source_.read<DataNode>(block.ref).owner();
-      // Noise names no owner. Whichever tree the node was in misses it by its links.
-      nodes_[DamagedStore::room_at(owner) != 0 ? owner : kBuiltInRoot].push_back(block.ref);
+      const auto node = source_.read<DataNode>(block.ref);
+      const bool is_noise = node.owner() != 0 && DamagedStore::room_at(node.owner()) == 0;
+      nodes_[block.ref] = {node.prev.load(), node.next.load(), is_noise ? 0 : root_of(node.owner())};
     }
-    if (!source_.built_in_schema().is_none()) add({"", source_.built_in_schema(), kBuiltInRoot});
+    claim_list(kCatalogueRoot);
     read_catalogue();
     for (const Block& block : source_.blocks(Layer::catalogue)) read_root(block.ref);
-    for (const auto& [root, nodes] : nodes_) {
-      if (root != kBuiltInRoot && root != kCatalogueRoot) read_root(root);
+    // Last, since another of its name shows that it was dropped, even if the mark is lost.
+    if (!source_.built_in_schema().is_none() && !found_.contains(""))
+      add({"", source_.built_in_schema(), kBuiltInRoot});
+    for (const auto& [name, index] : found_) {
+      if (index.info.schema.is_index()) claim_list(index.info.root);
     }
-    for (auto& [name, index] : found_) index.nodes = std::move(nodes_[index.info.root]);
+
+    std::map<Ref, std::vector<Ref>> by_root = nodes_by_root();
+    if (!source_.store_id() && source_.built_in_schema().is_none()) require_no_built_in(by_root.contains(kBuiltInRoot));
+    for (const auto& [root, nodes] : by_root) {
+      if (root != 0 && root != kBuiltInRoot && root != kCatalogueRoot) read_root(root);
+    }
+    for (const Ref root : lost_) adopt(root, by_root[root]);
+    for (auto& [name, index] : found_) index.nodes = std::move(by_root[index.info.root]);
     return std::move(found_);
   }
 
  private:
+  struct Node {
+    Ref prev;
+    Ref next;
+    Ref root;  // Null if nothing tells.
+  };
+
+  [[nodiscard]] std::map<Ref, std::vector<Ref>> nodes_by_root() const {
+    std::map<Ref, std::vector<Ref>> by_root;
+    for (const auto& [ref, node] : nodes_) by_root[node.root].push_back(ref);
+    return by_root;
+  }
+
+  [[nodiscard]] Ref head_of(Ref root) { return source_.read<IndexRoot>(root).head.load(); }
+
+  /// One flipped bit can make a node name another index. Links that lead both ways are better evidence.
+  void claim_list(Ref root) {
+    auto node = nodes_.find(head_of(root));
+    // If the node and the root that it names agree, it is this root's link that is damaged.
+    if (node == nodes_.end() || (node->second.root != root && head_of(node->second.root) == node->first)) return;
+    for (Ref prev = 0; node != nodes_.end() && node->second.prev == prev; node = nodes_.find(node->second.next)) {
+      node->second.root = root;
+      prev = node->first;
+    }
+  }
+
+  /// Only the headers have the built-in index's types.
+  void require_no_built_in(bool has_nodes) {
+    if (!found_.empty() && (!has_nodes || found_.contains("") || source_.read<IndexRoot>(kBuiltInRoot).dropped()))
+      return;
+    source_.fail_types_unknown();
+  }
+
   void add(const IndexInfo& info) {
     if (!known_.insert(info.root).second || source_.read<IndexRoot>(info.root).dropped()) return;
     if (!found_.try_emplace(info.name, FoundIndex{info}).second) {
@@ -46,19 +91,44 @@ class Survey {
     source_.read(root + sizeof(IndexRoot), std::as_writable_bytes(std::span(bytes)));
     if (const std::optional<IndexInfo> info = IndexInfo::decode(bytes); info && info->root == root) return add(*info);
     known_.insert(root);
-    source_.problem(root, "an index's name and types are lost, and so are its records");
+    if (!source_.read<IndexRoot>(root).dropped()) lost_.push_back(root);
+  }
+
+  template <NodeLayout Layout>
+  [[nodiscard]] std::size_t count_sound_records(const IndexInfo& info, std::span<const Ref> nodes) {
+    NodeReader<Layout> reader(source_, info.schema);
+    std::size_t count = 0;
+    for (const Ref ref : nodes.first(std::min(nodes.size(), kNodesToSample))) {
+      if (reader.load(ref) != nullptr) static_cast<void>(reader.read_records([&](const auto&, Ref) { ++count; }));
+    }
+    return count;
+  }
+
+  /// Gives an index whose description is lost a name, and the plainest types of whichever layout its nodes fit.
+  void adopt(Ref root, std::span<const Ref> nodes) {
+    const std::string name = "lost+found/" + std::to_string(root);
+    const IndexInfo words = {name, {"index", "u64", "u64", 8, 8}, root};
+    const IndexInfo packed = {name, {"index", "bytes", "bytes"}, root};
+    const std::size_t as_words = count_sound_records<WordLayout>(words, nodes);
+    const std::size_t as_packed = count_sound_records<PackedLayout>(packed, nodes);
+    const bool kept =
+        as_words + as_packed != 0 && found_.try_emplace(name, FoundIndex{as_words > as_packed ? words : packed}).second;
+    source_.problem(root, "an index's name and types are lost, " +
+                              (kept ? "so it was copied as " + name : "and so are its records"));
   }
 
   void read_catalogue() {
-    const IndexInfo catalogue = {"", catalogue_schema(), kCatalogueRoot};
-    NodeReader<PackedLayout> reader(source_, catalogue);
-    std::vector<Ref> pending = std::move(nodes_[kCatalogueRoot]);
-    pending.push_back(source_.read<IndexRoot>(kCatalogueRoot).head.load());
+    const Schema schema = catalogue_schema();
+    NodeReader<PackedLayout> reader(source_, schema);
+    std::vector<Ref> pending = std::move(nodes_by_root()[kCatalogueRoot]);
+    pending.push_back(head_of(kCatalogueRoot));
     for (std::set<Ref> seen = {0}; !pending.empty();) {
       const Ref ref = pending.back();
       pending.pop_back();
       if (!seen.insert(ref).second) continue;
-      const DataNode* const node = reader.load(ref);
+      const auto listed = nodes_.find(ref);
+      const bool is_foreign = listed != nodes_.end() && listed->second.root != kCatalogueRoot;
+      const DataNode* const node = is_foreign ? nullptr : reader.load(ref);
       if (node != nullptr && node->dead()) continue;
       if (node == nullptr || !read_entries(reader)) source_.problem(ref, "the catalogue of indexes is damaged");
       if (node != nullptr) pending.push_back(node->next.load());
@@ -77,8 +147,9 @@ class Survey {
   }
 
   DamagedStore& source_;
-  std::map<Ref, std::vector<Ref>> nodes_;  // By root.
-  std::set<Ref> known_;                    // Roots, be they live, dropped or lost.
+  std::map<Ref, Node> nodes_;  // Those that the chunk tables hold to be allocated.
+  std::vector<Ref> lost_;      // Roots without a description.
+  std::set<Ref> known_;        // Roots, be they live, dropped or lost.
   std::map<std::string, FoundIndex> found_;
 };
 
