@@ -114,8 +114,8 @@ class Index {
 
   /// Fills an empty index from (key, value) pairs in strictly ascending order; anything else is `invalid_argument`.
   /// If it throws, the index is empty again, and a crash leaves the first so many pairs. The index's other writers
-  /// wait for it, and so do the store's drops and backups. The range may use other indexes, but must call none of
-  /// those.
+  /// wait for it, and so do the store's drops and backups. So the range may use other indexes, but a write to one
+  /// that is being loaded is `invalid_argument`, as is a backup, check, drop or bulk load.
   template <class Pairs>
   void bulk_load(Pairs&& ascending_pairs) {
     typename detail::IndexEngine<Layout>::Loader loader(*engine_);

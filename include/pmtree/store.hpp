@@ -75,6 +75,7 @@ class Store {
   friend Store detail::open_store(const std::filesystem::path&, const Options&, const detail::Environment&);
 
   Store(std::shared_ptr<detail::SharedStore> shared, bool owns) noexcept : shared_(std::move(shared)), owns_(owns) {}
+  [[nodiscard]] bool is_view() const noexcept;
   [[nodiscard]] std::shared_ptr<detail::SharedStore> take() noexcept;
 
   std::shared_ptr<detail::SharedStore> shared_;

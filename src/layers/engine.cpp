@@ -3,6 +3,7 @@
 #include "pmtree/detail/engine/batch.ipp"
 #include "pmtree/detail/engine/errors.ipp"
 #include "pmtree/detail/engine/index_engine.ipp"
+#include "pmtree/detail/engine/maintenance_lock.ipp"
 #include "pmtree/detail/engine/rtree_engine.ipp"
 #include "pmtree/detail/engine/store.ipp"
 #include "pmtree/detail/engine/store_engine.ipp"

@@ -1,4 +1,7 @@
 // What a Store promises to one thread.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <gmock/gmock.h>
 
 #include <random>
@@ -129,6 +132,46 @@ TEST_P(Stores, AreClosedToAChildOfFork) {
   EXPECT_EQ((open_killed_copy().index<Number, Number>("w").get(1)), 2U);
 }
 
+TEST_P(Stores, AreClosedToAChildThatABulkLoadForks) {
+  Store store = open();
+  Words index = store.index<Number, Number>("w");
+  pid_t child = -1;
+  const auto fork_half_way = [&](Number key) {
+    if (key == 20'000) child = fork();
+    return std::pair(key, key);
+  };
+  const auto code = code_of(
+      [&] { index.bulk_load(std::views::iota(Number{0}, Number{40'000}) | std::views::transform(fork_half_way)); });
+  if (child == 0) _exit(code == Errc::closed ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(index.size(), 40'000U);
+  EXPECT_TRUE(store.check().ok());
+}
+
+TEST_P(Stores, StayWithTheirHandlesWhateverIsAssigned) {
+  Store store = open();
+  const Words index = store.index<Number, Number>("w");
+  index.store() = detail::open_store(copy_, options(), small_environment());
+  EXPECT_EQ(index.store().names(), std::vector<std::string>{"w"});
+}
+
+TEST_P(Stores, RefuseWhatWouldWaitForTheCallersOwnBulkLoad) {
+  Store store = open();
+  Words index = store.index<Number, Number>("w");
+  index.bulk_load(std::views::single(Number{1}) | std::views::transform([&](Number key) {
+                    EXPECT_EQ(code_of([&] { return store.drop("w"); }), Errc::invalid_argument);
+                    EXPECT_EQ(code_of([&] { return store.check(); }), Errc::invalid_argument);
+                    EXPECT_EQ(code_of([&] { store.backup(copy_); }), Errc::invalid_argument);
+                    EXPECT_EQ(code_of([&] { store.rtree<2>("r").bulk_load(std::vector<Plane::Entry>(1)); }),
+                              Errc::invalid_argument);
+                    return std::pair(key, key);
+                  }));
+  EXPECT_EQ(index.get(1), 1U);
+  EXPECT_TRUE(store.drop("w"));
+}
+
 TEST_P(Stores, AreOwnedByAnIndexThatWasOpenedByItsFolder) {
   Words owner = open_small<Words>(dir_, options());
   owner.put(1, 2);
@@ -236,7 +279,7 @@ TEST_P(Stores, LoadOneIndexFromAnother) {
   EXPECT_EQ(store.stats().entries, 80'004U);
 
   Words third = store.index<Number, Number>("w_third");
-  EXPECT_TRUE(fails(Errc::invalid_argument, "that it is loading", [&] {
+  EXPECT_TRUE(fails(Errc::invalid_argument, "that is being loaded", [&] {
     third.bulk_load(source.all() | std::views::transform([&](std::pair<Number, Number> entry) {
                       if (entry.first == 30'000) third.put(0, 0);
                       return entry;

@@ -1,10 +1,12 @@
 // What a Store promises to many threads.
 #include <atomic>
+#include <barrier>
 #include <functional>
 #include <future>
 #include <ranges>
 #include <thread>
 
+#include "pmtree/detail/engine/store_engine.hpp"
 #include "store/fixture.hpp"
 
 namespace pmtree::testing {
@@ -161,6 +163,60 @@ TEST_P(StoreThreads, ABackupShowsAllIndexesAtOneInstant) {
       EXPECT_TRUE(copy.check().ok());
     }
   });
+}
+
+TEST_P(StoreThreads, TwoBulkLoadsDoNotWaitForEachOther) {
+  Store store = open_with_threads();
+  std::barrier both(2);
+  const auto load = [&](const char* own, const char* other) {
+    store.index<Number, Number>(own).bulk_load(
+        std::views::single(Number{1}) | std::views::transform([&](Number key) {
+          both.arrive_and_wait();
+          EXPECT_EQ(code_of([&] { store.index<Number, Number>(other).put(2, 2); }), Errc::invalid_argument);
+          both.arrive_and_wait();
+          return std::pair(key, key);
+        }));
+  };
+  std::future<void> first = std::async(std::launch::async, load, "w_a", "w_b");
+  load("w_b", "w_a");
+  first.get();
+  EXPECT_EQ(store.stats().entries, 2U);
+}
+
+TEST_P(StoreThreads, ADropGetsItsTurnAmongBulkLoads) {
+  Store store = open_with_threads();
+  carry_out(store, {creation_of("w")});
+  // Each load lingers until the next has begun, so one always holds a share unless the drop keeps the next out.
+  std::atomic<Number> begun = 0;
+  const auto load_until_stopped = [&](const std::stop_token& stop, const char* name) {
+    const auto linger = [&](Number key) {
+      const Number own = ++begun;
+      for (int wait = 0; wait < 200 && begun == own; ++wait) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      return std::pair(key, key);
+    };
+    for (Words index = store.index<Number, Number>(name); !stop.stop_requested(); index.erase(1)) {
+      index.bulk_load(std::views::single(Number{1}) | std::views::transform(linger));
+    }
+  };
+  const std::jthread first(load_until_stopped, "w_a");
+  const std::jthread second(load_until_stopped, "w_b");
+  while (begun < 3) std::this_thread::yield();
+  EXPECT_TRUE(store.drop("w"));
+}
+
+TEST_P(StoreThreads, OpenIndexesAndStatsDoNotWaitForACheck) {
+  Store store = open();
+  carry_out(store, puts_of("w", 0, 10));
+  EXPECT_EQ(store.stats().entries, 10U);
+  std::future<CheckReport> check;
+  {
+    // The check takes its locks and then waits for this.
+    const auto no_replay = detail::engine_of(store).forest().updater().hold();
+    check = std::async(std::launch::async, [&] { return store.check(); });
+    EXPECT_EQ(check.wait_for(std::chrono::milliseconds(50)), std::future_status::timeout);
+    EXPECT_EQ((store.index<Number, Number>("w").stats().entries), 10U);
+  }
+  EXPECT_TRUE(check.get().ok());
 }
 
 TEST_P(StoreThreads, ABulkLoadHoldsUpOnlyTheWritersOfItsIndex) {

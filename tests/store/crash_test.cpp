@@ -158,6 +158,33 @@ TEST_P(StoreCrash, DroppingIsAtomicAndLeaksNothing) {
   write({put_of("s_new", 1, 1), put_of("w_stays", 2, 1)});
 }
 
+// A kill leaves a write in the caches, and nothing reads its node before the drop does.
+TEST(StoreCrashAfterAKill, ADropTrustsNoUnflushedSlot) {
+  const Files files = start_with(detail::Schema::none(), [](Store& store) {
+    carry_out(store, {put_of("s", 0, 1, 400), put_of("s", 1, 1, 400), put_of("s", 2, 1, 400), put_of("s", 3, 1)});
+    for (std::uint64_t number = 4; number < 8; ++number) carry_out(store, {put_of("s", number, 1, 400)});
+  });
+  const auto drop_and_check = [](const Machine& machine) {
+    Store store = open_on(machine, false);
+    store.drop("s");
+    require_sound(store.check());
+  };
+  const CrashPlan plan = {.point_share = 0, .kill_share = 1, .recrash_share = 0, .later_point_share = kPointShare};
+  Simulator simulator(files, plan, [&](Image& image) {
+    if (!image.killed()) return;
+    const Machine machine = image.boot([&](Image& next) { drop_and_check(next.boot({})); });
+    image.simulator()->plan().kill_share = 0;
+    drop_and_check(machine);
+  });
+  Store store = open_on(simulator.boot(Durability::adr), false);
+  auto index = store.index<std::string, std::string>("s");
+  simulator.plan().point_share = 1;
+  for (const char* const key : {"a", "b", "c"}) index.put(key, std::string(100, 'v'));
+  simulator.plan().point_share = 0;
+  EXPECT_EQ(simulator.failure(), "");
+  EXPECT_GT(simulator.tally().later, 0U);
+}
+
 TEST_P(StoreCrash, TheBuiltInIndexIsDroppedLikeAnyOther) {
   static const Files files = start_with(schema_for("w"), [](Store& store) {
     auto index = store.index<std::uint64_t, std::uint64_t>("");

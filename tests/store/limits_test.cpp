@@ -108,6 +108,16 @@ TEST(StoreRoom, WritesThatPassTheBufferByLeaveRoomForIt) {
   }
 }
 
+TEST(StoreRoom, RefusedWritesLeaveNothingInTheBuffer) {
+  const Folder folder;
+  Store store =
+      detail::open_store(folder.path(), {.write_buffer = true, .write_buffer_bytes = 64 << 10}, small_environment());
+  for (unsigned number = 0; number < 300; ++number) {
+    EXPECT_FALSE((store.index<std::uint64_t, std::uint64_t>(std::to_string(number)).erase(1)));
+    ASSERT_EQ(store.stats().buffer_bytes, 0U);
+  }
+}
+
 TEST_P(StoreLimits, ALackOfMemoryLeavesAnIndexWholeOrAbsent) {
   static std::size_t allowed = 0;
   Store store = open();

@@ -29,6 +29,8 @@ RangeTable::Locked::Locked(Locked&& other) noexcept
 
 RangeTable::Locked::~Locked() {
   if (range_ == nullptr) return;
+  // A write that is refused has made room for itself, and no drain visits an empty range to free that.
+  if (range_->size() == 0 && range_->usage().memory_bytes != 0) range_->replace({});
   const BufferUsage after = range_->usage();
   add(table_.totals_.memory_bytes, after.memory_bytes - before_.memory_bytes);
   add(table_.totals_.node_bytes, after.node_bytes - before_.node_bytes);

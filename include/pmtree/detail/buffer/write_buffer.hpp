@@ -46,8 +46,8 @@ class WriteBuffer {
   [[nodiscard]] std::optional<bool> get(IndexBuffer& index, const typename Layout::LookupKey& lookup,
                                         typename Layout::OwnedValue* value);
 
-  /// Applies a batch, if `condition` holds for its first write, and returns whether it did. Returns nothing, having
-  /// done nothing, if the batch is too large for the log or the trees might lack room for it.
+  /// Applies a batch that is not empty, if `condition` holds for its first write, and returns whether it did. Returns
+  /// nothing, having done nothing, if the batch is too large for the log or the trees might lack room for it.
   [[nodiscard]] std::optional<bool> write(Participant& self, WritePlan& plan, const ByteCondition& condition);
 
   /// Prepares for a small change to a tree that is not buffered, and says whether it may go ahead without a Bypass. It

@@ -1,6 +1,6 @@
 #include "pmtree/detail/buffer/write_buffer.hpp"
 
-#include <memory_resource>
+#include <vector>
 
 #include "pmtree/detail/concurrency/background.hpp"
 #include "pmtree/detail/storage/heap.hpp"
@@ -105,12 +105,13 @@ bool WriteBuffer::look_up(Participant& self, WritePlan::Step& step, std::string_
 auto WriteBuffer::attempt(Participant& self, WritePlan& plan, const ByteCondition& condition) -> Attempt {
   const std::span<WritePlan::Step> steps = plan.steps();
   const std::span<const Change> changes = plan.changes();
-  std::array<std::byte, 2 * sizeof(RangeTable::Locked)> first_scratch;
-  std::pmr::monotonic_buffer_resource scratch(first_scratch.data(), first_scratch.size());
-  std::pmr::vector<RangeTable::Locked> held(&scratch);
+  // The first is apart, so that a single write allocates nothing.
+  RangeTable::Locked first_held = steps[0].index->ranges().lock_covering(changes[0].key);
+  std::vector<RangeTable::Locked> held;
   for (std::size_t first = 0, end = 0; first < steps.size(); first = end) {
     IndexBuffer* const index = steps[first].index;
-    RangeBuffer& range = *held.emplace_back(index->ranges().lock_covering(changes[first].key));
+    RangeBuffer& range =
+        first == 0 ? *first_held : *held.emplace_back(index->ranges().lock_covering(changes[first].key));
     const auto belongs = [&](std::size_t at) { return steps[at].index == index && range.covers(changes[at].key); };
     std::size_t bytes = 0;
     for (; end < steps.size() && (end == first || belongs(end)); ++end) {
@@ -135,6 +136,7 @@ auto WriteBuffer::attempt(Participant& self, WritePlan& plan, const ByteConditio
     if (step.old == nullptr) filter_.add(step.hash);
     step.count->add((changes[at].erase ? 0 : 1) - (step.present ? 1 : 0));
   }
+  first_held.table().split_if_full(first_held, last);
   for (RangeTable::Locked& range : held) range.table().split_if_full(range, last);
   return {Attempt::written, last};
 }

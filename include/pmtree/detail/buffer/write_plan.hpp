@@ -1,8 +1,6 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
-#include <memory_resource>
 #include <span>
 #include <vector>
 
@@ -16,10 +14,10 @@ class WritePlan {
  public:
   /// What is known of one write's key. All after `word` is filled in once its range is locked.
   struct Step {
-    IndexBuffer* index;
-    OwnCounter* count;
-    std::uint32_t hash;
-    WordBytes word;  // Holds the key's bytes, if the layout does not.
+    IndexBuffer* index = nullptr;
+    OwnCounter* count = nullptr;
+    std::uint32_t hash = 0;
+    WordBytes word{0};  // Holds the key's bytes, if the layout does not.
     RangeBuffer* range = nullptr;
     RangeBuffer::Entry* old = nullptr;
     bool present = false;
@@ -27,33 +25,46 @@ class WritePlan {
   };
 
   /// `count` is the number of all the writes that will be added.
-  WritePlan(const KeyFilter& filter, std::size_t count) : filter_(filter) {
-    steps_.reserve(count);
-    changes_.reserve(count);
-  }
+  WritePlan(const KeyFilter& filter, std::size_t count) : filter_(filter), steps_(count), changes_(count) {}
 
   /// The writes must outlive the plan.
   template <NodeLayout Layout>
   void add(IndexBuffer& index, std::span<const Write<Layout>> writes) {
-    PMTREE_ASSERT(steps_.size() + writes.size() <= steps_.capacity(), "a plan's steps do not move");
+    PMTREE_ASSERT(added_ + writes.size() <= steps().size(), "a plan has room for its writes");
     OwnCounter& count = index.base().entries().own();
     for (const Write<Layout>& write : writes) {
       const std::uint32_t hash = typename Layout::LookupKey(write.key()).hash() ^ index.salt();
       filter_.prefetch_for(hash);
-      Step& step = steps_.emplace_back(Step{&index, &count, hash, WordBytes(0)});
-      changes_.push_back({bytes_of(write.key(), step.word),
-                          write.erase ? std::string_view() : value_bytes(write.record.value), write.erase,
-                          index.base().owner()});
+      Step& step = steps()[added_] = {&index, &count, hash};
+      changes_.items()[added_++] = {bytes_of(write.key(), step.word),
+                                    write.erase ? std::string_view() : value_bytes(write.record.value), write.erase,
+                                    index.base().owner()};
       most_node_bytes_ += Layout::kScanBytes;
     }
   }
 
-  [[nodiscard]] std::span<Step> steps() noexcept { return steps_; }
-  [[nodiscard]] std::span<const Change> changes() const noexcept { return changes_; }
+  [[nodiscard]] std::span<Step> steps() noexcept { return steps_.items(); }
+  [[nodiscard]] std::span<const Change> changes() noexcept { return changes_.items(); }
   /// The size of the nodes that the writes would split, if each split one.
   [[nodiscard]] std::uint64_t most_node_bytes() const noexcept { return most_node_bytes_; }
 
  private:
+  /// Most plans have one write, and should allocate nothing.
+  template <class T>
+  class Array {
+   public:
+    explicit Array(std::size_t count) : many_(count > 1 ? count : 0), items_(count > 1 ? many_.data() : &one_, count) {}
+    Array(const Array&) = delete;
+    Array& operator=(const Array&) = delete;
+
+    [[nodiscard]] std::span<T> items() noexcept { return items_; }
+
+   private:
+    T one_;
+    std::vector<T> many_;
+    std::span<T> items_;
+  };
+
   static std::string_view bytes_of(std::uint64_t key, WordBytes& room) noexcept {
     room = WordBytes(key);
     return room.first(8);
@@ -61,10 +72,9 @@ class WritePlan {
   static std::string_view bytes_of(std::string_view key, WordBytes& /*room*/) noexcept { return key; }
 
   const KeyFilter& filter_;
-  std::array<std::byte, 512> first_scratch_;
-  std::pmr::monotonic_buffer_resource scratch_{first_scratch_.data(), first_scratch_.size()};
-  std::pmr::vector<Step> steps_{&scratch_};
-  std::pmr::vector<Change> changes_{&scratch_};
+  Array<Step> steps_;
+  Array<Change> changes_;
+  std::size_t added_ = 0;
   std::uint64_t most_node_bytes_ = 0;
 };
 

@@ -24,6 +24,8 @@ class Catalogue {
   explicit Catalogue(Forest& forest);
 
   [[nodiscard]] std::optional<IndexInfo> find(std::string_view name);
+  /// Whether the store has never had an index but the built-in one.
+  [[nodiscard]] bool is_unused() const noexcept;
   /// By name.
   [[nodiscard]] std::vector<IndexInfo> list();
 
@@ -33,8 +35,9 @@ class Catalogue {
   /// No log holds anything for the index. It needs no space.
   void mark_dropped(Participant& self, const IndexInfo& info);
 
-  /// Frees every index that is marked, which nobody is reading. One that cannot be freed stays for the next call, and
-  /// only a failed sync is thrown.
+  /// Frees every index that is marked, which nobody is reading. What lies beyond damage is given up as a leak, so
+  /// that no later run meets it. A lack of memory or space leaves the rest for the next call. Only a failed sync is
+  /// thrown.
   void free_dropped();
 
   /// Throws `corrupt` unless the index's root is sound. It returns the number of entries, if the last close knew it.
@@ -49,7 +52,8 @@ class Catalogue {
   [[nodiscard]] std::optional<IndexInfo> built_in() const;
   /// Appends the entries of the node that covers `name`, and returns the next node's anchor.
   std::optional<std::string> read_node(std::string_view name, std::vector<IndexInfo>& found);
-  void free_index(Ref root, Ref link_block, Word* link);
+  void free_index(Ref root);
+  void give_up(Ref root);
 
   Forest& forest_;
   Storage& storage_;

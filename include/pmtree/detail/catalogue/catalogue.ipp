@@ -22,13 +22,17 @@ Catalogue::Catalogue(Forest& forest)
   if (!storage_.sealed()) storage_.persistence().store(root_.counts_from, storage_.generation());
 }
 
+bool Catalogue::is_unused() const noexcept {
+  return root_.catalogue.head.load() == 0 && root_.catalogue.art.load() == 0;
+}
+
 std::optional<IndexInfo> Catalogue::built_in() const {
   if (storage_.built_in_schema().is_none() || root_.built_in.dropped()) return std::nullopt;
   return read_index_info(storage_, kBuiltInRoot);
 }
 
 std::optional<std::string> Catalogue::read_node(std::string_view name, std::vector<IndexInfo>& found) {
-  if (root_.catalogue.head.load() == 0 && root_.catalogue.art.load() == 0) return std::nullopt;
+  if (is_unused()) return std::nullopt;
   const auto no_replay = forest_.updater().hold();
   const Ref ref = CheckedLocator<PackedLayout>(tree_).locate(name);
   const PackedLayout::Node& node = tree_.node_at(ref);
@@ -99,39 +103,50 @@ void Catalogue::mark_dropped(Participant& self, const IndexInfo& info) {
   });
 }
 
-/// `link` is the word of the list that leads to the root, if one does.
-void Catalogue::free_index(Ref root, Ref link_block, Word* link) {
+/// `root` is the built-in index's, or the first on the list.
+void Catalogue::free_index(Ref root) {
   const IndexInfo info = read_index_info(storage_, root);
   StepwiseFree steps(storage_);
   info.schema.is_index() ? free_tree(steps, info) : spatial::free_tree(steps, info);
-  if (link != nullptr) {
-    steps.set(link_block, *link, storage_.at<IndexRoot>(root).next_dropped.load());
+  if (root != kBuiltInRoot) {
+    steps.set(Storage::kClientRoot, root_.dropped, storage_.at<IndexRoot>(root).next_dropped.load());
     steps.free(root, Layer::catalogue);
   }
   steps.commit();
 }
 
+/// The root stays allocated, since its mark tells salvage to pass over the nodes that are left.
+void Catalogue::give_up(Ref root) {
+  AtomicUpdate update(storage_);
+  if (root == kBuiltInRoot) {
+    update.set(root, root_.built_in.head, 0);
+    update.set(root, root_.built_in.art, 0);
+  } else {
+    update.set(Storage::kClientRoot, root_.dropped, storage_.at<IndexRoot>(root).next_dropped.load());
+  }
+  update.commit();
+}
+
 void Catalogue::free_dropped() {
-  const auto try_to_free = [&](Ref root, Ref link_block, Word* link) {
+  const auto free_or_give_up = [&](Ref root) {
     try {
-      free_index(root, link_block, link);
-      return true;
-    } catch (const std::exception&) {
-      storage_.health().require_writable();
-      return false;
+      free_index(root);
+    } catch (const Error& error) {
+      if (error.code() != Errc::corrupt) throw;
+      give_up(root);
     }
   };
-  if (root_.built_in.dropped()) try_to_free(kBuiltInRoot, 0, nullptr);
-
-  std::unordered_set<Ref> kept;
-  Ref link_block = Storage::kClientRoot;
-  for (Word* link = &root_.dropped; const Ref root = link->load();) {
+  try {
+    if (root_.built_in.dropped()) free_or_give_up(kBuiltInRoot);
     // Where the list itself is damaged, `check` reports the rest of it as leaked.
-    if (storage_.block_bytes(root, Layer::catalogue) == 0 || !storage_.at<IndexRoot>(root).dropped()) return;
-    if (try_to_free(root, link_block, link)) continue;
-    if (!kept.insert(root).second) return;
-    link_block = root;
-    link = &storage_.at<IndexRoot>(root).next_dropped;
+    for (std::unordered_set<Ref> seen;;) {
+      const Ref root = root_.dropped.load();
+      if (storage_.block_bytes(root, Layer::catalogue) == 0 || !storage_.at<IndexRoot>(root).dropped()) return;
+      if (!seen.insert(root).second) return;
+      free_or_give_up(root);
+    }
+  } catch (const std::exception&) {
+    storage_.health().require_writable();
   }
 }
 

@@ -182,6 +182,10 @@ IndexEngine<Layout>::Loader::Loader(IndexEngine& engine)
 
 template <NodeLayout Layout>
 IndexEngine<Layout>::Loader::~Loader() {
+  if (!engine_.is_open()) {  // The caller's range has forked, and this is the child.
+    [[maybe_unused]] const LoadLock* const leaked = lock_.release();
+    return;
+  }
   if (finished_ || loaded_ == 0) return;
   try {
     engine_.store().write_path().run({}, WritePath::Size::any,
@@ -192,6 +196,7 @@ IndexEngine<Layout>::Loader::~Loader() {
 
 template <NodeLayout Layout>
 void IndexEngine<Layout>::Loader::flush() {
+  if (!engine_.is_open()) fail_closed();
   engine_.store().write_path().run({}, WritePath::Size::any,
                                    [&](Participant& self) { engine_.tree_.apply(self, pending_.view(scratch_)); });
   loaded_ += pending_.size();

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <shared_mutex>
 
+#include "pmtree/detail/engine/maintenance_lock.hpp"
 #include "pmtree/detail/engine/table.hpp"
 
 namespace pmtree::detail {
@@ -16,7 +17,7 @@ class Table::LoadLock {
 
  private:
   Table& table_;
-  std::shared_lock<std::shared_mutex> no_maintenance_;
+  std::shared_lock<MaintenanceLock> no_maintenance_;
   std::lock_guard<std::mutex> one_loader_;
 };
 

@@ -58,12 +58,11 @@ class RawCursor {
   }
 
   void require_open() const {
-    if (table_ == nullptr || !table_->is_open() || opener_.inherited()) fail_closed();
+    if (table_ == nullptr || !table_->is_open()) fail_closed();
   }
 
   std::shared_ptr<Table> table_;
   std::unique_ptr<IndexScanner<Layout>> scanner_;
-  ProcessStamp opener_;
   Direction direction_ = Direction::forward;
   typename IndexScanner<Layout>::Page page_;  // From the current record on.
 };

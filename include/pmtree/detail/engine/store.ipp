@@ -71,7 +71,6 @@ TableHandle& TableHandle::operator=(TableHandle&& other) noexcept {
   close_quietly();
   ++replacements_;
   table_ = std::move(other.table_);
-  opener_ = other.opener_;
   store_ = std::move(other.store_);
   owns_store_ = other.owns_store_;
   return *this;
@@ -103,7 +102,7 @@ Store Store::open(const std::filesystem::path& dir, const Options& options) {
 Store::Store(Store&& other) noexcept : shared_(other.take()), owns_(other.owns_) {}
 
 Store& Store::operator=(Store&& other) noexcept {
-  if (this == &other) return *this;
+  if (this == &other || is_view()) return *this;
   if (owns_ && shared_ != nullptr) shared_->close_quietly();
   shared_ = other.take();
   owns_ = other.owns_;
@@ -114,9 +113,11 @@ Store::~Store() {
   if (owns_ && shared_ != nullptr) shared_->close_quietly();
 }
 
-/// The handles' view stays as it is, and whoever moves from it gets a share.
+/// The handles' view stays as it is, whatever is moved to or from it.
+bool Store::is_view() const noexcept { return shared_ != nullptr && this == &shared_->view; }
+
 std::shared_ptr<detail::SharedStore> Store::take() noexcept {
-  return shared_ != nullptr && this == &shared_->view ? shared_->weak_from_this().lock() : std::move(shared_);
+  return is_view() ? shared_->weak_from_this().lock() : std::move(shared_);
 }
 
 void Store::close() {

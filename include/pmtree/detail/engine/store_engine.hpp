@@ -1,19 +1,20 @@
 // An open store: its files, its catalogue, the tables that are in use, and what spans them.
 //
-// Its locks are taken in this order: `maintenance`, a table's load lock, the mutex of the names, the write gate.
+// Its locks are taken in this order: `maintenance`, a table's load lock, `names_`, the write gate, `tables_mutex_`.
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <shared_mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "pmtree/detail/catalogue/catalogue.hpp"
+#include "pmtree/detail/engine/maintenance_lock.hpp"
 #include "pmtree/detail/engine/write_path.hpp"
 
 namespace pmtree::detail {
@@ -45,14 +46,16 @@ class StoreEngine {
   [[nodiscard]] Storage& storage() noexcept { return storage_; }
   [[nodiscard]] Forest& forest() noexcept { return forest_; }
   [[nodiscard]] WritePath& write_path() noexcept { return write_path_; }
-  /// Drops and backups hold it alone. Checks and bulk loads, which neither may run beside, share it.
-  [[nodiscard]] std::shared_mutex& maintenance() noexcept { return maintenance_; }
+  [[nodiscard]] MaintenanceLock& maintenance() noexcept { return maintenance_; }
 
  private:
   using Tables = std::map<std::string, std::shared_ptr<Table>, std::less<>>;
 
   [[nodiscard]] std::unique_ptr<WriteBuffer> recover_and_start(const Options& options);
   void require_short(std::string_view name) const;
+
+  [[nodiscard]] std::shared_ptr<Table> find_open(std::string_view name);
+  [[nodiscard]] Tables open_tables();
 
   // The caller holds `names_`.
   const std::shared_ptr<Table>& open_table(const IndexInfo& info);
@@ -63,10 +66,12 @@ class StoreEngine {
   Catalogue catalogue_;
   const bool may_create_;
 
-  std::shared_mutex maintenance_;
-  std::mutex names_;  // Guards the catalogue, and the next two.
+  MaintenanceLock maintenance_;
+  std::mutex names_;  // Guards the catalogue. A check holds it throughout.
+  // Either mutex lets a thread read `tables_`, and a change needs both. So tables that are open wait for no check.
+  std::mutex tables_mutex_;
   Tables tables_;
-  bool all_open_ = false;
+  std::atomic<bool> all_open_ = false;  // Changes under `names_`.
 
   WritePath write_path_;  // Last, since the write buffer's thread uses the tables.
 };

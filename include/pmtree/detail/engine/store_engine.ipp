@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <shared_mutex>
 
 #include "pmtree/detail/buffer/log_file.hpp"
 #include "pmtree/detail/buffer/log_replay.hpp"
@@ -36,6 +37,7 @@ StoreEngine::StoreEngine(const fs::path& dir, const Schema& built_in, const Opti
       forest_(storage_),
       catalogue_(forest_),
       may_create_(options.create_if_missing),
+      maintenance_(storage_.path()),
       write_path_(storage_, recover_and_start(options)) {}
 
 std::unique_ptr<WriteBuffer> StoreEngine::recover_and_start(const Options& options) {
@@ -58,7 +60,7 @@ std::unique_ptr<WriteBuffer> StoreEngine::recover_and_start(const Options& optio
 }
 
 StoreEngine::~StoreEngine() {
-  for (const auto& [name, table] : tables_) table->open_ = false;
+  for (const auto& [name, table] : tables_) table->mark_closed();
   // The drainer could wake the updater again, and the updater splits the tables' nodes.
   if (WriteBuffer* const buffer = write_path_.buffer()) buffer->stop();
   forest_.updater().stop();
@@ -82,7 +84,19 @@ void StoreEngine::require_short(std::string_view name) const {
        "keep names to 255 bytes");
 }
 
+std::shared_ptr<Table> StoreEngine::find_open(std::string_view name) {
+  const std::lock_guard guard(tables_mutex_);
+  const auto found = tables_.find(name);
+  return found != tables_.end() && found->second->is_open() ? found->second : nullptr;
+}
+
+auto StoreEngine::open_tables() -> Tables {
+  const std::lock_guard guard(tables_mutex_);
+  return tables_;
+}
+
 const std::shared_ptr<Table>& StoreEngine::open_table(const IndexInfo& info) {
+  const std::lock_guard guard(tables_mutex_);
   const auto [place, is_new] = tables_.try_emplace(info.name);
   if (!is_new) return place->second;
   try {
@@ -116,21 +130,22 @@ std::shared_ptr<Table> StoreEngine::table(std::string_view name, const Schema& s
          "open it with the types that created it");
   };
   return reporting_memory(storage_.path(), [&] {
-    const std::lock_guard guard(names_);
-    if (const auto open = tables_.find(name); open != tables_.end()) {
-      require_schema(open->second->base().schema());
-      return open->second;
+    if (std::shared_ptr<Table> open = find_open(name)) {
+      require_schema(open->base().schema());
+      return open;
     }
+    const std::lock_guard guard(names_);
     std::optional<IndexInfo> info = catalogue_.find(name);
     if (!info && !may_create_) fail_no_index(storage_.path(), name);
-    const bool were_all_open = std::exchange(all_open_, false);  // Until the new one is, too.
+    const bool were_all_open = all_open_;
     if (!info) {
+      all_open_ = false;  // Until the new one is, too.
       write_path_.run({}, WritePath::Size::small,
                       [&](Participant& self) { info = catalogue_.create(self, name, schema); });
     }
     require_schema(info->schema);
     std::shared_ptr<Table> opened = open_table(*info);
-    all_open_ = were_all_open;
+    all_open_ = were_all_open || catalogue_.is_unused();
     return opened;
   });
 }
@@ -171,10 +186,11 @@ bool StoreEngine::drop(std::string_view name) {
       const WritePath::Exclusive exclusive(write_path_);
       forest_.updater().catch_up();
       catalogue_.mark_dropped(storage_.participants().self(), *info);
-      table->open_ = false;
+      table->mark_closed();
       ++table->disturbances_;
       table->base().mark_dropped();
       table->leave_store();
+      const std::lock_guard changing(tables_mutex_);
       tables_.erase(info->name);
     }
     storage_.epochs().await_readers();
@@ -211,7 +227,7 @@ void StoreEngine::backup(const fs::path& new_dir) {
       {
         const std::lock_guard guard(names_);
         open_all();
-        tables = Tables(tables_);
+        tables = open_tables();
         const WriteGate::Pause pause(storage_.gate());
         for (const auto& [name, table] : tables) ++table->disturbances_;
         for (const auto& [name, table] : tables) table->start_backup();
@@ -226,14 +242,17 @@ void StoreEngine::backup(const fs::path& new_dir) {
 
 Stats StoreEngine::stats() {
   return reporting_memory(storage_.path(), [&] {
-    const std::lock_guard guard(names_);
-    open_all();
+    if (!all_open_) {
+      const std::lock_guard guard(names_);
+      open_all();
+    }
+    const Tables tables = open_tables();
     Stats stats = storage_.stats();
     double full_nodes = 0;
-    for (const auto& [name, table] : tables_) {
-      const std::uint64_t entries = table->size();
+    for (const auto& [name, table] : tables) {
+      const std::uint64_t entries = table->try_size().value_or(0);
       // In an R-tree each node but the root takes a slot too. Only in a store of one tree is their number known.
-      const bool counts_links = tables_.size() == 1 && !table->base().schema().is_index() && stats.nodes != 0;
+      const bool counts_links = tables.size() == 1 && !table->base().schema().is_index() && stats.nodes != 0;
       stats.entries += entries;
       full_nodes += static_cast<double>(entries + (counts_links ? stats.nodes - 1 : 0)) / table->slots_per_node();
     }

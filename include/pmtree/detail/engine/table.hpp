@@ -4,8 +4,9 @@
 #include <cstdint>
 #include <filesystem>
 #include <mutex>
-#include <thread>
+#include <optional>
 
+#include "pmtree/detail/platform/process_stamp.hpp"
 #include "pmtree/detail/storage/tree_base.hpp"
 
 namespace pmtree::detail {
@@ -21,7 +22,10 @@ class Table {
   Table& operator=(const Table&) = delete;
   virtual ~Table() = default;
 
-  [[nodiscard, gnu::always_inline]] bool is_open() const noexcept { return open_.load(std::memory_order_relaxed); }
+  /// To a child of `fork` it is closed.
+  [[nodiscard, gnu::always_inline]] bool is_open() const noexcept {
+    return open_at_depth_.load(std::memory_order_relaxed) == fork_depth.load(std::memory_order_relaxed);
+  }
 
   [[nodiscard]] StoreEngine& store() const noexcept { return store_; }
   [[nodiscard]] virtual TreeBase& base() noexcept = 0;
@@ -49,6 +53,9 @@ class Table {
   friend StoreEngine;
   friend class WritePath;
 
+  /// As `size`, but nothing if it would have to count a table that has been dropped.
+  [[nodiscard]] std::optional<std::uint64_t> try_size();
+
   [[nodiscard]] virtual unsigned slots_per_node() const noexcept = 0;
 
   // Writers are paused for these, and for `count_entries`, `audit` and `leave_store` the write buffer is empty.
@@ -63,10 +70,13 @@ class Table {
   /// `copy` is an empty table of the same types.
   virtual void copy_to(Table& copy) = 0;
 
-  std::atomic<bool> open_ = true;
+  void mark_closed() noexcept { open_at_depth_ = UINT32_MAX; }
+
+  // One word tells both a close and a fork, since every lookup asks.
+  std::atomic<std::uint32_t> open_at_depth_ = fork_depth.load();
   // These two change only while writers are paused.
   unsigned disturbances_ = 0;  // A drop, a backup and a bulk load count one each.
-  std::thread::id loader_;
+  bool is_loading_ = false;
   std::mutex loading_;
   StoreEngine& store_;
 };

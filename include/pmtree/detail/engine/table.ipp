@@ -5,15 +5,20 @@
 
 namespace pmtree::detail {
 
-std::uint64_t Table::size() {
+std::optional<std::uint64_t> Table::try_size() {
   EntryCount& entries = base().entries();
-  if (const std::optional<std::uint64_t> counted = entries.read()) return *counted;
+  if (const std::optional<std::uint64_t> counted = entries.read()) return counted;
   return reporting_memory(store_.storage().path(), [&] {
     const WritePath::Exclusive exclusive(store_.write_path());
-    if (!is_open()) fail_closed();
-    if (!entries.read()) entries.set(count_entries());
-    return *entries.read();
+    if (is_open() && !entries.read()) entries.set(count_entries());
+    return entries.read();
   });
+}
+
+std::uint64_t Table::size() {
+  const std::optional<std::uint64_t> count = try_size();
+  if (!count) fail_closed();
+  return *count;
 }
 
 Durability Table::durability() const noexcept { return store_.storage().persistence().mode(); }
@@ -31,13 +36,13 @@ Table::LoadLock::LoadLock(Table& table)
     : table_(table), no_maintenance_(table.store_.maintenance()), one_loader_(table.loading_) {
   if (!table.is_open()) fail_closed();
   const WriteGate::Pause pause(table.store_.storage().gate());
-  table.loader_ = std::this_thread::get_id();
+  table.is_loading_ = true;
   ++table.disturbances_;
 }
 
 Table::LoadLock::~LoadLock() {
   const WriteGate::Pause pause(table_.store_.storage().gate());
-  table_.loader_ = {};
+  table_.is_loading_ = false;
   --table_.disturbances_;
 }
 

@@ -5,7 +5,6 @@
 #include <string_view>
 
 #include "pmtree/detail/engine/table.hpp"
-#include "pmtree/detail/platform/process_stamp.hpp"
 #include "pmtree/options.hpp"
 
 namespace pmtree {
@@ -28,9 +27,7 @@ class TableHandle {
   ~TableHandle();
 
   void close();
-  [[nodiscard, gnu::always_inline]] bool is_open() const noexcept {
-    return table_ != nullptr && table_->is_open() && !opener_.inherited();
-  }
+  [[nodiscard, gnu::always_inline]] bool is_open() const noexcept { return table_ != nullptr && table_->is_open(); }
 
   [[nodiscard, gnu::always_inline]] Table& table() const {
     if (!is_open()) [[unlikely]] {
@@ -49,7 +46,6 @@ class TableHandle {
   void close_quietly() noexcept;
 
   std::shared_ptr<Table> table_;
-  ProcessStamp opener_;
   unsigned replacements_ = 0;
   std::shared_ptr<SharedStore> store_;
   bool owns_store_ = false;

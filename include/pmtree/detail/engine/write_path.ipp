@@ -1,16 +1,20 @@
 #include "pmtree/detail/engine/write_path.hpp"
 
+#include "pmtree/detail/engine/store_engine.hpp"
+
 namespace pmtree::detail {
 
 Table* WritePath::admit(std::span<Table* const> tables) const {
   for (Table* const table : tables) {
     if (table->is_undisturbed()) continue;
     if (!table->is_open()) fail_closed();
-    if (table->loader_ == std::this_thread::get_id()) {
-      fail(Errc::invalid_argument, storage_.path(), "bulk_load's range writes to the index that it is loading",
+    if (!table->is_loading_) continue;
+    // A load that waited would wait for itself, or perhaps for one that waits for it.
+    if (table->store().maintenance().is_shared_by_caller()) {
+      fail(Errc::invalid_argument, storage_.path(), "bulk_load's range writes to an index that is being loaded",
            "write after the load");
     }
-    if (table->loader_ != std::thread::id()) return table;
+    return table;
   }
   return nullptr;
 }

@@ -11,11 +11,14 @@ namespace {
 /// A node may hold 64 large values, so each is a step of its own.
 template <NodeLayout Layout>
 void free_large_records(StepwiseFree& steps, Ref ref, typename Layout::Node& node, std::uint64_t slots) {
+  // Only the slots with chains are kept. Another may be a killed run's last write, which only its intent protects.
   for (std::uint64_t rest = slots; rest != 0; rest &= rest - 1) {
-    Ref piece = Layout::chain(node, lowest_bit(rest));
-    if (piece == 0) continue;
+    if (Layout::chain(node, lowest_bit(rest)) == 0) slots &= ~bit(lowest_bit(rest));
+  }
+  while (slots != 0) {
+    Ref piece = Layout::chain(node, lowest_bit(slots));
     for (; piece != 0; piece = steps.storage().at<OverflowPiece>(piece).next) steps.free(piece, Layer::overflow);
-    slots &= ~bit(lowest_bit(rest));
+    slots &= slots - 1;
     // The intent goes too, or it could bring back a slot whose chain has been freed.
     steps.set(ref, node.intent, 0);
     steps.set(ref, node.bitmap, slots);
