@@ -447,6 +447,7 @@ void failed_growth(Trial& trial) {
 }
 
 void die_after_failures(TrialPlan& plan) {
+  plan.crashes.point_share = std::max(plan.crashes.point_share, 0.2);  // Some have too few points to sample less.
   plan.crashes.images_a_point = 2;
   plan.crashes.kill_share = 0.3;
   plan.crashes.later_point_share = 0.15;

@@ -47,6 +47,7 @@ TEST_P(StoreThreads, AllWhoCreateOneNameGetOneIndex) {
   Store store = open_with_threads();
   {
     std::vector<std::jthread> threads;
+    threads.reserve(20);
     // More than have a share of an index's count from the start.
     for (Number thread = 0; thread < 20; ++thread) {
       threads.emplace_back([&, thread] {

@@ -13,7 +13,7 @@
 namespace pmtree::testing {
 namespace {
 
-constexpr double kPointShare = PMTREE_ASAN ? 0.04 : 0.5;
+constexpr double kPointShare = PMTREE_ASAN ? 0.2 : 0.5;
 
 struct Mode {
   const char* name;

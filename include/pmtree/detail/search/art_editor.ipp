@@ -12,6 +12,9 @@ namespace {
 /// A node shrinks only when it is well inside the next size down, so that one anchor cannot make it flap.
 constexpr std::array<std::size_t, 4> kShrinkAt = {0, 3, 12, 36};
 
+/// Thrown by `build` alone. Any other failure may come half-way through a change, and must end the whole update.
+struct NoRoomForNode : std::exception {};
+
 std::uint8_t first_byte(std::string_view bytes) { return static_cast<std::uint8_t>(bytes.front()); }
 
 }  // namespace
@@ -25,7 +28,13 @@ ArtNode& ArtEditor::node_at(Ref tagged) const {
 
 Ref ArtEditor::build(const ArtImage& image) {
   if (image.count == 0 && image.prefix.empty()) return image.terminal;
-  const Ref block = update_.allocate(Layer::search, ArtNode::block_bytes(image.size(), image.prefix.size())).ref;
+  Ref block = 0;
+  try {
+    block = update_.allocate(Layer::search, ArtNode::block_bytes(image.size(), image.prefix.size())).ref;
+  } catch (const Error& error) {
+    if (error.code() != Errc::no_space) throw;
+    throw NoRoomForNode();
+  }
   built_[built_count_++] = block;
   auto& node = storage_.at<ArtNode>(block);
   image.write(node);
@@ -44,8 +53,7 @@ bool ArtEditor::if_space_allows(const F& change) {
   try {
     change();
     return true;
-  } catch (const Error& error) {
-    if (error.code() != Errc::no_space) throw;
+  } catch (const NoRoomForNode&) {
     for (std::size_t at = 0; at < built_count_; ++at) update_.free(built_[at], Layer::search);
     return false;
   }
