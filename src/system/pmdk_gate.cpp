@@ -35,7 +35,9 @@ void reserve_pmdk_mappings() noexcept {
   pmdk_mappings->clear();
 }
 
-PMTREE_AT_LOAD void guard_pmdk() noexcept { hold_across_fork<pmdk_mutex, reserve_pmdk_mappings>(); }
+/// First, so that `fork` takes this mutex last. `exit` waits for it, perhaps in a signal handler that has interrupted
+/// the holder of another, and a `fork` that held this one while it waited for that would never let go.
+PMTREE_AT_LOAD_FIRST void guard_pmdk() noexcept { hold_across_fork<pmdk_mutex, reserve_pmdk_mappings>(); }
 
 PMTREE_AT_UNLOAD void shut_pmdk_gate() noexcept {
   const std::lock_guard guard(pmdk_mutex);

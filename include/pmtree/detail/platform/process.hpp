@@ -8,7 +8,8 @@
 // These mark functions that run before the first static constructor of whichever program or plugin holds pmtree, and
 // after its last static destructor, so that a store may be a static object. The libraries that pmtree uses are set up
 // earlier still, and torn down later.
-#define PMTREE_AT_LOAD [[gnu::constructor(101)]]
+#define PMTREE_AT_LOAD_FIRST [[gnu::constructor(101)]]
+#define PMTREE_AT_LOAD [[gnu::constructor(102)]]
 #define PMTREE_AT_UNLOAD [[gnu::destructor(101)]]
 
 namespace pmtree::detail {
