@@ -36,7 +36,7 @@ class IndexEngine final : public Table {
     require_within_limits(key);
     const LookupKey lookup(key);
     {
-      Participant& self = storage_.participants().self();
+      Participant& self = storage().participants().self();
       const TreeBase::Pin pin(tree_, self);
       const Ref hint = tree_.hint(lookup);  // First, so that the filter's cache miss overlaps the node's.
       if (!may_be_buffered(lookup)) [[likely]] {
@@ -53,7 +53,7 @@ class IndexEngine final : public Table {
     require_within_limits(key);
     const LookupKey lookup(key);
     {
-      Participant& self = storage_.participants().self();
+      Participant& self = storage().participants().self();
       const TreeBase::Pin pin(tree_, self);
       const Ref hint = tree_.hint(lookup);
       if (!may_be_buffered(lookup)) [[likely]] {
@@ -66,7 +66,7 @@ class IndexEngine final : public Table {
   /// Looks up at most `kGroup` keys, starting every cache miss before it waits for any. Calls `found(index, sink)`.
   template <class Sink, class Found>
   void get_group(std::span<const LookupKey> lookups, const Found& found) {
-    Participant& self = storage_.participants().self();
+    Participant& self = storage().participants().self();
     std::size_t done = 0;
     {
       const TreeBase::Pin pin(tree_, self);
@@ -90,8 +90,8 @@ class IndexEngine final : public Table {
   [[gnu::always_inline]] bool write(const Write<Layout>& write, const Condition<Layout>& condition = {}) {
     require_within_limits(write.record);
     if (filter_ == nullptr) [[likely]] {
-      Participant& self = storage_.participants().self();
-      const WriteGate::Pass pass(storage_.gate(), self);
+      Participant& self = storage().participants().self();
+      const WriteGate::Pass pass(storage().gate(), self);
       if (is_undisturbed()) [[likely]] {
         return tree_.write(self, write, condition);
       }
@@ -105,7 +105,7 @@ class IndexEngine final : public Table {
   /// A writer calls this before it changes `key`, for the backup that may be running.
   void save_old_value(Key key);
 
-  [[nodiscard]] Storage& storage() const noexcept { return storage_; }
+  [[nodiscard]] Storage& storage() const noexcept { return tree_.storage(); }
   [[nodiscard]] Tree<Layout>& tree() noexcept { return tree_; }
   [[nodiscard]] TreeBase& base() noexcept override { return tree_; }
   // Both are null if the store has no write buffer.
@@ -152,7 +152,7 @@ class IndexEngine final : public Table {
   void copy_to(Table& copy) override;
 
   [[gnu::always_inline]] void require_within_limits(const typename Layout::Record& record) const {
-    detail::require_within_limits<Layout>(record, [this] { return storage_.path().native(); });
+    detail::require_within_limits<Layout>(record, [this] { return storage().path().native(); });
   }
   [[gnu::always_inline]] void require_within_limits(Key key) const {
     require_within_limits(typename Layout::Record{key, {}});
@@ -161,7 +161,7 @@ class IndexEngine final : public Table {
   template <class Sink>
   [[nodiscard, gnu::always_inline]] bool get_from(Participant& self, const LookupKey& lookup, Ref hint, Sink& sink) {
     return tree_.find(self, lookup, hint, [&](const Node& node, unsigned slot, Version seen) {
-      return Layout::read_value(storage_.addresses(), node, slot, seen, sink);
+      return Layout::read_value(storage().addresses(), node, slot, seen, sink);
     });
   }
 
@@ -171,7 +171,6 @@ class IndexEngine final : public Table {
   [[nodiscard]] bool get_through_buffer(Key key, typename Layout::OwnedValue* value);
   bool write_in_general(Write<Layout> write, Condition<Layout> condition);
 
-  Storage& storage_;
   const KeyFilter* filter_ = nullptr;  // The write buffer's.
   std::uint32_t salt_ = 0;             // For that filter.
   std::unique_ptr<IndexBuffer> own_buffer_;

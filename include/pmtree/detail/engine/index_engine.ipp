@@ -72,7 +72,7 @@ class RangeErase final : public Mutation {
 
 template <NodeLayout Layout>
 IndexEngine<Layout>::IndexEngine(StoreEngine& store, const IndexInfo& info)
-    : Table(store), storage_(store.storage()), tree_(store.forest(), info.root, info.schema) {
+    : Table(store), tree_(store.forest(), info.root, info.schema) {
   if (WriteBuffer* const shared = buffer()) {
     own_buffer_ = std::make_unique<IndexBuffer>(tree_, shared->totals());
     filter_ = &shared->filter();
@@ -97,11 +97,11 @@ void IndexEngine<Layout>::leave_store() noexcept {
 
 template <NodeLayout Layout>
 bool IndexEngine<Layout>::get_through_buffer(Key key, typename Layout::OwnedValue* value) {
-  return reporting_memory(storage_.path(), [&] {
+  return reporting_memory(storage().path(), [&] {
     const LookupKey lookup(key);
     if (const std::optional<bool> present = buffer()->template get<Layout>(*own_buffer_, lookup, value))
       return *present;
-    Participant& self = storage_.participants().self();
+    Participant& self = storage().participants().self();
     const TreeBase::Pin pin(tree_, self);
     if (value == nullptr) return tree_.contains(self, lookup, tree_.hint(lookup));
     OwnedSink<Layout> sink;
@@ -135,7 +135,7 @@ std::size_t IndexEngine<Layout>::erase_range(Key from, Key to) {
 
 template <NodeLayout Layout>
 std::uint64_t IndexEngine<Layout>::count_entries() {
-  return tree_.count_entries(storage_.participants().self());
+  return tree_.count_entries(storage().participants().self());
 }
 
 template <NodeLayout Layout>
@@ -168,12 +168,12 @@ void IndexEngine<Layout>::copy_to(Table& copy) {
 template <NodeLayout Layout>
 IndexEngine<Layout>::Loader::Loader(IndexEngine& engine)
     : engine_(engine),
-      lock_(reporting_memory(engine.storage_.path(), [&] { return std::make_unique<LoadLock>(engine); })),
-      step_bytes_(engine.storage_.environment().bulk_step_bytes *
-                  (engine.storage_.persistence().syncs_files() ? 32 : 1)) {
+      lock_(reporting_memory(engine.storage().path(), [&] { return std::make_unique<LoadLock>(engine); })),
+      step_bytes_(engine.storage().environment().bulk_step_bytes *
+                  (engine.storage().persistence().syncs_files() ? 32 : 1)) {
   engine.store().write_path().run({}, WritePath::Size::any, [&](Participant&) {
     if (!TreeScanner<Layout>(engine.tree_).seek({}, 1).empty()) {
-      fail(Errc::invalid_argument, engine.storage_.path(), "bulk_load needs an empty index",
+      fail(Errc::invalid_argument, engine.storage().path(), "bulk_load needs an empty index",
            "use a Batch, or a new index");
     }
     engine.tree_.entries().set(0);
@@ -211,7 +211,7 @@ void IndexEngine<Layout>::Loader::finish() {
 
 template <NodeLayout Layout>
 void IndexEngine<Layout>::Loader::fail_unsorted() const {
-  fail(Errc::invalid_argument, engine_.storage_.path(),
+  fail(Errc::invalid_argument, engine_.storage().path(),
        "bulk_load's key at position " + std::to_string(loaded_ + pending_.size()) +
            " is not greater than the one before",
        "sort the input and remove repeated keys");

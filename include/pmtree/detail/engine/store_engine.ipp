@@ -18,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const Options& checked(const fs::path& dir, const Options& options) {
+Options checked(const fs::path& dir, const Options& options) {
   check_buffer_options(dir, options);
   return options;
 }

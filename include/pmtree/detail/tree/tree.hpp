@@ -168,7 +168,6 @@ class Tree : public TreeBase {
                                                    const Condition<Layout>& condition) {
     const AddressMap& addresses = storage_.addresses();
     const LookupKey lookup(write.key());
-    OwnCounter& count = entries().own();
     const Epochs::Pin pin(storage_.epochs(), self);
     for (Ref ref = hint(lookup);;) {
       Node& node = node_at(ref);
@@ -192,19 +191,20 @@ class Tree : public TreeBase {
         return Outcome::refused;
       }
       if (found && Layout::overflows(node, old)) return Outcome::needs_atomic_update;
-      if (write.erase) return erase_slot(count, node, old);
+      if (write.erase) return erase_slot(node, old);
       if (Layout::overflows(write.record)) return Outcome::needs_atomic_update;
       if constexpr (Layout::kFixedSize) {
         if (found) return update_in_place(node, old, write.record.value);
       }
-      return put_in_free_slot(count, node, lookup, write.record, old);
+      return put_in_free_slot(node, lookup, write.record, old);
     }
   }
 
-  [[gnu::always_inline]] Outcome put_in_free_slot(OwnCounter& count, Node& node, const LookupKey& lookup,
+  [[gnu::always_inline]] Outcome put_in_free_slot(Node& node, const LookupKey& lookup,
                                                   const typename Layout::Record& record, unsigned old) {
     PMTREE_ASSERT(storage_.is_held(node.lock), "a node changes only under its lock");
     const Persistence& persistence = storage_.persistence();
+    OwnCounter& count = entries().own();
     const std::uint64_t bitmap = node.bitmap.load();
     const unsigned slot = Layout::place(node, bitmap, lookup, record);
     if (slot == kNoSlot) return Outcome::needs_atomic_update;
@@ -234,8 +234,9 @@ class Tree : public TreeBase {
     return Outcome::written;
   }
 
-  Outcome erase_slot(OwnCounter& count, Node& node, unsigned slot) {
+  [[gnu::always_inline]] Outcome erase_slot(Node& node, unsigned slot) {
     PMTREE_ASSERT(storage_.is_held(node.lock), "a node changes only under its lock");
+    OwnCounter& count = entries().own();
     const std::uint64_t bitmap = node.bitmap.load() & ~slot_bit(slot);
     storage_.persistence().store(node.bitmap, bitmap);
     count.add(slot != kNoSlot ? -1 : 0);
