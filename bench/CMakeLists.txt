@@ -3,6 +3,7 @@ pmtree_require(CLI11 libcli11-dev PMTREE_BUILD_BENCH)
 pmtree_require(nlohmann_json nlohmann-json3-dev PMTREE_BUILD_BENCH)
 
 add_subdirectory(micro)
+add_subdirectory(release)
 add_subdirectory(rtree)
 add_subdirectory(ycsb)
 add_subdirectory(pibench)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 
+from . import release
 from .programs import Figures, Programs, medians, prefixed
 
 MILLION = 1_000_000
@@ -101,6 +102,8 @@ SECTIONS: dict[str, Callable[[Programs], Figures]] = {
     "space": space,
     "threads": threads,
     "reopen": lambda run: run.micro("reopen"),
+    "release": lambda run: release.race(run, release.build_release()),
+    "indexes": lambda run: run.micro("indexes"),
     "grow": lambda run: run.micro("grow"),
     "bulk": lambda run: run.micro("load"),
     "buffered-gets": lambda run: run.micro("buffered gets"),

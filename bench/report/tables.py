@@ -6,6 +6,7 @@ from collections.abc import Callable
 from .markdown import VERDICT, duration, number, rate, ratio, table, verdict
 from .programs import Figures
 from .record import Record
+from .release import CASES, OPERATIONS
 from .sections import RECORDS, SKEWS, SPACE_CASES, VALUE_CASES
 
 Table = Callable[[Record], str]
@@ -133,6 +134,34 @@ def reopen(record: Record) -> str:
     return table(["Open, until", "Case", "Against", "Ratio", *VERDICT], rows)
 
 
+def release(record: Record) -> str:
+    rows = []
+    for keys, durability, _ in CASES:
+        for operation in OPERATIONS:
+            now, released, median, least, greatest = (record["release"][f"{keys}/{durability}/{operation}/{what}"]
+                                                      for what in ("now", "released", "ratio", "least", "greatest"))
+            rows.append([f"{keys}, `{durability}`", operation, duration(now), duration(released),
+                         f"{least:.2f}x to {greatest:.2f}x", *ratio(median, 1, 0.97)])
+    return table(["Keys", "Operation", "Now", "1.0", "Rounds", "Speed-up", *VERDICT], rows)
+
+
+def indexes(record: Record) -> str:
+    rows = []
+    for mode, figures in grid(record["indexes"], "indexes").items():
+        sizes = {"Space in use": "used_bytes", "Files": "file_bytes", "DRAM, once opened": "dram_bytes"}
+        threads = figures["new_threads"]
+        rows += [[f"`{mode}`", *row] for row in (
+            *([label, f"{figures[name] / 1024:.2f} KiB", *verdict(figures[name] / 1024, "at most", 4, " KiB")]
+              for label, name in sizes.items()),
+            ["Creating", duration(record["indexes"][f"indexes/{mode}"] / figures["indexes"]), "", ""],
+            ["Dropping", duration(figures["drop_ns"]), "", ""],
+            ["Threads started by opening all", f"{threads:.0f}", *verdict(threads, "at most", 0)],
+            *([label, "; with one index, ".join(duration(figures[f"{step}_{size}_ns"]) for size in ("many", "one")), "", ""]
+              for label, step in (("`Store::open`", "open"), ("The first `index` and lookup", "index"))),
+        )]
+    return table(["Mode", "Figure", "Measured", *VERDICT], rows)
+
+
 def bulk(record: Record) -> str:
     rates = {how: 1e9 * record["bulk"][f"load/{how}/keys"] / record["bulk"][f"load/{how}"]
              for how in ("bulk", "random", "ascending")}
@@ -229,6 +258,8 @@ TABLES: dict[str, Table] = {
     "sizes": sizes,
     "skew": skew,
     "reopen": reopen,
+    "release": release,
+    "indexes": indexes,
     "bulk": bulk,
     "deferred": race("deferred", "rocksdb", {"Load": 3, "A": 3}),
     "values": values,

@@ -7,7 +7,8 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-from report.programs import Programs
+from report import release
+from report.programs import BenchError, Programs
 from report.record import Record
 from report.sections import SECTIONS
 from report.tables import TABLES, with_peers
@@ -59,6 +60,18 @@ class ReportTest(unittest.TestCase):
         self.assertEqual(data, "16.0")
         # The hundred records use a few pages, but even the smallest store's files take more than a mebibyte.
         self.assertGreater(100 * float(pmtree.split()[0].replace(",", "")), 2**20)
+
+    def test_the_release_race_tells_a_slower_side_and_a_failed_one(self):
+        run = Programs(Path(os.environ["PMTREE_BIN_DIR"]), self.folder, self.folder, scale=1e-5, repeats=1)
+        other = self.folder / "pmtree-turns"
+        other.write_text("#!/bin/sh\nwhile read -r line; do echo 1; done\n")  # It claims a nanosecond a turn.
+        other.chmod(0o755)
+        self.record.add("release", release.race(run, self.folder), run)
+        self.assertEqual(self.table("release").count("**missed**"), len(release.CASES) * len(release.OPERATIONS))
+
+        other.write_text("#!/bin/sh\nread -r line\nexit 3\n")
+        with self.assertRaisesRegex(BenchError, "status 3"):
+            release.race(run, self.folder)
 
     def test_published_figures_are_against_a_release_build(self):
         raced = {section: measured for section, measured in self.record.sections.items()
