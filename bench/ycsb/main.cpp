@@ -10,8 +10,9 @@
 #include "plan/sources.hpp"
 #include "report/report.hpp"
 #include "scratch_dir.hpp"
+#include "signals.hpp"
 
-#ifdef YCSB_WITH_JEMALLOC
+#ifdef BENCH_WITH_JEMALLOC
 #include <jemalloc/jemalloc.h>
 #endif
 
@@ -21,7 +22,7 @@ namespace {
 void complain(std::string_view message) { std::cerr << "pmtree-ycsb: " << printable(message) << '\n'; }
 
 std::string allocator_name() {
-#ifdef YCSB_WITH_JEMALLOC
+#ifdef BENCH_WITH_JEMALLOC
   const char* version = "";
   std::size_t size = sizeof(const char*);
   mallctl("version", static_cast<void*>(&version), &size, nullptr, 0);
@@ -33,13 +34,13 @@ std::string allocator_name() {
 
 std::vector<Engine> built_engines(const StoreConfig& config) {
   std::vector<Engine> engines = {pmtree_engine(config)};
-#ifdef YCSB_WITH_LMDB
+#ifdef BENCH_WITH_LMDB
   engines.push_back(lmdb_engine(config));
 #endif
-#ifdef YCSB_WITH_ROCKSDB
+#ifdef BENCH_WITH_ROCKSDB
   engines.push_back(rocksdb_engine(config));
 #endif
-#ifdef YCSB_WITH_ABSL
+#ifdef BENCH_WITH_ABSL
   engines.push_back(absl_engine(config));
 #endif
   return engines;
@@ -150,7 +151,7 @@ void run(const Arguments& arguments) {
   check_outputs(arguments);
   for (const std::string& warning : race.warnings()) complain("warning: " + warning);
   const Plan plan = make_plan(arguments, workloads);
-  stop_on_signals();
+  bench::stop_on_signals();
   const Report report{race, plan, run_race(race, plan), allocator_name()};
 
   if (!arguments.json.empty() && arguments.json != "-") {

@@ -8,8 +8,8 @@ if(PMTREE_BUILD_BENCH)
   target_compile_options(bench_test PRIVATE -O0)
   target_compile_definitions(bench_test PRIVATE
     YCSB_PROGRAM="$<TARGET_FILE:pmtree-ycsb>"
-    YCSB_ENGINES="$<JOIN:$<TARGET_PROPERTY:pmtree-ycsb,YCSB_ENGINES>,$<COMMA>>"
-    ROCKSDB_LIBRARY="$<TARGET_PROPERTY:pmtree-ycsb,YCSB_ROCKSDB_LIBRARY>"
+    YCSB_ENGINES="$<JOIN:$<TARGET_PROPERTY:pmtree-ycsb,BENCH_ENGINES>,$<COMMA>>"
+    ROCKSDB_LIBRARY="$<TARGET_PROPERTY:pmtree-ycsb,BENCH_ROCKSDB_LIBRARY>"
     NM_PROGRAM="${CMAKE_NM}"
     PIBENCH_LIBRARY="$<TARGET_FILE:pmtree_pibench>"
   )
@@ -20,7 +20,7 @@ if(PMTREE_BUILD_BENCH)
     add_test(NAME micro_bench_runs COMMAND pmtree-micro --scale=0.001)
   endif()
   find_package(Python3 3.10 QUIET COMPONENTS Interpreter)
-  get_target_property(engines pmtree-ycsb YCSB_ENGINES)
+  get_target_property(engines pmtree-ycsb BENCH_ENGINES)
   if(Python3_FOUND AND "lmdb" IN_LIST engines AND "rocksdb" IN_LIST engines)
     add_test(NAME bench_report_test COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/report_test.py)
     set_tests_properties(bench_report_test PROPERTIES

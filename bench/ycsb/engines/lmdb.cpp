@@ -1,4 +1,4 @@
-#include <lmdb.h>
+#include "peers/lmdb.hpp"
 
 #include "engines/checked_store.hpp"
 #include "engines/engines.hpp"
@@ -6,37 +6,11 @@
 namespace ycsb {
 namespace {
 
-void check(int status) {
-  if (status != MDB_SUCCESS) [[unlikely]] {
-    throw std::runtime_error(mdb_strerror(status));
-  }
-}
-
-bool found(int status) {
-  if (status == MDB_NOTFOUND) return false;
-  check(status);
-  return true;
-}
-
-MDB_val to_val(std::string_view bytes) { return {bytes.size(), const_cast<char*>(bytes.data())}; }
+using namespace bench::lmdb;
 
 template <class View>
 View from_val(const MDB_val& val) {
   return from_bytes<View>({static_cast<const char*>(val.mv_data), val.mv_size});
-}
-
-template <class Handle, void (*kRelease)(Handle*)>
-struct Release {
-  void operator()(Handle* handle) const { kRelease(handle); }
-};
-using Env = std::unique_ptr<MDB_env, Release<MDB_env, mdb_env_close>>;
-using Txn = std::unique_ptr<MDB_txn, Release<MDB_txn, mdb_txn_abort>>;
-using Cursor = std::unique_ptr<MDB_cursor, Release<MDB_cursor, mdb_cursor_close>>;
-
-Txn begin(MDB_env* env, unsigned flags) {
-  MDB_txn* txn = nullptr;
-  check(mdb_txn_begin(env, nullptr, flags, &txn));
-  return Txn(txn);
 }
 
 /// The file is sparse, so a generous size costs nothing. The fixed part is for pages that a stalled reader pins.

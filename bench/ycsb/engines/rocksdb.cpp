@@ -1,40 +1,14 @@
-#include <endian.h>
-#include <rocksdb/cache.h>
-#include <rocksdb/db.h>
-#include <rocksdb/filter_policy.h>
-#include <rocksdb/table.h>
-#include <rocksdb/version.h>
+#include "peers/rocksdb.hpp"
 
-#include <thread>
+#include <endian.h>
 
 #include "engines/checked_store.hpp"
 #include "engines/engines.hpp"
 
-// RocksDB's build properties do not tell a debug build. But it compiles this class of test hooks, whose header is not
-// installed, exactly when it compiles its assertions: without NDEBUG. A weak function that nobody defines is null.
-namespace ROCKSDB_NAMESPACE {
-class SyncPoint {
- public:
-  [[gnu::weak]] static SyncPoint* GetInstance();
-};
-}  // namespace ROCKSDB_NAMESPACE
-
 namespace ycsb {
 namespace {
 
-bool is_debug_build() { return &rocksdb::SyncPoint::GetInstance != nullptr; }
-
-void check(const rocksdb::Status& status) {
-  if (!status.ok()) [[unlikely]] {
-    throw std::runtime_error(status.ToString());
-  }
-}
-
-bool found(const rocksdb::Status& status) {
-  if (status.IsNotFound()) return false;
-  check(status);
-  return true;
-}
+using namespace bench::rocks;
 
 /// Big-endian integers sort rightly under the default comparator, which is RocksDB's fastest. Its own inverse.
 std::uint64_t sortable(std::uint64_t key) { return htobe64(key); }
@@ -45,38 +19,10 @@ View from_slice(const rocksdb::Slice& slice) {
   return from_bytes<View>({slice.data(), slice.size()});
 }
 
-/// Set up for data that fits in memory, as the other engines' does.
-rocksdb::Options tuned_options(const Plan& plan) {
-  constexpr std::size_t kSpareCacheBytes = std::size_t{256} << 20;
-  constexpr double kBloomBitsPerKey = 10;
-  rocksdb::BlockBasedTableOptions table;
-  table.block_cache = rocksdb::NewLRUCache(2 * plan.payload_bytes() + kSpareCacheBytes);
-  table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(kBloomBitsPerKey));
-  table.data_block_index_type = rocksdb::BlockBasedTableOptions::kDataBlockBinaryAndHash;
-
-  rocksdb::Options options;
-  options.create_if_missing = true;
-  options.IncreaseParallelism(static_cast<int>(std::max(2U, std::thread::hardware_concurrency())));
-  options.OptimizeLevelStyleCompaction();
-  options.compression_per_level.clear();
-  options.compression = rocksdb::kNoCompression;
-  options.memtable_whole_key_filtering = true;
-  options.memtable_prefix_bloom_size_ratio = 0.02;
-  options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
-  return options;
-}
-
 template <class Key, class Value>
 class Rocksdb {
  public:
-  Rocksdb(const StoreConfig& config, const Plan& plan) {
-#if ROCKSDB_MAJOR >= 11
-    check(rocksdb::DB::Open(tuned_options(plan), config.dir.string(), &db_));
-#else
-    rocksdb::DB* db = nullptr;
-    check(rocksdb::DB::Open(tuned_options(plan), config.dir.string(), &db));
-    db_.reset(db);
-#endif
+  Rocksdb(const StoreConfig& config, const Plan& plan) : db_(open_db(tuned_options(plan.payload_bytes()), config.dir)) {
     write_options_.sync = config.durability == pmtree::Durability::sync;
   }
 
@@ -175,13 +121,10 @@ class Rocksdb {
 }  // namespace
 
 Engine rocksdb_engine(const StoreConfig& config) {
-  constexpr const char* kDebugWarning =
-      "RocksDB is a debug build, with assertions on, so ratios against it flatter pmtree. "
-      "Build with PMTREE_ROCKSDB_ROOT set to a release build.";
   return {.name = "rocksdb",
           .setup = config.durability == pmtree::Durability::sync ? "WAL on, sync=true" : "WAL on, no sync",
-          .build = rocksdb::GetRocksVersionAsString() + (is_debug_build() ? ", debug build" : ", release build"),
-          .warning = is_debug_build() ? kDebugWarning : "",
+          .build = describe_build(),
+          .warning = build_warning(),
           .open = open_checked<Rocksdb>};
 }
 

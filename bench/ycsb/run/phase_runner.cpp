@@ -1,18 +1,15 @@
 #include "run/phase_runner.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
-#include <csignal>
 #include <future>
 #include <latch>
 #include <vector>
 
+#include "signals.hpp"
+
 namespace ycsb {
 namespace {
-
-std::atomic<bool> signalled = false;
 
 struct Sample {
   float nanoseconds;
@@ -39,7 +36,7 @@ void run_lane(const Lane& lane, std::size_t untimed, const std::atomic<bool>& fa
     run.samples.push_back({std::chrono::duration<float, std::nano>(Clock::now() - before).count(), kind});
     if (untimed > 0) op = run.worker->run(op, op + std::min(untimed, static_cast<std::size_t>(end - op)));
     run.done.store(static_cast<std::uint64_t>(op - first), std::memory_order_relaxed);
-    if (failed.load(std::memory_order_relaxed) || signalled.load(std::memory_order_relaxed)) break;
+    if (failed.load(std::memory_order_relaxed) || bench::signalled.load(std::memory_order_relaxed)) break;
   }
   run.ended = Clock::now();
 }
@@ -76,7 +73,7 @@ void run_lanes(const Phase& phase, std::size_t untimed, const Progress& progress
     }
     thread.get();
   }
-  if (signalled) throw std::runtime_error("interrupted");
+  bench::throw_if_signalled();
 }
 
 }  // namespace
@@ -111,20 +108,6 @@ Measurement run_phase(Store& store, const Phase& phase, std::size_t sample_every
   for (std::size_t kind = 0; kind < kKinds; ++kind)
     measurement.latency_by_kind[kind] = summarize(std::move(by_kind[kind]));
   return measurement;
-}
-
-void stop_on_signals() {
-  struct sigaction action = {};
-  action.sa_handler = [](int) {
-    constexpr unsigned kGraceSeconds = 10;
-    if (!signalled.exchange(true)) alarm(kGraceSeconds);
-  };
-  action.sa_flags = SA_RESTART;
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-    struct sigaction inherited = {};
-    sigaction(signal, nullptr, &inherited);
-    if (inherited.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);  // Respects nohup.
-  }
 }
 
 }  // namespace ycsb

@@ -27,8 +27,4 @@ struct Measurement {
 /// Runs each lane on a thread of its own, and reads the clock around one call in `sample_every`.
 Measurement run_phase(Store& store, const Phase& phase, std::size_t sample_every, const Progress& progress);
 
-/// From now on SIGINT, SIGTERM or SIGHUP makes `run_phase` throw, so that the stores get removed.
-/// If an engine hangs, SIGALRM ends the process a little later.
-void stop_on_signals();
-
 }  // namespace ycsb

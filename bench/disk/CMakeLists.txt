@@ -1,0 +1,13 @@
+add_executable(pmtree-disk
+  engines/pmtree.cpp
+  main.cpp
+  phases/warm.cpp
+  records.cpp
+  results.cpp
+  writing.cpp
+)
+set_target_properties(pmtree-disk PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+target_include_directories(pmtree-disk PRIVATE .)
+target_link_libraries(pmtree-disk PRIVATE ycsb_harness CLI11::CLI11 nlohmann_json::nlohmann_json)
+pmtree_warnings(pmtree-disk)
+bench_use_peers(pmtree-disk)
