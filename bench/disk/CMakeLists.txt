@@ -1,10 +1,16 @@
 add_executable(pmtree-disk
   engines/pmtree.cpp
   main.cpp
+  page_cache.cpp
+  phases/cold.cpp
+  phases/queue.cpp
+  phases/recovery.cpp
+  phases/small.cpp
+  phases/stalls.cpp
   phases/warm.cpp
   records.cpp
   results.cpp
-  writing.cpp
+  steps.cpp
 )
 set_target_properties(pmtree-disk PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_include_directories(pmtree-disk PRIVATE .)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,9 +11,12 @@
 
 namespace disk {
 
+inline constexpr std::size_t kAllSteps = std::numeric_limits<std::size_t>::max();
+
 enum class Order { random, ascending };
 
-/// An open store that syncs only when told. Any thread may write; one at a time may read.
+/// An open store that need not sync before `sync_and_close`. Destroying it closes it too.
+/// Any thread may call `put`; the rest is for one thread at a time.
 class Store {
  public:
   virtual ~Store() = default;
@@ -31,10 +35,12 @@ class Store {
   virtual void sync_and_close() = 0;
 };
 
+enum class Access { warm, cold_random, cold_scan };
+
 /// What an engine's user would know when opening a store, and tune for.
 struct Expectation {
   std::uint64_t data_bytes = 0;
-  bool cold_random_access = false;
+  Access access = Access::warm;
 };
 
 struct Engine {

@@ -32,7 +32,8 @@ std::vector<Engine> built_engines() {
 
 /// Returns nothing after it has printed the help.
 std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
-  Arguments arguments{.settings = {.phases = {}}, .engines = built_engines(), .json = {}};
+  Arguments arguments;
+  arguments.engines = built_engines();
   Settings& settings = arguments.settings;
   std::vector<std::string> engines;
   for (const Engine& engine : arguments.engines) engines.emplace_back(engine.name);
@@ -41,7 +42,7 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   for (const Group& group : groups()) {
     known_phases.push_back(group.name);
     known_phases.insert(known_phases.end(), group.phases.begin(), group.phases.end());
-    footer += fmt::format("  {:<7}", group.name);
+    footer += fmt::format("  {:<9}", group.name);
     for (const std::string& phase : group.phases) footer += ' ' + phase;
     footer += '\n';
   }
@@ -94,6 +95,9 @@ Results measure(const Arguments& arguments) {
   const Values values(settings.value_bytes, 0);
   const std::uint64_t bytes = data_bytes(keys, values);
   Results results(arguments.engines);
+  for (const Engine& engine : arguments.engines) {
+    if (!engine.warning.empty()) results.warn(engine.warning);
+  }
   for (const Group& group : groups()) {
     for (const Engine& engine : arguments.engines) {
       const ycsb::Progress progress(group.name + ": " + std::string(engine.name));
@@ -107,9 +111,6 @@ void run(const Arguments& arguments) {
   const bool to_file = !arguments.json.empty() && arguments.json != "-";
   // Fails now, not after the run, and keeps earlier results until there are new ones.
   if (to_file) ycsb::OutputFile(arguments.json, std::ios::app).close();
-  for (const Engine& engine : arguments.engines) {
-    if (!engine.warning.empty()) complain("warning: " + engine.warning);
-  }
   bench::stop_on_signals();
   const Results results = measure(arguments);
   if (to_file) {

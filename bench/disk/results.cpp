@@ -36,6 +36,10 @@ void Results::add(const Engine& engine, const std::string& row, double value, Un
   found->by_engine[engine.name] = value;
 }
 
+void Results::warn(const std::string& warning) {
+  if (warnings_.insert(warning).second) fmt::print(stderr, "pmtree-disk: warning: {}\n", warning);
+}
+
 std::string Results::ratio_to_best_peer(const Row& row) {
   if (row.unit != Unit::per_second || !row.by_engine.contains("pmtree") || row.by_engine.size() == 1) return {};
   double best = 0;
@@ -64,10 +68,9 @@ std::string Results::to_table() const {
 std::string Results::to_json() const {
   using Json = nlohmann::ordered_json;
   constexpr std::array kUnitNames = {"per_second", "bytes_per_second", "seconds", "bytes", "times_data", "share"};
-  Json json = {{"builds", Json::object()}, {"warnings", Json::array()}, {"results", Json::array()}};
+  Json json = {{"builds", Json::object()}, {"warnings", warnings_}, {"results", Json::array()}};
   for (const Engine& engine : engines_) {
     if (!engine.build.empty()) json["builds"][std::string(engine.name)] = engine.build;
-    if (!engine.warning.empty()) json["warnings"].push_back(engine.warning);
   }
   for (const Row& row : rows_) {
     const char* const unit = kUnitNames.at(static_cast<std::size_t>(row.unit));

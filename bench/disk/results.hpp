@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,8 @@ class Results {
   explicit Results(std::vector<Engine> engines) : engines_(std::move(engines)) {}
 
   void add(const Engine& engine, const std::string& row, double value, Unit unit);
+  /// Says why figures mislead: at once on standard error, and in the JSON.
+  void warn(const std::string& warning);
 
   [[nodiscard]] std::string to_table() const;
   [[nodiscard]] std::string to_json() const;
@@ -32,6 +35,7 @@ class Results {
 
   std::vector<Engine> engines_;
   std::vector<Row> rows_;
+  std::set<std::string> warnings_;
 };
 
 }  // namespace disk

@@ -32,8 +32,15 @@ struct Trial {
     return std::ranges::find(settings.phases, phase) != settings.phases.end();
   }
 
-  [[nodiscard]] std::unique_ptr<Store> open(const std::filesystem::path& dir) const {
-    return engine.open(dir, {.data_bytes = data_bytes});
+  [[nodiscard]] bool wants_any(std::initializer_list<std::string_view> phases) const {
+    return std::ranges::any_of(phases, [this](std::string_view phase) { return wants(phase); });
+  }
+
+  /// Some phases measure what only pmtree has or promises.
+  [[nodiscard]] bool wants_of_pmtree(std::string_view phase) const { return engine.name == "pmtree" && wants(phase); }
+
+  [[nodiscard]] std::unique_ptr<Store> open(const std::filesystem::path& dir, Access access = Access::warm) const {
+    return engine.open(dir, {data_bytes, access});
   }
 
   void report(const std::string& row, double value, Unit unit) const { results.add(engine, row, value, unit); }

@@ -18,7 +18,7 @@ class Lmdb final : public Store {
     env_.reset(env);
     // The file is sparse, so a generous size costs nothing.
     check(mdb_env_set_mapsize(env, (16 * expected.data_bytes / kGiB + 1) * kGiB));
-    const unsigned read_ahead = expected.cold_random_access ? MDB_NORDAHEAD : 0;
+    const unsigned read_ahead = expected.access == Access::cold_random ? MDB_NORDAHEAD : 0;
     check(mdb_env_open(env, dir.c_str(), MDB_WRITEMAP | MDB_NOSYNC | MDB_NOTLS | read_ahead, 0600));
     reader_ = begin(env, MDB_RDONLY);
     check(mdb_dbi_open(reader_.get(), nullptr, 0, &dbi_));

@@ -7,10 +7,20 @@ namespace {
 
 using namespace bench::rocks;
 
+rocksdb::Options options_for(const Expectation& expected) {
+  constexpr std::uint64_t kSmallStoreBytes = 1 << 20;
+  rocksdb::Options options = tuned_options(expected.data_bytes);
+  // Every open would clear megabytes for the memtable's filter.
+  if (expected.data_bytes < kSmallStoreBytes) options.memtable_prefix_bloom_size_ratio = 0;
+  return options;
+}
+
 class Rocksdb final : public Store {
  public:
   Rocksdb(const std::filesystem::path& dir, const Expectation& expected)
-      : db_(open_db(tuned_options(expected.data_bytes), dir)), family_(db_->DefaultColumnFamily()) {}
+      : db_(open_db(options_for(expected), dir)), family_(db_->DefaultColumnFamily()) {
+    reading_.fill_cache = expected.access != Access::cold_scan;
+  }
 
   void put(std::string_view key, std::string_view value) override { check(db_->Put(writing_, family_, key, value)); }
 

@@ -2,7 +2,7 @@
 
 #include "phases/phases.hpp"
 #include "scratch_dir.hpp"
-#include "writing.hpp"
+#include "steps.hpp"
 #include "ycsb/run/disk_usage.hpp"
 
 namespace disk {
@@ -96,9 +96,7 @@ void run_batches(const Trial& trial) {
 }  // namespace
 
 void run_warm(const Trial& trial) {
-  if (trial.wants("put") || trial.wants("get") || trial.wants("seek") || trial.wants("overwrite")) {
-    run_on_one_load(trial);
-  }
+  if (trial.wants_any({"put", "get", "seek", "overwrite"})) run_on_one_load(trial);
   if (trial.wants("batch")) run_batches(trial);
 }
 

@@ -1,6 +1,7 @@
-#include "writing.hpp"
+#include "steps.hpp"
 
-#include <limits>
+#include "ycsb/engines/store.hpp"
+#include "ycsb/input/text.hpp"
 
 namespace disk {
 
@@ -19,7 +20,8 @@ void put_in_batches(Store& store, Keys keys, const Values& values, Order order, 
   }
 }
 
-void finish_writing(const Trial& trial, const std::string& row, Store& store, std::size_t count, const Stopwatch& watch) {
+void finish_writing(const Trial& trial, const std::string& row, Store& store, std::size_t count,
+                    const Stopwatch& watch) {
   store.sync_and_close();
   const double seconds = watch.elapsed();
   trial.report_rate(row, count, seconds);
@@ -27,9 +29,13 @@ void finish_writing(const Trial& trial, const std::string& row, Store& store, st
   trial.report(row + "/close", 1 - watch.lapped() / seconds, Unit::share);
 }
 
+void expect_get(Store& store, std::string_view key, const Values& values) {
+  if (store.get(key) != values.of(key)) throw ycsb::WrongResult("a wrong value, or none, under " + ycsb::quote(key));
+}
+
 void audit(Store& store, std::size_t count, const Values& values) {
   Checker checker(values, Checker::Depth::whole);
-  store.scan({}, std::numeric_limits<std::size_t>::max(), checker);
+  store.scan({}, kAllSteps, checker);
   checker.expect_seen(count);
 }
 
