@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from . import release
+from . import disk, release
 from .programs import Figures, Programs, medians, prefixed
 
 MILLION = 1_000_000
@@ -12,7 +12,7 @@ SKEWS = ("0", "0.5", "0.8", "0.9", "0.99")
 DISK_RECORDS = "--keys string -p fieldlength=32"
 ALL_STORES = "--engine pmtree,lmdb,rocksdb"
 # Each case is a value's bytes and a number of records. pmtree's files grow in steps, so one number would not do.
-VALUE_CASES = {"small-stores": [(100, 100_000), (1000, 100_000)], "values": [(100, MILLION), (1000, 300_000)]}
+SMALL_CASES = [(100, 100_000), (1000, 100_000)]
 SPACE_CASES = [(size, records) for size in (100, 1000) for records in (100_000, 300_000, MILLION)]
 
 
@@ -57,9 +57,9 @@ def deferred(run: Programs) -> Figures:
     return run.ycsb(f"--workload a --engine pmtree,rocksdb {DISK_RECORDS}", 2 * MILLION, 2 * MILLION, "deferred")
 
 
-def values(run: Programs, section: str) -> Figures:
+def small_stores(run: Programs) -> Figures:
     figures: Figures = {}
-    for size, records in VALUE_CASES[section]:
+    for size, records in SMALL_CASES:
         flags = f"--workload get,scan,a {ALL_STORES} --keys string -p fieldlength={size}"
         figures |= prefixed(str(size), run.ycsb(flags, records, 200_000, "deferred"))
     return figures
@@ -97,6 +97,10 @@ RUN_ONCE = frozenset({"reopen", "grow", "buffered-gets", "space"})
 SECTIONS: dict[str, Callable[[Programs], Figures]] = {
     "int": integers,
     "string": against_lmdb("--keys string"),
+    "disk": disk.warm,
+    "cold": disk.cold,
+    "stalls": disk.stalls,
+    "one-record": disk.one_record,
     "deferred": deferred,
     "sync": sync,
     "space": space,
@@ -111,8 +115,7 @@ SECTIONS: dict[str, Callable[[Programs], Figures]] = {
     "prefixes": against_lmdb("--keys string -p keyprefix=https://example.org/catalog/items/"),
     "micro": lambda run: run.micro("node|simd|raw|mode|allocator|art") | run.micro("traffic", repeats=1),
     "buffer": lambda run: run.micro("buffer") | run.micro("buffer traffic", repeats=1),
-    "values": lambda run: values(run, "values"),
-    "small-stores": lambda run: values(run, "small-stores"),
+    "small-stores": small_stores,
     "one-core": one_core,
     "sizes": sizes,
     "skew": skew,

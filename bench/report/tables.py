@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable
 
+from .disk_tables import DISK_TABLES
 from .markdown import VERDICT, duration, number, rate, ratio, table, verdict
 from .programs import Figures
 from .record import Record
 from .release import CASES, OPERATIONS
-from .sections import RECORDS, SKEWS, SPACE_CASES, VALUE_CASES
+from .sections import RECORDS, SKEWS, SMALL_CASES, SPACE_CASES
 
 Table = Callable[[Record], str]
 
@@ -93,11 +94,12 @@ def space(record: Record) -> str:
     ])
 
 
-def values(record: Record) -> str:
+def small_stores(record: Record) -> str:
     rows = []
-    for size, records, section in sorted((*case, section) for section, cases in VALUE_CASES.items() for case in cases):
+    figures = record["small-stores"]
+    for size, records in SMALL_CASES:
         for phase in ("Load", "get", "scan", "A"):
-            ours, *peers = (record[section][f"{size}/{phase}/{engine}"] for engine in ("pmtree", "lmdb", "rocksdb"))
+            ours, *peers = (figures[f"{size}/{phase}/{engine}"] for engine in ("pmtree", "lmdb", "rocksdb"))
             rows.append([f"{size:,} B", f"{records:,}", PHASES[phase], rate(ours), *map(rate, peers),
                          *(f"{ours / theirs:.2f}x" for theirs in peers)])
     return table(["Value", "Records", "Operation", "pmtree", "LMDB", "RocksDB", "Over LMDB", "Over RocksDB"], rows)
@@ -262,7 +264,8 @@ TABLES: dict[str, Table] = {
     "indexes": indexes,
     "bulk": bulk,
     "deferred": race("deferred", "rocksdb", {"Load": 3, "A": 3}),
-    "values": values,
+    **DISK_TABLES,
+    "small-stores": small_stores,
     "sync": sync,
     "buffered-gets": buffered_gets,
     "buffer": buffer,

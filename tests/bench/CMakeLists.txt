@@ -1,7 +1,7 @@
 if(PMTREE_BUILD_BENCH)
   pmtree_require(nlohmann_json nlohmann-json3-dev PMTREE_BUILD_BENCH)
   pmtree_add_test(bench_test SHIPPED
-    SOURCES harness_test.cpp input_test.cpp programs_test.cpp
+    SOURCES disk_test.cpp ${PROJECT_SOURCE_DIR}/bench/disk/records.cpp harness_test.cpp input_test.cpp programs_test.cpp
     LIBRARIES ycsb_harness nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS}
   )
   add_dependencies(bench_test pmtree-ycsb pmtree_pibench)
@@ -16,6 +16,8 @@ if(PMTREE_BUILD_BENCH)
   # These verify their own results, and exit with a failure otherwise.
   add_test(NAME rtree_bench_runs
            COMMAND pmtree-rtree-bench --boxes 2000 --rounds 1 --query-hits 10000 --synced-inserts 10)
+  add_test(NAME disk_bench_runs
+           COMMAND pmtree-disk --phase recovery,warm,cold,stalls,small,cliffs --records 300 --seconds 0.01)
   if(TARGET pmtree-micro)
     add_test(NAME micro_bench_runs COMMAND pmtree-micro --scale=0.001)
   endif()

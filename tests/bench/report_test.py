@@ -7,7 +7,7 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-from report import release
+from report import disk, release
 from report.programs import BenchError, Programs
 from report.record import Record
 from report.sections import SECTIONS
@@ -60,6 +60,33 @@ class ReportTest(unittest.TestCase):
         self.assertEqual(data, "16.0")
         # The hundred records use a few pages, but even the smallest store's files take more than a mebibyte.
         self.assertGreater(100 * float(pmtree.split()[0].replace(",", "")), 2**20)
+
+    def test_a_disk_rate_is_judged_against_the_faster_peer(self):
+        self.measure("disk")
+        figures = self.record["disk"]
+        figures |= {"100/put/pmtree": 260, "100/put/lmdb": 100, "100/put/rocksdb": 200}
+        figures |= {"100/get/pmtree": 290, "100/get/lmdb": 200, "100/get/rocksdb": 100}
+        self.assertIn("| put | 260/s | 100/s | 200/s | 1.30x | at least 1.3x | met |", self.table("disk"))
+        self.assertIn("| get | 290/s | 200/s | 100/s | 1.45x | at least 1.5x | **missed** |", self.table("disk"))
+        for name, rows_for_a_case in (("disk", 5), ("disk-space", 3), ("worst-puts", 2)):
+            for case in disk.CASES:
+                self.assertEqual(self.table(name).count(f"| {case.label} |"), rows_for_a_case)
+        # Random bytes cannot take less room than they have.
+        self.assertGreaterEqual(min(size for name, size in figures.items() if "/disk/" in name), 1)
+
+    def test_the_other_disk_sections_judge_each_of_their_targets(self):
+        for section in ("cold", "stalls", "one-record"):
+            self.measure(section)
+        for name, targets in {"cold": 5, "writers": 1, "stalls": 5, "one-record": 3}.items():
+            table = self.table(name)
+            self.assertEqual(table.count("| met |") + table.count("| **missed** |"), targets, table)
+        self.assertRegex(self.table("cold-passes"), r"`backup` \| [\d,.]+ MiB/s")
+
+    def test_cold_figures_from_tmpfs_carry_a_warning(self):
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+            run = Programs(Path(os.environ["PMTREE_BIN_DIR"]), self.folder, Path(folder), scale=1e-5, repeats=1)
+            disk.measure(run, "cold-get", 1, engines="lmdb")
+        self.assertEqual(run.warnings, {"The files stayed in the page cache, so the cold figures are warm."})
 
     def test_the_release_race_tells_a_slower_side_and_a_failed_one(self):
         run = Programs(Path(os.environ["PMTREE_BIN_DIR"]), self.folder, self.folder, scale=1e-5, repeats=1)
