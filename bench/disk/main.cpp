@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <iostream>
 
 #include "phases/phases.hpp"
@@ -36,6 +37,7 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   arguments.engines = built_engines();
   Settings& settings = arguments.settings;
   std::vector<std::string> engines;
+  engines.reserve(arguments.engines.size());
   for (const Engine& engine : arguments.engines) engines.emplace_back(engine.name);
   std::vector<std::string> known_phases;
   std::string footer = "Phases, by group:\n";
@@ -77,6 +79,8 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   } catch (const CLI::ParseError& error) {
     throw std::runtime_error(std::string(error.what()) + "; see --help");
   }
+  // CLI::Range lets it through.
+  if (std::isnan(settings.seconds)) throw std::runtime_error("--seconds takes a number; see --help");
 
   std::erase_if(arguments.engines, [&](const Engine& engine) { return std::ranges::count(engines, engine.name) == 0; });
   for (const Group& group : groups()) {

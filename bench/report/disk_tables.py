@@ -54,9 +54,10 @@ def worst_puts(record: Record) -> str:
 def cold(record: Record) -> str:
     figures = record["cold"]
     load, puts = by_engine(figures, "ascending"), by_engine(figures, "cold-put")
+    bulk = [figures["bulk-load/pmtree"], *load[1:]]
     return table(["Operation", *ENGINES.values(), "Over the faster peer", *VERDICT], [
         ["ascending batches", *against_faster_peer(load, 0.9)],
-        ["`bulk_load`, against the peers' batches", *against_faster_peer([figures["bulk-load/pmtree"], *load[1:]], 0.9)],
+        ["`bulk_load`, against the peers' batches", *against_faster_peer(bulk, 0.9)],
         ["get", *against_faster_peer(by_engine(figures, "cold-get"), 0.9)],
         ["full scan, in records", *against_faster_peer(by_engine(figures, "cold-scan"), 0.7)],
         ["put, over LMDB alone", *map(rate, puts), *ratio(puts[0], puts[1], 2)],
@@ -75,7 +76,8 @@ def writers(record: Record) -> str:
     figures = record["stalls"]
     rates = {count: figures[f"writers/{count}/pmtree"] for count in (1, 4, 8, 16)}
     return table(["Writers", "Puts", "Over one writer", *VERDICT], (
-        [str(count), rate(each), *ratio(each, rates[1], 0.7 if count == 16 else None)] for count, each in rates.items()))
+        [str(count), rate(each), *ratio(each, rates[1], 0.7 if count == 16 else None)]
+        for count, each in rates.items()))
 
 
 def stalls(record: Record) -> str:
