@@ -4,6 +4,7 @@
 #include "pmtree/detail/engine/errors.ipp"
 #include "pmtree/detail/engine/index_engine.ipp"
 #include "pmtree/detail/engine/maintenance_lock.ipp"
+#include "pmtree/detail/engine/raw_cursor.ipp"
 #include "pmtree/detail/engine/rtree_engine.ipp"
 #include "pmtree/detail/engine/store.ipp"
 #include "pmtree/detail/engine/store_engine.ipp"
@@ -14,5 +15,7 @@ namespace pmtree::detail {
 
 template class IndexEngine<WordLayout>;
 template class IndexEngine<PackedLayout>;
+template class RawCursor<WordLayout>;
+template class RawCursor<PackedLayout>;
 
 }  // namespace pmtree::detail

@@ -20,6 +20,12 @@ void fail_closed() {
       "pmtree: the store or index has been closed, dropped, moved from, or inherited through fork; open it again");
 }
 
+void fail_out_of_memory(const std::filesystem::path& place) {
+  fail(Errc::no_space, place, "out of memory", "free some, or raise the process's limit");
+}
+
+void fail_out_of_memory(const char* place) { fail_out_of_memory(std::filesystem::path(place)); }
+
 void fail_system(int error, const std::filesystem::path& place, std::string_view action) {
   const std::string cause = "cannot " + std::string(action) + " (" + std::generic_category().message(error) + ")";
   switch (error) {

@@ -20,20 +20,15 @@ using IndexHandle = EngineHandle<IndexEngine<Layout>>;
 template <NodeLayout Layout>
 class RawCursor {
  public:
-  explicit RawCursor(const IndexHandle<Layout>& handle) : RawCursor(handle.share()) {}
+  explicit RawCursor(const IndexHandle<Layout>& handle);
+  RawCursor(RawCursor&& other) noexcept;
+  RawCursor& operator=(RawCursor&& other) noexcept;
+  ~RawCursor();
 
   /// A new one on the same index.
-  [[nodiscard]] RawCursor another() const {
-    require_open();
-    return RawCursor(table_);
-  }
+  [[nodiscard]] RawCursor another() const;
 
-  void seek(const Start<Layout>& start) {
-    require_open();
-    direction_ = start.direction;
-    page_ = {};
-    page_ = scanner_->seek(start, kSlots);
-  }
+  void seek(const Start<Layout>& start);
 
   /// Does nothing unless it is valid.
   void move(Direction direction) {
@@ -51,11 +46,7 @@ class RawCursor {
   }
 
  private:
-  explicit RawCursor(std::shared_ptr<Table> table) : table_(std::move(table)) {
-    auto& engine = static_cast<IndexEngine<Layout>&>(*table_);
-    scanner_ =
-        reporting_memory(engine.storage().path(), [&] { return std::make_unique<IndexScanner<Layout>>(engine); });
-  }
+  explicit RawCursor(std::shared_ptr<Table> table);
 
   void require_open() const {
     if (table_ == nullptr || !table_->is_open()) fail_closed();

@@ -20,13 +20,17 @@ namespace pmtree::detail {
 /// Throws `no_space` or `io`, whichever `error` (an errno) amounts to.
 [[noreturn]] void fail_system(int error, const std::filesystem::path& place, std::string_view action);
 
+/// Throws `no_space`. The second form spares inlined code the making of a path.
+[[noreturn]] void fail_out_of_memory(const std::filesystem::path& place);
+[[noreturn]] void fail_out_of_memory(const char* place);
+
 /// Runs `work`, and reports a lack of DRAM as every other failure is reported.
 template <class Place, class F>
 decltype(auto) reporting_memory(const Place& place, const F& work) {
   try {
     return work();
   } catch (const std::bad_alloc&) {
-    fail(Errc::no_space, place, "out of memory", "free some, or raise the process's limit");
+    fail_out_of_memory(place);
   }
 }
 

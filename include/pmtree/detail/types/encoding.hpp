@@ -26,6 +26,10 @@ using ViewOf = std::conditional_t<kIsBytes<T>, std::string_view, T>;
 
 [[noreturn]] void fail_value_size();
 
+/// An empty `value_type` stands for plain bytes of that size.
+[[nodiscard]] Schema index_schema(std::string_view key_type, std::uint32_t key_bytes, std::string_view value_type,
+                                  std::uint32_t value_bytes);
+
 template <class Key, class Value>
 struct Encoding {
   static constexpr std::size_t kKeyBytes = fixed_key_bytes<Key>();
@@ -36,9 +40,11 @@ struct Encoding {
   using Layout = std::conditional_t<kWords, WordLayout, PackedLayout>;
 
   [[nodiscard]] static Schema schema() {
-    std::string value_type = "raw<" + std::to_string(kValueBytes) + ">";
-    if constexpr (kIsBytes<Value> || Number<Value>) value_type = KeyCodec<Value>::name();
-    return {"index", std::string(KeyCodec<Key>::name()), value_type, kKeyBytes, kValueBytes};
+    if constexpr (kIsBytes<Value> || Number<Value>) {
+      return index_schema(KeyCodec<Key>::name(), kKeyBytes, KeyCodec<Value>::name(), kValueBytes);
+    } else {
+      return index_schema(KeyCodec<Key>::name(), kKeyBytes, {}, kValueBytes);
+    }
   }
 
   /// The result converts to `Layout::Key`, and may own the bytes.
