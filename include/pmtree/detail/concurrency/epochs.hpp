@@ -20,13 +20,17 @@ class Epochs {
   /// Pins do not nest.
   class Pin {
    public:
-    Pin(const Epochs& epochs, Participant& self) noexcept : self_(self) {
+    [[gnu::always_inline]] Pin(const Epochs& epochs, Participant& self) noexcept
+        : Pin(epochs, epochs.participants_, self) {}
+    /// Saves a load, for a caller that has the epochs' participants at hand.
+    [[gnu::always_inline]] Pin(const Epochs& epochs, const Participants& participants, Participant& self) noexcept
+        : self_(self) {
       PMTREE_ASSERT(!self.is_pinned(), "pins do not nest");
-      epochs.participants_.announce(self.epoch, epochs.current());
+      participants.announce(self.epoch, epochs.current());
     }
     Pin(const Pin&) = delete;
     Pin& operator=(const Pin&) = delete;
-    ~Pin() { self_.epoch.store(0, std::memory_order_release); }
+    [[gnu::always_inline]] ~Pin() { self_.epoch.store(0, std::memory_order_release); }
 
     /// Pointers read under this pin are good under a later one if `current()`, asked after pinning, is still this.
     [[nodiscard]] Epoch epoch() const noexcept { return self_.epoch.load(std::memory_order_relaxed); }

@@ -33,6 +33,7 @@ class Version {
   [[nodiscard]] constexpr Version as_locked(Generation now) const noexcept {
     return Version(std::uint64_t{now} << 32 | static_cast<std::uint32_t>(bits_) | 1);
   }
+  [[nodiscard]] constexpr Version as_locked() const noexcept { return Version(bits_ | 1); }
   [[nodiscard]] constexpr Version as_unlocked() const noexcept {
     return Version(std::uint64_t{generation()} << 32 | static_cast<std::uint32_t>(bits_ + 1));
   }
@@ -54,9 +55,11 @@ class VersionLock {
   }
 
   /// Locks if the version is still `seen`, which must be free or abandoned.
-  [[nodiscard]] bool try_lock(Version seen, Generation now) noexcept {
-    PMTREE_ASSERT(!seen.locked() || seen.abandoned(now), "a lock that is held is not taken over");
-    const bool locked = word_.compare_exchange(seen.bits(), seen.as_locked(now).bits());
+  [[nodiscard]] bool try_lock(Version seen, Generation now) noexcept { return try_lock(seen, seen.as_locked(now)); }
+  /// For a caller that has worked out `seen.as_locked`.
+  [[nodiscard]] bool try_lock(Version seen, Version held) noexcept {
+    PMTREE_ASSERT(!seen.locked() || seen.abandoned(held.generation()), "a lock that is held is not taken over");
+    const bool locked = word_.compare_exchange(seen.bits(), held.bits());
     thread_fence<std::memory_order_release>();
     return locked;
   }

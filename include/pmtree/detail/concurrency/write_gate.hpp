@@ -16,7 +16,7 @@ class WriteGate {
   /// Held for the whole of a write, and taken before any pin or lock. Passes do not nest.
   class Pass {
    public:
-    Pass(WriteGate& gate, Participant& self) : self_(self) {
+    [[gnu::always_inline]] Pass(WriteGate& gate, Participant& self) : self_(self) {
       gate.announce_write(self);
       if (gate.shut_.load()) [[unlikely]] {
         gate.wait_outside(self);
@@ -26,7 +26,7 @@ class WriteGate {
     Pass(Participant& self, std::adopt_lock_t /*announced*/) noexcept : self_(self) {}
     Pass(const Pass&) = delete;
     Pass& operator=(const Pass&) = delete;
-    ~Pass() { self_.writing.store(false, std::memory_order_release); }
+    [[gnu::always_inline]] ~Pass() { self_.writing.store(false, std::memory_order_release); }
 
    private:
     Participant& self_;

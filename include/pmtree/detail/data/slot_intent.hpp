@@ -31,6 +31,9 @@ class SlotIntent {
 
   [[nodiscard]] constexpr std::uint64_t bits() const noexcept { return bits_; }
   [[nodiscard]] constexpr unsigned slot() const noexcept { return (bits_ & kPresent) != 0 ? bits_ & 63 : kNoSlot; }
+  [[nodiscard]] constexpr bool names(unsigned slot) const noexcept {
+    return (bits_ & (kPresent | 63)) == (kPresent | slot);
+  }
 
   /// `bitmap`, without this write if it was torn. `checksum_of(slot)` must be safe on a torn record.
   template <class F>

@@ -63,8 +63,10 @@ struct WordLayout {
 
   [[gnu::always_inline]] static void prefetch_for(const Node& node, const LookupKey& lookup) noexcept {
     prefetch(&node, sizeof(DataNode));
-    prefetch(&node.slots[lookup.home()]);
-    prefetch(&node.slots[(lookup.home() + 4) % kSlots]);
+    const auto* const slots = reinterpret_cast<const std::byte*>(&node.slots);
+    const std::size_t home = lookup.home() * sizeof(Node::Slot);
+    prefetch(slots + home);
+    prefetch(slots + (home + kLineBytes) % sizeof node.slots);
   }
 
   [[nodiscard, gnu::always_inline]] static unsigned find(const AddressMap& /*addresses*/, const Node& node,

@@ -69,6 +69,10 @@ void library_drain() noexcept;
 inline void write_back([[maybe_unused]] WriteBack how, const void* address, std::size_t bytes) noexcept {
 #if defined(__x86_64__)
   if (how == WriteBack::clwb) [[likely]] {
+    if (__builtin_constant_p(bytes) && bytes == 1) {  // Compilers would keep the loop.
+      asm volatile("clwb (%0)" : : "r"(address) : "memory");
+      return;
+    }
     const auto first = reinterpret_cast<std::uintptr_t>(address);
     for (std::uintptr_t line = first & ~(kLineBytes - 1); line < first + bytes; line += kLineBytes) {
       asm volatile("clwb (%0)" : : "r"(line) : "memory");

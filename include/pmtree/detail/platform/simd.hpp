@@ -33,7 +33,7 @@ inline std::uint64_t match_portable(const std::uint8_t* bytes, std::uint8_t want
 
 #if defined(__x86_64__)
 [[gnu::always_inline]] inline std::uint64_t match_sse2(const std::uint8_t* bytes, std::uint8_t wanted) noexcept {
-  const __m128i pattern = _mm_set1_epi8(static_cast<char>(wanted));
+  const __m128i pattern = _mm_set1_epi32(static_cast<int>(wanted * 0x01010101U));  // Shorter than `_mm_set1_epi8`.
   const auto quarter = [&](unsigned at) __attribute__((always_inline)) {
     const __m128i loaded = _mm_load_si128(reinterpret_cast<const __m128i*>(bytes + at));
     return std::uint64_t{static_cast<unsigned>(_mm_movemask_epi8(_mm_cmpeq_epi8(loaded, pattern)))} << at;

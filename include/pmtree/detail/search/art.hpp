@@ -4,10 +4,10 @@
 
 #include <bit>
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <string_view>
 
+#include "pmtree/detail/platform/function_ref.hpp"
 #include "pmtree/detail/search/art_node.hpp"
 
 namespace pmtree::detail {
@@ -32,7 +32,7 @@ class Art {
     const ArtNode& node = *addresses_.at<ArtNode>(untagged(here));
     std::size_t depth = search.depth;
     if ((here & ArtTag::kHasPrefix) != 0) {
-      depth = key.substr(depth).starts_with(node.prefix()) ? depth + node.prefix_bytes : key.size();
+      depth = node.prefix_starts(key.substr(depth)) ? depth + node.prefix_bytes : key.size();
     }
     if (depth == key.size()) [[unlikely]] {
       search.here = floor_thoroughly(key);
@@ -94,7 +94,7 @@ class Art {
 
   /// The same as `floor`, in a tree that may be damaged and that nobody is changing. `check` gets each inner node
   /// before it is read, and throws to end the search. The result is not checked, and may be null.
-  [[nodiscard]] Ref checked_floor(std::string_view key, const std::function<void(Ref tagged)>& check) const;
+  [[nodiscard]] Ref checked_floor(std::string_view key, FunctionRef<void(Ref tagged)> check) const;
 
   /// The data node with the greatest anchor.
   [[nodiscard]] Ref last() const noexcept;

@@ -74,7 +74,7 @@ Ref Art::floor_thoroughly(std::string_view key) const noexcept {
   }
 }
 
-Ref Art::checked_floor(std::string_view key, const std::function<void(Ref)>& check) const {
+Ref Art::checked_floor(std::string_view key, FunctionRef<void(Ref)> check) const {
   return last_under(last_subtree_at_most(key, check), check);
 }
 

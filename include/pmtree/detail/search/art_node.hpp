@@ -6,8 +6,10 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <string_view>
 
 #include "pmtree/detail/platform/simd.hpp"
@@ -51,6 +53,14 @@ struct ArtNode {
   [[nodiscard]] std::string_view prefix() const noexcept {
     if (prefix_bytes <= sizeof short_prefix) return {short_prefix.data(), prefix_bytes};
     return {reinterpret_cast<const char*>(this) + block_bytes(size, 0), prefix_bytes};
+  }
+
+  /// Whether `rest` starts with the prefix, which is not empty. A short one is compared without a call.
+  [[nodiscard, gnu::always_inline]] bool prefix_starts(std::string_view rest) const noexcept {
+    if (prefix_bytes > sizeof short_prefix || rest.size() < sizeof short_prefix) return rest.starts_with(prefix());
+    std::uint32_t word = 0;
+    std::memcpy(&word, rest.data(), sizeof word);
+    return (word ^ std::bit_cast<std::uint32_t>(short_prefix)) << (32 - 8 * prefix_bytes) == 0;
   }
 
   /// Slot 0 is the terminal, which sorts before every child.

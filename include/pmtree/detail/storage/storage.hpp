@@ -74,14 +74,15 @@ class Storage {
   /// node's chunk is damaged.
   [[nodiscard, gnu::always_inline]] bool try_lock(Ref block, VersionLock& lock, Version seen) {
     // Only a node's first lock in a generation can be the one that breaks its chunk's seal.
+    Version held = seen.as_locked();
     if (seen.generation() != generation_) [[unlikely]] {
       touch(block);
+      held = seen.as_locked(generation_);
     }
-    if (!lock.try_lock(seen, generation_)) return false;
+    if (!lock.try_lock(seen, held)) return false;
     persistence_.stored(&lock);
     if (health_.failed()) [[unlikely]] {
-      lock.restore(seen);
-      health_.require_writable();
+      refuse(lock, seen);
     }
     return true;
   }
@@ -125,6 +126,10 @@ class Storage {
   [[nodiscard]] bool sealed() const noexcept { return sealed_; }
 
  private:
+  [[gnu::cold, gnu::noinline]] void refuse(VersionLock& lock, Version seen) const {
+    lock.restore(seen);
+    health_.require_writable();
+  }
   void touch(Ref block) const;
   void recover(std::uint64_t last_state, std::uint64_t state);
   void upgrade();
@@ -156,10 +161,11 @@ class Storage {
 /// Releases a lock that is already held.
 class Unlocker {
  public:
-  Unlocker(Storage& storage, VersionLock& lock) noexcept : storage_(storage), lock_(lock), held_(lock.peek()) {}
+  [[gnu::always_inline]] Unlocker(Storage& storage, VersionLock& lock) noexcept
+      : storage_(storage), lock_(lock), held_(lock.peek()) {}
   Unlocker(const Unlocker&) = delete;
   Unlocker& operator=(const Unlocker&) = delete;
-  ~Unlocker() { storage_.unlock(lock_, held_); }
+  [[gnu::always_inline]] ~Unlocker() { storage_.unlock(lock_, held_); }
 
  private:
   Storage& storage_;

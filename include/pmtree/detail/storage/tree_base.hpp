@@ -27,11 +27,13 @@ class TreeBase {
   /// A reader's pin. It throws `closed` once the tree has been dropped.
   class Pin : public Epochs::Pin {
    public:
-    [[gnu::always_inline]] Pin(const TreeBase& tree, Participant& self) : Epochs::Pin(tree.storage_.epochs(), self) {
+    [[gnu::always_inline]] Pin(const TreeBase& tree, Participant& self)
+        : Epochs::Pin(tree.storage_.epochs(), tree.storage_.participants(), self) {
       if (tree.dropped_.load()) [[unlikely]] {
         fail_closed();
       }
     }
+    [[gnu::always_inline]] ~Pin() = default;
   };
 
   /// Turns readers away. The tree may be taken apart once the pins that are held now have ended.

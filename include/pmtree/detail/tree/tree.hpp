@@ -8,12 +8,12 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <span>
 
 #include "pmtree/detail/data/packed_layout.hpp"
 #include "pmtree/detail/data/word_layout.hpp"
+#include "pmtree/detail/platform/function_ref.hpp"
 #include "pmtree/detail/search/art.hpp"
 #include "pmtree/detail/storage/tree_base.hpp"
 #include "pmtree/detail/tree/write.hpp"
@@ -73,19 +73,18 @@ class Tree : public TreeBase {
   /// Calls `read(node, slot, seen)` on the key's record until it returns true, which it does by validating.
   template <class Read>
   [[nodiscard, gnu::always_inline]] bool find(Participant& self, const LookupKey& lookup, Ref ref, const Read& read) {
-    for (;;) {
-      const Node& node = node_at(ref);
-      const Version seen = await_version(ref);
-      if (const unsigned slot = Layout::find(storage_.addresses(), node, lookup, seen); slot != kNoSlot) [[likely]] {
-        if (read(node, slot, seen)) [[likely]] {
-          return true;
-        }
-      } else if (!Layout::covers(storage_.addresses(), node, lookup.key())) {
-        ref = walk(self, ref, lookup.key());
-      } else if (node.lock.validate(seen)) {
-        return false;
-      }
+    const AddressMap& addresses = storage_.addresses();
+    const Node& node = node_at(ref);
+    Sighting found = {&node, node.lock.peek(), kNoSlot};
+    if (!found.seen.locked()) [[likely]] {
+      found.slot = Layout::find(addresses, node, lookup, found.seen);
+      if (found.slot == kNoSlot && is_missing(node, lookup.key(), found.seen)) return false;
     }
+    while (found.slot == kNoSlot || !read(*found.node, found.slot, found.seen)) [[unlikely]] {
+      found = keep_looking(self, lookup.key(), ref);
+      if (found.slot == kNoSlot) return false;
+    }
+    return true;
   }
 
   [[nodiscard, gnu::always_inline]] bool contains(Participant& self, const LookupKey& lookup, Ref ref) {
@@ -96,28 +95,19 @@ class Tree : public TreeBase {
 
   /// Returns whether the condition held.
   [[gnu::always_inline]] bool write(Participant& self, const Write<Layout>& write, const Condition<Layout>& condition) {
-    switch (write_within_node(self, write, condition)) {
-      case Outcome::refused:
-        return false;
-      case Outcome::written:
-        return true;
-      case Outcome::sparse:
-        merge_around(self, write.key());
-        return true;
-      case Outcome::filled:
-        note_filled(write.key());
-        return true;
-      case Outcome::needs_atomic_update:
-        break;
+    // Calls get copies. One that saw the originals would keep them in memory, and their constants from being folded.
+    const Outcome outcome = write_within_node(self, write, condition);
+    if (outcome == Outcome::written) [[likely]] {
+      return true;
     }
-    return write_by_atomic_update(self, write, condition);
+    return outcome != Outcome::refused && follow_up(self, outcome, Write<Layout>(write), Condition<Layout>(condition));
   }
 
   /// All or nothing, after a crash and to readers. The keys ascend strictly.
   void apply(Participant& self, std::span<const Write<Layout>> writes);
 
   /// A write with more steps in its atomic update. `prepare` adds those, and returns the write. It may be called twice.
-  bool write_with(Participant& self, const std::function<Write<Layout>(AtomicUpdate&)>& prepare,
+  bool write_with(Participant& self, FunctionRef<Write<Layout>(AtomicUpdate&)> prepare,
                   const Condition<Layout>& condition = {});
 
   /// Erases from `from` up to `to`, or to the end, in ascending steps that are each atomic. Returns the count.
@@ -161,49 +151,69 @@ class Tree : public TreeBase {
   void merge_around(Role role, Participant& self, std::span<const typename Layout::OwnedKey> keys);
 
  private:
-  enum class Outcome : std::uint8_t { refused, written, sparse, filled, needs_atomic_update };
+  enum class Outcome : std::uint8_t { refused, written, sparse, filled, needs_atomic_update, raced, wrong_node };
 
-  /// Everything that takes one node's lock and, as a rule, one fence.
-  [[gnu::always_inline]] Outcome write_within_node(Participant& self, const Write<Layout>& write,
-                                                   const Condition<Layout>& condition) {
-    const AddressMap& addresses = storage_.addresses();
-    const LookupKey lookup(write.key());
-    const Epochs::Pin pin(storage_.epochs(), self);
-    for (Ref ref = hint(lookup);;) {
-      Node& node = node_at(ref);
-      const Version seen = await_version(ref);
-      const unsigned old = Layout::find(addresses, node, lookup, seen);
-      const bool found = old != kNoSlot;
-      if (!found && !Layout::covers(addresses, node, lookup.key())) [[unlikely]] {
-        ref = walk_and_help(self, ref, lookup.key());
-        continue;
-      }
-      if (condition.rules_out(found)) {
-        if (node.lock.validate(seen)) return Outcome::refused;
-        continue;
-      }
-      if (Layout::kFixedSize && !found && node.bitmap.load() == UINT64_MAX) return Outcome::needs_atomic_update;
-      if (!storage_.try_lock(ref, node.lock, seen)) continue;
+  /// Where a record was, in a version that has yet to be validated.
+  struct Sighting {
+    const Node* node;
+    Version seen;
+    unsigned slot;
+  };
 
-      const Unlocker unlocker(storage_, node.lock);
-      storage_.persistence().reached(Moment::locked);
-      if (condition.kind == condition.equal && !Layout::value_equals(addresses, node, old, condition.expected)) {
-        return Outcome::refused;
-      }
-      if (found && Layout::overflows(node, old)) return Outcome::needs_atomic_update;
-      if (write.erase) return erase_slot(node, old);
-      if (Layout::overflows(write.record)) return Outcome::needs_atomic_update;
-      if constexpr (Layout::kFixedSize) {
-        if (found) return update_in_place(node, old, write.record.value);
-      }
-      return put_in_free_slot(node, lookup, write.record, old);
-    }
+  /// For a key that was not found in `node`: whether it is in no other either.
+  [[nodiscard, gnu::always_inline]] bool is_missing(const Node& node, Key key, Version seen) const noexcept {
+    return Layout::covers(storage_.addresses(), node, key) && node.lock.validate(seen);
   }
 
-  [[gnu::always_inline]] Outcome put_in_free_slot(Node& node, const LookupKey& lookup,
-                                                  const typename Layout::Record& record, unsigned old) {
+  /// Everything that takes one node's lock and, as a rule, one fence. The guards here are not const, since GCC would
+  /// then keep them in memory.
+  [[gnu::always_inline]] Outcome write_within_node(Participant& self, const Write<Layout>& write,
+                                                   const Condition<Layout>& condition) {
+    Storage& storage = storage_;  // The member would be loaded again after each atomic access.
+    const LookupKey lookup(write.key());
+    Epochs::Pin pin(storage.epochs(), storage.participants(), self);
+    const Ref ref = art_.floor(lookup.key());
+    Node& node = storage.at<Node>(ref);
+    Layout::prefetch_for(node, lookup);
+    if (const Version seen = node.lock.peek(); !seen.locked()) [[likely]] {
+      const Outcome outcome = try_write(storage, ref, node, seen, lookup, write, condition);
+      if (outcome != Outcome::raced && outcome != Outcome::wrong_node) return outcome;
+    }
+    return keep_trying(self, ref, Write<Layout>(write), Condition<Layout>(condition));
+  }
+
+  [[gnu::always_inline]] Outcome try_write(Storage& storage, Ref ref, Node& node, Version seen, const LookupKey& lookup,
+                                           const Write<Layout>& write, const Condition<Layout>& condition) {
+    const AddressMap& addresses = storage.addresses();
+    const unsigned old = Layout::find(addresses, node, lookup, seen);
+    const bool found = old != kNoSlot;
+    if (!found && !Layout::covers(addresses, node, lookup.key())) [[unlikely]] {
+      return Outcome::wrong_node;
+    }
+    if (condition.rules_out(found)) return node.lock.validate(seen) ? Outcome::refused : Outcome::raced;
+    if (Layout::kFixedSize && !found && node.bitmap.load() == UINT64_MAX) return Outcome::needs_atomic_update;
+    if (!storage.try_lock(ref, node.lock, seen)) [[unlikely]] {
+      return Outcome::raced;
+    }
+
+    Unlocker unlocker(storage, node.lock);
+    const Persistence& persistence = storage.persistence();
+    persistence.reached(Moment::locked);
+    if (condition.kind == condition.equal && !Layout::value_equals(addresses, node, old, condition.expected)) {
+      return Outcome::refused;
+    }
+    if (found && Layout::overflows(node, old)) return Outcome::needs_atomic_update;
+    if (write.erase) return erase_slot(persistence, node, old);
+    if (Layout::overflows(write.record)) return Outcome::needs_atomic_update;
+    if constexpr (Layout::kFixedSize) {
+      if (found) return update_in_place(persistence, node, old, write.record.value);
+    }
+    return put_in_free_slot(persistence, node, lookup, write.record, old);
+  }
+
+  [[gnu::always_inline]] Outcome put_in_free_slot(const Persistence& persistence, Node& node, const LookupKey& lookup,
+                                                  typename Layout::Record record, unsigned old) {
     PMTREE_ASSERT(storage_.is_held(node.lock), "a node changes only under its lock");
-    const Persistence& persistence = storage_.persistence();
     OwnCounter& count = entries().own();
     const std::uint64_t bitmap = node.bitmap.load();
     const unsigned slot = Layout::place(node, bitmap, lookup, record);
@@ -222,10 +232,10 @@ class Tree : public TreeBase {
     return filled ? Outcome::filled : Outcome::written;
   }
 
-  [[gnu::always_inline]] Outcome update_in_place(WordLayout::Node& node, unsigned slot, std::uint64_t value) {
+  [[gnu::always_inline]] Outcome update_in_place(const Persistence& persistence, WordLayout::Node& node, unsigned slot,
+                                                 std::uint64_t value) {
     PMTREE_ASSERT(storage_.is_held(node.lock), "a node changes only under its lock");
-    const Persistence& persistence = storage_.persistence();
-    if (SlotIntent(node.intent.load()).slot() == slot) [[unlikely]] {
+    if (SlotIntent(node.intent.load()).names(slot)) [[unlikely]] {
       persistence.store(node.intent, 0);
       persistence.persist(Site::intent_dropped, &node, 1);
     }
@@ -234,21 +244,27 @@ class Tree : public TreeBase {
     return Outcome::written;
   }
 
-  [[gnu::always_inline]] Outcome erase_slot(Node& node, unsigned slot) {
+  [[gnu::always_inline]] Outcome erase_slot(const Persistence& persistence, Node& node, unsigned slot) {
     PMTREE_ASSERT(storage_.is_held(node.lock), "a node changes only under its lock");
     OwnCounter& count = entries().own();
     const std::uint64_t bitmap = node.bitmap.load() & ~slot_bit(slot);
-    storage_.persistence().store(node.bitmap, bitmap);
+    persistence.store(node.bitmap, bitmap);
     count.add(slot != kNoSlot ? -1 : 0);
-    storage_.persistence().persist(Site::node_erase, &node, 1);
+    persistence.persist(Site::node_erase, &node, 1);
     return count_bits(bitmap) < kSparse ? Outcome::sparse : Outcome::written;
   }
 
+  // Only a first attempt is inlined: around a loop, the compiler would set aside what the next turn needs.
+  /// Gives `kNoSlot` only if the key is missing.
+  [[nodiscard]] Sighting keep_looking(Participant& self, Key key, Ref ref);
+  [[nodiscard]] Outcome keep_trying(Participant& self, Ref ref, const Write<Layout>& write,
+                                    const Condition<Layout>& condition);
+  /// Does what `outcome` calls for, unpinned. Returns whether the condition held.
+  bool follow_up(Participant& self, Outcome outcome, const Write<Layout>& write, const Condition<Layout>& condition);
+
   [[nodiscard]] Version await_unlock(Ref ref);
-  void note_filled(Key key) noexcept;
   void settle(Ref ref, Version abandoned);
   [[nodiscard]] Ref walk_and_help(Participant& self, Ref ref, Key key) noexcept;
-  bool write_by_atomic_update(Participant& self, const Write<Layout>& write, const Condition<Layout>& condition);
   void merge_around(Participant& self, Key key);
   [[nodiscard]] std::optional<typename Layout::OwnedKey> find_merge(Participant& self, Key key);
 

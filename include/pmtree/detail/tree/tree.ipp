@@ -39,11 +39,6 @@ Version Tree<Layout>::await_unlock(Ref ref) {
 }
 
 template <NodeLayout Layout>
-void Tree<Layout>::note_filled(Key key) noexcept {
-  if (forest_.splits_early()) forest_.splitter<Layout>().note(*this, key);
-}
-
-template <NodeLayout Layout>
 void Tree<Layout>::settle(Ref ref, Version abandoned) {
   Node& node = node_at(ref);
   if (!storage_.try_lock(ref, node.lock, abandoned)) return;
@@ -93,13 +88,39 @@ Ref Tree<Layout>::walk_and_help(Participant& self, Ref ref, Key key) noexcept {
 }
 
 template <NodeLayout Layout>
-bool Tree<Layout>::write_by_atomic_update(Participant& self, const Write<Layout>& write,
-                                          const Condition<Layout>& condition) {
-  return write_with(self, [&](AtomicUpdate&) { return write; }, condition);
+auto Tree<Layout>::keep_looking(Participant& self, Key key, Ref ref) -> Sighting {
+  for (const LookupKey lookup(key);; ref = walk(self, ref, key)) {
+    const Node& node = node_at(ref);
+    const Version seen = await_version(ref);
+    const unsigned slot = Layout::find(storage_.addresses(), node, lookup, seen);
+    if (slot != kNoSlot || is_missing(node, key, seen)) return {&node, seen, slot};
+  }
 }
 
 template <NodeLayout Layout>
-bool Tree<Layout>::write_with(Participant& self, const std::function<Write<Layout>(AtomicUpdate&)>& prepare,
+auto Tree<Layout>::keep_trying(Participant& self, Ref ref, const Write<Layout>& write,
+                               const Condition<Layout>& condition) -> Outcome {
+  for (const LookupKey lookup(write.key());;) {
+    const Outcome outcome = try_write(storage_, ref, node_at(ref), await_version(ref), lookup, write, condition);
+    if (outcome == Outcome::wrong_node) {
+      ref = walk_and_help(self, ref, write.key());
+    } else if (outcome != Outcome::raced) {
+      return outcome;
+    }
+  }
+}
+
+template <NodeLayout Layout>
+bool Tree<Layout>::follow_up(Participant& self, Outcome outcome, const Write<Layout>& write,
+                             const Condition<Layout>& condition) {
+  if (outcome == Outcome::needs_atomic_update) return write_with(self, [&](AtomicUpdate&) { return write; }, condition);
+  if (outcome == Outcome::sparse) merge_around(self, write.key());
+  if (outcome == Outcome::filled && forest_.splits_early()) forest_.splitter<Layout>().note(*this, write.key());
+  return true;
+}
+
+template <NodeLayout Layout>
+bool Tree<Layout>::write_with(Participant& self, FunctionRef<Write<Layout>(AtomicUpdate&)> prepare,
                               const Condition<Layout>& condition) {
   std::vector<typename Layout::OwnedKey> sparse;
   const bool written = forest_.attempt([&](AtomicUpdate& update) {
