@@ -12,6 +12,16 @@
 #include "pmtree/detail/tree/tree_free.hpp"
 
 namespace pmtree::detail {
+namespace {
+
+std::string whole_value(const AddressMap& addresses, const PackedLayout::Record& record) {
+  if (record.overflow == 0) return std::string(record.value);
+  std::string value(addresses.at<OverflowPiece>(record.overflow)->value_bytes, '\0');
+  read_overflow(addresses, record.overflow, value.data());
+  return value;
+}
+
+}  // namespace
 
 Catalogue::Catalogue(Forest& forest)
     : forest_(forest),
@@ -36,13 +46,13 @@ std::optional<std::string> Catalogue::read_node(std::string_view name, std::vect
   const auto no_replay = forest_.updater().hold();
   const Ref ref = CheckedLocator<PackedLayout>(tree_).locate(name);
   const PackedLayout::Node& node = tree_.node_at(ref);
-  StrictInspector inspector(storage_);
-  NodeValidator<PackedLayout>(tree_.schema(), inspector)
-      .validate(ref, node, node.bitmap.load(), std::nullopt, [&](const PackedLayout::Record& record) {
-        std::optional<IndexInfo> info = IndexInfo::decode(record.value);
-        if (!info || info->name != record.key) storage_.fail_at(ref, "the catalogue of indexes is damaged");
-        found.push_back(std::move(*info));
-      });
+  // The locator has validated the records.
+  for (std::uint64_t slots = slots_in_use<PackedLayout>(node, storage_.id()); slots != 0; slots &= slots - 1) {
+    const PackedLayout::Record record = PackedLayout::record(storage_.addresses(), node, lowest_bit(slots));
+    std::optional<IndexInfo> info = IndexInfo::decode(whole_value(storage_.addresses(), record));
+    if (!info || info->name != record.key) storage_.fail_at(ref, "the catalogue of indexes is damaged");
+    found.push_back(std::move(*info));
+  }
   // A lost bit of the bitmap would hide an index, and only the seal can tell.
   storage_.pools().touch(ref);
   if (node.next.load() == 0) return std::nullopt;
@@ -50,7 +60,9 @@ std::optional<std::string> Catalogue::read_node(std::string_view name, std::vect
 }
 
 std::optional<IndexInfo> Catalogue::find(std::string_view name) {
-  if (std::optional<IndexInfo> own = built_in(); own && name.empty()) return own;
+  if (name.empty()) {
+    if (std::optional<IndexInfo> own = built_in()) return own;
+  }
   std::vector<IndexInfo> near;
   read_node(name, near);
   const auto found = std::ranges::find(near, name, &IndexInfo::name);
