@@ -1,6 +1,7 @@
 #include "pmtree/detail/salvage/salvage.ipp"
 #include "pmtree/detail/salvage/damaged_store.ipp"
 #include "pmtree/detail/salvage/log_reader.ipp"
+#include "pmtree/detail/salvage/node_owners.ipp"
 #include "pmtree/detail/salvage/rescue_index.ipp"
 #include "pmtree/detail/salvage/rescue_rtree.ipp"
 #include "pmtree/detail/salvage/survey.ipp"

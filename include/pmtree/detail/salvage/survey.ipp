@@ -7,6 +7,7 @@
 
 #include "pmtree/detail/data/packed_layout.hpp"
 #include "pmtree/detail/data/word_layout.hpp"
+#include "pmtree/detail/salvage/node_owners.hpp"
 #include "pmtree/detail/salvage/node_reader.hpp"
 
 namespace pmtree::detail {
@@ -17,25 +18,20 @@ constexpr std::size_t kNodesToSample = 64;
 
 class Survey {
  public:
-  explicit Survey(DamagedStore& source) noexcept : source_(source) {}
+  explicit Survey(DamagedStore& source) : source_(source), owners_(source) {}
 
   std::map<std::string, FoundIndex> run() {
-    for (const Block& block : source_.blocks(Layer::data)) {
-      const auto node = source_.read<DataNode>(block.ref);
-      const bool is_noise = node.owner() != 0 && DamagedStore::room_at(node.owner()) == 0;
-      nodes_[block.ref] = {node.prev.load(), node.next.load(), is_noise ? 0 : root_of(node.owner())};
-    }
-    claim_list(kCatalogueRoot);
+    owners_.claim_list(kCatalogueRoot);
     read_catalogue();
     for (const Block& block : source_.blocks(Layer::catalogue)) read_root(block.ref);
     // Last, since another of its name shows that it was dropped, even if the mark is lost.
     if (!source_.built_in_schema().is_none() && !found_.contains(""))
       add({"", source_.built_in_schema(), kBuiltInRoot});
     for (const auto& [name, index] : found_) {
-      if (index.info.schema.is_index()) claim_list(index.info.root);
+      if (index.info.schema.is_index()) owners_.claim_list(index.info.root);
     }
 
-    std::map<Ref, std::vector<Ref>> by_root = nodes_by_root();
+    std::map<Ref, std::vector<Ref>> by_root = owners_.by_root();
     if (!source_.store_id() && source_.built_in_schema().is_none()) require_no_built_in(by_root.contains(kBuiltInRoot));
     for (const auto& [root, nodes] : by_root) {
       if (root != 0 && root != kBuiltInRoot && root != kCatalogueRoot) read_root(root);
@@ -46,31 +42,6 @@ class Survey {
   }
 
  private:
-  struct Node {
-    Ref prev;
-    Ref next;
-    Ref root;  // Null if nothing tells.
-  };
-
-  [[nodiscard]] std::map<Ref, std::vector<Ref>> nodes_by_root() const {
-    std::map<Ref, std::vector<Ref>> by_root;
-    for (const auto& [ref, node] : nodes_) by_root[node.root].push_back(ref);
-    return by_root;
-  }
-
-  [[nodiscard]] Ref head_of(Ref root) { return source_.read<IndexRoot>(root).head.load(); }
-
-  /// One flipped bit can make a node name another index. Links that lead both ways are better evidence.
-  void claim_list(Ref root) {
-    auto node = nodes_.find(head_of(root));
-    // If the node and the root that it names agree, it is this root's link that is damaged.
-    if (node == nodes_.end() || (node->second.root != root && head_of(node->second.root) == node->first)) return;
-    for (Ref prev = 0; node != nodes_.end() && node->second.prev == prev; node = nodes_.find(node->second.next)) {
-      node->second.root = root;
-      prev = node->first;
-    }
-  }
-
   /// Only the headers have the built-in index's types.
   void require_no_built_in(bool has_nodes) {
     if (!found_.empty() && (!has_nodes || found_.contains("") || source_.read<IndexRoot>(kBuiltInRoot).dropped()))
@@ -120,15 +91,13 @@ class Survey {
   void read_catalogue() {
     const Schema schema = catalogue_schema();
     NodeReader<PackedLayout> reader(source_, schema);
-    std::vector<Ref> pending = std::move(nodes_by_root()[kCatalogueRoot]);
-    pending.push_back(head_of(kCatalogueRoot));
+    std::vector<Ref> pending = std::move(owners_.by_root()[kCatalogueRoot]);
+    pending.push_back(source_.read<IndexRoot>(kCatalogueRoot).head.load());
     for (std::set<Ref> seen = {0}; !pending.empty();) {
       const Ref ref = pending.back();
       pending.pop_back();
       if (!seen.insert(ref).second) continue;
-      const auto listed = nodes_.find(ref);
-      const bool is_foreign = listed != nodes_.end() && listed->second.root != kCatalogueRoot;
-      const DataNode* const node = is_foreign ? nullptr : reader.load(ref);
+      const DataNode* const node = owners_.is_foreign(ref, kCatalogueRoot) ? nullptr : reader.load(ref);
       if (node != nullptr && node->dead()) continue;
       if (node == nullptr || !read_entries(reader)) source_.problem(ref, "the catalogue of indexes is damaged");
       if (node != nullptr) pending.push_back(node->next.load());
@@ -147,9 +116,9 @@ class Survey {
   }
 
   DamagedStore& source_;
-  std::map<Ref, Node> nodes_;  // Those that the chunk tables hold to be allocated.
-  std::vector<Ref> lost_;      // Roots without a description.
-  std::set<Ref> known_;        // Roots, be they live, dropped or lost.
+  NodeOwners owners_;
+  std::vector<Ref> lost_;  // Roots without a description.
+  std::set<Ref> known_;    // Roots, be they live, dropped or lost.
   std::map<std::string, FoundIndex> found_;
 };
 
