@@ -246,4 +246,23 @@ TEST_F(Tool, SalvageCopiesWhatIsReadableAndNamesTheRest) {
             "ok\nvalue000001\nvalue005000\n");
 }
 
+// The log holds writes to any key of any index, so the span is open at both ends and names no index.
+TEST_F(Tool, SalvageSaysThatALostLogMayConcernAnyKey) {
+  const pmtree::Options options = {.write_buffer = true};
+  auto index = pmtree::Index<std::uint64_t, std::uint64_t>::open(path("unnamed"), options);
+  index.put(1, 2);
+  auto store = pmtree::Store::open(path("named"), options);
+  store.index<std::string, std::string>("fruit").put("pear", "3");
+  for (const std::string name : {"unnamed", "named"}) {
+    const Result result =
+        run("rm -rf killed saved; cp -r " + name + " killed; rm killed/log; pmtree salvage killed saved");
+    EXPECT_EQ(result.status, 1) << name;
+    EXPECT_THAT(
+        result.out,
+        HasSubstr(
+            "killed/log: the file is missing, so recent writes are missing between the start and the end\ncopied "))
+        << name;
+  }
+}
+
 }  // namespace

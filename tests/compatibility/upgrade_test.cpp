@@ -133,5 +133,16 @@ TEST(UpgradeOfWords, NeedsItsFlush) {
             std::string::npos);
 }
 
+// The state then says that the upgrade is done, so a run that follows a kill does not repeat it.
+TEST(UpgradeOfWords, NeedsItsFence) {
+  Archived archived("words");
+  const CrashPlan plan = {.images_a_point = 4,
+                          .kill_share = 1,
+                          .recrash_share = 0,
+                          .dropped = Barrier{detail::Site::upgraded_header, true}};
+  EXPECT_NE(upgrade_under_crashes(archived, archived.folder.read(), Durability::adr, plan).find("the first release"),
+            std::string::npos);
+}
+
 }  // namespace
 }  // namespace pmtree::testing

@@ -3,8 +3,10 @@
 
 #include <cstdlib>
 #include <iostream>
+#include <set>
 
 #include "pmtree/detail/engine/store_engine.hpp"
+#include "pmtree/detail/storage/pool_set.hpp"
 #include "store/any_store.hpp"
 #include "support/crash_simulator.hpp"
 #include "support/errors.hpp"
@@ -196,6 +198,68 @@ TEST_P(StoreCrash, TheBuiltInIndexIsDroppedLikeAnyOther) {
   crash_from_now();
   perform(all, false, [&] { store_->drop(""); });
   reopen();
+}
+
+/// Drops an index whose list of nodes breaks off half way, with crashes throughout.
+void drop_a_damaged_index(const std::string& name, Durability mode) {
+  using Words = Index<std::uint64_t, std::uint64_t>;
+  Contents others;
+  const Files files = start_with(schema_for("w"), [&](Store& store) {
+    if (!name.empty()) store.drop("");
+    Words index = store.index<std::uint64_t, std::uint64_t>(name);
+    for (std::uint64_t key = 0; key < 600; ++key) index.put(key, key);
+    carry_out(store, others, puts_of("w_stays", 0, 3));
+  });
+
+  bool returned = false;
+  std::set<std::uint64_t> leaks;
+  const auto drop_and_check = [&](Store& store) {
+    require(!store.drop(name) || !returned, "the index has come back");
+    const detail::TreeRoot& root = detail::tree_root(detail::engine_of(store).storage());
+    require(root.dropped.load() == 0 && root.built_in.head.load() == 0 && root.built_in.art.load() == 0,
+            "the next open would meet the damage again");
+    require(contents_of(store) == others, "another index has changed");
+    const CheckReport report = store.check();
+    for (const std::string& problem : report.problems) require(problem.ends_with("cannot be reached"), problem);
+    leaks.insert(report.leaked_bytes);
+  };
+  const Verifier verify = [&](Image& image) {
+    Store store = open_on(image.boot(verify), false);
+    drop_and_check(store);
+  };
+  Simulator simulator(files, {.point_share = 0}, verify);
+  Store store = open_on(simulator.boot(mode), false);
+
+  detail::StoreEngine& engine = detail::engine_of(store);
+  engine.forest().updater().catch_up();
+  detail::Storage& storage = engine.storage();
+  detail::Ref ref = engine.table(name, schema_for("w"))->base().index_root().head.load();
+  for (int steps = 0; steps < 5; ++steps) ref = storage.at<detail::DataNode>(ref).next.load();
+  auto& node = storage.at<detail::DataNode>(ref);
+  storage.pools().touch(ref);
+  storage.persistence().store(node.next, 0x5a5a5a5a5a5a5a5a);
+  storage.persistence().persist(detail::Site::node_commit, &node, 1);
+  const std::uint64_t used_before = store.stats().used_bytes;
+
+  simulator.plan().point_share = PMTREE_ASAN ? 0.3 : 1;
+  ASSERT_TRUE(store.drop(name));
+  returned = true;
+  simulator.crash_point();
+  simulator.plan().point_share = 0;
+  drop_and_check(store);
+  EXPECT_EQ(simulator.failure(), "");
+  EXPECT_GT(simulator.tally().images, 0U);
+  EXPECT_LT(store.stats().used_bytes, used_before) << "what lies before the damage is freed";
+  ASSERT_EQ(leaks.size(), 1U) << "a crash must not add to the leak";
+  EXPECT_NE(*leaks.begin(), 0U);
+}
+
+TEST(StoreCrashWithDamage, ADropGivesUpWhatLiesBeyondIt) {
+  for (const Durability mode : {Durability::adr, Durability::sync}) drop_a_damaged_index("w", mode);
+}
+
+TEST(StoreCrashWithDamage, SoDoesADropOfTheBuiltInIndex) {
+  for (const Durability mode : {Durability::adr, Durability::sync}) drop_a_damaged_index("", mode);
 }
 
 TEST_P(StoreCrash, ABatchIsAtomicAcrossIndexes) {
