@@ -2,11 +2,10 @@
 #include "pmtree/detail/buffer/index_buffer.ipp"
 #include "pmtree/detail/buffer/log_file.ipp"
 #include "pmtree/detail/buffer/log_format.ipp"
-#include "pmtree/detail/buffer/log_replay.ipp"
+#include "pmtree/detail/buffer/memtable.ipp"
 #include "pmtree/detail/buffer/merged_scanner.ipp"
-#include "pmtree/detail/buffer/range_buffer.ipp"
-#include "pmtree/detail/buffer/range_table.ipp"
 #include "pmtree/detail/buffer/write_buffer.ipp"
+#include "pmtree/detail/buffer/write_buffer_drain.ipp"
 #include "pmtree/detail/buffer/write_log.ipp"
 
 namespace pmtree::detail {

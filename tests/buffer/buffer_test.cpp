@@ -231,10 +231,9 @@ TEST_F(Buffer, MemoryAndLogStayWithinTheBudgetUnderChurn) {
       most.buffer_bytes = std::max(most.buffer_bytes, stats.buffer_bytes);
       most.log_bytes = std::max(most.log_bytes, stats.log_bytes);
     }
-    // The write that reaches the budget may have grown one range by half.
-    EXPECT_LE(most.buffer_bytes, kLeastBuffer + 256 * 200 / 2);
-    EXPECT_GT(most.buffer_bytes, kLeastBuffer / 4);
-    EXPECT_LE(most.log_bytes, kLeastBuffer);
+    EXPECT_LE(most.buffer_bytes, kLeastBuffer);
+    EXPECT_GT(most.buffer_bytes, 0U);
+    EXPECT_EQ(most.log_bytes, kLeastBuffer);
     EXPECT_EQ(fs::file_size(dir_ / "log"), kLeastBuffer);
     EXPECT_TRUE(is_whole(index, model_));
     index.close();
@@ -247,11 +246,12 @@ TEST_F(Buffer, ABurstSplitsARangeInMoreWays) {
     detail::Environment environment = watched_by(nullptr);
     environment.multiple_split = multiple_split;
     auto index = open<Words>(buffered(kMiB), environment);
+    const auto ranges = [&] { return detail::engine_of(index).own_buffer()->memtables()[0]->ranges(); };
     std::uint64_t most = 0;
     for (std::uint64_t key = 0; key < 3000; ++key) {
-      const std::uint64_t before = detail::engine_of(index).own_buffer()->ranges().splits();
-      index.put(key, key);
-      most = std::max(most, 1 + detail::engine_of(index).own_buffer()->ranges().splits() - before);
+      const std::uint64_t before = key == 0 ? 1 : ranges();
+      index.put(3000 - key, key);
+      most = std::max(most, 1 + ranges() - before);
     }
     return most;
   };

@@ -30,19 +30,18 @@ struct Plan {
   bool changes_mode = false;  ///< Images are reopened in any mode, with the buffer or without.
 };
 
-/// Stands before the simulator, to hold a writer up at a chosen place. Each hook runs once.
+/// Stands before the simulator, to hold a writer up before one sync, or to make the store full.
 class Interposer final : public detail::Probe {
  public:
   using Hook = std::function<void()>;
 
   explicit Interposer(Simulator& simulator) : next_(simulator) {}
 
-  void when_locked(Hook hook) { when_locked_ = std::move(hook); }
   void before_sync(Hook hook) { before_sync_ = std::move(hook); }
+  void set_full(bool full) { full_ = full; }
 
-  void reached(detail::Moment moment) override {
-    if (moment == detail::Moment::locked && when_locked_) std::exchange(when_locked_, {})();
-  }
+  bool allocating(std::size_t /*bytes*/) override { return !full_; }
+
   void syncing(std::span<const std::byte> bytes) override {
     if (before_sync_) std::exchange(before_sync_, {})();
     next_.syncing(bytes);
@@ -60,8 +59,8 @@ class Interposer final : public detail::Probe {
 
  private:
   Simulator& next_;
-  Hook when_locked_;
   Hook before_sync_;
+  bool full_ = false;
 };
 
 /// A buffered index under the simulator, whose writes go through a journal.
@@ -296,7 +295,16 @@ void bypasses(Workload& run) {
   };
   if (run.plan().layout == Layout::packed) between_buffered_writes([&] { run.put(5, 400); });
   between_buffered_writes([&] { run.apply(run.puts_of(0, 450)); });
-  between_buffered_writes([&] { run.erase_range(4, 150); });
+}
+
+/// It takes several batches, and passes over keys in the tree and in the buffer.
+void range_erases(Workload& run) {
+  run.fill_tree(500, 2);
+  run.apply(run.puts_of(3, 20, 30));
+  run.erase_range(4, 900);
+  require(run.index().stats().buffer_bytes != 0, "the erases were not buffered");
+  run.put(5);
+  run.sampled(0.3, [&] { run.sweep(); });
 }
 
 void drains(Workload& run) {
@@ -336,21 +344,39 @@ void recycling(Workload& run) {
   run.put(9);
 }
 
-/// The key is written again just as each sweep comes to it, so the log is truncated though the tree never has it.
+/// The key is written again in the middle of each drain, so the log is freed while the tree has an older value.
 void hot_key(Workload& run) {
-  for (std::uint64_t round = 0, spared = 0; spared < 3; ++round) {
-    require(round < 200, "the key is always drained");
-    run.put(1);
-    run.sync();
-    std::future<void> sweep;
-    run.interposer().when_locked([&] {
-      sweep = std::async(std::launch::async, [&] { run.sweep(); });
-      std::this_thread::sleep_for(kHeadStart);
-    });
-    run.put(1);
-    sweep.get();
-    spared += run.index().stats().buffer_bytes != 0 ? 1 : 0;
+  run.fill_tree(400, 1);
+  for (std::uint64_t round = 0; round < 3; ++round) {
+    run.apply(run.puts_of(1, 8, 50));
+    run.sampled(0.3, [&] { run.step(); });
+    run.put(351);
+    run.sampled(0.3, [&] { run.sweep(); });
+    require(run.index().stats().buffer_bytes != 0, "the later write was drained too");
   }
+}
+
+/// The tree has no room for the log's puts. Keys are erased from the tree, from the log and from both: by new records
+/// while the log is this run's, and after a reopen by revoking old ones.
+void full_store(Workload& run) {
+  run.fill_tree(116, 4);
+  run.interposer().set_full(true);
+  run.sampled(0.3, [&] {
+    run.apply(run.puts_of(201, 30, 2));
+    run.apply(run.puts_of(400, 8, 4));
+  });
+  const std::optional<Error> error = error_of([&] { run.sweep(); });
+  require(error && error->code() == Errc::no_space, "the drain has found room");
+  run.erase(203);
+  run.erase(0);
+  run.reopen();
+  require(run.index().stats().buffer_bytes != 0, "the log was not kept");
+  for (const std::uint64_t number : {205U, 4U, 404U}) run.erase(number);
+  run.erase_range(406, 420);
+  run.sampled(0.3, [&] { run.reopen(); });
+  run.interposer().set_full(false);
+  run.sampled(0.3, [&] { run.put(205); });
+  require(run.index().contents() == run.journal().latest(), "the contents are wrong once there is room");
 }
 
 void churn(Workload& run, unsigned writer, Random random) {
@@ -471,9 +497,11 @@ constexpr std::array kScenarios = {
     Scenario{"single_writes", single_writes},
     Scenario{"batches", batches, [](Plan& plan) { plan.crashes.point_share *= 2; }},
     Scenario{"bypasses", bypasses},
+    Scenario{"range_erases", range_erases},
     Scenario{"drains", drains, [](Plan& plan) { plan.buffer_bytes = 256 << 10; }},
     Scenario{"recycling", recycling},
     Scenario{"hot_key", hot_key},
+    Scenario{"full_store", full_store, [](Plan& plan) { plan.crashes.kill_share = 0.1; }},
     Scenario{"two_writers", two_writers},
     Scenario{"watched_writes", watched_writes},
     Scenario{"crashes_in_replay", tour, [](Plan& plan) { plan.crashes.recrash_share = 0.2; }},

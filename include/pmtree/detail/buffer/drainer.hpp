@@ -1,83 +1,63 @@
-// Moves buffered writes into the trees, and frees their part of the log.
+// Moves one set of memtables into the trees: index by index in the order of their roots, and each in key order.
 //
-// It sweeps the indexes in the order of their roots, and each one's ranges in key order. A sweep that starts when the
-// log's last number is N leaves every write up to N in its tree or superseded, cold ones included, so the log can then
-// be truncated there. A write leaves its buffer only after it is in the tree, and enters the tree only after it is
-// durable in the log: whatever part of a sweep a crash keeps, replaying the log overwrites.
+// The set stays visible, and in the log, until all of it is in the trees. So readers are not concerned with how far the
+// drain has come, and whatever part of it a crash keeps, the next run's drain overwrites.
 #pragma once
 
+#include <cstdint>
 #include <deque>
-#include <optional>
 #include <span>
-#include <string>
+#include <string_view>
 #include <tuple>
 #include <vector>
 
-#include "pmtree/detail/buffer/index_buffer.hpp"
-#include "pmtree/detail/buffer/key_filter.hpp"
-#include "pmtree/detail/buffer/write_log.hpp"
+#include "pmtree/detail/buffer/memtable_set.hpp"
 #include "pmtree/detail/tree/tree_writes.hpp"
-#include "pmtree/detail/tree/write_list.hpp"
 
 namespace pmtree::detail {
 
-/// LodgeTree's leaf-count flush: applies the first of the writes, as far as they reach few enough nodes, and returns
-/// the rest. The caller is the trees' only writer.
-[[nodiscard]] std::span<AnyTreeWrites> drain_some(Forest& forest, std::span<AnyTreeWrites> parts);
-
-/// One thread at a time.
+/// Its caller is the trees' only writer. The set takes no writes meanwhile, and is durable in the log.
 class Drainer {
  public:
-  Drainer(Forest& forest, const IndexBuffers& indexes, KeyFilter& filter, WriteLog& log)
-      : forest_(forest), indexes_(indexes), filter_(filter), log_(log) {}
+  /// The last two also look at the newer set, so the same must hold of that.
+  enum class Take : std::uint8_t {
+    all,
+    latest,         ///< Only writes that nothing supersedes.
+    latest_erases,  ///< Those of them that need no room.
+  };
 
-  [[nodiscard]] bool is_sweeping() const noexcept { return sweep_target_.has_value(); }
+  Drainer(Forest& forest, const MemtableSet& set);
 
-  /// Does one bounded piece of a sweep, starting one if need be. After a failure it can be called again.
-  void step();
-  /// Until the log holds nothing that was complete at the call, and no sweep is under way.
-  void drain_all();
+  /// Does one bounded piece, and returns whether any is left. After a failure it can be called again.
+  bool step(Take take = Take::all);
+  /// From 0 to 1.
+  [[nodiscard]] double share_done() const noexcept;
 
  private:
   struct Position {
     Ref root = 0;
-    std::string key;
+    std::string_view key;  // In the log, or in `resumed_word_`.
   };
 
+  void collect(Take take);
+  /// Takes whole ranges from `next_` on, until it has `wanted` bytes or the index ends, and returns how many it has.
   template <NodeLayout Layout>
-  struct Copies {
-    WriteList<Layout> list;
-    std::vector<Write<Layout>> scratch;
-  };
-
-  /// One index's share of a group: its keys from `from` up to `to`.
-  struct Share {
-    IndexBuffer* index = nullptr;
-    std::string from;
-    std::optional<std::string> to;
-    std::tuple<Copies<WordLayout>, Copies<PackedLayout>> copies;
-  };
-
-  void collect();
-  /// Copies whole ranges until it has `wanted` bytes or the index ends, and returns how many it has.
-  template <NodeLayout Layout>
-  std::size_t collect_share(Share& share, Tree<Layout>& tree, std::size_t wanted);
-  void release(const Share& share);
+  std::size_t collect_part(const MemtableSet::Member& member, Tree<Layout>& tree, Take take, std::size_t wanted);
+  void apply_some();
+  void resume_at(Ref root, std::string_view key) noexcept { next_ = {root, key}; }
+  void resume_at(Ref root, std::uint64_t key) noexcept { next_ = {root, (resumed_word_ = WordBytes(key)).first(8)}; }
 
   Forest& forest_;
-  const IndexBuffers& indexes_;
-  KeyFilter& filter_;
-  WriteLog& log_;
+  const MemtableSet& set_;
+  std::size_t all_ranges_ = 0;
+  std::size_t collected_ranges_ = 0;
+  std::size_t group_bytes_;
 
-  std::optional<Sequence> sweep_target_;
-
-  // The group in hand: the writes up to `group_sequence_` to the keys from `from_` up to `to_`. Small indexes share a
-  // group, and so its syncs.
-  bool has_group_ = false;
-  Position from_;
-  std::optional<Position> to_;
-  Sequence group_sequence_ = 0;
-  std::deque<Share> shares_;  // One for each part. Those beyond are kept for their memory.
+  // The group in hand, which ends before `next_`. Small indexes share a group, and so its syncs.
+  Position next_;
+  WordBytes resumed_word_{0};
+  Memtable::Slice slice_;
+  std::deque<std::tuple<std::vector<Write<WordLayout>>, std::vector<Write<PackedLayout>>>> writes_;  // For each part.
   std::vector<AnyTreeWrites> parts_;
   std::span<AnyTreeWrites> remaining_;
 };

@@ -1,63 +1,66 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <cstdint>
-#include <map>
-#include <mutex>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <variant>
 
-#include "pmtree/detail/buffer/range_table.hpp"
+#include "pmtree/detail/buffer/memtable.hpp"
 #include "pmtree/detail/tree/tree.hpp"
 
 namespace pmtree::detail {
 
-/// One index's part of the write buffer: its ranges, and the tree that they drain into.
+/// One index's part of the write buffer: up to two memtables, and the tree that they drain into.
 class IndexBuffer {
  public:
   using AnyTree = std::variant<Tree<WordLayout>*, Tree<PackedLayout>*>;
 
   template <NodeLayout Layout>
-  IndexBuffer(Tree<Layout>& tree, BufferTotals& totals)
-      : tree_(&tree),
-        base_(tree),
-        salt_(static_cast<std::uint32_t>(mix(tree.owner()))),
-        ranges_(tree.storage().environment(), totals) {}
+  explicit IndexBuffer(Tree<Layout>& tree)
+      : tree_(&tree), base_(tree), salt_(static_cast<std::uint32_t>(mix(tree.owner()))) {}
 
   [[nodiscard]] AnyTree tree() const noexcept { return tree_; }
   [[nodiscard]] TreeBase& base() const noexcept { return base_; }
-  [[nodiscard]] RangeTable& ranges() noexcept { return ranges_; }
 
   /// All indexes share one filter, and often their keys too. So each XORs this into the hashes of its keys.
   [[nodiscard]] std::uint32_t salt() const noexcept { return salt_; }
+  [[nodiscard]] std::uint32_t hash_of(std::string_view key) const;
 
-  /// What the tree holds for a key that is not buffered.
-  struct Stored {
-    bool present;
-    bool equal;              ///< To `expected`, if that was given.
-    std::size_t node_bytes;  ///< Of the node that covers the key.
-  };
-  [[nodiscard]] Stored look_up(Participant& self, std::string_view key, std::optional<std::string_view> expected) const;
+  [[nodiscard]] bool is_empty() const noexcept { return slots_[0].load() == nullptr && slots_[1].load() == nullptr; }
+  /// The number of the last write to it. It is set before that write is complete.
+  [[nodiscard]] Sequence newest() const noexcept { return newest_.load(std::memory_order_acquire); }
+
+  // What these return lasts while the caller stays pinned, or holds either of the write buffer's locks.
+
+  /// The newer first. Either may be null.
+  using Memtables = std::array<Memtable*, 2>;
+  [[nodiscard]] Memtables memtables() const noexcept;
+  [[nodiscard]] std::optional<Logged> find(std::string_view key, std::uint32_t hash) const noexcept;
+  [[nodiscard]] std::optional<Logged> find(std::string_view key) const { return find(key, hash_of(key)); }
+
+  /// Whether the tree holds the key, and with the `expected` value if that is given. The caller is pinned.
+  [[nodiscard]] bool tree_holds(Participant& self, std::string_view key,
+                                std::optional<std::string_view> expected = {}) const;
+  /// How many entries the tree would gain from these writes. Of those to one key, the last counts.
+  [[nodiscard]] std::int64_t entries_gained(Participant& self, std::span<const Logged> writes) const;
 
  private:
+  friend class MemtableSet;
+  friend class WriteBuffer;
+
+  /// Puts do not ask whether their key is present until someone wants to know the number of entries.
+  enum class Counting : std::uint8_t { off, settling, exact };
+
   AnyTree tree_;
   TreeBase& base_;
   std::uint32_t salt_;
-  RangeTable ranges_;
-};
-
-/// The buffers of a store's open indexes, in the order of their roots.
-class IndexBuffers {
- public:
-  void add(IndexBuffer& index);
-  /// It is empty, and no sweep is under way.
-  void remove(const IndexBuffer& index) noexcept;
-  /// The first whose root is at least `root`, or null.
-  [[nodiscard]] IndexBuffer* first_from(Ref root) const;
-
- private:
-  mutable std::mutex mutex_;
-  std::map<Ref, IndexBuffer*> by_root_;
+  std::array<std::atomic<Memtable*>, 2> slots_ = {};  // By the side of their sets.
+  std::atomic<Sequence> newest_ = 0;
+  std::atomic<Counting> counting_ = Counting::off;
+  std::atomic<std::int64_t> entries_ = 0;  // With the buffered writes, while that is exact.
 };
 
 }  // namespace pmtree::detail

@@ -1,40 +1,65 @@
 #include "pmtree/detail/buffer/index_buffer.hpp"
 
+#include <utility>
+#include <vector>
+
 #include "pmtree/detail/data/owned_sink.hpp"
+#include "pmtree/detail/tree/write_list.hpp"
 
 namespace pmtree::detail {
 
-auto IndexBuffer::look_up(Participant& self, std::string_view key, std::optional<std::string_view> expected) const
-    -> Stored {
-  const auto in_tree = [&]<class Layout>(Tree<Layout>* tree) -> Stored {
+std::uint32_t IndexBuffer::hash_of(std::string_view key) const {
+  const auto hash = [&]<class Layout>(Tree<Layout>*) {
+    return typename Layout::LookupKey(Layout::key_from_bytes(key)).hash();
+  };
+  return std::visit(hash, tree_) ^ salt_;
+}
+
+auto IndexBuffer::memtables() const noexcept -> Memtables {
+  for (;;) {
+    Memtables both = {slots_[0].load(std::memory_order_acquire), slots_[1].load(std::memory_order_acquire)};
+    // Otherwise the first might be older than writes that have been drained from the second.
+    if (slots_[0].load(std::memory_order_acquire) != both[0]) continue;
+    if (both[0] == nullptr || (both[1] != nullptr && both[1]->number() > both[0]->number())) std::swap(both[0], both[1]);
+    return both;
+  }
+}
+
+std::optional<Logged> IndexBuffer::find(std::string_view key, std::uint32_t hash) const noexcept {
+  for (const Memtable* const memtable : memtables()) {
+    if (memtable == nullptr) break;
+    if (const std::optional<Logged> write = memtable->find(key, hash)) return write;
+  }
+  return std::nullopt;
+}
+
+bool IndexBuffer::tree_holds(Participant& self, std::string_view key, std::optional<std::string_view> expected) const {
+  const auto in_tree = [&]<class Layout>(Tree<Layout>* tree) {
     const typename Layout::LookupKey lookup(Layout::key_from_bytes(key));
-    const Epochs::Pin pin(tree->storage().epochs(), self);
-    const Ref hint = tree->hint(lookup);
+    if (!expected) return tree->contains(self, lookup, tree->hint(lookup));
     OwnedSink<Layout> sink;
-    const bool present = tree->find(self, lookup, hint, [&](const auto& node, unsigned slot, Version seen) {
-      return expected ? Layout::read_value(tree->storage().addresses(), node, slot, seen, sink)
-                      : node.lock.validate(seen);
+    const bool present = tree->find(self, lookup, tree->hint(lookup), [&](const auto& node, unsigned slot, Version seen) {
+      return Layout::read_value(tree->storage().addresses(), node, slot, seen, sink);
     });
-    return {present, expected && sink.result() == Layout::value_from_bytes(*expected),
-            Layout::block_bytes(tree->node_at(hint))};
+    return present && sink.result() == Layout::value_from_bytes(*expected);
   };
   return std::visit(in_tree, tree_);
 }
 
-void IndexBuffers::add(IndexBuffer& index) {
-  const std::lock_guard guard(mutex_);
-  by_root_.emplace(index.base().root_ref(), &index);
-}
-
-void IndexBuffers::remove(const IndexBuffer& index) noexcept {
-  const std::lock_guard guard(mutex_);
-  by_root_.erase(index.base().root_ref());
-}
-
-IndexBuffer* IndexBuffers::first_from(Ref root) const {
-  const std::lock_guard guard(mutex_);
-  const auto found = by_root_.lower_bound(root);
-  return found != by_root_.end() ? found->second : nullptr;
+std::int64_t IndexBuffer::entries_gained(Participant& self, std::span<const Logged> writes) const {
+  const auto count = [&]<class Layout>(Tree<Layout>* tree) {
+    std::vector<Write<Layout>> last;
+    last.reserve(writes.size());
+    for (const Logged& write : writes) last.push_back({{Layout::key_from_bytes(write.record->key()), {}}, write.erase});
+    keep_last_writes(last);
+    std::int64_t gained = 0;
+    for (const Write<Layout>& write : last) {
+      const Epochs::Pin pin(tree->storage().epochs(), self);
+      gained += (write.erase ? 0 : 1) - (tree_holds(self, KeyBytes(write.key()).view()) ? 1 : 0);
+    }
+    return gained;
+  };
+  return std::visit(count, tree_);
 }
 
 }  // namespace pmtree::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cstddef>
@@ -8,60 +9,74 @@
 #include <memory>
 #include <new>
 
+#include "pmtree/detail/platform/bytes.hpp"
 #include "pmtree/detail/platform/cpu.hpp"
+#include "pmtree/detail/platform/racy.hpp"
 
 namespace pmtree::detail {
 
-/// Counts the buffered keys by hash, so that a lookup of any other key passes the buffer at the cost of one cache miss.
-/// Each key has two counters, in the same 16 bytes, which lets far fewer other keys through than one would.
+/// A Bloom filter over the buffered keys, so that a lookup of any other key passes the buffer at the cost of one cache
+/// miss. It has a side for each of the two sets of memtables, and a key has three bits in one word of its side.
 class KeyFilter {
  public:
   /// From calloc, so that a store that is only read never touches it.
-  explicit KeyFilter(std::size_t counters)
-      : mask_(std::bit_floor(counters) - 1), counters_(static_cast<std::uint8_t*>(std::calloc(mask_ + 1, 1))) {
-    if (counters_ == nullptr) throw std::bad_alloc();
+  explicit KeyFilter(std::size_t bytes)
+      : mask_(std::bit_floor(bytes / sizeof(Bucket)) - 1),
+        buckets_(static_cast<Bucket*>(std::calloc(mask_ + 1, sizeof(Bucket)))) {
+    if (buckets_ == nullptr) throw std::bad_alloc();
   }
 
   [[nodiscard]] bool may_hold(std::uint32_t hash) const noexcept {
-    return !idle_.load(std::memory_order_acquire) && counter(hash).load(std::memory_order_acquire) != 0 &&
-           counter(partner(hash)).load(std::memory_order_acquire) != 0;
+    if (sides_in_use_.load(std::memory_order_acquire) == 0) return false;
+    const Bucket& bucket = buckets_[hash & mask_];
+    const std::uint64_t bits = bits_of(hash);
+    return (bucket[0].load() & bits) == bits || (bucket[1].load() & bits) == bits;
   }
-  void prefetch_for(std::uint32_t hash) const noexcept { prefetch(&counters_[hash & mask_]); }
+  void prefetch_for(std::uint32_t hash) const noexcept { prefetch(&buckets_[hash & mask_]); }
 
-  void add(std::uint32_t hash) noexcept {
-    if (idle_.load(std::memory_order_acquire)) idle_.store(false);
-    change(hash, 1);
-    change(partner(hash), 1);
+  // One thread at a time for each side.
+
+  void add(unsigned side, std::uint32_t hash) noexcept {
+    Added& added = added_[side];
+    if (added.count == 0) sides_in_use_.fetch_add(1);
+    if (added.count < added.first.size()) added.first[added.count] = hash;
+    ++added.count;
+    Word& word = buckets_[hash & mask_][side];
+    word.store(word.load() | bits_of(hash));
   }
-  /// The key's write is in the tree by now.
-  void remove(std::uint32_t hash) noexcept {
-    change(hash, -1);
-    change(partner(hash), -1);
+
+  /// The side's writes are in the trees by now.
+  void clear(unsigned side) noexcept {
+    Added& added = added_[side];
+    if (added.count == 0) return;
+    sides_in_use_.fetch_sub(1);
+    const bool few = added.count <= added.first.size();
+    for (std::size_t at = 0; at < (few ? added.count : mask_ + 1); ++at) {
+      buckets_[few ? added.first[at] & mask_ : at][side].store(0);
+    }
+    added.count = 0;
   }
-  /// No key is buffered, and no writer is running.
-  void mark_idle() noexcept { idle_.store(true); }
 
  private:
+  using Bucket = std::array<Word, 2>;
   struct Free {
-    void operator()(std::uint8_t* memory) const noexcept { std::free(memory); }
+    void operator()(Bucket* memory) const noexcept { std::free(memory); }
+  };
+  /// Lets a few keys be cleared without going through the whole filter.
+  struct alignas(kLineBytes) Added {
+    std::size_t count = 0;
+    std::array<std::uint32_t, 2048> first;
   };
 
-  [[nodiscard]] static constexpr std::uint32_t partner(std::uint32_t hash) noexcept { return hash ^ hash >> 28; }
-
-  [[nodiscard]] std::atomic_ref<std::uint8_t> counter(std::uint32_t hash) const noexcept {
-    return std::atomic_ref<std::uint8_t>(counters_[hash & mask_]);
+  [[nodiscard]] static constexpr std::uint64_t bits_of(std::uint32_t hash) noexcept {
+    const std::uint32_t mixed = hash * 0x9e3779b1;
+    return bit(mixed >> 26) | bit(mixed >> 20 & 63) | bit(hash >> 26);
   }
 
-  /// A counter that has reached its limit has lost count, and stays there.
-  void change(std::uint32_t hash, int by) noexcept {
-    std::uint8_t count = counter(hash).load(std::memory_order_relaxed);
-    while (count != UINT8_MAX && !counter(hash).compare_exchange_weak(count, static_cast<std::uint8_t>(count + by))) {
-    }
-  }
-
-  std::atomic<bool> idle_ = true;
+  std::atomic<unsigned> sides_in_use_ = 0;
   std::size_t mask_;
-  std::unique_ptr<std::uint8_t[], Free> counters_;
+  std::unique_ptr<Bucket[], Free> buckets_;
+  std::array<Added, 2> added_;
 };
 
 }  // namespace pmtree::detail

@@ -4,17 +4,19 @@
 #include <filesystem>
 #include <span>
 
+#include "pmtree/detail/buffer/log_format.hpp"
 #include "pmtree/detail/storage/storage.hpp"
 #include "pmtree/detail/system/mapping.hpp"
 
 namespace pmtree::detail {
 
-/// The write log's file, and the store's record of it. It exists only from the first buffered write to a clean close.
+/// The write log's file, and the store's record of it. It exists from the first buffered write until all are drained
+/// by a close, or by the next run.
 class LogFile {
  public:
-  /// Creates an empty log and records it in the store's root.
-  LogFile(Storage& storage, std::uint64_t bytes);
-  /// Opens the log that the root records.
+  /// Creates a log whose first write will follow number `drained`, and records it in the store's root.
+  LogFile(Storage& storage, std::uint64_t bytes, std::uint64_t drained);
+  /// Opens the log that the root records. Nothing is stored through its mapping.
   explicit LogFile(Storage& storage);
   LogFile(const LogFile&) = delete;
   LogFile& operator=(const LogFile&) = delete;
@@ -31,21 +33,32 @@ class LogFile {
   [[nodiscard]] std::span<std::byte> bytes() const noexcept { return mapping_.bytes(); }
   [[nodiscard]] std::uint64_t salt() const noexcept { return salt_; }
 
+  [[nodiscard]] LogRoot& root() const noexcept { return storage_.at<LogRoot>(kLogRoot); }
+
+  /// On a disk the file starts as a hole. This gives it blocks at least up to `end`, or throws `no_space`.
+  void allocate_to(std::uint64_t end) {
+    if (end > allocated_) grow(end);
+  }
+
   /// A failure is the store's, which then takes no more writes.
   void sync();
+  /// Durably turns one of its puts into an erase.
+  void revoke(const LogRecord& record);
 
-  /// Durably notes that the writes up to this number need no replay.
-  void record_drained(std::uint64_t sequence);
+  /// Durably sets one word of the root.
+  void record(Word LogRoot::* word, std::uint64_t value);
   /// Every write has been drained.
   void discard();
 
  private:
   LogFile(Storage& storage, File file, std::uint64_t id);
+  void grow(std::uint64_t end);
 
   Storage& storage_;
   File file_;
   Mapping mapping_;
   std::uint64_t salt_;
+  std::uint64_t allocated_ = 0;
 };
 
 }  // namespace pmtree::detail

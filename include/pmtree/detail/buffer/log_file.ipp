@@ -3,10 +3,10 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 #include <vector>
 
-#include "pmtree/detail/buffer/log_format.hpp"
 #include "pmtree/detail/storage/atomic_update.hpp"
 #include "pmtree/detail/storage/file_sync.hpp"
 #include "pmtree/detail/system/failure.hpp"
@@ -45,6 +45,9 @@ bool is_leftover(const Storage& storage, const Place& place, bool temporary) {
   return (!temporary && bytes == recorded_bytes) || is_blank(file);
 }
 
+/// On tmpfs even reading a hole takes memory, and on DAX a fault that allocates is slow.
+bool keeps_holes(const File& file) noexcept { return !file.on_tmpfs() && !file.is_dax(); }
+
 File create_file(const Storage& storage, std::uint64_t bytes) {
   LogFile::remove_leftover(storage);
   const Place log = log_place(storage);
@@ -56,7 +59,8 @@ File create_file(const Storage& storage, std::uint64_t bytes) {
   }
   File file = File::create(temporary, storage.pools().file_access());
   try {
-    file.allocate(0, bytes);
+    file.resize(bytes);
+    file.allocate(0, keeps_holes(file) ? kLogSizeStep : bytes);
     file.sync();
     file.publish(log);
   } catch (...) {
@@ -74,33 +78,29 @@ File open_file(const Storage& storage) {
   if (file.size() == 0 || file.size() != storage.at<LogRoot>(kLogRoot).file_bytes.load()) {
     fail_corrupt(file.path(), "the file is not of the recorded size");
   }
-  file.own_all_blocks();
+  if (!keeps_holes(file)) file.own_all_blocks();
   return file;
-}
-
-void set_root(Storage& storage, std::uint64_t id, std::uint64_t file_bytes, std::uint64_t drained) {
-  auto& root = storage.at<LogRoot>(kLogRoot);
-  AtomicUpdate update(storage);
-  update.set(kLogRoot, root.id, id);
-  update.set(kLogRoot, root.file_bytes, file_bytes);
-  update.set(kLogRoot, root.drained, drained);
-  update.commit();
 }
 
 }  // namespace
 
-LogFile::LogFile(Storage& storage, std::uint64_t bytes)
+LogFile::LogFile(Storage& storage, std::uint64_t bytes, std::uint64_t drained)
     : LogFile(storage, create_file(storage, bytes), storage.generation()) {
-  // A sync writes whole folios. Large ones save page faults when syncs are rare, and cost milliseconds when they are
-  // not.
-  madvise(mapping_.bytes().data(), bytes,
-          storage.persistence().mode() == Durability::sync ? MADV_RANDOM : MADV_HUGEPAGE);
-  set_root(storage, storage.generation(), bytes, 0);
+  allocated_ = keeps_holes(file_) ? kLogSizeStep : bytes;
+  // A store into a folio needs blocks for all of it, so read-ahead must not make one that reaches into the hole.
+  madvise(mapping_.bytes().data(), bytes, keeps_holes(file_) ? MADV_RANDOM : MADV_HUGEPAGE);
+  AtomicUpdate update(storage);
+  update.set(kLogRoot, root().id, storage.generation());
+  update.set(kLogRoot, root().file_bytes, bytes);
+  update.set(kLogRoot, root().drained, drained);
+  update.set(kLogRoot, root().durable, 0);
+  update.set(kLogRoot, root().orphans, 0);
+  update.commit();
 }
 
 LogFile::LogFile(Storage& storage) : LogFile(storage, open_file(storage), storage.at<LogRoot>(kLogRoot).id.load()) {
   // A page that the last run failed to write may fail to be read.
-  if (!file_.on_tmpfs() && !file_.is_dax()) mapping_.require_readable(file_);
+  if (keeps_holes(file_)) mapping_.require_readable(file_);
 }
 
 LogFile::LogFile(Storage& storage, File file, std::uint64_t id)
@@ -135,13 +135,37 @@ void LogFile::sync() {
   storage_.files().sync_other([&] { file_.sync(bytes()); });
 }
 
-void LogFile::record_drained(std::uint64_t sequence) {
-  set_root(storage_, storage_.at<LogRoot>(kLogRoot).id.load(), bytes().size(), sequence);
+void LogFile::grow(std::uint64_t end) {
+  const std::uint64_t step = std::min<std::uint64_t>(allocated_, kHugePageBytes);
+  const std::uint64_t to = std::min<std::uint64_t>(end <= kHugePageBytes ? std::bit_ceil(end) : round_up(end, step), bytes().size());
+  file_.allocate(allocated_, to - allocated_);
+  // A sync writes whole folios. Large ones save page faults when syncs are rare, and cost milliseconds when they are
+  // not.
+  const std::uint64_t first = round_up(allocated_, kHugePageBytes);
+  if (const std::uint64_t last = to / kHugePageBytes * kHugePageBytes;
+      first < last && storage_.persistence().mode() != Durability::sync) {
+    madvise(&bytes()[first], last - first, MADV_HUGEPAGE);
+  }
+  allocated_ = to;
+}
+
+// Not through the mapping, which could signal if the file shares its blocks with a copy.
+void LogFile::revoke(const LogRecord& record) {
+  const std::uint64_t checksum = record.checksum ^ LogRecord::kRevoked;
+  const auto offset = static_cast<std::uint64_t>(reinterpret_cast<const std::byte*>(&record) - bytes().data());
+  file_.write(offset, std::as_bytes(std::span(&checksum, 1)));
+  sync();
+}
+
+void LogFile::record(Word LogRoot::* word, std::uint64_t value) {
+  AtomicUpdate update(storage_);
+  update.set(kLogRoot, root().*word, value);
+  update.commit();
 }
 
 void LogFile::discard() {
   const Place log = log_place(storage_);
-  set_root(storage_, 0, bytes().size(), 0);
+  record(&LogRoot::id, 0);
   log.remove();
 }
 

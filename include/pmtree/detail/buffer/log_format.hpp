@@ -30,15 +30,19 @@ struct LogRoot {
   Word id;          ///< The generation that made the log, or 0 if there is no log.
   Word file_bytes;  ///< Stays when the log goes, which tells that from a root that was overwritten with zeros.
   Word drained;     ///< The tree holds, or a later record supersedes, every write up to this number.
+  Word durable;     ///< The records up to this number were durable, so a log that ends sooner is damaged.
+  Word orphans;     ///< Records up to this number may belong to an index that has been dropped.
 };
 inline constexpr Ref kLogRoot = Storage::kClientRoot + sizeof(TreeRoot);
-static_assert(sizeof(LogRoot) == 24 && sizeof(TreeRoot) + sizeof(LogRoot) <= Storage::kClientRootBytes);
+static_assert(sizeof(LogRoot) == 40 && sizeof(TreeRoot) + sizeof(LogRoot) <= Storage::kClientRootBytes);
 
 /// The Owner follows unless it is zero, then the key, the value, and padding to eight bytes. `checksum` commits it.
 struct LogRecord {
   static constexpr std::uint8_t kErase = 1;
   static constexpr std::uint8_t kBatchGoesOn = 2;
   static constexpr std::uint8_t kHasOwner = 4;
+  /// XORed into `checksum`, it turns a put into an erase. That takes no room, so it works in a full store.
+  static constexpr std::uint64_t kRevoked = 0x64656b6f766572ff;
 
   std::uint64_t checksum;  ///< Of the rest, without the padding, seeded with `log_salt`.
   Sequence sequence;
@@ -59,27 +63,37 @@ struct LogRecord {
   [[nodiscard]] std::size_t unpadded_bytes() const noexcept {
     return sizeof(LogRecord) + owner_bytes() + key_bytes + value_bytes;
   }
-  [[nodiscard]] Change change() const noexcept {
-    const auto* const key = reinterpret_cast<const char*>(this + 1) + owner_bytes();
-    const Owner owner = owner_bytes() != 0 ? *reinterpret_cast<const Owner*>(this + 1) : 0;
-    return {{key, key_bytes}, {key + key_bytes, value_bytes}, (flags & kErase) != 0, owner};
+  [[nodiscard]] Owner owner() const noexcept { return owner_bytes() != 0 ? *reinterpret_cast<const Owner*>(this + 1) : 0; }
+  [[nodiscard]] std::string_view key() const noexcept {
+    return {reinterpret_cast<const char*>(this + 1) + owner_bytes(), key_bytes};
   }
+  [[nodiscard]] std::string_view value() const noexcept { return {key().data() + key_bytes, value_bytes}; }
   [[nodiscard]] std::uint64_t expected_checksum(std::uint64_t salt) const noexcept {
     return hash_bytes(&sequence, unpadded_bytes() - sizeof checksum, salt);
   }
 };
 static_assert(sizeof(LogRecord) == 24);
 
+/// A write that lies in the log.
+struct Logged {
+  const LogRecord* record;
+  bool erase;  ///< It was one, or has been revoked.
+
+  [[nodiscard]] Change change() const noexcept {
+    return {record->key(), erase ? std::string_view() : record->value(), erase, record->owner()};
+  }
+};
+
 [[nodiscard]] constexpr std::uint64_t log_salt(std::uint64_t store_id, std::uint64_t log_id) noexcept {
   return mix(store_id + log_id);
 }
 
 struct LogContents {
-  std::vector<Change> changes;  ///< Oldest first. They point into the file.
-  bool damaged = false;         ///< A later record shows that the first missing one had been durable.
+  std::vector<Logged> writes;  ///< Oldest first.
+  bool damaged = false;        ///< The root or a later record shows that the first missing one had been durable.
 };
 
 /// Safe on any bytes.
-[[nodiscard]] LogContents read_log(std::span<const std::byte> file, std::uint64_t salt, Sequence drained);
+[[nodiscard]] LogContents read_log(std::span<const std::byte> file, std::uint64_t salt, const LogRoot& root);
 
 }  // namespace pmtree::detail

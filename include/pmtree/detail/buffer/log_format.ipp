@@ -8,16 +8,24 @@ namespace {
 /// How long a stretch of damage may be, and still be told from a torn end by the good records that follow it.
 constexpr std::size_t kMostDamageBytes = std::size_t{64} << 10;
 
+struct Found {
+  Sequence sequence;
+  Logged write;
+};
+
 /// Drained records are stepped over like any other, since live ones may follow any number of them.
 void collect_records(std::span<const std::byte> segment, std::uint64_t salt, Sequence drained, Sequence most,
-                     std::vector<const LogRecord*>& found) {
+                     std::vector<Found>& found) {
   const std::size_t most_search = segment.size() / kLeastRecordsInSegment + kMostDamageBytes;
   for (std::size_t at = 0, last_good = 0; at + sizeof(LogRecord) <= segment.size() && at - last_good <= most_search;) {
     const auto* const record = reinterpret_cast<const LogRecord*>(&segment[at]);
-    const bool good = record->sequence != 0 && record->sequence - std::min(record->sequence, drained) <= most &&
-                      record->unpadded_bytes() <= segment.size() - at &&
-                      record->checksum == record->expected_checksum(salt);
-    if (good && record->sequence > drained) found.push_back(record);
+    const bool fits = record->sequence != 0 && record->sequence - std::min(record->sequence, drained) <= most &&
+                      record->unpadded_bytes() <= segment.size() - at;
+    const std::uint64_t difference = fits ? record->checksum ^ record->expected_checksum(salt) : 1;
+    const bool good = difference == 0 || difference == LogRecord::kRevoked;
+    if (good && record->sequence > drained) {
+      found.push_back({record->sequence, {record, difference != 0 || (record->flags & LogRecord::kErase) != 0}});
+    }
     at += good ? round_up(record->unpadded_bytes(), 8) : 8;
     if (good) last_good = at;
   }
@@ -25,28 +33,31 @@ void collect_records(std::span<const std::byte> segment, std::uint64_t salt, Seq
 
 }  // namespace
 
-LogContents read_log(std::span<const std::byte> file, std::uint64_t salt, Sequence drained) {
+LogContents read_log(std::span<const std::byte> file, std::uint64_t salt, const LogRoot& root) {
+  const Sequence drained = root.drained.load();
   const std::size_t segment_bytes = log_segment_bytes(file.size());
-  std::vector<const LogRecord*> records;
+  std::vector<Found> found;
   for (std::size_t segment = 0; segment < kLogSegments; ++segment) {
     collect_records(file.subspan(segment * segment_bytes, segment_bytes), salt, drained,
-                    file.size() / sizeof(LogRecord), records);
+                    file.size() / sizeof(LogRecord), found);
   }
-  std::sort(records.begin(), records.end(), [](const auto* a, const auto* b) { return a->sequence < b->sequence; });
+  std::ranges::sort(found, {}, &Found::sequence);
 
   LogContents contents;
+  contents.writes.reserve(found.size());
   std::size_t whole_batches = 0;
   Sequence missing = drained + 1;
-  for (const LogRecord* const record : records) {
-    if (record->sequence == missing) {
+  for (const auto& [sequence, write] : found) {
+    if (sequence == missing) {
       ++missing;
-      contents.changes.push_back(record->change());
-      if ((record->flags & LogRecord::kBatchGoesOn) == 0) whole_batches = contents.changes.size();
-    } else if (record->sequence > missing && record->lead < 64 && record->sequence - missing >= bit(record->lead)) {
+      contents.writes.push_back(write);
+      if ((write.record->flags & LogRecord::kBatchGoesOn) == 0) whole_batches = contents.writes.size();
+    } else if (sequence > missing && write.record->lead < 64 && sequence - missing >= bit(write.record->lead)) {
       contents.damaged = true;
     }
   }
-  contents.changes.resize(whole_batches);
+  contents.writes.resize(whole_batches);
+  contents.damaged = contents.damaged || drained + whole_batches < root.durable.load();
   return contents;
 }
 

@@ -1,51 +1,48 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
-#include <string>
-#include <vector>
+#include <memory>
 
 #include "pmtree/detail/tree/tree_scanner.hpp"
-#include "pmtree/detail/tree/write_list.hpp"
 
 namespace pmtree::detail {
 
 class IndexBuffer;
-class RangeBuffer;
 class WriteBuffer;
 
-/// A TreeScanner that sees through the write buffer. Each page is merged from one range's buffer and one page of the
-/// tree, which is read while the range is locked, so that no write can slip from the one to the other unseen.
+/// A TreeScanner that sees through the write buffer. It reads a page of the tree, and then lays over it the memtables as
+/// they were at one instant. Those hold all that a drain may have been changing in the tree, unless one has gone in
+/// between, and then it reads again.
 template <NodeLayout Layout>
 class MergedScanner {
  public:
   using Page = typename TreeScanner<Layout>::Page;
 
-  MergedScanner(WriteBuffer& buffer, IndexBuffer& index, TreeScanner<Layout>& tree) noexcept
-      : buffer_(buffer), index_(index), tree_(tree) {}
+  MergedScanner(WriteBuffer& buffer, IndexBuffer& index, TreeScanner<Layout>& tree) noexcept;
+  ~MergedScanner();
 
   [[nodiscard]] Page seek(const Start<Layout>& start, std::size_t wanted);
-  [[nodiscard]] Page more(std::size_t wanted) { return seek({direction_, page_.back().key, false}, wanted); }
-  [[nodiscard]] bool is_current() const noexcept;
+  [[nodiscard]] Page more(std::size_t wanted);
+  [[nodiscard]] bool is_current() const;
 
  private:
-  /// Fills the page from the position, and otherwise moves the position on. Returns false at the end.
-  bool merge_page(std::size_t wanted);
-  /// Copies the range's next writes, and says whether that was all of them.
-  bool copy_buffered(RangeBuffer& range, std::size_t wanted, std::uint64_t& newest);
+  class Overlay;
+
+  [[nodiscard]] bool is_unwritten() const noexcept;
+  /// Takes a page of the tree as it is, if nothing is buffered.
+  [[nodiscard]] bool take_plain(Page stored) noexcept;
+  [[nodiscard]] Page merge(const Start<Layout>& start, std::size_t wanted);
 
   WriteBuffer& buffer_;
   IndexBuffer& index_;
   TreeScanner<Layout>& tree_;
   Direction direction_ = Direction::forward;
-  std::optional<std::string> from_;
-  bool inclusive_ = true;
-
-  const RangeBuffer* range_ = nullptr;
-  std::uint64_t range_version_ = 0;
-  std::uint64_t bypasses_ = 0;
-  WriteList<Layout> buffered_;
-  std::vector<typename Layout::Record> page_;
+  Page page_;
+  bool is_plain_ = false;
+  // The write buffer's, when the page was read.
+  std::uint64_t changes_ = 0;
+  std::uint64_t visible_ = 0;
+  std::unique_ptr<Overlay> overlay_;  // Made when the first buffered write is met.
 };
 
 }  // namespace pmtree::detail

@@ -1,101 +1,216 @@
 #include "pmtree/detail/buffer/merged_scanner.hpp"
 
 #include <algorithm>
+#include <string>
+#include <vector>
 
 #include "pmtree/detail/buffer/write_buffer.hpp"
 
 namespace pmtree::detail {
 
+/// Lays one range of each memtable over a page of the tree.
+template <NodeLayout Layout>
+class MergedScanner<Layout>::Overlay {
+ public:
+  using Key = typename Layout::Key;
+  using Record = typename Layout::Record;
+
+  void start(const Start<Layout>& start) {
+    forward_ = start.direction == Direction::forward;
+    from_ = start.key;
+    inclusive_ = start.inclusive;
+    newest = skipped = 0;
+  }
+  [[nodiscard]] Start<Layout> position() const {
+    return {forward_ ? Direction::forward : Direction::backward, from_, inclusive_};
+  }
+
+  // The caller is pinned for these three.
+
+  /// Returns false if a memtable no longer shows what it held after write `visible`.
+  [[nodiscard]] bool read(IndexBuffer::Memtables memtables, Sequence visible, Page stored) {
+    const KeyBytes from(from_ ? Key(*from_) : Key());
+    const KeyBytes to(stored.empty() ? Key() : stored.back().key);
+    const auto start = from_ ? std::optional(from.view()) : std::nullopt;
+    const auto end = stored.empty() ? std::nullopt : std::optional(to.view());
+    const Memtable::Request request =
+        forward_ ? Memtable::Request{start.value_or(""), false, start.value_or(""), end}
+                 : Memtable::Request{start, !inclusive_ && !from.view().empty(), end.value_or(""), start};
+    memtables_ = memtables;
+    for (std::size_t at = 0; at < 2; ++at) {
+      slices_[at].entries.clear();
+      if (memtables[at] != nullptr && !memtables[at]->read(request, visible, slices_[at])) return false;
+      if (!forward_) std::ranges::reverse(slices_[at].entries);
+    }
+    return true;
+  }
+
+  /// Fills the page. If that stays empty it moves the position on, or returns false at the end.
+  bool merge(Page stored, std::size_t wanted) {
+    // Each source is complete only so far.
+    const std::optional<Key> edge = nearest_edge();
+    const std::optional<Key> last = stored.empty() ? std::nullopt : std::optional(stored.back().key);
+    const auto is_beyond_edge = [&](Key key) { return edge && (key < *edge) != forward_; };
+    std::array<std::span<const Memtable::Entry>, 2> buffered = {slices_[0].entries, slices_[1].entries};
+    const auto write_at = [&](std::size_t at) { return memtables_[at]->write_of(buffered[at].front()); };
+    const auto key_at = [&](std::size_t at) { return Layout::key_from_bytes(write_at(at).record->key()); };
+
+    page.clear();
+    copied_.clear();
+    for (std::size_t bytes = 0; page.size() < wanted && bytes < kMostCopiedBytes;) {
+      Key key = stored.empty() ? Key() : stored.front().key;
+      Logged write = {};
+      const auto has_key = [&] { return !stored.empty() || write.record != nullptr; };
+      for (const std::size_t at : {1U, 0U}) {
+        if (buffered[at].empty() || (has_key() && precedes(key, key_at(at)))) continue;
+        key = key_at(at);
+        write = write_at(at);
+      }
+      if (!has_key() || is_beyond_edge(key) || (last && precedes(*last, key))) break;
+      if (write.record == nullptr) {
+        page.push_back(stored.front());
+      } else if (!from_ || (inclusive_ ? !precedes(key, *from_) : precedes(*from_, key))) {
+        newest = std::max(newest, write.record->sequence);
+        bytes += take(write);
+      }
+      if (!stored.empty() && stored.front().key == key) stored = stored.subspan(1);
+      for (std::size_t at = 0; write.record != nullptr && at < 2; ++at) {
+        if (!buffered[at].empty() && key_at(at) == key) buffered[at] = buffered[at].subspan(1);
+      }
+    }
+    copy_from_log();
+    if (!page.empty()) return true;
+    const bool stops_at_edge = edge && (!last || is_beyond_edge(*last));
+    from_ = stops_at_edge ? edge : last;
+    inclusive_ = stops_at_edge && forward_;
+    return from_.has_value();
+  }
+
+  [[nodiscard]] bool is_current(IndexBuffer::Memtables memtables) const noexcept {
+    return memtables == memtables_ && (memtables[0] == nullptr || Memtable::is_current(slices_[0])) &&
+           (memtables[1] == nullptr || Memtable::is_current(slices_[1]));
+  }
+
+  std::vector<Record> page;
+  Sequence newest = 0;        ///< The last write that the page depends on.
+  std::uint64_t skipped = 0;  ///< Erases.
+
+ private:
+  /// A page stops early rather than hold more of the log than this.
+  static constexpr std::size_t kMostCopiedBytes = std::size_t{64} << 10;
+
+  [[nodiscard]] bool precedes(Key a, Key b) const noexcept { return forward_ ? a < b : b < a; }
+
+  /// Where the first of the ranges ends in the direction of travel, unless nothing lies beyond them.
+  [[nodiscard]] std::optional<Key> nearest_edge() const noexcept {
+    std::optional<Key> edge;
+    for (std::size_t at = 0; at < 2 && memtables_[at] != nullptr; ++at) {
+      const Memtable::Slice& slice = slices_[at];
+      if (forward_ ? !slice.high : slice.low.empty()) continue;
+      const Key own = Layout::key_from_bytes(forward_ ? *slice.high : slice.low);
+      if (!edge || precedes(own, *edge)) edge = own;
+    }
+    return edge;
+  }
+
+  std::size_t take(const Logged& write) {
+    if (write.erase) {
+      ++skipped;
+      return 0;
+    }
+    copied_.push_back(page.size());
+    page.push_back(to_write<Layout>(write.change()).record);
+    return write.record->unpadded_bytes();
+  }
+
+  /// The log may be reused once the caller unpins.
+  void copy_from_log() {
+    if constexpr (!Layout::kFixedSize) {
+      std::size_t total = 0;
+      for (const std::size_t at : copied_) total += page[at].key.size() + page[at].value.size();
+      if (total > bytes_.size()) bytes_.resize(total);
+      char* next = bytes_.data();
+      for (const std::size_t at : copied_) {
+        for (std::string_view* const part : {&page[at].key, &page[at].value}) {
+          const char* const first = std::exchange(next, append_bytes(next, *part));
+          *part = {first, part->size()};
+        }
+      }
+    }
+  }
+
+  bool forward_ = true;
+  std::optional<typename Layout::OwnedKey> from_;
+  bool inclusive_ = true;
+  IndexBuffer::Memtables memtables_ = {};
+  std::array<Memtable::Slice, 2> slices_;
+  std::vector<std::size_t> copied_;  // The places in the page of records from the log.
+  std::string bytes_;
+};
+
+template <NodeLayout Layout>
+MergedScanner<Layout>::MergedScanner(WriteBuffer& buffer, IndexBuffer& index, TreeScanner<Layout>& tree) noexcept
+    : buffer_(buffer), index_(index), tree_(tree) {}
+
+template <NodeLayout Layout>
+MergedScanner<Layout>::~MergedScanner() = default;
+
+template <NodeLayout Layout>
+bool MergedScanner<Layout>::is_unwritten() const noexcept {
+  return index_.newest() <= visible_ && buffer_.changes() == changes_ && changes_ % 2 == 0;
+}
+
+template <NodeLayout Layout>
+bool MergedScanner<Layout>::take_plain(Page stored) noexcept {
+  page_ = stored;
+  visible_ = buffer_.completed();
+  is_plain_ = index_.is_empty() && buffer_.changes() == changes_;
+  return is_plain_;
+}
+
 template <NodeLayout Layout>
 auto MergedScanner<Layout>::seek(const Start<Layout>& start, std::size_t wanted) -> Page {
   direction_ = start.direction;
-  inclusive_ = start.inclusive;
-  from_.reset();
-  if (start.key) from_ = KeyBytes(*start.key).view();
-  page_.clear();
-  while (merge_page(std::min<std::size_t>(wanted, kSlots)) && page_.empty()) {
-  }
-  return page_;
+  changes_ = buffer_.changes();
+  if (!index_.is_empty()) return merge(start, wanted);
+  return take_plain(tree_.seek(start, wanted)) ? page_ : merge(tree_.last_start(), wanted);
 }
 
 template <NodeLayout Layout>
-bool MergedScanner<Layout>::is_current() const noexcept {
-  return range_->version() == range_version_ && buffer_.bypasses() == bypasses_ && bypasses_ % 2 == 0;
+auto MergedScanner<Layout>::more(std::size_t wanted) -> Page {
+  if (!is_plain_ || !is_unwritten()) return seek({direction_, page_.back().key, false}, wanted);
+  return take_plain(tree_.more(wanted)) ? page_ : merge(tree_.last_start(), wanted);
 }
 
 template <NodeLayout Layout>
-bool MergedScanner<Layout>::copy_buffered(RangeBuffer& range, std::size_t wanted, Sequence& newest) {
-  const bool forward = direction_ == Direction::forward;
-  const std::span<const RangeBuffer::Entry> entries = range.sorted();
-  const auto is_left_of_start = [&](const RangeBuffer::Entry& entry) {
-    if (!from_) return !forward;
-    return forward == inclusive_ ? range.change(entry).key < *from_ : range.change(entry).key <= *from_;
-  };
-  const auto boundary = static_cast<std::size_t>(
-      std::partition_point(entries.begin(), entries.end(), is_left_of_start) - entries.begin());
-  const std::size_t available = forward ? entries.size() - boundary : boundary;
-  buffered_.clear();
-  for (std::size_t at = 0; at < std::min(wanted, available); ++at) {
-    const RangeBuffer::Entry& entry = entries[forward ? boundary + at : boundary - 1 - at];
-    buffered_.add(to_write<Layout>(range.change(entry)));
-    newest = std::max(newest, entry.sequence);
-  }
-  return buffered_.size() == available;
-}
-
-template <NodeLayout Layout>
-bool MergedScanner<Layout>::merge_page(std::size_t wanted) {
-  using Key = typename Layout::Key;
-  const bool forward = direction_ == Direction::forward;
-  if (!forward && !inclusive_ && from_ && from_->empty()) return false;
-  const auto precedes = [&](Key a, Key b) { return forward ? a < b : b < a; };
-
-  Sequence newest = 0;
-  bool all_buffered = false;
-  Page stored;
-  std::optional<std::string> edge;  // Where the range ends in the direction of travel, unless nothing lies beyond.
-  {
-    RangeTable& ranges = index_.ranges();
-    const RangeTable::Locked range = forward || (from_ && inclusive_)
-                                         ? ranges.lock_covering(from_ ? std::string_view(*from_) : "")
-                                         : ranges.lock_below(from_);
-    range_ = &*range;
-    range_version_ = range->version();
-    bypasses_ = buffer_.bypasses();
-    all_buffered = copy_buffered(*range, wanted, newest);
-    // A range's bound may be shorter than a word. Padded with zeros, it still parts the keys in the same place.
-    stored = tree_.seek({direction_, from_ ? std::optional(Layout::key_from_bytes(*from_)) : std::nullopt, inclusive_},
-                        wanted);
-    if (forward) {
-      edge = range->high();
-    } else if (!range->low().empty()) {
-      edge = range->low();
+auto MergedScanner<Layout>::merge(const Start<Layout>& start, std::size_t wanted) -> Page {
+  if (overlay_ == nullptr) overlay_ = std::make_unique<Overlay>();
+  Overlay& overlay = *overlay_;
+  overlay.start(start);
+  is_plain_ = false;
+  Participant& self = index_.base().storage().participants().self();
+  for (bool goes_on = true; goes_on;) {
+    changes_ = buffer_.changes();
+    const Page stored = tree_.seek(overlay.position(), wanted);
+    const TreeBase::Pin pin(index_.base(), self);
+    for (Backoff backoff;; backoff.wait()) {
+      visible_ = buffer_.completed();
+      if (overlay.read(index_.memtables(), visible_, stored)) break;
     }
+    if (buffer_.changes() != changes_) continue;
+    goes_on = overlay.merge(stored, std::min<std::size_t>(wanted, kSlots)) && overlay.page.empty();
   }
-  buffer_.await_promise(newest);
+  if (overlay.skipped >= kSlots) buffer_.note_skipped(overlay.skipped);
+  buffer_.await_promise(overlay.newest);
+  return page_ = overlay.page;
+}
 
-  // Each source is complete only as far as its last key, unless it has run out.
-  const auto in_range = [&](Key key) { return !edge || (key < Layout::key_from_bytes(*edge)) == forward; };
-  const bool all_stored = stored.empty() || !in_range(stored.back().key);
-  while (!stored.empty() && !in_range(stored.back().key)) stored = stored.first(stored.size() - 1);
-  std::optional<Key> last;
-  for (std::size_t at = 0; page_.size() < wanted;) {
-    const bool has_buffered = at < buffered_.size();
-    if ((!has_buffered && !all_buffered) || (stored.empty() && !all_stored)) break;
-    if (!has_buffered && stored.empty()) {
-      from_ = std::move(edge);
-      inclusive_ = forward;
-      return from_.has_value();
-    }
-    const bool takes_buffered = has_buffered && (stored.empty() || !precedes(stored.front().key, buffered_[at].key()));
-    const Write<Layout> next = takes_buffered ? buffered_[at++] : Write<Layout>{stored.front()};
-    if (!stored.empty() && stored.front().key == next.key()) stored = stored.subspan(1);
-    if (!next.erase) page_.push_back(next.record);
-    last = next.key();
-  }
-  from_ = KeyBytes(*last).view();
-  inclusive_ = false;
-  return true;
+template <NodeLayout Layout>
+bool MergedScanner<Layout>::is_current() const {
+  if (is_unwritten()) return true;
+  if (is_plain_) return false;
+  const TreeBase::Pin pin(index_.base(), index_.base().storage().participants().self());
+  return buffer_.changes() == changes_ && changes_ % 2 == 0 && overlay_->is_current(index_.memtables());
 }
 
 }  // namespace pmtree::detail

@@ -1,22 +1,31 @@
-// LodgeTree's write buffer: writes go to a log and to small DRAM buffers on key ranges, and reach the trees in bulk. A
-// store has one log, one budget and one thread for all its indexes.
+// The write buffer: writes go to a log and to memtables, and reach the trees in bulk. A store has one log, one budget
+// and one thread for all its indexes.
 //
-// A key's value is its buffered write if it has one, and otherwise the tree's. While the buffer is on, the drainer is
-// the indexes' only writer, but for the writes that the buffer declines: those wait until it is empty and then go
-// alone.
+// A key's value is its write in the active set of memtables, or else in the frozen set, or else the tree's. While the
+// buffer is on, the drainer is the indexes' only writer, but for the writes that the buffer declines: those go alone,
+// under a Bypass.
+//
+// No room is set aside in the trees. A write that they have no room for is safe in the log, across a close too, and the
+// store is then full: the buffer takes only erases until the drain has got through.
+//
+// Its locks are taken in this order: `draining_`, which whoever changes the trees holds, and `writing_`, which orders
+// the writes. Nobody syncs or reads a tree under `writing_`, and readers take neither.
 #pragma once
 
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
-#include <memory>
+#include <exception>
+#include <functional>
+#include <list>
 #include <mutex>
 #include <optional>
-#include <span>
 #include <thread>
 
 #include "pmtree/detail/buffer/drainer.hpp"
+#include "pmtree/detail/buffer/pacer.hpp"
+#include "pmtree/detail/buffer/write_log.hpp"
 #include "pmtree/detail/buffer/write_plan.hpp"
 
 namespace pmtree::detail {
@@ -30,112 +39,146 @@ class WriteBuffer {
 
   WriteBuffer(Forest& forest, const Options& options);
 
+  /// Takes in the log that the root records. `open(root)` gives an index that has writes there.
+  void recover(const std::function<IndexBuffer&(Ref root)>& open);
+  /// Has the background thread drain it. The first write waits for that.
+  void start_draining() {
+    start_thread();
+    want_drain();
+  }
   /// Ends the background thread.
   void stop() noexcept { thread_ = {}; }
-  /// Drains everything and removes the log.
-  void close();
+  /// Drains everything and removes the log. In a full store it makes the log durable instead, and returns false.
+  bool close();
 
   [[nodiscard]] const KeyFilter& filter() const noexcept { return filter_; }
-  [[nodiscard]] BufferTotals& totals() noexcept { return totals_; }
-  /// An index joins these before its first write, and leaves only during a Bypass.
-  [[nodiscard]] IndexBuffers& indexes() noexcept { return indexes_; }
-
-  /// Nothing if the key is not buffered; otherwise whether it is present, with its value in `value` unless that is
-  /// null.
-  template <NodeLayout Layout>
-  [[nodiscard]] std::optional<bool> get(IndexBuffer& index, const typename Layout::LookupKey& lookup,
-                                        typename Layout::OwnedValue* value);
 
   /// Applies a batch that is not empty, if `condition` holds for its first write, and returns whether it did. Returns
-  /// nothing, having done nothing, if the batch is too large for the log or the trees might lack room for it.
+  /// nothing, having done nothing, if the batch is too large for the log or the store is full.
   [[nodiscard]] std::optional<bool> write(Participant& self, WritePlan& plan, const ByteCondition& condition);
+  /// The same with no condition, and afterwards the plan's steps say which keys were present.
+  [[nodiscard]] bool write_and_count(Participant& self, WritePlan& plan);
+  /// A batch may have this many bytes of records and be sure of the log's size.
+  [[nodiscard]] std::uint64_t ample_batch_bytes() const noexcept { return log_bytes_ / 8; }
 
-  /// Prepares for a small change to a tree that is not buffered, and says whether it may go ahead without a Bypass. It
-  /// must not take the room that buffered writes count on, nor be durable before them.
-  [[nodiscard]] bool make_way();
+  /// The index's number of entries, given that its tree knows its own.
+  [[nodiscard]] std::uint64_t count(IndexBuffer& index);
+
+  /// Prepares for a change to a tree that is not buffered, which must not be durable before the buffered writes.
+  void make_way();
+  /// Whether the log still holds writes to a dropped index. A new one could get its root, and then those writes.
+  [[nodiscard]] bool holds_orphans() const noexcept { return orphans_.load() > drained_.load(); }
 
   /// Makes every completed write durable.
   void sync();
 
-  /// While one exists the buffer is empty, and its holder may write to the trees. Writers must be paused.
+  /// While this is held, nobody else changes a buffered tree.
+  [[nodiscard]] std::unique_lock<std::mutex> hold_drain();
+
+  /// Drains the buffer as far as there is room. Its holder may then write to the trees, but not to a key that is still
+  /// buffered. Writers must be paused.
   class Bypass {
    public:
     explicit Bypass(WriteBuffer& buffer);
     Bypass(const Bypass&) = delete;
     Bypass& operator=(const Bypass&) = delete;
-    ~Bypass() { ++buffer_.bypasses_; }
+    ~Bypass() { ++buffer_.changes_; }
+
+    [[nodiscard]] bool is_drained() const noexcept { return shortage_ == nullptr; }
+    /// Throws the `no_space` that stopped the drain.
+    [[noreturn]] void fail() const { std::rethrow_exception(shortage_); }
+
+    /// If the key's latest write is a buffered put, makes it an erase and returns true.
+    bool revoke(IndexBuffer& index, std::string_view key) const;
+    /// Runs `drop`, which drops the index, and forgets the index's writes.
+    void drop(IndexBuffer& index, const std::function<void()>& drop) const;
 
    private:
     WriteBuffer& buffer_;
-    std::lock_guard<std::mutex> no_drain_;
+    std::unique_lock<std::mutex> no_drain_;
+    std::exception_ptr shortage_;
   };
 
   void report(Stats& stats) const;
 
-  // For scans.
+  // For readers.
 
-  /// Odd during a bypass.
-  [[nodiscard]] std::uint64_t bypasses() const noexcept { return bypasses_.load(); }
-  /// In `sync` a write enters its buffer before its sync, so that writers to one range can share that. Whoever has seen
-  /// a buffered write calls this before acting on it.
+  [[nodiscard]] Sequence completed() const noexcept { return log_.completed().load(std::memory_order_acquire); }
+  /// Changes whenever memtables go, and at each end of a Bypass. It is odd during one.
+  [[nodiscard]] std::uint64_t changes() const noexcept { return changes_.load(std::memory_order_acquire); }
+  /// In `sync` a write enters its memtable before its sync, so that writers can share that. Whoever has seen a buffered
+  /// write calls this before acting on it.
   void await_promise(Sequence sequence);
+  /// A scan has stepped over this many buffered erases. Once that has cost as much as a drain would, one is started.
+  void note_skipped(std::uint64_t erases) noexcept;
 
-  /// One step of a sweep, as the background thread would take it.
+  /// One step of a drain, as the background thread would take it.
   void drain_step();
 
  private:
-  /// `sequence` is the newest write that the outcome depends on.
-  struct Attempt {
-    enum : std::uint8_t { written, refused, log_full } outcome;
-    Sequence sequence;
-  };
+  // Writing, in write_buffer.ipp.
 
+  [[nodiscard]] std::optional<bool> write(Participant& self, WritePlan& plan, const ByteCondition& condition,
+                                          bool looks_up);
   [[nodiscard]] bool start_log();
-  [[nodiscard]] bool secure_tree_room(std::uint64_t node_bytes, std::span<const Change> changes);
-  [[nodiscard]] Attempt attempt(Participant& self, WritePlan& plan, const ByteCondition& condition);
-  [[nodiscard]] bool look_up(Participant& self, WritePlan::Step& step, std::string_view key,
-                             const ByteCondition& condition);
-  /// How full the buffers or the log are, whichever is the fuller, in 64ths.
-  [[nodiscard]] std::uint64_t pressure() const noexcept;
-  void make_room(bool log_full);
+  /// Fills in which keys are present, and returns the last write that this depends on.
+  [[nodiscard]] Sequence look_up(Participant& self, WritePlan& plan, std::optional<std::string_view> expected) const;
+  /// Brings that up to date with the writes after `seen`, or returns nothing if some are no longer buffered.
+  [[nodiscard]] std::optional<Sequence> look_again(WritePlan& plan, std::optional<std::string_view> expected,
+                                                   Sequence seen) const;
+  /// Returns the batch's last number, or 0 if the log or the memory is full.
+  [[nodiscard]] Sequence append(WritePlan& plan);
+  MemtableSet& active_set();
+  void pace(std::uint64_t bytes);
+
+  // Draining, in write_buffer_drain.ipp. The caller holds `draining_`, but for the first four.
+
+  void start_thread();
   void run(const std::stop_token& stop) noexcept;
+  void want_drain() noexcept;
+  /// Takes a step of the drain or waits for one, and returns false if the store is full.
+  [[nodiscard]] bool make_room();
+  /// Returns whether there was anything to do.
+  bool step(Drainer::Take take = Drainer::Take::all);
+  [[nodiscard]] bool freeze();
+  void retire_frozen();
+  void reclaim(bool waits);
+  /// Writers are paused. Returns the `no_space` that stopped it, if any did.
+  [[nodiscard]] std::exception_ptr drain_all();
 
   Forest& forest_;
   Storage& storage_;
+  const std::uint64_t wanted_log_bytes_;
   const std::uint64_t memory_budget_;
   const std::chrono::milliseconds sync_interval_;
-  std::atomic<std::uint64_t> log_bytes_;  // 0 if there is no room for a log.
+  std::atomic<std::uint64_t> log_bytes_;  // Of the log that there is or will be; 0 if there is no room for one.
+  std::atomic<bool> started_ = false;     // The log is this run's.
+  std::atomic<bool> full_ = false;
+  std::atomic<std::uint64_t> changes_ = 0;
   KeyFilter filter_;
-  IndexBuffers indexes_;
-  alignas(kLineBytes) BufferTotals totals_;
+  WriteLog log_;
 
-  std::mutex draining_;  // Also guards the start of the log.
-  std::atomic<bool> started_ = false;
-  std::optional<WriteLog> log_;
+  alignas(kLineBytes) std::mutex writing_;
+  std::list<MemtableSet> active_;  // One at most. They are lists so that a set moves on without an allocation.
+  std::list<MemtableSet> frozen_;  // Likewise. Either lock lets a thread read it.
+  std::uint64_t sets_ = 0;
+  std::atomic<std::uint64_t> memory_bytes_ = 0;
+  Pacer pacer_;
+
+  alignas(kLineBytes) std::mutex draining_;
+  std::atomic<unsigned> drain_waiters_ = 0;
   std::optional<Drainer> drainer_;
-  std::atomic<std::uint64_t> bypasses_ = 0;
+  std::list<MemtableSet> retired_;  // Readers may still be in them.
+  std::atomic<double> share_drained_ = 0;
+  std::atomic<Sequence> drained_ = 0;
+  std::atomic<Sequence> orphans_ = 0;
+  Sequence erased_ahead_ = 0;
+  std::atomic<std::uint64_t> skipped_ = 0;
 
-  std::atomic<bool> sweep_wanted_ = false;
+  std::atomic<bool> drain_wanted_ = false;
   std::mutex sleeping_;
   std::condition_variable_any woken_;
   std::jthread thread_;
 };
-
-template <NodeLayout Layout>
-std::optional<bool> WriteBuffer::get(IndexBuffer& index, const typename Layout::LookupKey& lookup,
-                                     typename Layout::OwnedValue* value) {
-  Sequence sequence = 0;
-  bool present = false;
-  {
-    const RangeTable::Locked range = index.ranges().lock_covering(lookup.bytes());
-    const RangeBuffer::Entry* const entry = range->find(lookup.bytes(), lookup.hash() ^ index.salt());
-    if (entry == nullptr) return std::nullopt;
-    sequence = entry->sequence;
-    present = entry->erase == 0;
-    if (value != nullptr) *value = Layout::value_from_bytes(range->change(*entry).value);
-  }
-  await_promise(sequence);
-  return present;
-}
 
 }  // namespace pmtree::detail

@@ -1,25 +1,26 @@
 #include "pmtree/detail/buffer/write_buffer.hpp"
 
+#include <algorithm>
 #include <vector>
 
-#include "pmtree/detail/concurrency/background.hpp"
-#include "pmtree/detail/storage/heap.hpp"
+#include "pmtree/detail/storage/pool_set.hpp"
 #include "pmtree/detail/system/failure.hpp"
 #include "pmtree/detail/tree/forest.hpp"
 
 namespace pmtree::detail {
 namespace {
 
-// Of the budget, in 64ths. A sweep frees the log only at its end, so it starts while there is room to go on writing.
-constexpr std::uint64_t kFull = 64;
-constexpr std::uint64_t kSweepFrom = 32;
-constexpr std::uint64_t kHelpFrom = 56;
-
 constexpr std::uint64_t kFilterShare = 32;
-constexpr std::uint64_t kMostBudget = std::uint64_t{4} << 30;  // Offsets within a range have 32 bits.
+constexpr std::uint64_t kMostBudget = std::uint64_t{4} << 30;
+/// The log takes no more of a nearly full disk than this, since the trees need the rest to drain it.
+constexpr std::uint64_t kDiskShare = 8;
 
-/// For the search layer, chunks that are only partly used, and the copies that one drain step makes.
-constexpr std::uint64_t kTreeSlackBytes = std::uint64_t{1} << 20;
+bool is_match(const Logged& write, std::optional<std::string_view> expected) noexcept {
+  return !write.erase && (!expected || write.record->value() == *expected);
+}
+
+/// A set is drained when it has taken a little less than half, so that the next has as much room meanwhile.
+bool is_ripe(std::uint64_t used, std::uint64_t budget) noexcept { return used >= budget / 16 * 7; }
 
 }  // namespace
 
@@ -38,219 +39,245 @@ void check_buffer_options(const std::filesystem::path& dir, const Options& optio
 WriteBuffer::WriteBuffer(Forest& forest, const Options& options)
     : forest_(forest),
       storage_(forest.storage()),
+      wanted_log_bytes_(options.write_buffer_bytes),
       memory_budget_(options.write_buffer_bytes / kFilterShare * (kFilterShare - 1)),
       sync_interval_(options.sync_interval),
-      log_bytes_(storage_.pools().set_aside(options.write_buffer_bytes, WriteLog::kLeastBytes)),
-      filter_(options.write_buffer_bytes / kFilterShare) {}
+      log_bytes_(storage_.pools().set_aside(wanted_log_bytes_, WriteLog::kLeastBytes)),
+      filter_(options.write_buffer_bytes / kFilterShare),
+      log_(storage_) {}
 
-void WriteBuffer::close() {
-  stop();
-  if (!started_) return;
-  // After a failure the caller must learn of writes that returned and will now never be synced.
-  if (storage_.persistence().mode() == Durability::deferred) sync();
-  if (storage_.health().failed()) return;
-  drainer_->drain_all();
-  log_->file().discard();
+void WriteBuffer::recover(const std::function<IndexBuffer&(Ref root)>& open) {
+  const std::vector<Logged> writes = log_.recover();
+  const LogRoot& root = log_.file().root();
+  storage_.pools().set_aside(log_.file().bytes().size());
+  drained_ = root.drained.load();
+  orphans_ = root.orphans.load();
+
+  MemtableSet& set = active_set();
+  set.recovered = true;
+  std::map<Ref, IndexBuffer*> indexes;
+  for (const Logged& write : writes) {
+    const auto [known, is_new] = indexes.try_emplace(root_of(write.record->owner()));
+    const Ref ref = known->first;
+    if (is_new && (write.record->sequence > orphans_ || is_live_root(storage_, ref))) known->second = &open(ref);
+    if (known->second == nullptr) continue;
+    Memtable& memtable = set.memtable_for(*known->second);
+    set.arena().reserve(memtable.make_room(1));
+    const std::uint32_t hash = known->second->hash_of(write.record->key());
+    filter_.add(set.side(), hash);
+    memtable.add(write, hash, true);
+  }
+  memory_bytes_ = set.memory_bytes();
 }
 
-void WriteBuffer::await_promise(Sequence sequence) {
-  if (sequence != 0 && storage_.persistence().mode() == Durability::sync) log_->make_durable(sequence);
-}
-
-std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const ByteCondition& condition) {
-  const std::span<const Change> changes = plan.changes();
-  storage_.health().require_writable();
-  if (!started_.load(std::memory_order_acquire) && !(WriteLog::accepts(log_bytes_, changes) && start_log()))
-    return std::nullopt;
-  if (!WriteLog::accepts(log_bytes_, changes) || !secure_tree_room(plan.most_node_bytes(), changes))
-    return std::nullopt;
-
-  for (bool log_full = false;; log_full = true) {
-    if (log_full || pressure() >= kSweepFrom) make_room(log_full);
-    const Attempt result = attempt(self, plan, condition);
-    if (result.outcome == Attempt::log_full) continue;
-    await_promise(result.sequence);
-    return result.outcome == Attempt::written;
+MemtableSet& WriteBuffer::active_set() {
+  if (active_.empty()) {
+    active_.emplace_back(sets_, log_.file().bytes().data(), log_.completed(), storage_.environment());
+    ++sets_;
   }
-}
-
-bool WriteBuffer::make_way() {
-  if (!started_.load(std::memory_order_acquire)) return true;
-  storage_.health().require_writable();
-  if (!secure_tree_room(0, {})) return false;
-  log_->make_durable(log_->completed());
-  return true;
-}
-
-/// Fills in what `step` lacks, and returns whether the condition holds.
-bool WriteBuffer::look_up(Participant& self, WritePlan::Step& step, std::string_view key,
-                          const ByteCondition& condition) {
-  const bool compares = condition.kind == ByteCondition::equal;
-  bool equal = false;
-  step.old = filter_.may_hold(step.hash) ? step.range->find(key, step.hash) : nullptr;
-  if (step.old != nullptr) {
-    step.present = step.old->erase == 0;
-    equal = compares && step.range->change(*step.old).value == condition.expected;
-  } else {
-    // The tree's record cannot change now, since only buffered keys are drained.
-    const IndexBuffer::Stored stored =
-        step.index->look_up(self, key, compares ? std::optional(condition.expected) : std::nullopt);
-    step.present = stored.present;
-    step.node_bytes = stored.node_bytes;
-    equal = stored.equal;
-  }
-  return equal == compares && !condition.rules_out(step.present);
-}
-
-auto WriteBuffer::attempt(Participant& self, WritePlan& plan, const ByteCondition& condition) -> Attempt {
-  const std::span<WritePlan::Step> steps = plan.steps();
-  const std::span<const Change> changes = plan.changes();
-  // The first is apart, so that a single write allocates nothing.
-  RangeTable::Locked first_held = steps[0].index->ranges().lock_covering(changes[0].key);
-  std::vector<RangeTable::Locked> held;
-  for (std::size_t first = 0, end = 0; first < steps.size(); first = end) {
-    IndexBuffer* const index = steps[first].index;
-    RangeBuffer& range =
-        first == 0 ? *first_held : *held.emplace_back(index->ranges().lock_covering(changes[first].key));
-    const auto belongs = [&](std::size_t at) { return steps[at].index == index && range.covers(changes[at].key); };
-    std::size_t bytes = 0;
-    for (; end < steps.size() && (end == first || belongs(end)); ++end) {
-      steps[end].range = &range;
-      bytes += changes[end].key.size() + changes[end].value.size();
-    }
-    range.make_room(end - first, bytes);
-  }
-  storage_.persistence().reached(Moment::locked);
-  for (std::size_t at = 0; at < steps.size(); ++at) {
-    if (!look_up(self, steps[at], changes[at].key, condition)) {
-      return {Attempt::refused, steps[at].old != nullptr ? steps[at].old->sequence : 0};
-    }
-  }
-
-  const Sequence last = log_->append(changes);
-  if (last == 0) return {Attempt::log_full, 0};
-  // All bear the batch's last number, so that whoever sees one waits for the whole batch.
-  for (std::size_t at = 0; at < steps.size(); ++at) {
-    const WritePlan::Step& step = steps[at];
-    step.range->write(step.old, changes[at], step.hash, last, step.node_bytes);
-    if (step.old == nullptr) filter_.add(step.hash);
-    step.count->add((changes[at].erase ? 0 : 1) - (step.present ? 1 : 0));
-  }
-  first_held.table().split_if_full(first_held, last);
-  for (RangeTable::Locked& range : held) range.table().split_if_full(range, last);
-  return {Attempt::written, last};
+  return active_.front();
 }
 
 bool WriteBuffer::start_log() {
-  const std::lock_guard guard(draining_);
-  if (started_ || log_bytes_ == 0) return started_;
+  const std::unique_lock no_drain = hold_drain();
+  if (started_) return true;
+  if (full_) return false;
+  try {
+    while (step()) {
+    }
+    reclaim(true);
+  } catch (const Error& error) {
+    if (error.code() != Errc::no_space) throw;
+    return false;
+  }
+  const std::uint64_t of_disk = storage_.pools().directory().folder().available_bytes() / kDiskShare;
+  std::uint64_t bytes = std::min(log_bytes_.load(), std::max<std::uint64_t>(of_disk, WriteLog::kLeastBytes));
   // Where the disk or the address space is short, a smaller log will do, and then none.
-  while (!log_) {
+  for (; !log_.has_file(); bytes /= 8) {
+    log_bytes_ = bytes / WriteLog::kLeastBytes * WriteLog::kLeastBytes;
+    if (log_bytes_ == 0) return false;
     try {
-      log_.emplace(storage_, log_bytes_);
+      log_.create(log_bytes_);
     } catch (const Error& error) {
       if (error.code() != Errc::no_space) throw;
       LogFile::remove_leftover(storage_);
-      log_bytes_ = log_bytes_ / 8 / WriteLog::kLeastBytes * WriteLog::kLeastBytes;
-      if (log_bytes_ == 0) return false;
     }
   }
-  drainer_.emplace(forest_, indexes_, filter_, *log_);
-  try {
-    if (storage_.environment().background)
-      thread_ = start_background([this](const std::stop_token& token) { run(token); });
-  } catch (const std::system_error& error) {
-    // Writers can drain for themselves, but nobody else would keep the promise of a timely sync.
-    if (storage_.persistence().mode() == Durability::deferred)
-      fail_system(error.code().value(), storage_.path(), "start a thread");
-  }
+  start_thread();
   started_.store(true, std::memory_order_release);
   return true;
 }
 
-/// A write is buffered only if the tree has room for it and all before it, at the worst: each may split its node,
-/// though no node splits for want of more than its own size, and new nodes are at least a third full.
-bool WriteBuffer::secure_tree_room(std::uint64_t node_bytes, std::span<const Change> changes) {
-  const BufferUsage usage = totals_.usage();
-  node_bytes += static_cast<std::uint64_t>(usage.node_bytes);
-  auto record_bytes = static_cast<std::uint64_t>(usage.record_bytes);
-  for (const Change& change : changes) record_bytes += change.key.size() + change.value.size() + 8;
-  Heap& heap = storage_.heap();
-  return heap.keep_free(std::min(node_bytes, heap.taken_bytes()) + 3 * record_bytes + kTreeSlackBytes);
+void WriteBuffer::await_promise(Sequence sequence) {
+  if (sequence != 0 && storage_.persistence().mode() == Durability::sync) log_.make_durable(sequence);
 }
 
-std::uint64_t WriteBuffer::pressure() const noexcept {
-  static_assert(kLogSegments == kFull);
-  const std::uint64_t of_memory = static_cast<std::uint64_t>(totals_.usage().memory_bytes) * kFull / memory_budget_;
-  return std::max<std::uint64_t>(of_memory, log_->used_segments());
+std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const ByteCondition& condition) {
+  return write(self, plan, condition, condition.kind != ByteCondition::none);
 }
 
-/// Wakes the background thread, and if that is not enough, does a step's work or waits for one.
-void WriteBuffer::make_room(bool log_full) {
-  if (!sweep_wanted_.load(std::memory_order_relaxed) && !sweep_wanted_.exchange(true)) {
-    const std::lock_guard guard(sleeping_);
-    woken_.notify_one();
-  }
-  // Where steps are short, taking them early spares one writer the whole rest of a sweep.
-  const bool helps_early = !storage_.persistence().syncs_files() && pressure() >= kHelpFrom;
-  const auto memory_is_full = [&] {
-    return static_cast<std::uint64_t>(totals_.usage().memory_bytes) >= memory_budget_;
-  };
-  for (bool needed = log_full || helps_early || memory_is_full(); needed; needed = memory_is_full()) {
-    const Sequence truncated = log_->truncated();
-    const std::lock_guard guard(draining_);
-    if (log_->truncated() == truncated && (log_full || helps_early || memory_is_full())) drainer_->step();
-  }
-}
+bool WriteBuffer::write_and_count(Participant& self, WritePlan& plan) { return write(self, plan, {}, true).has_value(); }
 
-void WriteBuffer::drain_step() {
-  const std::lock_guard guard(draining_);
-  if (started_) drainer_->step();
-}
+std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const ByteCondition& condition,
+                                       bool looks_up) {
+  const std::span<const Change> changes = plan.changes();
+  storage_.health().require_writable();
+  if (!started_.load(std::memory_order_acquire) && !(WriteLog::accepts(log_bytes_, changes) && start_log()))
+    return std::nullopt;
+  if (!WriteLog::accepts(log_bytes_, changes)) return std::nullopt;
+  if (full_.load(std::memory_order_relaxed) && !std::ranges::all_of(changes, &Change::erase)) return std::nullopt;
 
-void WriteBuffer::run(const std::stop_token& stop) noexcept {
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point next_sync = Clock::now() + sync_interval_;
-  for (bool sweeping = false; !stop.stop_requested() && !storage_.health().failed();) {
-    if (!sweeping) {
-      std::unique_lock lock(sleeping_);
-      woken_.wait_until(lock, stop, next_sync, [&] { return sweep_wanted_.load(); });
-    }
-    try {
-      if (Clock::now() >= next_sync) {
-        next_sync = Clock::now() + sync_interval_;
-        log_->make_durable(log_->completed());
+  const auto expected = condition.kind == ByteCondition::equal ? std::optional(condition.expected) : std::nullopt;
+  const auto is_counted = [](const WritePlan::Step& step) { return step.index->counting_ != IndexBuffer::Counting::off; };
+  for (;;) {
+    looks_up = looks_up || std::ranges::any_of(plan.steps(), is_counted);
+    const Sequence seen = completed();
+    Sequence depends_on = looks_up ? look_up(self, plan, expected) : 0;
+    const auto is_refused = [&] { return looks_up && condition.rules_out(plan.steps().front().present); };
+    if (!is_refused()) {
+      std::unique_lock lock(writing_);
+      storage_.persistence().reached(Moment::locked);
+      if (looks_up) {
+        const std::optional<Sequence> newer = look_again(plan, expected, seen);
+        if (!newer) continue;
+        depends_on = std::max(depends_on, *newer);
+      } else if (std::ranges::any_of(plan.steps(), is_counted)) {
+        continue;
       }
-      sweep_wanted_ = false;
-      const std::unique_lock lock(draining_, std::try_to_lock);  // Waiting out a bypass could make a sync late.
-      const auto has_work = [&] {
-        return drainer_->is_sweeping() || (pressure() >= kSweepFrom && log_->truncated() < log_->completed());
-      };
-      if (lock && has_work()) drainer_->step();
-      sweeping = lock && has_work();
-    } catch (...) {  // The writer that runs out of room meets the same failure, and reports it.
-      sweeping = false;
+      try {
+        if (!is_refused()) depends_on = append(plan);
+      } catch (const Error& error) {
+        if (error.code() != Errc::no_space) throw;
+        return std::nullopt;  // The disk has no room for more of the log.
+      }
+      if (depends_on == 0 && !is_refused()) {
+        lock.unlock();
+        if (!make_room()) return std::nullopt;
+        continue;
+      }
+    }
+    await_promise(depends_on);
+    return !is_refused();
+  }
+}
+
+Sequence WriteBuffer::look_up(Participant& self, WritePlan& plan, std::optional<std::string_view> expected) const {
+  Sequence newest = 0;
+  for (std::size_t at = 0; at < plan.steps().size(); ++at) {
+    WritePlan::Step& step = plan.steps()[at];
+    const std::string_view key = plan.changes()[at].key;
+    const Epochs::Pin pin(storage_.epochs(), self);
+    const std::optional<Logged> write = filter_.may_hold(step.hash) ? step.index->find(key, step.hash) : std::nullopt;
+    step.present = write ? is_match(*write, expected) : step.index->tree_holds(self, key, expected);
+    if (write) newest = std::max(newest, write->record->sequence);
+  }
+  return newest;
+}
+
+std::optional<Sequence> WriteBuffer::look_again(WritePlan& plan, std::optional<std::string_view> expected,
+                                                Sequence seen) const {
+  Sequence newest = 0;
+  for (std::size_t at = 0; at < plan.steps().size(); ++at) {
+    WritePlan::Step& step = plan.steps()[at];
+    if (step.index->newest() <= seen) continue;
+    if (drained_ > seen) return std::nullopt;
+    if (!filter_.may_hold(step.hash)) continue;
+    if (const std::optional<Logged> write = step.index->find(plan.changes()[at].key, step.hash)) {
+      step.present = is_match(*write, expected);
+      newest = std::max(newest, write->record->sequence);
     }
   }
+  return newest;
+}
+
+Sequence WriteBuffer::append(WritePlan& plan) {
+  const std::span<const WritePlan::Step> steps = plan.steps();
+  const std::span<const Change> changes = plan.changes();
+  if (memory_bytes_.load(std::memory_order_relaxed) >= memory_budget_ || !log_.make_room(changes)) return 0;
+  MemtableSet& set = active_set();
+  std::size_t reserved = 0;
+  for (auto first = steps.begin(); first != steps.end();) {
+    const auto end = std::find_if(first, steps.end(), [&](const auto& step) { return step.index != first->index; });
+    reserved += set.memtable_for(*first->index).make_room(static_cast<std::size_t>(end - first));
+    first = end;
+  }
+  set.arena().reserve(reserved);
+
+  // Nothing below fails.
+  const std::uint64_t log_bytes_before = set.log_bytes;
+  for (std::size_t at = 0; at < steps.size(); ++at) {
+    IndexBuffer& index = *steps[at].index;
+    const LogRecord& record = log_.append(changes[at], at + 1 != steps.size());
+    index.newest_.store(record.sequence, std::memory_order_release);
+    filter_.add(set.side(), steps[at].hash);
+    set.memtable_for(index).add({&record, changes[at].erase}, steps[at].hash, steps.size() == 1);
+    set.log_bytes += LogRecord::bytes_for(changes[at]);
+    if (index.counting_ != IndexBuffer::Counting::off) {
+      index.entries_ += (changes[at].erase ? 0 : 1) - (steps[at].present ? 1 : 0);
+    }
+  }
+  const Sequence last = log_.complete();
+
+  const std::uint64_t memory_before = memory_bytes_.load(std::memory_order_relaxed);
+  const std::uint64_t memory = set.memory_bytes() + (frozen_.empty() ? 0 : frozen_.front().memory_bytes());
+  memory_bytes_.store(memory, std::memory_order_relaxed);
+  if (is_ripe(set.log_bytes, log_bytes_) || is_ripe(set.memory_bytes(), memory_budget_)) want_drain();
+  if (!frozen_.empty()) pace(std::max(set.log_bytes - log_bytes_before, memory - memory_before));
+  return last;
+}
+
+/// The other writers wait for the lock meanwhile, so this slows them all.
+void WriteBuffer::pace(std::uint64_t bytes) {
+  const std::uint64_t memory = memory_bytes_.load(std::memory_order_relaxed);
+  const std::uint64_t room = std::min(log_.free_bytes(), memory_budget_ - std::min(memory, memory_budget_));
+  if (!pacer_.is_due(bytes, room) || !storage_.environment().background || full_) return;
+  std::this_thread::sleep_for(pacer_.delay(Pacer::Clock::now(), room, share_drained_));
+}
+
+/// The writes that come meanwhile are looked up, and added to the count by their writers.
+std::uint64_t WriteBuffer::count(IndexBuffer& index) {
+  const auto in_tree = [&] { return index.base().entries().read().value(); };
+  const auto in_all = [&] { return static_cast<std::uint64_t>(std::max<std::int64_t>(index.entries_, 0)); };
+  if (index.is_empty()) return in_tree();
+  if (index.counting_ == IndexBuffer::Counting::exact) {
+    const std::lock_guard guard(writing_);
+    if (index.counting_ == IndexBuffer::Counting::exact) return in_all();
+  }
+
+  const std::unique_lock no_drain = hold_drain();
+  std::vector<Logged> writes;
+  {
+    const std::lock_guard guard(writing_);
+    if (index.is_empty()) return in_tree();
+    if (index.counting_ == IndexBuffer::Counting::exact) return in_all();
+    const auto [newer, older] = index.memtables();
+    if (older != nullptr) older->append_all(writes);
+    newer->append_all(writes);
+    index.entries_ = 0;
+    index.counting_ = IndexBuffer::Counting::settling;
+  }
+  index.entries_ += static_cast<std::int64_t>(in_tree()) + index.entries_gained(storage_.participants().self(), writes);
+  index.counting_ = IndexBuffer::Counting::exact;
+  const std::lock_guard guard(writing_);
+  return in_all();
+}
+
+void WriteBuffer::make_way() {
+  storage_.health().require_writable();
+  log_.make_durable(completed());
 }
 
 void WriteBuffer::sync() {
-  if (!started_) return;
-  log_->make_durable(log_->completed());
-  if (storage_.persistence().mode() == Durability::process) log_->file().sync();  // As the store does with its pools.
-}
-
-WriteBuffer::Bypass::Bypass(WriteBuffer& buffer) : buffer_(buffer), no_drain_(buffer.draining_) {
-  if (buffer.drainer_) buffer.drainer_->drain_all();
-  buffer.filter_.mark_idle();
-  ++buffer.bypasses_;
+  log_.make_durable(completed());
+  if (started_ && storage_.persistence().mode() == Durability::process) {
+    log_.file().sync();  // As the store does with its pools.
+  }
 }
 
 void WriteBuffer::report(Stats& stats) const {
-  stats.buffer_bytes = static_cast<std::uint64_t>(totals_.usage().memory_bytes);
-  if (!started_) return;
-  stats.file_bytes += log_bytes_;
-  stats.log_bytes = log_->used_bytes();
+  stats.buffer_bytes = memory_bytes_;
+  stats.log_bytes = log_.used_bytes();
+  stats.file_bytes += started_ ? log_bytes_.load() : stats.log_bytes;
 }
 
 }  // namespace pmtree::detail

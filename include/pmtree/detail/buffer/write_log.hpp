@@ -1,82 +1,79 @@
-// LodgeTree's partitioned version log.
+// The write log: numbered records, appended one after another to a file of equal segments.
 //
-// Each thread appends to its partition's segment, so writers copy and flush side by side, but all take their numbers
-// from one counter and return in that order. So whatever kind of crash it was, the writes that had returned lie before
-// the first gap. A segment is reused only when every number up to its last has been drained; recycling by counts of
-// live records, as the paper does, would let an old put outlive the newer one that replaced it.
+// So whatever kind of crash it was, the writes to keep lie before the first gap. A segment is reused only when every
+// number up to its last has been drained; recycling by counts of live records, as LodgeTree does, would let an old put
+// outlive the newer one that replaced it.
+//
+// A log that an earlier run left is never appended to. Torn records beyond its end could otherwise come back to life.
 #pragma once
 
 #include <array>
 #include <atomic>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "pmtree/detail/buffer/log_file.hpp"
-#include "pmtree/detail/buffer/log_format.hpp"
 #include "pmtree/detail/concurrency/group_commit.hpp"
 
 namespace pmtree::detail {
 
+/// One thread at a time changes it.
 class WriteLog {
  public:
   static constexpr std::size_t kLeastBytes = kLogSizeStep;
 
-  /// Creates the file.
-  WriteLog(Storage& storage, std::uint64_t bytes);
+  explicit WriteLog(Storage& storage) noexcept : storage_(storage), persistence_(storage.persistence()) {}
+
+  /// Opens the file that the root records, and returns its writes, oldest first. Throws `corrupt` if some are lost.
+  [[nodiscard]] std::vector<Logged> recover();
+  void create(std::uint64_t bytes);
+  /// Removes the file. Every write has been drained, and no reader is in it.
+  void discard();
+  [[nodiscard]] bool has_file() const noexcept { return file_.has_value(); }
+  [[nodiscard]] LogFile& file() noexcept { return *file_; }
 
   /// Whether a log of `log_bytes` takes these as one batch, given that it is drained first if need be.
   [[nodiscard]] static bool accepts(std::uint64_t log_bytes, std::span<const Change> changes) noexcept;
 
-  /// Appends a batch and returns its last number, or 0 if the log is full. It now survives a crash of the process, and
-  /// unless the mode syncs files, all else that the mode promises.
-  [[nodiscard]] Sequence append(std::span<const Change> changes);
+  /// Returns false if the log is too full for the batch, and throws `no_space` if the device is.
+  [[nodiscard]] bool make_room(std::span<const Change> changes);
+  /// Appends the next record of that batch.
+  [[nodiscard]] const LogRecord& append(const Change& change, bool batch_goes_on) noexcept;
+  /// Ends the batch, and returns its last number. It now survives a crash of the process, and unless the mode syncs
+  /// files, all else that the mode promises.
+  Sequence complete();
 
-  /// The last number whose `append` has finished.
-  [[nodiscard]] Sequence completed() const noexcept { return completed_.load(std::memory_order_acquire); }
+  /// The last number of the last complete batch. Any thread may ask.
+  [[nodiscard]] const std::atomic<Sequence>& completed() const noexcept { return completed_; }
   /// Waits until the writes up to `sequence` survive power loss. One sync serves all who are waiting when it starts.
+  /// Any thread may call it.
   void make_durable(Sequence sequence);
 
-  /// Frees the writes up to `sequence`, which are in the tree or superseded. One thread at a time.
-  void truncate(Sequence sequence);
-  [[nodiscard]] Sequence truncated() const noexcept { return truncated_.load(); }
+  /// Reuses the room of the writes up to `sequence`. The root says that they are drained, and no reader is in them.
+  void release(Sequence sequence) noexcept;
 
-  [[nodiscard]] std::size_t used_segments() const noexcept { return used_segments_.load(std::memory_order_relaxed); }
-  [[nodiscard]] std::uint64_t used_bytes() const noexcept { return used_segments() * segment_bytes_; }
-  [[nodiscard]] LogFile& file() noexcept { return file_; }
+  [[nodiscard]] std::uint64_t used_bytes() const noexcept { return used_bytes_.load(std::memory_order_relaxed); }
+  [[nodiscard]] std::uint64_t free_bytes() const noexcept {
+    return kLogSegments * segment_bytes_ - used_bytes() + room_.size();
+  }
 
  private:
-  static constexpr std::size_t kPartitions = 8;
   static constexpr Sequence kFree = 0;
-  static constexpr Sequence kOpen = UINT64_MAX;
 
-  struct alignas(kLineBytes) Partition {
-    std::mutex mutex;
-    std::optional<std::size_t> segment;
-    std::span<std::byte> room;
-    Sequence last = 0;
-  };
+  [[nodiscard]] std::size_t free_segment_from(std::size_t first) const noexcept;
 
-  [[nodiscard]] std::size_t segments_needed(const Partition& partition, std::span<const Change> changes) const noexcept;
-  [[nodiscard]] bool reserve_segments(std::size_t count);
-  void open_segment(Partition& partition) noexcept;
-  void write_record(Partition& partition, const Change& change, Sequence sequence, bool batch_goes_on) noexcept;
-
+  Storage& storage_;
   const Persistence& persistence_;
-  LogFile file_;
-  const std::size_t segment_bytes_;
-  const std::size_t partition_count_;
-  std::array<Partition, kPartitions> partitions_;
+  std::optional<LogFile> file_;
+  std::size_t segment_bytes_ = 0;
+  std::array<Sequence, kLogSegments> segments_ = {};  // Free, or the last number in it.
+  std::size_t open_ = 0;                              // The segment that is being appended to.
+  std::span<std::byte> room_;                         // What is left of it.
+  Sequence appended_ = 0;
+  std::atomic<std::uint64_t> used_bytes_ = 0;
 
-  std::mutex segments_mutex_;
-  std::array<Sequence, kLogSegments> segments_ = {};  // Free, open, or the last number in it.
-  std::atomic<std::size_t> used_segments_ = 0;        // Those not free, and those about to be opened.
-  std::atomic<Sequence> truncated_ = 0;
-
-  alignas(kLineBytes) std::atomic<Sequence> taken_ = 0;
-  std::atomic<Sequence> completed_ = 0;
-
+  alignas(kLineBytes) std::atomic<Sequence> completed_ = 0;
   alignas(kLineBytes) GroupCommit commits_;
 };
 

@@ -12,16 +12,11 @@ namespace pmtree::detail {
 /// Writes on their way into the buffer, as bytes. They ascend by their indexes' roots, and then by key.
 class WritePlan {
  public:
-  /// What is known of one write's key. All after `word` is filled in once its range is locked.
   struct Step {
     IndexBuffer* index = nullptr;
-    OwnCounter* count = nullptr;
     std::uint32_t hash = 0;
-    WordBytes word{0};  // Holds the key's bytes, if the layout does not.
-    RangeBuffer* range = nullptr;
-    RangeBuffer::Entry* old = nullptr;
-    bool present = false;
-    std::size_t node_bytes = 0;
+    WordBytes word{0};     ///< Holds the key's bytes, if the layout does not.
+    bool present = false;  ///< Before the write. Only a plan that has been looked up knows.
   };
 
   /// `count` is the number of all the writes that will be added.
@@ -31,22 +26,18 @@ class WritePlan {
   template <NodeLayout Layout>
   void add(IndexBuffer& index, std::span<const Write<Layout>> writes) {
     PMTREE_ASSERT(added_ + writes.size() <= steps().size(), "a plan has room for its writes");
-    OwnCounter& count = index.base().entries().own();
     for (const Write<Layout>& write : writes) {
       const std::uint32_t hash = typename Layout::LookupKey(write.key()).hash() ^ index.salt();
       filter_.prefetch_for(hash);
-      Step& step = steps()[added_] = {&index, &count, hash};
+      Step& step = steps()[added_] = {&index, hash};
       changes_.items()[added_++] = {bytes_of(write.key(), step.word),
                                     write.erase ? std::string_view() : value_bytes(write.record.value), write.erase,
                                     index.base().owner()};
-      most_node_bytes_ += Layout::kScanBytes;
     }
   }
 
   [[nodiscard]] std::span<Step> steps() noexcept { return steps_.items(); }
   [[nodiscard]] std::span<const Change> changes() noexcept { return changes_.items(); }
-  /// The size of the nodes that the writes would split, if each split one.
-  [[nodiscard]] std::uint64_t most_node_bytes() const noexcept { return most_node_bytes_; }
 
  private:
   /// Most plans have one write, and should allocate nothing.
@@ -75,7 +66,6 @@ class WritePlan {
   Array<Step> steps_;
   Array<Change> changes_;
   std::size_t added_ = 0;
-  std::uint64_t most_node_bytes_ = 0;
 };
 
 }  // namespace pmtree::detail

@@ -72,6 +72,15 @@ class BatchMutation final : public Mutation {
     store_.forest().apply(self, trees);
   }
 
+  void apply_in_full_store(Participant& self, const WriteBuffer::Bypass& bypass) override {
+    for_each([&](const auto& part) {
+      for (const auto& write : part.writes) {
+        if (part.index->own_buffer()->find(KeyBytes(write.key()).view())) bypass.fail();
+      }
+    });
+    apply(self);
+  }
+
   StoreEngine& store_;
   std::vector<Part> parts_;  // By root.
   std::vector<Table*> tables_;

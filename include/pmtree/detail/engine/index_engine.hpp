@@ -81,7 +81,7 @@ class IndexEngine final : public Table {
         if (Sink sink; get_from(self, lookups[done], hints[done].here, sink)) found(done, sink);
       }
     }
-    // The buffer is not entered under a pin. The nodes are in the cache by now.
+    // A read of the buffer may wait for a sync, so it takes its own pin. The nodes are in the cache by now.
     for (std::size_t at = done; at < lookups.size(); ++at) {
       if (Sink sink; get(lookups[at].key(), sink)) found(at, sink);
     }
@@ -104,13 +104,14 @@ class IndexEngine final : public Table {
 
   /// A writer calls this before it changes `key`, for the backup that may be running.
   void save_old_value(Key key);
+  [[nodiscard]] bool is_being_backed_up() const noexcept { return backup_scan_ != nullptr; }
 
   [[nodiscard]] Storage& storage() const noexcept { return tree_.storage(); }
   [[nodiscard]] Tree<Layout>& tree() noexcept { return tree_; }
   [[nodiscard]] TreeBase& base() noexcept override { return tree_; }
   // Both are null if the store has no write buffer.
   [[nodiscard]] WriteBuffer* buffer() const noexcept;
-  [[nodiscard]] IndexBuffer* own_buffer() const noexcept { return own_buffer_.get(); }
+  [[nodiscard]] IndexBuffer* own_buffer() const noexcept override { return own_buffer_.get(); }
 
   /// Fills an empty index from ascending records. Its other writers wait. Unless it finishes, it takes back what it
   /// has loaded.
@@ -144,6 +145,7 @@ class IndexEngine final : public Table {
 
  private:
   [[nodiscard]] unsigned slots_per_node() const noexcept override { return kSlots; }
+  [[nodiscard]] std::uint64_t known_size() override;
   [[nodiscard]] std::uint64_t count_entries() override;
   void audit(Audit& audit) override;
   void leave_store() noexcept override;

@@ -3,6 +3,7 @@
 #include "pmtree/detail/engine/backup_scan.hpp"
 #include "pmtree/detail/engine/batch.hpp"
 #include "pmtree/detail/engine/load_lock.hpp"
+#include "pmtree/detail/engine/range_erase.hpp"
 #include "pmtree/detail/engine/store_engine.hpp"
 #include "pmtree/detail/tree/tree_audit.hpp"
 
@@ -31,41 +32,20 @@ class SingleWrite final : public Mutation {
 
   void apply(Participant& self) override { written_ = index_.tree().write(self, write_, condition_); }
 
+  void apply_in_full_store(Participant& self, const WriteBuffer::Bypass& bypass) override {
+    const KeyBytes key(write_.key());
+    const std::optional<Logged> buffered = index_.own_buffer()->find(key.view());
+    if (!buffered) return apply(self);
+    if (condition_.rules_out(!buffered->erase)) return;
+    if (!write_.erase) bypass.fail();
+    written_ = bypass.revoke(*index_.own_buffer(), key.view());
+    index_.tree().write(self, write_, {Condition<Layout>::present});  // An older value may be taking room there.
+  }
+
   IndexEngine<Layout>& index_;
   const Write<Layout>& write_;
   const Condition<Layout>& condition_;
   bool written_ = false;
-};
-
-template <NodeLayout Layout>
-class RangeErase final : public Mutation {
- public:
-  using Key = typename Layout::Key;
-
-  /// `backup` is the index's, which may change until the write path has let this in.
-  RangeErase(Tree<Layout>& tree, const std::unique_ptr<BackupScan<Layout>>& backup, Key from, Key to) noexcept
-      : tree_(tree), backup_(backup), from_(from), to_(to) {}
-
-  [[nodiscard]] std::size_t erased() const noexcept { return erased_; }
-
- private:
-  /// A key that this misses is being inserted just now, and its writer has saved it.
-  void save_old_values() override {
-    if (backup_ == nullptr) return;
-    TreeScanner<Layout> scanner(tree_);
-    for (auto page = scanner.seek({Direction::forward, from_}, kSlots); !page.empty() && page.front().key < to_;
-         page = scanner.more(kSlots)) {
-      for (const auto& record : page) backup_->preserve(record.key);
-    }
-  }
-
-  void apply(Participant& self) override { erased_ = tree_.erase_range(self, from_, to_); }
-
-  Tree<Layout>& tree_;
-  const std::unique_ptr<BackupScan<Layout>>& backup_;
-  Key from_;
-  Key to_;
-  std::size_t erased_ = 0;
 };
 
 }  // namespace
@@ -74,10 +54,9 @@ template <NodeLayout Layout>
 IndexEngine<Layout>::IndexEngine(StoreEngine& store, const IndexInfo& info)
     : Table(store), tree_(store.forest(), info.root, info.schema) {
   if (WriteBuffer* const shared = buffer()) {
-    own_buffer_ = std::make_unique<IndexBuffer>(tree_, shared->totals());
+    own_buffer_ = std::make_unique<IndexBuffer>(tree_);
     filter_ = &shared->filter();
     salt_ = own_buffer_->salt();
-    shared->indexes().add(*own_buffer_);  // Last, since the drainer may now look at it.
   }
 }
 
@@ -91,7 +70,6 @@ WriteBuffer* IndexEngine<Layout>::buffer() const noexcept {
 
 template <NodeLayout Layout>
 void IndexEngine<Layout>::leave_store() noexcept {
-  if (own_buffer_ != nullptr) buffer()->indexes().remove(*own_buffer_);
   tree_.forest().template splitter<Layout>().forget(tree_);
 }
 
@@ -99,10 +77,15 @@ template <NodeLayout Layout>
 bool IndexEngine<Layout>::get_through_buffer(Key key, typename Layout::OwnedValue* value) {
   return reporting_memory(storage().path(), [&] {
     const LookupKey lookup(key);
-    if (const std::optional<bool> present = buffer()->template get<Layout>(*own_buffer_, lookup, value))
-      return *present;
     Participant& self = storage().participants().self();
-    const TreeBase::Pin pin(tree_, self);
+    std::optional<TreeBase::Pin> pin(std::in_place, tree_, self);
+    if (const std::optional<Logged> write = own_buffer_->find(lookup.bytes(), lookup.hash() ^ salt_)) {
+      if (value != nullptr) *value = Layout::value_from_bytes(write->change().value);
+      const Sequence sequence = write->record->sequence;
+      pin.reset();
+      buffer()->await_promise(sequence);
+      return !write->erase;
+    }
     if (value == nullptr) return tree_.contains(self, lookup, tree_.hint(lookup));
     OwnedSink<Layout> sink;
     const bool found = get_from(self, lookup, tree_.hint(lookup), sink);
@@ -128,9 +111,16 @@ std::size_t IndexEngine<Layout>::erase_range(Key from, Key to) {
   require_within_limits(from);
   require_within_limits(to);
   if (from >= to) return 0;
-  RangeErase<Layout> mutation(tree_, backup_scan_, from, to);
-  store().write_path().run(std::array<Table*, 1>{this}, mutation);
-  return mutation.erased();
+  return reporting_memory(storage().path(), [&] {
+    RangeErase<Layout> mutation(*this, from, to);
+    while (!mutation.is_done()) store().write_path().run(std::array<Table*, 1>{this}, mutation);
+    return mutation.erased();
+  });
+}
+
+template <NodeLayout Layout>
+std::uint64_t IndexEngine<Layout>::known_size() {
+  return own_buffer_ != nullptr ? buffer()->count(*own_buffer_) : Table::known_size();
 }
 
 template <NodeLayout Layout>
@@ -172,9 +162,12 @@ IndexEngine<Layout>::Loader::Loader(IndexEngine& engine)
       step_bytes_(engine.storage().environment().bulk_step_bytes *
                   (engine.storage().persistence().syncs_files() ? 32 : 1)) {
   engine.store().write_path().run({}, WritePath::Size::any, [&](Participant&) {
-    if (!TreeScanner<Layout>(engine.tree_).seek({}, 1).empty()) {
+    if (!IndexScanner<Layout>(engine).seek({}, 1).empty()) {
       fail(Errc::invalid_argument, engine.storage().path(), "bulk_load needs an empty index",
            "use a Batch, or a new index");
+    }
+    if (engine.own_buffer_ != nullptr && !engine.own_buffer_->is_empty()) {
+      fail(Errc::no_space, engine.storage().path(), "the store is full", "erase entries, or give it more room");
     }
     engine.tree_.entries().set(0);
   });

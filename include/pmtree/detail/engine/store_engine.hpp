@@ -51,7 +51,8 @@ class StoreEngine {
  private:
   using Tables = std::map<std::string, std::shared_ptr<Table>, std::less<>>;
 
-  [[nodiscard]] std::unique_ptr<WriteBuffer> recover_and_start(const Options& options);
+  void recover_log(bool keeps_buffer);
+  void record_entries() noexcept;
   void require_short(std::string_view name) const;
 
   [[nodiscard]] std::shared_ptr<Table> find_open(std::string_view name);

@@ -5,7 +5,6 @@
 #include <shared_mutex>
 
 #include "pmtree/detail/buffer/log_file.hpp"
-#include "pmtree/detail/buffer/log_replay.hpp"
 #include "pmtree/detail/engine/index_engine.hpp"
 #include "pmtree/detail/engine/rtree_engine.hpp"
 #include "pmtree/detail/platform/at_exit.hpp"
@@ -23,6 +22,10 @@ Options checked(const fs::path& dir, const Options& options) {
   return options;
 }
 
+bool wants_buffer(const Storage& storage, const Options& options) noexcept {
+  return options.write_buffer.value_or(storage.persistence().syncs_files());
+}
+
 std::string index_named(std::string_view name) { return "the index \"" + std::string(name) + '"'; }
 
 [[noreturn]] void fail_no_index(const fs::path& store, std::string_view name) {
@@ -38,9 +41,9 @@ StoreEngine::StoreEngine(const fs::path& dir, const Schema& built_in, const Opti
       catalogue_(forest_),
       may_create_(options.create_if_missing),
       maintenance_(storage_.path()),
-      write_path_(storage_, recover_and_start(options)) {}
-
-std::unique_ptr<WriteBuffer> StoreEngine::recover_and_start(const Options& options) {
+      write_path_(storage_, wants_buffer(storage_, options) || LogFile::is_recorded(storage_)
+                                ? std::make_unique<WriteBuffer>(forest_, options)
+                                : nullptr) {
   if (storage_.is_new()) {
     if (storage_.built_in_schema().is_index()) {
       AtomicUpdate update(storage_);
@@ -50,13 +53,29 @@ std::unique_ptr<WriteBuffer> StoreEngine::recover_and_start(const Options& optio
     storage_.finish_creation();
   }
   catalogue_.free_dropped();
-  replay_write_log(forest_);
-  if (options.write_buffer.value_or(storage_.persistence().syncs_files())) {
-    return std::make_unique<WriteBuffer>(forest_, options);
+  if (LogFile::is_recorded(storage_)) {
+    recover_log(wants_buffer(storage_, options));
+  } else {
+    LogFile::remove_leftover(storage_);
   }
-  storage_.pools().set_aside(0);  // A log that was replayed has gone.
-  if (storage_.environment().split_early) forest_.start_splitting_early();
-  return nullptr;
+  if (write_path_.buffer() == nullptr && storage_.environment().split_early) forest_.start_splitting_early();
+}
+
+void StoreEngine::recover_log(bool keeps_buffer) {
+  WriteBuffer& buffer = *write_path_.buffer();
+  buffer.recover([&](Ref root) -> IndexBuffer& {
+    const IndexInfo info = read_index_info(storage_, root);
+    if (!info.schema.is_index() || root == kCatalogueRoot || !is_live_root(storage_, root)) {
+      storage_.fail_at(root, "the write log has records for an index that does not exist");
+    }
+    return *open_table(info)->own_buffer();
+  });
+  // A store that is too full to drain its log keeps the buffer, whatever the options say.
+  if (keeps_buffer || !buffer.close()) return buffer.start_draining();
+  record_entries();
+  tables_.clear();
+  write_path_.remove_buffer();
+  storage_.pools().set_aside(0);
 }
 
 StoreEngine::~StoreEngine() {
@@ -66,14 +85,18 @@ StoreEngine::~StoreEngine() {
   forest_.updater().stop();
 }
 
+void StoreEngine::record_entries() noexcept {
+  for (const auto& [name, table] : tables_) {
+    const std::optional<std::uint64_t> count = table->base().entries().read();
+    if (count && !storage_.health().failed()) catalogue_.record_entries(table->base().root_ref(), *count);
+  }
+}
+
 void StoreEngine::close() {
   reporting_memory(storage_.path(), [&] {
     if (WriteBuffer* const buffer = write_path_.buffer()) buffer->close();
     forest_.close();
-    for (const auto& [name, table] : tables_) {
-      const std::optional<std::uint64_t> count = table->base().entries().read();
-      if (count && !storage_.health().failed()) catalogue_.record_entries(table->base().root_ref(), *count);
-    }
+    record_entries();
     storage_.close();
   });
 }
@@ -140,7 +163,7 @@ std::shared_ptr<Table> StoreEngine::table(std::string_view name, const Schema& s
     const bool were_all_open = all_open_;
     if (!info) {
       all_open_ = false;  // Until the new one is, too.
-      write_path_.run({}, WritePath::Size::small,
+      write_path_.run({}, WritePath::Size::root,
                       [&](Participant& self) { info = catalogue_.create(self, name, schema); });
     }
     require_schema(info->schema);
@@ -185,10 +208,15 @@ bool StoreEngine::drop(std::string_view name) {
       const std::shared_ptr<Table> table = open_table(*info);
       const WritePath::Exclusive exclusive(write_path_);
       forest_.updater().catch_up();
-      catalogue_.mark_dropped(storage_.participants().self(), *info);
-      table->mark_closed();
-      ++table->disturbances_;
-      table->base().mark_dropped();
+      const auto drop = [&] {
+        catalogue_.mark_dropped(storage_.participants().self(), *info);
+        table->mark_closed();
+        ++table->disturbances_;
+        table->base().mark_dropped();
+      };
+      exclusive.shortage() != nullptr && table->own_buffer() != nullptr
+          ? exclusive.shortage()->drop(*table->own_buffer(), drop)
+          : drop();
       table->leave_store();
       const std::lock_guard changing(tables_mutex_);
       tables_.erase(info->name);
@@ -280,12 +308,13 @@ CheckReport StoreEngine::check() {
     noting_damage([&] { indexes = catalogue_.list(); });
     for (const IndexInfo& info : indexes) noting_damage([&] { open_table(info); });
 
-    std::optional<WriteGate::Pause> pause;
     std::optional<WritePath::Exclusive> exclusive;
-    if (storage_.health().failed()) {
-      pause.emplace(storage_.gate());  // Nothing can be drained, and the audit says why.
-    } else {
-      exclusive.emplace(write_path_);
+    if (!storage_.health().failed()) noting_damage([&] { exclusive.emplace(write_path_); });
+    std::optional<WriteGate::Pause> pause;
+    std::unique_lock<std::mutex> no_drain;
+    if (!exclusive) {  // Nothing can be drained, and the audit says why.
+      pause.emplace(storage_.gate());
+      if (WriteBuffer* const buffer = write_path_.buffer()) no_drain = buffer->hold_drain();
     }
     std::unique_lock<std::mutex> no_replay;
     try {

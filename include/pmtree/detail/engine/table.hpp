@@ -12,6 +12,7 @@
 namespace pmtree::detail {
 
 class Audit;
+class IndexBuffer;
 class StoreEngine;
 
 /// An open index or R-tree, which its store and all handles to it share. Handles may keep it after the store has closed
@@ -29,6 +30,8 @@ class Table {
 
   [[nodiscard]] StoreEngine& store() const noexcept { return store_; }
   [[nodiscard]] virtual TreeBase& base() noexcept = 0;
+  /// Its part of the write buffer, or null.
+  [[nodiscard]] virtual IndexBuffer* own_buffer() const noexcept { return nullptr; }
 
   /// Counts the entries, if a crash has lost their number.
   [[nodiscard]] std::uint64_t size();
@@ -46,6 +49,9 @@ class Table {
   /// Whether a write may go straight to the tree. The caller is inside the write gate.
   [[nodiscard, gnu::always_inline]] bool is_undisturbed() const noexcept { return disturbances_ == 0; }
 
+  /// The number of entries, given that the tree knows its own.
+  [[nodiscard]] virtual std::uint64_t known_size();
+
   /// While one exists, other threads' writes to the table wait, and so do drops and backups.
   class LoadLock;
 
@@ -58,7 +64,7 @@ class Table {
 
   [[nodiscard]] virtual unsigned slots_per_node() const noexcept = 0;
 
-  // Writers are paused for these, and for `count_entries`, `audit` and `leave_store` the write buffer is empty.
+  // Writers are paused for these. `count_entries` and `audit` concern the tree alone, and nothing drains into it.
   [[nodiscard]] virtual std::uint64_t count_entries() = 0;
   virtual void audit(Audit& audit) = 0;
   /// The table has been dropped.

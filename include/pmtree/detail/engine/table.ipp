@@ -5,13 +5,16 @@
 
 namespace pmtree::detail {
 
+std::uint64_t Table::known_size() { return base().entries().read().value(); }
+
 std::optional<std::uint64_t> Table::try_size() {
-  EntryCount& entries = base().entries();
-  if (const std::optional<std::uint64_t> counted = entries.read()) return counted;
   return reporting_memory(store_.storage().path(), [&] {
-    const WritePath::Exclusive exclusive(store_.write_path());
-    if (is_open() && !entries.read()) entries.set(count_entries());
-    return entries.read();
+    EntryCount& entries = base().entries();
+    if (!entries.read()) {
+      const WritePath::Exclusive exclusive(store_.write_path());
+      if (is_open() && !entries.read()) entries.set(count_entries());
+    }
+    return entries.read() ? std::optional(known_size()) : std::nullopt;
   });
 }
 

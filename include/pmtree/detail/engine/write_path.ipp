@@ -34,7 +34,11 @@ Table* WritePath::try_to_run(std::span<Table* const> tables, Mutation& mutation)
   const Exclusive exclusive(*this);
   if (Table* const busy = admit(tables)) return busy;
   mutation.save_old_values();
-  mutation.apply(self);
+  if (const WriteBuffer::Bypass* const bypass = exclusive.shortage()) {
+    mutation.apply_in_full_store(self, *bypass);
+  } else {
+    mutation.apply(self);
+  }
   return nullptr;
 }
 

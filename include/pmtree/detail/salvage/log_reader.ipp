@@ -8,13 +8,13 @@
 namespace pmtree::detail {
 
 std::vector<Change> read_pending_writes(DamagedStore& source, std::vector<std::byte>& bytes, SalvageReport& report) {
-  if (source.closed()) return {};
   const Place log = {&source.folder(), std::string(kLogFileName)};
   const auto note = [&](const std::string& cause) {
     report.problems.push_back(
         {log.path().string() + ": " + cause + ", so recent writes are missing", SalvageReport::KeySpan()});
   };
   const auto root = source.read<LogRoot>(kLogRoot);
+  if (source.closed() && root.id.load() == 0) return {};
   const std::uint64_t recorded_bytes = root.file_bytes.load();
   if (!log.exists()) {
     if (root.id.load() != 0) note("the file is missing");
@@ -38,10 +38,13 @@ std::vector<Change> read_pending_writes(DamagedStore& source, std::vector<std::b
     if (std::any_of(bytes.begin(), bytes.end(), is_set)) note("the store's record of the file is lost");
     return {};
   }
-  LogContents contents = read_log(bytes, log_salt(*source.store_id(), root.id.load()), root.drained.load());
+  const LogContents contents = read_log(bytes, log_salt(*source.store_id(), root.id.load()), root);
   if (file.size() != recorded_bytes) note("the file is not of the recorded size");
   if (contents.damaged) note("a record in the middle of the log is damaged");
-  return std::move(contents.changes);
+  std::vector<Change> changes;
+  changes.reserve(contents.writes.size());
+  for (const Logged& write : contents.writes) changes.push_back(write.change());
+  return changes;
 }
 
 }  // namespace pmtree::detail

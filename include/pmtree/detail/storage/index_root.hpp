@@ -68,5 +68,7 @@ struct IndexInfo {
 
 /// What the store records of the tree at `root`, whatever `root` is. Throws `corrupt` if there is no such tree.
 [[nodiscard]] IndexInfo read_index_info(const Storage& storage, Ref root);
+/// Whether an index that has not been dropped has its root there. Safe for any value of `root`.
+[[nodiscard]] bool is_live_root(const Storage& storage, Ref root) noexcept;
 
 }  // namespace pmtree::detail

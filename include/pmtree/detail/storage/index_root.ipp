@@ -60,6 +60,11 @@ std::optional<IndexInfo> IndexInfo::decode(std::string_view bytes) {
   return info;
 }
 
+bool is_live_root(const Storage& storage, Ref root) noexcept {
+  return (root == kBuiltInRoot || storage.block_bytes(root, Layer::catalogue) != 0) &&
+         !storage.at<IndexRoot>(root).dropped();
+}
+
 IndexInfo read_index_info(const Storage& storage, Ref root) {
   if (root == kCatalogueRoot) return {{}, catalogue_schema(), root};
   if (root == kBuiltInRoot && !storage.built_in_schema().is_none()) return {{}, storage.built_in_schema(), root};

@@ -326,11 +326,8 @@ void Restructure<Layout>::before_apply() {
 
 template <NodeLayout Layout>
 void Restructure<Layout>::after_apply() noexcept {
-  if (change_.role() == Role::sole_writer) {
-    held_.unlock_all();
-  } else {
-    count_.add(entries_added_);
-  }
+  if (change_.role() == Role::sole_writer) held_.unlock_all();
+  count_.add(entries_added_);
   change_.self().splits.add(splits_);
   change_.self().merges.add(merges_);
 }

@@ -28,7 +28,7 @@ class CheckedLocator;
 /// Whether the thread that restructures the tree has rivals.
 enum class Role : std::uint8_t {
   shared_writer,  ///< One of many. Its nodes stay locked until its change is durable.
-  /// Its writes are durable and counted elsewhere already, so it locks its nodes only while it stores to them.
+  /// Its writes are durable elsewhere already, so it locks its nodes only while it stores to them.
   sole_writer,
 };
 

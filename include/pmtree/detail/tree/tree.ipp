@@ -75,7 +75,9 @@ Ref Tree<Layout>::walk(Participant& self, Ref ref, Key key) const noexcept {
 
 template <NodeLayout Layout>
 Ref Tree<Layout>::locate(Participant& self, Key key) const {
-  return locator_ != nullptr ? locator_->locate(key) : walk(self, art_.floor(key), key);
+  if (locator_ == nullptr) return walk(self, art_.floor(key), key);
+  const auto no_replay = forest_.updater().hold();
+  return locator_->locate(key);
 }
 
 template <NodeLayout Layout>

@@ -40,6 +40,9 @@ class TreeScanner {
   /// The page after the last one, which was not empty.
   [[nodiscard]] Page more(std::size_t wanted);
 
+  /// Where the last page was asked to start. It lasts until the next call.
+  [[nodiscard]] Start<Layout> last_start() const noexcept { return {direction_, from_, inclusive_}; }
+
   /// Whether the node behind the last page is certainly unchanged.
   [[nodiscard]] bool is_current() const;
 

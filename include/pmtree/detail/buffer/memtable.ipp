@@ -1,0 +1,326 @@
+#include "pmtree/detail/buffer/memtable.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <new>
+
+#include "pmtree/detail/concurrency/backoff.hpp"
+#include "pmtree/detail/platform/simd.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+constexpr unsigned kMostWays = 8;
+/// A range that fills this many times faster than last time is in a burst, and this many times slower is cooling.
+constexpr Sequence kBurstFactor = 2;
+/// Sort words are made anew, which reads every record, only when they would gain this many bytes.
+constexpr std::size_t kWorthSkipping = 3;
+
+std::uint8_t print_of(std::uint32_t hash) noexcept { return static_cast<std::uint8_t>(hash >> 24); }
+
+}  // namespace
+
+/// A byte of each entry's hash follows, and then the entries. Its bounds are keys in the log.
+struct alignas(kLineBytes) Memtable::Range {
+  /// What only a rearrangement changes.
+  struct Shape {
+    const char* high;  // Null in the last range.
+    std::uint16_t high_bytes;
+    std::uint16_t skipped;  // Bytes of each key before its sort word.
+  };
+
+  std::atomic<std::uint32_t> size = 0;
+  std::atomic<std::uint32_t> sorted = 0;  // So many entries at the front ascend strictly.
+  std::atomic<Sequence> rearranged = 0;   // During which write.
+  Shape shape = {};
+  std::string_view low;
+
+  // How its last two splits went, for LodgeTree's hotness-aware multiple split. Time is counted in writes.
+  Sequence interval = 0;
+  unsigned ways = 2;
+};
+
+Memtable::Shared::Shared(std::uint64_t own_number, const std::byte* own_log, const std::atomic<Sequence>& own_completed,
+                         const Environment& environment)
+    : number(own_number),
+      log(own_log),
+      completed(own_completed),
+      range_entries(environment.buffer_range_entries),
+      multiple_split(environment.multiple_split) {
+  sorting.reserve(2 * range_entries);
+}
+
+Memtable::Memtable(Shared& shared) : shared_(shared) {
+  shared_.arena.reserve(range_bytes() + kLineBytes);
+  auto* const fences = reinterpret_cast<Fence*>(shared_.arena.take(kLineBytes));
+  fences[0] = {0, new (shared_.arena.take(range_bytes())) Range};
+  fences_ = fences;
+  fence_count_ = 1;
+  fence_room_ = kLineBytes / sizeof(Fence);
+}
+
+std::size_t Memtable::range_bytes() const noexcept {
+  return sizeof(Range) + round_up(shared_.range_entries, kLineBytes) +
+         round_up(shared_.range_entries * sizeof(Entry), kLineBytes);
+}
+
+std::uint8_t* Memtable::prints_of(const Range& range) const noexcept {
+  return reinterpret_cast<std::uint8_t*>(const_cast<Range*>(&range + 1));
+}
+
+auto Memtable::entries_of(const Range& range) const noexcept -> Entry* {
+  return reinterpret_cast<Entry*>(prints_of(range) + round_up(shared_.range_entries, kLineBytes));
+}
+
+std::uint64_t Memtable::await_version() const noexcept {
+  for (Backoff backoff;; backoff.wait()) {
+    if (const std::uint64_t version = version_.load(std::memory_order_acquire); version % 2 == 0) return version;
+  }
+}
+
+bool Memtable::validate(std::uint64_t version) const noexcept {
+  thread_fence<std::memory_order_acquire>();
+  return version_.load(std::memory_order_acquire) == version;
+}
+
+auto Memtable::search(std::optional<std::string_view> key, bool below, std::uint64_t version) const noexcept
+    -> std::pair<std::size_t, Range*> {
+  const std::size_t count = fence_count_.load(std::memory_order_acquire);  // First: any later array is large enough.
+  const Fence* const fences = fences_.load(std::memory_order_acquire);
+  const auto range_at = [&](std::size_t at) {
+    Range* const range = racy_load<Fence>(&fences[at]).range;
+    return validate(version) ? range : nullptr;
+  };
+  if (!key) return {count - 1, range_at(count - 1)};
+
+  const Leading leading = Leading{leading_word(*key)} << 64 | leading_word(*key, 8);
+  std::size_t last = 0;  // The first range starts at the empty key, so it always counts.
+  for (std::size_t span = count; span > 1;) {
+    const std::size_t half = span / 2;
+    // The step is taken without a branch, so the processor would not fetch either of the next fences by itself.
+    prefetch(&fences[last + half / 2]);
+    prefetch(&fences[last + half + half / 2]);
+    const auto own = racy_load<Leading>(&fences[last + half].leading);
+    bool counts = own < leading;
+    if (own == leading) [[unlikely]] {
+      const Range* const range = range_at(last + half);
+      if (range == nullptr) return {0, nullptr};
+      counts = below ? range->low < *key : range->low <= *key;
+    }
+    last += half & (0 - std::size_t{counts});
+    span -= half;
+  }
+  return {last, range_at(last)};
+}
+
+/// A range that has split is half empty, or else full with an empty one after it.
+std::size_t Memtable::make_room(std::size_t writes) {
+  const std::size_t added =
+      writes == 1 ? kMostWays - 1 : std::min(writes, ranges() + 4 * writes / shared_.range_entries + 1);
+  if (ranges() + added > fence_room_) {
+    const std::size_t bytes = round_up(2 * (ranges() + added) * sizeof(Fence), kLineBytes);
+    shared_.arena.reserve(bytes);
+    auto* const larger = reinterpret_cast<Fence*>(shared_.arena.take(bytes));
+    std::copy_n(fences_.load(), ranges(), larger);
+    fences_.store(larger, std::memory_order_release);
+    fence_room_ = bytes / sizeof(Fence);
+  }
+  return added * range_bytes();
+}
+
+void Memtable::add(const Logged& write, std::uint32_t hash, bool alone) noexcept {
+  const std::string_view key = write.record->key();
+  auto [fence, range] = search(key, false, version_.load(std::memory_order_relaxed));
+  if (range->size.load(std::memory_order_relaxed) == shared_.range_entries) {
+    rearrange(fence, *range, key, write.record->sequence, alone);
+    range = search(key, false, version_.load(std::memory_order_relaxed)).second;
+  }
+  const std::uint32_t size = range->size.load(std::memory_order_relaxed);
+  const auto place = static_cast<std::uint32_t>((reinterpret_cast<const std::byte*>(write.record) - shared_.log) / 8);
+  Entry* const entry = entries_of(*range) + size;
+  *entry = {leading_word(key, range->shape.skipped), place, 0, print_of(hash), write.erase};
+  prints_of(*range)[size] = entry->print;
+  if (range->sorted.load(std::memory_order_relaxed) == size &&
+      (size == 0 ||
+       (entry[-1].sort_word != entry->sort_word ? entry[-1].sort_word < entry->sort_word : key_of(entry[-1]) < key))) {
+    range->sorted.store(size + 1, std::memory_order_relaxed);
+  }
+  range->size.store(size + 1, std::memory_order_release);
+}
+
+void Memtable::sort(std::vector<Entry>& entries, std::size_t sorted) const noexcept {
+  if (sorted >= entries.size()) return;
+  for (std::size_t at = 0; at < entries.size(); ++at) entries[at].age = static_cast<std::uint16_t>(at);
+  const auto less = [&](const Entry& a, const Entry& b) {
+    if (a.sort_word != b.sort_word) return a.sort_word < b.sort_word;
+    const auto order = key_of(a) <=> key_of(b);
+    return order != 0 ? order < 0 : a.age > b.age;
+  };
+  const std::size_t size = entries.size();
+  entries.resize(2 * size - sorted);  // Within what the caller has reserved.
+  Entry* const first = entries.data();
+  std::sort(first + size, std::copy(first + sorted, first + size, first + size), less);
+  // From the back, so that the sorted front need not be copied first.
+  for (Entry *to = first + size, *old = first + sorted, *added = first + entries.size(); added != first + size;) {
+    *--to = old != first && less(added[-1], old[-1]) ? *--old : *--added;
+  }
+  const auto same = [&](const Entry& a, const Entry& b) { return a.sort_word == b.sort_word && key_of(a) == key_of(b); };
+  entries.resize(static_cast<std::size_t>(std::unique(first, first + size, same) - first));
+}
+
+unsigned Memtable::choose_ways(Range& range, Sequence now) const noexcept {
+  const Sequence interval = now - range.rearranged.load(std::memory_order_relaxed);
+  // Filling from nearly every write is a burst too, however long it has lasted.
+  if (range.interval > kBurstFactor * interval || interval <= kBurstFactor * shared_.range_entries) {
+    range.ways = std::min(range.ways + 1, kMostWays);
+  } else if (interval > kBurstFactor * range.interval) {
+    range.ways = std::max(range.ways - 1, 2U);
+  }
+  range.interval = interval;
+  return range.ways;
+}
+
+/// The entries' sort words are those of the range's present shape.
+void Memtable::fill(Range& range, std::span<Entry> entries, std::optional<std::string_view> high,
+                    Sequence now) noexcept {
+  range.shape.high = high ? high->data() : nullptr;
+  range.shape.high_bytes = static_cast<std::uint16_t>(high ? high->size() : 0);
+  if (const std::size_t shared = high ? common_prefix(range.low, *high) : 0;
+      shared >= range.shape.skipped + kWorthSkipping) {
+    range.shape.skipped = static_cast<std::uint16_t>(shared);
+    for (const Entry& entry : entries) prefetch(write_of(entry).record + 1);
+    for (Entry& entry : entries) entry.sort_word = leading_word(key_of(entry), shared);
+  }
+  std::ranges::copy(entries, entries_of(range));
+  std::ranges::transform(entries, prints_of(range), &Entry::print);
+  range.rearranged.store(now, std::memory_order_relaxed);
+  range.sorted.store(static_cast<std::uint32_t>(entries.size()), std::memory_order_relaxed);
+  range.size.store(static_cast<std::uint32_t>(entries.size()), std::memory_order_release);
+}
+
+/// Makes room in a full range for `next_key`.
+void Memtable::rearrange(std::size_t fence, Range& range, std::string_view next_key, Sequence now,
+                         bool alone) noexcept {
+  std::vector<Entry>& entries = shared_.sorting;
+  entries.assign(entries_of(range), entries_of(range) + shared_.range_entries);
+  const bool appending = range.sorted == entries.size() && key_of(entries.back()) < next_key;
+  sort(entries, range.sorted);
+  std::size_t ways = appending || entries.size() > shared_.range_entries / 2 ? 2 : 1;
+  if (ways == 2 && !appending && alone && shared_.multiple_split) ways = choose_ways(range, now);
+  ways = std::min(ways, entries.size());
+
+  std::optional<std::string_view> high;
+  if (range.shape.high != nullptr) high.emplace(range.shape.high, range.shape.high_bytes);
+  std::span<Entry> rest = entries;
+  std::array<Fence, kMostWays - 1> added;
+  for (std::size_t part = ways - 1; part > 0; --part) {
+    const std::span<Entry> own = rest.subspan(appending ? rest.size() : entries.size() * part / ways);
+    Range& right = *new (shared_.arena.take(range_bytes())) Range;
+    right.low = appending ? next_key : key_of(own.front());
+    right.shape = range.shape;
+    right.interval = range.interval;
+    right.ways = range.ways;
+    fill(right, own, high, now);
+    added[part - 1] = {Leading{leading_word(right.low)} << 64 | leading_word(right.low, 8), &right};
+    high = right.low;
+    rest = rest.first(rest.size() - own.size());
+  }
+
+  PMTREE_ASSERT(ranges() + ways - 1 <= fence_room_, "a memtable has room for its fences");
+  version_.fetch_add(1, std::memory_order_acq_rel);
+  thread_fence<std::memory_order_release>();
+  fill(range, rest, high, now);
+  Fence* const after = fences_.load() + fence + 1;
+  std::copy_backward(after, fences_.load() + ranges(), fences_.load() + ranges() + ways - 1);
+  std::copy_n(added.begin(), ways - 1, after);
+  fence_count_.store(ranges() + ways - 1, std::memory_order_release);
+  version_.fetch_add(1, std::memory_order_release);
+}
+
+void Memtable::revoke(std::string_view key) noexcept {
+  const Range& range = *search(key, false, version_.load()).second;
+  Entry* entry = entries_of(range) + range.size.load() - 1;
+  while (key_of(*entry) != key) --entry;
+  entry->erase = true;
+}
+
+void Memtable::append_all(std::vector<Logged>& writes) const {
+  for (const Fence& fence : std::span(fences_.load(), ranges())) {
+    for (const Entry& entry : std::span(entries_of(*fence.range), fence.range->size.load())) {
+      writes.push_back(write_of(entry));
+    }
+  }
+}
+
+std::optional<Logged> Memtable::find(std::string_view key, std::uint32_t hash) const noexcept {
+  for (Backoff backoff;; backoff.wait()) {
+    const Sequence visible = shared_.completed.load(std::memory_order_acquire);
+    const std::uint64_t version = await_version();
+    const Range* const range = search(key, false, version).second;
+    if (range == nullptr) continue;
+    prefetch(range, sizeof(Range) + shared_.range_entries);
+    // A write that is not complete may have taken the place of the one that is wanted.
+    if (range->rearranged.load(std::memory_order_relaxed) > visible) continue;
+    const std::uint64_t word = leading_word(key, racy_load<Range::Shape>(&range->shape).skipped);
+    for (std::uint32_t end = range->size.load(std::memory_order_acquire); end != 0;) {
+      const std::uint32_t first = (end - 1) / 64 * 64;
+      std::uint64_t matches = match_bytes(prints_of(*range) + first, print_of(hash)) & (slot_bit(end - first) - 1);
+      for (unsigned last = 0; matches != 0; matches ^= bit(last)) {
+        last = 63 - static_cast<unsigned>(std::countl_zero(matches));
+        const auto entry = racy_load<Entry>(entries_of(*range) + first + last);
+        if (entry.sort_word != word || !validate(version)) continue;
+        const Logged write = write_of(entry);
+        if (write.record->sequence <= visible && write.record->key() == key) return write;
+      }
+      end = first;
+    }
+    if (validate(version)) return std::nullopt;
+  }
+}
+
+bool Memtable::read(const Request& request, Sequence visible, Slice& slice) const {
+  std::vector<Entry>& entries = slice.entries;
+  entries.reserve(2 * shared_.range_entries);
+  const std::uint64_t version = await_version();
+  const Range* const range = search(request.key, request.below, version).second;
+  if (range == nullptr) return false;
+  const auto shape = racy_load<Range::Shape>(&range->shape);
+  entries.resize(range->size.load(std::memory_order_acquire));
+  const std::size_t sorted = range->sorted.load(std::memory_order_relaxed);
+  racy_copy(entries.data(), entries_of(*range), entries.size() * sizeof(Entry));
+  slice.rearranged = range->rearranged.load(std::memory_order_relaxed);
+  if (!validate(version) || slice.rearranged > visible) return false;
+
+  while (!entries.empty() && write_of(entries.back()).record->sequence > visible) entries.pop_back();
+  slice.range = range;
+  slice.size = static_cast<std::uint32_t>(entries.size());
+  slice.low = range->low;
+  slice.high = shape.high != nullptr ? std::optional(std::string_view(shape.high, shape.high_bytes)) : std::nullopt;
+
+  // Only a key within the range has a sort word that means anything there.
+  const auto word_of = [&](std::string_view key) -> std::uint64_t {
+    if (key <= slice.low) return key == slice.low ? leading_word(key, shape.skipped) : 0;
+    return slice.high && key >= *slice.high ? UINT64_MAX : leading_word(key, shape.skipped);
+  };
+  const std::uint64_t least = word_of(request.least);
+  const std::uint64_t greatest = request.greatest ? word_of(*request.greatest) : UINT64_MAX;
+  std::size_t kept = 0;
+  std::size_t kept_sorted = 0;
+  for (std::size_t at = 0; at < entries.size(); ++at) {
+    entries[kept] = entries[at];
+    kept += entries[at].sort_word >= least && entries[at].sort_word <= greatest ? 1 : 0;
+    kept_sorted = at < sorted ? kept : kept_sorted;
+  }
+  entries.resize(kept);
+  sort(entries, kept_sorted);
+  return true;
+}
+
+bool Memtable::is_current(const Slice& slice) noexcept {
+  return slice.range->size.load(std::memory_order_acquire) == slice.size &&
+         slice.range->rearranged.load(std::memory_order_relaxed) == slice.rearranged;
+}
+
+}  // namespace pmtree::detail

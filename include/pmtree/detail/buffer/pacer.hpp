@@ -1,0 +1,48 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+
+namespace pmtree::detail {
+
+/// Slows writers down while a drain is under way, so that the room that is left lasts until it ends. Many writes then
+/// wait a moment, where otherwise one would wait for the whole rest of the drain.
+class Pacer {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  void start_drain(Clock::time_point now) noexcept {
+    started_ = last_ = now;
+    unpaced_bytes_ = 0;
+  }
+
+  /// Counts a write, and says whether enough has been written to ask for the `delay`.
+  [[nodiscard]] bool is_due(std::uint64_t bytes, std::uint64_t room) noexcept {
+    unpaced_bytes_ += bytes;
+    return unpaced_bytes_ >= room / kStepsToFill;
+  }
+
+  /// `done` is the share of the drain that has been done.
+  [[nodiscard]] Clock::duration delay(Clock::time_point now, std::uint64_t room, double done) noexcept {
+    // Progress is known only in steps, and the end of a drain takes time too.
+    const double still_to_do = std::max(1 - done, kLeastShare) / std::max(done, kLeastShare);
+    const double share_of_room = static_cast<double>(unpaced_bytes_) / static_cast<double>(room + unpaced_bytes_);
+    const auto fair = std::chrono::duration_cast<Clock::duration>((now - started_) * still_to_do * share_of_room);
+    const Clock::duration wait = std::clamp(last_ + fair - now, Clock::duration::zero(), kMostDelay);
+    last_ = now + wait;
+    unpaced_bytes_ = 0;
+    return wait;
+  }
+
+ private:
+  static constexpr std::uint64_t kStepsToFill = 512;
+  static constexpr double kLeastShare = 1.0 / 8;
+  static constexpr Clock::duration kMostDelay = std::chrono::milliseconds(25);
+
+  Clock::time_point started_;
+  Clock::time_point last_;
+  std::uint64_t unpaced_bytes_ = 0;
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,243 @@
+// When the write buffer drains, and who does it. A set of memtables is active, then frozen while it is drained, and then
+// retired until the last reader has left it.
+#include <utility>
+
+#include "pmtree/detail/buffer/write_buffer.hpp"
+#include "pmtree/detail/concurrency/background.hpp"
+#include "pmtree/detail/storage/pool_set.hpp"
+#include "pmtree/detail/system/failure.hpp"
+#include "pmtree/detail/tree/forest.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+// What a drain costs, counted in erases that a scan steps over: for its syncs, and for each write.
+constexpr std::uint64_t kSkipsInADrain = 128 << 10;
+constexpr std::uint64_t kSkipsInAWrite = 32;
+
+constexpr std::chrono::milliseconds kPollInterval(1);
+
+}  // namespace
+
+void WriteBuffer::start_thread() {
+  if (thread_.joinable() || !storage_.environment().background) return;
+  try {
+    thread_ = start_background([this](const std::stop_token& token) { run(token); });
+  } catch (const std::system_error& error) {
+    // Writers can drain for themselves, but nobody else would keep the promise of a timely sync.
+    if (storage_.persistence().mode() == Durability::deferred)
+      fail_system(error.code().value(), storage_.path(), "start a thread");
+  }
+}
+
+void WriteBuffer::run(const std::stop_token& stop) noexcept {
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point next_sync = Clock::now() + sync_interval_;
+  enum class State : std::uint8_t { idle, polling, draining } state = State::idle;
+  while (!stop.stop_requested() && !storage_.health().failed()) {
+    if (state != State::draining) {
+      std::unique_lock lock(sleeping_);
+      woken_.wait_until(lock, stop, state == State::idle ? next_sync : Clock::now() + kPollInterval,
+                        [&] { return state == State::idle && drain_wanted_.load(); });
+    }
+    try {
+      if (Clock::now() >= next_sync) {
+        next_sync = Clock::now() + sync_interval_;
+        log_.make_durable(completed());
+      }
+      // Waiting for the lock could make a sync late, and taking it again at once would starve those who wait.
+      std::unique_lock lock(draining_, std::defer_lock);
+      state = State::polling;
+      if (drain_waiters_ != 0 || !lock.try_lock()) continue;
+      reclaim(false);
+      const bool is_wanted = !frozen_.empty() || drain_wanted_;
+      if (is_wanted && !full_ && step()) {
+        state = State::draining;
+        continue;
+      }
+      if (is_wanted) drain_wanted_ = false;
+      if (retired_.empty()) state = State::idle;
+    } catch (...) {  // The writer that runs out of room meets the same failure, and reports it.
+      drain_wanted_ = false;
+      state = State::idle;
+    }
+  }
+}
+
+void WriteBuffer::want_drain() noexcept {
+  if (drain_wanted_.load(std::memory_order_relaxed) || drain_wanted_.exchange(true)) return;
+  const std::lock_guard guard(sleeping_);
+  woken_.notify_one();
+}
+
+void WriteBuffer::note_skipped(std::uint64_t erases) noexcept {
+  const Sequence drained = drained_;
+  if ((skipped_ += erases) >= kSkipsInADrain + kSkipsInAWrite * (completed() - drained)) want_drain();
+}
+
+std::unique_lock<std::mutex> WriteBuffer::hold_drain() {
+  ++drain_waiters_;
+  std::unique_lock lock(draining_);
+  --drain_waiters_;
+  return lock;
+}
+
+bool WriteBuffer::make_room() {
+  const Sequence drained = drained_;
+  const std::unique_lock no_drain = hold_drain();
+  try {
+    if (!retired_.empty()) {
+      reclaim(true);
+    } else if (drained_ == drained && !full_) {
+      step();
+    }
+  } catch (const Error& error) {
+    if (error.code() != Errc::no_space) throw;
+  }
+  return !full_;
+}
+
+void WriteBuffer::drain_step() {
+  const std::unique_lock no_drain = hold_drain();
+  step();
+}
+
+bool WriteBuffer::freeze() {
+  const std::lock_guard guard(writing_);
+  if (active_.empty()) return false;
+  active_.front().last = completed();
+  drainer_.emplace(forest_, active_.front());
+  frozen_.splice(frozen_.end(), active_);
+  drain_wanted_ = false;
+  skipped_ = 0;
+  share_drained_ = 0;
+  pacer_.start_drain(Pacer::Clock::now());
+  return true;
+}
+
+bool WriteBuffer::step(Drainer::Take take) {
+  if (frozen_.empty() && !freeze()) return false;
+  storage_.health().require_writable();
+  log_.make_durable(frozen_.front().last);  // A tree never gets ahead of the log.
+  try {
+    const bool goes_on = drainer_->step(take);
+    share_drained_ = drainer_->share_done();
+    if (!goes_on) retire_frozen();
+  } catch (const Error& error) {
+    if (error.code() == Errc::no_space) full_ = true;
+    throw;
+  }
+  return true;
+}
+
+void WriteBuffer::retire_frozen() {
+  MemtableSet& set = frozen_.front();
+  log_.file().record(&LogRoot::drained, set.last);
+  drainer_.reset();
+  {
+    const std::lock_guard guard(writing_);
+    changes_ += 2;  // First, so that a scan which misses the memtables cannot keep an older page of the tree.
+    set.detach();
+    drained_ = set.last;
+    memory_bytes_ = active_.empty() ? 0 : active_.front().memory_bytes();
+    retired_.splice(retired_.end(), frozen_);
+  }
+  set.detached_in = storage_.epochs().stamp();
+  filter_.clear(set.side());
+  reclaim(false);
+}
+
+void WriteBuffer::reclaim(bool waits) {
+  if (retired_.empty()) return;
+  if (waits) storage_.epochs().await_readers();
+  for (const Epoch oldest = storage_.epochs().advance(); !retired_.empty() && retired_.front().detached_in < oldest;
+       retired_.pop_front()) {
+    if (retired_.front().recovered) {
+      log_.discard();
+      log_bytes_ = storage_.pools().set_aside(wanted_log_bytes_, WriteLog::kLeastBytes);
+    } else {
+      const std::lock_guard guard(writing_);
+      log_.release(retired_.front().last);
+    }
+  }
+}
+
+std::exception_ptr WriteBuffer::drain_all() {
+  const auto shortage_in = [&](const auto& work) -> std::exception_ptr {
+    try {
+      work();
+      return nullptr;
+    } catch (const Error& error) {
+      if (error.code() != Errc::no_space) throw;
+      return std::current_exception();
+    }
+  };
+  const auto drain = [&](Drainer::Take take) {
+    while (step(take)) {
+    }
+    full_ = false;
+  };
+  if (!full_ && shortage_in([&] { drain(Drainer::Take::all); }) == nullptr) return nullptr;
+  // The room that is lacking may be held by records that a later write erases, or be wanted for one that it replaces.
+  log_.make_durable(completed());
+  return shortage_in([&] {
+    for (const auto* const sets : {&frozen_, &active_}) {
+      if (sets->empty() || erased_ahead_ == completed()) continue;
+      for (Drainer ahead(forest_, sets->front()); ahead.step(Drainer::Take::latest_erases);) {
+      }
+    }
+    erased_ahead_ = completed();
+    drain(Drainer::Take::latest);
+  });
+}
+
+bool WriteBuffer::close() {
+  stop();
+  if (!log_.has_file()) return true;
+  // After a failure the caller must learn of writes that returned and will now never be synced.
+  if (storage_.persistence().mode() == Durability::deferred) sync();
+  if (storage_.health().failed()) return false;
+  if (drain_all() != nullptr) {
+    log_.file().sync();
+    log_.file().record(&LogRoot::durable, completed());
+    return false;
+  }
+  reclaim(true);
+  if (log_.has_file()) log_.discard();
+  return true;
+}
+
+WriteBuffer::Bypass::Bypass(WriteBuffer& buffer)
+    : buffer_(buffer), no_drain_(buffer.hold_drain()), shortage_(buffer.drain_all()) {
+  for (const auto* const sets : {&buffer.frozen_, &buffer.active_}) {
+    if (sets->empty()) continue;
+    for (const auto& [root, member] : sets->front().members()) member.index.counting_ = IndexBuffer::Counting::off;
+  }
+  ++buffer.changes_;
+}
+
+bool WriteBuffer::Bypass::revoke(IndexBuffer& index, std::string_view key) const {
+  const std::uint32_t hash = index.hash_of(key);
+  for (Memtable* const memtable : index.memtables()) {
+    const std::optional<Logged> write = memtable != nullptr ? memtable->find(key, hash) : std::nullopt;
+    if (!write) continue;
+    if (write->erase) return false;
+    buffer_.log_.file().revoke(*write->record);
+    memtable->revoke(key);
+    return true;
+  }
+  return false;
+}
+
+void WriteBuffer::Bypass::drop(IndexBuffer& index, const std::function<void()>& drop) const {
+  if (index.is_empty()) return drop();
+  buffer_.log_.file().record(&LogRoot::orphans, buffer_.completed());
+  buffer_.orphans_ = buffer_.completed();
+  drop();
+  const std::lock_guard guard(buffer_.writing_);
+  for (auto* const sets : {&buffer_.frozen_, &buffer_.active_}) {
+    if (!sets->empty()) sets->front().remove(index);
+  }
+}
+
+}  // namespace pmtree::detail
