@@ -5,6 +5,7 @@
 #include "pmtree/detail/storage/directory.ipp"
 #include "pmtree/detail/storage/file_sync.ipp"
 #include "pmtree/detail/storage/heap.ipp"
+#include "pmtree/detail/storage/heap_holes.ipp"
 #include "pmtree/detail/storage/index_root.ipp"
 #include "pmtree/detail/storage/persistence.ipp"
 #include "pmtree/detail/storage/pool.ipp"

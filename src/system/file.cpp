@@ -10,6 +10,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <utility>
@@ -44,6 +45,27 @@ bool set_lock(const File& file, short type) noexcept {
 void require_size_allowed(const fs::path& path, std::uint64_t bytes) {
   rlimit limit = {};
   if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) fail_system(EFBIG, path, "extend the file");
+}
+
+/// Calls `visit` on the extents that overlap the range, in order, until it returns false. Returns false if the file
+/// system does not list them.
+template <class F>
+bool for_each_extent(const File& file, ByteRange range, const F& visit) {
+  constexpr std::uint32_t kExtents = 64;
+  alignas(fiemap) std::array<std::byte, sizeof(fiemap) + kExtents * sizeof(fiemap_extent)> room = {};
+  auto& map = *reinterpret_cast<fiemap*>(room.data());
+  while (!range.empty()) {
+    map.fm_start = range.begin;
+    map.fm_length = range.size();
+    map.fm_extent_count = kExtents;
+    if (ioctl(file.descriptor(), FS_IOC_FIEMAP, &map) != 0) return false;
+    for (const fiemap_extent& extent : std::span(&map.fm_extents[0], map.fm_mapped_extents)) {
+      if (!visit(extent)) return true;
+      range.begin = extent.fe_logical + extent.fe_length;
+    }
+    if (map.fm_mapped_extents == 0) break;
+  }
+  return true;
 }
 
 }  // namespace
@@ -101,30 +123,53 @@ void File::allocate(std::uint64_t offset, std::uint64_t bytes) {
 }
 
 void File::own_all_blocks() {
-  // Of the file systems that share blocks, only XFS overwrites in place once they are unshared.
-  if (is_on(*this, XFS_SUPER_MAGIC)) unshare_blocks();
+  unshare_blocks();
   const struct stat own = status();
-  if (own.st_blocks * 512 < own.st_size) allocate(0, static_cast<std::uint64_t>(own.st_size));
+  if (own.st_blocks * 512 < own.st_size) fill_holes({0, static_cast<std::uint64_t>(own.st_size)});
 }
 
 // Extent by extent, since XFS wants free space for the whole of a range even if none of it is shared.
 void File::unshare_blocks() {
-  constexpr std::uint32_t kExtents = 64;
-  alignas(fiemap) std::array<std::byte, sizeof(fiemap) + kExtents * sizeof(fiemap_extent)> room = {};
-  auto& map = *reinterpret_cast<fiemap*>(room.data());
-  for (std::uint64_t next = 0, end = size(); next < end;) {
-    map.fm_start = next;
-    map.fm_length = end - next;
-    map.fm_extent_count = kExtents;
-    if (ioctl(descriptor(), FS_IOC_FIEMAP, &map) != 0 || map.fm_mapped_extents == 0) return;
-    for (const fiemap_extent& extent : std::span(&map.fm_extents[0], map.fm_mapped_extents)) {
-      next = extent.fe_logical + extent.fe_length;
-      if ((extent.fe_flags & FIEMAP_EXTENT_SHARED) == 0) continue;
-      while (fallocate(descriptor(), FALLOC_FL_UNSHARE_RANGE | FALLOC_FL_KEEP_SIZE,
-                       static_cast<off_t>(extent.fe_logical), static_cast<off_t>(extent.fe_length)) != 0) {
-        if (errno != EINTR) fail_system(errno, path(), "separate the file from a copy that shares its blocks");
-      }
+  // Of the file systems that share blocks, only XFS overwrites in place once they are unshared.
+  if (!is_on(*this, XFS_SUPER_MAGIC)) return;
+  for_each_extent(*this, {0, size()}, [&](const fiemap_extent& extent) {
+    while ((extent.fe_flags & FIEMAP_EXTENT_SHARED) != 0 &&
+           fallocate(descriptor(), FALLOC_FL_UNSHARE_RANGE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(extent.fe_logical),
+                     static_cast<off_t>(extent.fe_length)) != 0) {
+      if (errno != EINTR) fail_system(errno, path(), "separate the file from a copy that shares its blocks");
     }
+    return true;
+  });
+}
+
+void File::fill_holes(ByteRange range) {
+  while (!range.empty()) {
+    const ByteRange hole = first_hole(range).value_or(range);
+    if (hole.empty()) return;
+    allocate(hole.begin, hole.size());
+    range.begin = hole.end;
+  }
+}
+
+// SEEK_HOLE would not do: it takes allocated blocks that were never written for holes, and may take holes for data.
+std::optional<ByteRange> File::first_hole(ByteRange range) const noexcept {
+  ByteRange hole = range;
+  const bool known = for_each_extent(*this, range, [&](const fiemap_extent& extent) {
+    if (extent.fe_logical > hole.begin) {
+      hole.end = std::min<std::uint64_t>(hole.end, extent.fe_logical);
+      return false;
+    }
+    hole.begin = std::min<std::uint64_t>(hole.end, extent.fe_logical + extent.fe_length);
+    return true;
+  });
+  return known ? std::optional(hole) : std::nullopt;
+}
+
+void File::punch(ByteRange range) noexcept {
+  if (probe() != nullptr && probe()->file_operation(FileOp::punch, path()) != 0) return;
+  while (fallocate(descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(range.begin),
+                   static_cast<off_t>(range.size())) != 0 &&
+         errno == EINTR) {
   }
 }
 

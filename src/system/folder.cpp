@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <array>
@@ -67,11 +66,6 @@ std::vector<std::string> Folder::names() const {
       at += entry->d_reclen;
     }
   }
-}
-
-std::uint64_t Folder::available_bytes() const noexcept {
-  struct statvfs status = {};
-  return fstatvfs(descriptor(), &status) == 0 ? status.f_bavail * status.f_frsize : UINT64_MAX;
 }
 
 bool Folder::make_folder(const std::string& name) const {

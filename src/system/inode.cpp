@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <sys/statvfs.h>
+
 #include <cerrno>
 #include <utility>
 
@@ -19,6 +21,11 @@ struct stat Inode::status() const {
   struct stat status = {};
   if (fstat(descriptor(), &status) != 0) fail_system(errno, path_, "examine it");
   return status;
+}
+
+std::uint64_t Inode::available_bytes() const noexcept {
+  struct statvfs status = {};
+  return fstatvfs(descriptor(), &status) == 0 ? status.f_bavail * status.f_frsize : UINT64_MAX;
 }
 
 void Inode::permit(FileOp operation, std::string_view action) const { permit_at(probe_, operation, path_, action); }

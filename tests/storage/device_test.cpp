@@ -1,34 +1,13 @@
 // What only a real file system shows. These need the right to mount a loop device, and are skipped without it.
 #include <fcntl.h>
 
-#include <cstdlib>
-
 #include "pmtree/detail/salvage/salvage.hpp"
-#include "storage/small_disk.hpp"
+#include "storage/real_disks.hpp"
 
 namespace pmtree::testing {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool run(const std::string& command) { return std::system(("PATH=$PATH:/usr/sbin; " + command).c_str()) == 0; }
-
-/// Formats a sparse image with `mkfs`, and mounts it.
-bool mount_image(const std::string& mkfs, const fs::path& image, const fs::path& disk) {
-  const std::string quoted = " '" + image.string() + "'";
-  return run("{ truncate -s 320M" + quoted + " && " + mkfs + quoted + " && mount -o loop" + quoted + " '" +
-             disk.string() + "'; } >/dev/null 2>&1");
-}
-
-/// Takes every block, and writes next to none.
-void reserve_whole_disk(const fs::path& file) {
-  const int descriptor = open(file.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-  off_t size = 0;
-  for (off_t step = 64 << 20; step >= 4096; step /= 2) {
-    while (fallocate(descriptor, 0, size, step) == 0) size += step;
-  }
-  close(descriptor);
-}
 
 TEST(Devices, AStoreThatSharesBlocksWithACopyGetsItsOwnOrIsRefused) {
   on_own_disk(

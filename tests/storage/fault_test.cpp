@@ -176,7 +176,10 @@ class Trial {
   Options options_;
   Model model_;
   Faults& faults_;
-  detail::Environment environment_ = small_environment(&faults_);
+  detail::Environment environment_ =
+      options_.durability == Durability::sync || options_.durability == Durability::deferred
+          ? sparse_environment(&faults_)
+          : small_environment(&faults_);
   std::optional<Store> index_;
   Change failed_write_;
 };

@@ -66,19 +66,6 @@ TEST(Limits, ACappedStoreRefusesWritesUntilEntriesAreErased) {
       fails(Errc::no_space, "max_bytes", [&] { return Words::open(folder.path() / "tiny", {.max_bytes = kMiB}); }));
 }
 
-void copy_sparsely(const fs::path& from, const fs::path& to) {
-  fs::create_directory(to);
-  for (const auto& entry : fs::directory_iterator(from)) {
-    std::ifstream in(entry.path());
-    std::ofstream out(to / entry.path().filename());
-    for (std::string page(4096, '\0'); in.read(page.data(), 4096);) {
-      page.find_first_not_of('\0') != std::string::npos ? out.write(page.data(), 4096) : out.seekp(4096, std::ios::cur);
-    }
-    out.close();
-    fs::resize_file(to / entry.path().filename(), entry.file_size());
-  }
-}
-
 TEST(Limits, AFullDiskRefusesWritesUntilEntriesAreErased) {
   for (const Durability durability : {Durability::process, Durability::sync}) {
     on_small_disk([&](const fs::path& disk) { fill_erase_and_refill<Strings>(disk / "store", {durability}, 5000); });

@@ -28,6 +28,13 @@ inline constexpr std::uint64_t kMiB = std::uint64_t{1} << 20;
           .largest_pool_bytes = 8 * kMiB};
 }
 
+/// The same, with pools as on a disk.
+[[nodiscard]] inline detail::Environment sparse_environment(detail::Probe* probe = nullptr) {
+  detail::Environment environment = small_environment(probe);
+  environment.sparse_on_tmpfs = true;
+  return environment;
+}
+
 template <class Store>
 [[nodiscard]] Store open_small(const std::filesystem::path& dir, const Options& options = {},
                                const detail::Environment& environment = small_environment()) {

@@ -3,6 +3,7 @@
 
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 
 #include <filesystem>
 #include <fstream>
@@ -48,6 +49,32 @@ void on_small_disk(const F& work) {
 
 inline void use_up_disk(const std::filesystem::path& file) {
   for (std::ofstream out(file, std::ios::app); out;) out << std::string(4096, 'x') << std::flush;
+}
+
+/// Leaves a hole for each page of zeros.
+inline void copy_sparsely(const std::filesystem::path& from, const std::filesystem::path& to) {
+  std::filesystem::create_directory(to);
+  for (const auto& entry : std::filesystem::directory_iterator(from)) {
+    std::ifstream in(entry.path());
+    std::ofstream out(to / entry.path().filename());
+    for (std::string page(4096, '\0'); in.read(page.data(), 4096);) {
+      page.find_first_not_of('\0') != std::string::npos ? out.write(page.data(), 4096) : out.seekp(4096, std::ios::cur);
+    }
+    out.close();
+    std::filesystem::resize_file(to / entry.path().filename(), entry.file_size());
+  }
+}
+
+/// What the store's pools take from their disk.
+inline std::uint64_t disk_bytes(const std::filesystem::path& dir) {
+  std::uint64_t total = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(dir)) {
+    struct stat status = {};
+    if (entry.path().filename().string().starts_with("pool-") && stat(entry.path().c_str(), &status) == 0) {
+      total += static_cast<std::uint64_t>(status.st_blocks) * 512;
+    }
+  }
+  return total;
 }
 
 }  // namespace pmtree::testing

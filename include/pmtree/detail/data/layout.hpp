@@ -66,7 +66,7 @@ template <class L>
 concept EditsNodes = requires(const AddressMap& addresses, const Persistence& persistence, typename L::Node& node,
                               const typename L::LookupKey& lookup, const typename L::Record& record,
                               std::span<const typename L::Record> records, typename L::Key anchor, unsigned slot,
-                              std::uint64_t occupied, std::uint64_t salt, std::size_t block_bytes) {
+                              std::uint64_t occupied, std::uint64_t salt, std::size_t block_bytes, std::size_t slots) {
   { L::record(addresses, node, slot) } -> std::same_as<typename L::Record>;
   { L::value_equals(addresses, node, slot, record.value) } -> std::same_as<bool>;
   { L::overflows(record) } -> std::same_as<bool>;
@@ -77,8 +77,8 @@ concept EditsNodes = requires(const AddressMap& addresses, const Persistence& pe
   // Writes the record into a slot outside `occupied` and returns that slot, or `kNoSlot` if it fits in none.
   { L::place(node, occupied, lookup, record) } -> std::same_as<unsigned>;
   L::flush_slot(persistence, node, slot);
-  // The block that a new node should get, and how much of it `fill` writes.
-  { L::bytes_for(anchor, records) } -> std::same_as<std::size_t>;
+  // The block that a new node should get if it is to hold `slots` such records, and how much of it `fill` writes.
+  { L::bytes_for(anchor, records, slots) } -> std::same_as<std::size_t>;
   { L::written_for(anchor, records) } -> std::same_as<std::size_t>;
   // Sets up everything in a new node but its lock, its links and `high`.
   L::fill(node, block_bytes, anchor, records);

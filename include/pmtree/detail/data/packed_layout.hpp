@@ -183,8 +183,8 @@ struct PackedLayout {
                                       const Record& record) noexcept;
   static void flush_slot(const Persistence& persistence, const Node& node, unsigned slot) noexcept;
 
-  /// Leaves room to fill every slot with records of the same mean size.
-  [[nodiscard]] static std::size_t bytes_for(Key anchor, std::span<const Record> records) noexcept;
+  /// Leaves room to fill so many slots with records of the same mean size.
+  [[nodiscard]] static std::size_t bytes_for(Key anchor, std::span<const Record> records, std::size_t slots) noexcept;
   [[nodiscard]] static std::size_t written_for(Key anchor, std::span<const Record> records) noexcept;
   static void fill(Node& node, std::size_t block_bytes, Key anchor, std::span<const Record> records) noexcept;
   [[nodiscard]] static std::uint64_t bound(const Node& node, const Node* next) noexcept;

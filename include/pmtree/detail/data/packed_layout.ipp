@@ -82,8 +82,8 @@ void PackedLayout::flush_slot(const Persistence& persistence, const Node& node, 
   persistence.flush(Site::slot_end, &node.ends[slot], 1);
 }
 
-std::size_t PackedLayout::bytes_for(Key anchor, std::span<const Record> records) noexcept {
-  const std::size_t heap = records.empty() ? 0 : stored_bytes(records) * kSlots / records.size();
+std::size_t PackedLayout::bytes_for(Key anchor, std::span<const Record> records, std::size_t slots) noexcept {
+  const std::size_t heap = records.empty() ? 0 : stored_bytes(records) * slots / records.size();
   return std::max(kLeastNodeBytes, sizeof(Node) + anchor.size() + heap);
 }
 

@@ -138,7 +138,8 @@ struct WordLayout {
     persistence.flush(Site::word_fingerprint, &node.fingerprints, 1);
   }
 
-  [[nodiscard]] static std::size_t bytes_for(Key /*anchor*/, std::span<const Record> /*records*/) noexcept {
+  [[nodiscard]] static std::size_t bytes_for(Key /*anchor*/, std::span<const Record> /*records*/,
+                                             std::size_t /*slots*/) noexcept {
     return sizeof(Node);
   }
   [[nodiscard]] static std::size_t written_for(Key /*anchor*/, std::span<const Record> /*records*/) noexcept {

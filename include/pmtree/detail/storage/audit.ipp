@@ -30,7 +30,7 @@ void Audit::verify_pool(std::size_t number) {
   if (std::memcmp(&pool.bytes()[kArenaOffset], &pool.header(), sizeof(PoolHeader)) != 0) {
     problem(make_ref(number, kArenaOffset), "the pool's header is damaged");
   }
-  if (pmdk_checksum(pool.bytes()) != pool.header().library_checksum) {
+  if (!pool.header().is_plain() && pmdk_checksum(pool.bytes()) != pool.header().library_checksum) {
     problem(make_ref(number, 0), "libpmemobj's metadata is damaged");
   }
   for (std::size_t index = 0; index < pool.table().size(); ++index) {

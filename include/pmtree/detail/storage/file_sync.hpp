@@ -21,6 +21,8 @@ class FileSync {
   /// The next round shall sync the pool that holds this address.
   void mark(const void* address) noexcept;
   void sync_marked();
+  /// Until the next `sync_all`, marks only add up. For a store that a crash would discard whatever it held.
+  void put_off() noexcept { put_off_ = true; }
   void sync_all();
   /// Runs `sync`, which syncs another of the store's files, or part of one. Its failure is the store's: a later sync
   /// might succeed without having written the pages that this one lost.
@@ -34,6 +36,7 @@ class FileSync {
   const PoolSet& pools_;
   Health& health_;
   std::array<std::atomic<bool>, kMaxPools> marked_{};
+  std::atomic<bool> put_off_ = false;
   std::atomic<std::uint64_t> requests_ = 0;
   GroupCommit commits_;
 };

@@ -46,6 +46,7 @@ void FileSync::mark(const void* address) noexcept {
 }
 
 void FileSync::sync_marked() {
+  if (put_off_) return;
   commits_.await(++requests_, [&] {
     const std::uint64_t covered = requests_.load();
     if (!health_.failed()) run_round();
@@ -56,6 +57,7 @@ void FileSync::sync_marked() {
 }
 
 void FileSync::sync_all() {
+  put_off_ = false;
   for (std::size_t number = 0; number < pools_.size(); ++number) marked_[number].store(true);
   sync_marked();
 }

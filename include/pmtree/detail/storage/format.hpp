@@ -28,7 +28,7 @@ struct PoolHeader {
   std::uint32_t number;
   std::uint64_t store_id;
   std::uint64_t file_bytes;
-  std::uint64_t library_checksum;  // Of libpmemobj's lanes and heap headers.
+  std::uint64_t library_checksum;  // Of libpmemobj's lanes and heap headers; 0 in a plain pool, which has none.
   std::uint32_t numa_node;
   std::uint32_t key_bytes;  // The built-in index's schema stands in every pool, so that any one can be salvaged.
   std::uint32_t value_bytes;
@@ -36,6 +36,7 @@ struct PoolHeader {
   std::array<char, 1008> value_type;
   std::array<char, 3008> key_type;
 
+  [[nodiscard]] bool is_plain() const noexcept { return library_checksum == 0; }
   [[nodiscard]] std::uint64_t expected_checksum() const noexcept {
     return hash_bytes(&format, sizeof(PoolHeader) - offsetof(PoolHeader, format));
   }
@@ -149,6 +150,14 @@ struct Geometry {
         chunks_offset(
             round_up(table_offset + (file_bytes - kArenaOffset) / kChunkBytes * sizeof(ChunkEntry), kChunkBytes)),
         chunk_count((file_bytes - kTailBytes - chunks_offset) / kChunkBytes) {}
+
+  /// The header, the root and the table, in whole pages.
+  [[nodiscard]] constexpr ByteRange metadata() const noexcept {
+    return {kArenaOffset, round_up(table_offset + chunk_count * sizeof(ChunkEntry), kPageBytes)};
+  }
+  [[nodiscard]] constexpr ByteRange chunks(std::size_t first, std::size_t count) const noexcept {
+    return {chunks_offset + first * kChunkBytes, chunks_offset + (first + count) * kChunkBytes};
+  }
 };
 
 }  // namespace pmtree::detail

@@ -1,12 +1,14 @@
 // The allocator's volatile half. It hands out blocks and takes them back, and never writes to the store: a block is
 // allocated on the media only by the atomic update that links it, so a crash can leak nothing.
+//
+// In a sparse pool a free chunk is either backed or a hole. Only backed ones count as free space: the heap grows by
+// backing a few holes at a time, adds a pool when none is left, and punches what has lain unused (heap_holes.ipp).
 #pragma once
 
 #include <array>
 #include <atomic>
 #include <cstdint>
 #include <list>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -51,7 +53,10 @@ class Heap {
   void reclaim_all() noexcept;
 
   [[nodiscard]] bool is_growing_ahead() const noexcept { return growing_ahead_.load(std::memory_order_relaxed); }
-  /// Waits for, or cancels, a pool that is being built.
+  /// Gives a disk back the free chunks, but for a few. With `thoroughly`, also any blocks that holes have kept.
+  void trim(bool thoroughly) noexcept;
+
+  /// Waits for, or cancels, a pool that is being built, and starts no more work in the background.
   void stop_growing() noexcept;
   /// While this is held, no pool is added.
   [[nodiscard]] std::unique_lock<std::mutex> hold_growth() { return std::unique_lock(growing_); }
@@ -64,21 +69,40 @@ class Heap {
   struct ChunkList;
   struct NumaHeap;
 
+  /// Which blocks will do for a request, if its own class has none and no chunk is free.
+  enum class Fit : std::uint8_t { close, any_larger };
+
   void add_chunks(Pool& pool);
   [[nodiscard]] Chunk& chunk_of(Ref ref) const noexcept;
-  [[nodiscard]] std::optional<Block> take(NumaHeap& heap, ChunkKind kind);
-  [[nodiscard]] std::optional<Block> take_nearest(Layer layer, std::size_t bytes, unsigned node);
+  [[nodiscard]] std::size_t taken_chunks() const noexcept { return taken_chunks_.load(std::memory_order_relaxed); }
+  [[nodiscard]] std::size_t headroom_chunks() const noexcept;
+  [[nodiscard]] std::optional<Block> take(NumaHeap& heap, ChunkKind kind, Fit fit);
+  [[nodiscard]] std::optional<Block> take_nearest(Layer layer, std::size_t bytes, unsigned node, Fit fit);
+  [[nodiscard]] Block take_or_grow(Layer layer, std::size_t bytes, unsigned node);
+  void add_free(Chunk& chunk) noexcept;
+  void remove_free(Chunk& chunk) noexcept;
   void give_back(Ref ref, bool was_retired) noexcept;
   void reclaim() noexcept;
   [[nodiscard]] bool running_low(unsigned node) const noexcept;
   void grow(unsigned node, const std::stop_token& stop);
+  void add_pool(unsigned node, const std::stop_token& stop);
   void grow_ahead(unsigned node) noexcept;
+
+  static void find_holes(const Pool& pool, std::span<Chunk> chunks) noexcept;
+  [[nodiscard]] std::size_t step_chunks() const noexcept;
+  [[nodiscard]] bool back_holes(NumaHeap& heap);
+  [[nodiscard]] bool back_any_holes(unsigned node);
+  void punch_free(std::size_t count, const std::stop_token& stop) noexcept;
+  [[nodiscard]] std::size_t punch_run(Pool& pool, std::size_t& end, std::size_t most) noexcept;
+  void trim_later() noexcept;
+  void trim_while_idle(const std::stop_token& stop) noexcept;
 
   PoolSet& pools_;
   Epochs& epochs_;
   const Persistence& persistence_;
   const Environment& environment_;
   const bool sealed_;
+  const bool on_disk_;  // Growing is cheap there, and every free chunk takes space from others.
 
   std::mutex loading_;
   std::atomic<bool> loaded_ = false;
@@ -86,7 +110,9 @@ class Heap {
   std::vector<std::unique_ptr<NumaHeap>> heaps_;
   std::vector<std::vector<Chunk>> chunks_;  // By pool; never resized.
   std::atomic<std::size_t> free_chunks_ = 0;
-  std::atomic<std::size_t> all_chunks_ = 0;
+  std::atomic<std::size_t> hole_chunks_ = 0;
+  std::atomic<std::size_t> taken_chunks_ = 0;
+  std::atomic<std::size_t> fewest_free_ = 0;  // Of `free_chunks_`, since the trimmer last looked.
   std::atomic<std::uint64_t> kept_free_ = 0;
 
   std::mutex retiring_;
@@ -96,8 +122,10 @@ class Heap {
   std::mutex growing_;
   std::atomic<bool> may_grow_ahead_;  // False while a grower runs, and after one has failed.
   std::atomic<bool> growing_ahead_ = false;
-  std::mutex starting_grower_;
+  std::atomic<bool> may_trim_;  // False while a trimmer runs.
+  std::mutex starting_thread_;
   std::jthread grower_;
+  std::jthread trimmer_;
 };
 
 }  // namespace pmtree::detail

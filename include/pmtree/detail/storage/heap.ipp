@@ -8,6 +8,7 @@
 #include "pmtree/detail/concurrency/backoff.hpp"
 #include "pmtree/detail/platform/at_exit.hpp"
 #include "pmtree/detail/platform/poison.hpp"
+#include "pmtree/detail/storage/heap_chunks.hpp"
 #include "pmtree/detail/storage/seals.hpp"
 #include "pmtree/detail/system/failure.hpp"
 
@@ -20,59 +21,22 @@ constexpr std::size_t kReclaimBytes = std::size_t{256} << 10;
 /// Enough for the fastest writer to go on while the next pool is built.
 constexpr std::uint64_t kLeastFreeBytes = std::uint64_t{8} << 20;
 
-/// Nodes are most of a store, so their sizes are rounded finely. Each chunk records its block size, so these classes
-/// are not part of the format.
+/// Each class in use has a chunk that is partly empty. In a store of fewer chunks than this, that wastes more than a
+/// block that is a quarter too large.
+constexpr std::size_t kFewChunks = 256;
+
+/// Nodes and records are most of a store, so their sizes are rounded finely: by a sixteenth, and above a page to the
+/// largest size of which as many fit in a chunk. Each chunk records its block size, so these classes are not part of
+/// the format.
 ChunkKind kind_for(Layer layer, std::size_t bytes) {
-  const std::size_t classes_per_doubling = layer == Layer::data && bytes <= 4096 ? 16 : 4;
-  const std::size_t rounded = round_up(bytes, std::max(kLineBytes, std::bit_floor(bytes) / classes_per_doubling));
-  if (rounded <= 4096) return {layer, static_cast<std::uint32_t>(rounded)};
-  const std::size_t widened =
-      kChunkBytes / (kChunkBytes / rounded) / kLineBytes * kLineBytes;  // Leaves no tail unused.
-  return {layer, static_cast<std::uint32_t>(widened)};
+  const bool fine = layer == Layer::data || layer == Layer::overflow;
+  const std::size_t unit = !fine ? std::bit_floor(bytes) / 4 : bytes <= kPageBytes ? std::bit_floor(bytes) / 16 : 0;
+  const std::size_t rounded = round_up(bytes, std::max(kLineBytes, unit));
+  if (rounded <= kPageBytes) return {layer, static_cast<std::uint32_t>(rounded)};
+  return {layer, static_cast<std::uint32_t>(kChunkBytes / (kChunkBytes / rounded) / kLineBytes * kLineBytes)};
 }
 
 }  // namespace
-
-struct Heap::Chunk {
-  Ref first = 0;
-  ChunkKind kind = {Layer::data, 0};  // Means nothing while the chunk is free.
-  std::uint32_t taken_count = 0;
-  std::array<std::uint64_t, kBitmapWords> taken = {};  // Allocated, reserved or retired.
-  NumaHeap* heap = nullptr;
-  ChunkList* peers = nullptr;  // The list that it is on while it is partly taken.
-  Chunk* previous = nullptr;
-  Chunk* next = nullptr;
-};
-
-struct Heap::ChunkList {
-  Chunk* head = nullptr;
-
-  void push(Chunk& chunk) noexcept {
-    chunk.previous = nullptr;
-    chunk.next = head;
-    if (head != nullptr) head->previous = &chunk;
-    head = &chunk;
-  }
-  void remove(Chunk& chunk) noexcept {
-    (chunk.previous != nullptr ? chunk.previous->next : head) = chunk.next;
-    if (chunk.next != nullptr) chunk.next->previous = chunk.previous;
-  }
-};
-
-struct Heap::NumaHeap {
-  std::mutex mutex;
-  ChunkList free;
-  std::map<std::uint64_t, ChunkList> partial;  // By kind.
-  std::atomic<std::uint64_t> free_bytes = 0;   // In free chunks.
-  std::atomic<std::uint64_t> file_bytes = 0;
-  std::uint64_t used_bytes = 0;
-  std::uint64_t data_blocks = 0;
-
-  void count(ChunkKind kind, std::int64_t blocks) noexcept {
-    used_bytes += static_cast<std::uint64_t>(blocks * kind.block_bytes);
-    if (kind.layer == Layer::data) data_blocks += static_cast<std::uint64_t>(blocks);
-  }
-};
 
 Heap::Heap(PoolSet& pools, Epochs& epochs, const Persistence& persistence, const Environment& environment, bool sealed)
     : pools_(pools),
@@ -80,8 +44,10 @@ Heap::Heap(PoolSet& pools, Epochs& epochs, const Persistence& persistence, const
       persistence_(persistence),
       environment_(environment),
       sealed_(sealed),
+      on_disk_(pools[0].is_sparse()),
       chunks_(kMaxPools),
-      may_grow_ahead_(environment.background) {
+      may_grow_ahead_(environment.background),
+      may_trim_(environment.background && on_disk_) {
   heaps_.resize(environment.topology->node_count());
   for (auto& heap : heaps_) heap = std::make_unique<NumaHeap>();
 }
@@ -116,18 +82,20 @@ void Heap::add_chunks(Pool& pool) {
     for (std::size_t word = 0; word < kBitmapWords; ++word) chunk.taken[word] = entry.allocated[word].load();
     chunk.peers = &heap.partial[chunk.kind.bits()];
   }
-  all_chunks_ += chunks.size();
+  find_holes(pool, chunks);
   // Nothing below throws. Backwards, so that chunks are taken in address order.
   for (std::size_t index = chunks.size(); index-- > 0;) {
     Chunk& chunk = chunks[index];
-    if (chunk.taken_count == 0) {
-      heap.free.push(chunk);
-      heap.free_bytes += kChunkBytes;
-      ++free_chunks_;
-      continue;
+    if (chunk.is_hole) {
+      heap.holes.push(chunk);
+      ++hole_chunks_;
+    } else if (chunk.taken_count == 0) {
+      add_free(chunk);
+    } else {
+      ++taken_chunks_;
+      heap.count(chunk.kind, chunk.taken_count);
+      if (chunk.taken_count < chunk.kind.blocks()) chunk.peers->push(chunk);
     }
-    heap.count(chunk.kind, chunk.taken_count);
-    if (chunk.taken_count < chunk.kind.blocks()) chunk.peers->push(chunk);
   }
   heap.file_bytes += pool.header().file_bytes;
 
@@ -138,24 +106,45 @@ Heap::Chunk& Heap::chunk_of(Ref ref) const noexcept {
   return const_cast<Chunk&>(chunks_[pool_of(ref)][pools_[pool_of(ref)].chunk_at(offset_of(ref))]);
 }
 
-std::optional<Block> Heap::take(NumaHeap& heap, ChunkKind kind) {
+/// A small store on a disk keeps none: it would be much of its size, and its few nodes are soon walked.
+std::size_t Heap::headroom_chunks() const noexcept {
+  return on_disk_ ? std::min(kHeadroomChunks, taken_chunks() / 32) : kHeadroomChunks;
+}
+
+void Heap::add_free(Chunk& chunk) noexcept {
+  chunk.heap->free.push(chunk);
+  chunk.heap->free_bytes += kChunkBytes;
+  ++free_chunks_;
+}
+
+void Heap::remove_free(Chunk& chunk) noexcept {
+  chunk.heap->free.remove(chunk);
+  chunk.heap->free_bytes -= kChunkBytes;
+  if (const std::size_t left = --free_chunks_; left < fewest_free_) fewest_free_ = left;
+}
+
+std::optional<Block> Heap::take(NumaHeap& heap, ChunkKind kind, Fit fit) {
   const std::lock_guard guard(heap.mutex);
-  auto peers = heap.partial.try_emplace(kind.bits()).first;
-  if (peers->second.head == nullptr && heap.free.head != nullptr &&
-      (kind.layer == Layer::search || free_chunks_ > kHeadroomChunks)) {
+  const auto own = heap.partial.try_emplace(kind.bits()).first;
+  const auto first_with_room = [&](std::uint32_t most_bytes) {
+    const std::uint64_t last = ChunkKind{kind.layer, most_bytes}.bits();
+    auto found = own;
+    while (found != heap.partial.end() && found->first <= last && found->second.head == nullptr) ++found;
+    return found != heap.partial.end() && found->first <= last ? found : heap.partial.end();
+  };
+  auto peers = first_with_room(kind.block_bytes + (on_disk_ && taken_chunks() < kFewChunks ? kind.block_bytes / 4 : 0));
+  if (peers == heap.partial.end() && heap.free.head != nullptr &&
+      (kind.layer == Layer::search || free_chunks_ > headroom_chunks())) {
     Chunk& fresh = *heap.free.head;
-    heap.free.remove(fresh);
-    heap.free_bytes -= kChunkBytes;
-    --free_chunks_;
+    remove_free(fresh);
+    ++taken_chunks_;
+    peers = own;
     fresh.kind = kind;
     fresh.peers = &peers->second;
     fresh.peers->push(fresh);
   }
-  // With no free chunk left, a larger block of the same layer is better than none.
-  while (peers->second.head == nullptr) {
-    ++peers;
-    if (peers == heap.partial.end() || ChunkKind::from_bits(peers->first).layer != kind.layer) return std::nullopt;
-  }
+  if (peers == heap.partial.end() && fit == Fit::any_larger) peers = first_with_room(kChunkBytes);
+  if (peers == heap.partial.end()) return std::nullopt;
   Chunk& chunk = *peers->second.head;
   std::size_t word = 0;
   while (chunk.taken[word] == UINT64_MAX) ++word;
@@ -166,11 +155,11 @@ std::optional<Block> Heap::take(NumaHeap& heap, ChunkKind kind) {
   return Block{chunk.first + (word * 64 + position) * chunk.kind.block_bytes, chunk.kind};
 }
 
-std::optional<Block> Heap::take_nearest(Layer layer, std::size_t bytes, unsigned node) {
+std::optional<Block> Heap::take_nearest(Layer layer, std::size_t bytes, unsigned node, Fit fit) {
   const ChunkKind kind = kind_for(layer, bytes);
   // A remote block now is better than a local one after a pool has been built.
   for (std::size_t distance = 0; distance < heaps_.size(); ++distance) {
-    const std::optional<Block> block = take(*heaps_[(node + distance) % heaps_.size()], kind);
+    const std::optional<Block> block = take(*heaps_[(node + distance) % heaps_.size()], kind, fit);
     if (!block) continue;
     try {
       pools_.touch(block->ref);
@@ -186,7 +175,33 @@ std::optional<Block> Heap::take_nearest(Layer layer, std::size_t bytes, unsigned
 
 std::optional<Block> Heap::try_reserve(Layer layer, std::size_t bytes) {
   load();
-  return take_nearest(layer, bytes, environment_.topology->current_node());
+  const unsigned node = environment_.topology->current_node();
+  try {
+    std::optional<Block> block = take_nearest(layer, bytes, node, Fit::any_larger);
+    if (block || hole_chunks_ == 0) return block;
+    const std::lock_guard guard(growing_);
+    while (!block && back_any_holes(node)) block = take_nearest(layer, bytes, node, Fit::any_larger);
+    return block;
+  } catch (const Error& error) {
+    if (error.code() != Errc::no_space) throw;
+    return std::nullopt;
+  }
+}
+
+/// A block that is too large is better than waiting for libpmemobj to build a pool, but on a disk only better than
+/// none.
+Block Heap::take_or_grow(Layer layer, std::size_t bytes, unsigned node) {
+  const Fit fit = on_disk_ ? Fit::close : Fit::any_larger;
+  std::optional<Block> block = take_nearest(layer, bytes, node, fit);
+  if (block) return *block;
+  reclaim();
+  const std::lock_guard guard(growing_);
+  try {
+    while (!(block = take_nearest(layer, bytes, node, fit))) grow(node, {});
+  } catch (const Error& error) {
+    if (error.code() != Errc::no_space || !(block = take_nearest(layer, bytes, node, Fit::any_larger))) throw;
+  }
+  return *block;
 }
 
 Block Heap::reserve(Layer layer, std::size_t bytes, std::optional<unsigned> numa_node) {
@@ -195,19 +210,14 @@ Block Heap::reserve(Layer layer, std::size_t bytes, std::optional<unsigned> numa
     fail_system(ENOSPC, pools_.path(), "allocate a block");
   }
   const unsigned node = numa_node ? *numa_node : environment_.topology->current_node();
-  std::optional<Block> block = take_nearest(layer, bytes, node);
-  if (!block) {
-    reclaim();
-    const std::lock_guard guard(growing_);
-    while (!(block = take_nearest(layer, bytes, node))) grow(node, {});
-  }
+  const Block block = take_or_grow(layer, bytes, node);
   if (running_low(node)) grow_ahead(node);
-  return *block;
+  return block;
 }
 
 bool Heap::keep_free(std::uint64_t bytes) {
   load();
-  const auto enough = [&] { return free_chunks_ * kChunkBytes >= bytes + kHeadroomChunks * kChunkBytes; };
+  const auto enough = [&] { return free_chunks_ * kChunkBytes >= bytes + headroom_chunks() * kChunkBytes; };
   const unsigned node = environment_.topology->current_node();
   if (!enough()) {
     reclaim();
@@ -227,16 +237,16 @@ bool Heap::keep_free(std::uint64_t bytes) {
 
 bool Heap::has_room() {
   load();
-  return free_chunks_ > 2 * kHeadroomChunks;
+  return free_chunks_ + hole_chunks_ > 2 * kHeadroomChunks;
 }
 
 std::uint64_t Heap::taken_bytes() {
   load();
-  const std::size_t free = free_chunks_;
-  return (all_chunks_ - free) * kChunkBytes;
+  return taken_chunks() * kChunkBytes;
 }
 
 bool Heap::running_low(unsigned node) const noexcept {
+  if (on_disk_) return false;
   const NumaHeap& heap = *heaps_[node];
   return heap.free_bytes < kept_free_ / heaps_.size() + std::max(kLeastFreeBytes, heap.file_bytes / 4);
 }
@@ -256,9 +266,8 @@ void Heap::give_back(Ref ref, bool was_retired) noexcept {
   if (chunk.taken_count-- == chunk.kind.blocks()) chunk.peers->push(chunk);
   if (chunk.taken_count != 0) return;
   chunk.peers->remove(chunk);
-  heap.free.push(chunk);
-  heap.free_bytes += kChunkBytes;
-  ++free_chunks_;
+  --taken_chunks_;
+  add_free(chunk);
 }
 
 void Heap::retire(std::list<RetiredBlocks>&& retired) noexcept {
@@ -277,6 +286,7 @@ void Heap::retire(std::list<RetiredBlocks>&& retired) noexcept {
     if (bytes_since_reclaim_ < kReclaimBytes) return;
   }
   reclaim();
+  trim_later();
 }
 
 void Heap::reclaim() noexcept {
@@ -299,6 +309,14 @@ void Heap::reclaim_all() noexcept {
 }
 
 void Heap::grow(unsigned node, const std::stop_token& stop) {
+  try {
+    if (!back_holes(*heaps_[node])) add_pool(node, stop);
+  } catch (const Error& error) {
+    if (error.code() != Errc::no_space || !back_any_holes(node + 1)) throw;
+  }
+}
+
+void Heap::add_pool(unsigned node, const std::stop_token& stop) {
   // A pool may have been added by a call that then ran out of memory.
   if (loaded_pools_ == pools_.size()) {
     pools_.add_pool(node, std::max(heaps_[node]->file_bytes / 2, environment_.first_pool_bytes), stop);
@@ -311,7 +329,7 @@ void Heap::grow(unsigned node, const std::stop_token& stop) {
 
 void Heap::grow_ahead(unsigned node) noexcept {
   if (!may_grow_ahead_.load(std::memory_order_relaxed)) return;
-  const std::unique_lock starting(starting_grower_, std::try_to_lock);
+  const std::unique_lock starting(starting_thread_, std::try_to_lock);
   if (!starting || !may_grow_ahead_.exchange(false)) return;
   // On failure nothing is lost: the writer that runs out of room tries for itself, and reports what it finds.
   try {
@@ -333,9 +351,11 @@ void Heap::grow_ahead(unsigned node) noexcept {
 }
 
 void Heap::stop_growing() noexcept {
-  const std::lock_guard starting(starting_grower_);
+  const std::lock_guard starting(starting_thread_);
   grower_ = {};
+  trimmer_ = {};
   may_grow_ahead_ = false;
+  may_trim_ = false;
 }
 
 void Heap::report(Stats& stats) {

@@ -1,8 +1,14 @@
+// On a disk a pool is sparse: only its metadata, and the chunks that are in use or about to be, have blocks. A store
+// through a mapping into a hole signals if the disk is full, so a chunk is *backed*, once in each run, before anything
+// is stored in it. That also covers a copy that has gained holes, and an allocation that a power loss took back.
+//
+// On tmpfs even reading a hole can signal, and on DAX libpmemobj allows none. There a pool has all its blocks.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
 #include <filesystem>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <stop_token>
@@ -29,6 +35,7 @@ struct PoolPlan {
   std::uint32_t number;
   unsigned numa_node;
   std::uint64_t file_bytes;
+  bool emulates_pmem;  ///< libpmemobj then formats it on a disk too.
 };
 
 /// Builds an empty pool durably; on failure, or if `stop` is requested, throws and leaves no file.
@@ -51,6 +58,9 @@ class Pool {
   [[nodiscard]] bool is_dax() const noexcept { return dax_; }
   [[nodiscard]] bool on_tmpfs() const noexcept { return file_.on_tmpfs(); }
 
+  [[nodiscard]] bool is_sparse() const noexcept { return sparse_; }
+  [[nodiscard]] const File& file() const noexcept { return file_; }
+
   [[nodiscard]] Word& table_seal() const noexcept { return *at<Word>(geometry_.table_seal_offset); }
   [[nodiscard]] std::span<ChunkEntry> table() const noexcept {
     return {at<ChunkEntry>(geometry_.table_offset), geometry_.chunk_count};
@@ -69,6 +79,12 @@ class Pool {
   void touch_all() noexcept { all_touched_ = true; }
   [[nodiscard]] bool touched(std::size_t index) const noexcept { return all_touched_ || touched_[index].load(); }
 
+  [[nodiscard]] bool is_backed(std::size_t index) const noexcept { return !sparse_ || backed_[index].load(); }
+  /// Makes these chunks safe to store into, or throws `no_space`.
+  void back(std::size_t first, std::size_t count);
+  /// Gives the blocks of free chunks back to the file system, as far as it allows. The pool is sparse.
+  void punch(std::size_t first, std::size_t count) noexcept;
+
   /// Puts the current format in the header, and returns the bytes for the caller to persist.
   [[nodiscard]] std::span<const std::byte> upgrade_header() noexcept;
 
@@ -85,14 +101,19 @@ class Pool {
     return reinterpret_cast<T*>(&bytes()[offset]);
   }
 
+  void back(ByteRange range);
+
   Probe* probe_;
   File file_;
   PoolHeader header_;
   Geometry geometry_;
   bool dax_;
+  bool sparse_;
   Mapping mapping_;
   PmdkHandle pmdk_;
   std::vector<std::atomic<bool>> touched_;
+  std::mutex backing_;  // Where the C library emulates allocation it writes, which must not race with a store.
+  std::vector<std::atomic<bool>> backed_;
   bool all_touched_ = false;
   bool distrust_cache_ = false;
 };

@@ -62,16 +62,30 @@ void take_huge_pages(File& file, const Mapping& mapping, const std::stop_token& 
   }
 }
 
-void build_pool(File& file, const PoolPlan& plan, PoolHeader header, const Environment& environment,
-                const std::stop_token& stop) {
-  file.resize(plan.file_bytes);
+bool may_have_holes(const File& file, bool dax, const Environment& environment) noexcept {
+  return !dax && !environment.assume_dax && (environment.sparse_on_tmpfs || !file.on_tmpfs());
+}
+
+/// Returns the checksum of libpmemobj's metadata.
+std::uint64_t allocate_and_format(File& file, const PoolPlan& plan, const Environment& environment,
+                                  const std::stop_token& stop) {
   const Mapping mapping(file, plan.file_bytes, Mapping::Mode::shared);
   environment.topology->prefer(mapping.bytes(), plan.numa_node);
   if (environment.huge_pages && file.on_tmpfs()) take_huge_pages(file, mapping, stop);
   file.allocate(0, plan.file_bytes);
   format_pmdk_pool(file, stop);
+  return pmdk_checksum(mapping.bytes());
+}
 
-  header.library_checksum = pmdk_checksum(mapping.bytes());
+void build_pool(File& file, const PoolPlan& plan, PoolHeader header, const Environment& environment,
+                const std::stop_token& stop) {
+  file.resize(plan.file_bytes);
+  if (!plan.emulates_pmem && may_have_holes(file, file.is_dax(), environment)) {
+    const ByteRange metadata = Geometry(plan.number, plan.file_bytes).metadata();
+    file.allocate(metadata.begin, metadata.size());
+  } else {
+    header.library_checksum = allocate_and_format(file, plan, environment, stop);
+  }
   header.checksum = header.expected_checksum();
   file.write(kArenaOffset, std::as_bytes(std::span(&header, 1)));
   if (plan.number == 0) {
@@ -83,7 +97,7 @@ void build_pool(File& file, const PoolPlan& plan, PoolHeader header, const Envir
   file.sync();
 }
 
-/// A mapping signals where its file is short, or sparse on a full device, so both are ruled out first.
+/// A mapping signals where its file is short, so that is ruled out first.
 PoolHeader prepare_for_mapping(File& file) {
   const PoolHeader header = read_pool_header(file);
   file.lock();  // A copied store's folder would otherwise share the pools in `numa_dirs` with its original.
@@ -91,7 +105,6 @@ PoolHeader prepare_for_mapping(File& file) {
     fail_corrupt(file.path(), "the file has " + std::to_string(file.size()) + " bytes instead of " +
                                   std::to_string(header.file_bytes));
   }
-  file.own_all_blocks();
   return header;
 }
 
@@ -147,13 +160,21 @@ Pool::Pool(const Place& place, const Environment& environment, const std::stop_t
       header_(prepare_for_mapping(file_)),
       geometry_(header_.number, header_.file_bytes),
       dax_(file_.is_dax()),
+      sparse_(may_have_holes(file_, dax_, environment)),
       mapping_(file_, header_.file_bytes, dax_ ? Mapping::Mode::dax : Mapping::Mode::shared),
-      touched_(geometry_.chunk_count) {
+      touched_(geometry_.chunk_count),
+      backed_(sparse_ ? geometry_.chunk_count : 0) {
+  if (sparse_) {
+    file_.unshare_blocks();
+    back(geometry_.metadata());
+  } else {
+    file_.own_all_blocks();
+  }
   dax_ = dax_ || environment.assume_dax;
   // Read-ahead builds large folios, and then a sync writes megabytes for each changed line.
   if (!dax_ && !on_tmpfs()) madvise(bytes().data(), bytes().size(), MADV_RANDOM);
-  if (!has_pmdk_signature(bytes())) fail_corrupt(path(), "libpmemobj's header is damaged");
-  if (dax_ && environment.open_with_pmdk) {
+  if (!header_.is_plain() && !has_pmdk_signature(bytes())) fail_corrupt(path(), "libpmemobj's header is damaged");
+  if (!header_.is_plain() && dax_ && environment.open_with_pmdk) {
     if (pmdk_checksum(bytes()) != header_.library_checksum) fail_corrupt(path(), "libpmemobj's metadata is damaged");
     pmdk_ = open_pmdk_pool(file_, stop);
   }
@@ -165,6 +186,23 @@ Pool::~Pool() {
   if (!distrust_cache_) return;
   madvise(bytes().data(), bytes().size(), MADV_DONTNEED);
   file_.drop_cached_pages();
+}
+
+void Pool::back(ByteRange range) {
+  file_.fill_holes(range);
+  mapping_.evict_folios_over_holes(file_, range);
+}
+
+void Pool::back(std::size_t first, std::size_t count) {
+  const std::lock_guard guard(backing_);
+  if (count == 1 && is_backed(first)) return;  // By another thread, which may be storing into it already.
+  back(geometry_.chunks(first, count));
+  for (std::size_t index = first; index < first + count; ++index) backed_[index].store(true);
+}
+
+void Pool::punch(std::size_t first, std::size_t count) noexcept {
+  for (std::size_t index = first; index < first + count; ++index) backed_[index].store(false);
+  file_.punch(geometry_.chunks(first, count));
 }
 
 std::span<const std::byte> Pool::upgrade_header() noexcept {

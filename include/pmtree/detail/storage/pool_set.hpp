@@ -64,10 +64,12 @@ class PoolSet {
   }
 
   /// Called before the chunk around `ref`, or its entry, is changed. Throws `corrupt` if it is damaged, since the next
-  /// close would seal the damage as sound.
+  /// close would seal the damage as sound, and `no_space` if it has holes that cannot be filled.
   void touch(Ref ref) const;
   /// Whether the address lies in a chunk that has not been touched.
   [[nodiscard]] bool is_sealed(const void* address) const noexcept;
+  /// Whether it lies in a chunk that may have holes.
+  [[nodiscard]] bool is_unbacked(const void* address) const noexcept;
   /// Whether a chunk differs from its seal though nothing has touched it. The superblock then notes that.
   [[nodiscard]] bool find_damage(const Pool& pool, std::size_t chunk) const;
   /// Throws `corrupt` if any chunk is damaged.

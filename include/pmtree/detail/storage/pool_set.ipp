@@ -171,7 +171,9 @@ bool PoolSet::contains(Ref ref, std::uint64_t bytes) const noexcept {
 void PoolSet::touch(Ref ref) const {
   Pool& pool = *pools_[pool_of(ref)];
   const std::size_t chunk = pool.chunk_at(offset_of(ref));
-  if (chunk >= pool.geometry().chunk_count || pool.touched(chunk)) return;
+  if (chunk >= pool.geometry().chunk_count) return;
+  if (!pool.is_backed(chunk)) pool.back(chunk, 1);
+  if (pool.touched(chunk)) return;
   if (find_damage(pool, chunk)) fail_corrupt(describe(ref - ref % kChunkBytes), kChunkHasChanged);
   pool.touch(chunk);
 }
@@ -182,6 +184,14 @@ bool PoolSet::is_sealed(const void* address) const noexcept {
   const Pool& pool = *pools_[pool_of(*ref)];
   const std::size_t chunk = pool.chunk_at(offset_of(*ref));
   return chunk < pool.geometry().chunk_count && !pool.touched(chunk);
+}
+
+bool PoolSet::is_unbacked(const void* address) const noexcept {
+  const std::optional<Ref> ref = ref_to(address);
+  if (!ref) return false;
+  const Pool& pool = *pools_[pool_of(*ref)];
+  const std::size_t chunk = pool.chunk_at(offset_of(*ref));
+  return chunk < pool.geometry().chunk_count && !pool.is_backed(chunk);
 }
 
 bool PoolSet::find_damage(const Pool& pool, std::size_t chunk) const {
@@ -238,11 +248,16 @@ void PoolSet::add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop
   const std::size_t number = size();
   const Place place = directory_.place_for(store_id_, number, numa_node);
   const std::optional<Access> access = number == 0 ? std::nullopt : std::optional(file_access());
-  PoolPlan plan = {place, access, store_id_, static_cast<std::uint32_t>(number), numa_node, allowed_size(wanted)};
+  const bool emulates_pmem = options_.durability == Durability::adr || options_.durability == Durability::eadr;
+  PoolPlan plan = {place,        access, store_id_, static_cast<std::uint32_t>(number), numa_node, allowed_size(wanted),
+                   emulates_pmem};
   directory_.prepare_place(place);
   // Taking at most half of what is free leaves room for the device's other users until the very end.
-  const std::uint64_t half_free = place.folder->available_bytes() / 2;
-  plan.file_bytes = std::min(plan.file_bytes, std::max(kMinPoolBytes, whole_huge_pages(half_free)));
+  // A sparse pool takes next to nothing yet.
+  if (number == 0 || emulates_pmem || !pools_[number - 1]->is_sparse()) {
+    const std::uint64_t half_free = place.folder->available_bytes() / 2;
+    plan.file_bytes = std::min(plan.file_bytes, std::max(kMinPoolBytes, whole_huge_pages(half_free)));
+  }
   for (;; plan.file_bytes = std::max(kMinPoolBytes, whole_huge_pages(plan.file_bytes / 2))) {
     try {
       create_pool(plan, schema_, environment_, stop);

@@ -119,6 +119,10 @@ void RedoLog::recover() {
   for (const RedoLane& lane : pools.root().lanes) {
     any_record = any_record || lane.checksum.load() != 0;
     if (const auto steps = committed_steps(pools, lane)) {
+      for_each_step(*steps, [&](Step step, Ref ref, std::uint64_t /*operand*/) {
+        if (step == Step::set) pools.touch(ref);
+        return true;
+      });
       apply_steps(pools, persistence, *steps);
       flush_steps(pools, persistence, *steps);
     }

@@ -17,8 +17,9 @@ inline constexpr std::string_view kChunkHasChanged = "the chunk has changed sinc
 [[nodiscard]] bool table_matches_seal(const Pool& pool) noexcept;
 [[nodiscard]] bool chunk_matches_seal(const ChunkEntry& entry, std::span<const std::byte> chunk);
 
-/// Seals whatever has been touched and flushes it; the caller fences. Nothing else may be running.
-/// `unverified_tables`: they are as the last close left them, and one that is damaged must not be sealed as sound.
-void write_seals(const PoolSet& pools, const Persistence& persistence, bool unverified_tables);
+/// Seals whatever has been touched and flushes it, and returns whether the caller must fence. Nothing else may be
+/// running. `unverified_tables`: they are as the last close left them, and one that is damaged must not be sealed as
+/// sound.
+[[nodiscard]] bool write_seals(const PoolSet& pools, const Persistence& persistence, bool unverified_tables);
 
 }  // namespace pmtree::detail

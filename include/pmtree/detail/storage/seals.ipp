@@ -18,12 +18,13 @@ std::uint64_t chunk_checksum(std::span<const std::byte> chunk) noexcept {
   return hash_bytes(chunk.data(), chunk.size());
 }
 
+/// Returns whether the run has touched the pool.
 /// Unlocking and some notes are never flushed, so the media must be brought up to what the checksums saw.
-void seal_pool(const Pool& pool, const Persistence& persistence, bool unverified_table) {
+bool seal_pool(const Pool& pool, const Persistence& persistence, bool unverified_table) {
   bool changed = !unverified_table && pool.table_seal().load() == 0;
   for (std::size_t index = 0; index < pool.table().size(); ++index) {
     if (!pool.touched(index)) continue;
-    if (!changed && unverified_table && !table_matches_seal(pool)) return;
+    if (!changed && unverified_table && !table_matches_seal(pool)) return true;
     changed = true;
     ChunkEntry& entry = pool.table()[index];
     if (entry.allocated_blocks() == 0) continue;
@@ -31,9 +32,10 @@ void seal_pool(const Pool& pool, const Persistence& persistence, bool unverified
     entry.seal.store(chunk_checksum(pool.chunk(index)));
     persistence.flush(Site::close_chunk, pool.chunk(index).data(), kChunkBytes);
   }
-  if (!changed) return;
+  if (!changed) return false;
   pool.table_seal().store(table_checksum(pool.table(), pool.header().number));
   persistence.flush(Site::close_table, &pool.table_seal(), kLineBytes + pool.table().size_bytes());
+  return true;
 }
 
 }  // namespace
@@ -56,13 +58,17 @@ bool chunk_matches_seal(const ChunkEntry& entry, std::span<const std::byte> chun
   return entry.seal.load() == chunk_checksum(copy);
 }
 
-void write_seals(const PoolSet& pools, const Persistence& persistence, bool unverified_tables) {
+bool write_seals(const PoolSet& pools, const Persistence& persistence, bool unverified_tables) {
+  bool changed = !unverified_tables;
   for (std::size_t number = 0; number < pools.size(); ++number) {
-    seal_pool(pools[number], persistence, unverified_tables);
+    changed = seal_pool(pools[number], persistence, unverified_tables) || changed;
   }
   Root& root = pools.root();
-  root.super.seal.store(root_checksum(root));
+  const std::uint64_t seal = root_checksum(root);
+  if (!changed && seal == root.super.seal.load()) return false;
+  root.super.seal.store(seal);
   persistence.flush(Site::close_seals, &root, sizeof root);
+  return true;
 }
 
 }  // namespace pmtree::detail

@@ -117,7 +117,11 @@ void Storage::recover(std::uint64_t last_state, std::uint64_t state) {
   // flushed when it is first met. Otherwise everything is synced now.
   constexpr std::uint64_t kPromise = Superblock::kCacheMode | Superblock::kNeedsBoot;
   const bool same_promise = (last_state & kPromise) == (state & kPromise);
-  if (persistence_.syncs_files() || (!same_promise && !is_new_)) files_->sync_all();
+  if (is_new_) {
+    if (persistence_.syncs_files()) files_->put_off();
+  } else if (persistence_.syncs_files() || !same_promise) {
+    files_->sync_all();
+  }
   for (std::size_t number = 0; number < pools_->size(); ++number) (*pools_)[number].touch_all();
 }
 
@@ -146,6 +150,7 @@ void Storage::write_state(Site site, std::uint64_t state) {
 }
 
 void Storage::finish_creation() {
+  if (persistence_.syncs_files()) files_->sync_all();
   pools_->write_marker();
   write_state(Site::created_state, without_check_bits(pools_->root().super.state.load()) | Superblock::kCreated);
   is_new_ = false;
@@ -156,9 +161,9 @@ void Storage::close() {
   // A failed store is left as after a crash. The caller must learn of that if the next open may refuse it.
   if (needs_boot_ || pools_->root().super.damaged.load() != 0) health_.require_writable();
   if (health_.failed()) return;
+  heap_->trim(false);
   pools_->root().super.entries.store(built_in_entries_.value_or(Superblock::kUncounted));
-  write_seals(*pools_, persistence_, sealed_ && !heap_->loaded());
-  persistence_.fence(Site::close_seals);
+  if (write_seals(*pools_, persistence_, sealed_ && !heap_->loaded())) persistence_.fence(Site::close_seals);
   sync();
   write_state(Site::close_state, generation_ | Superblock::kUpgraded | Superblock::kCreated | Superblock::kClosed);
 }

@@ -1,6 +1,7 @@
 // The one seam between a store and the world, through which tests watch it, starve it and crash it.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -55,7 +56,18 @@ enum class Site : std::uint8_t {
   count,
 };
 
-enum class FileOp : std::uint8_t { make_directory, create, allocate, format, map, write, sync, rename, sync_directory };
+enum class FileOp : std::uint8_t {
+  make_directory,
+  create,
+  allocate,
+  format,
+  map,
+  write,
+  sync,
+  rename,
+  sync_directory,
+  punch
+};
 
 /// Moments inside a protocol at which a test may hold a thread up.
 enum class Moment : std::uint8_t { locked, prepared, word_applied, committed, replaying };
@@ -124,6 +136,8 @@ struct Environment {
   std::size_t free_step_words = 960;
   std::uint64_t first_pool_bytes = std::uint64_t{16} << 20;
   std::uint64_t largest_pool_bytes = std::uint64_t{8} << 30;
+  bool sparse_on_tmpfs = false;  ///< Pools there have holes as on a disk, which is safe only while it has room.
+  std::chrono::milliseconds trim_interval{5000};  ///< How long free space lies unused before a disk gets it back.
 };
 
 }  // namespace pmtree::detail

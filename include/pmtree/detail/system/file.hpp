@@ -11,6 +11,15 @@
 
 namespace pmtree::detail {
 
+/// Offsets in a file.
+struct ByteRange {
+  std::uint64_t begin;
+  std::uint64_t end;
+
+  [[nodiscard]] bool empty() const noexcept { return begin >= end; }
+  [[nodiscard]] std::uint64_t size() const noexcept { return end - begin; }
+};
+
 class File : public Inode {
  public:
   enum class Mode : std::uint8_t { read, update };
@@ -38,6 +47,14 @@ class File : public Inode {
   void allocate(std::uint64_t offset, std::uint64_t bytes);
   /// Does the same for a whole file that has been copied: a copy may have holes, or share blocks with its original.
   void own_all_blocks();
+  /// Only the second half of that.
+  void unshare_blocks();
+  /// Allocates only where blocks are lacking, since XFS wants free space for the whole of a range that it is given.
+  void fill_holes(ByteRange range);
+  /// The first part of the range that has no blocks, which is empty if all has. None if the file system does not tell.
+  [[nodiscard]] std::optional<ByteRange> first_hole(ByteRange range) const noexcept;
+  /// Gives the range's blocks back, after which it reads as zeros. It may fail, wholly or in part.
+  void punch(ByteRange range) noexcept;
 
   /// Returns the number of bytes read, which is short only at the end of the file.
   std::size_t read(std::uint64_t offset, std::span<std::byte> bytes) const;
@@ -53,8 +70,6 @@ class File : public Inode {
 
  private:
   File(const Place& place, int flags, mode_t mode);
-
-  void unshare_blocks();
 
   bool locked_ = false;
 };

@@ -27,8 +27,6 @@ class Folder : public Inode {
   [[nodiscard]] std::optional<struct stat> status_of(const std::string& name) const;
   [[nodiscard]] bool holds(const std::string& name) const { return status_of(name).has_value(); }
   [[nodiscard]] std::vector<std::string> names() const;
-  /// What is free on its device; the largest number if that is unknown.
-  [[nodiscard]] std::uint64_t available_bytes() const noexcept;
 
   /// Makes a folder inside. Returns false if the name is taken.
   [[nodiscard]] bool make_folder(const std::string& name) const;

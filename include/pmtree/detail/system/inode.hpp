@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <cstdint>
 #include <filesystem>
 #include <string_view>
 
@@ -18,6 +19,8 @@ class Inode {
   [[nodiscard]] int descriptor() const noexcept { return descriptor_.get(); }
   [[nodiscard]] Probe* probe() const noexcept { return probe_; }
   [[nodiscard]] struct stat status() const;
+  /// What is free on its device; the largest number if that is unknown.
+  [[nodiscard]] std::uint64_t available_bytes() const noexcept;
 
   /// Asks the probe whether `operation` may go ahead, and throws if not.
   void permit(FileOp operation, std::string_view action) const;

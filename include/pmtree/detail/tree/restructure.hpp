@@ -70,6 +70,7 @@ class Restructure final : TreeUpdate::Edit {
   void rebuild(Ref ref, bool appending, bool prepending);
   void refill(Ref ref, std::size_t count);
   [[nodiscard]] Ref create(Key anchor, std::span<const Record> records);
+  [[nodiscard]] Ref create(Key anchor, std::span<const Record> records, std::size_t slots);
   void link(Ref left, Ref right);
   void drop(Ref ref, Ref search_instead);
   void unlink(Ref ref);
@@ -99,9 +100,9 @@ inline void attach_chain(AtomicUpdate& /*update*/, Write<WordLayout>& /*write*/)
 /// Makes a new node that is locked and not linked.
 template <NodeLayout Layout>
 [[nodiscard]] Ref create_node(AtomicUpdate& update, Owner owner, typename Layout::Key anchor,
-                              std::span<const typename Layout::Record> records) {
+                              std::span<const typename Layout::Record> records, std::size_t slots = kSlots) {
   const Block block =
-      update.allocate(Layer::data, Layout::bytes_for(anchor, records), Layout::written_for(anchor, records));
+      update.allocate(Layer::data, Layout::bytes_for(anchor, records, slots), Layout::written_for(anchor, records));
   auto& node = update.storage().template at<typename Layout::Node>(block.ref);
 
   node.lock.start_locked(update.storage().generation());

@@ -192,7 +192,13 @@ void Restructure<Layout>::refill(Ref ref, std::size_t count) {
 
 template <NodeLayout Layout>
 Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records) {
-  const Ref ref = create_node<Layout>(update_, tree_.owner(), anchor, records);
+  const bool drains_to_disk = change_.role() == Role::sole_writer && storage_.persistence().syncs_files();
+  return create(anchor, records, drains_to_disk ? slots_on_disk(records.size()) : kSlots);
+}
+
+template <NodeLayout Layout>
+Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records, std::size_t slots) {
+  const Ref ref = create_node<Layout>(update_, tree_.owner(), anchor, records, slots);
   tree_.orders().forget(ref);
   change_.log_created(ref);
   return ref;

@@ -1,0 +1,53 @@
+// What the heap keeps in DRAM for each chunk. Only its own definitions include this.
+#pragma once
+
+#include <map>
+
+#include "pmtree/detail/storage/heap.hpp"
+
+namespace pmtree::detail {
+
+struct Heap::Chunk {
+  Ref first = 0;
+  bool is_hole = false;               // It is free, and may lack blocks. Changes only under `growing_`.
+  ChunkKind kind = {Layer::data, 0};  // Means nothing while the chunk is free.
+  std::uint32_t taken_count = 0;
+  std::array<std::uint64_t, kBitmapWords> taken = {};  // Allocated, reserved or retired.
+  NumaHeap* heap = nullptr;
+  ChunkList* peers = nullptr;  // The list that it is on while it is partly taken.
+  Chunk* previous = nullptr;
+  Chunk* next = nullptr;
+};
+
+struct Heap::ChunkList {
+  Chunk* head = nullptr;
+
+  void push(Chunk& chunk) noexcept {
+    chunk.previous = nullptr;
+    chunk.next = head;
+    if (head != nullptr) head->previous = &chunk;
+    head = &chunk;
+  }
+  void remove(Chunk& chunk) noexcept {
+    (chunk.previous != nullptr ? chunk.previous->next : head) = chunk.next;
+    if (chunk.next != nullptr) chunk.next->previous = chunk.previous;
+  }
+};
+
+struct Heap::NumaHeap {
+  std::mutex mutex;
+  ChunkList free;
+  ChunkList holes;                             // Belongs to `growing_`.
+  std::map<std::uint64_t, ChunkList> partial;  // By kind.
+  std::atomic<std::uint64_t> free_bytes = 0;   // In the chunks on `free`.
+  std::atomic<std::uint64_t> file_bytes = 0;
+  std::uint64_t used_bytes = 0;
+  std::uint64_t data_blocks = 0;
+
+  void count(ChunkKind kind, std::int64_t blocks) noexcept {
+    used_bytes += static_cast<std::uint64_t>(blocks * kind.block_bytes);
+    if (kind.layer == Layer::data) data_blocks += static_cast<std::uint64_t>(blocks);
+  }
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,169 @@
+// How much of a disk a store takes, and that its holes never signal.
+#include "pmtree/detail/system/file.hpp"
+#include "storage/real_disks.hpp"
+
+namespace pmtree::testing {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The quickest way to write to a disk through the mapping.
+const Options kUnsynced = {.durability = Durability::process};
+
+std::string random_key(std::uint64_t number) {
+  constexpr std::uint64_t kLeast = 1'000'000'000'000'000'000;
+  return "user" + std::to_string(kLeast + detail::mix(number + 1) % (9 * kLeast));
+}
+
+/// Returns how many values there was room for.
+std::uint64_t fill_disk(Strings& index, ModelOf<Strings>& model, std::uint64_t first, std::size_t value_bytes) {
+  const std::size_t before = model.size();
+  EXPECT_TRUE(fails(Errc::no_space, "pool-", [&] { fill(index, model, first, first + 10'000'000, value_bytes); }));
+  return model.size() - before;
+}
+
+TEST(Space, AStoreOfOneRecordIsSmallAndLibpmemobjNeverSeesIt) {
+  struct Watch final : detail::Probe {
+    int file_operation(detail::FileOp operation, const fs::path& /*file*/) override {
+      EXPECT_NE(operation, detail::FileOp::format);
+      syncs += operation == detail::FileOp::sync ? 1 : 0;
+      return 0;
+    }
+    int syncs = 0;
+  };
+  on_real_disks([](const fs::path& disk) {
+    Watch watch;
+    const auto open = [&] { return open_small<Strings>(disk / "store", {.write_buffer = false}, {.probe = &watch}); };
+    Strings index = open();
+    EXPECT_EQ(watch.syncs, 4);
+    index.put("key", std::string(1000, 'v'));
+    EXPECT_LE(disk_bytes(disk / "store"), 768U << 10);
+    index.close();
+    watch.syncs = 0;
+    EXPECT_TRUE(open().contains("key"));
+    EXPECT_EQ(watch.syncs, 3);
+  });
+}
+
+TEST(Space, APlainPoolOpensOnPersistentMemoryAndAFormattedOneOnADisk) {
+  const Folder folder;
+  detail::Environment dax = small_environment();
+  dax.assume_dax = true;
+  for (const bool made_on_disk : {true, false}) {
+    const fs::path dir = folder.path() / (made_on_disk ? "plain" : "formatted");
+    ModelOf<Strings> model;
+    for (const bool on_disk : {made_on_disk, !made_on_disk, made_on_disk}) {
+      Strings index = open_small<Strings>(dir, {}, on_disk ? sparse_environment() : dax);
+      fill(index, model, model.size(), model.size() + 30, 100'000);
+      EXPECT_TRUE(is_whole(index, model));
+      EXPECT_TRUE(on_disk || disk_bytes(dir) == index.stats().file_bytes);
+    }
+  }
+}
+
+TEST(Space, FilesFollowTheData) {
+  struct Case {
+    std::uint64_t count;
+    std::size_t value_bytes;
+    double most;
+  };
+  const Folder folder;
+  for (const auto [count, value_bytes, most] : {Case{200'000, 100, 1.7}, {30'000, 1024, 1.3}, {2000, 16384, 1.2}}) {
+    const fs::path dir = folder.path() / "store";
+    Strings index = open_small<Strings>(dir, {.durability = Durability::deferred}, {.sparse_on_tmpfs = true});
+    for (std::uint64_t number = 0; number < count; ++number)
+      index.put(random_key(number), std::string(value_bytes, 'v'));
+    index.close();
+    EXPECT_LE(static_cast<double>(disk_bytes(dir)) / static_cast<double>(count * (23 + value_bytes)), most)
+        << value_bytes;
+    fs::remove_all(dir);
+  }
+}
+
+TEST(Space, ACloseGivesBackFreeChunksWhoeverMadeThePool) {
+  on_real_disks([](const fs::path& disk) {
+    for (const Durability made_in : {Durability::process, Durability::adr}) {
+      ModelOf<Strings> model;
+      auto index = open_small<Strings>(disk / "store", {.durability = made_in, .emulate_pmem = true});
+      fill(index, model, 0, 25, 100'000);
+      index.close();
+      const std::uint64_t before = disk_bytes(disk / "store");
+      index = open_small<Strings>(disk / "store", kUnsynced);
+      index.erase_range(key_for<Strings>(0), key_for<Strings>(20));
+      model.erase(model.begin(), model.find(key_for<Strings>(20)));
+      index.close();
+      EXPECT_LE(disk_bytes(disk / "store"), before - 20 * 100'000);
+      EXPECT_TRUE(is_whole(open_small<Strings>(disk / "store"), model));
+      fs::remove_all(disk / "store");
+    }
+  });
+}
+
+TEST(Space, AFullDiskHasTakenNearlyAllItsSizeAndStillErases) {
+  on_real_disks([](const fs::path& disk) {
+    reserve_whole_disk(disk / "ballast", 40 * kMiB);
+    const std::uint64_t room = fs::space(disk).available;
+    ModelOf<Strings> model;
+    Strings index = Strings::open(disk / "store", kUnsynced);
+    const std::uint64_t count = fill_disk(index, model, 0, 4000);
+    EXPECT_GT(count * 4000, room * 9 / 10);
+    index.close();
+    reserve_whole_disk(disk / "ballast");
+
+    index = Strings::open(disk / "store");
+    EXPECT_EQ(index.erase_range(key_for<Strings>(0), key_for<Strings>(count / 2)), count / 2);
+    model.erase(model.begin(), model.find(key_for<Strings>(count / 2)));
+    index.close();
+    index = Strings::open(disk / "store", kUnsynced);
+    EXPECT_GT(fill_disk(index, model, count, 4000), count * 2 / 5);
+    EXPECT_TRUE(is_whole(index, model));
+  });
+}
+
+// Reading a file in order caches it in large folios, which then reach from the chunks in use over the holes.
+TEST(Space, AStoreThatAnotherProgramHasReadIsWrittenOnAFullDisk) {
+  on_real_disks([](const fs::path& disk) {
+    ModelOf<Strings> model;
+    Strings index = Strings::open(disk / "store", kUnsynced);
+    fill(index, model, 0, 25'000, 100);
+    index.close();
+    const detail::File pool(disk / "store" / "pool-0000", detail::File::Mode::read);
+    pool.drop_cached_pages();
+    EXPECT_FALSE(read_file(pool.path()).empty());
+    reserve_whole_disk(disk / "ballast");
+    index = Strings::open(disk / "store", kUnsynced);
+    for (std::uint64_t number = 0; number < 25'000; number += 2) {
+      ASSERT_TRUE(index.erase(key_for<Strings>(number)));
+      model.erase(key_for<Strings>(number));
+    }
+    EXPECT_TRUE(is_whole(index, model));
+  });
+}
+
+TEST(Space, ASparseCopyOnAFullDiskIsReadAndRefusesWrites) {
+  on_real_disks([](const fs::path& disk) {
+    const fs::path original = disk.parent_path() / "original";
+    ModelOf<Strings> model;
+    Strings index = open_small<Strings>(original, kUnsynced, sparse_environment());
+    fill(index, model, 0, 200, 100);
+    copy_sparsely(original, disk / "killed");
+    index.close();
+    copy_sparsely(original, disk / "closed");
+    // An open fills the holes in the root and the table, and no others.
+    Strings::open(disk / "closed", kUnsynced).close();
+    in_child([&] { _exit(Strings::open(disk / "killed", kUnsynced).is_open() ? 0 : 1); });
+    reserve_whole_disk(disk / "ballast");
+    for (const char* const name : {"killed", "closed"}) {
+      ModelOf<Strings> own = model;
+      index = Strings::open(disk / name, kUnsynced);
+      EXPECT_LT(fill_disk(index, own, 200, 100), 1000U);
+      EXPECT_TRUE(is_whole(index, own));
+    }
+    fs::resize_file(disk / "ballast", 0);
+    fill(index, model, 200, 5000, 100);
+    EXPECT_TRUE(is_whole(index, model));
+  });
+}
+
+}  // namespace
+}  // namespace pmtree::testing
