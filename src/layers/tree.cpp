@@ -1,4 +1,5 @@
 #include "pmtree/detail/tree/tree.ipp"
+#include "pmtree/detail/tree/bulk_merge.ipp"
 #include "pmtree/detail/tree/checked_locator.ipp"
 #include "pmtree/detail/tree/early_splitter.ipp"
 #include "pmtree/detail/tree/forest.ipp"

@@ -4,6 +4,7 @@
 #include <list>
 #include <utility>
 
+#include "pmtree/detail/tree/bulk_merge.hpp"
 #include "pmtree/detail/tree/checked_locator.hpp"
 #include "pmtree/detail/tree/forest.hpp"
 
@@ -12,7 +13,7 @@ namespace {
 
 /// On files, a step's three syncs are worth sharing among many nodes. With cheap fences it is kept as short as
 /// LodgeTree's leaf-count flush, since readers wait while its nodes change.
-constexpr std::size_t kLeavesOnFiles = 16384;
+constexpr std::size_t kLeavesOnFiles = 4096;
 constexpr std::size_t kLeavesInCaches = 2;
 constexpr std::size_t kGroupBytesOnFiles = std::size_t{8} << 20;
 
@@ -57,6 +58,14 @@ void Drainer::apply_some() {
   Storage& storage = forest_.storage();
   std::size_t leaves = storage.persistence().syncs_files() ? kLeavesOnFiles : kLeavesInCaches;
   if (storage.environment().drain_leaves != 0) leaves = storage.environment().drain_leaves;
+  try {
+    if (storage.persistence().syncs_files() && group_bytes_ != 1) {
+      remaining_ = merge_first(forest_, storage.participants().self(), remaining_, leaves);
+      return;
+    }
+  } catch (const Error& error) {
+    if (error.code() != Errc::no_space) throw;  // Changing nodes in place takes less room, and for erases none.
+  }
   const std::size_t most_writes = leaves * kSlots / 2;
   std::size_t writes = 0;
   for (auto part = remaining_.begin(); part != remaining_.end() && writes < most_writes; ++part) {

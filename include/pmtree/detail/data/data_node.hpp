@@ -30,6 +30,7 @@ struct alignas(kLineBytes) DataNode {
   [[nodiscard]] bool dead() const noexcept { return next.load() == kDead; }
   [[nodiscard]] Owner owner() const noexcept { return flags.load() & ~kUnindexed; }
   [[nodiscard]] bool unindexed() const noexcept { return (flags.load() & kUnindexed) != 0; }
+  [[nodiscard]] bool is_sorted() const noexcept { return intent.load() == SlotIntent::kSorted; }
   [[nodiscard]] unsigned count() const noexcept { return count_bits(bitmap.load()); }
 };
 static_assert(sizeof(DataNode) == 2 * kLineBytes);

@@ -39,6 +39,7 @@ void NodeValidator<Layout>::validate(Ref ref, const Node& node, std::uint64_t sl
       if (visit) visit(stored->record);
     }
   }
+  if (node.is_sorted() && !std::ranges::is_sorted(keys_)) inspector_.damaged(ref, "a sorted node's keys are out of order");
   std::sort(keys_.begin(), keys_.end());
   if (std::adjacent_find(keys_.begin(), keys_.end()) != keys_.end()) inspector_.damaged(ref, "a key occurs twice");
 }

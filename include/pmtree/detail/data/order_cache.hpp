@@ -41,6 +41,11 @@ class OrderCache {
     return table != nullptr ? &table[offset_of(node) / kLeastNodeBytes] : nullptr;
   }
 
+  void prefetch_entry(Ref node) const noexcept {
+    const Entry* const table = tables_[pool_of(node)].load(std::memory_order_acquire);
+    if (table != nullptr) prefetch(&table[offset_of(node) / kLeastNodeBytes], sizeof(Entry));
+  }
+
   /// For a new node, whose versions will repeat those of its block's last user.
   void forget(Ref node) noexcept;
 

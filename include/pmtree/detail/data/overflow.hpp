@@ -12,6 +12,7 @@
 namespace pmtree::detail {
 
 class AtomicUpdate;
+class BlockWriter;
 
 inline constexpr std::size_t kMaxKeyBytes = 65535;
 inline constexpr std::size_t kMaxValueBytes = std::size_t{1} << 30;
@@ -32,7 +33,7 @@ struct OverflowPiece {
 };
 static_assert(sizeof(OverflowPiece) == 16);
 
-[[nodiscard]] Ref write_overflow(AtomicUpdate& update, std::string_view key, std::string_view value);
+[[nodiscard]] Ref write_overflow(AtomicUpdate& update, BlockWriter& writer, std::string_view key, std::string_view value);
 void free_overflow(AtomicUpdate& update, Ref first);
 
 void read_overflow(const AddressMap& addresses, Ref first, char* value) noexcept;

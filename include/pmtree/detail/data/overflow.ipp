@@ -1,23 +1,29 @@
 #include "pmtree/detail/data/overflow.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "pmtree/detail/storage/atomic_update.hpp"
+#include "pmtree/detail/storage/block_writer.hpp"
 
 namespace pmtree::detail {
 
-Ref write_overflow(AtomicUpdate& update, std::string_view key, std::string_view value) {
-  Ref first = 0;
-  Ref* link = &first;
-  do {
-    const std::string_view part = value.substr(0, OverflowPiece::kMostPayload - key.size());
-    *link = update.allocate(Layer::overflow, sizeof(OverflowPiece) + key.size() + part.size()).ref;
-    auto& piece = update.storage().at<OverflowPiece>(*link);
-    piece = {0, static_cast<std::uint32_t>(key.size()), static_cast<std::uint32_t>(value.size())};
-    append_bytes(append_bytes(reinterpret_cast<char*>(&piece + 1), key), part);
-    link = &piece.next;
-    key = {};
+Ref write_overflow(AtomicUpdate& update, BlockWriter& writer, std::string_view key, std::string_view value) {
+  const auto allocate = [&] {
+    return update.allocate(Layer::overflow, std::min(kChunkBytes, sizeof(OverflowPiece) + key.size() + value.size()));
+  };
+  Block block = allocate();
+  for (const Ref first = block.ref;;) {
+    OverflowPiece piece = {0, static_cast<std::uint32_t>(key.size()), static_cast<std::uint32_t>(value.size())};
+    const std::string_view own_key = std::exchange(key, {});
+    const std::string_view part = value.substr(0, OverflowPiece::kMostPayload - own_key.size());
     value.remove_prefix(part.size());
-  } while (!value.empty());
-  return first;
+    const Block next = value.empty() ? Block{} : allocate();
+    piece.next = next.ref;
+    writer.write(block.ref, block.kind.block_bytes, {{reinterpret_cast<const char*>(&piece), sizeof piece}, own_key, part});
+    if (value.empty()) return first;
+    block = next;
+  }
 }
 
 void free_overflow(AtomicUpdate& update, Ref first) {

@@ -25,6 +25,9 @@ inline constexpr unsigned kNoSlot = kSlots;
 /// Zero is no intent.
 class SlotIntent {
  public:
+  /// Names no slot, and says that the keys ascend with their slots. Any write that could undo that replaces it.
+  static constexpr std::uint64_t kSorted = std::uint64_t{1} << 12;
+
   constexpr explicit SlotIntent(std::uint64_t bits) noexcept : bits_(bits) {}
   constexpr SlotIntent(unsigned slot, unsigned replaced, std::uint64_t checksum) noexcept
       : bits_((checksum & kChecksumMask) | kPresent | replaced << 6 | slot) {}

@@ -38,9 +38,9 @@ class IndexEngine final : public Table {
     {
       Participant& self = storage().participants().self();
       const TreeBase::Pin pin(tree_, self);
-      const Ref hint = tree_.hint(lookup);  // First, so that the filter's cache miss overlaps the node's.
+      // The buffer comes first: a node that was found earlier might lack writes that have been drained since.
       if (!may_be_buffered(lookup)) [[likely]] {
-        return get_from(self, lookup, hint, sink);
+        return get_from(self, lookup, tree_.hint(lookup), sink);
       }
     }
     typename Layout::OwnedValue value = {};
@@ -55,9 +55,8 @@ class IndexEngine final : public Table {
     {
       Participant& self = storage().participants().self();
       const TreeBase::Pin pin(tree_, self);
-      const Ref hint = tree_.hint(lookup);
       if (!may_be_buffered(lookup)) [[likely]] {
-        return tree_.contains(self, lookup, hint);
+        return tree_.contains(self, lookup, tree_.hint(lookup));
       }
     }
     return get_through_buffer(key, nullptr);
@@ -72,13 +71,14 @@ class IndexEngine final : public Table {
       const TreeBase::Pin pin(tree_, self);
       std::array<Art::Search, kGroup> hints;
       for (const LookupKey& lookup : lookups) require_within_limits(lookup.key());
+      while (done < lookups.size() && !may_be_buffered(lookups[done])) ++done;
       tree_.hint_all(lookups, hints);
       if constexpr (!Layout::kFixedSize) {
         for (std::size_t at = 0; at < lookups.size(); ++at)
           Layout::prefetch_record(tree_.node_at(hints[at].here), lookups[at]);
       }
-      for (; done < lookups.size() && !may_be_buffered(lookups[done]); ++done) {
-        if (Sink sink; get_from(self, lookups[done], hints[done].here, sink)) found(done, sink);
+      for (std::size_t at = 0; at < done; ++at) {
+        if (Sink sink; get_from(self, lookups[at], hints[at].here, sink)) found(at, sink);
       }
     }
     // A read of the buffer may wait for a sync, so it takes its own pin. The nodes are in the cache by now.

@@ -56,6 +56,8 @@ class SmoLog {
   /// How many places have ever been consumed, give or take a constant, and how many entries are still to come.
   [[nodiscard]] std::uint64_t head() const noexcept { return head_.load(); }
   [[nodiscard]] std::uint64_t lag() const noexcept;
+  /// What `head` will be once every entry that has been numbered is replayed.
+  [[nodiscard]] std::uint64_t tail() const noexcept { return next_sequence_.load(); }
 
  private:
   static constexpr std::size_t kCapacity = kSmoLanes * kSmoLaneEntries;

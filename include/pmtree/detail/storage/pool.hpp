@@ -88,6 +88,11 @@ class Pool {
   /// Puts the current format in the header, and returns the bytes for the caller to persist.
   [[nodiscard]] std::span<const std::byte> upgrade_header() noexcept;
 
+  /// Writes by a system call, into chunks that are backed.
+  void write(std::uint64_t offset, std::span<const std::byte> bytes) { file_.write(offset, bytes); }
+  /// On a disk, starts reading whichever of these pages are not cached. The range may run past the file's end.
+  void read_ahead(ByteRange range) const noexcept;
+
   /// Syncs the whole file, or only some of its pages.
   void sync();
   void sync(std::span<std::byte> pages);

@@ -1,5 +1,6 @@
 #include "pmtree/detail/storage/pool.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -211,6 +212,15 @@ std::span<const std::byte> Pool::upgrade_header() noexcept {
   std::memcpy(changed.data(), reinterpret_cast<const std::byte*>(&header_) + offsetof(PoolHeader, checksum),
               changed.size());
   return changed;
+}
+
+void Pool::read_ahead(ByteRange range) const noexcept {
+  if (!sparse_) return;
+  // The kernel reads no more for one call than the device's own limit, which may be as low as a chunk.
+  const std::uint64_t end = std::min(range.end, header_.file_bytes);
+  for (std::uint64_t at = range.begin / kPageBytes * kPageBytes; at < end; at += kChunkBytes) {
+    posix_fadvise(file_.descriptor(), static_cast<off_t>(at), static_cast<off_t>(std::min<std::uint64_t>(end - at, kChunkBytes)), POSIX_FADV_WILLNEED);
+  }
 }
 
 void Pool::sync() { file_.sync(bytes()); }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "pmtree/detail/data/node_validator.hpp"
+#include "pmtree/detail/tree/attach_chain.hpp"
 #include "pmtree/detail/tree/restructure.hpp"
 
 namespace pmtree::detail {
@@ -35,7 +36,11 @@ struct Part {
   Part(const TreeWrites<Layout>& part, AtomicUpdate& update) : tree(*part.tree), writes(part.writes) {
     if (std::ranges::none_of(writes, [](const auto& write) { return Layout::overflows(write.record); })) return;
     with_chains.assign(writes.begin(), writes.end());
-    for (Write<Layout>& write : with_chains) attach_chain(update, write);
+    BlockWriter writer(update.storage(), BlockWriter::kValueRunBytes);
+    for (Write<Layout>& write : with_chains) {
+      if (!write.erase) attach_chain(update, writer, write.record);
+    }
+    writer.finish();
     writes = with_chains;
   }
 

@@ -89,14 +89,6 @@ class Restructure final : TreeUpdate::Edit {
   std::int64_t merges_ = 0;
 };
 
-/// Gives a put that is too large for a node its chain. Done before locking, since it may copy a gigabyte.
-inline void attach_chain(AtomicUpdate& update, Write<PackedLayout>& write) {
-  auto& [key, value, chain] = write.record;
-  if (write.erase || !PackedLayout::overflows(write.record)) return;
-  chain = write_overflow(update, key.size() >= PackedLayout::kOverflows ? key : std::string_view(), value);
-}
-inline void attach_chain(AtomicUpdate& /*update*/, Write<WordLayout>& /*write*/) noexcept {}
-
 /// Makes a new node that is locked and not linked.
 template <NodeLayout Layout>
 [[nodiscard]] Ref create_node(AtomicUpdate& update, Owner owner, typename Layout::Key anchor,

@@ -141,6 +141,7 @@ class Tree : public TreeBase {
   /// Searches and then walks, unless a locator has been set to do that with checks.
   [[nodiscard]] Ref locate(Participant& self, Key key) const;
   void locate_with(CheckedLocator<Layout>* locator) noexcept { locator_ = locator; }
+  [[nodiscard]] bool has_locator() const noexcept { return locator_ != nullptr; }
 
   /// How many of `writes` can be taken before they reach more than `most_leaves` nodes, counting on from `leaves`.
   /// The first node is always taken.

@@ -4,6 +4,7 @@
 
 #include "pmtree/detail/data/node_validator.hpp"
 #include "pmtree/detail/system/failure.hpp"
+#include "pmtree/detail/tree/attach_chain.hpp"
 #include "pmtree/detail/tree/checked_locator.hpp"
 #include "pmtree/detail/tree/forest.hpp"
 #include "pmtree/detail/tree/restructure.hpp"
@@ -127,7 +128,9 @@ bool Tree<Layout>::write_with(Participant& self, FunctionRef<Write<Layout>(Atomi
   std::vector<typename Layout::OwnedKey> sparse;
   const bool written = forest_.attempt([&](AtomicUpdate& update) {
     Write<Layout> write = prepare(update);
-    attach_chain(update, write);
+    BlockWriter writer(storage_, BlockWriter::kValueRunBytes);
+    if (!write.erase) attach_chain(update, writer, write.record);
+    writer.finish();
     TreeUpdate change(forest_, self, update, 1);
     Restructure<Layout> edit(change, *this);
     if (edit.edit({&write, 1}, condition) == 0) return false;

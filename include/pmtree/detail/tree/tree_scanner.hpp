@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "pmtree/detail/storage/read_ahead.hpp"
 #include "pmtree/detail/tree/tree.hpp"
 
 namespace pmtree::detail {
@@ -67,6 +68,7 @@ class TreeScanner {
   Version version_;
   Epoch epoch_ = 0;
   bool node_exhausted_ = false;
+  ReadAhead nodes_ahead_;
 
   struct alignas(kLineBytes) Line {
     std::array<std::byte, kLineBytes> bytes;

@@ -85,19 +85,18 @@ bool TreeScanner<Layout>::copy_covering(Participant& self, std::size_t wanted) {
 /// Copies the neighbour, and says whether it still adjoins the node that was just read.
 template <NodeLayout Layout>
 bool TreeScanner<Layout>::step() {
-  if (direction_ == Direction::forward) {
-    copy_node(copy().next.load());
-    return !copy().dead();
-  }
-  const Ref right = ref_;
-  copy_node(copy().prev.load());
-  return copy().next.load() == right;
+  const bool forward = direction_ == Direction::forward;
+  const Ref last = ref_;
+  const Ref neighbour = (forward ? copy().next : copy().prev).load();
+  nodes_ahead_.note(tree_.storage(), neighbour, Layout::block_bytes(copy()));
+  copy_node(neighbour);
+  return forward ? !copy().dead() : copy().next.load() == last;
 }
 
 /// Touches each page that reading the node will need, so that their translations are looked up side by side.
 template <NodeLayout Layout>
 void TreeScanner<Layout>::prefetch_pages(Ref ref) const noexcept {
-  if (const OrderCache::Entry* const entry = tree_.orders().entry_for(ref)) prefetch(entry, sizeof *entry);
+  tree_.orders().prefetch_entry(ref);
   const auto* const first = reinterpret_cast<const std::byte*>(&tree_.node_at(ref));
   prefetch(first);
   prefetch(first + Layout::kScanBytes - 1);
@@ -135,8 +134,10 @@ void TreeScanner<Layout>::fill_page(bool whole_node, std::size_t wanted) {
   }
 
   SlotOrder order;
-  OrderCache::Entry* const cached = tree_.orders().entry_for(ref_);
-  if (cached == nullptr || !cached->read(version_, order)) {
+  OrderCache::Entry* const cached = node.is_sorted() ? nullptr : tree_.orders().entry_for(ref_);
+  if (node.is_sorted()) {
+    order_as_stored(bitmap, order);
+  } else if (cached == nullptr || !cached->read(version_, order)) {
     for (std::uint64_t rest = bitmap; rest != 0; rest &= rest - 1)
       page_[lowest_bit(rest)] = Layout::record(addresses, node, lowest_bit(rest));
     sort_slots<Layout>(page_, bitmap, order);
@@ -145,8 +146,12 @@ void TreeScanner<Layout>::fill_page(bool whole_node, std::size_t wanted) {
 
   unsigned boundary = forward ? 0 : count;
   if (!whole_node && from_) {
-    boundary = count_before<Layout>(order, count, *from_, forward != inclusive_,
-                                    [&](unsigned slot) { return Layout::record(addresses, node, slot).key; });
+    const typename Layout::Key from = *from_;
+    const auto key_at = [&](unsigned slot) { return Layout::record(addresses, node, slot).key; };
+    const auto is_before = [&](unsigned slot) { return forward != inclusive_ ? key_at(slot) <= from : key_at(slot) < from; };
+    const std::uint8_t* const slots = order.slots.data();
+    boundary = node.is_sorted() ? static_cast<unsigned>(std::partition_point(slots, slots + count, is_before) - slots)
+                                : count_before<Layout>(order, count, from, forward != inclusive_, key_at);
   }
   const std::size_t available = forward ? count - boundary : boundary;
   const std::size_t size = std::min(wanted, available);

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+#include "pmtree/detail/storage/storage.hpp"
+
+namespace pmtree::detail {
+
+/// Fills blocks that nobody can reach yet. In the file modes it gathers neighbours, and writes each run by a system
+/// call: through the mapping every page would cost a fault, and a read if it is not cached.
+class BlockWriter {
+ public:
+  /// The kernel caches each write as one folio, and a later store through the mapping dirties all of that. So blocks
+  /// that are changed in place are written in shorter runs.
+  static constexpr std::size_t kNodeRunBytes = std::size_t{32} << 10;
+  static constexpr std::size_t kValueRunBytes = std::size_t{1} << 20;
+
+  BlockWriter(Storage& storage, std::size_t run_bytes) noexcept : storage_(storage), run_bytes_(run_bytes) {}
+
+  /// Writes the parts one after another from `ref` on. Up to `room` bytes there may be overwritten.
+  void write(Ref ref, std::size_t room, std::initializer_list<std::string_view> parts);
+  /// Only after this can all of it be read through the mapping.
+  void finish();
+
+ private:
+  void write_out(Ref ref, std::string_view bytes);
+
+  Storage& storage_;
+  const std::size_t run_bytes_;
+  Ref first_ = 0;  // Of the run in hand.
+  Ref end_ = 0;    // Of its last block's room.
+  std::string run_;
+};
+
+}  // namespace pmtree::detail

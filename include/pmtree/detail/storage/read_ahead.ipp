@@ -1,0 +1,40 @@
+#include "pmtree/detail/storage/read_ahead.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "pmtree/detail/storage/pool_set.hpp"
+#include "pmtree/detail/storage/storage.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+/// Asking costs a system call even if all is cached, so a short scan does not.
+constexpr std::uint64_t kLeastInOrderBytes = std::uint64_t{64} << 10;
+constexpr std::uint64_t kMostAheadBytes = std::uint64_t{4} << 20;
+
+}  // namespace
+
+void ReadAhead::note(const Storage& storage, Ref ref, std::uint64_t bytes) noexcept {
+  const Ref last = std::exchange(last_, ref);
+  const bool forward = ref >= last;
+  const std::uint64_t step = forward ? ref - last : last - ref;
+  const bool in_order = step <= 2 * std::max({std::exchange(last_bytes_, bytes), bytes, std::uint64_t{kPageBytes}});
+  in_order_ = in_order ? std::min(in_order_ + bytes, kMostAheadBytes) : in_order_ / 2;
+  if (in_order_ < kLeastInOrderBytes) return;
+
+  // It asks again when half of what it asked for is left.
+  const std::uint64_t behind = std::min(offset_of(ref), in_order_);
+  if (ref >= asked_from_ && ref < asked_to_ &&
+      (!in_order || (forward ? ref + in_order_ / 2 <= asked_to_ : ref - behind / 2 >= asked_from_))) {
+    return;
+  }
+  const bool goes_on = ref >= asked_from_ && ref < asked_to_;
+  const Ref from = !forward && in_order ? ref - behind : goes_on ? asked_to_ : ref;
+  const Ref to = forward || !in_order ? ref + bytes + in_order_ : goes_on ? asked_from_ : ref + bytes;
+  storage.pools()[pool_of(ref)].read_ahead({offset_of(from), offset_of(to)});
+  asked_from_ = goes_on ? std::min(asked_from_, from) : from;
+  asked_to_ = goes_on ? std::max(asked_to_, to) : to;
+}
+
+}  // namespace pmtree::detail

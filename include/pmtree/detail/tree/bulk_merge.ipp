@@ -1,0 +1,251 @@
+#include "pmtree/detail/tree/bulk_merge.hpp"
+
+#include <algorithm>
+#include <list>
+#include <utility>
+#include <vector>
+
+#include "pmtree/detail/data/slot_order.hpp"
+#include "pmtree/detail/search/art_editor.hpp"
+#include "pmtree/detail/tree/attach_chain.hpp"
+#include "pmtree/detail/tree/forest.hpp"
+#include "pmtree/detail/tree/page_cut.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+/// What the trees of one atomic update share.
+struct MergeStep {
+  AtomicUpdate& update;
+  Participant& self;
+  std::ptrdiff_t nodes_left;
+  BlockWriter nodes{update.storage(), BlockWriter::kNodeRunBytes};
+  BlockWriter values{update.storage(), BlockWriter::kValueRunBytes};
+};
+
+template <NodeLayout Layout>
+class TreeMerge {
+ public:
+  using Key = typename Layout::Key;
+  using Node = typename Layout::Node;
+  using Record = typename Layout::Record;
+  using Writes = std::span<const Write<Layout>>;
+
+  TreeMerge(MergeStep& step, Tree<Layout>& tree)
+      : step_(step), update_(step.update), tree_(tree), storage_(tree.storage()), count_(tree.entries().own()) {}
+
+  /// Returns the writes that are left. The caller is pinned.
+  Writes merge(Writes writes) {
+    read_ahead(writes);
+    while (!writes.empty() && step_.nodes_left > 0) {
+      const Ref first = tree_.locate(step_.self, writes.front().key());
+      const Ref after = gather_run(first, writes);
+      write_run(node_at(first).prev.load(), Layout::anchor(node_at(first)), after);
+    }
+    return writes;
+  }
+
+  /// The new nodes can be read by now. Nobody else is changing the ART.
+  void change_search_layer() {
+    ArtEditor art(update_, art_word(tree_.root_ref()));
+    for (const auto& [anchor, ref] : created_) {
+      if (!art.insert(Layout::spell(anchor), ref)) node_at(ref).flags.store(tree_.owner() | DataNode::kUnindexed);
+    }
+    for (const Ref ref : dropped_) {
+      art.remove(Layout::spell(Layout::anchor(node_at(ref))), ref);
+      update_.free(ref, Layer::data);
+    }
+  }
+
+  void after_apply() noexcept {
+    count_.add(entries_added_);
+    const auto gained = static_cast<std::int64_t>(created_.size()) - static_cast<std::int64_t>(dropped_.size());
+    (gained > 0 ? step_.self.splits : step_.self.merges).add(std::abs(gained));
+  }
+
+ private:
+  struct alignas(kLineBytes) Line {
+    std::array<std::byte, kLineBytes> bytes;
+  };
+  struct Created {
+    Key anchor;
+    Ref ref;
+  };
+
+  [[nodiscard]] Node& node_at(Ref ref) const noexcept { return tree_.node_at(ref); }
+
+  /// The ART tells where the nodes are without touching them. A chunk is read whole if its seal is yet to be verified.
+  void read_ahead(Writes writes) const {
+    if (tree_.has_locator()) return;  // The ART may be damaged.
+    const PoolSet& pools = storage_.pools();
+    const std::size_t stride = writes.size() / (4 * static_cast<std::size_t>(step_.nodes_left)) + 1;
+    Ref last_chunk = 0;
+    std::ptrdiff_t chunks = 0;
+    for (std::size_t at = 0; at < writes.size() && chunks < step_.nodes_left; at += stride) {
+      const Ref ref = tree_.art().floor(writes[at].key());
+      const Ref chunk = ref - ref % kChunkBytes;
+      if (std::exchange(last_chunk, chunk) == chunk) continue;
+      ++chunks;
+      const Pool& pool = pools[pool_of(ref)];
+      const bool is_dense = at + 2 * stride < writes.size() && tree_.art().floor(writes[at + 2 * stride].key()) / kChunkBytes == ref / kChunkBytes;
+      pool.read_ahead(is_dense || !pool.touched(pool.chunk_at(offset_of(ref)))
+                          ? ByteRange{offset_of(chunk), offset_of(chunk) + kChunkBytes}
+                          : ByteRange{offset_of(ref) - kPageBytes, offset_of(ref) + 2 * kPageBytes});
+    }
+  }
+
+  /// Takes nodes from `ref` on, with their writes, and returns the first that it leaves. A run goes on over a gap of two
+  /// nodes, since copying those costs no more than changing their links would.
+  Ref gather_run(Ref ref, Writes& writes) {
+    records_.clear();
+    for (Ref target = ref;;) {
+      const Ref next = node_at(ref).next.load();
+      if (next != 0) prefetch(&node_at(next), Layout::kScanBytes);
+      gather_node(ref, writes);
+      --step_.nodes_left;
+      if (next == 0) return 0;
+      if (ref == target) target = writes.empty() ? 0 : tree_.locate(step_.self, writes.front().key());
+      const Ref before_target = target != 0 ? node_at(target).prev.load() : 0;
+      const bool is_near = target != 0 && (target == next || before_target == next ||
+                                           before_target == node_at(next).next.load());
+      const bool is_sparse = records_.size() < Tree<Layout>::kSparse && record_bytes<Layout>(records_) < kLeastNodeBytes;
+      // A sparse run takes in its neighbour, even if that is one node more than the step may.
+      if (!(is_sparse && step_.nodes_left >= 0) && !(is_near && step_.nodes_left > 0)) return next;
+      ref = next == target || !tree_.has_locator() ? next : tree_.locate(step_.self, Layout::anchor(node_at(next)));
+    }
+  }
+
+  void gather_node(Ref ref, Writes& writes) {
+    (void)tree_.await_version(ref);  // It settles a write that a crash has torn.
+    const Node& node = node_at(ref);
+    dropped_.push_back(ref);
+    const std::uint64_t bitmap = node.bitmap.load();
+    for (std::uint64_t rest = bitmap; rest != 0; rest &= rest - 1) {
+      old_[lowest_bit(rest)] = Layout::record(storage_.addresses(), node, lowest_bit(rest));
+    }
+    SlotOrder order;
+    node.is_sorted() ? order_as_stored(bitmap, order) : sort_slots<Layout>(old_, bitmap, order);
+
+    std::span<const std::uint8_t> slots(order.slots.data(), count_bits(bitmap));
+    for (; !writes.empty() && Layout::covers(storage_.addresses(), node, writes.front().key()); writes = writes.subspan(1)) {
+      const Write<Layout>& write = writes.front();
+      const auto lower = std::ranges::partition_point(slots, [&](unsigned slot) { return old_[slot].key < write.key(); });
+      for (; slots.begin() != lower; slots = slots.subspan(1)) records_.push_back(old_[slots.front()]);
+      if (!slots.empty() && old_[slots.front()].key == write.key()) {
+        if (const Ref chain = Layout::chain(node, slots.front())) free_overflow(update_, chain);
+        slots = slots.subspan(1);
+        --entries_added_;
+      }
+      if (write.erase) continue;
+      attach_chain(update_, step_.values, records_.emplace_back(write.record));
+      ++entries_added_;
+    }
+    for (const unsigned slot : slots) records_.push_back(old_[slot]);
+  }
+
+  /// The run keeps its first anchor, so its left neighbour keeps its bound. Each link is one word, and needs no lock.
+  void write_run(Ref left, Key anchor, Ref after) {
+    const std::size_t first = created_.size();
+    std::span<const Record> rest = records_;
+    std::size_t bytes = record_bytes<Layout>(rest);
+    // A node is written once the next is known.
+    Ref previous = left;
+    Block block = {};
+    do {
+      const auto [count, block_bytes] = page_cut(anchor, rest, bytes);
+      const Block own = update_.allocate(Layer::data, block_bytes, 1);
+      build(images_[1], own, anchor, rest.first(count), previous);
+      if (previous != left) write_node(block, own.ref, &image(1));
+      std::swap(images_[0], images_[1]);
+      created_.push_back({anchor, own.ref});
+      previous = (block = own).ref;
+      bytes -= record_bytes<Layout>(rest.first(count));
+      if (count < rest.size()) anchor = Layout::separator(rest[count - 1].key, rest[count].key);
+      rest = rest.subspan(count);
+    } while (!rest.empty());
+    write_node(block, after, after != 0 ? &node_at(after) : nullptr);
+
+    if (left != 0) {
+      update_.set(left, node_at(left).next, created_[first].ref);
+    } else {
+      update_.set(tree_.root_ref(), tree_.index_root().head, created_[first].ref);
+    }
+    if (after != 0) update_.set(after, node_at(after).prev, block.ref);
+  }
+
+  [[nodiscard]] Node& image(std::size_t at) noexcept { return *reinterpret_cast<Node*>(images_[at].data()); }
+
+  void build(std::vector<Line>& lines, Block block, Key anchor, std::span<const Record> records, Ref previous) {
+    lines.assign(block.kind.block_bytes / kLineBytes, {});
+    auto& node = *reinterpret_cast<Node*>(lines.data());
+    node.intent.store(SlotIntent::kSorted);
+    node.prev.store(previous);
+    node.flags.store(tree_.owner());
+    Layout::fill(node, block.kind.block_bytes, anchor, records);
+    tree_.orders().forget(block.ref);
+  }
+
+  void write_node(Block block, Ref next, const Node* next_node) {
+    Node& node = image(0);
+    node.next.store(next);
+    node.high.store(Layout::bound(node, next_node));
+    step_.nodes.write(block.ref, block.kind.block_bytes, {{reinterpret_cast<const char*>(&node), block.kind.block_bytes}});
+  }
+
+  MergeStep& step_;
+  AtomicUpdate& update_;
+  Tree<Layout>& tree_;
+  Storage& storage_;
+  OwnCounter& count_;
+  std::array<Record, kSlots> old_;           // Of the node in hand, by slot.
+  std::vector<Record> records_;              // Of the run in hand.
+  std::array<std::vector<Line>, 2> images_;  // Of the last new node, and of the one after it.
+  std::vector<Created> created_;
+  std::vector<Ref> dropped_;
+  std::int64_t entries_added_ = 0;
+};
+
+/// A pending entry of the SMO logs may name a node that is about to be freed.
+std::unique_lock<std::mutex> await_replay(Forest& forest) {
+  const SmoLog& log = forest.updater().log();
+  const std::uint64_t target = log.tail();
+  for (Backoff backoff;; backoff.wait()) {
+    std::unique_lock no_replay = forest.updater().catch_up();
+    if (log.head() >= target) return no_replay;
+    forest.storage().health().require_writable();
+  }
+}
+
+}  // namespace
+
+std::span<AnyTreeWrites> merge_first(Forest& forest, Participant& self, std::span<AnyTreeWrites> parts,
+                                     std::size_t most_nodes) {
+  Storage& storage = forest.storage();
+  return reporting_memory(storage.path(), [&] {
+    AtomicUpdate update(storage);
+    MergeStep step = {update, self, static_cast<std::ptrdiff_t>(most_nodes)};
+    std::list<std::variant<TreeMerge<WordLayout>, TreeMerge<PackedLayout>>> merges;
+    std::size_t whole = 0;  // Parts that are taken whole.
+    std::size_t left = 0;   // Writes that are left of the next.
+    const auto take = [&]<class Layout>(const TreeWrites<Layout>& part) {
+      auto& any = merges.emplace_back(std::in_place_type<TreeMerge<Layout>>, step, *part.tree);
+      const Epochs::Pin pin(storage.epochs(), self);
+      left = std::get<TreeMerge<Layout>>(any).merge(part.writes).size();
+      return left == 0;
+    };
+    while (whole < parts.size() && step.nodes_left > 0 && std::visit(take, parts[whole])) ++whole;
+    step.nodes.finish();
+    step.values.finish();
+
+    const std::unique_lock no_replay = await_replay(forest);
+    for (auto& any : merges) std::visit([](auto& merge) { merge.change_search_layer(); }, any);
+    update.stage();
+    update.apply();
+    for (auto& any : merges) std::visit([](auto& merge) { merge.after_apply(); }, any);
+    update.finish();
+    if (left != 0) std::visit([&](auto& part) { part.writes = part.writes.last(left); }, parts[whole]);
+    return parts.subspan(whole);
+  });
+}
+
+}  // namespace pmtree::detail
