@@ -33,7 +33,6 @@ class TreeBase {
         fail_closed();
       }
     }
-    [[gnu::always_inline]] ~Pin() = default;
   };
 
   /// Turns readers away. The tree may be taken apart once the pins that are held now have ended.
