@@ -62,6 +62,11 @@ class Store {
   /// backup, check or bulk load, and other writers wait only until the name is gone.
   bool drop(std::string_view name);
 
+  /// Packs the records tightly and gives the free space back to the file system, while readers and writers go on. It is
+  /// safe under power loss, and in a full store does what there is room for. It waits for any backup, check, drop or
+  /// bulk load, and they for it.
+  void compact();
+
   // These mean what they do on an Index, and `stats().entries` is the sum over all indexes and R-trees.
 
   [[nodiscard]] Durability durability() const;

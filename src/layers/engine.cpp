@@ -1,6 +1,7 @@
 #include "pmtree/detail/engine/any_index.ipp"
 #include "pmtree/detail/engine/any_rtree.ipp"
 #include "pmtree/detail/engine/batch.ipp"
+#include "pmtree/detail/engine/compaction.ipp"
 #include "pmtree/detail/engine/errors.ipp"
 #include "pmtree/detail/engine/index_engine.ipp"
 #include "pmtree/detail/engine/maintenance_lock.ipp"

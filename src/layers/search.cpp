@@ -3,3 +3,4 @@
 #include "pmtree/detail/search/art_editor.ipp"
 #include "pmtree/detail/search/art_free.ipp"
 #include "pmtree/detail/search/art_image.ipp"
+#include "pmtree/detail/search/art_relocation.ipp"

@@ -7,6 +7,7 @@
 #include "pmtree/detail/storage/file_sync.ipp"
 #include "pmtree/detail/storage/heap.ipp"
 #include "pmtree/detail/storage/heap_holes.ipp"
+#include "pmtree/detail/storage/heap_vacating.ipp"
 #include "pmtree/detail/storage/index_root.ipp"
 #include "pmtree/detail/storage/persistence.ipp"
 #include "pmtree/detail/storage/pool.ipp"

@@ -1,6 +1,7 @@
 #include "pmtree/detail/tree/tree.ipp"
 #include "pmtree/detail/tree/bulk_merge.ipp"
 #include "pmtree/detail/tree/checked_locator.ipp"
+#include "pmtree/detail/tree/compaction.ipp"
 #include "pmtree/detail/tree/early_splitter.ipp"
 #include "pmtree/detail/tree/forest.ipp"
 #include "pmtree/detail/tree/locked_run.ipp"
@@ -23,6 +24,8 @@ template class Restructure<WordLayout>;
 template class Restructure<PackedLayout>;
 template class Tree<WordLayout>;
 template class Tree<PackedLayout>;
+template class TreeCompaction<WordLayout>;
+template class TreeCompaction<PackedLayout>;
 template void audit_tree(Audit&, Tree<WordLayout>&);
 template void audit_tree(Audit&, Tree<PackedLayout>&);
 template class TreeScanner<WordLayout>;

@@ -51,6 +51,12 @@ template <class Store>
   }
 }
 
+/// Keys of 23 bytes, in no order.
+[[nodiscard]] inline std::string random_key(std::uint64_t number) {
+  constexpr std::uint64_t kLeast = 1'000'000'000'000'000'000;
+  return "user" + std::to_string(kLeast + detail::mix(number + 1) % (9 * kLeast));
+}
+
 /// No byte of a string is zero.
 template <class Store>
 [[nodiscard]] typename Store::mapped_type value_for(std::uint64_t number, [[maybe_unused]] std::size_t bytes = 20) {

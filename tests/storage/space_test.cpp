@@ -1,5 +1,8 @@
 // How much of a disk a store takes, and that its holes never signal.
+#include <thread>
+
 #include "pmtree/detail/system/file.hpp"
+#include "pmtree/detail/tree/forest.hpp"
 #include "storage/real_disks.hpp"
 
 namespace pmtree::testing {
@@ -9,11 +12,6 @@ namespace fs = std::filesystem;
 
 /// The quickest way to write to a disk through the mapping.
 const Options kUnsynced = {.durability = Durability::process};
-
-std::string random_key(std::uint64_t number) {
-  constexpr std::uint64_t kLeast = 1'000'000'000'000'000'000;
-  return "user" + std::to_string(kLeast + detail::mix(number + 1) % (9 * kLeast));
-}
 
 /// Returns how many values there was room for.
 std::uint64_t fill_disk(Strings& index, ModelOf<Strings>& model, std::uint64_t first, std::size_t value_bytes) {
@@ -97,6 +95,50 @@ TEST(Space, ACloseGivesBackFreeChunksWhoeverMadeThePool) {
       fs::remove_all(disk / "store");
     }
   });
+}
+
+TEST(Space, AnOpenStoreGivesBackWhatLiesUnused) {
+  const Folder folder;
+  Strings index = open_small<Strings>(folder.path(), kUnsynced,
+                                      {.sparse_on_tmpfs = true, .trim_interval = std::chrono::milliseconds(5)});
+  ModelOf<Strings> model;
+  fill(index, model, 0, 300, 100'000);
+  EXPECT_EQ(index.erase_range(key_for<Strings>(10), key_for<Strings>(300)), 290U);
+  model.erase(model.find(key_for<Strings>(10)), model.end());
+  for (int waits = 0; waits < 6000 && disk_bytes(folder.path()) > 3 * kMiB; ++waits) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  EXPECT_LE(disk_bytes(folder.path()), 3 * kMiB);
+  fill(index, model, 10, 100, 100'000);
+  EXPECT_TRUE(is_whole(index, model));
+}
+
+TEST(Space, NodesShrinkWithTheirValues) {
+  for (const bool buffered : {false, true}) {
+    for (const std::uint64_t stride : {1U, 7919U}) {
+      const Folder folder;
+      constexpr std::uint64_t kCount = 20'000;
+      Strings index = open_small<Strings>(folder.path(), {.write_buffer = buffered, .write_buffer_bytes = 64 << 10});
+      ModelOf<Strings> model;
+      fill(index, model, 0, kCount, 250);
+      for (std::uint64_t at = 0; at < kCount; ++at)
+        fill(index, model, at * stride % kCount, at * stride % kCount + 1, 3);
+      EXPECT_TRUE(is_whole(index, model));
+      EXPECT_LT(index.stats().used_bytes, 4 * kCount * 16) << buffered << ' ' << stride;
+    }
+  }
+}
+
+TEST(Space, AscendingHexKeysFillTheirNodes) {
+  const Folder folder;
+  Strings index = open_small<Strings>(folder.path());
+  for (unsigned number = 0; number < 20'000; ++number) {
+    std::array<char, 9> key = {};
+    std::snprintf(key.data(), key.size(), "%08x", number);
+    index.put(key.data(), "v");
+    if (number % 100 == 0) detail::engine_of(index).tree().forest().split_noted();
+  }
+  EXPECT_GT(index.stats().fill, 0.85);
 }
 
 TEST(Space, AFullDiskHasTakenNearlyAllItsSizeAndStillErases) {

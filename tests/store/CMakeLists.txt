@@ -4,7 +4,7 @@ target_compile_options(pmtree_any_store PRIVATE $<$<CONFIG:Release>:-O1>)
 pmtree_warnings(pmtree_any_store)
 
 pmtree_add_test(store_test
-  SOURCES api_test.cpp limits_test.cpp salvage_test.cpp ../storage/counted_new.cpp
+  SOURCES api_test.cpp compaction_test.cpp limits_test.cpp salvage_test.cpp ../storage/counted_new.cpp
   LIBRARIES pmtree_any_store
   LABELS serial
 )

@@ -43,6 +43,62 @@ class StoreThreads : public StoreTest {
 };
 PMTREE_WITH_AND_WITHOUT_BUFFER(StoreThreads);
 
+TEST_P(StoreThreads, CompactionsDisturbNoReaderOrWriter) {
+  constexpr Number kKeys = 3000;
+  for (const bool sparse : {false, true}) {
+    std::filesystem::remove_all(dir_);
+    detail::Environment environment = small_environment();
+    environment.background = true;
+    environment.sparse_on_tmpfs = sparse;
+    environment.trim_interval = std::chrono::milliseconds(1);
+    environment.compaction_nodes = 5;
+    Store store = open(options(), environment);
+    auto words = store.index<Number, Number>("words");
+    auto strings = store.index<std::string, std::string>("strings");
+    auto plane = store.rtree<2>("plane");
+    const auto value_of = [](Number number) { return value_for<Strings>(number, number % 7 == 0 ? 9000 : 60); };
+    const auto box_of = [](Number number) {
+      const auto x = static_cast<double>(number);
+      return Plane::Box{{x, 0}, {x, 1}};
+    };
+    const auto put = [&](Number number) {
+      ASSERT_TRUE(words.insert(number, ~number) && strings.insert(key_for<Strings>(number), value_of(number)));
+      plane.insert(box_of(number), number);
+    };
+    const auto erase = [&](Number number) {
+      ASSERT_TRUE(words.erase(number) && strings.erase(key_for<Strings>(number)) &&
+                  plane.erase(box_of(number), number));
+    };
+    const auto every_third = [&](Number first, const auto& change) {
+      for (Number number = first; number < kKeys; number += 3) change(number);
+    };
+    const auto read = [&] {
+      Number staying = 0;
+      for (const auto& [key, value] : words.all()) staying += key % 3 == 0 && value == ~key ? 1 : 0;
+      EXPECT_EQ(staying, kKeys / 3);
+      every_third(0, [&](Number number) {
+        ASSERT_EQ(strings.get(key_for<Strings>(number)), value_of(number));
+        ASSERT_EQ(plane.intersecting(box_of(number), [](const Plane::Entry&) {}), 1U);
+      });
+    };
+    const auto churn = [&] {
+      every_third(1, put);
+      every_third(1, erase);
+    };
+    every_third(0, put);
+    beside({read, churn, [&] { store.compact(); }}, [&] {
+      for (Number round = 0; round < kRounds / 20; ++round) {
+        every_third(2, put);
+        every_third(2, erase);
+        store.compact();
+      }
+    });
+    read();
+    EXPECT_EQ(store.stats().entries, kKeys);
+    EXPECT_TRUE(store.check().ok());
+  }
+}
+
 TEST_P(StoreThreads, AllWhoCreateOneNameGetOneIndex) {
   Store store = open_with_threads();
   {

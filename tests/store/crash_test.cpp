@@ -1,4 +1,5 @@
-// Creating, dropping and batches across indexes, under the power-loss simulator. PMTREE_CRASH_SEED changes the seed.
+// Creating, dropping, compacting and batches across indexes, under the power-loss simulator. PMTREE_CRASH_SEED changes
+// the seed.
 #include <gtest/gtest.h>
 
 #include <cstdlib>
@@ -34,6 +35,7 @@ Store open_on(Machine machine, bool buffered) {
   machine.options.write_buffer_bytes = 64 << 10;
   machine.environment.buffer_range_entries = 24;
   machine.environment.drain_leaves = 3;
+  machine.environment.compaction_nodes = 4;
   machine.environment.help_updater = false;
   machine.environment.free_step_words = 6;
   return detail::open_store(machine.dir, machine.options, machine.environment);
@@ -158,6 +160,41 @@ TEST_P(StoreCrash, DroppingIsAtomicAndLeaksNothing) {
   // The same blocks, and so the same root, for an index that the log must not confuse with the old one.
   create("s_new");
   write({put_of("s_new", 1, 1), put_of("w_stays", 2, 1)});
+}
+
+TEST_P(StoreCrash, CompactingKeepsEveryRecord) {
+  // Ballast pushes the others into a second and a third pool, which the compaction empties and releases.
+  static const Files files = start_with(detail::Schema::none(), [](Store& store) {
+    for (const char* const name : {"w", "s", "r", "ballast"}) carry_out(store, {creation_of(name)});
+    for (std::uint64_t round = 0; round < 2; ++round) {
+      carry_out(store, puts_of("ballast", 28 * round, 28 * round + 28, 100'000));
+      carry_out(store, {put_of("s", 1000 + round, 1, 140'000), put_of("s", 1002 + round, 1, 400 + 3000 * round)});
+    }
+    carry_out(store, puts_of("w", 0, 9000));
+    carry_out(store, puts_of("s", 0, 400, 60));
+    carry_out(store, puts_of("r", 0, 100));
+    store.drop("ballast");
+    std::vector<Change> erases;
+    for (std::uint64_t number = 0; number < 9000; ++number) {
+      if (number % 3 != 0 && number < 400) erases.push_back(erase_of("s", number));
+      if (number % 3 != 0 || (number > 300 && number < 8700)) erases.push_back(erase_of("w", number));
+    }
+    carry_out(store, erases);
+  });
+  start(files);
+  const Stats before = store_->stats();
+  write({erase_of("w", 3), put_of("s", 3, 2)});
+  crash_from_now();
+  perform({}, true, [&] { store_->compact(); });
+  EXPECT_GE(before.pools, 3U);
+  EXPECT_EQ(store_->stats().pools, 1U);
+  EXPECT_LT(store_->stats().nodes, before.nodes);
+  // One pool joins again, and the close removes the other.
+  crash_from_now(0.3);
+  write(puts_of("s", 2000, 2022, 100'000));
+  EXPECT_EQ(store_->stats().pools, 2U);
+  crash_from_now();
+  reopen();
 }
 
 // A kill leaves a write in the caches, and nothing reads its node before the drop does.

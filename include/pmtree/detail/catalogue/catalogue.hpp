@@ -48,6 +48,9 @@ class Catalogue {
   /// Covers the catalogue's own tree, and the blocks of these indexes' roots.
   void audit(Audit& audit, std::span<const IndexInfo> indexes);
 
+  /// For a compaction. The catalogue is not unused.
+  [[nodiscard]] Tree<PackedLayout>& tree() noexcept { return tree_; }
+
  private:
   [[nodiscard]] std::optional<IndexInfo> built_in() const;
   /// Appends the entries of the node that covers `name`, and returns the next node's anchor.

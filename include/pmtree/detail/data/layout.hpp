@@ -54,6 +54,8 @@ concept ReadsOptimistically =
       { L::anchor(node) } -> std::same_as<typename L::Key>;
       { L::block_bytes(node) } -> std::same_as<std::size_t>;
       { L::used_bytes(node) } -> std::same_as<std::size_t>;
+      // The block that a copy would need to hold so many records like the node's.
+      { L::bytes_for(node, std::size_t{kSlots}) } -> std::same_as<std::size_t>;
       // Whether one more record like the others would be unlikely to fit.
       { L::is_full(node, bitmap) } -> std::same_as<bool>;
       // Whether the record continues outside the node, and the first block of its chain there, or null.
@@ -77,6 +79,8 @@ concept EditsNodes = requires(const AddressMap& addresses, const Persistence& pe
   // Writes the record into a slot outside `occupied` and returns that slot, or `kNoSlot` if it fits in none.
   { L::place(node, occupied, lookup, record) } -> std::same_as<unsigned>;
   L::flush_slot(persistence, node, slot);
+  // Whether the records in the second set of slots take much less room than those in the first, which they replace.
+  { L::shortens(node, occupied, occupied) } -> std::same_as<bool>;
   // The block that a new node should get if it is to hold `slots` such records, and how much of it `fill` writes.
   { L::bytes_for(anchor, records, slots) } -> std::same_as<std::size_t>;
   { L::written_for(anchor, records) } -> std::same_as<std::size_t>;
@@ -118,5 +122,11 @@ concept ChecksNodes = requires(const typename L::Node& node, std::size_t block_b
 
 template <class L>
 concept NodeLayout = LayoutTypes<L> && ReadsOptimistically<L> && EditsNodes<L> && ComparesKeys<L> && ChecksNodes<L>;
+
+/// Whether the node's records have become so much shorter that a copy would take less than half its block.
+template <NodeLayout Layout>
+[[nodiscard]] bool is_oversized(const typename Layout::Node& node) noexcept {
+  return 2 * Layout::bytes_for(node, kSlots) < Layout::block_bytes(node);
+}
 
 }  // namespace pmtree::detail

@@ -182,9 +182,13 @@ struct PackedLayout {
   [[nodiscard]] static unsigned place(Node& node, std::uint64_t occupied, const LookupKey& lookup,
                                       const Record& record) noexcept;
   static void flush_slot(const Persistence& persistence, const Node& node, unsigned slot) noexcept;
+  [[nodiscard]] static bool shortens(const Node& node, std::uint64_t gone, std::uint64_t added) noexcept {
+    return gone != 0 && 3 * bytes_in(node, added) < bytes_in(node, gone);
+  }
 
   /// Leaves room to fill so many slots with records of the same mean size.
   [[nodiscard]] static std::size_t bytes_for(Key anchor, std::span<const Record> records, std::size_t slots) noexcept;
+  [[nodiscard]] static std::size_t bytes_for(const Node& node, std::size_t slots) noexcept;
   [[nodiscard]] static std::size_t written_for(Key anchor, std::span<const Record> records) noexcept;
   static void fill(Node& node, std::size_t block_bytes, Key anchor, std::span<const Record> records) noexcept;
   [[nodiscard]] static std::uint64_t bound(const Node& node, const Node* next) noexcept;
@@ -212,6 +216,11 @@ struct PackedLayout {
   }
 
  private:
+  [[nodiscard]] static std::size_t bytes_in(const Node& node, std::uint64_t slots) noexcept {
+    std::size_t total = 0;
+    for (; slots != 0; slots &= slots - 1) total += Stored(node, lowest_bit(slots)).bytes().size();
+    return total;
+  }
   [[nodiscard]] static unsigned slots_cut(std::uint64_t occupied) noexcept {
     return kSlots - static_cast<unsigned>(std::countl_zero(occupied));
   }

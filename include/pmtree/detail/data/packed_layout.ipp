@@ -87,6 +87,12 @@ std::size_t PackedLayout::bytes_for(Key anchor, std::span<const Record> records,
   return std::max(kLeastNodeBytes, sizeof(Node) + anchor.size() + heap);
 }
 
+std::size_t PackedLayout::bytes_for(const Node& node, std::size_t slots) noexcept {
+  const std::uint64_t bitmap = node.bitmap.load();
+  const std::size_t heap = bitmap == 0 ? 0 : bytes_in(node, bitmap) * slots / count_bits(bitmap);
+  return std::max(kLeastNodeBytes, sizeof(Node) + node.anchor_bytes() + heap);
+}
+
 std::size_t PackedLayout::written_for(Key anchor, std::span<const Record> records) noexcept {
   return sizeof(Node) + anchor.size() + stored_bytes(records);
 }

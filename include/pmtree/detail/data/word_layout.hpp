@@ -142,6 +142,13 @@ struct WordLayout {
                                              std::size_t /*slots*/) noexcept {
     return sizeof(Node);
   }
+  [[nodiscard]] static std::size_t bytes_for(const Node& /*node*/, std::size_t /*slots*/) noexcept {
+    return sizeof(Node);
+  }
+  [[nodiscard]] static constexpr bool shortens(const Node& /*node*/, std::uint64_t /*gone*/,
+                                               std::uint64_t /*added*/) noexcept {
+    return false;
+  }
   [[nodiscard]] static std::size_t written_for(Key /*anchor*/, std::span<const Record> /*records*/) noexcept {
     return sizeof(Node);
   }

@@ -8,7 +8,8 @@
 
 namespace pmtree::detail {
 
-/// Keeps a store's long operations apart. Drops and backups hold it alone, and checks and bulk loads share it.
+/// Keeps a store's long operations apart. Drops, backups and compactions hold it alone, and checks and bulk loads share
+/// it.
 ///
 /// Sharers that come later wait behind one who wants it alone. A bulk load runs the caller's range while it holds a
 /// share, so a thread that asks a second time is refused with `invalid_argument`, and does not wait for itself.

@@ -130,6 +130,7 @@ bool Store::drop(std::string_view name) { return detail::engine_of(*this).drop(n
 Durability Store::durability() const { return detail::engine_of(*this).storage().persistence().mode(); }
 void Store::sync() { detail::engine_of(*this).sync(); }
 void Store::backup(const std::filesystem::path& new_dir) const { detail::engine_of(*this).backup(new_dir); }
+void Store::compact() { detail::engine_of(*this).compact(); }
 Stats Store::stats() const { return detail::engine_of(*this).stats(); }
 CheckReport Store::check() const { return detail::engine_of(*this).check(); }
 

@@ -40,6 +40,7 @@ class StoreEngine {
 
   void sync();
   void backup(const std::filesystem::path& new_dir);
+  void compact();
   [[nodiscard]] Stats stats();
   [[nodiscard]] CheckReport check();
 
@@ -49,6 +50,8 @@ class StoreEngine {
   [[nodiscard]] MaintenanceLock& maintenance() noexcept { return maintenance_; }
 
  private:
+  class Compaction;
+
   using Tables = std::map<std::string, std::shared_ptr<Table>, std::less<>>;
 
   void recover_log(bool keeps_buffer);

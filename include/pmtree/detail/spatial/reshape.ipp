@@ -5,6 +5,7 @@
 #include "pmtree/detail/spatial/partition.hpp"
 #include "pmtree/detail/spatial/tree.hpp"
 #include "pmtree/detail/storage/atomic_update.hpp"
+#include "pmtree/detail/storage/heap.hpp"
 #include "pmtree/detail/system/failure.hpp"
 
 namespace pmtree::detail::spatial {
@@ -186,6 +187,60 @@ bool Tree::try_merge(const Seen& parent, unsigned slot, const Seen& child, const
   mark_retired(*child.node);
   mark_retired(sibling);
   storage_.participants().self().merges.add(1);
+  return true;
+}
+
+/// Children come before their parent, since a node that moves changes its slot. Writers that reshape the tree meanwhile
+/// can make the walk miss nodes, which then merely stay.
+bool Tree::relocate_next(Participant& self, Cursor& cursor) {
+  const Epochs::Pin pin(storage_.epochs(), self);
+  const SeenAnchor top = see_anchor();
+  if (top.root == 0) return false;
+  Path path;
+  Seen seen = see(top.root, kAnyLevel);
+  path.top = seen.level;
+  for (;;) {
+    path.nodes[seen.level] = seen;
+    const Slots rest = seen.level == 0 ? 0 : seen.slots & ~first_slots(cursor[seen.level]);
+    if (rest == 0) break;
+    path.slots[seen.level] = lowest_bit(rest);
+    const Link link = space_->payload(*seen.node, lowest_bit(rest));
+    if (!seen.still_valid()) return true;
+    seen = see(follow(seen.ref, link), seen.level - 1);
+  }
+  try {
+    if (storage_.heap().is_vacating(seen.ref) && !try_relocate(top.version, path, seen.level)) return true;
+  } catch (const Error& error) {
+    if (error.code() != Errc::no_space) throw;
+  }
+  if (seen.level == path.top) return false;
+  cursor[seen.level] = 0;
+  cursor[seen.level + 1] = static_cast<std::uint8_t>(path.slots[seen.level + 1] + 1);
+  return true;
+}
+
+/// Returns false if a rival came first.
+bool Tree::try_relocate(Version anchor_version, const Path& path, unsigned level) {
+  const Seen& own = path.nodes[level];
+  const Seen* const parent = level != path.top ? &path.nodes[level + 1] : nullptr;
+  if (own.slots == 0 || (parent != nullptr && count_bits(parent->slots) == kSlots)) return true;
+  if (parent != nullptr && is_retired(*parent)) return false;
+  Locks locks(storage_);
+  const bool has_parent =
+      parent != nullptr ? locks.take(parent->ref, parent->version) : locks.take(root_ref(), anchor_version);
+  if (!has_parent || !locks.take(own.ref, own.version)) return false;
+
+  NodeRecords records;
+  Record entry;
+  AtomicUpdate update(storage_);
+  build(update, level, {records.data(), space_->read(*own.node, own.slots, records.data())}, entry.data());
+  update.free(own.ref, Layer::data);
+  if (parent != nullptr) {
+    replace(update, *parent, slot_bit(path.slots[level + 1]), {entry.data(), words_});
+  } else {
+    commit_root(update, entry[words_ - 1]);
+  }
+  mark_retired(*own.node);
   return true;
 }
 

@@ -97,6 +97,11 @@ class Tree : public TreeBase {
   /// No other writer may be using this tree.
   void bulk_load(std::span<const std::uint64_t> records);
 
+  /// For each level, the slot that a walk has reached.
+  using Cursor = std::array<std::uint8_t, kLevels>;
+  /// Moves the walk's next node if the heap is vacating its chunk, and returns whether there are more.
+  [[nodiscard]] bool relocate_next(Participant& self, Cursor& cursor);
+
   // Writers are paused.
   [[nodiscard]] std::uint64_t count_entries();
   [[nodiscard]] std::vector<std::uint64_t> all_records();
@@ -170,6 +175,7 @@ class Tree : public TreeBase {
   [[nodiscard]] Tidied tidy_child(const Seen& parent, unsigned slot, const Seen& child);
   [[nodiscard]] bool try_merge(const Seen& parent, unsigned slot, const Seen& child, const Record& bounds);
   void tidy_root();
+  [[nodiscard]] bool try_relocate(Version anchor_version, const Path& path, unsigned level);
   /// Writes a new node, and in `entry` the record for its parent.
   void build(AtomicUpdate& update, unsigned level, std::span<const std::uint64_t> records, std::uint64_t* entry);
   /// Commits: `parent` loses the slots `removed` and gains the entries `added`.

@@ -56,6 +56,21 @@ class Heap {
   /// Gives a disk back the free chunks, but for a few. With `thoroughly`, also any blocks that holes have kept.
   void trim(bool thoroughly) noexcept;
 
+  // Compaction, in heap_vacating.ipp. One thread at a time.
+
+  // Both stop handing out blocks from some chunks, and return whether there are any. A writer that finds no other room
+  // undoes as much of that as it needs.
+
+  /// The emptiest of each size, as far as the others of that size have room for their blocks.
+  bool vacate_chunks();
+  /// Those of the last pools, as far as the others have room.
+  bool vacate_pools();
+  /// Whether a block that is taken should be moved.
+  [[nodiscard]] bool is_vacating(Ref ref) const noexcept;
+  /// Takes the last pools out of the store, durably, if they have been emptied.
+  void release_pools(FileSync& files);
+  void stop_vacating() noexcept;
+
   /// Waits for, or cancels, a pool that is being built, and starts no more work in the background.
   void stop_growing() noexcept;
   /// While this is held, no pool is added.
@@ -97,6 +112,13 @@ class Heap {
   void trim_later() noexcept;
   void trim_while_idle(const std::stop_token& stop) noexcept;
 
+  [[nodiscard]] std::size_t pools_needed();
+  void close_pools(std::size_t first) noexcept;
+  bool reopen_pools() noexcept;
+  [[nodiscard]] bool vacate_emptiest(NumaHeap& heap, std::size_t lasting_pools);
+  [[nodiscard]] bool reopen_chunk(Layer layer, std::size_t bytes) noexcept;
+  static void change_peers(Chunk& chunk, ChunkList& peers) noexcept;
+
   PoolSet& pools_;
   Epochs& epochs_;
   const Persistence& persistence_;
@@ -106,7 +128,8 @@ class Heap {
 
   std::mutex loading_;
   std::atomic<bool> loaded_ = false;
-  std::size_t loaded_pools_ = 0;
+  std::atomic<std::size_t> loaded_pools_ = 0;          // Any further pools are not, or no longer, part of the store.
+  std::atomic<std::size_t> first_closed_ = kMaxPools;  // No chunk is taken from it on. Changes under `growing_`.
   std::vector<std::unique_ptr<NumaHeap>> heaps_;
   std::vector<std::vector<Chunk>> chunks_;  // By pool; never resized.
   std::atomic<std::size_t> free_chunks_ = 0;

@@ -108,10 +108,11 @@ Heap::Chunk& Heap::chunk_of(Ref ref) const noexcept {
 
 /// A small store on a disk keeps none: it would be much of its size, and its few nodes are soon walked.
 std::size_t Heap::headroom_chunks() const noexcept {
-  return on_disk_ ? std::min(kHeadroomChunks, taken_chunks() / 32) : kHeadroomChunks;
+  return on_disk_ ? std::min(kHeadroomChunks, taken_chunks() / 64) : kHeadroomChunks;
 }
 
 void Heap::add_free(Chunk& chunk) noexcept {
+  if (pool_of(chunk.first) >= first_closed_) return chunk.heap->withheld.push(chunk);
   chunk.heap->free.push(chunk);
   chunk.heap->free_bytes += kChunkBytes;
   ++free_chunks_;
@@ -133,8 +134,10 @@ std::optional<Block> Heap::take(NumaHeap& heap, ChunkKind kind, Fit fit) {
     return found != heap.partial.end() && found->first <= last ? found : heap.partial.end();
   };
   auto peers = first_with_room(kind.block_bytes + (on_disk_ && taken_chunks() < kFewChunks ? kind.block_bytes / 4 : 0));
+  // A log's blocks soon come back, and on a full disk they let a compaction take many nodes in a step.
+  const std::size_t left_free = kind.layer == Layer::log && on_disk_ ? headroom_chunks() / 2 : headroom_chunks();
   if (peers == heap.partial.end() && heap.free.head != nullptr &&
-      (kind.layer == Layer::search || free_chunks_ > headroom_chunks())) {
+      (kind.layer == Layer::search || free_chunks_ > left_free)) {
     Chunk& fresh = *heap.free.head;
     remove_free(fresh);
     ++taken_chunks_;
@@ -143,6 +146,8 @@ std::optional<Block> Heap::take(NumaHeap& heap, ChunkKind kind, Fit fit) {
     fresh.peers = &peers->second;
     fresh.peers->push(fresh);
   }
+  // A block that is too large is better than waiting for libpmemobj to build a pool, and anywhere better than none.
+  if (peers == heap.partial.end() && !on_disk_) peers = first_with_room(2 * kind.block_bytes);
   if (peers == heap.partial.end() && fit == Fit::any_larger) peers = first_with_room(kChunkBytes);
   if (peers == heap.partial.end()) return std::nullopt;
   Chunk& chunk = *peers->second.head;
@@ -188,18 +193,18 @@ std::optional<Block> Heap::try_reserve(Layer layer, std::size_t bytes) {
   }
 }
 
-/// A block that is too large is better than waiting for libpmemobj to build a pool, but on a disk only better than
-/// none.
 Block Heap::take_or_grow(Layer layer, std::size_t bytes, unsigned node) {
-  const Fit fit = on_disk_ ? Fit::close : Fit::any_larger;
-  std::optional<Block> block = take_nearest(layer, bytes, node, fit);
+  std::optional<Block> block = take_nearest(layer, bytes, node, Fit::close);
   if (block) return *block;
   reclaim();
   const std::lock_guard guard(growing_);
   try {
-    while (!(block = take_nearest(layer, bytes, node, fit))) grow(node, {});
+    while (!(block = take_nearest(layer, bytes, node, Fit::close))) grow(node, {});
   } catch (const Error& error) {
-    if (error.code() != Errc::no_space || !(block = take_nearest(layer, bytes, node, Fit::any_larger))) throw;
+    if (error.code() != Errc::no_space) throw;
+    while (!block && reopen_chunk(layer, bytes)) block = take_nearest(layer, bytes, node, Fit::any_larger);
+    if (!block) block = take_nearest(layer, bytes, node, Fit::any_larger);
+    if (!block) throw;
   }
   return *block;
 }
@@ -246,7 +251,7 @@ std::uint64_t Heap::taken_bytes() {
 }
 
 bool Heap::running_low(unsigned node) const noexcept {
-  if (on_disk_) return false;
+  if (on_disk_ || first_closed_ != kMaxPools) return false;
   const NumaHeap& heap = *heaps_[node];
   return heap.free_bytes < kept_free_ / heaps_.size() + std::max(kLeastFreeBytes, heap.file_bytes / 4);
 }
@@ -310,18 +315,20 @@ void Heap::reclaim_all() noexcept {
 
 void Heap::grow(unsigned node, const std::stop_token& stop) {
   try {
-    if (!back_holes(*heaps_[node])) add_pool(node, stop);
+    if (!back_holes(*heaps_[node]) && !reopen_pools()) add_pool(node, stop);
   } catch (const Error& error) {
-    if (error.code() != Errc::no_space || !back_any_holes(node + 1)) throw;
+    if (error.code() != Errc::no_space || !(reopen_pools() || back_any_holes(node + 1))) throw;
   }
 }
 
 void Heap::add_pool(unsigned node, const std::stop_token& stop) {
-  // A pool may have been added by a call that then ran out of memory.
+  // A pool may have been released, or added by a call that then ran out of memory.
   if (loaded_pools_ == pools_.size()) {
     pools_.add_pool(node, std::max(heaps_[node]->file_bytes / 2, environment_.first_pool_bytes), stop);
+  } else {
+    pools_[loaded_pools_].take_back();
   }
-  pools_.commit_pool(persistence_);
+  pools_.commit_pools(persistence_, loaded_pools_ + 1);
   add_chunks(pools_[loaded_pools_]);
   ++loaded_pools_;
   may_grow_ahead_ = environment_.background;
@@ -360,10 +367,10 @@ void Heap::stop_growing() noexcept {
 
 void Heap::report(Stats& stats) {
   load();
-  stats.file_bytes = pools_.file_bytes();
-  stats.pools = pools_.size();
+  stats.pools = loaded_pools_;
   for (const auto& heap : heaps_) {
     const std::lock_guard guard(heap->mutex);
+    stats.file_bytes += heap->file_bytes;
     stats.numa_used_bytes.push_back(heap->used_bytes);
     stats.used_bytes += heap->used_bytes;
     stats.nodes += heap->data_blocks;

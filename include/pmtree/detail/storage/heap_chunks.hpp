@@ -37,6 +37,8 @@ struct Heap::ChunkList {
 struct Heap::NumaHeap {
   std::mutex mutex;
   ChunkList free;
+  ChunkList withheld;                          // The free chunks and holes of closed pools.
+  ChunkList vacating;                          // Stands for `partial` to the chunks that are being emptied.
   ChunkList holes;                             // Belongs to `growing_`.
   std::map<std::uint64_t, ChunkList> partial;  // By kind.
   std::atomic<std::uint64_t> free_bytes = 0;   // In the chunks on `free`.

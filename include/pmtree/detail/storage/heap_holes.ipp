@@ -75,6 +75,8 @@ bool Heap::back_any_holes(unsigned node) {
 
 /// Punches the last run of free chunks before `end`, moves `end` to its start, and returns its length.
 std::size_t Heap::punch_run(Pool& pool, std::size_t& end, std::size_t most) noexcept {
+  // A compaction may have come between two runs.
+  if (pool.header().number >= std::min(first_closed_.load(), loaded_pools_.load())) return end = 0;
   const std::span<Chunk> chunks = chunks_[pool.header().number];
   NumaHeap& heap = *chunks.front().heap;
   const auto is_free = [&](std::size_t index) { return chunks[index].taken_count == 0 && !chunks[index].is_hole; };

@@ -27,6 +27,9 @@ namespace pmtree::detail {
 /// Throws `too_large` if a header could not hold the names of these types.
 void require_short_names(const Schema& schema, const std::filesystem::path& place);
 
+/// Whether any chunk of a pool that is not open has been used. Throws `locked` if it is open after all.
+[[nodiscard]] bool pool_has_been_used(const Place& place);
+
 /// What a new pool is to be.
 struct PoolPlan {
   Place place;
@@ -84,6 +87,11 @@ class Pool {
   void back(std::size_t first, std::size_t count);
   /// Gives the blocks of free chunks back to the file system, as far as it allows. The pool is sparse.
   void punch(std::size_t first, std::size_t count) noexcept;
+  /// The same for all that can be spared of any pool that has left the store. `take_back` must precede its return.
+  void release() noexcept;
+  void take_back();
+  /// Makes the table of a pool that holds nothing that of a new one. The caller syncs.
+  void clear_table() noexcept;
 
   /// Puts the current format in the header, and returns the bytes for the caller to persist.
   [[nodiscard]] std::span<const std::byte> upgrade_header() noexcept;

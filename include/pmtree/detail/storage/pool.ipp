@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <string>
@@ -140,6 +141,15 @@ void require_short_names(const Schema& schema, const std::filesystem::path& plac
   require_fit<decltype(PoolHeader::value_type)>(schema.value_type, place);
 }
 
+bool pool_has_been_used(const Place& place) {
+  File file(place, File::Mode::update);
+  const PoolHeader header = prepare_for_mapping(file);
+  const Geometry geometry(header.number, header.file_bytes);
+  std::vector<ChunkEntry> table(geometry.chunk_count);
+  file.read(geometry.table_offset, std::as_writable_bytes(std::span(table)));
+  return std::ranges::any_of(table, [](const ChunkEntry& entry) { return entry.kind.load() != 0; });
+}
+
 void create_pool(const PoolPlan& plan, const Schema& schema, const Environment& environment,
                  const std::stop_token& stop) {
   const PoolHeader header = header_for(plan, schema);
@@ -204,6 +214,27 @@ void Pool::back(std::size_t first, std::size_t count) {
 void Pool::punch(std::size_t first, std::size_t count) noexcept {
   for (std::size_t index = first; index < first + count; ++index) backed_[index].store(false);
   file_.punch(geometry_.chunks(first, count));
+}
+
+void Pool::release() noexcept {
+  for (std::atomic<bool>& backed : backed_) backed.store(false);
+  // A check still reads the table, and the close writes its seal.
+  const std::uint64_t first = sparse_ ? round_up(geometry_.table_offset, kPageBytes) : geometry_.chunks_offset;
+  file_.punch({first, geometry_.chunks(0, geometry_.chunk_count).end});
+}
+
+void Pool::take_back() {
+  try {
+    sparse_ ? back(geometry_.metadata()) : file_.own_all_blocks();
+  } catch (const Error&) {
+    release();
+    throw;
+  }
+}
+
+void Pool::clear_table() noexcept {
+  table_seal().store(0);
+  for (ChunkEntry& entry : table()) entry.kind.store(0);
 }
 
 std::span<const std::byte> Pool::upgrade_header() noexcept {

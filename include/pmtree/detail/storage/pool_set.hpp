@@ -82,9 +82,12 @@ class PoolSet {
   std::uint64_t set_aside(std::uint64_t wanted, std::uint64_t step = 1) noexcept;
 
   /// Adds a pool of `wanted` bytes, or a smaller one if no more is to be had. Throws `no_space` if none is.
-  /// The caller must then `commit_pool` before anything in the pool is used.
+  /// The caller must then `commit_pools` before anything in the pool is used.
   void add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop);
-  void commit_pool(const Persistence& persistence);
+  /// Makes the first `count` pools those of the store.
+  void commit_pools(const Persistence& persistence, std::size_t count);
+  /// Removes the files of any others, as far as it can. The store has been closed.
+  void remove_released() noexcept;
 
  private:
   void open_first();
@@ -92,6 +95,7 @@ class PoolSet {
   void adopt(const Place& place, const std::stop_token& stop = {});
   [[nodiscard]] std::uint64_t allowed_size(std::uint64_t wanted) const;
   void remove_leftovers(std::size_t number);
+  void remove_last_first(std::size_t first, std::size_t end);
   void remove_half_built(const Place& place);
 
   Schema schema_;  // For the headers of new pools.

@@ -108,18 +108,39 @@ void PoolSet::adopt(const Place& place, const std::stop_token& stop) {
   count_.store(number + 1, std::memory_order_release);
 }
 
-/// A pool that was being added at a crash holds nothing. One that does hold something means that the first pool is
-/// older than the rest, and must not be mistaken for it.
+/// A pool that was being added or had been released at a crash holds nothing. One that does hold something means that
+/// the first pool is older than the rest, and must not be mistaken for it.
 void PoolSet::remove_leftovers(std::size_t number) {
-  for (const Place& place : directory_.places_of(store_id_, number)) {
-    remove_half_built(place.temporary());
-    if (!place.exists()) continue;
-    const Pool pool(place, environment_);
-    for (const ChunkEntry& entry : pool.table()) {
-      if (entry.kind.load() != 0)
+  std::size_t end = number;
+  for (bool found = true; found && end < kMaxPools; end += found ? 1 : 0) {
+    found = false;
+    for (const Place& place : directory_.places_of(store_id_, end)) {
+      remove_half_built(place.temporary());
+      if (!place.exists()) continue;
+      if (pool_has_been_used(place)) {
         fail_corrupt(place.path(), "the file is in use, yet " + pool_file_name(0) + " is from before it");
+      }
+      found = true;
     }
-    place.remove();
+  }
+  remove_last_first(number, end);
+}
+
+/// In that order on the media too, so that a crash leaves no gap with a pool behind it.
+void PoolSet::remove_last_first(std::size_t first, std::size_t end) {
+  while (end-- > first) {
+    for (const Place& place : directory_.places_of(store_id_, end)) {
+      if (!place.exists()) continue;
+      place.remove();
+      if (end != first) place.folder->sync();
+    }
+  }
+}
+
+void PoolSet::remove_released() noexcept {
+  try {
+    remove_last_first(without_check_bits(root().super.pool_count.load()), size());
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next open removes the rest.
   }
 }
 
@@ -228,7 +249,7 @@ std::uint64_t PoolSet::set_aside(std::uint64_t wanted, std::uint64_t step) noexc
 
 std::uint64_t PoolSet::allowed_size(std::uint64_t wanted) const {
   if (size() == kMaxPools) {
-    fail(Errc::no_space, path(), "the store has as many pools as it can", "erase entries, or compact it with a backup");
+    fail(Errc::no_space, path(), "the store has as many pools as it can", "erase entries, or compact it");
   }
   const std::uint64_t largest = std::min(kMaxPoolBytes, environment_.largest_pool_bytes);
   wanted = whole_huge_pages(std::max(kMinPoolBytes, std::min(wanted, largest)));
@@ -270,10 +291,10 @@ void PoolSet::add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop
   }
 }
 
-void PoolSet::commit_pool(const Persistence& persistence) {
-  Word& count = root().super.pool_count;
-  persistence.store(count, with_check_bits(size()));
-  persistence.persist(Site::pool_count, &count, sizeof count);
+void PoolSet::commit_pools(const Persistence& persistence, std::size_t count) {
+  Word& word = root().super.pool_count;
+  persistence.store(word, with_check_bits(count));
+  persistence.persist(Site::pool_count, &word, sizeof word);
 }
 
 }  // namespace pmtree::detail

@@ -166,6 +166,7 @@ void Storage::close() {
   if (write_seals(*pools_, persistence_, sealed_ && !heap_->loaded())) persistence_.fence(Site::close_seals);
   sync();
   write_state(Site::close_state, generation_ | Superblock::kUpgraded | Superblock::kCreated | Superblock::kClosed);
+  pools_->remove_released();
 }
 
 const fs::path& Storage::path() const noexcept { return pools_->path(); }

@@ -19,7 +19,7 @@ enum class Site : std::uint8_t {
   close_table,         ///< Flush: a chunk table, with those checksums and its own.
   close_seals,         ///< The root and its checksum; its fence covers all the seals.
   close_state,         ///< That the store is closed.
-  pool_count,          ///< A new pool joins the store.
+  pool_count,          ///< A pool joins the store, or leaves it.
   new_block,           ///< Flush: the blocks that an atomic update allocated.
   redo_record,         ///< An atomic update's record; its fence covers everything that was staged.
   redo_spill,          ///< Flush: the part of a record that lies outside its lane.
@@ -131,7 +131,8 @@ struct Environment {
   std::size_t bulk_step_bytes = std::size_t{256} << 10;  ///< How much of a bulk load each atomic update takes.
   std::size_t buffer_range_entries = 256;                ///< At which a buffer splits.
   bool multiple_split = true;                            ///< Off: buffers always split in two.
-  std::size_t drain_leaves = 0;  ///< How many nodes a drain step may reach; 0 is as the mode suggests.
+  std::size_t drain_leaves = 0;      ///< How many nodes a drain step may reach; 0 is as the mode suggests.
+  std::size_t compaction_nodes = 0;  ///< The same for a step of a compaction.
   /// The redo record at which a drop commits what it has freed. With the largest value, it fits the store's reserve.
   std::size_t free_step_words = 960;
   std::uint64_t first_pool_bytes = std::uint64_t{16} << 20;

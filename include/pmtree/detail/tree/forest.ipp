@@ -77,8 +77,9 @@ void Forest::close() {
 }
 
 void Forest::plant(AtomicUpdate& update, Ref root, const Schema& schema) {
-  const Ref head =
-      with_layout(schema, [&]<class Layout>(Layout) { return create_node<Layout>(update, owner_for(root), {}, {}); });
+  const Ref head = with_layout(schema, [&]<class Layout>(Layout) {
+    return create_node<Layout>(update, owner_for(root), {}, {}, Layout::bytes_for({}, {}, kSlots));
+  });
   orders_.forget(head);
   storage_.at<DataNode>(head).lock.unlock();
   auto& words = storage_.at<IndexRoot>(root);

@@ -1,4 +1,4 @@
-// Every change to the data layer that one node's bitmap cannot commit: splits, merges, compaction, overflow records,
+// Every change to the data layer that one node's bitmap cannot commit: splits, merges, copies, overflow records,
 // batches and range erases. Each is part of a TreeUpdate, over a run of locked nodes.
 //
 // Until that update is applied the list is unchanged: the pending links are read through the atomic update.
@@ -40,11 +40,20 @@ class Restructure final : TreeUpdate::Edit {
   /// Makes room in the node that covers `newest`, the key that filled it, if it is still full.
   bool split_if_full(Key newest);
 
-  /// Merges the node that covers `key` with the next, if they are still small enough and neither is held already.
+  /// Merges the node that covers `key` with the next, if they are still small enough and neither is held already. If it
+  /// does not, and the node is oversized, it is replaced by a smaller copy.
   bool merge_with_next(Key key);
 
+  // For compaction.ipp. Each starts at the node that covers `from`, and returns where to go on, unless the list has
+  // ended.
+
+  /// Packs the records of up to `most_nodes` nodes tightly into new ones, if that saves enough space.
+  std::optional<typename Layout::OwnedKey> repack(Key from, std::size_t most_nodes);
+  /// Copies up to `most_nodes` nodes that the heap wants moved, or whose overflow chains it does.
+  std::optional<typename Layout::OwnedKey> relocate(Key from, std::size_t most_nodes);
+
   [[nodiscard]] std::int64_t entries_added() const noexcept { return entries_added_; }
-  /// A key in each node that has become sparse.
+  /// A key in each node that has become sparse or oversized.
   [[nodiscard]] std::vector<typename Layout::OwnedKey>& sparse() noexcept { return sparse_; }
 
  private:
@@ -70,10 +79,13 @@ class Restructure final : TreeUpdate::Edit {
   void rebuild(Ref ref, bool appending, bool prepending);
   void refill(Ref ref, std::size_t count);
   [[nodiscard]] Ref create(Key anchor, std::span<const Record> records);
-  [[nodiscard]] Ref create(Key anchor, std::span<const Record> records, std::size_t slots);
+  [[nodiscard]] Ref create(Key anchor, std::span<const Record> records, std::size_t block_bytes);
+  void replace(Ref ref, std::size_t block_bytes);
   void link(Ref left, Ref right);
   void drop(Ref ref, Ref search_instead);
   void unlink(Ref ref);
+  void pack(std::span<const Ref> old, std::span<const Record> records, std::pmr::vector<Ref>& packed);
+  [[nodiscard]] bool move_chains(std::size_t& budget);
 
   Tree<Layout>& tree_;
   Storage& storage_;
@@ -89,12 +101,11 @@ class Restructure final : TreeUpdate::Edit {
   std::int64_t merges_ = 0;
 };
 
-/// Makes a new node that is locked and not linked.
+/// Makes a new node that is locked and not linked. `block_bytes` is at least what its records need.
 template <NodeLayout Layout>
 [[nodiscard]] Ref create_node(AtomicUpdate& update, Owner owner, typename Layout::Key anchor,
-                              std::span<const typename Layout::Record> records, std::size_t slots = kSlots) {
-  const Block block =
-      update.allocate(Layer::data, Layout::bytes_for(anchor, records, slots), Layout::written_for(anchor, records));
+                              std::span<const typename Layout::Record> records, std::size_t block_bytes) {
+  const Block block = update.allocate(Layer::data, block_bytes, Layout::written_for(anchor, records));
   auto& node = update.storage().template at<typename Layout::Node>(block.ref);
 
   node.lock.start_locked(update.storage().generation());

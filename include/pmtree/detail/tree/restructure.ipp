@@ -93,6 +93,7 @@ std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, con
     free_chains(node, gone);
     entries_added_ += static_cast<std::int64_t>(puts) - count_bits(gone);
     if (fits) {
+      if (puts != 0 && Layout::shortens(node, gone, occupied & ~bitmap)) sparse_.emplace_back(Layout::anchor(node));
       shrink_to(ref, occupied & ~gone);
     } else {
       gather(node, bitmap & ~gone, own);
@@ -193,15 +194,26 @@ void Restructure<Layout>::refill(Ref ref, std::size_t count) {
 template <NodeLayout Layout>
 Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records) {
   const bool drains_to_disk = change_.role() == Role::sole_writer && storage_.persistence().syncs_files();
-  return create(anchor, records, drains_to_disk ? slots_on_disk(records.size()) : kSlots);
+  return create(anchor, records,
+                Layout::bytes_for(anchor, records, drains_to_disk ? slots_on_disk(records.size()) : kSlots));
 }
 
 template <NodeLayout Layout>
-Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records, std::size_t slots) {
-  const Ref ref = create_node<Layout>(update_, tree_.owner(), anchor, records, slots);
+Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records, std::size_t block_bytes) {
+  const Ref ref = create_node<Layout>(update_, tree_.owner(), anchor, records, block_bytes);
   tree_.orders().forget(ref);
   change_.log_created(ref);
   return ref;
+}
+
+/// Puts the gathered records, which fit in one node, in the place of one whose left neighbour is held.
+template <NodeLayout Layout>
+void Restructure<Layout>::replace(Ref ref, std::size_t block_bytes) {
+  const Node& node = node_at(ref);
+  const Ref copy = create(Layout::anchor(node), contents_.records, block_bytes);
+  link(pending(node.prev), copy);
+  link(copy, pending(node.next));
+  drop(ref, copy);
 }
 
 /// Either may be null: the start or the end of the list.
@@ -286,10 +298,15 @@ bool Restructure<Layout>::merge_with_next(Key key) {
   const Ref left_ref = held_.lock_covering(key, !Layout::kFixedSize);
   Node& left = node_at(left_ref);
   const Ref right_ref = left.next.load();
-  if (right_ref == 0) return false;
-  held_.lock(right_ref);
+  if (right_ref != 0) held_.lock(right_ref);
+  if (right_ref == 0 || (node_at(right_ref).count() != 0 && left.count() + node_at(right_ref).count() > kMergeAtMost)) {
+    if (is_oversized<Layout>(left)) {
+      gather(left, left.bitmap.load(), {});
+      replace(left_ref, Layout::bytes_for(left, kSlots));
+    }
+    return false;
+  }
   const Node& right = node_at(right_ref);
-  if (right.count() != 0 && left.count() + right.count() > kMergeAtMost) return false;
 
   std::pmr::vector<Write<Layout>> moving(update_.scratch());
   moving.reserve(right.count());

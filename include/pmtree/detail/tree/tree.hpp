@@ -227,10 +227,11 @@ class Tree : public TreeBase {
     const std::uint64_t after = (bitmap | bit(slot)) & ~slot_bit(old);
     persistence.store(node.bitmap, after);
     const bool filled = Layout::is_full(node, after);  // Before the flushes, which make the node slow to read.
+    const bool shortened = Layout::shortens(node, slot_bit(old), bit(slot));
     count.add(old == kNoSlot ? 1 : 0);
     Layout::flush_slot(persistence, node, slot);
     persistence.persist(Site::node_commit, &node, 1);
-    return filled ? Outcome::filled : Outcome::written;
+    return filled ? Outcome::filled : shortened ? Outcome::sparse : Outcome::written;
   }
 
   [[gnu::always_inline]] Outcome update_in_place(const Persistence& persistence, WordLayout::Node& node, unsigned slot,

@@ -200,13 +200,15 @@ std::size_t Tree<Layout>::erase_range(Participant& self, Key from, std::optional
   return erased;
 }
 
-/// The anchor of the left one of two neighbours around `key` that look small enough to merge.
+/// The anchor of the left one of two neighbours around `key` that look small enough to merge, or of an oversized node.
 template <NodeLayout Layout>
 std::optional<typename Layout::OwnedKey> Tree<Layout>::find_merge(Participant& self, Key key) {
   const Epochs::Pin pin(storage_.epochs(), self);
   const Node& node = node_at(locate(self, key));
   const unsigned count = node.count();
-  if (count >= kSparse) return std::nullopt;
+  if (count >= kSparse) {
+    return is_oversized<Layout>(node) ? std::optional(typename Layout::OwnedKey(Layout::anchor(node))) : std::nullopt;
+  }
   const auto fits_with = [&](Ref other) {
     return other > DataNode::kDead && count + node_at(other).count() <= Restructure<Layout>::kMergeAtMost;
   };
