@@ -54,6 +54,7 @@ Exit load(const Arguments& arguments);
 Exit stat(const Arguments& arguments);
 Exit check(const Arguments& arguments);
 Exit backup(const Arguments& arguments);
+Exit compact(const Arguments& arguments);
 Exit salvage(const Arguments& arguments);
 
 }  // namespace pmtree::cli

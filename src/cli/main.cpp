@@ -131,6 +131,7 @@ class CommandLine {
     add("check", check, "Verify the whole store", "Prints a line for each problem, and exits with 1 if there is any.");
     add_positional(add("backup", backup, "Copy the store into a new, compact one", ""), "NEW", arguments_.new_dir,
                    "The folder for the copy");
+    add("compact", compact, "Give the store's free space back to the file system", "");
 
     CLI::App& saving = add("salvage", salvage, "Copy every readable record of a damaged store into a new one",
                            "Never writes to DIR. Prints a line for each problem, and exits with 1 if there is any.");

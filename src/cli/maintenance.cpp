@@ -92,6 +92,11 @@ Exit backup(const Arguments& arguments) {
   return Exit::done;
 }
 
+Exit compact(const Arguments& arguments) {
+  with_store(arguments, "Compacting", [](Store& store) { store.compact(); });
+  return Exit::done;
+}
+
 Exit salvage(const Arguments& arguments) {
   detail::SalvageOptions options = {arguments.options.numa_dirs};
   if (arguments.key_type || arguments.value_type) options.schema = new_schema(arguments);

@@ -15,19 +15,33 @@
 namespace pmtree::detail {
 namespace {
 
-/// Whether the cache holds any page of a hole. `range` is at most a huge page.
-bool caches_a_hole(const File& file, std::span<std::byte> mapped, ByteRange range) noexcept {
+/// Whether the cache holds any of these pages, which lie within one huge page.
+bool is_cached(std::span<std::byte> mapped, ByteRange range) noexcept {
+  std::array<unsigned char, kHugePageBytes / kPageBytes> cached = {};
+  if (mincore(&mapped[range.begin], range.size(), cached.data()) != 0) return true;
+  return std::ranges::any_of(cached, [](unsigned char page) { return (page & 1) != 0; });
+}
+
+/// Only the folios that lie wholly in the range go, and only if they are clean.
+void evict(const File& file, std::span<std::byte> mapped, ByteRange range) noexcept {
+  madvise(&mapped[range.begin], range.size(), MADV_DONTNEED);
+  posix_fadvise(file.descriptor(), static_cast<off_t>(range.begin), static_cast<off_t>(range.size()),
+                POSIX_FADV_DONTNEED);
+}
+
+void evict_over_holes(const File& file, std::span<std::byte> mapped, ByteRange huge_page) noexcept {
+  constexpr int kTries = 4;  // A folio stays if a reader maps it again in the middle of `evict`.
   const auto page_bytes = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
-  while (!range.empty()) {
-    const std::optional<ByteRange> hole = file.first_hole(range);
-    if (!hole || hole->empty()) return false;
-    const std::uint64_t begin = hole->begin / page_bytes * page_bytes;
-    std::array<unsigned char, kHugePageBytes / kPageBytes> cached = {};
-    if (mincore(&mapped[begin], hole->end - begin, cached.data()) != 0) return true;
-    if (std::ranges::any_of(cached, [](unsigned char page) { return (page & 1) != 0; })) return true;
-    range.begin = hole->end;
+  for (ByteRange rest = huge_page; !rest.empty();) {
+    const std::optional<ByteRange> hole = file.first_hole(rest);
+    if (!hole || hole->empty()) return;
+    const ByteRange pages = {round_up(hole->begin, page_bytes), hole->end / page_bytes * page_bytes};
+    // What is still cached once the hole's own folios have gone reaches out of it.
+    for (int tried = 0; !pages.empty() && tried < kTries && is_cached(mapped, pages); ++tried) {
+      evict(file, mapped, tried == 0 ? pages : huge_page);
+    }
+    rest.begin = hole->end;
   }
-  return false;
 }
 
 }  // namespace
@@ -63,16 +77,11 @@ void Mapping::require_readable(const File& file) const {
 }
 
 void Mapping::evict_folios_over_holes(const File& file, ByteRange range) const noexcept {
-  constexpr int kTries = 4;  // A folio stays if a reader maps it again between the two calls.
   // A folio is aligned to its size, so one that reaches out of the range holds its first byte or its last.
   for (const std::uint64_t offset : {range.begin, range.end - 1}) {
     const std::uint64_t begin = offset / kHugePageBytes * kHugePageBytes;
     const ByteRange around = {begin, std::min<std::uint64_t>(begin + kHugePageBytes, bytes_.size())};
-    for (int tried = 0; tried < kTries && caches_a_hole(file, bytes_, around); ++tried) {
-      madvise(&bytes_[begin], around.size(), MADV_DONTNEED);
-      posix_fadvise(file.descriptor(), static_cast<off_t>(begin), static_cast<off_t>(around.size()),
-                    POSIX_FADV_DONTNEED);
-    }
+    evict_over_holes(file, bytes_, around);
     if (range.end <= around.end) return;
   }
 }

@@ -163,9 +163,9 @@ TEST_F(Tool, LoadKeepsTheRecordsBeforeABadLine) {
 }
 
 TEST_F(Tool, FailuresCreateNoStore) {
-  for (const std::string command : {"get s k", "erase s k", "scan s", "dump s", "stat s", "check s", "backup s new",
-                                    "salvage s new", "load s missing", "load s .", "load s /dev/zero", "put s k",
-                                    "put s $(printf %065536d 0) v", "scan s --limit -1", "nonsense"}) {
+  for (const std::string command : {"get s k", "erase s k", "scan s", "dump s", "stat s", "check s", "compact s",
+                                    "backup s new", "salvage s new", "load s missing", "load s .", "load s /dev/zero",
+                                    "put s k", "put s $(printf %065536d 0) v", "scan s --limit -1", "nonsense"}) {
     EXPECT_THAT(fails("pmtree " + command), StartsWith("pmtree: ")) << command;
     EXPECT_FALSE(std::filesystem::exists(path("s")) || std::filesystem::exists(path("new"))) << command;
   }
@@ -196,6 +196,7 @@ TEST_F(Tool, DescribesChecksAndCopiesAStore) {
   EXPECT_THAT(ok("pmtree stat s --json"), AllOf(StartsWith("{"), HasSubstr("\"entries\": 500,")));
   EXPECT_EQ(ok("pmtree backup s copy; pmtree check copy; pmtree scan copy | cmp - lines"), "ok\n");
   EXPECT_THAT(fails("pmtree backup s copy"), HasSubstr("copy"));
+  EXPECT_EQ(ok("pmtree compact s; pmtree check s; pmtree scan s | cmp - lines"), "ok\n");
 }
 
 TEST_F(Tool, ReadsAnRTree) {

@@ -124,7 +124,8 @@ TEST(Space, NodesShrinkWithTheirValues) {
       for (std::uint64_t at = 0; at < kCount; ++at)
         fill(index, model, at * stride % kCount, at * stride % kCount + 1, 3);
       EXPECT_TRUE(is_whole(index, model));
-      EXPECT_LT(index.stats().used_bytes, 4 * kCount * 16) << buffered << ' ' << stride;
+      // At the worst a node is half full and twice too large. With its first values a record took 268 bytes.
+      EXPECT_LT(index.stats().used_bytes, kCount * 90) << buffered << ' ' << stride;
     }
   }
 }

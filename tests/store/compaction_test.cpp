@@ -1,4 +1,5 @@
 // How much `compact` gives back.
+#include "storage/counted_new.hpp"
 #include "storage/real_disks.hpp"
 #include "store/fixture.hpp"
 
@@ -32,7 +33,9 @@ TEST_P(Compaction, ADiskIsLeftWithLittleMoreThanTheData) {
     SCOPED_TRACE(value_bytes);
     fs::remove_all(dir_);
     ModelOf<Strings> model;
-    Store store = open(options(), {.sparse_on_tmpfs = true});
+    Options own = options();
+    if (GetParam()) own.durability = Durability::deferred;
+    Store store = open(own, {.sparse_on_tmpfs = true});
     auto index = store.index<std::string, std::string>("s");
     const std::uint64_t data = fill_and_thin(index, model, count, value_bytes);
     store.compact();
@@ -88,6 +91,41 @@ TEST_P(Compaction, AStoreThatIsCompactAlreadyKeepsItsNodes) {
   store.close();
   EXPECT_EQ(code_of([&] { store.compact(); }), Errc::closed);
   EXPECT_TRUE(holds(open(), model_));
+}
+
+TEST_P(Compaction, ALackOfMemoryOrOfBlocksAtAnyPointLosesNothing) {
+  struct Starver final : detail::Probe {
+    bool allocating(std::size_t /*bytes*/) override { return blocks == 0 ? false : (--blocks, true); }
+    std::size_t blocks = SIZE_MAX;
+  } starver;
+  {
+    Store store = open({.write_buffer = false}, sparse_environment());
+    for (const char* const name : {"s", "r", "ballast"}) carry_out(store, model_, {creation_of(name)});
+    carry_out(store, puts_of("ballast", 0, 30, 100'000));
+    carry_out(store, model_, puts_of("s", 0, 600, 50));
+    carry_out(store, model_, puts_of("s", 600, 604, 500));
+    carry_out(store, model_, puts_of("r", 0, 50));
+    drop(store, model_, "ballast");
+    for (std::uint64_t number = 0; number < 600; number += 2) carry_out(store, model_, {erase_of("s", number)});
+  }
+  const Files before = folder_.read();
+  static std::size_t allowed = 0;
+  for (const bool of_memory : {false, true}) {
+    for (std::size_t number = 0, struck = 1; struck != 0; number += of_memory ? 3 : 1) {
+      folder_.restore(before);
+      Store store = open(options(), sparse_environment(&starver));
+      (of_memory ? allowed : starver.blocks) = number;
+      if (of_memory) new_shall_fail = []() noexcept { return allowed-- == 0; };
+      const std::optional<Errc> code = code_of([&] { store.compact(); });
+      new_shall_fail = nullptr;
+      struck = (of_memory ? allowed > number : starver.blocks == 0) ? 1 : 0;
+      starver.blocks = SIZE_MAX;
+      ASSERT_TRUE(!code || (of_memory && code == Errc::no_space)) << number;
+      ASSERT_TRUE(holds(store, model_)) << number;
+      store.compact();
+      ASSERT_EQ(store.stats().pools, 1U) << number;
+    }
+  }
 }
 
 TEST_P(Compaction, ItNeedsNoRoomOnTheDisk) {

@@ -114,8 +114,6 @@ class WriteBuffer {
 
   /// One step of a drain, as the background thread would take it.
   void drain_step();
-  /// While this is held, nobody else changes a buffered tree.
-  [[nodiscard]] std::unique_lock<std::mutex> hold_drain() { return std::unique_lock(draining_); }
 
  private:
   // Writing, in write_buffer.ipp.

@@ -26,7 +26,8 @@ class StoreEngine::Compaction {
   /// Returns false if it lacked the room for some of its work.
   bool run() {
     storage_.health().require_writable();
-    if (store_.write_path_.buffer() != nullptr) drain();
+    if (store_.write_path_.buffer() != nullptr)
+      fell_short_ = WritePath::Exclusive(store_.write_path_).shortage() != nullptr;
     {
       const std::lock_guard guard(store_.names_);
       store_.open_all();
@@ -44,15 +45,6 @@ class StoreEngine::Compaction {
  private:
   /// So many search nodes make a redo record that fits a full store.
   static constexpr std::size_t kMostSearchNodes = 1024;
-
-  void drain() {
-    try {
-      const WritePath::Exclusive exclusive(store_.write_path_);
-    } catch (const Error& error) {
-      if (error.code() != Errc::no_space) throw;
-      fell_short_ = true;
-    }
-  }
 
   void vacate(bool (Heap::*start)()) {
     Heap& heap = storage_.heap();

@@ -38,12 +38,10 @@ class Heap {
   /// As `reserve`, but only from the pools that exist.
   [[nodiscard]] std::optional<Block> try_reserve(Layer layer, std::size_t bytes);
 
-  /// Grows the store until this much is free, and says whether it could. Growth ahead of need then allows for it too.
+  /// Grows the store until this much is free, and says whether it could.
   [[nodiscard]] bool keep_free(std::uint64_t bytes);
   /// Whether a few blocks could be had without building a pool.
   [[nodiscard]] bool has_room();
-  /// The size of the chunks that are not free.
-  [[nodiscard]] std::uint64_t taken_bytes();
 
   /// Takes back a block that nobody else has seen.
   void release(Ref ref) noexcept;
@@ -136,7 +134,6 @@ class Heap {
   std::atomic<std::size_t> hole_chunks_ = 0;
   std::atomic<std::size_t> taken_chunks_ = 0;
   std::atomic<std::size_t> fewest_free_ = 0;  // Of `free_chunks_`, since the trimmer last looked.
-  std::atomic<std::uint64_t> kept_free_ = 0;
 
   std::mutex retiring_;
   std::list<RetiredBlocks> retired_;  // Oldest first.

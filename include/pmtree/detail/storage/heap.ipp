@@ -234,8 +234,6 @@ bool Heap::keep_free(std::uint64_t bytes) {
       return false;
     }
   }
-  // Rounded, so that writers seldom store to it.
-  if (const std::uint64_t kept = round_up(bytes, kChunkBytes); kept != kept_free_) kept_free_ = kept;
   if (running_low(node)) grow_ahead(node);
   return true;
 }
@@ -245,15 +243,10 @@ bool Heap::has_room() {
   return free_chunks_ + hole_chunks_ > 2 * kHeadroomChunks;
 }
 
-std::uint64_t Heap::taken_bytes() {
-  load();
-  return taken_chunks() * kChunkBytes;
-}
-
 bool Heap::running_low(unsigned node) const noexcept {
   if (on_disk_ || first_closed_ != kMaxPools) return false;
   const NumaHeap& heap = *heaps_[node];
-  return heap.free_bytes < kept_free_ / heaps_.size() + std::max(kLeastFreeBytes, heap.file_bytes / 4);
+  return heap.free_bytes < std::max(kLeastFreeBytes, heap.file_bytes / 4);
 }
 
 void Heap::release(Ref ref) noexcept { give_back(ref, false); }

@@ -137,9 +137,7 @@ void Heap::trim_later() noexcept {
 
 /// A drain frees as much as it takes, again and again, so only what stayed free for a whole interval is surplus.
 void Heap::trim_while_idle(const std::stop_token& stop) noexcept {
-  const auto beyond_need = [&](std::size_t free) {
-    return free - std::min<std::size_t>(free, headroom_chunks() + step_chunks() + kept_free_ / kChunkBytes);
-  };
+  const auto beyond_need = [&](std::size_t free) { return free - std::min(free, headroom_chunks() + step_chunks()); };
   try {
     std::mutex sleeping;
     std::condition_variable_any never;

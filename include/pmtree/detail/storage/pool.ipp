@@ -214,6 +214,7 @@ void Pool::back(std::size_t first, std::size_t count) {
 void Pool::punch(std::size_t first, std::size_t count) noexcept {
   for (std::size_t index = first; index < first + count; ++index) backed_[index].store(false);
   file_.punch(geometry_.chunks(first, count));
+  mapping_.evict_folios_over_holes(file_, geometry_.chunks(first, count));  // The kernel does not always split them.
 }
 
 void Pool::release() noexcept {
@@ -250,7 +251,8 @@ void Pool::read_ahead(ByteRange range) const noexcept {
   // The kernel reads no more for one call than the device's own limit, which may be as low as a chunk.
   const std::uint64_t end = std::min(range.end, header_.file_bytes);
   for (std::uint64_t at = range.begin / kPageBytes * kPageBytes; at < end; at += kChunkBytes) {
-    posix_fadvise(file_.descriptor(), static_cast<off_t>(at), static_cast<off_t>(std::min<std::uint64_t>(end - at, kChunkBytes)), POSIX_FADV_WILLNEED);
+    posix_fadvise(file_.descriptor(), static_cast<off_t>(at),
+                  static_cast<off_t>(std::min<std::uint64_t>(end - at, kChunkBytes)), POSIX_FADV_WILLNEED);
   }
 }
 

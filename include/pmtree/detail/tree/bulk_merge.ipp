@@ -87,15 +87,16 @@ class TreeMerge {
       if (std::exchange(last_chunk, chunk) == chunk) continue;
       ++chunks;
       const Pool& pool = pools[pool_of(ref)];
-      const bool is_dense = at + 2 * stride < writes.size() && tree_.art().floor(writes[at + 2 * stride].key()) / kChunkBytes == ref / kChunkBytes;
+      const bool is_dense = at + 2 * stride < writes.size() &&
+                            tree_.art().floor(writes[at + 2 * stride].key()) / kChunkBytes == ref / kChunkBytes;
       pool.read_ahead(is_dense || !pool.touched(pool.chunk_at(offset_of(ref)))
                           ? ByteRange{offset_of(chunk), offset_of(chunk) + kChunkBytes}
                           : ByteRange{offset_of(ref) - kPageBytes, offset_of(ref) + 2 * kPageBytes});
     }
   }
 
-  /// Takes nodes from `ref` on, with their writes, and returns the first that it leaves. A run goes on over a gap of two
-  /// nodes, since copying those costs no more than changing their links would.
+  /// Takes nodes from `ref` on, with their writes, and returns the first that it leaves. A run goes on over a gap of
+  /// two nodes, since copying those costs no more than changing their links would.
   Ref gather_run(Ref ref, Writes& writes) {
     records_.clear();
     for (Ref target = ref;;) {
@@ -106,9 +107,10 @@ class TreeMerge {
       if (next == 0) return 0;
       if (ref == target) target = writes.empty() ? 0 : tree_.locate(step_.self, writes.front().key());
       const Ref before_target = target != 0 ? node_at(target).prev.load() : 0;
-      const bool is_near = target != 0 && (target == next || before_target == next ||
-                                           before_target == node_at(next).next.load());
-      const bool is_sparse = records_.size() < Tree<Layout>::kSparse && record_bytes<Layout>(records_) < kLeastNodeBytes;
+      const bool is_near =
+          target != 0 && (target == next || before_target == next || before_target == node_at(next).next.load());
+      const bool is_sparse =
+          records_.size() < Tree<Layout>::kSparse && record_bytes<Layout>(records_) < kLeastNodeBytes;
       // A sparse run takes in its neighbour, even if that is one node more than the step may.
       if (!(is_sparse && step_.nodes_left >= 0) && !(is_near && step_.nodes_left > 0)) return next;
       ref = next == target || !tree_.has_locator() ? next : tree_.locate(step_.self, Layout::anchor(node_at(next)));
@@ -127,9 +129,11 @@ class TreeMerge {
     node.is_sorted() ? order_as_stored(bitmap, order) : sort_slots<Layout>(old_, bitmap, order);
 
     std::span<const std::uint8_t> slots(order.slots.data(), count_bits(bitmap));
-    for (; !writes.empty() && Layout::covers(storage_.addresses(), node, writes.front().key()); writes = writes.subspan(1)) {
+    for (; !writes.empty() && Layout::covers(storage_.addresses(), node, writes.front().key());
+         writes = writes.subspan(1)) {
       const Write<Layout>& write = writes.front();
-      const auto lower = std::ranges::partition_point(slots, [&](unsigned slot) { return old_[slot].key < write.key(); });
+      const auto lower =
+          std::ranges::partition_point(slots, [&](unsigned slot) { return old_[slot].key < write.key(); });
       for (; slots.begin() != lower; slots = slots.subspan(1)) records_.push_back(old_[slots.front()]);
       if (!slots.empty() && old_[slots.front()].key == write.key()) {
         if (const Ref chain = Layout::chain(node, slots.front())) free_overflow(update_, chain);
@@ -178,7 +182,7 @@ class TreeMerge {
   void build(std::vector<Line>& lines, Block block, Key anchor, std::span<const Record> records, Ref previous) {
     lines.assign(block.kind.block_bytes / kLineBytes, {});
     auto& node = *reinterpret_cast<Node*>(lines.data());
-    node.intent.store(SlotIntent::kSorted);
+    if constexpr (!Layout::kFixedSize) node.intent.store(SlotIntent::kSorted);  // A word goes near its home slot.
     node.prev.store(previous);
     node.flags.store(tree_.owner());
     Layout::fill(node, block.kind.block_bytes, anchor, records);
@@ -189,7 +193,8 @@ class TreeMerge {
     Node& node = image(0);
     node.next.store(next);
     node.high.store(Layout::bound(node, next_node));
-    step_.nodes.write(block.ref, block.kind.block_bytes, {{reinterpret_cast<const char*>(&node), block.kind.block_bytes}});
+    step_.nodes.write(block.ref, block.kind.block_bytes,
+                      {{reinterpret_cast<const char*>(&node), block.kind.block_bytes}});
   }
 
   MergeStep& step_;

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <string>
 
+#include "pmtree/detail/storage/block_writer.hpp"
 #include "pmtree/detail/storage/heap.hpp"
+#include "pmtree/detail/storage/read_ahead.hpp"
 #include "pmtree/detail/tree/forest.hpp"
-#include "pmtree/detail/tree/next_cut.hpp"
+#include "pmtree/detail/tree/page_cut.hpp"
 #include "pmtree/detail/tree/restructure.hpp"
 
 namespace pmtree::detail {
@@ -33,19 +35,19 @@ bool chain_should_move(const Storage& storage, Ref first) noexcept {
   return false;
 }
 
-Ref copy_chain(AtomicUpdate& update, Ref first) {
-  const Storage& storage = update.storage();
-  Ref copy = 0;
-  Ref* link = &copy;
-  for (Ref ref = first; ref != 0; ref = storage.at<OverflowPiece>(ref).next) {
-    const auto& piece = storage.at<OverflowPiece>(ref);
-    const std::size_t bytes = sizeof piece + piece.key_bytes + piece.value().size();
-    *link = update.allocate(Layer::overflow, bytes).ref;
-    auto& own = storage.at<OverflowPiece>(*link);
-    std::memcpy(&own, &piece, bytes);
-    link = &own.next;
-  }
-  return copy;
+Ref copy_chain(AtomicUpdate& update, BlockWriter& writer, Ref first) {
+  const auto& piece = update.storage().at<OverflowPiece>(first);
+  if (piece.next == 0) return write_overflow(update, writer, piece.key(), piece.value());
+  std::string value(piece.value_bytes, '\0');
+  read_overflow(update.storage().addresses(), first, value.data());
+  return write_overflow(update, writer, piece.key(), value);
+}
+
+/// It leaves a slot free, for an overwrite.
+template <NodeLayout Layout>
+PageCut tight_cut(typename Layout::Key anchor, std::span<const typename Layout::Record> records) noexcept {
+  const std::size_t count = next_cut<Layout>(records, true, false);
+  return {count, Layout::bytes_for(anchor, records.first(count), count + 1)};
 }
 
 /// It takes no lock, so that a node which stays is not written to. The caller is pinned.
@@ -72,11 +74,13 @@ std::optional<typename Layout::OwnedKey> Restructure<Layout>::repack(Key from, s
   // The estimate needs no lock: it only decides whether to take any.
   std::size_t now = 0;
   std::size_t then = kLeastNodeBytes;
+  ReadAhead ahead;
   Ref ref = tree_.locate(change_.self(), from);
   for (std::size_t seen = 0; ref != 0 && seen < most_nodes; ++seen) {
     const Node& node = node_at(ref);
     const Ref next = node.next.load();
     if (next == DataNode::kDead) return OwnedKey(from);
+    ahead.note(storage_, ref, Layout::block_bytes(node));
     now += Layout::block_bytes(node);
     then += Layout::bytes_for(node, kTightFill + 1) * node.count() / kTightFill;
     ref = next;
@@ -100,16 +104,22 @@ std::optional<typename Layout::OwnedKey> Restructure<Layout>::repack(Key from, s
   return OwnedKey(Layout::anchor(node_at(old.size() > 2 ? packed.back() : ref)));
 }
 
-/// Replaces a run of held nodes, whose left neighbour is held too. A slot is left free in each, for an overwrite.
+/// Replaces a run of held nodes, whose left neighbour is held too.
 template <NodeLayout Layout>
 void Restructure<Layout>::pack(std::span<const Ref> old, std::span<const Record> records,
                                std::pmr::vector<Ref>& packed) {
+  const bool in_pages =
+      change_.role() == Role::sole_writer && storage_.persistence().syncs_files();  // As a drain does.
+  std::size_t bytes = record_bytes<Layout>(records);
   Ref left = node_at(old.front()).prev.load();
   for (std::size_t done = 0; packed.empty() || done < records.size();) {
-    const auto own = records.subspan(done, next_cut<Layout>(records.subspan(done), true, false));
+    const std::span<const Record> rest = records.subspan(done);
     const Key anchor =
-        done == 0 ? Layout::anchor(node_at(old.front())) : Layout::separator(records[done - 1].key, own.front().key);
-    packed.push_back(create(anchor, own, Layout::bytes_for(anchor, own, own.size() + 1)));
+        done == 0 ? Layout::anchor(node_at(old.front())) : Layout::separator(records[done - 1].key, rest.front().key);
+    const PageCut cut = in_pages ? page_cut(anchor, rest, bytes) : tight_cut<Layout>(anchor, rest);
+    const std::span<const Record> own = rest.first(cut.count);
+    bytes -= record_bytes<Layout>(own);
+    packed.push_back(create(anchor, own, cut.block_bytes));
     link(left, packed.back());
     left = packed.back();
     done += own.size();
@@ -127,6 +137,7 @@ void Restructure<Layout>::pack(std::span<const Ref> old, std::span<const Record>
 template <NodeLayout Layout>
 std::optional<typename Layout::OwnedKey> Restructure<Layout>::relocate(Key from, std::size_t most_nodes) {
   std::size_t budget = most_nodes * kChainBytesPerNode;
+  BlockWriter values(storage_, BlockWriter::kValueRunBytes);
   Ref ref = tree_.locate(change_.self(), from);
   for (std::size_t seen = 0, moved = 0; seen < kSeenPerMoved * most_nodes && moved < most_nodes && budget != 0;
        ++seen) {
@@ -134,22 +145,23 @@ std::optional<typename Layout::OwnedKey> Restructure<Layout>::relocate(Key from,
       ref = held_.lock_covering(Layout::anchor(node_at(ref)), true);
       const Node& node = node_at(ref);
       gather(node, node.bitmap.load(), {});
-      const bool finished = move_chains(budget);
+      const bool finished = move_chains(values, budget);
       replace(ref, Layout::block_bytes(node));
       ++moved;
       if (!finished) break;
     }
     const Ref next = node_at(ref).next.load();
-    if (next == 0) return std::nullopt;
     if (next == DataNode::kDead) break;
     ref = next;
+    if (ref == 0) break;
   }
-  return typename Layout::OwnedKey(Layout::anchor(node_at(ref)));
+  values.finish();
+  return ref != 0 ? std::optional(typename Layout::OwnedKey(Layout::anchor(node_at(ref)))) : std::nullopt;
 }
 
 /// Gives the gathered records new chains where the heap wants that, and returns whether `budget` sufficed.
 template <NodeLayout Layout>
-bool Restructure<Layout>::move_chains(std::size_t& budget) {
+bool Restructure<Layout>::move_chains(BlockWriter& values, std::size_t& budget) {
   if constexpr (!Layout::kFixedSize) {
     for (Record& record : contents_.records) {
       if (record.overflow == 0 || !chain_should_move(storage_, record.overflow)) continue;
@@ -157,7 +169,7 @@ bool Restructure<Layout>::move_chains(std::size_t& budget) {
       const auto& first = storage_.at<OverflowPiece>(record.overflow);
       budget -= std::min<std::size_t>(budget, first.key_bytes + first.value_bytes);
       free_overflow(update_, record.overflow);  // First, since it verifies the seals of what is copied.
-      record.overflow = copy_chain(update_, record.overflow);
+      record.overflow = copy_chain(update_, values, record.overflow);
     }
   }
   return true;

@@ -7,7 +7,6 @@
 
 #include "pmtree/detail/data/layout.hpp"
 #include "pmtree/detail/data/slot_intent.hpp"
-#include "pmtree/detail/platform/bytes.hpp"
 
 namespace pmtree::detail {
 
@@ -16,12 +15,6 @@ inline constexpr std::size_t kLooseFill = 48;
 inline constexpr std::size_t kTightFill = 58;
 /// How far a cut may move to find a shorter anchor, which keeps the ART shallow.
 inline constexpr std::size_t kCutSlack = 6;
-
-/// How many records a drain to a disk leaves room for in a new node. It soon copies most nodes anyway, and one that is
-/// half empty would take a third more space meanwhile. The steps are coarse, since every size needs chunks of its own.
-[[nodiscard]] constexpr std::size_t slots_on_disk(std::size_t records) noexcept {
-  return std::min<std::size_t>(kSlots, round_up(records + 8, 16));
-}
 
 /// How many of the remaining `records` the next node takes.
 template <NodeLayout Layout>

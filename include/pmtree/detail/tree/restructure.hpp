@@ -85,7 +85,7 @@ class Restructure final : TreeUpdate::Edit {
   void drop(Ref ref, Ref search_instead);
   void unlink(Ref ref);
   void pack(std::span<const Ref> old, std::span<const Record> records, std::pmr::vector<Ref>& packed);
-  [[nodiscard]] bool move_chains(std::size_t& budget);
+  [[nodiscard]] bool move_chains(BlockWriter& values, std::size_t& budget);
 
   Tree<Layout>& tree_;
   Storage& storage_;

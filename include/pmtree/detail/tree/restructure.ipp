@@ -193,14 +193,13 @@ void Restructure<Layout>::refill(Ref ref, std::size_t count) {
 
 template <NodeLayout Layout>
 Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records) {
-  const bool drains_to_disk = change_.role() == Role::sole_writer && storage_.persistence().syncs_files();
-  return create(anchor, records,
-                Layout::bytes_for(anchor, records, drains_to_disk ? slots_on_disk(records.size()) : kSlots));
+  return create(anchor, records, Layout::bytes_for(anchor, records, kSlots));
 }
 
 template <NodeLayout Layout>
 Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records, std::size_t block_bytes) {
   const Ref ref = create_node<Layout>(update_, tree_.owner(), anchor, records, block_bytes);
+  if constexpr (!Layout::kFixedSize) node_at(ref).intent.store(SlotIntent::kSorted);
   tree_.orders().forget(ref);
   change_.log_created(ref);
   return ref;
