@@ -183,6 +183,8 @@ class TreeMerge {
     lines.assign(block.kind.block_bytes / kLineBytes, {});
     auto& node = *reinterpret_cast<Node*>(lines.data());
     if constexpr (!Layout::kFixedSize) node.intent.store(SlotIntent::kSorted);  // A word goes near its home slot.
+    node.lock.start_locked(storage_.generation());  // The cache of orders takes version 0 for an empty entry.
+    node.lock.unlock();
     node.prev.store(previous);
     node.flags.store(tree_.owner());
     Layout::fill(node, block.kind.block_bytes, anchor, records);
