@@ -64,6 +64,11 @@ class Index {
     return sink.result();
   }
 
+  /// Calls `visit(value_view)` if the key is present, and returns whether it is. A large string is not copied. `visit`
+  /// may call the index, and its view lasts until it returns.
+  template <class F>
+  bool read(const key_view& key, F&& visit) const;
+
   [[nodiscard]] bool contains(const key_view& key) const { return engine_->contains(Encoding::encode_key(key)); }
 
   /// Sets `results[i]` to `get(keys[i])`, several times as fast as separate calls in a large index.
@@ -108,8 +113,8 @@ class Index {
   };
 
   /// All or nothing, after a crash and to readers: whoever has seen one of its writes will see the rest. The last write
-  /// to a key wins. Only those who need the same nodes wait for it; with the write buffer, those who need the same
-  /// key ranges, or all writers if the batch exceeds a quarter of `write_buffer_bytes`, or one record 1/256.
+  /// to a key wins. Only those who need the same nodes wait for it. With the write buffer, other writers wait while it
+  /// is logged, or for a whole drain if it exceeds a quarter of `write_buffer_bytes`.
   void apply(const Batch& batch) { engine_->apply(batch.writes_); }
 
   /// Fills an empty index from (key, value) pairs in strictly ascending order; anything else is `invalid_argument`.
@@ -156,7 +161,7 @@ class Index {
   [[nodiscard]] Cursor cursor() const { return Cursor(engine_); }
 
   /// An input range of `std::pair<key_view, value_view>`, with a cursor's promises. Views last until the next element.
-  /// `reversed()` gives the same entries in descending order.
+  /// `reversed()` gives the same entries in descending order, and `keys()` their keys alone, reading no value.
   using Range = detail::Range<Key, Value>;
 
   /// The keys from `from` up to but not including `to`.

@@ -1,3 +1,4 @@
+#include "pmtree/detail/data/large_values.ipp"
 #include "pmtree/detail/data/node_validator.ipp"
 #include "pmtree/detail/data/order_cache.ipp"
 #include "pmtree/detail/data/overflow.ipp"

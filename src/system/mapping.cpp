@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <new>
 
 #include "pmtree/detail/platform/bytes.hpp"
 #include "pmtree/detail/platform/poison.hpp"
@@ -86,7 +87,21 @@ void Mapping::evict_folios_over_holes(const File& file, ByteRange range) const n
   }
 }
 
+std::span<std::byte> Mapping::release_as_copy_of(std::span<const std::span<std::byte>> parts) {
+  const std::size_t size = bytes_.size();
+  void* const copy = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (copy == MAP_FAILED) throw std::bad_alloc();
+  unpoison(bytes_);
+  for (const std::span<std::byte> part : parts) {
+    std::ranges::copy(part, static_cast<std::byte*>(copy) + (part.data() - bytes_.data()));
+  }
+  if (mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, bytes_.data()) != MAP_FAILED) return release();
+  munmap(copy, size);
+  throw std::bad_alloc();
+}
+
 Mapping::~Mapping() {
+  if (bytes_.empty()) return;
   unpoison(bytes_);
   munmap(bytes_.data(), bytes_.size());
 }

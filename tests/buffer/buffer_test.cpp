@@ -5,80 +5,15 @@
 #include <random>
 #include <thread>
 
-#include "pmtree/detail/buffer/write_buffer.hpp"
-#include "storage/expectations.hpp"
-#include "support/folder.hpp"
+#include "buffer/fixture.hpp"
+#include "pmtree/detail/salvage/salvage.hpp"
 
 namespace pmtree::testing {
 namespace {
 
-namespace fs = std::filesystem;
-using namespace std::chrono_literals;
-using detail::FileOp;
-
-constexpr std::uint64_t kLeastBuffer = 64 << 10;
-
-Options buffered(std::uint64_t bytes = kLeastBuffer, Durability mode = Durability::deferred) {
-  return {.durability = mode, .emulate_pmem = true, .write_buffer = true, .write_buffer_bytes = bytes};
-}
-
-detail::Environment watched_by(detail::Probe* probe, bool background = false) {
-  detail::Environment environment = small_environment(probe);
-  environment.background = background;
-  return environment;
-}
-
-class FileWatch final : public detail::Probe {
- public:
-  explicit FileWatch(std::function<int(FileOp, const fs::path&)> decide) : decide_(std::move(decide)) {}
-  int file_operation(FileOp operation, const fs::path& file) override { return decide_(operation, file); }
-
- private:
-  std::function<int(FileOp, const fs::path&)> decide_;
-};
-
-bool is_log_sync(FileOp operation, const fs::path& file) {
-  return operation == FileOp::sync && file.filename() == detail::kLogFileName;
-}
-
-/// The limit only keeps a failing test from hanging.
-bool eventually(const std::function<bool()>& holds) {
-  for (int polls = 0; polls < 60'000 && !holds(); ++polls) std::this_thread::sleep_for(1ms);
-  return holds();
-}
-
-template <class Store>
-auto& buffer_of(const Store& index) {
-  return *detail::engine_of(index).buffer();
-}
-
-template <class Store>
-std::uint64_t drained(const Store& index) {
-  return detail::engine_of(index).storage().template at<detail::LogRoot>(detail::kLogRoot).drained.load();
-}
-
-class Buffer : public ::testing::Test {
+class Buffer : public BufferFixture {
  protected:
-  template <class Store = Strings>
-  [[nodiscard]] Store open(const Options& options, const detail::Environment& environment = watched_by(nullptr)) const {
-    return open_small<Store>(dir_, options, environment);
-  }
-  /// Copies the files as a kill would leave them. No thread may be writing.
-  void copy_as_killed() const {
-    fs::remove_all(killed_);
-    fs::copy(dir_, killed_);
-  }
-  template <class Store = Strings>
-  [[nodiscard]] Store open_killed(const Options& options = {}, bool background = false) const {
-    return open_small<Store>(killed_, options, watched_by(nullptr, background));
-  }
-  [[nodiscard]] std::uint64_t file_bytes() const {
-    std::uint64_t total = 0;
-    for (const fs::directory_entry& entry : fs::directory_iterator(dir_)) total += entry.file_size();
-    return total;
-  }
-
-  /// Scattered batches until one is refused. Every one before it must then drain, in this process or after a kill.
+  /// Scattered batches until one is refused. Every one before it must be kept, by a close or after a kill.
   template <class Store>
   void expect_no_space_only_at_a_write(Store& index, const Options& options) {
     ModelOf<Store> model;
@@ -112,11 +47,6 @@ class Buffer : public ::testing::Test {
 
   template <class Store>
   void expect_replay_to_survive_damaged_pages();
-
-  Folder folder_;
-  fs::path dir_ = folder_.path() / "store";
-  fs::path killed_ = folder_.path() / "killed";
-  ModelOf<Strings> model_;
 };
 
 TEST_F(Buffer, BadOptionsAreRefusedBeforeAnythingIsCreated) {
@@ -131,14 +61,14 @@ TEST_F(Buffer, BadOptionsAreRefusedBeforeAnythingIsCreated) {
   EXPECT_FALSE(fs::exists(dir_));
 }
 
-TEST_F(Buffer, ACappedStoreOfStringsRefusesTheWriteAndNeverTheDrain) {
+TEST_F(Buffer, ACappedStoreOfStringsRefusesAWriteAndKeepsAllBeforeIt) {
   Options options = buffered(128 * kMiB);
   options.max_bytes = 10 * kMiB;
   auto index = open(options);
   expect_no_space_only_at_a_write(index, options);
 }
 
-TEST_F(Buffer, AFullDiskOfWordsRefusesTheWriteAndNeverTheDrain) {
+TEST_F(Buffer, AFullDiskOfWordsRefusesAWriteAndKeepsAllBeforeIt) {
   FileWatch full([](FileOp operation, const fs::path& file) {
     const bool grows = operation == FileOp::allocate && fs::exists(file.parent_path() / detail::kLogFileName);
     return grows ? ENOSPC : 0;
@@ -271,7 +201,7 @@ TEST_F(Buffer, ADrainStepChangesNoMoreNodesThanAllowed) {
     fs::remove_all(dir_);
     detail::Environment environment = watched_by(&counter);
     environment.drain_leaves = leaves;
-    auto index = open<Words>(buffered(kMiB), environment);
+    auto index = open<Words>(buffered(kMiB, Durability::adr), environment);
     ModelOf<Words> model;
     fill(index, model, 0, 5000);
     ASSERT_TRUE(index.check().ok());
@@ -284,6 +214,34 @@ TEST_F(Buffer, ADrainStepChangesNoMoreNodesThanAllowed) {
     EXPECT_EQ(most, leaves);
     EXPECT_TRUE(is_whole(index, model));
   }
+}
+
+TEST_F(Buffer, OnFilesADrainWritesFullPagesAndLeavesTheOldNodesAlone) {
+  auto index = open(buffered(8 * kMiB));
+  const auto put_scattered = [&](std::uint64_t first) {
+    for (std::uint64_t count = first; count < first + 10'000; ++count) {
+      const std::uint64_t number = detail::mix(count) >> 40;
+      fill(index, model_, number, number + 1, 100);
+    }
+    ASSERT_TRUE(is_whole(index, model_));
+  };
+  put_scattered(0);
+  const detail::Storage& storage = detail::engine_of(index).storage();
+  const auto head = [&] { return detail::tree_root(storage).built_in.head.load(); };
+  const detail::Ref old_head = head();
+  auto read_page = [&](detail::Ref ref) {
+    std::string page(detail::kPageBytes, '\0');
+    detail::racy_copy(page.data(), &storage.at<char>(ref), page.size());
+    return page;
+  };
+  const std::string before = read_page(old_head);
+  put_scattered(10'000);
+  EXPECT_NE(head(), old_head);
+  EXPECT_EQ(read_page(old_head), before);
+  for (detail::Ref ref = head(); ref != 0; ref = storage.at<detail::DataNode>(ref).next.load()) {
+    ASSERT_LE(ref % detail::kPageBytes + storage.block_bytes(ref, detail::Layer::data), detail::kPageBytes);
+  }
+  EXPECT_LT(index.stats().used_bytes, model_.size() * (model_.begin()->first.size() + 100) * 5 / 4);
 }
 
 // Each operation of the log's life fails in turn. A write that threw may or may not have happened.
@@ -406,7 +364,7 @@ TEST_F(Buffer, WritesAfterALongRunOfDrainedOnesInTheirSegmentAreReplayed) {
 }
 
 TEST_F(Buffer, DamageToTheLargestRecordIsNotTakenForATornEnd) {
-  auto index = open(buffered(32 * kMiB, Durability::sync));
+  auto index = open(buffered(32 * kMiB, Durability::adr));  // In a file mode the log would only point to the value.
   fill(index, model_, 0, 1, 130'000);
   fill(index, model_, 1, 2);
   copy_as_killed();
@@ -437,6 +395,71 @@ TEST_F(Buffer, AMissingShortOrDamagedLogIsCorruptAndNamed) {
       EXPECT_TRUE(is_whole(open_killed(), model_));
     }
   }
+}
+
+TEST_F(Buffer, AnOpenLoadsTheLogAndTheFirstWriteDrainsIt) {
+  auto index = open(buffered(kMiB));
+  fill(index, model_, 0, 1000);
+  copy_as_killed();
+  auto recovered = open_killed(buffered(kMiB));
+  EXPECT_EQ(detail::engine_of(recovered).storage().stats().splits, 0U);
+  EXPECT_EQ(contents(recovered), model_);
+  fill(recovered, model_, 1000, 1001);
+  EXPECT_EQ(drained(recovered), 1000U);
+  EXPECT_TRUE(is_whole(recovered, model_));
+}
+
+// Puts are blind until the first `size`, and again after each drain.
+TEST_F(Buffer, SizeIsExactWhereverTheDrainStands) {
+  detail::Environment environment = watched_by(nullptr);
+  environment.drain_leaves = 2;
+  auto index = open(buffered(kMiB), environment);
+  std::mt19937_64 random(1);
+  for (int round = 0; round < 6000; ++round) {
+    const std::uint64_t number = random() % 1500;
+    if (random() % 4 != 0) {
+      fill(index, model_, number, number + 1, random() % 100);
+    } else {
+      ASSERT_EQ(index.erase(key_for<Strings>(number)), model_.erase(key_for<Strings>(number)) == 1);
+    }
+    if (random() % 40 == 0) buffer_of(index).drain_step();
+    if (random() % 150 == 0) {
+      ASSERT_EQ(index.size(), model_.size()) << round;
+    }
+  }
+  EXPECT_GT(drained(index), 0U);
+}
+
+TEST_F(Buffer, ALostValueEndsTheLogUnlessItWasDurable) {
+  for (const bool synced : {false, true}) {
+    fs::remove_all(dir_);
+    auto index = open(buffered(kMiB));
+    index.put("before", "kept");
+    const std::string large(20'000, '!');
+    index.put("large", large);
+    if (synced) index.sync();
+    index.put("after", "lost");
+    copy_as_killed();
+    const fs::path copy = folder_.path() / (synced ? "synced" : "unsynced");
+    EXPECT_EQ(detail::salvage(killed_, copy, {}).records, 3U);
+    EXPECT_TRUE(open_small<Strings>(copy).get("large") == large);
+
+    const fs::path pool = killed_ / "pool-0000";
+    overwrite(pool, read_file(pool).find(large) + 10'000, "?");
+    if (synced) {
+      EXPECT_TRUE(fails(Errc::corrupt, killed_ / "log", [&] { return open_killed(); }));
+    } else {
+      EXPECT_TRUE(is_whole(open_killed(), {{"before", "kept"}}));
+    }
+  }
+}
+
+TEST_F(Buffer, SupersededValuesGiveTheirRoomBack) {
+  auto index = open(buffered(kMiB));
+  for (std::uint64_t round = 0; round < 600; ++round) fill(index, model_, round % 2, round % 2 + 1, 50'000 + round);
+  EXPECT_EQ(index.stats().pools, 1U);
+  EXPECT_TRUE(is_whole(index, model_));
+  EXPECT_LT(index.stats().used_bytes, 200'000U);
 }
 
 /// The log's writes reach every node. Each page of nodes is harmed in turn; a signal or a hang fails the test.

@@ -83,6 +83,10 @@ class Workload {
     return index_->storage().at<detail::LogRoot>(detail::kLogRoot).drained.load();
   }
 
+  [[nodiscard]] bool points_to_values() const {
+    return plan_.layout == Layout::packed && (plan_.mode == Durability::sync || plan_.mode == Durability::deferred);
+  }
+
   /// A put of a value that no other has. Strings get `extra` bytes more.
   [[nodiscard]] Change put_of(std::uint64_t number, std::size_t extra = 0) {
     const std::uint64_t serial = ++values_;
@@ -293,8 +297,48 @@ void bypasses(Workload& run) {
     require(run.index().stats().buffer_bytes == 0, "the write was buffered");
     run.put(6);
   };
-  if (run.plan().layout == Layout::packed) between_buffered_writes([&] { run.put(5, 400); });
+  if (run.plan().layout == Layout::packed && !run.points_to_values()) between_buffered_writes([&] { run.put(5, 400); });
   between_buffered_writes([&] { run.apply(run.puts_of(0, 450)); });
+}
+
+/// The log only points to these values. Some are superseded before a drain and some after, and their blocks are reused.
+void large_values(Workload& run) {
+  if (!run.points_to_values()) return;
+  run.fill_tree(400, 1);
+  for (int round = 0; round < 2; ++round) {
+    run.put(1, 3000);
+    run.put(1, 3000);
+    run.put(2);
+    run.apply({run.put_of(3, 3000), run.put_of(4), run.put_of(200, 700), run.put_of(399, 3000)});
+    require(run.index().stats().buffer_bytes != 0, "the values were not buffered");
+    run.step();
+    run.put(3, 3000);
+    run.erase(200);
+    run.sync();
+    run.sampled(0.3, [&] { run.put(5, 140'000); });
+    run.sampled(0.3, [&] { run.sweep(); });
+  }
+}
+
+/// The drain stops with some values linked and some not. Each kind is erased, before a reopen and after.
+void large_values_in_a_full_store(Workload& run) {
+  if (!run.points_to_values()) return;
+  run.fill_tree(600, 4);
+  run.sampled(0.1, [&] {
+    std::vector<Change> batch = run.puts_of(2001, 40, 2);
+    for (const std::uint64_t number : {1U, 2U, 3U, 2300U, 2301U, 2302U}) batch.push_back(run.put_of(number, 1000));
+    run.apply(batch);
+    run.apply({run.put_of(300), run.put_of(600), run.put_of(900), run.put_of(1200)});
+    run.step();
+  });
+  run.interposer().set_full(true);
+  require(error_of([&] { run.sweep(); }).has_value(), "the drain has found room");
+  for (const std::uint64_t number : {1U, 2300U}) run.erase(number);
+  run.sampled(0.3, [&] { run.reopen(); });
+  for (const std::uint64_t number : {2U, 2301U}) run.erase(number);
+  run.interposer().set_full(false);
+  run.sampled(0.3, [&] { run.put(5, 1000); });
+  require(run.index().contents() == run.journal().latest(), "the contents are wrong once there is room");
 }
 
 /// It takes several batches, and passes over keys in the tree and in the buffer.
@@ -476,7 +520,7 @@ void failed_syncs(Workload& run) {
       for (unsigned round = 0; round <= operations; ++round) {
         run.apply(run.puts_of(run.random()() % 600, 30, 20));
         run.sync();
-        run.put(run.random()() % 1200);
+        run.put(run.random()() % 1200, round % 2 * 1000);
         run.step();
         if (operations % 2 == 0) run.reopen();
       }
@@ -497,6 +541,14 @@ constexpr std::array kScenarios = {
     Scenario{"single_writes", single_writes},
     Scenario{"batches", batches, [](Plan& plan) { plan.crashes.point_share *= 2; }},
     Scenario{"bypasses", bypasses},
+    Scenario{"large_values", large_values,
+             [](Plan& plan) {
+               plan.crashes.point_share *= 2;
+               plan.crashes.kill_share = 0.1;
+               plan.crashes.recrash_share = 0.1;
+             }},
+    Scenario{"large_values_in_a_full_store", large_values_in_a_full_store,
+             [](Plan& plan) { plan.crashes.point_share *= 2; }},
     Scenario{"range_erases", range_erases},
     Scenario{"drains", drains, [](Plan& plan) { plan.buffer_bytes = 256 << 10; }},
     Scenario{"recycling", recycling},

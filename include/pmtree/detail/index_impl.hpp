@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "pmtree/detail/data/view_sink.hpp"
 #include "pmtree/index.hpp"
 
 namespace pmtree {
@@ -12,6 +13,21 @@ template <class Key, class Value>
 Index<Key, Value> detail::open_index(const std::filesystem::path& dir, const Options& options,
                                      const Environment& environment) {
   return reporting_memory(dir, [&] { return Index<Key, Value>(dir, options, environment); });
+}
+
+template <class Key, class Value>
+template <class F>
+bool Index<Key, Value>::read(const key_view& key, F&& visit) const {
+  if constexpr (detail::kIsBytes<Value>) {
+    detail::ViewSink sink(engine_->storage());
+    if (!engine_->get(Encoding::encode_key(key), sink)) return false;
+    visit(sink.result());
+    return true;
+  } else {
+    const std::optional<Value> value = get(key);
+    if (value) visit(*value);
+    return value.has_value();
+  }
 }
 
 template <class Key, class Value>
@@ -42,7 +58,8 @@ std::size_t Index<Key, Value>::scan(const key_view& from, std::size_t limit, F&&
   std::size_t count = 0;
   for (auto page = scanner.seek({kForward, Encoding::encode_key(from)}, limit); !page.empty();
        page = scanner.more(limit - count)) {
-    for (const auto& record : page) {
+    for (const auto& stored : page) {
+      const auto record = scanner.whole(stored);
       ++count;
       if constexpr (std::is_void_v<std::invoke_result_t<F&, key_view, value_view>>) {
         visit(Encoding::decode_key(record.key), Encoding::decode_value(record.value));

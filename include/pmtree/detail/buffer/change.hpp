@@ -13,11 +13,29 @@ namespace pmtree::detail {
 /// The number of a write. The log gives them out in order, from 1.
 using Sequence = std::uint64_t;
 
+/// Stands in the log for a large value that was written straight to where it will stay. Its blocks are only reserved
+/// until a drain links them.
+struct ValuePointer {
+  Ref first;                  ///< The overflow block.
+  Ref extent;                 ///< Null if the value lies in that.
+  std::uint32_t block_bytes;  ///< Of the first.
+  std::uint32_t value_bytes;
+  std::uint64_t checksum;  ///< Of the value.
+};
+static_assert(sizeof(ValuePointer) == 32);
+
 struct Change {
   std::string_view key;
   std::string_view value;
   bool erase = false;
   Owner owner = 0;
+  bool by_pointer = false;  ///< `value` holds a ValuePointer.
+
+  [[nodiscard]] ValuePointer pointer() const noexcept {
+    ValuePointer own;
+    std::memcpy(&own, value.data(), sizeof own);
+    return own;
+  }
 };
 
 /// A key's bytes, in the same order as the keys.
@@ -37,6 +55,9 @@ class KeyBytes {
 
 template <NodeLayout Layout>
 [[nodiscard]] Write<Layout> to_write(const Change& change) noexcept {
+  if constexpr (!Layout::kFixedSize) {
+    if (change.by_pointer) return {{change.key, {}, change.pointer().first}};
+  }
   return {{Layout::key_from_bytes(change.key), Layout::value_from_bytes(change.value)}, change.erase};
 }
 

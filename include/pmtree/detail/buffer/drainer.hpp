@@ -26,7 +26,7 @@ class Drainer {
     latest_erases,  ///< Those of them that need no room.
   };
 
-  Drainer(Forest& forest, const MemtableSet& set);
+  Drainer(Forest& forest, MemtableSet& set);
 
   /// Does one bounded piece, and returns whether any is left. After a failure it can be called again.
   bool step(Take take = Take::all);
@@ -39,16 +39,23 @@ class Drainer {
     std::string_view key;  // In the log, or in `resumed_word_`.
   };
 
+  /// A write that points to its value, and its number in the group.
+  struct Unlinked {
+    std::size_t number;
+    Ref first;
+  };
+
   void collect(Take take);
   /// Takes whole ranges from `next_` on, until it has `wanted` bytes or the index ends, and returns how many it has.
   template <NodeLayout Layout>
   std::size_t collect_part(const MemtableSet::Member& member, Tree<Layout>& tree, Take take, std::size_t wanted);
   void apply_some();
+  void mark_linked() noexcept;
   void resume_at(Ref root, std::string_view key) noexcept { next_ = {root, key}; }
   void resume_at(Ref root, std::uint64_t key) noexcept { next_ = {root, (resumed_word_ = WordBytes(key)).first(8)}; }
 
   Forest& forest_;
-  const MemtableSet& set_;
+  MemtableSet& set_;
   std::size_t all_ranges_ = 0;
   std::size_t collected_ranges_ = 0;
   std::size_t group_bytes_;
@@ -60,6 +67,8 @@ class Drainer {
   std::deque<std::tuple<std::vector<Write<WordLayout>>, std::vector<Write<PackedLayout>>>> writes_;  // For each part.
   std::vector<AnyTreeWrites> parts_;
   std::span<AnyTreeWrites> remaining_;
+  std::size_t group_writes_ = 0;
+  std::deque<Unlinked> unlinked_;
 };
 
 }  // namespace pmtree::detail

@@ -23,19 +23,21 @@ std::size_t most_group_bytes(const Storage& storage) noexcept {
 
 }  // namespace
 
-Drainer::Drainer(Forest& forest, const MemtableSet& set)
+Drainer::Drainer(Forest& forest, MemtableSet& set)
     : forest_(forest), set_(set), group_bytes_(most_group_bytes(forest.storage())) {
   for (const auto& [root, member] : set.members()) all_ranges_ += member.memtable.ranges();
 }
 
 double Drainer::share_done() const noexcept {
-  return collected_ranges_ < all_ranges_ ? static_cast<double>(collected_ranges_) / static_cast<double>(all_ranges_) : 1;
+  return collected_ranges_ < all_ranges_ ? static_cast<double>(collected_ranges_) / static_cast<double>(all_ranges_)
+                                         : 1;
 }
 
 bool Drainer::step(Take take) {
   if (remaining_.empty()) collect(take);
   try {
     if (!remaining_.empty()) apply_some();
+    mark_linked();
   } catch (...) {
     // The set may lose an index, or have a put revoked, before the next try.
     const AnyTreeWrites first = std::exchange(remaining_, {}).front();
@@ -47,12 +49,23 @@ bool Drainer::step(Take take) {
   return !remaining_.empty() || set_.members().lower_bound(next_.root) != set_.members().end();
 }
 
+void Drainer::mark_linked() noexcept {
+  if (unlinked_.empty()) return;
+  std::size_t left = 0;
+  for (const AnyTreeWrites& part : remaining_) left += count_writes(part);
+  for (; !unlinked_.empty() && unlinked_.front().number + left < group_writes_; unlinked_.pop_front()) {
+    set_.values.mark_linked(unlinked_.front().first);
+  }
+}
+
 void Drainer::apply_some() {
   std::tuple<std::list<CheckedLocator<WordLayout>>, std::list<CheckedLocator<PackedLayout>>> locators;
   for (const AnyTreeWrites& any : set_.recovered ? remaining_ : remaining_.first(0)) {
-    std::visit([&]<class Layout>(const TreeWrites<Layout>& part) {
-      std::get<std::list<CheckedLocator<Layout>>>(locators).emplace_back(*part.tree);
-    }, any);
+    std::visit(
+        [&]<class Layout>(const TreeWrites<Layout>& part) {
+          std::get<std::list<CheckedLocator<Layout>>>(locators).emplace_back(*part.tree);
+        },
+        any);
   }
 
   Storage& storage = forest_.storage();
@@ -85,6 +98,8 @@ void Drainer::apply_some() {
 void Drainer::collect(Take take) {
   const Position from = next_;
   parts_.clear();
+  unlinked_.clear();
+  group_writes_ = 0;
   try {
     for (std::size_t bytes = 0; bytes < group_bytes_;) {
       const auto found = set_.members().lower_bound(next_.root);
@@ -108,6 +123,8 @@ std::size_t Drainer::collect_part(const MemtableSet::Member& member, Tree<Layout
   auto& writes = std::get<std::vector<Write<Layout>>>(writes_[parts_.size()]);
   writes.clear();
   const auto is_taken = [&](const Logged& write) {
+    // A value that is no longer reserved was linked by an earlier run.
+    if (write.by_pointer() && !set_.values.is_reserved(write.change().pointer().first)) return false;
     return take == Take::all ||
            ((write.erase || take == Take::latest) && member.index.find(write.record->key())->record == write.record);
   };
@@ -115,12 +132,15 @@ std::size_t Drainer::collect_part(const MemtableSet::Member& member, Tree<Layout
   while (bytes < wanted && next_.root == tree.root_ref()) {
     [[maybe_unused]] const bool read = member.memtable.read({next_.key, false, next_.key}, UINT64_MAX, slice_);
     PMTREE_ASSERT(read, "a set takes no writes while it is drained");
-    for (const Memtable::Entry& entry : slice_.entries) prefetch(member.memtable.write_of(entry).record, 2 * kLineBytes);
+    for (const Memtable::Entry& entry : slice_.entries)
+      prefetch(member.memtable.write_of(entry).record, 2 * kLineBytes);
     for (const Memtable::Entry& entry : slice_.entries) {
       const Logged write = member.memtable.write_of(entry);
       // Only sort words were compared with the start, and those can tie.
       if ((writes.empty() && write.record->key() < next_.key) || !is_taken(write)) continue;
       writes.push_back(to_write<Layout>(write.change()));
+      if (write.by_pointer()) unlinked_.push_back({group_writes_, write.change().pointer().first});
+      ++group_writes_;
       bytes += write.record->unpadded_bytes();
     }
     ++collected_ranges_;

@@ -20,7 +20,8 @@ auto IndexBuffer::memtables() const noexcept -> Memtables {
     Memtables both = {slots_[0].load(std::memory_order_acquire), slots_[1].load(std::memory_order_acquire)};
     // Otherwise the first might be older than writes that have been drained from the second.
     if (slots_[0].load(std::memory_order_acquire) != both[0]) continue;
-    if (both[0] == nullptr || (both[1] != nullptr && both[1]->number() > both[0]->number())) std::swap(both[0], both[1]);
+    if (both[0] == nullptr || (both[1] != nullptr && both[1]->number() > both[0]->number()))
+      std::swap(both[0], both[1]);
     return both;
   }
 }
@@ -38,9 +39,10 @@ bool IndexBuffer::tree_holds(Participant& self, std::string_view key, std::optio
     const typename Layout::LookupKey lookup(Layout::key_from_bytes(key));
     if (!expected) return tree->contains(self, lookup, tree->hint(lookup));
     OwnedSink<Layout> sink;
-    const bool present = tree->find(self, lookup, tree->hint(lookup), [&](const auto& node, unsigned slot, Version seen) {
-      return Layout::read_value(tree->storage().addresses(), node, slot, seen, sink);
-    });
+    const bool present =
+        tree->find(self, lookup, tree->hint(lookup), [&](const auto& node, unsigned slot, Version seen) {
+          return Layout::read_value(tree->storage().addresses(), node, slot, seen, sink);
+        });
     return present && sink.result() == Layout::value_from_bytes(*expected);
   };
   return std::visit(in_tree, tree_);

@@ -137,7 +137,8 @@ void LogFile::sync() {
 
 void LogFile::grow(std::uint64_t end) {
   const std::uint64_t step = std::min<std::uint64_t>(allocated_, kHugePageBytes);
-  const std::uint64_t to = std::min<std::uint64_t>(end <= kHugePageBytes ? std::bit_ceil(end) : round_up(end, step), bytes().size());
+  const std::uint64_t to =
+      std::min<std::uint64_t>(end <= kHugePageBytes ? std::bit_ceil(end) : round_up(end, step), bytes().size());
   file_.allocate(allocated_, to - allocated_);
   // A sync writes whole folios. Large ones save page faults when syncs are rare, and cost milliseconds when they are
   // not.

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "pmtree/detail/buffer/change.hpp"
+#include "pmtree/detail/platform/function_ref.hpp"
 #include "pmtree/detail/smo/tree_root.hpp"
 
 namespace pmtree::detail {
@@ -27,11 +28,14 @@ inline constexpr std::size_t kLeastRecordsInSegment = 4;  ///< Larger records ar
 
 /// Follows the trees' part of the store's root. Only atomic updates change it, and `id` commits the log.
 struct LogRoot {
+  static constexpr std::uint64_t kEnds = bit(63);  ///< On `durable`: no later record counts.
+
   Word id;          ///< The generation that made the log, or 0 if there is no log.
   Word file_bytes;  ///< Stays when the log goes, which tells that from a root that was overwritten with zeros.
   Word drained;     ///< The tree holds, or a later record supersedes, every write up to this number.
-  Word durable;     ///< The records up to this number were durable, so a log that ends sooner is damaged.
-  Word orphans;     ///< Records up to this number may belong to an index that has been dropped.
+  /// The records up to this number were durable with their values, so a log that ends sooner is damaged.
+  Word durable;
+  Word orphans;  ///< Records up to this number may belong to an index that has been dropped.
 };
 inline constexpr Ref kLogRoot = Storage::kClientRoot + sizeof(TreeRoot);
 static_assert(sizeof(LogRoot) == 40 && sizeof(TreeRoot) + sizeof(LogRoot) <= Storage::kClientRootBytes);
@@ -41,6 +45,7 @@ struct LogRecord {
   static constexpr std::uint8_t kErase = 1;
   static constexpr std::uint8_t kBatchGoesOn = 2;
   static constexpr std::uint8_t kHasOwner = 4;
+  static constexpr std::uint8_t kByPointer = 8;  ///< The value is a ValuePointer.
   /// XORed into `checksum`, it turns a put into an erase. That takes no room, so it works in a full store.
   static constexpr std::uint64_t kRevoked = 0x64656b6f766572ff;
 
@@ -57,13 +62,15 @@ struct LogRecord {
   }
   /// Whether a log could hold this header, whatever its salt. Zeros are plausible, and text never is.
   [[nodiscard]] bool is_plausible() const noexcept {
-    return sequence < bit(56) && flags <= (kErase | kBatchGoesOn | kHasOwner) && lead <= 64;
+    return sequence < bit(56) && flags <= (kErase | kBatchGoesOn | kHasOwner | kByPointer) && lead <= 64;
   }
   [[nodiscard]] std::size_t owner_bytes() const noexcept { return (flags & kHasOwner) != 0 ? sizeof(Owner) : 0; }
   [[nodiscard]] std::size_t unpadded_bytes() const noexcept {
     return sizeof(LogRecord) + owner_bytes() + key_bytes + value_bytes;
   }
-  [[nodiscard]] Owner owner() const noexcept { return owner_bytes() != 0 ? *reinterpret_cast<const Owner*>(this + 1) : 0; }
+  [[nodiscard]] Owner owner() const noexcept {
+    return owner_bytes() != 0 ? *reinterpret_cast<const Owner*>(this + 1) : 0;
+  }
   [[nodiscard]] std::string_view key() const noexcept {
     return {reinterpret_cast<const char*>(this + 1) + owner_bytes(), key_bytes};
   }
@@ -79,8 +86,9 @@ struct Logged {
   const LogRecord* record;
   bool erase;  ///< It was one, or has been revoked.
 
+  [[nodiscard]] bool by_pointer() const noexcept { return !erase && (record->flags & LogRecord::kByPointer) != 0; }
   [[nodiscard]] Change change() const noexcept {
-    return {record->key(), erase ? std::string_view() : record->value(), erase, record->owner()};
+    return {record->key(), erase ? std::string_view() : record->value(), erase, record->owner(), by_pointer()};
   }
 };
 
@@ -90,10 +98,12 @@ struct Logged {
 
 struct LogContents {
   std::vector<Logged> writes;  ///< Oldest first.
+  bool has_pointers = false;   ///< Some record points to its value, be it among these or beyond them.
   bool damaged = false;        ///< The root or a later record shows that the first missing one had been durable.
 };
 
-/// Safe on any bytes.
-[[nodiscard]] LogContents read_log(std::span<const std::byte> file, std::uint64_t salt, const LogRoot& root);
+/// Safe on any bytes. A put whose value may not have been durable counts only if `has_value` finds that whole.
+[[nodiscard]] LogContents read_log(std::span<const std::byte> file, std::uint64_t salt, const LogRoot& root,
+                                   FunctionRef<bool(const Change&)> has_value);
 
 }  // namespace pmtree::detail

@@ -20,7 +20,8 @@ void collect_records(std::span<const std::byte> segment, std::uint64_t salt, Seq
   for (std::size_t at = 0, last_good = 0; at + sizeof(LogRecord) <= segment.size() && at - last_good <= most_search;) {
     const auto* const record = reinterpret_cast<const LogRecord*>(&segment[at]);
     const bool fits = record->sequence != 0 && record->sequence - std::min(record->sequence, drained) <= most &&
-                      record->unpadded_bytes() <= segment.size() - at;
+                      record->unpadded_bytes() <= segment.size() - at &&
+                      ((record->flags & LogRecord::kByPointer) == 0 || record->value_bytes == sizeof(ValuePointer));
     const std::uint64_t difference = fits ? record->checksum ^ record->expected_checksum(salt) : 1;
     const bool good = difference == 0 || difference == LogRecord::kRevoked;
     if (good && record->sequence > drained) {
@@ -33,7 +34,10 @@ void collect_records(std::span<const std::byte> segment, std::uint64_t salt, Seq
 
 }  // namespace
 
-LogContents read_log(std::span<const std::byte> file, std::uint64_t salt, const LogRoot& root) {
+LogContents read_log(std::span<const std::byte> file, std::uint64_t salt, const LogRoot& root,
+                     FunctionRef<bool(const Change&)> has_value) {
+  const Sequence durable = root.durable.load() & ~LogRoot::kEnds;
+  const Sequence last = durable != root.durable.load() ? durable : UINT64_MAX;
   const Sequence drained = root.drained.load();
   const std::size_t segment_bytes = log_segment_bytes(file.size());
   std::vector<Found> found;
@@ -45,10 +49,12 @@ LogContents read_log(std::span<const std::byte> file, std::uint64_t salt, const 
 
   LogContents contents;
   contents.writes.reserve(found.size());
+  contents.has_pointers = std::ranges::any_of(found, &Logged::by_pointer, &Found::write);
   std::size_t whole_batches = 0;
   Sequence missing = drained + 1;
   for (const auto& [sequence, write] : found) {
-    if (sequence == missing) {
+    if (sequence > last) break;
+    if (sequence == missing && (sequence <= durable || !write.by_pointer() || has_value(write.change()))) {
       ++missing;
       contents.writes.push_back(write);
       if ((write.record->flags & LogRecord::kBatchGoesOn) == 0) whole_batches = contents.writes.size();
@@ -57,7 +63,7 @@ LogContents read_log(std::span<const std::byte> file, std::uint64_t salt, const 
     }
   }
   contents.writes.resize(whole_batches);
-  contents.damaged = contents.damaged || drained + whole_batches < root.durable.load();
+  contents.damaged = contents.damaged || drained + whole_batches < durable;
   return contents;
 }
 

@@ -166,7 +166,9 @@ void Memtable::sort(std::vector<Entry>& entries, std::size_t sorted) const noexc
   for (Entry *to = first + size, *old = first + sorted, *added = first + entries.size(); added != first + size;) {
     *--to = old != first && less(added[-1], old[-1]) ? *--old : *--added;
   }
-  const auto same = [&](const Entry& a, const Entry& b) { return a.sort_word == b.sort_word && key_of(a) == key_of(b); };
+  const auto same = [&](const Entry& a, const Entry& b) {
+    return a.sort_word == b.sort_word && key_of(a) == key_of(b);
+  };
   entries.resize(static_cast<std::size_t>(std::unique(first, first + size, same) - first));
 }
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <map>
 
-#include "pmtree/detail/buffer/index_buffer.hpp"
+#include "pmtree/detail/buffer/reserved_values.hpp"
 
 namespace pmtree::detail {
 
@@ -48,10 +48,12 @@ class MemtableSet {
     if (auto member = members_.extract(index.base().root_ref())) removed_.insert(std::move(member));
   }
 
-  Sequence last = 0;            ///< The number of its last write.
-  std::uint64_t log_bytes = 0;  ///< Of its records, superseded ones too.
-  bool recovered = false;       ///< An earlier run logged them, and nothing is known about the trees that they go to.
-  Epoch detached_in = 0;        ///< Readers from up to this epoch may still be in it, and in its stretch of the log.
+  Sequence last = 0;              ///< The number of its last write.
+  std::uint64_t log_bytes = 0;    ///< Of its records, superseded ones too.
+  std::uint64_t value_bytes = 0;  ///< Of the values that they point to.
+  ReservedValues values;
+  bool recovered = false;  ///< An earlier run logged them, and nothing is known about the trees that they go to.
+  Epoch detached_in = 0;   ///< Readers from up to this epoch may still be in it, and in its stretch of the log.
 
  private:
   void detach(IndexBuffer& index) const noexcept {

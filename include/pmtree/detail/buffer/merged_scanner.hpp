@@ -10,8 +10,8 @@ namespace pmtree::detail {
 class IndexBuffer;
 class WriteBuffer;
 
-/// A TreeScanner that sees through the write buffer. It reads a page of the tree, and then lays over it the memtables as
-/// they were at one instant. Those hold all that a drain may have been changing in the tree, unless one has gone in
+/// A TreeScanner that sees through the write buffer. It reads a page of the tree, and then lays over it the memtables
+/// as they were at one instant. Those hold all that a drain may have been changing in the tree, unless one has gone in
 /// between, and then it reads again.
 template <NodeLayout Layout>
 class MergedScanner {

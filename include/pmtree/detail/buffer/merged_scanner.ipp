@@ -25,7 +25,7 @@ class MergedScanner<Layout>::Overlay {
     return {forward_ ? Direction::forward : Direction::backward, from_, inclusive_};
   }
 
-  // The caller is pinned for these three.
+  // The caller is pinned for these four.
 
   /// Returns false if a memtable no longer shows what it held after write `visible`.
   [[nodiscard]] bool read(IndexBuffer::Memtables memtables, Sequence visible, Page stored) {
@@ -84,6 +84,16 @@ class MergedScanner<Layout>::Overlay {
     from_ = stops_at_edge ? edge : last;
     inclusive_ = stops_at_edge && forward_;
     return from_.has_value();
+  }
+
+  /// Of the page's records that come from the log.
+  template <class F>
+  void for_each_chain([[maybe_unused]] const F& visit) const {
+    if constexpr (!Layout::kFixedSize) {
+      for (const std::size_t at : copied_) {
+        if (page[at].overflow != 0) visit(page[at].overflow);
+      }
+    }
   }
 
   [[nodiscard]] bool is_current(IndexBuffer::Memtables memtables) const noexcept {
@@ -199,6 +209,7 @@ auto MergedScanner<Layout>::merge(const Start<Layout>& start, std::size_t wanted
     }
     if (buffer_.changes() != changes_) continue;
     goes_on = overlay.merge(stored, std::min<std::size_t>(wanted, kSlots)) && overlay.page.empty();
+    overlay.for_each_chain([&](Ref chain) { tree_.hold(chain); });
   }
   if (overlay.skipped >= kSlots) buffer_.note_skipped(overlay.skipped);
   buffer_.await_promise(overlay.newest);

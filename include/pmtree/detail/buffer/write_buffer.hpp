@@ -74,6 +74,9 @@ class WriteBuffer {
 
   /// While this is held, nobody else changes a buffered tree.
   [[nodiscard]] std::unique_lock<std::mutex> hold_drain();
+  /// Its holder calls this before it moves large values, and may do so if it returns true. It finishes a drain that has
+  /// linked values which the log still points to.
+  [[nodiscard]] bool let_values_move();
 
   /// Drains the buffer as far as there is room. Its holder may then write to the trees, but not to a key that is still
   /// buffered. Writers must be paused.
@@ -127,9 +130,13 @@ class WriteBuffer {
   [[nodiscard]] std::optional<Sequence> look_again(WritePlan& plan, std::optional<std::string_view> expected,
                                                    Sequence seen) const;
   /// Returns the batch's last number, or 0 if the log or the memory is full.
-  [[nodiscard]] Sequence append(WritePlan& plan);
+  [[nodiscard]] Sequence append(WritePlan& plan, WrittenValues& values);
+  /// From this size on the log only points to a value.
+  [[nodiscard]] std::size_t large_bytes() const noexcept;
+  /// How much more the sets may take, in bytes of the log or whatever counts as such.
+  [[nodiscard]] std::uint64_t room() const noexcept;
   MemtableSet& active_set();
-  void pace(std::uint64_t bytes);
+  void pace(std::uint64_t room_before);
 
   // Draining, in write_buffer_drain.ipp. The caller holds `draining_`, but for the first four.
 

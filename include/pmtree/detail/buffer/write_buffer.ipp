@@ -15,8 +15,16 @@ constexpr std::uint64_t kMostBudget = std::uint64_t{4} << 30;
 /// The log takes no more of a nearly full disk than this, since the trees need the rest to drain it.
 constexpr std::uint64_t kDiskShare = 8;
 
-bool is_match(const Logged& write, std::optional<std::string_view> expected) noexcept {
-  return !write.erase && (!expected || write.record->value() == *expected);
+/// A system call for each value pays from about two pages on. In `sync` it also costs a second sync.
+constexpr std::size_t kLargeBytes = std::size_t{8} << 10;
+constexpr std::size_t kLargeBytesInSync = std::size_t{256} << 10;
+/// The values that the log points to may add up to this many times its size. An open after a crash reads them.
+constexpr std::uint64_t kValuesPerLog = 2;
+
+bool is_match(const Storage& storage, const Logged& write, std::optional<std::string_view> expected) noexcept {
+  if (write.erase || !expected) return !write.erase;
+  return write.by_pointer() ? overflow_equals(storage.addresses(), write.change().pointer().first, *expected)
+                            : write.record->value() == *expected;
 }
 
 /// A set is drained when it has taken a little less than half, so that the next has as much room meanwhile.
@@ -67,6 +75,13 @@ void WriteBuffer::recover(const std::function<IndexBuffer&(Ref root)>& open) {
     filter_.add(set.side(), hash);
     memtable.add(write, hash, true);
   }
+  for (const Logged& write : writes) {
+    const IndexBuffer* const index = write.by_pointer() ? indexes[root_of(write.record->owner())] : nullptr;
+    if (index != nullptr && index->find(write.record->key())->record == write.record) {
+      set.value_bytes += write.change().pointer().value_bytes;
+      set.values.reserve_again(storage_, *write.record, *index);
+    }
+  }
   memory_bytes_ = set.memory_bytes();
 }
 
@@ -116,25 +131,32 @@ std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const
   return write(self, plan, condition, condition.kind != ByteCondition::none);
 }
 
-bool WriteBuffer::write_and_count(Participant& self, WritePlan& plan) { return write(self, plan, {}, true).has_value(); }
+bool WriteBuffer::write_and_count(Participant& self, WritePlan& plan) {
+  return write(self, plan, {}, true).has_value();
+}
 
 std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const ByteCondition& condition,
                                        bool looks_up) {
   const std::span<const Change> changes = plan.changes();
   storage_.health().require_writable();
-  if (!started_.load(std::memory_order_acquire) && !(WriteLog::accepts(log_bytes_, changes) && start_log()))
-    return std::nullopt;
-  if (!WriteLog::accepts(log_bytes_, changes)) return std::nullopt;
+  const auto is_accepted = [&] { return WriteLog::accepts(log_bytes_, changes, large_bytes()); };
+  if (!started_.load(std::memory_order_acquire) && !(is_accepted() && start_log())) return std::nullopt;
+  if (!is_accepted()) return std::nullopt;
   if (full_.load(std::memory_order_relaxed) && !std::ranges::all_of(changes, &Change::erase)) return std::nullopt;
 
   const auto expected = condition.kind == ByteCondition::equal ? std::optional(condition.expected) : std::nullopt;
-  const auto is_counted = [](const WritePlan::Step& step) { return step.index->counting_ != IndexBuffer::Counting::off; };
+  const auto is_counted = [](const WritePlan::Step& step) {
+    return step.index->counting_ != IndexBuffer::Counting::off;
+  };
+  WrittenValues values(storage_);
+  const auto is_large = [large = large_bytes()](const Change& change) { return change.value.size() >= large; };
   for (;;) {
     looks_up = looks_up || std::ranges::any_of(plan.steps(), is_counted);
     const Sequence seen = completed();
     Sequence depends_on = looks_up ? look_up(self, plan, expected) : 0;
     const auto is_refused = [&] { return looks_up && condition.rules_out(plan.steps().front().present); };
     if (!is_refused()) {
+      if (std::ranges::any_of(changes, is_large) && !values.write(plan.changes(), large_bytes())) return std::nullopt;
       std::unique_lock lock(writing_);
       storage_.persistence().reached(Moment::locked);
       if (looks_up) {
@@ -145,7 +167,7 @@ std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const
         continue;
       }
       try {
-        if (!is_refused()) depends_on = append(plan);
+        if (!is_refused()) depends_on = append(plan, values);
       } catch (const Error& error) {
         if (error.code() != Errc::no_space) throw;
         return std::nullopt;  // The disk has no room for more of the log.
@@ -168,7 +190,7 @@ Sequence WriteBuffer::look_up(Participant& self, WritePlan& plan, std::optional<
     const std::string_view key = plan.changes()[at].key;
     const Epochs::Pin pin(storage_.epochs(), self);
     const std::optional<Logged> write = filter_.may_hold(step.hash) ? step.index->find(key, step.hash) : std::nullopt;
-    step.present = write ? is_match(*write, expected) : step.index->tree_holds(self, key, expected);
+    step.present = write ? is_match(storage_, *write, expected) : step.index->tree_holds(self, key, expected);
     if (write) newest = std::max(newest, write->record->sequence);
   }
   return newest;
@@ -183,17 +205,35 @@ std::optional<Sequence> WriteBuffer::look_again(WritePlan& plan, std::optional<s
     if (drained_ > seen) return std::nullopt;
     if (!filter_.may_hold(step.hash)) continue;
     if (const std::optional<Logged> write = step.index->find(plan.changes()[at].key, step.hash)) {
-      step.present = is_match(*write, expected);
+      step.present = is_match(storage_, *write, expected);
       newest = std::max(newest, write->record->sequence);
     }
   }
   return newest;
 }
 
-Sequence WriteBuffer::append(WritePlan& plan) {
+std::size_t WriteBuffer::large_bytes() const noexcept {
+  if (!storage_.persistence().syncs_files()) return SIZE_MAX;
+  const std::size_t usual = storage_.persistence().mode() == Durability::sync ? kLargeBytesInSync : kLargeBytes;
+  return std::clamp(WriteLog::most_record_bytes(log_bytes_) / 2, PackedLayout::kOverflows, usual);
+}
+
+std::uint64_t WriteBuffer::room() const noexcept {
+  std::uint64_t memory = 0;
+  std::uint64_t values = 0;
+  for (const auto* const sets : {&frozen_, &active_}) {
+    memory += sets->empty() ? 0 : sets->front().memory_bytes();
+    values += sets->empty() ? 0 : sets->front().value_bytes / kValuesPerLog;
+  }
+  const auto left = [](std::uint64_t budget, std::uint64_t used) { return budget - std::min(budget, used); };
+  return std::min(left(memory_budget_, memory), left(log_bytes_, values));
+}
+
+Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values) {
   const std::span<const WritePlan::Step> steps = plan.steps();
   const std::span<const Change> changes = plan.changes();
-  if (memory_bytes_.load(std::memory_order_relaxed) >= memory_budget_ || !log_.make_room(changes)) return 0;
+  const std::uint64_t room_before = std::min(room(), log_.free_bytes());
+  if (room_before == 0 || !log_.make_room(changes)) return 0;
   MemtableSet& set = active_set();
   std::size_t reserved = 0;
   for (auto first = steps.begin(); first != steps.end();) {
@@ -202,9 +242,9 @@ Sequence WriteBuffer::append(WritePlan& plan) {
     first = end;
   }
   set.arena().reserve(reserved);
+  if (values.bytes() != 0) set.values.make_room(steps.size());
 
   // Nothing below fails.
-  const std::uint64_t log_bytes_before = set.log_bytes;
   for (std::size_t at = 0; at < steps.size(); ++at) {
     IndexBuffer& index = *steps[at].index;
     const LogRecord& record = log_.append(changes[at], at + 1 != steps.size());
@@ -212,26 +252,29 @@ Sequence WriteBuffer::append(WritePlan& plan) {
     filter_.add(set.side(), steps[at].hash);
     set.memtable_for(index).add({&record, changes[at].erase}, steps[at].hash, steps.size() == 1);
     set.log_bytes += LogRecord::bytes_for(changes[at]);
+    if (changes[at].by_pointer) set.values.add(record, index);
     if (index.counting_ != IndexBuffer::Counting::off) {
       index.entries_ += (changes[at].erase ? 0 : 1) - (steps[at].present ? 1 : 0);
     }
   }
+  set.value_bytes += values.bytes();
+  values.hand_over();
   const Sequence last = log_.complete();
 
-  const std::uint64_t memory_before = memory_bytes_.load(std::memory_order_relaxed);
-  const std::uint64_t memory = set.memory_bytes() + (frozen_.empty() ? 0 : frozen_.front().memory_bytes());
-  memory_bytes_.store(memory, std::memory_order_relaxed);
-  if (is_ripe(set.log_bytes, log_bytes_) || is_ripe(set.memory_bytes(), memory_budget_)) want_drain();
-  if (!frozen_.empty()) pace(std::max(set.log_bytes - log_bytes_before, memory - memory_before));
+  memory_bytes_.store(set.memory_bytes() + (frozen_.empty() ? 0 : frozen_.front().memory_bytes()),
+                      std::memory_order_relaxed);
+  if (is_ripe(std::max(set.log_bytes, set.value_bytes / kValuesPerLog), log_bytes_) ||
+      is_ripe(set.memory_bytes(), memory_budget_))
+    want_drain();
+  if (!frozen_.empty()) pace(room_before);
   return last;
 }
 
 /// The other writers wait for the lock meanwhile, so this slows them all.
-void WriteBuffer::pace(std::uint64_t bytes) {
-  const std::uint64_t memory = memory_bytes_.load(std::memory_order_relaxed);
-  const std::uint64_t room = std::min(log_.free_bytes(), memory_budget_ - std::min(memory, memory_budget_));
-  if (!pacer_.is_due(bytes, room) || !storage_.environment().background || full_) return;
-  std::this_thread::sleep_for(pacer_.delay(Pacer::Clock::now(), room, share_drained_));
+void WriteBuffer::pace(std::uint64_t room_before) {
+  const std::uint64_t left = std::min(room(), log_.free_bytes());
+  if (!pacer_.is_due(room_before - left, left) || !storage_.environment().background || full_) return;
+  std::this_thread::sleep_for(pacer_.delay(Pacer::Clock::now(), left, share_drained_));
 }
 
 /// The writes that come meanwhile are looked up, and added to the count by their writers.

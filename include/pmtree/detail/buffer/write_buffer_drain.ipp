@@ -1,5 +1,5 @@
-// When the write buffer drains, and who does it. A set of memtables is active, then frozen while it is drained, and then
-// retired until the last reader has left it.
+// When the write buffer drains, and who does it. A set of memtables is active, then frozen while it is drained, and
+// then retired until the last reader has left it.
 #include <utility>
 
 #include "pmtree/detail/buffer/write_buffer.hpp"
@@ -82,6 +82,20 @@ std::unique_lock<std::mutex> WriteBuffer::hold_drain() {
   return lock;
 }
 
+bool WriteBuffer::let_values_move() {
+  const auto is_in_the_way = [&] {
+    const std::lock_guard guard(writing_);
+    const std::list<MemtableSet>& sets = !active_.empty() && active_.front().recovered ? active_ : frozen_;
+    return !sets.empty() && sets.front().value_bytes != 0;
+  };
+  try {
+    while (!full_ && is_in_the_way()) step();
+  } catch (const Error& error) {
+    if (error.code() != Errc::no_space) throw;
+  }
+  return !is_in_the_way();
+}
+
 bool WriteBuffer::make_room() {
   const Sequence drained = drained_;
   const std::unique_lock no_drain = hold_drain();
@@ -118,7 +132,7 @@ bool WriteBuffer::freeze() {
 bool WriteBuffer::step(Drainer::Take take) {
   if (frozen_.empty() && !freeze()) return false;
   storage_.health().require_writable();
-  log_.make_durable(frozen_.front().last);  // A tree never gets ahead of the log.
+  log_.vouch_for(frozen_.front().last);  // A tree never gets ahead of the log.
   try {
     const bool goes_on = drainer_->step(take);
     share_drained_ = drainer_->share_done();
@@ -152,6 +166,7 @@ void WriteBuffer::reclaim(bool waits) {
   if (waits) storage_.epochs().await_readers();
   for (const Epoch oldest = storage_.epochs().advance(); !retired_.empty() && retired_.front().detached_in < oldest;
        retired_.pop_front()) {
+    retired_.front().values.retire_all(storage_);
     if (retired_.front().recovered) {
       log_.discard();
       log_bytes_ = storage_.pools().set_aside(wanted_log_bytes_, WriteLog::kLeastBytes);
@@ -179,10 +194,13 @@ std::exception_ptr WriteBuffer::drain_all() {
   };
   if (!full_ && shortage_in([&] { drain(Drainer::Take::all); }) == nullptr) return nullptr;
   // The room that is lacking may be held by records that a later write erases, or be wanted for one that it replaces.
-  log_.make_durable(completed());
+  log_.vouch_for(completed());
   return shortage_in([&] {
-    for (const auto* const sets : {&frozen_, &active_}) {
-      if (sets->empty() || erased_ahead_ == completed()) continue;
+    reclaim(false);
+    for (auto* const sets : {&frozen_, &active_}) {
+      if (sets->empty()) continue;
+      sets->front().values.retire_superseded(storage_);
+      if (erased_ahead_ == completed()) continue;
       for (Drainer ahead(forest_, sets->front()); ahead.step(Drainer::Take::latest_erases);) {
       }
     }
@@ -198,8 +216,7 @@ bool WriteBuffer::close() {
   if (storage_.persistence().mode() == Durability::deferred) sync();
   if (storage_.health().failed()) return false;
   if (drain_all() != nullptr) {
-    log_.file().sync();
-    log_.file().record(&LogRoot::durable, completed());
+    log_.end();
     return false;
   }
   reclaim(true);
@@ -234,9 +251,14 @@ void WriteBuffer::Bypass::drop(IndexBuffer& index, const std::function<void()>& 
   buffer_.log_.file().record(&LogRoot::orphans, buffer_.completed());
   buffer_.orphans_ = buffer_.completed();
   drop();
-  const std::lock_guard guard(buffer_.writing_);
+  {
+    const std::lock_guard guard(buffer_.writing_);
+    for (auto* const sets : {&buffer_.frozen_, &buffer_.active_}) {
+      if (!sets->empty()) sets->front().remove(index);
+    }
+  }
   for (auto* const sets : {&buffer_.frozen_, &buffer_.active_}) {
-    if (!sets->empty()) sets->front().remove(index);
+    if (!sets->empty()) sets->front().values.disown(index);
   }
 }
 

@@ -33,8 +33,13 @@ class WriteLog {
   [[nodiscard]] bool has_file() const noexcept { return file_.has_value(); }
   [[nodiscard]] LogFile& file() noexcept { return *file_; }
 
-  /// Whether a log of `log_bytes` takes these as one batch, given that it is drained first if need be.
-  [[nodiscard]] static bool accepts(std::uint64_t log_bytes, std::span<const Change> changes) noexcept;
+  /// Whether a log of `log_bytes` takes these as one batch, given that it is drained first if need be, and that it only
+  /// points to values of `large_bytes` or more.
+  [[nodiscard]] static bool accepts(std::uint64_t log_bytes, std::span<const Change> changes,
+                                    std::size_t large_bytes) noexcept;
+  [[nodiscard]] static constexpr std::size_t most_record_bytes(std::uint64_t log_bytes) noexcept {
+    return log_segment_bytes(log_bytes) / kLeastRecordsInSegment;
+  }
 
   /// Returns false if the log is too full for the batch, and throws `no_space` if the device is.
   [[nodiscard]] bool make_room(std::span<const Change> changes);
@@ -49,6 +54,11 @@ class WriteLog {
   /// Waits until the writes up to `sequence` survive power loss. One sync serves all who are waiting when it starts.
   /// Any thread may call it.
   void make_durable(Sequence sequence);
+
+  /// Does that, and has the root say so if the records point to values. Those may then be linked, or freed.
+  void vouch_for(Sequence sequence);
+  /// The same for all of them, and the root also says that no others count.
+  void end();
 
   /// Reuses the room of the writes up to `sequence`. The root says that they are drained, and no reader is in them.
   void release(Sequence sequence) noexcept;
@@ -72,6 +82,7 @@ class WriteLog {
   std::span<std::byte> room_;                         // What is left of it.
   Sequence appended_ = 0;
   std::atomic<std::uint64_t> used_bytes_ = 0;
+  std::atomic<Sequence> last_pointer_ = 0;  // The last record that points to its value.
 
   alignas(kLineBytes) std::atomic<Sequence> completed_ = 0;
   alignas(kLineBytes) GroupCommit commits_;

@@ -3,19 +3,24 @@
 #include <algorithm>
 #include <bit>
 
+#include "pmtree/detail/buffer/reserved_values.hpp"
+#include "pmtree/detail/storage/file_sync.hpp"
 #include "pmtree/detail/system/failure.hpp"
 
 namespace pmtree::detail {
 
 std::vector<Logged> WriteLog::recover() {
   LogFile& file = file_.emplace(storage_);
-  LogContents contents = read_log(file.bytes(), file.salt(), file.root());
+  LogContents contents = read_log(file.bytes(), file.salt(), file.root(),
+                                  [&](const Change& change) { return has_value(storage_, change); });
   if (contents.damaged) fail_corrupt(file.path(), "a record in the middle of the log is damaged");
   completed_ = appended_ = file.root().drained.load() + contents.writes.size();
   commits_.await(appended_, [&] {
     if (storage_.sealed()) file.sync();  // It may be a fresh copy. After a crash the store has synced it.
     return appended_;
   });
+  // What lay where a lost value should be may change from now on, and so may values that are superseded.
+  if (contents.has_pointers) file.record(&LogRoot::durable, appended_ | LogRoot::kEnds);
   used_bytes_ = file.bytes().size();
   return std::move(contents.writes);
 }
@@ -31,10 +36,11 @@ void WriteLog::discard() {
   used_bytes_ = 0;
 }
 
-bool WriteLog::accepts(std::uint64_t log_bytes, std::span<const Change> changes) noexcept {
+bool WriteLog::accepts(std::uint64_t log_bytes, std::span<const Change> changes, std::size_t large_bytes) noexcept {
   std::size_t total = 0;
-  for (const Change& change : changes) {
-    if (LogRecord::bytes_for(change) > log_segment_bytes(log_bytes) / kLeastRecordsInSegment) return false;
+  for (Change change : changes) {
+    if (change.value.size() >= large_bytes) change.value = change.value.substr(0, sizeof(ValuePointer));
+    if (LogRecord::bytes_for(change) > most_record_bytes(log_bytes)) return false;
     total += LogRecord::bytes_for(change);
   }
   return total <= log_bytes / 4;
@@ -79,7 +85,8 @@ const LogRecord& WriteLog::append(const Change& change, bool batch_goes_on) noex
   record.value_bytes = static_cast<std::uint32_t>(change.value.size());
   record.key_bytes = static_cast<std::uint16_t>(change.key.size());
   record.flags = (change.erase ? LogRecord::kErase : 0) | (batch_goes_on ? LogRecord::kBatchGoesOn : 0) |
-                 (change.owner != 0 ? LogRecord::kHasOwner : 0);
+                 (change.owner != 0 ? LogRecord::kHasOwner : 0) | (change.by_pointer ? LogRecord::kByPointer : 0);
+  if (change.by_pointer) last_pointer_ = appended_;
   record.lead = static_cast<std::uint8_t>(std::bit_width(appended_ - durable - 1));
   if (change.owner != 0) *reinterpret_cast<Owner*>(&record + 1) = change.owner;
   append_bytes(append_bytes(reinterpret_cast<char*>(&record + 1) + record.owner_bytes(), change.key), change.value);
@@ -100,9 +107,23 @@ void WriteLog::make_durable(Sequence sequence) {
   if (!persistence_.syncs_files()) return;
   commits_.await(sequence, [&] {
     const Sequence covered = completed_.load();
+    if (last_pointer_ > commits_.durable()) storage_.files().sync_marked();
     file_->sync();
     return covered;
   });
+}
+
+void WriteLog::vouch_for(Sequence sequence) {
+  make_durable(sequence);
+  const LogRoot& root = file_->root();
+  const Sequence vouched = std::max(root.durable.load(), root.drained.load());
+  if (last_pointer_ > vouched && sequence > vouched) file_->record(&LogRoot::durable, sequence);
+}
+
+void WriteLog::end() {
+  make_durable(completed_);
+  file_->sync();  // In the modes that have not.
+  file_->record(&LogRoot::durable, completed_ | LogRoot::kEnds);
 }
 
 void WriteLog::release(Sequence sequence) noexcept {

@@ -37,7 +37,7 @@ class WritePlan {
   }
 
   [[nodiscard]] std::span<Step> steps() noexcept { return steps_.items(); }
-  [[nodiscard]] std::span<const Change> changes() noexcept { return changes_.items(); }
+  [[nodiscard]] std::span<Change> changes() noexcept { return changes_.items(); }
 
  private:
   /// Most plans have one write, and should allocate nothing.

@@ -32,7 +32,8 @@ concept LayoutTypes = std::derived_from<typename L::Node, DataNode> && std::tota
                       };
 
 /// What `read_value` may ask of the sink that receives a value: to take a word, to copy bytes that may be changing, or
-/// to give room for a large value. Only the last such call counts.
+/// to give room for a large value. Only the last such call counts. A sink may offer two shortcuts for a large value:
+/// `take_settled(bytes)`, of bytes that are not changing, and `take_chain(ref)`, to read it later.
 struct AnySink {
   void take(std::uint64_t word);
   void take(std::string_view bytes);

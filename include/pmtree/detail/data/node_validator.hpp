@@ -46,6 +46,10 @@ class Inspector {
   /// The bytes of the overflow block at `ref`, to which `holder` points, or none if there is no such block. They need
   /// last only until the next call.
   [[nodiscard]] virtual std::span<const std::byte> overflow_block(Ref holder, Ref ref) = 0;
+  /// The same for one chunk of an extent.
+  [[nodiscard]] virtual std::span<const std::byte> extent_chunk(Ref holder, Ref ref) {
+    return overflow_block(holder, ref);
+  }
   /// A record is unreadable, for a reason that lies in the block at `where`. This may throw.
   virtual void damaged(Ref where, std::string_view what) = 0;
 
@@ -88,6 +92,7 @@ class NodeValidator {
 
   [[nodiscard]] std::optional<Stored> read(Ref ref, const Node& node, unsigned slot, bool with_value);
   [[nodiscard]] std::optional<std::size_t> read_chain(Ref holder, Ref ref, bool holds_key, bool with_value);
+  [[nodiscard]] bool read_extent(Ref holder, Ref extent, std::size_t value_bytes, bool with_value);
 
   const Schema& schema_;
   Inspector& inspector_;

@@ -39,7 +39,8 @@ void NodeValidator<Layout>::validate(Ref ref, const Node& node, std::uint64_t sl
       if (visit) visit(stored->record);
     }
   }
-  if (node.is_sorted() && !std::ranges::is_sorted(keys_)) inspector_.damaged(ref, "a sorted node's keys are out of order");
+  if (node.is_sorted() && !std::ranges::is_sorted(keys_))
+    inspector_.damaged(ref, "a sorted node's keys are out of order");
   std::sort(keys_.begin(), keys_.end());
   if (std::adjacent_find(keys_.begin(), keys_.end()) != keys_.end()) inspector_.damaged(ref, "a key occurs twice");
 }
@@ -48,6 +49,20 @@ template <>
 auto NodeValidator<WordLayout>::read(Ref /*ref*/, const Node& node, unsigned slot, bool /*with_value*/)
     -> std::optional<Stored> {
   return Stored{{node.slots[slot].key.load(), node.slots[slot].value.load()}, sizeof(Word)};
+}
+
+template <NodeLayout Layout>
+bool NodeValidator<Layout>::read_extent(Ref holder, Ref extent, std::size_t value_bytes, bool with_value) {
+  for (std::size_t done = 0; done < value_bytes; done += kChunkBytes) {
+    const std::span<const std::byte> chunk = inspector_.extent_chunk(holder, extent + done);
+    if (chunk.size() != kChunkBytes) {
+      inspector_.damaged(holder, "the pointer to a long value is damaged");
+      return false;
+    }
+    if (with_value)
+      long_value_.append(reinterpret_cast<const char*>(chunk.data()), std::min(kChunkBytes, value_bytes - done));
+  }
+  return true;
 }
 
 /// Returns the size of the value. It ends, since each piece leaves less of the value to the next.
@@ -71,6 +86,9 @@ std::optional<std::size_t> NodeValidator<Layout>::read_chain(Ref holder, Ref ref
     }
     if (!remaining) value_bytes = piece.value_bytes;
     if (piece.key_bytes != 0) long_keys_.emplace_back(piece.key());
+    if (piece.extent() != 0) {
+      return read_extent(ref, piece.extent(), value_bytes, with_value) ? std::optional(value_bytes) : std::nullopt;
+    }
     if (with_value) long_value_ += piece.value();
     remaining = piece.value_bytes - piece.value().size();
     holder = std::exchange(ref, piece.next);

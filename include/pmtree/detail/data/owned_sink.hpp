@@ -18,6 +18,10 @@ class OwnedSink {
   void take(std::uint64_t word) noexcept { value_ = word; }
   /// The bytes may be changing.
   void take(std::string_view bytes) { racy_copy(room(bytes.size()), bytes.data(), bytes.size()); }
+  /// Unlike `room`, it does not first fill the string with zeros.
+  void take_settled(std::string_view bytes) {
+    reporting_memory("get", [&] { value_.assign(bytes); });
+  }
   [[nodiscard]] char* room(std::size_t size) {
     reporting_memory("get", [&] { value_.resize(size); });
     return value_.data();

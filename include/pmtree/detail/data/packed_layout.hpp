@@ -124,11 +124,25 @@ struct PackedLayout {
     const Ref chain = stored.overflow();
     if (!node.lock.validate(seen)) return false;
     if (chain != 0) {
-      read_overflow(addresses, chain, sink.room(addresses.at<OverflowPiece>(chain)->value_bytes));
+      read_chain(addresses, chain, sink);
       return true;
     }
     sink.take(stored.value());
     return node.lock.validate(seen);
+  }
+
+  template <class Sink>
+  [[gnu::always_inline]] static void read_chain(const AddressMap& addresses, Ref chain, Sink& sink) {
+    if constexpr (requires { sink.take_chain(chain); }) {
+      sink.take_chain(chain);
+    } else {
+      const OverflowPiece& first = *addresses.at<OverflowPiece>(chain);
+      if constexpr (requires { sink.take_settled(first.value()); }) {
+        if (const Ref value = first.whole_value(chain))
+          return sink.take_settled({addresses.at<char>(value), first.value_bytes});
+      }
+      read_overflow(addresses, chain, sink.room(first.value_bytes));
+    }
   }
 
   [[nodiscard]] static bool covers(const AddressMap& addresses, const Node& node, Key key) noexcept {

@@ -70,7 +70,8 @@ void sort_slots(const std::array<typename Layout::Record, kSlots>& records, std:
 
 /// The order of a node that is sorted. It has no sentinels.
 inline void order_as_stored(std::uint64_t bitmap, SlotOrder& order) noexcept {
-  for (std::size_t at = 0; bitmap != 0; bitmap &= bitmap - 1) order.slots[at++] = static_cast<std::uint8_t>(lowest_bit(bitmap));
+  for (std::size_t at = 0; bitmap != 0; bitmap &= bitmap - 1)
+    order.slots[at++] = static_cast<std::uint8_t>(lowest_bit(bitmap));
 }
 
 /// How many of the `count` keys are less than `key` (or, with `or_equal`, at most `key`). `key_at(slot)` gives each.

@@ -38,11 +38,11 @@ class BackupScan {
       const Saved saved = pass(page.empty() ? std::nullopt : std::optional(page.back().key));
       auto live = page.begin();
       for (const auto& [key, value] : saved) {
-        for (; live != page.end() && live->key < key; ++live) visit(*live);
+        for (; live != page.end() && live->key < key; ++live) visit(scanner.whole(*live));
         if (live != page.end() && live->key == key) ++live;
         if (value) visit(Record{key, *value});
       }
-      for (; live != page.end(); ++live) visit(*live);
+      for (; live != page.end(); ++live) visit(scanner.whole(*live));
       if (page.empty()) return;
     }
   }

@@ -80,6 +80,10 @@ class StoreEngine::Compaction {
       const auto no_lookups = is_catalogue ? std::unique_lock(store_.names_) : std::unique_lock<std::mutex>();
       const WriteGate::Pass pass(storage_.gate(), self_);
       const auto no_drain = buffer != nullptr ? buffer->hold_drain() : std::unique_lock<std::mutex>();
+      if (task == TreeCompaction<Layout>::Task::relocate && buffer != nullptr && !buffer->let_values_move()) {
+        fell_short_ = true;
+        return false;
+      }
       return compaction.step(self_);
     };
     // Replay frees the nodes that a step has replaced, for the next to use.

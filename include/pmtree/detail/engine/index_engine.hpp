@@ -43,10 +43,7 @@ class IndexEngine final : public Table {
         return get_from(self, lookup, tree_.hint(lookup), sink);
       }
     }
-    typename Layout::OwnedValue value = {};
-    const bool found = get_through_buffer(key, &value);
-    if (found) sink.take(value);
-    return found;
+    return get_through_buffer(key, sink);
   }
 
   [[nodiscard, gnu::always_inline]] bool contains(Key key) {
@@ -59,7 +56,9 @@ class IndexEngine final : public Table {
         return tree_.contains(self, lookup, tree_.hint(lookup));
       }
     }
-    return get_through_buffer(key, nullptr);
+    return read_through_buffer(
+        key, [](const typename Layout::Record&) {},
+        [&](Participant& self, const LookupKey& own) { return tree_.contains(self, own, tree_.hint(own)); });
   }
 
   /// Looks up at most `kGroup` keys, starting every cache miss before it waits for any. Calls `found(index, sink)`.
@@ -170,7 +169,33 @@ class IndexEngine final : public Table {
   [[nodiscard, gnu::always_inline]] bool may_be_buffered(const LookupKey& lookup) const noexcept {
     return filter_ != nullptr && filter_->may_hold(lookup.hash() ^ salt_);
   }
-  [[nodiscard]] bool get_through_buffer(Key key, typename Layout::OwnedValue* value);
+  /// Under a pin, gives `take` the key's buffered put, or if it has no buffered write returns `from_tree`.
+  [[nodiscard]] bool read_through_buffer(Key key, FunctionRef<void(const typename Layout::Record&)> take,
+                                         FunctionRef<bool(Participant&, const LookupKey&)> from_tree);
+  /// Not inlined, and with a sink of its own where it can, so that the caller's stays in registers.
+  template <class Sink>
+  [[nodiscard, gnu::always_inline]] bool get_through_buffer(Key key, Sink& sink) {
+    if constexpr (Layout::kFixedSize) {
+      OwnedSink<Layout> own;
+      if (!get_into(key, own)) return false;
+      sink.take(own.result());
+      return true;
+    } else {
+      return get_into(key, sink);
+    }
+  }
+  template <class Sink>
+  [[nodiscard, gnu::noinline]] bool get_into(Key key, Sink& sink) {
+    const auto take = [&](const typename Layout::Record& record) {
+      if constexpr (!Layout::kFixedSize) {
+        if (record.overflow != 0) return Layout::read_chain(storage().addresses(), record.overflow, sink);
+      }
+      sink.take(record.value);
+    };
+    return read_through_buffer(key, take, [&](Participant& self, const LookupKey& lookup) {
+      return get_from(self, lookup, tree_.hint(lookup), sink);
+    });
+  }
   bool write_in_general(Write<Layout> write, Condition<Layout> condition);
 
   const KeyFilter* filter_ = nullptr;  // The write buffer's.

@@ -74,24 +74,18 @@ void IndexEngine<Layout>::leave_store() noexcept {
 }
 
 template <NodeLayout Layout>
-bool IndexEngine<Layout>::get_through_buffer(Key key, typename Layout::OwnedValue* value) {
-  return reporting_memory(storage().path(), [&] {
-    const LookupKey lookup(key);
-    Participant& self = storage().participants().self();
-    std::optional<TreeBase::Pin> pin(std::in_place, tree_, self);
-    if (const std::optional<Logged> write = own_buffer_->find(lookup.bytes(), lookup.hash() ^ salt_)) {
-      if (value != nullptr) *value = Layout::value_from_bytes(write->change().value);
-      const Sequence sequence = write->record->sequence;
-      pin.reset();
-      buffer()->await_promise(sequence);
-      return !write->erase;
-    }
-    if (value == nullptr) return tree_.contains(self, lookup, tree_.hint(lookup));
-    OwnedSink<Layout> sink;
-    const bool found = get_from(self, lookup, tree_.hint(lookup), sink);
-    *value = sink.result();
-    return found;
-  });
+bool IndexEngine<Layout>::read_through_buffer(Key key, FunctionRef<void(const typename Layout::Record&)> take,
+                                              FunctionRef<bool(Participant&, const LookupKey&)> from_tree) {
+  const LookupKey lookup(key);
+  Participant& self = storage().participants().self();
+  std::optional<TreeBase::Pin> pin(std::in_place, tree_, self);
+  const std::optional<Logged> write = own_buffer_->find(lookup.bytes(), lookup.hash() ^ salt_);
+  if (!write) return from_tree(self, lookup);
+  if (!write->erase) take(to_write<Layout>(write->change()).record);
+  const Sequence sequence = write->record->sequence;
+  pin.reset();
+  reporting_memory(storage().path(), [&] { buffer()->await_promise(sequence); });
+  return !write->erase;
 }
 
 template <NodeLayout Layout>
@@ -162,7 +156,7 @@ IndexEngine<Layout>::Loader::Loader(IndexEngine& engine)
       step_bytes_(engine.storage().environment().bulk_step_bytes *
                   (engine.storage().persistence().syncs_files() ? 32 : 1)) {
   engine.store().write_path().run({}, WritePath::Size::any, [&](Participant&) {
-    if (!IndexScanner<Layout>(engine).seek({}, 1).empty()) {
+    if (!IndexScanner<Layout>(engine, Reading::keys).seek({}, 1).empty()) {
       fail(Errc::invalid_argument, engine.storage().path(), "bulk_load needs an empty index",
            "use a Batch, or a new index");
     }

@@ -14,7 +14,8 @@ class IndexScanner {
  public:
   using Page = typename TreeScanner<Layout>::Page;
 
-  explicit IndexScanner(IndexEngine<Layout>& engine) noexcept : path_(engine.storage().path()), tree_(engine.tree()) {
+  explicit IndexScanner(IndexEngine<Layout>& engine, Reading reading = Reading::records) noexcept
+      : path_(engine.storage().path()), tree_(engine.tree(), reading) {
     if (engine.own_buffer() != nullptr) merged_.emplace(*engine.buffer(), *engine.own_buffer(), tree_);
   }
 
@@ -24,6 +25,7 @@ class IndexScanner {
   [[nodiscard]] Page more(std::size_t wanted) {
     return reporting_memory(path_, [&] { return merged_ ? merged_->more(wanted) : tree_.more(wanted); });
   }
+  [[nodiscard]] typename Layout::Record whole(const typename Layout::Record& record) { return tree_.whole(record); }
   [[nodiscard]] bool is_current() const { return merged_ ? merged_->is_current() : tree_.is_current(); }
 
  private:

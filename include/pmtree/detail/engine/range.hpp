@@ -14,7 +14,7 @@
 namespace pmtree::detail {
 
 /// `Index::Range`: a single-pass view with a cursor inside it. Its iterators point at the view.
-template <class Key, class Value>
+template <class Key, class Value, Reading What = Reading::records>
 class Range : public std::ranges::view_base {
   using Encoding = detail::Encoding<Key, Value>;
   using Layout = typename Encoding::Layout;
@@ -24,12 +24,16 @@ class Range : public std::ranges::view_base {
   class iterator {
    public:
     using iterator_concept = std::input_iterator_tag;
-    using value_type = std::pair<ViewOf<Key>, ViewOf<Value>>;
+    using value_type = std::conditional_t<What == Reading::keys, ViewOf<Key>, std::pair<ViewOf<Key>, ViewOf<Value>>>;
     using difference_type = std::ptrdiff_t;
 
     [[nodiscard]] value_type operator*() const {
       const auto& record = range_->cursor_.record();
-      return {Encoding::decode_key(record.key), Encoding::decode_value(record.value)};
+      if constexpr (What == Reading::keys) {
+        return Encoding::decode_key(record.key);
+      } else {
+        return {Encoding::decode_key(record.key), Encoding::decode_value(record.value)};
+      }
     }
     iterator& operator++() {
       range_->cursor_.move(range_->direction_);
@@ -46,7 +50,7 @@ class Range : public std::ranges::view_base {
 
   /// A copy has a cursor of its own. Without one, a named range could not be piped into a standard view.
   Range(const Range& other)
-      : cursor_(other.cursor_.another()), from_(other.from_), to_(other.to_), direction_(other.direction_) {}
+      : cursor_(other.cursor_.another(What)), from_(other.from_), to_(other.to_), direction_(other.direction_) {}
   Range& operator=(const Range& other) { return *this = Range(other); }
   Range(Range&&) noexcept = default;
   Range& operator=(Range&&) noexcept = default;
@@ -66,8 +70,17 @@ class Range : public std::ranges::view_base {
     return other;
   }
 
+  /// The same keys, in the same order. It reads no value.
+  [[nodiscard]] Range<Key, Value, Reading::keys> keys() const {
+    Range<Key, Value, Reading::keys> other(cursor_.another(Reading::keys), from_, to_);
+    other.direction_ = direction_;
+    return other;
+  }
+
  private:
   friend Index<Key, Value>;
+  template <class, class, Reading>
+  friend class Range;
 
   Range(RawCursor<Layout> cursor, Bound from, Bound to)
       : cursor_(std::move(cursor)), from_(std::move(from)), to_(std::move(to)) {}

@@ -9,8 +9,8 @@
 
 namespace pmtree::detail {
 
-/// `erase_range`. It is run until it is done. Through the write buffer each run is a batch that erases the next keys, so
-/// that nobody else waits for the whole range.
+/// `erase_range`. It is run until it is done. Through the write buffer each run is a batch that erases the next keys,
+/// so that nobody else waits for the whole range.
 template <NodeLayout Layout>
 class RangeErase final : public Mutation {
  public:
@@ -35,7 +35,7 @@ class RangeErase final : public Mutation {
   [[nodiscard]] Step read_step(Key from, std::size_t most_bytes) const {
     Step step;
     std::size_t bytes = 0;
-    IndexScanner<Layout> scanner(index_);
+    IndexScanner<Layout> scanner(index_, Reading::keys);
     for (auto page = scanner.seek({Direction::forward, from}, kSlots); !page.empty(); page = scanner.more(kSlots)) {
       for (const auto& record : page) {
         if (record.key >= to_) return step;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "pmtree/detail/engine/index_scanner.hpp"
 #include "pmtree/detail/engine/table_handle.hpp"
@@ -26,7 +27,7 @@ class RawCursor {
   ~RawCursor();
 
   /// A new one on the same index.
-  [[nodiscard]] RawCursor another() const;
+  [[nodiscard]] RawCursor another(Reading reading) const;
 
   void seek(const Start<Layout>& start);
 
@@ -35,18 +36,23 @@ class RawCursor {
     require_open();
     if (page_.empty()) return;
     if (direction != direction_ || !scanner_->is_current()) return seek({direction, page_.front().key, false});
-    page_ = page_.subspan(1);
-    if (page_.empty()) page_ = scanner_->more(kSlots);
+    const auto rest = std::exchange(page_, {}).subspan(1);
+    arrive(rest.empty() ? scanner_->more(kSlots) : rest);
   }
 
   [[nodiscard]] bool valid() const noexcept { return scanner_ != nullptr && !page_.empty(); }
   [[nodiscard]] const typename Layout::Record& record() const {
     if (!valid()) fail_cursor_invalid();
-    return page_.front();
+    return record_;
   }
 
  private:
-  explicit RawCursor(std::shared_ptr<Table> table);
+  RawCursor(std::shared_ptr<Table> table, Reading reading);
+
+  void arrive(typename IndexScanner<Layout>::Page page) {
+    if (!page.empty()) record_ = scanner_->whole(page.front());
+    page_ = page;
+  }
 
   void require_open() const {
     if (table_ == nullptr || !table_->is_open()) fail_closed();
@@ -56,6 +62,7 @@ class RawCursor {
   std::unique_ptr<IndexScanner<Layout>> scanner_;
   Direction direction_ = Direction::forward;
   typename IndexScanner<Layout>::Page page_;  // From the current record on.
+  typename Layout::Record record_ = {};
 };
 
 }  // namespace pmtree::detail

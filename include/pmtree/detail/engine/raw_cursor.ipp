@@ -5,12 +5,13 @@
 namespace pmtree::detail {
 
 template <NodeLayout Layout>
-RawCursor<Layout>::RawCursor(const IndexHandle<Layout>& handle) : RawCursor(handle.share()) {}
+RawCursor<Layout>::RawCursor(const IndexHandle<Layout>& handle) : RawCursor(handle.share(), Reading::records) {}
 
 template <NodeLayout Layout>
-RawCursor<Layout>::RawCursor(std::shared_ptr<Table> table) : table_(std::move(table)) {
+RawCursor<Layout>::RawCursor(std::shared_ptr<Table> table, Reading reading) : table_(std::move(table)) {
   auto& engine = static_cast<IndexEngine<Layout>&>(*table_);
-  scanner_ = reporting_memory(engine.storage().path(), [&] { return std::make_unique<IndexScanner<Layout>>(engine); });
+  scanner_ = reporting_memory(engine.storage().path(),
+                              [&] { return std::make_unique<IndexScanner<Layout>>(engine, reading); });
 }
 
 template <NodeLayout Layout>
@@ -23,9 +24,9 @@ template <NodeLayout Layout>
 RawCursor<Layout>::~RawCursor() = default;
 
 template <NodeLayout Layout>
-RawCursor<Layout> RawCursor<Layout>::another() const {
+RawCursor<Layout> RawCursor<Layout>::another(Reading reading) const {
   require_open();
-  return RawCursor(table_);
+  return RawCursor(table_, reading);
 }
 
 template <NodeLayout Layout>
@@ -33,7 +34,7 @@ void RawCursor<Layout>::seek(const Start<Layout>& start) {
   require_open();
   direction_ = start.direction;
   page_ = {};
-  page_ = scanner_->seek(start, kSlots);
+  arrive(scanner_->seek(start, kSlots));
 }
 
 }  // namespace pmtree::detail

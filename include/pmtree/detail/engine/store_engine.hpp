@@ -54,7 +54,8 @@ class StoreEngine {
 
   using Tables = std::map<std::string, std::shared_ptr<Table>, std::less<>>;
 
-  void recover_log(bool keeps_buffer);
+  void load_log();
+  void drain_and_remove_buffer();
   void record_entries() noexcept;
   void require_short(std::string_view name) const;
 

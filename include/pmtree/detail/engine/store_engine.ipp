@@ -52,26 +52,29 @@ StoreEngine::StoreEngine(const fs::path& dir, const Schema& built_in, const Opti
     }
     storage_.finish_creation();
   }
+  // The log comes before anything that allocates, since it may point to values in blocks that look free.
+  const bool has_log = LogFile::is_recorded(storage_);
+  has_log ? load_log() : LogFile::remove_leftover(storage_);
   catalogue_.free_dropped();
-  if (LogFile::is_recorded(storage_)) {
-    recover_log(wants_buffer(storage_, options));
-  } else {
-    LogFile::remove_leftover(storage_);
-  }
+  if (has_log && !wants_buffer(storage_, options)) drain_and_remove_buffer();
   if (write_path_.buffer() == nullptr && storage_.environment().split_early) forest_.start_splitting_early();
+  forest_.updater().start();
+  if (has_log && write_path_.buffer() != nullptr) write_path_.buffer()->start_draining();
 }
 
-void StoreEngine::recover_log(bool keeps_buffer) {
-  WriteBuffer& buffer = *write_path_.buffer();
-  buffer.recover([&](Ref root) -> IndexBuffer& {
+void StoreEngine::load_log() {
+  write_path_.buffer()->recover([&](Ref root) -> IndexBuffer& {
     const IndexInfo info = read_index_info(storage_, root);
     if (!info.schema.is_index() || root == kCatalogueRoot || !is_live_root(storage_, root)) {
       storage_.fail_at(root, "the write log has records for an index that does not exist");
     }
     return *open_table(info)->own_buffer();
   });
-  // A store that is too full to drain its log keeps the buffer, whatever the options say.
-  if (keeps_buffer || !buffer.close()) return buffer.start_draining();
+}
+
+/// A store that is too full to drain its log keeps the buffer, whatever the options say.
+void StoreEngine::drain_and_remove_buffer() {
+  if (!write_path_.buffer()->close()) return;
   record_entries();
   tables_.clear();
   write_path_.remove_buffer();

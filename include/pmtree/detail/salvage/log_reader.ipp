@@ -1,8 +1,9 @@
 #include "pmtree/detail/salvage/log_reader.hpp"
 
 #include <algorithm>
+#include <set>
 
-#include "pmtree/detail/buffer/log_format.hpp"
+#include "pmtree/detail/buffer/reserved_values.hpp"
 #include "pmtree/error.hpp"
 
 namespace pmtree::detail {
@@ -38,13 +39,28 @@ std::vector<Change> read_pending_writes(DamagedStore& source, std::vector<std::b
     if (std::any_of(bytes.begin(), bytes.end(), is_set)) note("the store's record of the file is lost");
     return {};
   }
-  const LogContents contents = read_log(bytes, log_salt(*source.store_id(), root.id.load()), root);
+  const LogContents contents =
+      read_log(bytes, log_salt(*source.store_id(), root.id.load()), root,
+               [&](const Change& change) { return read_pointed_value(source, change).has_value(); });
   if (file.size() != recorded_bytes) note("the file is not of the recorded size");
   if (contents.damaged) note("a record in the middle of the log is damaged");
+  // Only the last write to each key, since the value of an earlier one may have been overwritten.
+  std::set<std::pair<Owner, std::string_view>> seen;
   std::vector<Change> changes;
-  changes.reserve(contents.writes.size());
-  for (const Logged& write : contents.writes) changes.push_back(write.change());
+  for (auto write = contents.writes.rbegin(); write != contents.writes.rend(); ++write) {
+    if (seen.emplace(write->record->owner(), write->record->key()).second) changes.push_back(write->change());
+  }
   return changes;
+}
+
+std::optional<std::string> read_pointed_value(DamagedStore& source, const Change& change) {
+  const ValuePointer pointer = change.pointer();
+  if (pointer.value_bytes > kMaxValueBytes) return std::nullopt;
+  const Ref first = pointer.extent != 0 ? pointer.extent : pointer.first + overflow_header_for(change).size();
+  std::string value(pointer.value_bytes, '\0');
+  source.read(first, std::as_writable_bytes(std::span(value)));
+  if (hash_bytes(value.data(), value.size()) != pointer.checksum) return std::nullopt;
+  return value;
 }
 
 }  // namespace pmtree::detail

@@ -64,7 +64,12 @@ class NodeReader final : Inspector {
   std::span<const std::byte> overflow_block(Ref /*holder*/, Ref ref) override {
     const auto piece = source_.read<OverflowPiece>(ref);
     const std::size_t claimed = sizeof piece + std::size_t{piece.key_bytes} + piece.value_bytes;
-    block_.resize(std::min(claimed, DamagedStore::room_at(ref)));
+    return read_block(ref, piece.extent() != 0 ? claimed - piece.value_bytes : claimed);
+  }
+  std::span<const std::byte> extent_chunk(Ref /*holder*/, Ref ref) override { return read_block(ref, kChunkBytes); }
+
+  std::span<const std::byte> read_block(Ref ref, std::size_t bytes) {
+    block_.resize(std::min(bytes, DamagedStore::room_at(ref)));
     source_.read(ref, block_);
     if (!block_.empty() && source_.is_doubtful(ref)) doubtful_ = ref;
     return block_;

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "pmtree/detail/engine/index_engine.hpp"
+#include "pmtree/detail/salvage/log_reader.hpp"
 #include "pmtree/detail/salvage/node_reader.hpp"
 #include "pmtree/detail/salvage/rescue.hpp"
 #include "pmtree/detail/tree/tree_writes.hpp"
@@ -30,7 +31,7 @@ class IndexRescue {
       if (node.next != (following != nullptr ? following->ref : 0))
         note(node.next != 0 ? node.next : node.ref, kMissing);
     }
-    for (const Change& change : logged) add(to_write<Layout>(change));
+    for (const Change& change : logged) add_logged(change);
     copy_.apply(batch_);
   }
 
@@ -70,6 +71,15 @@ class IndexRescue {
       batch_.clear();
     }
     batch_.add(write);
+  }
+
+  void add_logged(Change change) {
+    if (!change.by_pointer) return add(to_write<Layout>(change));
+    const std::optional<std::string> value = read_pointed_value(source_, change);
+    if (value) return add(to_write<Layout>({change.key, *value}));
+    const std::string key(change.key);
+    report_.problems.push_back({source_.file_of(change.pointer().first) + ": the latest value of a key is damaged",
+                                SalvageReport::KeySpan{key, key}, found_.info.name});
   }
 
   void copy_node(Ref ref) {

@@ -46,8 +46,8 @@ class Updater {
   void help() noexcept;
 
   void stop() noexcept;
-  /// Undoes `stop`.
-  void resume() noexcept;
+  /// From now on it has a thread whenever there is work.
+  void start() noexcept;
 
  private:
   void run(const std::stop_token& stop) noexcept;

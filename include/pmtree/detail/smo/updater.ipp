@@ -29,9 +29,7 @@ std::chrono::milliseconds poll_interval(const Storage& storage) noexcept {
 }  // namespace
 
 Updater::Updater(Storage& storage, PlaceOf place_of, IdleTask idle_task)
-    : storage_(storage), place_of_(place_of), idle_task_(std::move(idle_task)), log_(storage) {
-  resume();
-}
+    : storage_(storage), place_of_(place_of), idle_task_(std::move(idle_task)), log_(storage) {}
 
 void Updater::wake() noexcept {
   if (!asleep_.load()) return;
@@ -49,7 +47,7 @@ void Updater::stop() noexcept {
   asleep_ = false;
 }
 
-void Updater::resume() noexcept {
+void Updater::start() noexcept {
   asleep_ = storage_.environment().background;
   if (log_.lag() != 0) wake();
 }

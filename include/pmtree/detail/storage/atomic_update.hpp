@@ -43,10 +43,15 @@ class AtomicUpdate {
   /// A new block of at least `bytes`, with any contents. Its first `written` bytes will be flushed.
   [[nodiscard]] Block allocate(Layer layer, std::size_t bytes, std::size_t written);
   [[nodiscard]] Block allocate(Layer layer, std::size_t bytes) { return allocate(layer, bytes, bytes); }
+  /// So many whole chunks in a row, of the overflow layer. None if the heap has no such run.
+  [[nodiscard]] std::optional<Ref> allocate_run(std::size_t chunks);
+  /// Allocates a block that the caller has reserved and filled. Unless the update is applied, it stays the caller's.
+  void adopt(Block block);
   [[nodiscard]] bool is_new(Ref block) const noexcept { return allocated_.find(block) != nullptr; }
 
   /// Readers may use the block until they unpin. Throws `corrupt` if it is not allocated to `layer`.
-  void free(Ref block, Layer layer);
+  /// `continues`: it holds more of the same value as the block freed last, and a Hold on the first covers it.
+  void free(Ref block, Layer layer, bool continues = false);
 
   /// `word` lies in `block`, which may be new. Setting a word again allocates nothing and cannot fail.
   void set(Ref block, Word& word, std::uint64_t value);
@@ -78,7 +83,8 @@ class AtomicUpdate {
     std::uint64_t key;  // Its Ref.
     ChunkKind kind;
     std::size_t written;
-    bool freed_again;
+    bool freed_again = false;
+    bool adopted = false;
   };
   struct Change {
     std::uint64_t key;  // The word's address.

@@ -13,20 +13,42 @@ constexpr std::uint64_t step_word(Step step, Ref ref) noexcept { return ref | st
 
 AtomicUpdate::~AtomicUpdate() {
   if (applied_) return;
-  for (const Allocation& allocation : allocated_.items()) storage_.heap().release(allocation.key);
+  for (const Allocation& allocation : allocated_.items()) {
+    if (!allocation.adopted) storage_.heap().release(allocation.key);
+  }
 }
 
 Block AtomicUpdate::allocate(Layer layer, std::size_t bytes, std::size_t written) {
   PMTREE_ASSERT(!writer_, "a prepared update does not grow");
   allocated_.make_room();
   const Block block = storage_.heap().reserve(layer, bytes, numa_node_);
-  allocated_.add({block.ref, block.kind, written, false});
+  allocated_.add({block.ref, block.kind, written});
   prefetch(&storage_.at<char>(block.ref), std::min<std::size_t>(written, 4096));
   prefetch(&storage_.pools().entry_of(block.ref));
   return block;
 }
 
-void AtomicUpdate::free(Ref block, Layer layer) {
+std::optional<Ref> AtomicUpdate::allocate_run(std::size_t chunks) {
+  PMTREE_ASSERT(!writer_, "a prepared update does not grow");
+  const std::optional<Ref> first = storage_.heap().reserve_run(chunks);
+  std::size_t added = 0;
+  try {
+    for (; first && added < chunks; ++added) {
+      allocated_.add({*first + added * kChunkBytes, {Layer::overflow, kChunkBytes}, kChunkBytes});
+    }
+  } catch (...) {
+    for (; added < chunks; ++added) storage_.heap().release(*first + added * kChunkBytes);
+    throw;
+  }
+  return first;
+}
+
+void AtomicUpdate::adopt(Block block) {
+  PMTREE_ASSERT(!writer_, "a prepared update does not grow");
+  allocated_.add({.key = block.ref, .kind = block.kind, .written = 0, .adopted = true});
+}
+
+void AtomicUpdate::free(Ref block, Layer layer, bool continues) {
   PMTREE_ASSERT(!writer_, "a prepared update does not grow");
   if (Allocation* const own = allocated_.find(block)) {
     // It is retired like any other, since a step may link it from a block that readers are still inside.
@@ -38,7 +60,7 @@ void AtomicUpdate::free(Ref block, Layer layer) {
     storage_.pools().touch(block);
   }
   if (freed_.empty()) freed_.emplace_back();
-  freed_.front().blocks.push_back(block);
+  freed_.front().blocks.push_back(block | (continues ? RetiredBlocks::kContinues : 0));
 }
 
 void AtomicUpdate::set(Ref block, Word& word, std::uint64_t value) {
@@ -96,7 +118,8 @@ void AtomicUpdate::encode_steps() noexcept {
     steps_.insert(steps_.end(), {step_word(Step::allocate, allocation.key), allocation.kind.bits()});
   }
   if (freed_.empty()) return;
-  for (const Ref block : freed_.front().blocks) {
+  for (const Ref freed : freed_.front().blocks) {
+    const Ref block = freed & ~RetiredBlocks::kContinues;
     if (!is_new(block)) steps_.push_back(step_word(Step::free, block));
   }
 }
@@ -109,7 +132,8 @@ void AtomicUpdate::stage() {
   prepare();
   const Persistence& persistence = storage_.persistence();
   for (const Allocation& allocation : allocated_.items()) {
-    if (!allocation.freed_again) flush(Site::new_block, &storage_.at<char>(allocation.key), allocation.written);
+    if (!allocation.freed_again && !allocation.adopted)
+      flush(Site::new_block, &storage_.at<char>(allocation.key), allocation.written);
   }
   encode_steps();
   if (steps_.empty()) return;

@@ -40,6 +40,8 @@ struct Block {
 
 /// Blocks that an atomic update has freed, and that readers may still be looking at.
 struct RetiredBlocks {
+  static constexpr Ref kContinues = 1;  ///< On a block: it holds more of the same value as the one before it.
+
   std::uint64_t stamp = 0;  ///< The epoch in which they were unlinked.
   std::vector<Ref> blocks;
 };

@@ -25,7 +25,8 @@ namespace pmtree::detail {
 class Heap {
  public:
   /// `sealed`: the store was closed cleanly, so its chunk tables can be verified.
-  Heap(PoolSet& pools, Epochs& epochs, const Persistence& persistence, const Environment& environment, bool sealed);
+  Heap(PoolSet& pools, Epochs& epochs, const Holds& holds, const Persistence& persistence,
+       const Environment& environment, bool sealed);
   ~Heap();
 
   /// Reads the chunk tables unless that has been done, and throws `corrupt` if one is damaged. It is put off until the
@@ -37,6 +38,13 @@ class Heap {
   [[nodiscard]] Block reserve(Layer layer, std::size_t bytes, std::optional<unsigned> numa_node = {});
   /// As `reserve`, but only from the pools that exist.
   [[nodiscard]] std::optional<Block> try_reserve(Layer layer, std::size_t bytes);
+
+  /// The first of so many whole chunks in a row, each a block of the overflow layer. None if there is no such run.
+  [[nodiscard]] std::optional<Ref> reserve_run(std::size_t chunks);
+  /// Reserves again a block that an earlier run had reserved. Returns false if it is no such block, or is not free.
+  [[nodiscard]] bool reserve_again(Block block);
+  /// A block that is reserved or allocated.
+  [[nodiscard]] Block block_at(Ref ref) const noexcept;
 
   /// Grows the store until this much is free, and says whether it could.
   [[nodiscard]] bool keep_free(std::uint64_t bytes);
@@ -98,8 +106,15 @@ class Heap {
   void reclaim() noexcept;
   [[nodiscard]] bool running_low(unsigned node) const noexcept;
   void grow(unsigned node, const std::stop_token& stop);
-  void add_pool(unsigned node, const std::stop_token& stop);
+  void add_pool(unsigned node, const std::stop_token& stop, std::uint64_t least_bytes = 0);
   void grow_ahead(unsigned node) noexcept;
+
+  void give_back_unless_held() noexcept;
+
+  [[nodiscard]] std::span<Chunk> find_run(const ChunkList& list, std::size_t chunks);
+  void back_chunks(std::span<Chunk> run);
+  void take_block(Chunk& chunk, ChunkList& peers, ChunkKind kind, std::size_t block) noexcept;
+  [[nodiscard]] std::optional<Ref> take_run(NumaHeap& heap, std::size_t chunks);
 
   static void find_holes(const Pool& pool, std::span<Chunk> chunks) noexcept;
   [[nodiscard]] std::size_t step_chunks() const noexcept;
@@ -119,6 +134,7 @@ class Heap {
 
   PoolSet& pools_;
   Epochs& epochs_;
+  const Holds& holds_;
   const Persistence& persistence_;
   const Environment& environment_;
   const bool sealed_;
@@ -137,6 +153,7 @@ class Heap {
 
   std::mutex retiring_;
   std::list<RetiredBlocks> retired_;  // Oldest first.
+  std::list<RetiredBlocks> held_;     // No reader is pinned in them, but one has a Hold on some.
   std::size_t bytes_since_reclaim_ = 0;
 
   std::mutex growing_;

@@ -38,9 +38,11 @@ ChunkKind kind_for(Layer layer, std::size_t bytes) {
 
 }  // namespace
 
-Heap::Heap(PoolSet& pools, Epochs& epochs, const Persistence& persistence, const Environment& environment, bool sealed)
+Heap::Heap(PoolSet& pools, Epochs& epochs, const Holds& holds, const Persistence& persistence,
+           const Environment& environment, bool sealed)
     : pools_(pools),
       epochs_(epochs),
+      holds_(holds),
       persistence_(persistence),
       environment_(environment),
       sealed_(sealed),
@@ -290,11 +292,33 @@ void Heap::retire(std::list<RetiredBlocks>&& retired) noexcept {
 void Heap::reclaim() noexcept {
   const std::lock_guard guard(retiring_);
   bytes_since_reclaim_ = 0;
-  if (retired_.empty()) return;
-  for (const Epoch oldest = epochs_.advance(); !retired_.empty() && retired_.front().stamp < oldest;) {
-    for (const Ref ref : retired_.front().blocks) give_back(ref, true);
-    retired_.pop_front();
+  if (retired_.empty() && held_.empty()) return;
+  const Epoch oldest = epochs_.advance();
+  const auto is_in_use = [&](const RetiredBlocks& retired) { return retired.stamp >= oldest; };
+  held_.splice(held_.end(), retired_, retired_.begin(), std::ranges::find_if(retired_, is_in_use));
+  give_back_unless_held();
+}
+
+void Heap::give_back_unless_held() noexcept {
+  std::vector<Ref> held;
+  try {
+    held = holds_.held();
+  } catch (const std::bad_alloc&) {
+    return;
   }
+  for (RetiredBlocks& retired : held_) {
+    std::size_t kept = 0;
+    for (bool is_held = false; const Ref ref : retired.blocks) {
+      if ((ref & RetiredBlocks::kContinues) == 0) is_held = std::ranges::binary_search(held, ref);
+      if (is_held) {
+        retired.blocks[kept++] = ref;
+      } else {
+        give_back(ref & ~RetiredBlocks::kContinues, true);
+      }
+    }
+    retired.blocks.resize(kept);
+  }
+  held_.remove_if([](const RetiredBlocks& retired) { return retired.blocks.empty(); });
 }
 
 void Heap::reclaim_all() noexcept {
@@ -314,10 +338,10 @@ void Heap::grow(unsigned node, const std::stop_token& stop) {
   }
 }
 
-void Heap::add_pool(unsigned node, const std::stop_token& stop) {
+void Heap::add_pool(unsigned node, const std::stop_token& stop, std::uint64_t least_bytes) {
   // A pool may have been released, or added by a call that then ran out of memory.
   if (loaded_pools_ == pools_.size()) {
-    pools_.add_pool(node, std::max(heaps_[node]->file_bytes / 2, environment_.first_pool_bytes), stop);
+    pools_.add_pool(node, std::max({heaps_[node]->file_bytes / 2, environment_.first_pool_bytes, least_bytes}), stop);
   } else {
     pools_[loaded_pools_].take_back();
   }

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "pmtree/detail/storage/format.hpp"
+#include "pmtree/detail/storage/holds.hpp"
 #include "pmtree/detail/storage/schema.hpp"
 #include "pmtree/detail/system/mapping.hpp"
 #include "pmtree/detail/system/pmdk.hpp"
@@ -105,6 +106,9 @@ class Pool {
   void sync();
   void sync(std::span<std::byte> pages);
 
+  /// These get the values that are still handed out when the pool is closed.
+  void bequeath_to(Holds& holds) noexcept { heir_ = &holds; }
+
   /// A sync has failed: see `File::drop_cached_pages`.
   void distrust_cache() noexcept { distrust_cache_ = true; }
 
@@ -117,6 +121,7 @@ class Pool {
   void back(ByteRange range);
 
   Probe* probe_;
+  Holds* heir_ = nullptr;
   File file_;
   PoolHeader header_;
   Geometry geometry_;

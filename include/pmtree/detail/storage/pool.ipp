@@ -194,6 +194,7 @@ Pool::Pool(const Place& place, const Environment& environment, const std::stop_t
 
 Pool::~Pool() {
   if (probe_ != nullptr) probe_->unmapping(bytes());
+  if (heir_ != nullptr) heir_->inherit(header_.number, mapping_);
   if (!distrust_cache_) return;
   madvise(bytes().data(), bytes().size(), MADV_DONTNEED);
   file_.drop_cached_pages();

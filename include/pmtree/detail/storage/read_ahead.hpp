@@ -8,8 +8,8 @@ namespace pmtree::detail {
 
 class Storage;
 
-/// Asks a disk for the pages that a reader is coming to, while its blocks lie one after another in either direction. The
-/// pools are mapped without the kernel's own read-ahead, whose large folios make syncs slow.
+/// Asks a disk for the pages that a reader is coming to, while its blocks lie one after another in either direction.
+/// The pools are mapped without the kernel's own read-ahead, whose large folios make syncs slow.
 class ReadAhead {
  public:
   /// The reader is about to read these bytes.

@@ -18,7 +18,7 @@ class StepwiseFree {
   [[nodiscard]] Storage& storage() const noexcept { return storage_; }
 
   /// Throws `corrupt` if the block is not allocated to `layer`, or has been freed already.
-  void free(Ref block, Layer layer);
+  void free(Ref block, Layer layer, bool continues = false);
   void set(Ref block, Word& word, std::uint64_t value) { update_->set(block, word, value); }
   [[nodiscard]] std::uint64_t get(const Word& word) const noexcept { return update_->get(word); }
 

@@ -2,9 +2,9 @@
 
 namespace pmtree::detail {
 
-void StepwiseFree::free(Ref block, Layer layer) {
+void StepwiseFree::free(Ref block, Layer layer, bool continues) {
   if (!freed_.insert(block).second) storage_.fail_at(block, "a block has two owners");
-  update_->free(block, layer);
+  update_->free(block, layer, continues);
 }
 
 void StepwiseFree::end_step() {

@@ -21,6 +21,7 @@
 namespace pmtree::detail {
 
 class Heap;
+class Holds;
 class RedoLog;
 class PoolSet;
 
@@ -68,6 +69,7 @@ class Storage {
   [[nodiscard]] PoolSet& pools() const noexcept { return *pools_; }
   [[nodiscard]] FileSync& files() const noexcept { return *files_; }
   [[nodiscard]] Heap& heap() const noexcept { return *heap_; }
+  [[nodiscard]] const std::shared_ptr<Holds>& holds() const noexcept { return holds_; }
   [[nodiscard]] RedoLog& redo_log() const noexcept { return *redo_log_; }
 
   /// Locks the node in `block` if its version is still `seen`. Throws, holding nothing, if the store has failed or the
@@ -140,6 +142,7 @@ class Storage {
   Environment environment_;
   Health health_;
   AddressMap addresses_;
+  std::shared_ptr<Holds> holds_;
   std::unique_ptr<PoolSet> pools_;
   std::unique_ptr<FileSync> files_;
   Persistence persistence_;

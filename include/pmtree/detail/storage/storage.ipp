@@ -64,6 +64,7 @@ std::unique_ptr<PoolSet> open_pools(const fs::path& dir, const Schema& schema, c
 Storage::Storage(const fs::path& dir, const Schema& schema, const Options& options, Environment environment,
                  void (*recover_files)(Storage&))
     : environment_(with_defaults(std::move(environment))),
+      holds_(std::make_shared<Holds>(addresses_)),
       pools_(open_pools(dir, schema, options, environment_, addresses_)),
       files_(std::make_unique<FileSync>(*pools_, health_)),
       persistence_(choose_mode(options, *pools_), *files_, environment_.probe),
@@ -73,7 +74,7 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
       sealed_((pools_->root().super.state.load() & Superblock::kClosed) != 0),
       needs_boot_(persistence_.mode() == Durability::process ||
                   (is_cache_mode(persistence_.mode()) && !(*pools_)[0].is_dax())),
-      heap_(std::make_unique<Heap>(*pools_, epochs_, persistence_, environment_, sealed_)),
+      heap_(std::make_unique<Heap>(*pools_, epochs_, *holds_, persistence_, environment_, sealed_)),
       redo_log_(std::make_unique<RedoLog>(*this)) {
   Superblock& super = pools_->root().super;
   const std::uint64_t last_state = super.state.load();
@@ -106,7 +107,11 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
   if (!sealed_) redo_log_->recover();
 }
 
-Storage::~Storage() { heap_->stop_growing(); }
+Storage::~Storage() {
+  heap_->stop_growing();
+  holds_->close();
+  for (std::size_t number = 0; number < pools_->size(); ++number) (*pools_)[number].bequeath_to(*holds_);
+}
 
 void Storage::recover(std::uint64_t last_state, std::uint64_t state) {
   require_same_boot(pools_->root().super, environment_, path());

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "pmtree/detail/system/file.hpp"
 
@@ -28,6 +29,11 @@ class Mapping {
   /// The kernel caches a file that is read in order, as by `cp`, in folios of up to a huge page, and a store into a
   /// folio needs blocks for all of it. This evicts those around `range` that could reach into a hole.
   void evict_folios_over_holes(const File& file, ByteRange range) const noexcept;
+
+  /// Leaves the caller to unmap it.
+  [[nodiscard]] std::span<std::byte> release() noexcept { return std::exchange(bytes_, {}); }
+  /// The same, once it has replaced the file by private memory that holds only these parts. Throws `std::bad_alloc`.
+  [[nodiscard]] std::span<std::byte> release_as_copy_of(std::span<const std::span<std::byte>> parts);
 
  private:
   std::span<std::byte> bytes_;

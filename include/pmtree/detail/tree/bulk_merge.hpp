@@ -1,9 +1,10 @@
-// How a drain changes the trees on a disk. It merges its writes with runs of neighbouring nodes, cuts each run anew into
-// full nodes of one page, and writes those in key order. The same atomic update frees the old nodes and changes the ART.
+// How a drain changes the trees on a disk. It merges its writes with runs of neighbouring nodes, cuts each run anew
+// into full nodes of one page, and writes those in key order. The same atomic update frees the old nodes and changes
+// the ART.
 //
-// A disk charges for every page that is dirtied, so the old nodes are not even marked dead. A reader who reaches one sees
-// the tree as it was before. That is sound only because the writes stay in their memtables until this has returned, and
-// a reader looks there before it starts its search.
+// A disk charges for every page that is dirtied, so the old nodes are not even marked dead. A reader who reaches one
+// sees the tree as it was before. That is sound only because the writes stay in their memtables until this has
+// returned, and a reader looks there before it starts its search.
 #pragma once
 
 #include <cstddef>

@@ -9,8 +9,8 @@
 namespace pmtree::detail {
 
 /// While one exists, the tree's writers find their nodes through it. It reads only the search path, the node and its
-/// neighbours. No other thread may be writing to the tree, nor the updater be running during a call: a node that it had just
-/// freed would look like damage.
+/// neighbours. No other thread may be writing to the tree, nor the updater be running during a call: a node that it had
+/// just freed would look like damage.
 template <NodeLayout Layout>
 class CheckedLocator {
  public:

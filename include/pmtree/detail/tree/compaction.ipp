@@ -24,20 +24,23 @@ constexpr std::size_t kSeenPerMoved = 8;
 /// A longer value would hold its node's writers up. It fills all of its chunks but one anyway.
 constexpr std::size_t kMostMovedValueBytes = std::size_t{16} << 20;
 
-/// Only the last piece of a chain is smaller than a chunk, so a short chain is judged without reading it.
+/// A value that lies in one block is judged without reading it. Only the first block of an extent is smaller than such
+/// a value, and only the last piece of a chain is smaller than a chunk.
 bool chain_should_move(const Storage& storage, Ref first) noexcept {
-  Heap& heap = storage.heap();
-  if (storage.block_bytes(first, Layer::overflow) != kChunkBytes) return heap.is_vacating(first);
+  const Heap& heap = storage.heap();
+  const std::size_t bytes = storage.block_bytes(first, Layer::overflow);
+  if (bytes >= PackedLayout::kOverflows && bytes != kChunkBytes) return heap.is_vacating(first);
   if (storage.at<OverflowPiece>(first).value_bytes > kMostMovedValueBytes) return false;
-  for (Ref piece = first; piece != 0; piece = storage.at<OverflowPiece>(piece).next) {
-    if (heap.is_vacating(piece)) return true;
-  }
-  return false;
+  bool any = false;
+  for_each_overflow_block(storage.addresses(), first, [&](Ref block) { any = any || heap.is_vacating(block); });
+  return any;
 }
 
 Ref copy_chain(AtomicUpdate& update, BlockWriter& writer, Ref first) {
   const auto& piece = update.storage().at<OverflowPiece>(first);
-  if (piece.next == 0) return write_overflow(update, writer, piece.key(), piece.value());
+  if (const Ref whole = piece.whole_value(first)) {
+    return write_overflow(update, writer, piece.key(), {&update.storage().at<char>(whole), piece.value_bytes});
+  }
   std::string value(piece.value_bytes, '\0');
   read_overflow(update.storage().addresses(), first, value.data());
   return write_overflow(update, writer, piece.key(), value);

@@ -33,14 +33,17 @@ template <NodeLayout Layout>
 [[nodiscard]] inline PageCut page_cut(std::string_view anchor, std::span<const PackedLayout::Record> records,
                                       std::size_t bytes) noexcept {
   const std::size_t header = PackedLayout::written_for(anchor, {});
-  const auto block_for = [](std::size_t used) { return used <= kPageBytes ? std::max(std::bit_ceil(used), kLeastNodeBytes) : used; };
+  const auto block_for = [](std::size_t used) {
+    return used <= kPageBytes ? std::max(std::bit_ceil(used), kLeastNodeBytes) : used;
+  };
   if (records.empty()) return {0, block_for(header)};
 
   // The largest block that the slots could nearly fill. One with a very long anchor cannot keep to a page.
   const std::size_t all_slots = header + bytes * kSlots / records.size();
-  const std::size_t room = header > kPageBytes / 4
-                               ? kPageBytes
-                               : std::clamp(std::bit_floor(all_slots + all_slots / 8), 2 * kLeastNodeBytes, kPageBytes) - header;
+  const std::size_t room =
+      header > kPageBytes / 4
+          ? kPageBytes
+          : std::clamp(std::bit_floor(all_slots + all_slots / 8), 2 * kLeastNodeBytes, kPageBytes) - header;
   // The last two nodes share what is left, so that neither is nearly empty.
   const bool is_last = bytes <= room && records.size() <= kSlots;
   const bool shares = !is_last && bytes <= room + room / 2 && records.size() <= kSlots + kSlots / 2;
@@ -50,7 +53,9 @@ template <NodeLayout Layout>
     ++count;
   }
   // A shorter anchor for the next node keeps the ART shallow, and is worth a few records.
-  const auto separator = [&](std::size_t cut) { return PackedLayout::separator_bytes(records[cut - 1].key, records[cut].key); };
+  const auto separator = [&](std::size_t cut) {
+    return PackedLayout::separator_bytes(records[cut - 1].key, records[cut].key);
+  };
   for (std::size_t cut = count, least = count - count / 8; count < records.size() && cut-- > least;) {
     if (separator(cut) < separator(count)) count = cut;
   }

@@ -16,8 +16,9 @@ void free_large_records(StepwiseFree& steps, Ref ref, typename Layout::Node& nod
     if (Layout::chain(node, lowest_bit(rest)) == 0) slots &= ~bit(lowest_bit(rest));
   }
   while (slots != 0) {
-    Ref piece = Layout::chain(node, lowest_bit(slots));
-    for (; piece != 0; piece = steps.storage().at<OverflowPiece>(piece).next) steps.free(piece, Layer::overflow);
+    const Ref first = Layout::chain(node, lowest_bit(slots));
+    for_each_overflow_block(steps.storage().addresses(), first,
+                            [&](Ref block) { steps.free(block, Layer::overflow, block != first); });
     slots &= slots - 1;
     // The intent goes too, or it could bring back a slot whose chain has been freed.
     steps.set(ref, node.intent, 0);

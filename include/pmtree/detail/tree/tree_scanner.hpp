@@ -8,12 +8,14 @@
 #include <string>
 #include <vector>
 
-#include "pmtree/detail/storage/read_ahead.hpp"
+#include "pmtree/detail/data/large_values.hpp"
 #include "pmtree/detail/tree/tree.hpp"
 
 namespace pmtree::detail {
 
 enum class Direction : std::uint8_t { forward, backward };
+
+enum class Reading : std::uint8_t { records, keys };
 
 /// Where a scan starts.
 template <NodeLayout Layout>
@@ -24,14 +26,14 @@ struct Start {
 };
 
 /// Reads the tree in key order, a page at a time. A page is a private copy of part of one node, so between calls
-/// nothing is locked or pinned, and whoever consumes a page may call the tree.
+/// nothing is locked or pinned, and whoever consumes a page may call the tree. Its large values are held, not copied.
 template <NodeLayout Layout>
 class TreeScanner {
  public:
   using Record = typename Layout::Record;
   using Page = std::span<const Record>;
 
-  explicit TreeScanner(Tree<Layout>& tree) noexcept : tree_(tree) {}
+  TreeScanner(Tree<Layout>& tree, Reading reading) noexcept : tree_(tree), reading_(reading), large_(tree.storage()) {}
   TreeScanner(const TreeScanner&) = delete;
   TreeScanner& operator=(const TreeScanner&) = delete;
 
@@ -40,6 +42,20 @@ class TreeScanner {
   [[nodiscard]] Page seek(const Start<Layout>& start, std::size_t wanted);
   /// The page after the last one, which was not empty.
   [[nodiscard]] Page more(std::size_t wanted);
+
+  /// Holds a large value along with those of the last page, unless only keys are read. The caller is pinned.
+  void hold(Ref chain) {
+    if (reading_ == Reading::records) large_.hold(chain);
+  }
+  /// The record of the last page, with its value. That lasts until the next call of any kind.
+  [[nodiscard]] Record whole(const Record& record) {
+    if constexpr (!Layout::kFixedSize) {
+      if (record.overflow != 0) [[unlikely]] {
+        return {record.key, reading_ == Reading::records ? large_.value_of(record.overflow) : std::string_view()};
+      }
+    }
+    return record;
+  }
 
   /// Where the last page was asked to start. It lasts until the next call.
   [[nodiscard]] Start<Layout> last_start() const noexcept { return {direction_, from_, inclusive_}; }
@@ -56,10 +72,12 @@ class TreeScanner {
   void prefetch_pages(Ref ref) const noexcept;
   void copy_node(Ref ref);
   void fill_page(bool whole_node, std::size_t wanted);
-  void fetch_chains();
+  void hold_chains();
   [[nodiscard]] const Node& copy() const noexcept { return *reinterpret_cast<const Node*>(copy_); }
 
   Tree<Layout>& tree_;
+  const Reading reading_;
+  LargeValues large_;
   Direction direction_ = Direction::forward;
   std::optional<typename Layout::OwnedKey> from_;
   bool inclusive_ = true;
@@ -76,7 +94,7 @@ class TreeScanner {
   std::array<Line, Layout::kFixedSize ? sizeof(Node) / kLineBytes : 64> small_copy_;
   std::vector<Line> large_copy_;
   Line* copy_ = nullptr;
-  std::string chains_;  // The page's keys and values that lay outside the node.
+  std::string long_keys_;  // The page's keys that lay outside the node.
   std::array<Record, kSlots> page_;
   std::size_t size_ = 0;
 };

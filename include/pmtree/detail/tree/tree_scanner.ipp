@@ -7,8 +7,8 @@
 namespace pmtree::detail {
 namespace {
 
-/// A page stops early rather than hold more large values than this.
-constexpr std::size_t kMostChainBytes = std::size_t{64} << 10;
+/// A page stops early rather than copy more of long keys than this.
+constexpr std::size_t kMostLongKeyBytes = std::size_t{64} << 10;
 /// In a node, after random inserts.
 constexpr std::size_t kUsualRecords = 44;
 
@@ -44,6 +44,7 @@ auto TreeScanner<Layout>::load(std::size_t wanted, bool may_step) -> Page {
   bool stepping = may_step && storage.epochs().current() == epoch_;
   epoch_ = pin.epoch();
   size_ = 0;
+  large_.clear();
   for (Backoff backoff;; stepping = true) {
     if (stepping && (direction_ == Direction::forward ? copy().next : copy().prev).load() == 0) return {};
     if (!stepping || !step()) {
@@ -148,7 +149,9 @@ void TreeScanner<Layout>::fill_page(bool whole_node, std::size_t wanted) {
   if (!whole_node && from_) {
     const typename Layout::Key from = *from_;
     const auto key_at = [&](unsigned slot) { return Layout::record(addresses, node, slot).key; };
-    const auto is_before = [&](unsigned slot) { return forward != inclusive_ ? key_at(slot) <= from : key_at(slot) < from; };
+    const auto is_before = [&](unsigned slot) {
+      return forward != inclusive_ ? key_at(slot) <= from : key_at(slot) < from;
+    };
     const std::uint8_t* const slots = order.slots.data();
     boundary = node.is_sorted() ? static_cast<unsigned>(std::partition_point(slots, slots + count, is_before) - slots)
                                 : count_before<Layout>(order, count, from, forward != inclusive_, key_at);
@@ -159,36 +162,29 @@ void TreeScanner<Layout>::fill_page(bool whole_node, std::size_t wanted) {
     page_[at] = Layout::record(addresses, node, order.slots[forward ? boundary + at : boundary - 1 - at]);
   }
   size_ = size;
-  fetch_chains();
+  hold_chains();
   node_exhausted_ = size_ == available;
 }
 
 template <NodeLayout Layout>
-void TreeScanner<Layout>::fetch_chains() {
+void TreeScanner<Layout>::hold_chains() {
   if constexpr (!Layout::kFixedSize) {
-    const AddressMap& addresses = tree_.storage().addresses();
+    const auto is_long = [](const Record& record) { return record.key.size() >= Layout::kOverflows; };
     std::size_t total = 0;
     for (std::size_t at = 0; at < size_; ++at) {
       if (page_[at].overflow == 0) continue;
-      const auto& first = *addresses.at<OverflowPiece>(page_[at].overflow);
-      const std::size_t bytes = std::size_t{first.key_bytes} + first.value_bytes;
-      if (at != 0 && total + bytes > kMostChainBytes) {
+      if (total > kMostLongKeyBytes) {
         size_ = at;
-      } else {
-        total += bytes;
+        break;
       }
+      hold(page_[at].overflow);
+      total += is_long(page_[at]) ? page_[at].key.size() : 0;
     }
     if (total == 0) return;
-    if (total > chains_.size()) chains_.assign(total, '\0');
-    char* next = chains_.data();
+    if (total > long_keys_.size()) long_keys_.assign(total, '\0');
+    char* next = long_keys_.data();
     for (Record& record : std::span(page_).first(size_)) {
-      if (record.overflow == 0) continue;
-      const auto& first = *addresses.at<OverflowPiece>(record.overflow);
-      if (first.key_bytes != 0) record.key = {next, first.key_bytes};
-      next = append_bytes(next, first.key());
-      read_overflow(addresses, std::exchange(record.overflow, 0), next);
-      record.value = {next, first.value_bytes};
-      next += first.value_bytes;
+      if (is_long(record)) record.key = {std::exchange(next, append_bytes(next, record.key)), record.key.size()};
     }
   }
 }

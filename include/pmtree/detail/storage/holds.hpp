@@ -1,0 +1,88 @@
+// Lets a reader hand large values to user code without copying them. User code must not run under a pin, which would
+// stop all reuse of blocks. A Hold stops only the reuse of the blocks that it names, as hazard pointers do.
+//
+// A value that has been handed out stays readable when its store is closed, and in a child of `fork`, just as a copy
+// would. It is copied then, to the same address.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "pmtree/detail/platform/process_stamp.hpp"
+#include "pmtree/detail/storage/ref.hpp"
+
+namespace pmtree::detail {
+
+class Mapping;
+
+/// A store's. It lasts until the store and the last Hold have gone.
+class Holds {
+ public:
+  /// Enough for a page of the tree and one of the write buffer.
+  static constexpr std::size_t kMostBlocks = 128;
+
+  explicit Holds(const AddressMap& addresses);
+  Holds(const Holds&) = delete;
+  Holds& operator=(const Holds&) = delete;
+  ~Holds();
+
+  [[nodiscard]] bool is_open() const noexcept { return open_.load(std::memory_order_relaxed) && !stamp_.inherited(); }
+  /// The blocks that are held, ascending. A reader that has been pinned since before a block was freed has added it.
+  [[nodiscard]] std::vector<Ref> held() const;
+
+  /// The store is about to unmap its pools.
+  void close() noexcept;
+  /// Takes over the addresses of the pool with this number, if any values have been handed out from it.
+  void inherit(std::size_t pool, Mapping& mapping) noexcept;
+
+ private:
+  friend class Hold;
+  struct Lines;
+  struct Record;
+  struct Everyone;
+
+  template <class F>
+  void for_each_handed_out(const F& visit) const;
+
+  const AddressMap& addresses_;
+  ProcessStamp stamp_;
+  std::atomic<bool> open_ = true;
+  std::atomic<Record*> records_ = nullptr;  // One for each Hold that has been in use at once.
+  Holds* next_ = nullptr;                   // Among the process's open ones.
+  std::vector<std::span<std::byte>> inherited_;
+};
+
+/// For one thread at a time. It costs nothing until it holds a block.
+class Hold {
+ public:
+  Hold() = default;
+  Hold(const Hold&) = delete;
+  Hold& operator=(const Hold&) = delete;
+  ~Hold();
+
+  /// Keeps the block, and those that were freed as its continuation, from being reused. The caller has been pinned
+  /// since it found the block.
+  void add(const std::shared_ptr<Holds>& holds, Ref block);
+  void clear() noexcept {
+    if (record_ != nullptr) clear_record();
+  }
+
+  /// Whether the blocks can still be read. It holds some.
+  [[nodiscard]] bool is_open() const noexcept { return holds_->is_open(); }
+  /// Gives these bytes of a held block to user code, until the next call or `clear`.
+  [[nodiscard]] std::string_view hand_out(Ref first, std::size_t bytes) noexcept;
+
+ private:
+  void clear_record() noexcept;
+
+  std::shared_ptr<Holds> holds_;
+  Holds::Record* record_ = nullptr;
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,175 @@
+#include "pmtree/detail/storage/holds.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "pmtree/detail/platform/assert.hpp"
+#include "pmtree/detail/platform/bytes.hpp"
+#include "pmtree/detail/platform/process.hpp"
+#include "pmtree/detail/platform/racy.hpp"
+#include "pmtree/detail/system/mapping.hpp"
+
+namespace pmtree::detail {
+
+/// Whole cache lines of a pool, in one word, so that another thread never reads a start with the wrong length.
+struct Holds::Lines {
+  std::uint64_t pool : 10;
+  std::uint64_t first : 28;
+  std::uint64_t count : 26;
+};
+
+struct alignas(kLineBytes) Holds::Record {
+  Record* next = nullptr;
+  std::atomic<bool> in_use = true;
+  std::atomic<std::size_t> count = 0;
+  std::atomic<Lines> handed_out = Lines{};
+  std::array<std::atomic<Ref>, kMostBlocks> blocks = {};
+};
+
+template <class F>
+void Holds::for_each_handed_out(const F& visit) const {
+  for (const Record* record = records_.load(); record != nullptr; record = record->next) {
+    const Lines lines = record->handed_out.load();
+    if (lines.count == 0) continue;
+    const Ref first = make_ref(lines.pool, std::uint64_t{lines.first} * kLineBytes);
+    visit(lines.pool, std::span(addresses_.at<std::byte>(first), std::size_t{lines.count} * kLineBytes));
+  }
+}
+
+/// The process's open stores. A child of `fork` gets none of their mappings, so the parent copies values for it.
+struct Holds::Everyone {
+  struct Copy {
+    std::byte* place;
+    std::vector<std::byte> bytes;
+  };
+
+  static inline constinit std::mutex mutex;
+  static inline constinit Holds* first = nullptr;
+  static inline constinit std::vector<Copy>* copies = nullptr;  // During a fork.
+
+  static void before_fork() noexcept {
+    try {
+      for (const Holds* holds = first; holds != nullptr; holds = holds->next_) {
+        holds->for_each_handed_out([](std::size_t /*pool*/, std::span<std::byte> bytes) {
+          if (copies == nullptr) copies = new std::vector<Copy>;
+          Copy& copy = copies->emplace_back(Copy{bytes.data(), std::vector<std::byte>(bytes.size())});
+          racy_copy(copy.bytes.data(), bytes.data(), bytes.size());  // Another thread may let go of it just now.
+        });
+      }
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the child goes without the rest.
+    }
+  }
+
+  static void after_fork() noexcept { delete std::exchange(copies, nullptr); }
+
+  static void in_child() noexcept {
+    first = nullptr;
+    if (copies == nullptr) return;
+    const auto page_bytes = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
+    std::ranges::sort(*copies, {}, &Copy::place);
+    std::byte* mapped_end = nullptr;  // Neighbours may share a page.
+    for (const Copy& copy : *copies) {
+      const auto begin = reinterpret_cast<std::uintptr_t>(copy.place);
+      std::byte* const from = std::max(mapped_end, copy.place - begin % page_bytes);
+      std::byte* const to = copy.place + (round_up(begin + copy.bytes.size(), page_bytes) - begin);
+      if (from < to) {
+        constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
+        if (mmap(from, static_cast<std::size_t>(to - from), PROT_READ | PROT_WRITE, kFlags, -1, 0) != from) continue;
+        mapped_end = to;
+      }
+      racy_copy(copy.place, copy.bytes.data(), copy.bytes.size());
+    }
+    after_fork();
+  }
+
+  PMTREE_AT_LOAD static void guard() noexcept { hold_across_fork<mutex, in_child, before_fork, after_fork>(); }
+};
+
+Holds::Holds(const AddressMap& addresses) : addresses_(addresses) {
+  const std::lock_guard guard(Everyone::mutex);
+  next_ = std::exchange(Everyone::first, this);
+}
+
+Holds::~Holds() {
+  close();
+  for (Record* record = records_.load(); record != nullptr;) delete std::exchange(record, record->next);
+  for (const std::span<std::byte> bytes : inherited_) munmap(bytes.data(), bytes.size());
+}
+
+void Holds::close() noexcept {
+  if (!open_.exchange(false) || stamp_.inherited()) return;
+  const std::lock_guard guard(Everyone::mutex);
+  Holds** link = &Everyone::first;
+  while (*link != this) link = &(*link)->next_;
+  *link = next_;
+}
+
+void Holds::inherit(std::size_t pool, Mapping& mapping) noexcept {
+  try {
+    std::vector<std::span<std::byte>> kept;
+    for_each_handed_out([&](std::size_t own_pool, std::span<std::byte> bytes) {
+      if (own_pool == pool) kept.push_back(bytes);
+    });
+    if (kept.empty()) return;
+    inherited_.reserve(inherited_.size() + 1);
+    inherited_.push_back(mapping.release_as_copy_of(kept));
+  } catch (const std::bad_alloc&) {
+    static_cast<void>(mapping.release());  // The file stays mapped for good, which is the lesser harm.
+  }
+}
+
+std::vector<Ref> Holds::held() const {
+  std::vector<Ref> blocks;
+  for (const Record* record = records_.load(); record != nullptr; record = record->next) {
+    const std::size_t count = record->count.load(std::memory_order_acquire);
+    for (std::size_t at = 0; at < count; ++at) blocks.push_back(record->blocks[at].load(std::memory_order_acquire));
+  }
+  std::ranges::sort(blocks);
+  return blocks;
+}
+
+Hold::~Hold() {
+  if (record_ == nullptr) return;
+  clear_record();
+  record_->in_use.store(false, std::memory_order_release);
+}
+
+void Hold::add(const std::shared_ptr<Holds>& holds, Ref block) {
+  if (record_ == nullptr) {
+    Holds::Record* record = holds->records_.load();
+    while (record != nullptr && (record->in_use.load(std::memory_order_relaxed) || record->in_use.exchange(true))) {
+      record = record->next;
+    }
+    if (record == nullptr) {
+      record = new Holds::Record;
+      while (!holds->records_.compare_exchange_weak(record->next, record)) {
+      }
+    }
+    record_ = record;
+    holds_ = holds;
+  }
+  const std::size_t count = record_->count.load(std::memory_order_relaxed);
+  PMTREE_ASSERT(count < Holds::kMostBlocks, "a hold has room for its blocks");
+  record_->blocks[count].store(block, std::memory_order_release);
+  record_->count.store(count + 1, std::memory_order_release);
+}
+
+void Hold::clear_record() noexcept {
+  record_->handed_out.store({}, std::memory_order_release);
+  record_->count.store(0, std::memory_order_release);
+}
+
+std::string_view Hold::hand_out(Ref first, std::size_t bytes) noexcept {
+  const std::uint64_t line = offset_of(first) / kLineBytes;
+  const std::uint64_t end = (offset_of(first) + bytes + kLineBytes - 1) / kLineBytes;
+  record_->handed_out.store({pool_of(first) & (bit(10) - 1), line & (bit(28) - 1), (end - line) & (bit(26) - 1)},
+                            std::memory_order_release);
+  return {holds_->addresses_.at<char>(first), bytes};
+}
+
+}  // namespace pmtree::detail

@@ -1,0 +1,98 @@
+// Who waits for whom beside the write buffer. The times themselves are in the benchmark.
+#include <atomic>
+#include <future>
+
+#include "buffer/fixture.hpp"
+
+namespace pmtree::testing {
+namespace {
+
+using Waiting = BufferFixture;
+
+// The pin stands for a scan that is stalled in a page fault.
+TEST_F(Waiting, AStalledReaderHoldsUpNoReaderWriterOrDrain) {
+  auto index = open(buffered(kMiB));
+  fill(index, model_, 0, 500);
+  detail::Storage& storage = detail::engine_of(index).storage();
+  const detail::Epochs::Pin stalled(storage.epochs(), storage.participants().self());
+  std::async(std::launch::async, [&] {
+    fill(index, model_, 250, 1000, 30);
+    EXPECT_EQ(contents(index), model_);
+    EXPECT_TRUE(is_whole(index, model_));
+    EXPECT_EQ(drained(index), 1250U);
+  }).get();
+}
+
+TEST_F(Waiting, AStalledWriterHoldsUpNoReaderAndShowsNoneOfItsBatch) {
+  struct Stall final : detail::Probe {
+    void reached(detail::Moment moment) override {
+      if (moment == detail::Moment::prepared && meanwhile)
+        std::async(std::launch::async, std::exchange(meanwhile, {})).get();
+    }
+    std::function<void()> meanwhile;
+  } stall;
+  auto index = open(buffered(kMiB), watched_by(&stall));
+  fill(index, model_, 0, 10);
+  Strings::Batch batch;
+  batch.put(key_for<Strings>(1), "new");
+  batch.erase(key_for<Strings>(2));
+  stall.meanwhile = [&] {
+    EXPECT_EQ(contents(index), model_);
+    for (const auto& [key, value] : model_) EXPECT_EQ(index.get(key), value);
+  };
+  index.apply(batch);
+  EXPECT_FALSE(stall.meanwhile);
+  EXPECT_EQ(index.get(key_for<Strings>(1)), "new");
+}
+
+TEST_F(Waiting, ALargeValueAndARangeEraseDrainNothing) {
+  auto index = open(buffered(32 * kMiB));
+  fill(index, model_, 0, 10'000);
+  fill(index, model_, 10'000, 10'001, 600'000);
+  EXPECT_EQ(index.erase_range("zy", "zz"), 0U);
+  EXPECT_EQ(index.erase_range(key_for<Strings>(100), key_for<Strings>(9000)), 8900U);
+  model_.erase(model_.find(key_for<Strings>(100)), model_.find(key_for<Strings>(9000)));
+  EXPECT_EQ(drained(index), 0U);
+  EXPECT_TRUE(is_whole(index, model_));
+}
+
+// The buffer is far from full, so only the scans can have asked for the drain.
+TEST_F(Waiting, ScansThatTripOverErasesHaveThemDrained) {
+  auto queue = open<Words>(buffered(32 * kMiB), watched_by(nullptr, true));
+  for (std::uint64_t key = 0; key <= 5000; ++key) queue.put(key, key);
+  for (std::uint64_t key = 0; key < 5000; ++key) queue.erase(key);
+  EXPECT_EQ(drained(queue), 0U);
+  auto cursor = queue.cursor();
+  EXPECT_TRUE(eventually([&] {
+    cursor.seek_first();
+    return cursor.key() == 5000 && drained(queue) != 0;
+  }));
+}
+
+/// How long a writer waits at most, if it would fill the room in a tenth of the time that the drain takes.
+std::chrono::nanoseconds longest_wait(std::chrono::nanoseconds drain) {
+  constexpr std::uint64_t kRoom = 64 * kMiB;
+  constexpr std::uint64_t kWrite = 1024;
+  const detail::Pacer::Clock::time_point start;
+  detail::Pacer pacer;
+  pacer.start_drain(start);
+  std::chrono::nanoseconds now = {};
+  std::chrono::nanoseconds longest = {};
+  for (std::uint64_t room = kRoom; now < drain; room -= kWrite) {
+    if (room == 0) return drain - now;
+    now += drain / 10 / (kRoom / kWrite);
+    if (!pacer.is_due(kWrite, room)) continue;
+    const std::chrono::nanoseconds wait = pacer.delay(start + now, room, static_cast<double>(now * 8 / drain) / 8);
+    longest = std::max(longest, wait);
+    now += wait;
+  }
+  return longest;
+}
+
+TEST(Pacer, SpreadsTheWaitForADrainOverManyWrites) {
+  EXPECT_LT(longest_wait(1s), 10ms);
+  EXPECT_LT(longest_wait(20s), 100ms);
+}
+
+}  // namespace
+}  // namespace pmtree::testing

@@ -1,0 +1,204 @@
+// Large values: where they lie, and how long a view of one lasts. tests/buffer/crash_test.cpp crashes their writes.
+#include <sys/mman.h>
+
+#include <atomic>
+#include <thread>
+
+#include "index/fixture.hpp"
+#include "pmtree/detail/storage/pool_set.hpp"
+#include "pmtree/store.hpp"
+#include "storage/expectations.hpp"
+
+namespace pmtree::testing {
+namespace {
+
+using detail::kChunkBytes;
+
+/// No stretch of it is like another, so that a misplaced chunk shows.
+std::string pattern(std::size_t bytes, std::uint64_t seed) {
+  std::string value(detail::round_up(bytes, 8), '\0');
+  for (std::size_t at = 0; at < value.size(); at += 8) {
+    const std::uint64_t word = detail::mix(seed << 32 | at);
+    std::memcpy(&value[at], &word, sizeof word);
+  }
+  value.resize(bytes);
+  return value;
+}
+
+bool lies_in_store(const Strings& index, std::string_view value) {
+  return detail::engine_of(index).storage().pools().ref_to(value.data()).has_value();
+}
+
+class LargeValues : public InEveryMode {};
+INSTANTIATE_TEST_SUITE_P(, LargeValues, ::testing::ValuesIn(every_mode()), ::testing::PrintToStringParamName());
+
+TEST_P(LargeValues, EverySizeIsReadInPlace) {
+  auto index = open<Strings>();
+  std::map<std::string, std::string> model;
+  for (const std::size_t key_bytes : {8U, 300U}) {
+    const std::size_t fits = kChunkBytes - 16 - (key_bytes == 8 ? 0 : key_bytes);
+    for (const std::size_t bytes : {std::size_t{1000}, fits, fits + 1, kChunkBytes, kChunkBytes + 1, 8 * kChunkBytes}) {
+      const std::string key = padded(bytes, key_bytes);
+      index.put(key, model[key] = pattern(bytes, key_bytes));
+    }
+  }
+  const auto expect_in_place = [&](std::string_view key, std::string_view value) {
+    EXPECT_TRUE(value == model.at(std::string(key))) << key;
+    EXPECT_TRUE(lies_in_store(index, value)) << key;
+  };
+  for (const bool reopened : {false, true}) {
+    for (const auto& [key, value] : model) {
+      EXPECT_TRUE(index.read(key, [&, &own = key](std::string_view view) { expect_in_place(own, view); }));
+      EXPECT_TRUE(index.get(key) == value) << key;
+      EXPECT_FALSE(
+          index.compare_exchange(key, value.substr(0, value.size() - 1) + static_cast<char>(~value.back()), ""));
+    }
+    EXPECT_EQ(index.scan("", SIZE_MAX, expect_in_place), model.size());
+    for (const auto& [key, value] : index.all().reversed()) expect_in_place(key, value);
+    if (reopened) break;
+    index.close();
+    index = open<Strings>();
+  }
+  for (const auto& [key, value] : model) EXPECT_TRUE(index.compare_exchange(key, value, "short")) << key;
+  expect_sound(index);
+}
+
+TEST_P(LargeValues, ReadGivesSmallAndFixedValuesAndNoMissingOne) {
+  auto strings = open<Strings>();
+  auto words = open<Words>("words");
+  strings.put("empty", "");
+  strings.put("short", "value");
+  words.put(1, 2);
+  std::vector<std::string> seen;
+  for (const char* const key : {"empty", "missing", "short"}) {
+    EXPECT_EQ(strings.read(key, [&](std::string_view value) { seen.emplace_back(value); }), strings.contains(key));
+  }
+  for (const std::uint64_t key : {0U, 1U}) {
+    EXPECT_EQ(words.read(key, [&](std::uint64_t value) { seen.push_back(std::to_string(value)); }), key == 1);
+  }
+  EXPECT_EQ(seen, (std::vector<std::string>{"", "value", "2"}));
+}
+
+TEST_P(LargeValues, AViewOutlastsItsRecordAndHoldsNothingElse) {
+  for (const std::size_t bytes : {std::size_t{5000}, 3 * kChunkBytes}) {
+    auto index = open<Strings>(std::to_string(bytes));
+    index.put("key", pattern(bytes, 0));
+    auto cursor = index.cursor();
+    cursor.seek("key");
+    index.read("key", [&](std::string_view value) {
+      for (std::uint64_t round = 1; round <= 100; ++round) {
+        index.put("key", pattern(bytes, round));
+        if (round % 10 == 0) index.store().compact();
+      }
+      EXPECT_TRUE(value == pattern(bytes, 0));
+    });
+    index.put("other", pattern(bytes, 1));
+    EXPECT_TRUE(cursor.value() == pattern(bytes, 0));
+    EXPECT_LE(index.stats().pools, 2U);
+    expect_sound(index);
+  }
+}
+
+TEST_P(LargeValues, AViewOutlastsADropAndAClose) {
+  const std::string value = pattern(2 * kChunkBytes, 0);
+  Store store = detail::open_store(path(), options_, single_threaded());
+  std::vector<Strings::Cursor> cursors;
+  for (const char* const name : {"dropped", "kept"}) {
+    auto index = store.index<std::string, std::string>(name);
+    for (const char* const key : {"a", "b"}) index.put(key, value);
+    cursors.push_back(index.cursor());
+    cursors.back().seek_first();
+  }
+  store.drop("dropped");
+  auto index = store.index<std::string, std::string>("kept");
+  index.put("c", pattern(2 * kChunkBytes, 1));
+  const auto closing = [&](std::string_view /*key*/, std::string_view view) {
+    store.close();
+    EXPECT_TRUE(view == value);
+  };
+  EXPECT_TRUE(fails(Errc::closed, "closed", [&] { index.scan("b", 2, closing); }));
+  store = detail::open_store(path(), options_, single_threaded());
+  store.drop("kept");
+  for (int puts = 0; puts < 8; ++puts)
+    store.index<std::string, std::string>("new").put(padded(puts), pattern(2 * kChunkBytes, 2));
+  for (const Strings::Cursor& cursor : cursors) EXPECT_TRUE(cursor.value() == value);
+}
+
+TEST_P(LargeValues, AChildOfForkHasTheViewsOfItsParent) {
+  auto index = open<Strings>();
+  for (std::uint64_t number = 0; number < 3; ++number) index.put(padded(number), pattern(1000, number));
+  auto cursor = index.cursor();
+  cursor.seek(padded(1));
+  index.read(padded(0), [&](std::string_view value) {
+    in_child([&] {
+      EXPECT_TRUE(value == pattern(1000, 0));
+      EXPECT_TRUE(cursor.value() == pattern(1000, 1));
+      EXPECT_TRUE(fails(Errc::closed, "closed", [&] { cursor.next(); }));
+    });
+  });
+}
+
+// A read of a value, or of its header, would signal.
+TEST_P(LargeValues, KeysReadsNoValue) {
+  auto index = open<Strings>();
+  std::vector<std::string> keys;
+  std::vector<std::byte*> chunks;
+  for (std::uint64_t number = 0; number < 100; ++number) index.put(keys.emplace_back(padded(number)), pattern(9000, 0));
+  for (const auto& [key, value] : index.all()) {
+    chunks.push_back(reinterpret_cast<std::byte*>(const_cast<char*>(value.data())) -
+                     reinterpret_cast<std::uintptr_t>(value.data()) % kChunkBytes);
+  }
+  const auto protect = [&](int access) {
+    for (std::byte* const chunk : chunks) ASSERT_EQ(mprotect(chunk, kChunkBytes, access), 0);
+  };
+  const auto listed = [](auto&& range) {
+    std::vector<std::string> found;
+    for (const std::string_view key : range) found.emplace_back(key);
+    return found;
+  };
+  protect(PROT_NONE);
+  EXPECT_EQ(listed(index.all().keys()), keys);
+  EXPECT_EQ(listed(index.all().reversed().keys()), reversed(keys));
+  EXPECT_EQ(listed(index.range(keys[10], keys[12]).keys().reversed()), (std::vector{keys[11], keys[10]}));
+  protect(PROT_READ | PROT_WRITE);
+}
+
+// Each pool is smaller than the value.
+TEST_P(LargeValues, WithoutARunOfChunksAValueIsChained) {
+  detail::Environment environment = single_threaded();
+  environment.largest_pool_bytes = environment.first_pool_bytes;
+  auto index = open<Strings>("store", environment);
+  const std::string value = pattern(40 * kChunkBytes, 0);
+  index.put("key", value);
+  EXPECT_TRUE(
+      index.read("key", [&](std::string_view view) { EXPECT_TRUE(view == value && !lies_in_store(index, view)); }));
+  expect_sound(index);
+}
+
+TEST_P(LargeValues, ViewsStayWholeBesideWriters) {
+  constexpr std::array<std::size_t, 3> kSizes = {600, 20'000, kChunkBytes + 5};
+  auto index = open<Strings>("store", small_pools());
+  const auto is_whole_value = [](std::string_view value) {
+    return value.find_first_not_of(value.front()) == std::string_view::npos;
+  };
+  std::atomic<bool> done = false;
+  const std::jthread reader([&] {
+    while (!done) {
+      index.read("1", [&](std::string_view value) { EXPECT_TRUE(is_whole_value(value)); });
+      for (const auto& [key, value] : index.all()) {
+        const char first = value.front();
+        std::this_thread::yield();
+        EXPECT_TRUE(is_whole_value(value) && value.front() == first);
+      }
+    }
+  });
+  for (std::size_t round = 0; round < 400; ++round) {
+    index.put(std::to_string(round % 4), std::string(kSizes.at(round % 3), static_cast<char>(round)));
+    if (round % 100 == 99) index.store().compact();
+  }
+  done = true;
+  expect_sound(index);
+}
+
+}  // namespace
+}  // namespace pmtree::testing
