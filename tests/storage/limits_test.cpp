@@ -33,6 +33,8 @@ void fill_erase_and_refill(const fs::path& dir, const Options& options, std::siz
   Store index = Store::open(dir, options);
   const std::uint64_t count = fill_up(index, model, 0, value_bytes);
   ASSERT_GT(count, 100U);
+  // The pools may have had no room for what is in the log, which then takes the first that is freed.
+  const std::uint64_t logged = index.stats().log_bytes / value_bytes;
   EXPECT_TRUE(is_whole(index, model));
 
   typename Store::Batch batch;
@@ -46,7 +48,7 @@ void fill_erase_and_refill(const fs::path& dir, const Options& options, std::siz
 
   EXPECT_EQ(index.erase_range(key_for<Store>(0), key_for<Store>(count / 4)), count / 4);
   const std::uint64_t more = fill_up(index, model, count, value_bytes);
-  EXPECT_GT(more - count, count / 5);
+  EXPECT_GT(more - count + logged, count / 5);
   for (std::uint64_t number = count / 4; number < count / 2; ++number) ASSERT_TRUE(index.erase(key_for<Store>(number)));
   EXPECT_GT(fill_up(index, model, more, value_bytes) - more, count / 5);
   model.erase(model.begin(), model.find(key_for<Store>(count / 2)));
