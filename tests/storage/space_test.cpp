@@ -11,7 +11,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// The quickest way to write to a disk through the mapping.
-const Options kUnsynced = {.durability = Durability::process};
+Options unsynced() { return {.durability = Durability::process}; }
 
 /// Returns how many values there was room for.
 std::uint64_t fill_disk(Strings& index, ModelOf<Strings>& model, std::uint64_t first, std::size_t value_bytes) {
@@ -86,7 +86,7 @@ TEST(Space, ACloseGivesBackFreeChunksWhoeverMadeThePool) {
       fill(index, model, 0, 25, 100'000);
       index.close();
       const std::uint64_t before = disk_bytes(disk / "store");
-      index = open_small<Strings>(disk / "store", kUnsynced);
+      index = open_small<Strings>(disk / "store", unsynced());
       index.erase_range(key_for<Strings>(0), key_for<Strings>(20));
       model.erase(model.begin(), model.find(key_for<Strings>(20)));
       index.close();
@@ -99,7 +99,7 @@ TEST(Space, ACloseGivesBackFreeChunksWhoeverMadeThePool) {
 
 TEST(Space, AnOpenStoreGivesBackWhatLiesUnused) {
   const Folder folder;
-  Strings index = open_small<Strings>(folder.path(), kUnsynced,
+  Strings index = open_small<Strings>(folder.path(), unsynced(),
                                       {.sparse_on_tmpfs = true, .trim_interval = std::chrono::milliseconds(5)});
   ModelOf<Strings> model;
   fill(index, model, 0, 300, 100'000);
@@ -147,7 +147,7 @@ TEST(Space, AFullDiskHasTakenNearlyAllItsSizeAndStillErases) {
     reserve_whole_disk(disk / "ballast", 40 * kMiB);
     const std::uint64_t room = fs::space(disk).available;
     ModelOf<Strings> model;
-    Strings index = Strings::open(disk / "store", kUnsynced);
+    Strings index = Strings::open(disk / "store", unsynced());
     const std::uint64_t count = fill_disk(index, model, 0, 4000);
     EXPECT_GT(count * 4000, room * 9 / 10);
     index.close();
@@ -157,7 +157,7 @@ TEST(Space, AFullDiskHasTakenNearlyAllItsSizeAndStillErases) {
     EXPECT_EQ(index.erase_range(key_for<Strings>(0), key_for<Strings>(count / 2)), count / 2);
     model.erase(model.begin(), model.find(key_for<Strings>(count / 2)));
     index.close();
-    index = Strings::open(disk / "store", kUnsynced);
+    index = Strings::open(disk / "store", unsynced());
     EXPECT_GT(fill_disk(index, model, count, 4000), count * 2 / 5);
     EXPECT_TRUE(is_whole(index, model));
   });
@@ -167,14 +167,14 @@ TEST(Space, AFullDiskHasTakenNearlyAllItsSizeAndStillErases) {
 TEST(Space, AStoreThatAnotherProgramHasReadIsWrittenOnAFullDisk) {
   on_real_disks([](const fs::path& disk) {
     ModelOf<Strings> model;
-    Strings index = Strings::open(disk / "store", kUnsynced);
+    Strings index = Strings::open(disk / "store", unsynced());
     fill(index, model, 0, 25'000, 100);
     index.close();
     const detail::File pool(disk / "store" / "pool-0000", detail::File::Mode::read);
     pool.drop_cached_pages();
     EXPECT_FALSE(read_file(pool.path()).empty());
     reserve_whole_disk(disk / "ballast");
-    index = Strings::open(disk / "store", kUnsynced);
+    index = Strings::open(disk / "store", unsynced());
     for (std::uint64_t number = 0; number < 25'000; number += 2) {
       ASSERT_TRUE(index.erase(key_for<Strings>(number)));
       model.erase(key_for<Strings>(number));
@@ -187,18 +187,18 @@ TEST(Space, ASparseCopyOnAFullDiskIsReadAndRefusesWrites) {
   on_real_disks([](const fs::path& disk) {
     const fs::path original = disk.parent_path() / "original";
     ModelOf<Strings> model;
-    Strings index = open_small<Strings>(original, kUnsynced, sparse_environment());
+    Strings index = open_small<Strings>(original, unsynced(), sparse_environment());
     fill(index, model, 0, 200, 100);
     copy_sparsely(original, disk / "killed");
     index.close();
     copy_sparsely(original, disk / "closed");
     // An open fills the holes in the root and the table, and no others.
-    Strings::open(disk / "closed", kUnsynced).close();
-    in_child([&] { _exit(Strings::open(disk / "killed", kUnsynced).is_open() ? 0 : 1); });
+    Strings::open(disk / "closed", unsynced()).close();
+    in_child([&] { _exit(Strings::open(disk / "killed", unsynced()).is_open() ? 0 : 1); });
     reserve_whole_disk(disk / "ballast");
     for (const char* const name : {"killed", "closed"}) {
       ModelOf<Strings> own = model;
-      index = Strings::open(disk / name, kUnsynced);
+      index = Strings::open(disk / name, unsynced());
       EXPECT_LT(fill_disk(index, own, 200, 100), 1000U);
       EXPECT_TRUE(is_whole(index, own));
     }

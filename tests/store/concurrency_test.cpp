@@ -52,7 +52,10 @@ TEST_P(StoreThreads, CompactionsDisturbNoReaderOrWriter) {
     environment.sparse_on_tmpfs = sparse;
     environment.trim_interval = std::chrono::milliseconds(1);
     environment.compaction_nodes = 5;
-    Store store = open(options(), environment);
+    Options own = options();
+    own.write_buffer_bytes = 256 << 10;
+    if (sparse && GetParam()) own.durability = Durability::deferred;
+    Store store = open(own, environment);
     auto words = store.index<Number, Number>("words");
     auto strings = store.index<std::string, std::string>("strings");
     auto plane = store.rtree<2>("plane");
