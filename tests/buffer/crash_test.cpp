@@ -476,6 +476,26 @@ void watched_writes(Workload& run) {
   }
 }
 
+/// A bulk load's new nodes have no lock to hide behind. Whatever a reader sees of them, before any sync, must survive.
+void watched_bulk_load(Workload& run) {
+  if (run.plan().mode != Durability::sync) return;
+  const std::vector<Change> records = run.puts_of(0, 300);
+  std::vector<std::future<void>> readers;
+  const auto read = [&] {
+    if (!run.index().get(records.back().key)) return;
+    run.simulator().exclusively([&] { run.journal().promise({1, 0}); });
+    run.simulator().crash_point();
+  };
+  std::function<void()> watch = [&] {
+    readers.emplace_back(std::async(std::launch::async, read)).wait_for(kHeadStart);
+    run.interposer().before_sync(watch);
+  };
+  run.interposer().before_sync(watch);
+  run.perform(records, 0, [&] { run.index().bulk_load(records); });
+  run.interposer().before_sync({});
+  for (std::future<void>& reader : readers) reader.get();
+}
+
 /// Leaves a log that splits nodes when it is replayed, over a tree that has part of it.
 void tour(Workload& run) {
   run.fill_tree(100, 4);
@@ -556,6 +576,7 @@ constexpr std::array kScenarios = {
     Scenario{"full_store", full_store, [](Plan& plan) { plan.crashes.kill_share = 0.1; }},
     Scenario{"two_writers", two_writers},
     Scenario{"watched_writes", watched_writes},
+    Scenario{"watched_bulk_load", watched_bulk_load, [](Plan& plan) { plan.crashes.point_share *= 2; }},
     Scenario{"crashes_in_replay", tour, [](Plan& plan) { plan.crashes.recrash_share = 0.2; }},
     Scenario{"kill_then_power_loss", tour,
              [](Plan& plan) {
@@ -620,6 +641,12 @@ TEST_P(BufferCrash, KeepsThePromiseOfEachMode) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Scenarios, BufferCrash, ::testing::ValuesIn(kScenarios), ::testing::PrintToStringParamName());
+
+TEST(BufferMutation, TheFenceOfAnUnseenCommitIsMissed) {
+  std::uint64_t images = 0;
+  const Plan plan = {.mode = Durability::sync, .crashes = {.dropped = Barrier{detail::Site::unseen_commit, true}}};
+  EXPECT_TRUE(play({"", watched_bulk_load}, plan, images).starts_with("a power loss"));
+}
 
 TEST(BufferMutation, TheFlushAndTheFenceOfALogRecordAreMissed) {
   for (const bool is_fence : {false, true}) {

@@ -377,12 +377,13 @@ TEST_P(Api, ABulkLoadThatFailsLeavesNothing) {
 TEST_P(Api, ABackupIsCompactAndLivesBesideItsOriginal) {
   auto index = open<Words>();
   index.bulk_load(pairs(numbers(0, 9000)));
+  const std::uint64_t full_bytes = index.stats().used_bytes;
   for (std::uint64_t key = 0; key < 9000; ++key) {
     if (key % 2 != 0) index.erase(key);
   }
   index.backup(path("copy"));
   auto copy = open<Words>("copy");
-  EXPECT_LT(copy.stats().used_bytes, index.stats().used_bytes * 2 / 3);
+  EXPECT_LT(copy.stats().used_bytes, full_bytes * 2 / 3);
   index.put(1, 2);
   EXPECT_EQ(contents(copy), pairs(numbers(0, 9000, 2)));
   copy.put(3, 4);

@@ -43,6 +43,36 @@ TEST(Space, AStoreOfOneRecordIsSmallAndLibpmemobjNeverSeesIt) {
   });
 }
 
+TEST(Space, TheLogGrowsWithItsWritesAndACompactionShrinksIt) {
+  on_real_disks([](const fs::path& disk) {
+    ModelOf<Strings> model;
+    Strings index = Strings::open(disk / "store", {.durability = Durability::deferred});
+    fill(index, model, 0, 1);
+    EXPECT_LE(disk_bytes(disk / "store"), kMiB);
+    fill(index, model, 1, 10'000, 1000);
+    EXPECT_GT(disk_bytes(disk / "store"), 10'000'000U);
+    index.erase_range(key_for<Strings>(1000), key_for<Strings>(10'000));
+    index.store().compact();
+    EXPECT_LE(disk_bytes(disk / "store"), 1'500'000U + 512 * 1024);
+  });
+}
+
+// Reading the log in order, as a copy does, caches its hole in large folios.
+TEST(Space, ALogThatCannotGrowNeverSignals) {
+  on_real_disks([](const fs::path& disk) {
+    ModelOf<Strings> model;
+    Strings index = Strings::open(disk / "store", {.durability = Durability::deferred});
+    fill(index, model, 0, 2000, 100);
+    ASSERT_FALSE(read_file(disk / "store" / "log").empty());
+    fill(index, model, 2000, 4000, 100);
+    reserve_whole_disk(disk / "filler");
+    EXPECT_TRUE(fails(Errc::no_space, "pool-", [&] { fill(index, model, 4000, 1'000'000, 100); }));
+    EXPECT_TRUE(index.erase(model.extract(model.begin()).key()));
+    index.close();
+    EXPECT_TRUE(is_whole(Strings::open(disk / "store"), model));
+  });
+}
+
 TEST(Space, APlainPoolOpensOnPersistentMemoryAndAFormattedOneOnADisk) {
   const Folder folder;
   detail::Environment dax = small_environment();

@@ -73,7 +73,7 @@ void Drainer::apply_some() {
   if (storage.environment().drain_leaves != 0) leaves = storage.environment().drain_leaves;
   try {
     if (storage.persistence().syncs_files() && group_bytes_ != 1) {
-      remaining_ = merge_first(forest_, storage.participants().self(), remaining_, leaves);
+      remaining_ = merge_first(forest_, storage.participants().self(), remaining_, leaves, MergeOf::buffered_writes);
       return;
     }
   } catch (const Error& error) {

@@ -40,6 +40,9 @@ class LogFile {
     if (end > allocated_) grow(end);
   }
 
+  /// Takes back some of the blocks beyond `end`, and returns false if it has none to spare.
+  [[nodiscard]] bool shrink_towards(std::uint64_t end) noexcept;
+
   /// A failure is the store's, which then takes no more writes.
   void sync();
   /// Durably turns one of its puts into an erase.
@@ -52,6 +55,7 @@ class LogFile {
 
  private:
   LogFile(Storage& storage, File file, std::uint64_t id);
+  [[nodiscard]] std::uint64_t size_for(std::uint64_t end) const noexcept;
   void grow(std::uint64_t end);
 
   Storage& storage_;

@@ -135,11 +135,24 @@ void LogFile::sync() {
   storage_.files().sync_other([&] { file_.sync(bytes()); });
 }
 
-void LogFile::grow(std::uint64_t end) {
-  const std::uint64_t step = std::min<std::uint64_t>(allocated_, kHugePageBytes);
+/// It doubles up to a huge page, and goes on by those, so no folio of either kind reaches past it.
+std::uint64_t LogFile::size_for(std::uint64_t end) const noexcept {
+  const std::uint64_t rounded = end <= kHugePageBytes ? std::bit_ceil(end) : round_up(end, kHugePageBytes);
+  return std::clamp<std::uint64_t>(rounded, kLogSizeStep, bytes().size());
+}
+
+bool LogFile::shrink_towards(std::uint64_t end) noexcept {
   const std::uint64_t to =
-      std::min<std::uint64_t>(end <= kHugePageBytes ? std::bit_ceil(end) : round_up(end, step), bytes().size());
+      size_for(std::max(end, allocated_ - std::min<std::uint64_t>(allocated_, 2 * kHugePageBytes)));
+  if (to >= allocated_ || !keeps_holes(file_)) return false;
+  file_.punch({to, std::exchange(allocated_, to)});
+  return true;
+}
+
+void LogFile::grow(std::uint64_t end) {
+  const std::uint64_t to = size_for(end);
   file_.allocate(allocated_, to - allocated_);
+  mapping_.evict_folios_over_holes(file_, {allocated_, to});
   // A sync writes whole folios. Large ones save page faults when syncs are rare, and cost milliseconds when they are
   // not.
   const std::uint64_t first = round_up(allocated_, kHugePageBytes);

@@ -72,6 +72,11 @@ class WriteBuffer {
   /// Makes every completed write durable.
   void sync();
 
+  /// Drains what has been written so far, while writers go on. Returns false if the store is full.
+  [[nodiscard]] bool drain();
+  /// Gives a disk back the end of the log, as far as it is free.
+  void shrink_log();
+
   /// While this is held, nobody else changes a buffered tree.
   [[nodiscard]] std::unique_lock<std::mutex> hold_drain();
   /// Its holder calls this before it moves large values, and may do so if it returns true. It finishes a drain that has

@@ -18,8 +18,9 @@ constexpr std::uint64_t kDiskShare = 8;
 /// A system call for each value pays from about two pages on. In `sync` it also costs a second sync.
 constexpr std::size_t kLargeBytes = std::size_t{8} << 10;
 constexpr std::size_t kLargeBytesInSync = std::size_t{256} << 10;
-/// The values that the log points to may add up to this many times its size. An open after a crash reads them.
-constexpr std::uint64_t kValuesPerLog = 2;
+/// A byte of a value that the log points to counts as this many of the log. The values that they replace are freed only
+/// by the drain, and the room that this leaves between others cannot be given back.
+constexpr std::uint64_t kValueWeight = 3;
 
 bool is_match(const Storage& storage, const Logged& write, std::optional<std::string_view> expected) noexcept {
   if (write.erase || !expected) return !write.erase;
@@ -223,7 +224,7 @@ std::uint64_t WriteBuffer::room() const noexcept {
   std::uint64_t values = 0;
   for (const auto* const sets : {&frozen_, &active_}) {
     memory += sets->empty() ? 0 : sets->front().memory_bytes();
-    values += sets->empty() ? 0 : sets->front().value_bytes / kValuesPerLog;
+    values += sets->empty() ? 0 : sets->front().value_bytes * kValueWeight;
   }
   const auto left = [](std::uint64_t budget, std::uint64_t used) { return budget - std::min(budget, used); };
   return std::min(left(memory_budget_, memory), left(log_bytes_, values));
@@ -263,7 +264,7 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values) {
 
   memory_bytes_.store(set.memory_bytes() + (frozen_.empty() ? 0 : frozen_.front().memory_bytes()),
                       std::memory_order_relaxed);
-  if (is_ripe(std::max(set.log_bytes, set.value_bytes / kValuesPerLog), log_bytes_) ||
+  if (is_ripe(std::max(set.log_bytes, set.value_bytes * kValueWeight), log_bytes_) ||
       is_ripe(set.memory_bytes(), memory_budget_))
     want_drain();
   if (!frozen_.empty()) pace(room_before);

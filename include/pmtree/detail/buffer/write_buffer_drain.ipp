@@ -12,8 +12,8 @@ namespace pmtree::detail {
 namespace {
 
 // What a drain costs, counted in erases that a scan steps over: for its syncs, and for each write.
-constexpr std::uint64_t kSkipsInADrain = 128 << 10;
-constexpr std::uint64_t kSkipsInAWrite = 32;
+constexpr std::uint64_t kSkipsInADrain = 64 << 10;
+constexpr std::uint64_t kSkipsInAWrite = 4;
 
 constexpr std::chrono::milliseconds kPollInterval(1);
 
@@ -114,6 +114,22 @@ bool WriteBuffer::make_room() {
 void WriteBuffer::drain_step() {
   const std::unique_lock no_drain = hold_drain();
   step();
+}
+
+bool WriteBuffer::drain() {
+  for (const Sequence target = completed(); drained_ < target;) {
+    if (!make_room()) return false;
+  }
+  return true;
+}
+
+void WriteBuffer::shrink_log() {
+  for (bool goes_on = started_; goes_on;) {
+    const std::unique_lock no_drain = hold_drain();
+    reclaim(false);
+    const std::lock_guard guard(writing_);
+    goes_on = log_.shrink();
+  }
 }
 
 bool WriteBuffer::freeze() {

@@ -62,6 +62,8 @@ class WriteLog {
 
   /// Reuses the room of the writes up to `sequence`. The root says that they are drained, and no reader is in them.
   void release(Sequence sequence) noexcept;
+  /// Gives a disk back a piece of the file's free end, and returns false if there was none.
+  [[nodiscard]] bool shrink() noexcept;
 
   [[nodiscard]] std::uint64_t used_bytes() const noexcept { return used_bytes_.load(std::memory_order_relaxed); }
   [[nodiscard]] std::uint64_t free_bytes() const noexcept {

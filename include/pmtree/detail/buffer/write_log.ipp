@@ -126,6 +126,12 @@ void WriteLog::end() {
   file_->record(&LogRoot::durable, completed_ | LogRoot::kEnds);
 }
 
+bool WriteLog::shrink() noexcept {
+  std::size_t used = kLogSegments;
+  while (used != 0 && segments_[used - 1] == kFree) --used;
+  return file_->shrink_towards(used * segment_bytes_);
+}
+
 void WriteLog::release(Sequence sequence) noexcept {
   if (segments_[open_] <= sequence) room_ = {};
   for (Sequence& last : segments_) {

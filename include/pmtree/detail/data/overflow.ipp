@@ -49,7 +49,7 @@ Ref write_overflow(AtomicUpdate& update, BlockWriter& writer, std::string_view k
     const std::string_view own_key = std::exchange(key, {});
     const std::string_view part = value.substr(0, OverflowPiece::kMostPayload - own_key.size());
     value.remove_prefix(part.size());
-    const Block next = value.empty() ? Block{} : allocate();
+    const Block next = value.empty() ? Block{0, block.kind} : allocate();
     piece.next = next.ref;
     writer.write(block.ref, block.kind.block_bytes,
                  {{reinterpret_cast<const char*>(&piece), sizeof piece}, own_key, part});

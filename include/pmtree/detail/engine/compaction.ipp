@@ -1,6 +1,6 @@
 // Store::compact.
 //
-//  1. Drain the write buffer, so that its erases count.
+//  1. Drain the write buffer, so that its erases count, and give back the free end of its log.
 //  2. Repack each ordered tree, which frees blocks all over the store.
 //  3. Move every block out of the emptiest chunks into the others, which takes no space.
 //  4. Move every block out of the last pools into the chunks that this has freed, and release those pools.
@@ -26,8 +26,11 @@ class StoreEngine::Compaction {
   /// Returns false if it lacked the room for some of its work.
   bool run() {
     storage_.health().require_writable();
-    if (store_.write_path_.buffer() != nullptr)
-      fell_short_ = WritePath::Exclusive(store_.write_path_).shortage() != nullptr;
+    if (WriteBuffer* const buffer = store_.write_path_.buffer()) {
+      // In a full store only a drain that pauses the writers can get the erases ahead of the puts.
+      fell_short_ = !buffer->drain() && WritePath::Exclusive(store_.write_path_).shortage() != nullptr;
+      buffer->shrink_log();
+    }
     {
       const std::lock_guard guard(store_.names_);
       store_.open_all();

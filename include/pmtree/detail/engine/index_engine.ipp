@@ -5,6 +5,7 @@
 #include "pmtree/detail/engine/load_lock.hpp"
 #include "pmtree/detail/engine/range_erase.hpp"
 #include "pmtree/detail/engine/store_engine.hpp"
+#include "pmtree/detail/tree/bulk_merge.hpp"
 #include "pmtree/detail/tree/tree_audit.hpp"
 
 namespace pmtree::detail {
@@ -153,8 +154,8 @@ template <NodeLayout Layout>
 IndexEngine<Layout>::Loader::Loader(IndexEngine& engine)
     : engine_(engine),
       lock_(reporting_memory(engine.storage().path(), [&] { return std::make_unique<LoadLock>(engine); })),
-      step_bytes_(engine.storage().environment().bulk_step_bytes *
-                  (engine.storage().persistence().syncs_files() ? 32 : 1)) {
+      step_bytes_(engine.storage().environment().bulk_step_bytes * (engine.storage().writes_in_bulk() ? 32 : 1)) {
+  engine.tree_.forest().template splitter<Layout>().forget(engine.tree_);  // The load is the tree's sole writer.
   engine.store().write_path().run({}, WritePath::Size::any, [&](Participant&) {
     if (!IndexScanner<Layout>(engine, Reading::keys).seek({}, 1).empty()) {
       fail(Errc::invalid_argument, engine.storage().path(), "bulk_load needs an empty index",
@@ -184,8 +185,18 @@ IndexEngine<Layout>::Loader::~Loader() {
 template <NodeLayout Layout>
 void IndexEngine<Layout>::Loader::flush() {
   if (!engine_.is_open()) fail_closed();
-  engine_.store().write_path().run({}, WritePath::Size::any,
-                                   [&](Participant& self) { engine_.tree_.apply(self, pending_.view(scratch_)); });
+  engine_.store().write_path().run({}, WritePath::Size::any, [&](Participant& self) {
+    AnyTreeWrites part = TreeWrites<Layout>{&engine_.tree_, pending_.view(scratch_)};
+    try {
+      if (engine_.storage().writes_in_bulk()) {
+        static_cast<void>(merge_first(engine_.tree_.forest(), self, {&part, 1}, PTRDIFF_MAX, MergeOf::new_writes));
+        return;
+      }
+    } catch (const Error& error) {
+      if (error.code() != Errc::no_space) throw;  // The other way also waits for the room that readers hold up.
+    }
+    engine_.tree_.forest().apply(self, {&part, 1});
+  });
   loaded_ += pending_.size();
   pending_.clear();
 }

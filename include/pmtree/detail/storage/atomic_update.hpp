@@ -69,6 +69,9 @@ class AtomicUpdate {
   /// Does all that can fail, short of a sync. Afterwards only words that are already set may be set again.
   void prepare();
   void stage();
+  /// Optional, between `stage` and `apply`, in an update that allocates: commits it durably by an allocation alone.
+  /// Readers may then see its words at once, with no lock to keep them waiting for `finish`.
+  void commit_unseen();
   void apply() noexcept;
   void finish();
 

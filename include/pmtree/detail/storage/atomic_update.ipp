@@ -1,5 +1,7 @@
 #include "pmtree/detail/storage/atomic_update.hpp"
 
+#include <algorithm>
+
 #include "pmtree/detail/storage/heap.hpp"
 
 namespace pmtree::detail {
@@ -145,6 +147,15 @@ void AtomicUpdate::stage() {
     writer_->note(steps_.front());
   }
   persistence.reached(Moment::prepared);
+}
+
+void AtomicUpdate::commit_unseen() {
+  const Allocation& first = *std::ranges::find(allocated_.items(), false, &Allocation::freed_again);
+  apply_steps(storage_.pools(), storage_.persistence(),
+              std::array{step_word(Step::allocate, first.key), first.kind.bits()});
+  applied_ = true;
+  const Word& bits = storage_.pools().place_of(first.key)->bitmap_word();
+  storage_.persistence().persist(Site::unseen_commit, &bits, sizeof bits);
 }
 
 void AtomicUpdate::apply() noexcept {

@@ -34,6 +34,7 @@ void Audit::verify_pool(std::size_t number) {
     problem(make_ref(number, 0), "libpmemobj's metadata is damaged");
   }
   for (std::size_t index = 0; index < pool.table().size(); ++index) {
+    pool.read_ahead_in_pass(index);
     const ChunkEntry& entry = pool.table()[index];
     if (entry.allocated_blocks() == 0) continue;
     const Ref chunk = make_ref(number, pool.geometry().chunks_offset + index * kChunkBytes);

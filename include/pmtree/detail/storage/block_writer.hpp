@@ -9,7 +9,7 @@
 
 namespace pmtree::detail {
 
-/// Fills blocks that nobody can reach yet. In the file modes it gathers neighbours, and writes each run by a system
+/// Fills blocks that nobody can reach yet. On a disk it gathers neighbours, and writes each run by a system
 /// call: through the mapping every page would cost a fault, and a read if it is not cached.
 class BlockWriter {
  public:
@@ -18,7 +18,11 @@ class BlockWriter {
   static constexpr std::size_t kNodeRunBytes = std::size_t{32} << 10;
   static constexpr std::size_t kValueRunBytes = std::size_t{1} << 20;
 
-  BlockWriter(Storage& storage, std::size_t run_bytes) noexcept : storage_(storage), run_bytes_(run_bytes) {}
+  /// Whether a sync is about to follow, so that the device had better start at once.
+  enum class Sync : std::uint8_t { later, soon };
+
+  BlockWriter(Storage& storage, std::size_t run_bytes, Sync sync = Sync::later) noexcept
+      : storage_(storage), run_bytes_(run_bytes), sync_(sync) {}
 
   /// Writes the parts one after another from `ref` on. Up to `room` bytes there may be overwritten.
   void write(Ref ref, std::size_t room, std::initializer_list<std::string_view> parts);
@@ -30,9 +34,14 @@ class BlockWriter {
 
   Storage& storage_;
   const std::size_t run_bytes_;
+  const Sync sync_;
   Ref first_ = 0;  // Of the run in hand.
   Ref end_ = 0;    // Of its last block's room.
   std::string run_;
+  // What has been written since the device was last told to start, which lies in one pool.
+  Ref unstarted_from_ = 0;
+  Ref unstarted_to_ = 0;
+  std::size_t unstarted_bytes_ = 0;
 };
 
 }  // namespace pmtree::detail

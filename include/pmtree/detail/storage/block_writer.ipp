@@ -7,7 +7,7 @@
 namespace pmtree::detail {
 
 void BlockWriter::write(Ref ref, std::size_t room, std::initializer_list<std::string_view> parts) {
-  if (!storage_.persistence().syncs_files()) {
+  if (!storage_.writes_in_bulk()) {
     char* to = &storage_.at<char>(ref);
     for (const std::string_view part : parts) to = append_bytes(to, part);
     return;
@@ -40,6 +40,15 @@ void BlockWriter::finish() {
 
 void BlockWriter::write_out(Ref ref, std::string_view bytes) {
   storage_.pools()[pool_of(ref)].write(offset_of(ref), std::as_bytes(std::span(bytes)));
+  if (sync_ == Sync::later) return;
+  constexpr std::size_t kStartBytes = std::size_t{1} << 20;
+  if (unstarted_bytes_ != 0 && (unstarted_bytes_ >= kStartBytes || pool_of(ref) != pool_of(unstarted_from_))) {
+    storage_.pools()[pool_of(unstarted_from_)].write_ahead({offset_of(unstarted_from_), offset_of(unstarted_to_)});
+    unstarted_bytes_ = 0;
+  }
+  unstarted_from_ = unstarted_bytes_ != 0 ? std::min(unstarted_from_, ref) : ref;
+  unstarted_to_ = std::max(unstarted_bytes_ != 0 ? unstarted_to_ : 0, ref + bytes.size());
+  unstarted_bytes_ += bytes.size();
 }
 
 }  // namespace pmtree::detail

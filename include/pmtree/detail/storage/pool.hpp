@@ -81,6 +81,7 @@ class Pool {
   void touch(std::size_t index) noexcept { touched_[index].store(true); }
   /// Called before any other thread can see the pool.
   void touch_all() noexcept { all_touched_ = true; }
+  [[nodiscard]] bool is_all_touched() const noexcept { return all_touched_; }
   [[nodiscard]] bool touched(std::size_t index) const noexcept { return all_touched_ || touched_[index].load(); }
 
   [[nodiscard]] bool is_backed(std::size_t index) const noexcept { return !sparse_ || backed_[index].load(); }
@@ -101,6 +102,10 @@ class Pool {
   void write(std::uint64_t offset, std::span<const std::byte> bytes) { file_.write(offset, bytes); }
   /// On a disk, starts reading whichever of these pages are not cached. The range may run past the file's end.
   void read_ahead(ByteRange range) const noexcept;
+  /// The same for whoever goes through all the chunks that are in use, and has come to this one.
+  void read_ahead_in_pass(std::size_t chunk) const noexcept;
+  /// On a disk, starts writing these pages, so that the next sync has less to wait for.
+  void write_ahead(ByteRange range) const noexcept;
 
   /// Syncs the whole file, or only some of its pages.
   void sync();

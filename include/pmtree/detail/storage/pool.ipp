@@ -257,6 +257,20 @@ void Pool::read_ahead(ByteRange range) const noexcept {
   }
 }
 
+void Pool::read_ahead_in_pass(std::size_t chunk) const noexcept {
+  constexpr std::size_t kAhead = 64;
+  for (std::size_t at = chunk == 0 ? 0 : chunk + kAhead; at <= chunk + kAhead && at < geometry_.chunk_count; ++at) {
+    if (table()[at].allocated_blocks() != 0) read_ahead(geometry_.chunks(at, 1));
+  }
+}
+
+// Without a flag that waits, this leaves any failure for the sync to report.
+void Pool::write_ahead(ByteRange range) const noexcept {
+  if (!sparse_) return;
+  sync_file_range(file_.descriptor(), static_cast<off_t>(range.begin), static_cast<off_t>(range.size()),
+                  SYNC_FILE_RANGE_WRITE);
+}
+
 void Pool::sync() { file_.sync(bytes()); }
 
 void Pool::sync(std::span<std::byte> pages) {

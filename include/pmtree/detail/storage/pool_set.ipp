@@ -218,8 +218,9 @@ bool PoolSet::is_unbacked(const void* address) const noexcept {
 bool PoolSet::find_damage(const Pool& pool, std::size_t chunk) const {
   const ChunkEntry& entry = pool.table()[chunk];
   // Another thread may touch and change it meanwhile, having found it sound.
-  if (pool.touched(chunk) || entry.allocated_blocks() == 0 || chunk_matches_seal(entry, pool.chunk(chunk)))
-    return false;
+  if (pool.touched(chunk) || entry.allocated_blocks() == 0) return false;
+  pool.read_ahead(pool.geometry().chunks(chunk, 1));
+  if (chunk_matches_seal(entry, pool.chunk(chunk))) return false;
   thread_fence<std::memory_order_acquire>();
   if (pool.touched(chunk)) return false;
   root().super.damaged.store(1);
@@ -230,6 +231,7 @@ void PoolSet::require_undamaged() const {
   for (std::size_t number = 0; number < size(); ++number) {
     const Pool& pool = *pools_[number];
     for (std::size_t chunk = 0; chunk < pool.geometry().chunk_count; ++chunk) {
+      pool.read_ahead_in_pass(chunk);
       if (!find_damage(pool, chunk)) continue;
       fail_corrupt(describe(make_ref(number, pool.geometry().chunks_offset + chunk * kChunkBytes)), kChunkHasChanged);
     }

@@ -24,6 +24,7 @@ bool seal_pool(const Pool& pool, const Persistence& persistence, bool unverified
   bool changed = !unverified_table && pool.table_seal().load() == 0;
   for (std::size_t index = 0; index < pool.table().size(); ++index) {
     if (!pool.touched(index)) continue;
+    if (pool.is_all_touched()) pool.read_ahead_in_pass(index);
     if (!changed && unverified_table && !table_matches_seal(pool)) return true;
     changed = true;
     ChunkEntry& entry = pool.table()[index];

@@ -62,6 +62,9 @@ class Storage {
   }
 
   [[nodiscard]] const Persistence& persistence() const noexcept { return persistence_; }
+  /// Whether new blocks cost least when they are written in runs, by system calls: in the file modes, and in `process`
+  /// on a disk.
+  [[nodiscard]] bool writes_in_bulk() const noexcept;
   [[nodiscard]] Participants& participants() noexcept { return participants_; }
   [[nodiscard]] Epochs& epochs() noexcept { return epochs_; }
   [[nodiscard]] WriteGate& gate() noexcept { return gate_; }

@@ -176,6 +176,10 @@ void Storage::close() {
 
 const fs::path& Storage::path() const noexcept { return pools_->path(); }
 
+bool Storage::writes_in_bulk() const noexcept {
+  return persistence_.syncs_files() || (persistence_.mode() == Durability::process && (*pools_)[0].is_sparse());
+}
+
 void Storage::touch(Ref block) const { pools_->touch(block); }
 
 void Storage::require_undamaged() const {

@@ -52,6 +52,7 @@ enum class Site : std::uint8_t {
   spatial_link,       ///< Flush: a parent's slot for a new node.
   spatial_abandoned,  ///< An R-tree node whose lock an earlier generation held.
   log_record,         ///< A record of the write log, where that is not synced as a file.
+  unseen_commit,      ///< An allocation bit that commits an atomic update before any reader can see it.
   upgraded_header,    ///< The first pool's header, which now names the current format.
   count,
 };

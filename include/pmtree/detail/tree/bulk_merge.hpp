@@ -1,22 +1,28 @@
-// How a drain changes the trees on a disk. It merges its writes with runs of neighbouring nodes, cuts each run anew
-// into full nodes of one page, and writes those in key order. The same atomic update frees the old nodes and changes
-// the ART.
-//
-// A disk charges for every page that is dirtied, so the old nodes are not even marked dead. A reader who reaches one
-// sees the tree as it was before. That is sound only because the writes stay in their memtables until this has
-// returned, and a reader looks there before it starts its search.
+// How a drain or a bulk load changes the trees on a disk. It merges its writes with runs of neighbouring nodes, cuts
+// each run anew into full nodes of one page, and writes those in key order. The same atomic update frees the old nodes
+// and changes the ART.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include "pmtree/detail/tree/tree_writes.hpp"
 
 namespace pmtree::detail {
 
+enum class MergeOf : std::uint8_t {
+  /// A disk charges for every page that is dirtied, so the old nodes are not even marked dead. A reader who reaches one
+  /// sees the tree as it was before. That is sound only because the writes stay in their memtables until the merge has
+  /// returned, and a reader looks there before it starts its search.
+  buffered_writes,
+  /// Readers see them only once they are durable, and then in the tree alone.
+  new_writes,
+};
+
 /// For a sole writer. Applies the first of the writes, as far as they reach about `most_nodes` nodes, and returns the
 /// parts that are left, of which it may have shortened the first.
 [[nodiscard]] std::span<AnyTreeWrites> merge_first(Forest& forest, Participant& self, std::span<AnyTreeWrites> parts,
-                                                   std::size_t most_nodes);
+                                                   std::size_t most_nodes, MergeOf what);
 
 }  // namespace pmtree::detail

@@ -9,18 +9,22 @@
 #include "pmtree/detail/search/art_editor.hpp"
 #include "pmtree/detail/tree/attach_chain.hpp"
 #include "pmtree/detail/tree/forest.hpp"
+#include "pmtree/detail/tree/locked_run.hpp"
 #include "pmtree/detail/tree/page_cut.hpp"
 
 namespace pmtree::detail {
 namespace {
+
+/// In chunks, for one tree in one step.
+constexpr std::size_t kMostReadAhead = 4096;
 
 /// What the trees of one atomic update share.
 struct MergeStep {
   AtomicUpdate& update;
   Participant& self;
   std::ptrdiff_t nodes_left;
-  BlockWriter nodes{update.storage(), BlockWriter::kNodeRunBytes};
-  BlockWriter values{update.storage(), BlockWriter::kValueRunBytes};
+  BlockWriter nodes{update.storage(), BlockWriter::kNodeRunBytes, BlockWriter::Sync::soon};
+  BlockWriter values{update.storage(), BlockWriter::kValueRunBytes, BlockWriter::Sync::soon};
 };
 
 template <NodeLayout Layout>
@@ -32,7 +36,12 @@ class TreeMerge {
   using Writes = std::span<const Write<Layout>>;
 
   TreeMerge(MergeStep& step, Tree<Layout>& tree)
-      : step_(step), update_(step.update), tree_(tree), storage_(tree.storage()), count_(tree.entries().own()) {}
+      : step_(step),
+        update_(step.update),
+        tree_(tree),
+        storage_(tree.storage()),
+        count_(tree.entries().own()),
+        locked_(tree, step.self, Role::sole_writer, step.update.scratch()) {}
 
   /// Returns the writes that are left. The caller is pinned.
   Writes merge(Writes writes) {
@@ -47,6 +56,7 @@ class TreeMerge {
 
   /// The new nodes can be read by now. Nobody else is changing the ART.
   void change_search_layer() {
+    storage_.persistence().reached(Moment::replaying);
     ArtEditor art(update_, art_word(tree_.root_ref()));
     for (const auto& [anchor, ref] : created_) {
       if (!art.insert(Layout::spell(anchor), ref)) node_at(ref).flags.store(tree_.owner() | DataNode::kUnindexed);
@@ -57,7 +67,25 @@ class TreeMerge {
     }
   }
 
+  /// Sends the readers of the old nodes to the new ones.
+  void mark_old_nodes_dead() {
+    auto covering = created_.begin();
+    for (const Ref ref : dropped_) {
+      Node& node = node_at(ref);
+      while (covering + 1 != created_.end() && covering[1].anchor <= Layout::anchor(node)) ++covering;
+      update_.set(ref, node.bitmap, 0);
+      update_.set(ref, node.prev, covering->ref);
+      update_.set(ref, node.next, DataNode::kDead);
+    }
+  }
+  /// Until `after_apply`. The caller is pinned.
+  void lock_old_nodes() {
+    for (const Ref ref : dropped_) locked_.lock(ref);
+    locked_.take_deferred_locks();
+  }
+
   void after_apply() noexcept {
+    locked_.unlock_all();
     count_.add(entries_added_);
     const auto gained = static_cast<std::int64_t>(created_.size()) - static_cast<std::int64_t>(dropped_.size());
     (gained > 0 ? step_.self.splits : step_.self.merges).add(std::abs(gained));
@@ -78,10 +106,11 @@ class TreeMerge {
   void read_ahead(Writes writes) const {
     if (tree_.has_locator()) return;  // The ART may be damaged.
     const PoolSet& pools = storage_.pools();
-    const std::size_t stride = writes.size() / (4 * static_cast<std::size_t>(step_.nodes_left)) + 1;
+    const std::size_t stride = writes.size() / (4 * kMostReadAhead) + 1;
     Ref last_chunk = 0;
     std::ptrdiff_t chunks = 0;
-    for (std::size_t at = 0; at < writes.size() && chunks < step_.nodes_left; at += stride) {
+    for (std::size_t at = 0; at < writes.size() && chunks < std::min<std::ptrdiff_t>(step_.nodes_left, kMostReadAhead);
+         at += stride) {
       const Ref ref = tree_.art().floor(writes[at].key());
       const Ref chunk = ref - ref % kChunkBytes;
       if (std::exchange(last_chunk, chunk) == chunk) continue;
@@ -154,7 +183,7 @@ class TreeMerge {
     std::size_t bytes = record_bytes<Layout>(rest);
     // A node is written once the next is known.
     Ref previous = left;
-    Block block = {};
+    Block block = {0, {Layer::data, 0}};
     do {
       const auto [count, block_bytes] = page_cut(anchor, rest, bytes);
       const Block own = update_.allocate(Layer::data, block_bytes, 1);
@@ -204,6 +233,7 @@ class TreeMerge {
   Tree<Layout>& tree_;
   Storage& storage_;
   OwnCounter& count_;
+  LockedRun<Layout> locked_;
   std::array<Record, kSlots> old_;           // Of the node in hand, by slot.
   std::vector<Record> records_;              // Of the run in hand.
   std::array<std::vector<Line>, 2> images_;  // Of the last new node, and of the one after it.
@@ -226,7 +256,7 @@ std::unique_lock<std::mutex> await_replay(Forest& forest) {
 }  // namespace
 
 std::span<AnyTreeWrites> merge_first(Forest& forest, Participant& self, std::span<AnyTreeWrites> parts,
-                                     std::size_t most_nodes) {
+                                     std::size_t most_nodes, MergeOf what) {
   Storage& storage = forest.storage();
   return reporting_memory(storage.path(), [&] {
     AtomicUpdate update(storage);
@@ -245,10 +275,21 @@ std::span<AnyTreeWrites> merge_first(Forest& forest, Participant& self, std::spa
     step.values.finish();
 
     const std::unique_lock no_replay = await_replay(forest);
-    for (auto& any : merges) std::visit([](auto& merge) { merge.change_search_layer(); }, any);
+    const auto for_each_tree = [&](const auto& visit) {
+      for (auto& any : merges) std::visit(visit, any);
+    };
+    for_each_tree([](auto& merge) { merge.change_search_layer(); });
+    if (what == MergeOf::new_writes) for_each_tree([](auto& merge) { merge.mark_old_nodes_dead(); });
+    update.prepare();
+    // Readers of the old nodes wait from here, since nothing but a sync may fail once the update is staged.
+    if (what == MergeOf::new_writes) {
+      const Epochs::Pin pin(storage.epochs(), self);
+      for_each_tree([](auto& merge) { merge.lock_old_nodes(); });
+    }
     update.stage();
+    if (what == MergeOf::new_writes) update.commit_unseen();
     update.apply();
-    for (auto& any : merges) std::visit([](auto& merge) { merge.after_apply(); }, any);
+    for_each_tree([](auto& merge) { merge.after_apply(); });
     update.finish();
     if (left != 0) std::visit([&](auto& part) { part.writes = part.writes.last(left); }, parts[whole]);
     return parts.subspan(whole);
