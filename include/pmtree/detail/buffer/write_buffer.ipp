@@ -18,8 +18,8 @@ constexpr std::uint64_t kDiskShare = 8;
 /// A system call for each value pays from about two pages on. In `sync` it also costs a second sync.
 constexpr std::size_t kLargeBytes = std::size_t{8} << 10;
 constexpr std::size_t kLargeBytesInSync = std::size_t{256} << 10;
-/// A byte of a value that the log points to counts as this many of the log. The values that they replace are freed only
-/// by the drain, and the room that this leaves between others cannot be given back.
+/// Values that the log points to are drained this many times sooner than records. Those that they replace are freed
+/// only then, and the room that this leaves between others cannot be given back.
 constexpr std::uint64_t kValueWeight = 3;
 
 bool is_match(const Storage& storage, const Logged& write, std::optional<std::string_view> expected) noexcept {
@@ -224,7 +224,7 @@ std::uint64_t WriteBuffer::room() const noexcept {
   std::uint64_t values = 0;
   for (const auto* const sets : {&frozen_, &active_}) {
     memory += sets->empty() ? 0 : sets->front().memory_bytes();
-    values += sets->empty() ? 0 : sets->front().value_bytes * kValueWeight;
+    values += sets->empty() ? 0 : sets->front().value_bytes;
   }
   const auto left = [](std::uint64_t budget, std::uint64_t used) { return budget - std::min(budget, used); };
   return std::min(left(memory_budget_, memory), left(log_bytes_, values));
@@ -250,8 +250,8 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values) {
     IndexBuffer& index = *steps[at].index;
     const LogRecord& record = log_.append(changes[at], at + 1 != steps.size());
     index.newest_.store(record.sequence, std::memory_order_release);
-    filter_.add(set.side(), steps[at].hash);
     set.memtable_for(index).add({&record, changes[at].erase}, steps[at].hash, steps.size() == 1);
+    filter_.add(set.side(), steps[at].hash);  // Last, to give its prefetch time.
     set.log_bytes += LogRecord::bytes_for(changes[at]);
     if (changes[at].by_pointer) set.values.add(record, index);
     if (index.counting_ != IndexBuffer::Counting::off) {

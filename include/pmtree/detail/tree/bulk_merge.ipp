@@ -15,8 +15,7 @@
 namespace pmtree::detail {
 namespace {
 
-/// In chunks, for one tree in one step.
-constexpr std::size_t kMostReadAhead = 4096;
+constexpr std::size_t kMostNodesAhead = 2048;
 
 /// What the trees of one atomic update share.
 struct MergeStep {
@@ -106,21 +105,25 @@ class TreeMerge {
   void read_ahead(Writes writes) const {
     if (tree_.has_locator()) return;  // The ART may be damaged.
     const PoolSet& pools = storage_.pools();
-    const std::size_t stride = writes.size() / (4 * kMostReadAhead) + 1;
-    Ref last_chunk = 0;
-    std::ptrdiff_t chunks = 0;
-    for (std::size_t at = 0; at < writes.size() && chunks < std::min<std::ptrdiff_t>(step_.nodes_left, kMostReadAhead);
-         at += stride) {
-      const Ref ref = tree_.art().floor(writes[at].key());
-      const Ref chunk = ref - ref % kChunkBytes;
-      if (std::exchange(last_chunk, chunk) == chunk) continue;
-      ++chunks;
+    constexpr std::size_t kNodesInChunk = kChunkBytes / kPageBytes;
+    const std::size_t most_nodes = 2 * std::min(static_cast<std::size_t>(step_.nodes_left), kMostNodesAhead);
+    const auto node_for = [&](std::size_t at) { return tree_.art().floor(writes[at].key()); };
+    for (std::size_t at = 0, nodes = 0; at < writes.size() && nodes < most_nodes;) {
+      const Ref ref = node_for(at);
+      // Steps that double find about how many writes go to this chunk.
+      std::size_t own = 1;
+      for (std::size_t step = 1;
+           at + own + step <= writes.size() && node_for(at + own + step - 1) / kChunkBytes == ref / kChunkBytes;
+           step *= 2) {
+        own += step;
+      }
       const Pool& pool = pools[pool_of(ref)];
-      const bool is_dense = at + 2 * stride < writes.size() &&
-                            tree_.art().floor(writes[at + 2 * stride].key()) / kChunkBytes == ref / kChunkBytes;
-      pool.read_ahead(is_dense || !pool.touched(pool.chunk_at(offset_of(ref)))
-                          ? ByteRange{offset_of(chunk), offset_of(chunk) + kChunkBytes}
+      const std::size_t chunk = pool.chunk_at(offset_of(ref));
+      pool.read_ahead(own > 1 || !pool.touched(chunk)
+                          ? pool.geometry().chunks(chunk, 1)
                           : ByteRange{offset_of(ref) - kPageBytes, offset_of(ref) + 2 * kPageBytes});
+      at += own;
+      nodes += std::min(own, kNodesInChunk / 4);
     }
   }
 
