@@ -17,6 +17,7 @@ pmtree_add_example(table.cpp)
 pmtree_add_example(guide.cpp)
 pmtree_add_example(first.cpp)
 pmtree_add_example(shop.cpp)
+pmtree_add_example(photos.cpp)
 
 # Released programs must keep working as they were written. To improve one that is listed, first move the released text
 # to tests/compatibility, and go on building it from there.
@@ -24,11 +25,12 @@ add_test(NAME released_examples_unchanged COMMAND sha256sum --check tests/compat
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 # The code on these pages is the code that is compiled.
-function(pmtree_match_page name page program)
-  add_test(NAME ${name}_matches COMMAND ${CMAKE_COMMAND} -DPAGE=${page} -DPROGRAM=${program} -P page_matches.cmake
+function(pmtree_match_page name page)
+  list(JOIN ARGN , programs)
+  add_test(NAME ${name}_matches COMMAND ${CMAKE_COMMAND} -DPAGE=${page} -DPROGRAMS=${programs} -P page_matches.cmake
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 endfunction()
-pmtree_match_page(guide ../guide.md guide.cpp)
+pmtree_match_page(guide ../guide.md guide.cpp photos.cpp)
 pmtree_match_page(operations ../operations.md guide.cpp)
 pmtree_match_page(store ../store.md shop.cpp)
 pmtree_match_page(rtree ../rtree.md rtree_map.cpp)

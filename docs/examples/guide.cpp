@@ -53,13 +53,6 @@ void read_in_order(const Stock& stock, std::ostream& out) {
   if (cursor.valid()) out << cursor.key() << '\n';
 }
 
-void read_large_values(const std::filesystem::path& dir, std::ostream& out) {
-  auto photos = pmtree::Index<std::string, std::string>::open(dir / "photos");
-  photos.put("dawn.jpg", std::string(500'000, 'x'));
-  photos.read("dawn.jpg", [&](std::string_view bytes) { out << bytes.size() << '\n'; });
-  for (const std::string_view name : photos.all().keys()) out << name << '\n';
-}
-
 void change_several_keys(Stock& stock, std::ostream& out) {
   Stock::Batch batch;
   batch.erase("banana");
@@ -119,7 +112,6 @@ void handle_failures(const std::filesystem::path& dir, std::ostream& out) {
 constexpr std::string_view kExpected =
     "12\n"
     "apple 12\napricot 3\napricot\napple\nbanana 7\napricot\n"
-    "500000\ndawn.jpg\n"
     "apple 13\napricot 3\nplantain 7\n"
     "-2\n4.5\n"
     "144\n0\n90000\n99000\n"
@@ -143,7 +135,6 @@ int main(int argc, char** argv) try {
   std::ostringstream out;
   Stock stock = open_write_and_read(dir, out);
   read_in_order(stock, out);
-  read_large_values(dir, out);
   change_several_keys(stock, out);
   use_compound_keys(dir, out);
   work_in_bulk(dir, out);

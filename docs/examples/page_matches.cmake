@@ -1,7 +1,11 @@
-# cmake -DPAGE=file.md -DPROGRAM=file.cpp -P page_matches.cmake
-# Fails unless every C or C++ block on the page is also in the program, spacing aside.
+# cmake -DPAGE=file.md -DPROGRAMS=one.cpp,other.cpp -P page_matches.cmake
+# Fails unless every C or C++ block on the page is also in one of the programs, spacing aside.
 file(READ ${PAGE} page)
-file(READ ${PROGRAM} program)
+string(REPLACE , ";" sources ${PROGRAMS})
+foreach(source IN LISTS sources)
+  file(READ ${source} text)
+  string(APPEND program "${text}")
+endforeach()
 string(REGEX REPLACE "[ \n]+" " " page "${page}")
 string(REGEX REPLACE "[ \n]+" " " program "${program}")
 
@@ -12,6 +16,6 @@ while(page MATCHES "```cp* ([^`]*) ```(.*)")
   set(page "${CMAKE_MATCH_2}")
   string(FIND "${program}" "${CMAKE_MATCH_1}" position)
   if(position EQUAL -1)
-    message(FATAL_ERROR "This is in ${PAGE} and not in ${PROGRAM}: ${CMAKE_MATCH_1}")
+    message(FATAL_ERROR "This is in ${PAGE} and not in ${PROGRAMS}: ${CMAKE_MATCH_1}")
   endif()
 endwhile()
