@@ -70,9 +70,11 @@ Mapping::Mapping(const File& file, std::uint64_t bytes, Mode mode) {
   bytes_ = {base, bytes};
 }
 
-void Mapping::require_readable(const File& file) const {
+void Mapping::require_readable(const File& file, ByteRange range) const {
   constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ; older C libraries lack the name.
-  if (madvise(bytes_.data(), bytes_.size(), kPopulateRead) == 0 || errno != EFAULT) return;
+  const auto page_bytes = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
+  const std::uint64_t begin = range.begin / page_bytes * page_bytes;
+  if (madvise(bytes_.data() + begin, range.end - begin, kPopulateRead) == 0 || errno != EFAULT) return;
   fail(Errc::io, file.path(), "the device cannot read all of the file",
        "repair the device and mount it again, or copy what is readable with `pmtree salvage`");
 }

@@ -100,7 +100,7 @@ LogFile::LogFile(Storage& storage, std::uint64_t bytes, std::uint64_t drained)
 
 LogFile::LogFile(Storage& storage) : LogFile(storage, open_file(storage), storage.at<LogRoot>(kLogRoot).id.load()) {
   // A page that the last run failed to write may fail to be read.
-  if (keeps_holes(file_)) mapping_.require_readable(file_);
+  if (keeps_holes(file_)) mapping_.require_readable(file_, {0, file_.size()});
 }
 
 LogFile::LogFile(Storage& storage, File file, std::uint64_t id)

@@ -41,6 +41,8 @@ bool has_value(const Storage& storage, const Change& change) {
   const PoolSet& pools = storage.pools();
   if (!pools.contains(pointer.first, header.size()) || !pools.contains(value, pointer.value_bytes)) return false;
   pools[pool_of(value)].read_ahead({offset_of(value), offset_of(value) + pointer.value_bytes + kChunkBytes});
+  pools[pool_of(pointer.first)].require_readable({offset_of(pointer.first), offset_of(pointer.first) + header.size()});
+  pools[pool_of(value)].require_readable({offset_of(value), offset_of(value) + pointer.value_bytes});
   return std::string_view(&storage.at<char>(pointer.first), header.size()) == header &&
          hash_bytes(&storage.at<char>(value), pointer.value_bytes) == pointer.checksum;
 }

@@ -29,6 +29,7 @@ bool seal_pool(const Pool& pool, const Persistence& persistence, bool unverified
     changed = true;
     ChunkEntry& entry = pool.table()[index];
     if (entry.allocated_blocks() == 0) continue;
+    if (pool.is_all_touched()) pool.require_readable(pool.geometry().chunks(index, 1));
     unpoison(pool.chunk(index));
     entry.seal.store(chunk_checksum(pool.chunk(index)));
     persistence.flush(Site::close_chunk, pool.chunk(index).data(), kChunkBytes);

@@ -24,8 +24,8 @@ class Mapping {
   ~Mapping();
 
   [[nodiscard]] std::span<std::byte> bytes() const noexcept { return bytes_; }
-  /// Reads it all in, and throws `io` where a later access would signal. Before Linux 5.14 it does nothing.
-  void require_readable(const File& file) const;
+  /// Reads these pages in, and throws `io` where a later access would signal. Before Linux 5.14 it does nothing.
+  void require_readable(const File& file, ByteRange range) const;
   /// The kernel caches a file that is read in order, as by `cp`, in folios of up to a huge page, and a store into a
   /// folio needs blocks for all of it. This evicts those around `range` that could reach into a hole.
   void evict_folios_over_holes(const File& file, ByteRange range) const noexcept;
