@@ -27,6 +27,7 @@
 #include "pmtree/detail/buffer/pacer.hpp"
 #include "pmtree/detail/buffer/write_log.hpp"
 #include "pmtree/detail/buffer/write_plan.hpp"
+#include "pmtree/detail/platform/function_ref.hpp"
 
 namespace pmtree::detail {
 
@@ -96,8 +97,9 @@ class WriteBuffer {
     /// Throws the `no_space` that stopped the drain.
     [[noreturn]] void fail() const { std::rethrow_exception(shortage_); }
 
-    /// If the key's latest write is a buffered put, makes it an erase and returns true.
-    bool revoke(IndexBuffer& index, std::string_view key) const;
+    /// If the key's latest write is a buffered put, makes it an erase and returns true. `erase_stored` then erases the
+    /// key from the tree. If that lacks room or memory, the key is erased all the same, and the drain does the rest.
+    bool revoke(IndexBuffer& index, std::string_view key, FunctionRef<void()> erase_stored) const;
     /// Runs `drop`, which drops the index, and forgets the index's writes.
     void drop(IndexBuffer& index, const std::function<void()>& drop) const;
 

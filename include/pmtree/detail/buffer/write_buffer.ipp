@@ -106,6 +106,7 @@ bool WriteBuffer::start_log() {
     if (error.code() != Errc::no_space) throw;
     return false;
   }
+  PMTREE_ASSERT(!log_.has_file(), "a recovered log is gone before the next begins");
   const std::uint64_t of_disk = storage_.pools().directory().folder().available_bytes() / kDiskShare;
   std::uint64_t bytes = std::min(log_bytes_.load(), std::max<std::uint64_t>(of_disk, WriteLog::kLeastBytes));
   // Where the disk or the address space is short, a smaller log will do, and then none.

@@ -168,6 +168,7 @@ void WriteBuffer::retire_frozen() {
     const std::lock_guard guard(writing_);
     changes_ += 2;  // First, so that a scan which misses the memtables cannot keep an older page of the tree.
     set.detach();
+    changes_ += 2;  // And again, for a scan that has met the memtables in between.
     drained_ = set.last;
     memory_bytes_ = active_.empty() ? 0 : active_.front().memory_bytes();
     retired_.splice(retired_.end(), frozen_);
@@ -179,9 +180,10 @@ void WriteBuffer::retire_frozen() {
 
 void WriteBuffer::reclaim(bool waits) {
   if (retired_.empty()) return;
+  // After a wait the pins are not read again: one may show an old epoch late, but its reader cannot reach these sets.
   if (waits) storage_.epochs().await_readers();
-  for (const Epoch oldest = storage_.epochs().advance(); !retired_.empty() && retired_.front().detached_in < oldest;
-       retired_.pop_front()) {
+  const Epoch oldest = waits ? UINT64_MAX : storage_.epochs().advance();
+  for (; !retired_.empty() && retired_.front().detached_in < oldest; retired_.pop_front()) {
     retired_.front().values.retire_all(storage_);
     if (retired_.front().recovered) {
       log_.discard();
@@ -249,7 +251,7 @@ WriteBuffer::Bypass::Bypass(WriteBuffer& buffer)
   ++buffer.changes_;
 }
 
-bool WriteBuffer::Bypass::revoke(IndexBuffer& index, std::string_view key) const {
+bool WriteBuffer::Bypass::revoke(IndexBuffer& index, std::string_view key, FunctionRef<void()> erase_stored) const {
   const std::uint32_t hash = index.hash_of(key);
   for (Memtable* const memtable : index.memtables()) {
     const std::optional<Logged> write = memtable != nullptr ? memtable->find(key, hash) : std::nullopt;
@@ -257,6 +259,12 @@ bool WriteBuffer::Bypass::revoke(IndexBuffer& index, std::string_view key) const
     if (write->erase) return false;
     buffer_.log_.file().revoke(*write->record);
     memtable->revoke(key);
+    try {
+      reporting_memory(buffer_.storage_.path(), erase_stored);
+    } catch (const Error& error) {
+      buffer_.erased_ahead_ = 0;  // The drain may be past this key, so it must look for erases again.
+      if (error.code() != Errc::no_space) throw;
+    }
     return true;
   }
   return false;

@@ -33,7 +33,9 @@ OrderCache::~OrderCache() {
 
 void OrderCache::forget(Ref node) noexcept {
   Entry* const table = tables_[pool_of(node)].load(std::memory_order_acquire);
-  if (table != nullptr) table[offset_of(node) / kLeastNodeBytes].tag_.store(0);
+  if (table == nullptr) return;
+  Word& tag = table[offset_of(node) / kLeastNodeBytes].tag_;
+  if (tag.load() != 0) tag.store(0);  // A page of the table takes memory only once it is written.
 }
 
 std::size_t OrderCache::table_bytes(std::size_t pool) const noexcept {

@@ -60,6 +60,7 @@ Ref write_overflow(AtomicUpdate& update, BlockWriter& writer, std::string_view k
 
 void adopt_overflow(AtomicUpdate& update, Ref first) {
   const Storage& storage = update.storage();
+  PMTREE_ASSERT(storage.block_bytes(first, Layer::overflow) == 0, "a value is linked only once");
   for_each_overflow_block(storage.addresses(), first, [&](Ref block) { update.adopt(storage.heap().block_at(block)); });
 }
 

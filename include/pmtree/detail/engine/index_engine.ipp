@@ -39,8 +39,8 @@ class SingleWrite final : public Mutation {
     if (!buffered) return apply(self);
     if (condition_.rules_out(!buffered->erase)) return;
     if (!write_.erase) bypass.fail();
-    written_ = bypass.revoke(*index_.own_buffer(), key.view());
-    index_.tree().write(self, write_, {Condition<Layout>::present});  // An older value may be taking room there.
+    written_ = bypass.revoke(*index_.own_buffer(), key.view(),
+                             [&] { index_.tree().write(self, write_, {Condition<Layout>::present}); });
   }
 
   IndexEngine<Layout>& index_;

@@ -77,7 +77,8 @@ class RangeErase final : public Mutation {
     for (OwnedKey& key : step.keys) {
       if (!index_.own_buffer()->find(KeyBytes(key).view())) continue;
       index_.tree().erase_range(self, *from_, key);
-      bypass.revoke(*index_.own_buffer(), KeyBytes(key).view());
+      bypass.revoke(*index_.own_buffer(), KeyBytes(key).view(),
+                    [&] { index_.tree().write(self, {{key, {}}, true}, {Condition<Layout>::present}); });
       from_ = std::move(key);
     }
     index_.tree().erase_range(self, *from_, step.next ? Key(*step.next) : to_);
