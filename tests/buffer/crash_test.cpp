@@ -642,10 +642,13 @@ TEST_P(BufferCrash, KeepsThePromiseOfEachMode) {
 
 INSTANTIATE_TEST_SUITE_P(Scenarios, BufferCrash, ::testing::ValuesIn(kScenarios), ::testing::PrintToStringParamName());
 
-TEST(BufferMutation, TheFenceOfAnUnseenCommitIsMissed) {
-  std::uint64_t images = 0;
-  const Plan plan = {.mode = Durability::sync, .crashes = {.dropped = Barrier{detail::Site::unseen_commit, true}}};
-  EXPECT_TRUE(play({"", watched_bulk_load}, plan, images).starts_with("a power loss"));
+TEST(BufferMutation, TheFlushAndTheFenceOfAnUnseenCommitAreMissed) {
+  for (const bool is_fence : {false, true}) {
+    std::uint64_t images = 0;
+    const Barrier dropped = {detail::Site::unseen_commit, is_fence};
+    const Plan plan = {.mode = Durability::sync, .crashes = {.dropped = dropped}};
+    EXPECT_TRUE(play({"", watched_bulk_load}, plan, images).starts_with("a power loss")) << is_fence;
+  }
 }
 
 TEST(BufferMutation, TheFlushAndTheFenceOfALogRecordAreMissed) {

@@ -5,6 +5,7 @@ file(GLOB_RECURSE sources ${ROOT}/include/*.hpp ${ROOT}/include/*.ipp ${ROOT}/sr
 set(barriers "")
 foreach(source IN LISTS sources)
   file(READ ${source} text)
+  string(REGEX REPLACE "== Site::" "" text "${text}")
   string(REGEX MATCHALL "([a-z_]+\\([ \n]*)?Site::[a-z_]+" calls "${text}")
   foreach(call IN LISTS calls)
     string(REGEX REPLACE ".*Site::" "" site "${call}")

@@ -338,7 +338,11 @@ TEST_P(Api, BulkLoadTakesAnyRangeOfPairs) {
   copy.bulk_load(index.all());
   EXPECT_EQ(copy.size(), 5000U);
   for (unsigned at = 0; at < 5000; ++at) ASSERT_EQ(copy.get(padded(at)), entry(at).second);
-  EXPECT_GT(copy.stats().fill, 0.75);
+  if (detail::engine_of(copy).storage().writes_in_bulk()) {  // A node then ends with its page, and not with its slots.
+    EXPECT_LT(copy.stats().used_bytes, 5000 * (padded(0).size() + 200) * 4 / 3);
+  } else {
+    EXPECT_GT(copy.stats().fill, 0.75);
+  }
   expect_sound(copy);
 }
 

@@ -66,11 +66,11 @@ inline void copy_sparsely(const std::filesystem::path& from, const std::filesyst
 }
 
 /// What the store's pools take from their disk.
-inline std::uint64_t disk_bytes(const std::filesystem::path& dir) {
+inline std::uint64_t disk_bytes(const std::filesystem::path& dir, std::string_view prefix = "pool-") {
   std::uint64_t total = 0;
   for (const auto& entry : std::filesystem::directory_iterator(dir)) {
     struct stat status = {};
-    if (entry.path().filename().string().starts_with("pool-") && stat(entry.path().c_str(), &status) == 0) {
+    if (entry.path().filename().string().starts_with(prefix) && stat(entry.path().c_str(), &status) == 0) {
       total += static_cast<std::uint64_t>(status.st_blocks) * 512;
     }
   }

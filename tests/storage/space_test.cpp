@@ -3,6 +3,7 @@
 
 #include "pmtree/detail/system/file.hpp"
 #include "pmtree/detail/tree/forest.hpp"
+#include "pmtree/store.hpp"
 #include "storage/real_disks.hpp"
 
 namespace pmtree::testing {
@@ -47,13 +48,14 @@ TEST(Space, TheLogGrowsWithItsWritesAndACompactionShrinksIt) {
   on_real_disks([](const fs::path& disk) {
     ModelOf<Strings> model;
     Strings index = Strings::open(disk / "store", {.durability = Durability::deferred});
+    const auto pools_and_log = [&] { return disk_bytes(disk / "store") + disk_bytes(disk / "store", "log"); };
     fill(index, model, 0, 1);
-    EXPECT_LE(disk_bytes(disk / "store"), kMiB);
+    EXPECT_LE(pools_and_log(), kMiB);
     fill(index, model, 1, 10'000, 1000);
-    EXPECT_GT(disk_bytes(disk / "store"), 10'000'000U);
+    EXPECT_GT(pools_and_log(), 10'000'000U);
     index.erase_range(key_for<Strings>(1000), key_for<Strings>(10'000));
     index.store().compact();
-    EXPECT_LE(disk_bytes(disk / "store"), 1'500'000U + 512 * 1024);
+    EXPECT_LE(pools_and_log(), 1'500'000U + 512 * 1024);
   });
 }
 
