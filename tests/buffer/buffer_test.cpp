@@ -493,7 +493,7 @@ void Buffer::expect_replay_to_survive_damaged_pages() {
     for (std::size_t at = 0; at < words.size(); ++at) {
       if (words[at] != 0) used.push_back(at);
     }
-    for (int harm = 0; harm < (PMTREE_TSAN ? 2 : 16) && !used.empty(); ++harm) {
+    for (int harm = 0; harm < (PMTREE_TSAN ? 6 : 16) && !used.empty(); ++harm) {
       auto harmed = words;
       if (harm < 3) std::ranges::generate(harmed, [&] { return harm == 0 ? random() : harm == 1 ? 0 : UINT64_MAX; });
       for (int changes = 0; changes < (harm < 3 ? 0 : 12); ++changes) {

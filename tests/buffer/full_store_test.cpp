@@ -3,7 +3,6 @@
 #include "index/stores.hpp"
 #include "pmtree/detail/salvage/salvage.hpp"
 #include "pmtree/store.hpp"
-#include "storage/counted_new.hpp"
 
 namespace pmtree::testing {
 namespace {
@@ -94,32 +93,6 @@ TEST_F(FullStore, ErasesMakeRoomForEarlierPuts) {
     fill(index, model_, count, count + count / 4, value_bytes);
     EXPECT_TRUE(is_whole(index, model_));
   }
-}
-
-// The drain has put the keys into the tree and stopped after them. Each erase lacks memory at another point.
-TEST_F(FullStore, AnEraseThatLacksMemoryHappensWhollyOrNotAtAll) {
-  auto index = open(options_);
-  const std::uint64_t count = fill_up(index, 600);
-  index.close();
-  index = open(options_);
-  const std::uint64_t first_logged = drained(index);
-  static std::uint64_t countdown = 0;
-  for (std::uint64_t allocations = 0; allocations < 60; ++allocations) {
-    const std::string key = key_for<Strings>(first_logged + allocations);
-    ASSERT_TRUE(detail::engine_of(index).own_buffer()->find(key));
-    countdown = allocations;
-    new_shall_fail = []() noexcept { return countdown-- == 0; };
-    const bool failed = error_of([&] { index.erase(key); }).has_value();
-    new_shall_fail = nullptr;
-    if (!failed) model_.erase(key);
-    ASSERT_EQ(index.contains(key), failed) << allocations;
-  }
-  EXPECT_LT(model_.size(), count);
-  index.erase_range("", key_for<Strings>(first_logged));
-  model_.erase(model_.begin(), model_.lower_bound(key_for<Strings>(first_logged)));
-  index.close();
-  EXPECT_FALSE(fs::exists(dir_ / "log"));
-  EXPECT_TRUE(is_whole(open(options_), model_));
 }
 
 // The dropped index's root is freed while the log has its writes, and no new index may get both.

@@ -119,7 +119,7 @@ TEST_P(LargeValues, AViewOutlastsADropAndAClose) {
   EXPECT_TRUE(fails(Errc::closed, "closed", [&] { index.scan("b", 2, closing); }));
   store = detail::open_store(path(), options_, single_threaded());
   store.drop("kept");
-  for (int puts = 0; puts < 8; ++puts)
+  for (unsigned puts = 0; puts < 8; ++puts)
     store.index<std::string, std::string>("new").put(padded(puts), pattern(2 * kChunkBytes, 2));
   for (const Strings::Cursor& cursor : cursors) EXPECT_TRUE(cursor.value() == value);
 }

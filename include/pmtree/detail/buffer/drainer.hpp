@@ -50,7 +50,7 @@ class Drainer {
   template <NodeLayout Layout>
   std::size_t collect_part(const MemtableSet::Member& member, Tree<Layout>& tree, Take take, std::size_t wanted);
   void apply_some();
-  void mark_linked() noexcept;
+  void mark_linked();
   void resume_at(Ref root, std::string_view key) noexcept { next_ = {root, key}; }
   void resume_at(Ref root, std::uint64_t key) noexcept { next_ = {root, (resumed_word_ = WordBytes(key)).first(8)}; }
 
@@ -59,6 +59,7 @@ class Drainer {
   std::size_t all_ranges_ = 0;
   std::size_t collected_ranges_ = 0;
   std::size_t group_bytes_;
+  std::size_t fitting_writes_ = SIZE_MAX;  // In a store that is nearly full, about how many a step has room for.
 
   // The group in hand, which ends before `next_`. Small indexes share a group, and so its syncs.
   Position next_;

@@ -49,7 +49,7 @@ bool Drainer::step(Take take) {
   return !remaining_.empty() || set_.members().lower_bound(next_.root) != set_.members().end();
 }
 
-void Drainer::mark_linked() noexcept {
+void Drainer::mark_linked() {
   if (unlinked_.empty()) return;
   std::size_t left = 0;
   for (const AnyTreeWrites& part : remaining_) left += count_writes(part);
@@ -71,15 +71,15 @@ void Drainer::apply_some() {
   Storage& storage = forest_.storage();
   std::size_t leaves = storage.persistence().syncs_files() ? kLeavesOnFiles : kLeavesInCaches;
   if (storage.environment().drain_leaves != 0) leaves = storage.environment().drain_leaves;
+  const std::size_t most_writes = std::min(leaves * kSlots / 2, fitting_writes_);
   try {
-    if (storage.persistence().syncs_files() && group_bytes_ != 1) {
+    if (storage.persistence().syncs_files() && group_bytes_ != 1 && most_writes != fitting_writes_) {
       remaining_ = merge_first(forest_, storage.participants().self(), remaining_, leaves, MergeOf::buffered_writes);
       return;
     }
   } catch (const Error& error) {
     if (error.code() != Errc::no_space) throw;  // Changing nodes in place takes less room, and for erases none.
   }
-  const std::size_t most_writes = leaves * kSlots / 2;
   std::size_t writes = 0;
   for (auto part = remaining_.begin(); part != remaining_.end() && writes < most_writes; ++part) {
     writes += count_writes(*part);
@@ -88,9 +88,11 @@ void Drainer::apply_some() {
   for (writes = std::min(writes, most_writes);; leaves = (leaves + 7) / 8, writes = (writes + 7) / 8) {
     try {
       remaining_ = forest_.apply_first(storage.participants().self(), remaining_, writes, leaves);
+      fitting_writes_ = std::min(fitting_writes_, SIZE_MAX / 2) * 2;
       return;
     } catch (const Error& error) {
       if (error.code() != Errc::no_space || writes == 1) throw;
+      fitting_writes_ = (writes + 7) / 8;
     }
   }
 }

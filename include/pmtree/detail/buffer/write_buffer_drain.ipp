@@ -72,7 +72,8 @@ void WriteBuffer::want_drain() noexcept {
 
 void WriteBuffer::note_skipped(std::uint64_t erases) noexcept {
   const Sequence drained = drained_;
-  if ((skipped_ += erases) >= kSkipsInADrain + kSkipsInAWrite * (completed() - drained)) want_drain();
+  const std::uint64_t skipped = skipped_ += erases;
+  if (skipped >= kSkipsInADrain + kSkipsInAWrite * (completed() - drained)) want_drain();
 }
 
 std::unique_lock<std::mutex> WriteBuffer::hold_drain() {

@@ -1,6 +1,7 @@
 #include "pmtree/detail/salvage/log_reader.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "pmtree/detail/buffer/reserved_values.hpp"
@@ -47,8 +48,8 @@ std::vector<Change> read_pending_writes(DamagedStore& source, std::vector<std::b
   // Only the last write to each key, since the value of an earlier one may have been overwritten.
   std::set<std::pair<Owner, std::string_view>> seen;
   std::vector<Change> changes;
-  for (auto write = contents.writes.rbegin(); write != contents.writes.rend(); ++write) {
-    if (seen.emplace(write->record->owner(), write->record->key()).second) changes.push_back(write->change());
+  for (const Logged& write : std::views::reverse(contents.writes)) {
+    if (seen.emplace(write.record->owner(), write.record->key()).second) changes.push_back(write.change());
   }
   return changes;
 }
