@@ -55,6 +55,11 @@ class MergedScanner<Layout>::Overlay {
     const auto write_at = [&](std::size_t at) { return memtables_[at]->write_of(buffered[at].front()); };
     const auto key_at = [&](std::size_t at) { return Layout::key_from_bytes(write_at(at).record->key()); };
 
+    for (std::size_t at = 0; at < 2; ++at) {  // Their records lie anywhere in the log.
+      for (const Memtable::Entry& entry : buffered[at].first(std::min(wanted, buffered[at].size()))) {
+        prefetch(memtables_[at]->write_of(entry).record, 2 * kLineBytes);
+      }
+    }
     page.clear();
     copied_.clear();
     for (std::size_t bytes = 0; page.size() < wanted && bytes < kMostCopiedBytes;) {

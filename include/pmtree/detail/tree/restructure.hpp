@@ -71,6 +71,8 @@ class Restructure final : TreeUpdate::Edit {
   void after_apply() noexcept override;
 
   [[nodiscard]] bool place(Node& node, std::uint64_t& occupied, const Record& record);
+  void flush_slots(const Node& node, std::uint64_t slots);
+  [[nodiscard]] static std::uint64_t slots_with_chains(const Node& node, std::uint64_t among) noexcept;
   void free_chains(const Node& node, std::uint64_t slots);
   void set_bitmap(Ref ref, std::uint64_t bitmap);
   void shrink_to(Ref ref, std::uint64_t bitmap);

@@ -22,14 +22,24 @@ Restructure<Layout>::Restructure(TreeUpdate& change, Tree<Layout>& tree)
   change.join(*this, tree.root_ref());
 }
 
-/// Writes into a slot that is free both now and after the atomic update.
+/// Writes into a slot that is free both now and after the atomic update. The caller flushes it.
 template <NodeLayout Layout>
 bool Restructure<Layout>::place(Node& node, std::uint64_t& occupied, const Record& record) {
   const unsigned slot = Layout::place(node, occupied, typename Layout::LookupKey(record.key), record);
-  if (slot == kNoSlot) return false;
-  Layout::flush_slot(storage_.persistence(), node, slot);
-  occupied |= bit(slot);
-  return true;
+  occupied |= slot_bit(slot);
+  return slot != kNoSlot;
+}
+
+template <NodeLayout Layout>
+void Restructure<Layout>::flush_slots(const Node& node, std::uint64_t slots) {
+  for (; slots != 0; slots &= slots - 1) Layout::flush_slot(storage_.persistence(), node, lowest_bit(slots));
+}
+
+template <NodeLayout Layout>
+std::uint64_t Restructure<Layout>::slots_with_chains(const Node& node, std::uint64_t among) noexcept {
+  std::uint64_t slots = 0;
+  for (; among != 0; among &= among - 1) slots |= Layout::chain(node, lowest_bit(among)) != 0 ? among & -among : 0;
+  return slots;
 }
 
 template <NodeLayout Layout>
@@ -85,15 +95,19 @@ std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, con
         puts <= kSlots - count_bits(bitmap) && std::all_of(own.begin(), own.end(), [&](const auto& write) {
           return write.erase || place(node, occupied, write.record);
         });
+    // The flushes make the node slow to read, so they come last.
+    const bool shortens = fits && puts != 0 && Layout::shortens(node, gone, occupied & ~bitmap);
+    const std::uint64_t chained = slots_with_chains(node, gone);
+    flush_slots(node, occupied & ~bitmap);
     // A packed node is rebuilt as a copy, which its left neighbour must then point to.
     if (!fits && !Layout::kFixedSize && !held_.holds_left_of(ref)) {
       held_.unlock_last();
       continue;
     }
-    free_chains(node, gone);
+    free_chains(node, chained);
     entries_added_ += static_cast<std::int64_t>(puts) - count_bits(gone);
     if (fits) {
-      if (puts != 0 && Layout::shortens(node, gone, occupied & ~bitmap)) sparse_.emplace_back(Layout::anchor(node));
+      if (shortens) sparse_.emplace_back(Layout::anchor(node));
       shrink_to(ref, occupied & ~gone);
     } else {
       gather(node, bitmap & ~gone, own);
@@ -187,6 +201,7 @@ void Restructure<Layout>::refill(Ref ref, std::size_t count) {
           ref, prints,
           (update_.get(prints) & ~(std::uint64_t{0xff} << shift)) | std::uint64_t{lookup.fingerprint()} << shift);
     }
+    flush_slots(node, occupied & ~before);
     set_bitmap(ref, staying | (occupied & ~before));
   }
 }
@@ -313,8 +328,9 @@ bool Restructure<Layout>::merge_with_next(Key key) {
     moving.push_back({Layout::record(storage_.addresses(), right, lowest_bit(rest))});
   }
   std::uint64_t occupied = left.bitmap.load();
-  if (std::all_of(moving.begin(), moving.end(),
-                  [&](const auto& write) { return place(left, occupied, write.record); })) {
+  const bool fits = std::ranges::all_of(moving, [&](const auto& write) { return place(left, occupied, write.record); });
+  flush_slots(left, occupied & ~left.bitmap.load());
+  if (fits) {
     set_bitmap(left_ref, occupied);
     unlink(right_ref);
     return true;
