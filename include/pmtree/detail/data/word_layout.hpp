@@ -63,10 +63,7 @@ struct WordLayout {
 
   [[gnu::always_inline]] static void prefetch_for(const Node& node, const LookupKey& lookup) noexcept {
     prefetch(&node, sizeof(DataNode));
-    const auto* const slots = reinterpret_cast<const std::byte*>(&node.slots);
-    const std::size_t home = lookup.home() * sizeof(Node::Slot);
-    prefetch(slots + home);
-    prefetch(slots + (home + kLineBytes) % sizeof node.slots);
+    prefetch(&node.slots[lookup.home()], 2 * kLineBytes);
   }
 
   [[nodiscard, gnu::always_inline]] static unsigned find(const AddressMap& /*addresses*/, const Node& node,

@@ -37,9 +37,8 @@ class IndexEngine final : public Table {
     const LookupKey lookup(key);
     {
       Participant& self = storage().participants().self();
-      const TreeBase::Pin pin(tree_, self);
-      // The buffer comes first: a node that was found earlier might lack writes that have been drained since.
-      if (!may_be_buffered(lookup)) [[likely]] {
+      const Epochs::Pin pin(storage().epochs(), storage().participants(), self);
+      if (tree_can_answer(lookup)) [[likely]] {
         return get_from(self, lookup, tree_.hint(lookup), sink);
       }
     }
@@ -51,8 +50,8 @@ class IndexEngine final : public Table {
     const LookupKey lookup(key);
     {
       Participant& self = storage().participants().self();
-      const TreeBase::Pin pin(tree_, self);
-      if (!may_be_buffered(lookup)) [[likely]] {
+      const Epochs::Pin pin(storage().epochs(), storage().participants(), self);
+      if (tree_can_answer(lookup)) [[likely]] {
         return tree_.contains(self, lookup, tree_.hint(lookup));
       }
     }
@@ -168,6 +167,14 @@ class IndexEngine final : public Table {
 
   [[nodiscard, gnu::always_inline]] bool may_be_buffered(const LookupKey& lookup) const noexcept {
     return filter_ != nullptr && filter_->may_hold(lookup.hash() ^ salt_);
+  }
+  /// A pinned reader asks this first: a node that it had found earlier might lack writes that were drained since.
+  [[nodiscard, gnu::always_inline]] bool tree_can_answer(const LookupKey& lookup) const {
+    if (tree_.is_whole()) [[likely]] {
+      return true;
+    }
+    tree_.require_undropped();
+    return !may_be_buffered(lookup);
   }
   /// Under a pin, gives `take` the key's buffered put, or if it has no buffered write returns `from_tree`.
   [[nodiscard]] bool read_through_buffer(Key key, FunctionRef<void(const typename Layout::Record&)> take,

@@ -58,6 +58,7 @@ IndexEngine<Layout>::IndexEngine(StoreEngine& store, const IndexInfo& info)
     own_buffer_ = std::make_unique<IndexBuffer>(tree_);
     filter_ = &shared->filter();
     salt_ = own_buffer_->salt();
+    tree_.mark_overlaid();
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <utility>
 
 #include "pmtree/detail/concurrency/entry_count.hpp"
@@ -29,20 +30,31 @@ class TreeBase {
    public:
     [[gnu::always_inline]] Pin(const TreeBase& tree, Participant& self)
         : Epochs::Pin(tree.storage_.epochs(), tree.storage_.participants(), self) {
-      if (tree.dropped_.load()) [[unlikely]] {
-        fail_closed();
-      }
+      tree.require_undropped();
     }
   };
+  /// The caller is pinned for these two.
+  [[gnu::always_inline]] void require_undropped() const {
+    if (state_.load() == State::dropped) [[unlikely]] {
+      fail_closed();
+    }
+  }
+  /// Whether it is neither dropped nor overlaid. One test does for both, since each instruction of a lookup keeps the
+  /// processor from starting the next.
+  [[nodiscard, gnu::always_inline]] bool is_whole() const noexcept { return state_.load() == State::whole; }
 
+  /// Its owner keeps some of its entries elsewhere.
+  void mark_overlaid() noexcept { state_.store(State::overlaid); }
   /// Turns readers away. The tree may be taken apart once the pins that are held now have ended.
-  void mark_dropped() noexcept { dropped_.store(true); }
+  void mark_dropped() noexcept { state_.store(State::dropped); }
 
  protected:
   Storage& storage_;
 
  private:
-  std::atomic<bool> dropped_ = false;
+  enum class State : std::uint8_t { whole, overlaid, dropped };
+
+  std::atomic<State> state_ = State::whole;
   Ref root_;
   Schema schema_;
   EntryCount entries_;
