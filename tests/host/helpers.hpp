@@ -19,24 +19,22 @@ namespace pmtree::testing {
 /// Long enough for a slow machine, and short enough that a hang fails its own test.
 inline constexpr unsigned kPatienceSeconds = 60;
 
-/// Calls a hook each time that a pool is about to be formatted, once it is armed.
+/// Calls a hook each time that a pool other than a new store's first is about to be formatted.
 class FormatWatch final : public detail::Probe {
  public:
   explicit FormatWatch(std::function<void()> hook) : hook_(std::move(hook)) {}
 
-  void arm() noexcept { armed_ = true; }
-
   int file_operation(detail::FileOp operation, const std::filesystem::path& /*file*/) override {
-    if (operation == detail::FileOp::format && armed_) hook_();
+    if (operation == detail::FileOp::format && past_first_.exchange(true)) hook_();
     return 0;
   }
 
  private:
   std::function<void()> hook_;
-  std::atomic<bool> armed_ = false;
+  std::atomic<bool> past_first_ = false;
 };
 
-/// Small pools, and the threads that a user's store has. Its first write starts to build its second pool.
+/// Small pools, and the threads that a user's store has. Its open or its first write starts its second pool.
 [[nodiscard]] inline detail::Environment with_threads(detail::Probe* probe = nullptr) {
   detail::Environment environment = small_environment(probe);
   environment.background = true;

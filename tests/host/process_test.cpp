@@ -90,7 +90,6 @@ TEST(Fork, AChildOfAGrowingStoreMakesItsOwn) {
     detail::Environment environment = as_on_dax();
     environment.probe = &watch;
     auto index = open_small<Strings>(folder.path() / "parent", {.durability = Durability::process}, environment);
-    watch.arm();
     index.put("key", std::string(1000, 'v'));
     while (!formatting) std::this_thread::yield();
     std::this_thread::sleep_for(delay);
@@ -119,7 +118,6 @@ int status_of_exit_during_growth(const fs::path& dir, std::chrono::milliseconds 
       std::this_thread::sleep_for(grower_delay);
     });
     auto* const index = new Strings(open_small<Strings>(dir, {.durability = Durability::process}, with_threads(watch)));
-    watch->arm();
     index->put("key", std::string(1000, 'v'));
     while (!*formatting) std::this_thread::yield();
     const std::string filler(static_cast<std::size_t>(fcntl(output[1], F_GETPIPE_SZ)), 'x');
@@ -240,7 +238,6 @@ TEST(Signals, AFaultOnABackgroundThreadRunsTheHostsHandler) {
           mmap(nullptr, 1, signal == SIGSEGV ? PROT_NONE : PROT_READ, MAP_SHARED, memfd_create("", 0), 0);
       FormatWatch watch([&] { static_cast<void>(*static_cast<const volatile char*>(page) + 1); });
       auto index = open_small<Strings>(folder.path(), {}, with_threads(&watch));
-      watch.arm();
       index.put("key", std::string(1000, 'v'));
       sleep(kPatienceSeconds);
       ADD_FAILURE() << "nothing has faulted";
@@ -257,7 +254,6 @@ TEST(Signals, BackgroundThreadsTakeNoneThatIsMeantForTheHost) {
     if (!std::exchange(told, true)) blocked.set_value(mask);
   });
   auto index = open_small<Strings>(folder.path(), {}, with_threads(&watch));
-  watch.arm();
   index.put("key", std::string(1000, 'v'));
   const sigset_t mask = blocked.get_future().get();
   for (const int signal : {SIGINT, SIGTERM, SIGCHLD, SIGUSR1}) EXPECT_EQ(sigismember(&mask, signal), 1) << signal;
