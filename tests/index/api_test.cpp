@@ -346,6 +346,13 @@ TEST_P(Api, BulkLoadTakesAnyRangeOfPairs) {
   expect_sound(copy);
 }
 
+TEST_P(Api, BulkLoadFillsTheSlotsWithShortRecords) {
+  auto index = open<Strings>();
+  const auto entry = [](unsigned at) { return std::pair(padded(at), std::string(at % 40, 'v')); };
+  index.bulk_load(std::views::iota(0U, 5000U) | std::views::transform(entry));
+  EXPECT_GT(index.stats().fill, 0.75);
+}
+
 TEST_P(Api, BulkLoadNeedsAnEmptyIndex) {
   auto index = open<Words>();
   index.bulk_load(Pairs());
