@@ -6,6 +6,8 @@ add_library(pmtree
   layers/concurrency.cpp
   layers/data.cpp
   layers/engine.cpp
+  layers/engine_transactions.cpp
+  layers/history.cpp
   layers/platform.cpp
   layers/salvage.cpp
   layers/search.cpp

@@ -12,11 +12,13 @@ enum class Errc {
   type_mismatch,     ///< The store holds other types.
   unsupported,       ///< A newer format, or a mode that this device cannot give.
   corrupt,           ///< A file is missing or damaged.
-  too_large,         ///< A key or value is past its limit.
+  too_large,         ///< A key, value or transaction is past its limit.
   no_space,          ///< The disk, `max_bytes`, DRAM or the address space is used up.
   invalid_argument,  ///< The call makes no sense: a NaN key, unsorted input, a folder that is not a store.
   io,                ///< The operating system failed a file operation.
-  closed,            ///< The object was closed or moved from.
+  closed,            ///< The object was closed or moved from, or the transaction has ended.
+  conflict,          ///< What a transaction read has changed, so its commit has changed nothing.
+  expired,           ///< The old values that a snapshot needs have outgrown `history_bytes`.
 };
 
 /// The enumerator's name, such as "no_space".

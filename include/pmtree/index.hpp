@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <type_traits>
+#include <utility>
 
 #include "pmtree/detail/engine/range.hpp"
 #include "pmtree/detail/index_fwd.hpp"
@@ -13,6 +14,8 @@
 #include "pmtree/key_codec.hpp"
 #include "pmtree/options.hpp"
 #include "pmtree/report.hpp"
+#include "pmtree/snapshot.hpp"
+#include "pmtree/transaction.hpp"
 
 namespace pmtree {
 
@@ -72,7 +75,9 @@ class Index {
   [[nodiscard]] bool contains(const key_view& key) const { return engine_->contains(Encoding::encode_key(key)); }
 
   /// Sets `results[i]` to `get(keys[i])`, several times as fast as separate calls in a large index.
-  void get_many(std::span<const key_view> keys, std::span<std::optional<Value>> results) const;
+  void get_many(std::span<const key_view> keys, std::span<std::optional<Value>> results) const {
+    get_many_from(*engine_, keys, results);
+  }
 
   void put(const key_view& key, const value_view& value) { write(key, value, {}); }
   /// False if the key is present.
@@ -87,6 +92,16 @@ class Index {
   /// Stores `desired` if the key is present with the bytes of `expected`, padding included.
   bool compare_exchange(const key_view& key, const value_view& expected, const value_view& desired) {
     return write(key, desired, {Condition::equal, Encoding::encode_value(expected)});
+  }
+
+  /// Adds `delta` atomically, wrapping around, and returns the old value. A missing key counts as 0.
+  Value fetch_add(const key_view& key, Value delta)
+    requires detail::kIsCounter<Value>
+  {
+    const auto add = [&](std::uint64_t old) {
+      return detail::counter_word(detail::counter_sum(static_cast<Value>(old), delta));
+    };
+    return static_cast<Value>(engine_->update_word(Encoding::encode_key(key), sizeof(Value), add));
   }
 
   /// Erases the keys from `from` up to but not including `to`, and returns how many. It is not atomic: a reader, or a
@@ -154,11 +169,11 @@ class Index {
 
    private:
     friend Index;
-    explicit Cursor(const detail::IndexHandle<Layout>& engine) : cursor_(engine) {}
+    explicit Cursor(detail::RawCursor<Layout> cursor) noexcept : cursor_(std::move(cursor)) {}
     detail::RawCursor<Layout> cursor_;
   };
 
-  [[nodiscard]] Cursor cursor() const { return Cursor(engine_); }
+  [[nodiscard]] Cursor cursor() const { return Cursor(detail::RawCursor<Layout>(engine_)); }
 
   /// An input range of `std::pair<key_view, value_view>`, with a cursor's promises. Views last until the next element.
   /// `reversed()` gives the same entries in descending order, and `keys()` their keys alone, reading no value.
@@ -172,7 +187,17 @@ class Index {
   /// The string keys that start with the given bytes, or the tuple keys whose first fields equal the given ones. If
   /// every field is given and the last is a string, that one need only start with what is given.
   template <class... Leading>
-  [[nodiscard]] Range prefix(const Leading&... leading) const;
+  [[nodiscard]] Range prefix(const Leading&... leading) const {
+    auto [from, to] = prefix_bounds(leading...);
+    return between(std::move(from), std::move(to));
+  }
+
+  class View;
+  class Edit;
+  /// The index as it was at a snapshot of its store. `pmtree/view.hpp` describes both results.
+  [[nodiscard]] View at(const Snapshot& snapshot) const { return View({engine_, snapshot.state_}); }
+  /// The index within a transaction of its store.
+  [[nodiscard]] Edit in(Transaction& transaction) { return Edit({engine_, transaction.state_}); }
 
   /// Exact while no write is running. The first call after a crash counts the entries, and writers wait for that.
   [[nodiscard]] std::uint64_t size() const { return engine_->size(); }
@@ -186,8 +211,8 @@ class Index {
   /// changing the promise. In the other modes there is nothing to do.
   void sync() { engine_->sync(); }
 
-  /// Writes a compact copy of the store, as it was at one instant, to a new or empty folder. Readers and writers go on;
-  /// the old values of keys that change meanwhile are kept in DRAM.
+  /// Writes a compact copy of the store, as it was at one instant, to a new or empty folder. Readers and writers go on.
+  /// It reads a snapshot, and until it is done none expires.
   void backup(const std::filesystem::path& new_dir) const { engine_->backup(new_dir); }
 
   [[nodiscard]] Stats stats() const { return engine_->stats(); }
@@ -213,6 +238,10 @@ class Index {
     return engine_->write({{Encoding::encode_key(key), Encoding::encode_value(value)}}, condition);
   }
   [[nodiscard]] static Bound bound(const key_view& key) { return Bound(Encoding::encode_key(key)); }
+  template <class... Leading>
+  [[nodiscard]] static std::pair<Bound, Bound> prefix_bounds(const Leading&... leading);
+  static void get_many_from(detail::IndexEngine<Layout>& engine, std::span<const key_view> keys,
+                            std::span<std::optional<Value>> results);
   [[nodiscard]] Range between(Bound from, Bound to) const {
     return Range(detail::RawCursor<Layout>(engine_), std::move(from), std::move(to));
   }
@@ -223,3 +252,4 @@ class Index {
 }  // namespace pmtree
 
 #include "pmtree/detail/index_impl.hpp"
+#include "pmtree/view.hpp"

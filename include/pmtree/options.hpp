@@ -51,6 +51,9 @@ struct Options {
 
   /// How often `deferred` syncs in the background: 1 ms to 24 hours. Power loss may take the writes since.
   std::chrono::milliseconds sync_interval = std::chrono::seconds(1);
+
+  /// DRAM for the old values that snapshots and transactions still need. Past it the oldest of those expire.
+  std::uint64_t history_bytes = std::uint64_t{1} << 30;
 };
 
 }  // namespace pmtree

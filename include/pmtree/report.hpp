@@ -25,6 +25,9 @@ struct Stats {
 
   std::uint64_t pools = 0;
   std::vector<std::uint64_t> numa_used_bytes = {};  ///< `used_bytes` by NUMA node.
+
+  std::uint64_t snapshots = 0;      ///< Snapshots and transactions that are alive, and have not expired.
+  std::uint64_t history_bytes = 0;  ///< DRAM that holds old values for them.
 };
 
 struct CheckReport {

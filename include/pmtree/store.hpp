@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "pmtree/detail/engine/tries.hpp"
 #include "pmtree/index.hpp"
 #include "pmtree/rtree.hpp"
 
@@ -61,6 +62,23 @@ class Store {
   /// cursors and ranges then throw `closed`, even if the name is used again. It works in a full store. It waits for any
   /// backup, check or bulk load, and other writers wait only until the name is gone.
   bool drop(std::string_view name);
+
+  /// The store as it is now. The first after a long while without any waits for the writes that are under way, and for
+  /// a `check`.
+  [[nodiscard]] Snapshot snapshot() const;
+
+  /// A transaction that reads the store as it is now.
+  [[nodiscard]] Transaction begin();
+
+  /// Begins a transaction, calls `body(Transaction&)`, commits, and returns what `body` did. After a conflict, or if
+  /// the transaction expires, it starts again. So `body` may run many times, and should change nothing else. It gets
+  /// through in the end, however hot the keys: after some conflicts the other writers of its indexes wait for it.
+  ///
+  /// An exception from `body` rolls back and passes on. `body` may also end the transaction itself.
+  template <class F>
+  auto transact(F&& body) {
+    return detail::run_until_committed(*this, body);
+  }
 
   /// Packs the records tightly and gives the free space back to the file system, while readers and writers go on. It is
   /// safe under power loss, and in a full store does what there is room for. It waits for any backup, check, drop or

@@ -5,6 +5,7 @@
 #include "pmtree/detail/buffer/memtable.ipp"
 #include "pmtree/detail/buffer/merged_scanner.ipp"
 #include "pmtree/detail/buffer/reserved_values.ipp"
+#include "pmtree/detail/buffer/unsynced_writes.ipp"
 #include "pmtree/detail/buffer/write_buffer.ipp"
 #include "pmtree/detail/buffer/write_buffer_drain.ipp"
 #include "pmtree/detail/buffer/write_log.ipp"

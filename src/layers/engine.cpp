@@ -7,9 +7,11 @@
 #include "pmtree/detail/engine/maintenance_lock.ipp"
 #include "pmtree/detail/engine/raw_cursor.ipp"
 #include "pmtree/detail/engine/rtree_engine.ipp"
+#include "pmtree/detail/engine/snapshot_state.ipp"
 #include "pmtree/detail/engine/store.ipp"
 #include "pmtree/detail/engine/store_engine.ipp"
 #include "pmtree/detail/engine/table.ipp"
+#include "pmtree/detail/engine/turns.ipp"
 #include "pmtree/detail/engine/write_path.ipp"
 
 namespace pmtree::detail {

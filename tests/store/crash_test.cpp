@@ -1,5 +1,5 @@
-// Creating, dropping, compacting and batches across indexes, under the power-loss simulator. PMTREE_CRASH_SEED changes
-// the seed.
+// Creating, dropping, compacting, and batches and transactions across indexes, under the power-loss simulator.
+// PMTREE_CRASH_SEED changes the seed.
 #include <gtest/gtest.h>
 
 #include <cstdlib>
@@ -317,6 +317,50 @@ TEST_P(StoreCrash, ABatchIsAtomicAcrossIndexes) {
   replay_smo_logs();
   across([](const auto& name, auto number) { return put_of(name, number, 3, 2000); }, 5, 6);  // Too large for the log.
   across(erase_of, 0, 85);                                                                    // Merges.
+  reopen();
+}
+
+TEST_P(StoreCrash, ACommitIsWholeOrAbsentAcrossIndexes) {
+  start();
+  for (const char* const name : {"w", "s"}) create(name);
+  auto words = store_->index<std::uint64_t, std::uint64_t>("w");
+  auto strings = store_->index<std::string, std::string>("s");
+  const auto key_of = [](const Change& change) { return change.key.substr(2); };
+  const auto write_in = [&](Transaction& txn, std::uint64_t count, std::uint64_t serial, std::size_t extra) {
+    std::vector<Change> changes;
+    for (std::uint64_t number = 0; number < count; ++number) {
+      static_cast<void>(words.in(txn).get(number));
+      words.in(txn).put(number, serial);
+      changes.insert(changes.end(), {put_of("w", number, serial), put_of("s", number, serial, extra)});
+      strings.in(txn).put(key_of(changes.back()), *changes.back().value);
+    }
+    return changes;
+  };
+  const auto commit = [&](std::uint64_t count, std::uint64_t serial, std::size_t extra) {
+    Transaction txn = store_->begin();
+    perform(write_in(txn, count, serial, extra), true, [&] { txn.commit(); });
+  };
+  const Snapshot empty = store_->snapshot();
+  crash_from_now(0.6);
+  commit(1, 1, 0);
+  commit(80, 2, 0);    // Splits.
+  commit(1, 3, 2000);  // Too large for the log.
+
+  // The loser has placed records and split nodes by the time that it is refused.
+  Transaction loser = store_->begin();
+  write_in(loser, 130, 4, 0);
+  perform({put_of("w", 129, 5)}, true, [&] { words.fetch_add(129, 5); });
+  perform({}, true, [&] { EXPECT_EQ(code_of([&] { loser.commit(); }), Errc::conflict); });
+  perform({put_of("w", 129, 6)}, true, [&] { store_->transact([&](auto& txn) { words.in(txn).fetch_add(129, 1); }); });
+
+  // Beside a snapshot a range erase and a load take paths of their own. Each is one step here.
+  std::vector<Change> erases;
+  for (std::uint64_t number = 0; number < 130; ++number) erases.push_back(erase_of("w", number));
+  perform(erases, true, [&] { words.erase_range(0, 130); });
+  std::map<std::uint64_t, std::uint64_t> pairs;
+  for (std::uint64_t number = 0; number < 70; ++number) pairs[number] = ~number;
+  perform(puts_of("w", 0, 70), false, [&] { words.bulk_load(pairs); });
+  EXPECT_FALSE(words.at(empty).contains(0));
   reopen();
 }
 

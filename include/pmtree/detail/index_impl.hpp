@@ -31,9 +31,9 @@ bool Index<Key, Value>::read(const key_view& key, F&& visit) const {
 }
 
 template <class Key, class Value>
-void Index<Key, Value>::get_many(std::span<const key_view> keys, std::span<std::optional<Value>> results) const {
+void Index<Key, Value>::get_many_from(detail::IndexEngine<Layout>& engine, std::span<const key_view> keys,
+                                      std::span<std::optional<Value>> results) {
   constexpr std::size_t kGroup = detail::IndexEngine<Layout>::kGroup;
-  detail::IndexEngine<Layout>& engine = *engine_;
   if (results.size() < keys.size()) detail::fail_span_sizes(engine.storage().path());
   std::array<typename Encoding::EncodedKey, kGroup> encoded;
   std::array<typename Layout::LookupKey, kGroup> lookups;
@@ -59,13 +59,8 @@ std::size_t Index<Key, Value>::scan(const key_view& from, std::size_t limit, F&&
   for (auto page = scanner.seek({kForward, Encoding::encode_key(from)}, limit); !page.empty();
        page = scanner.more(limit - count)) {
     for (const auto& stored : page) {
-      const auto record = scanner.whole(stored);
       ++count;
-      if constexpr (std::is_void_v<std::invoke_result_t<F&, key_view, value_view>>) {
-        visit(Encoding::decode_key(record.key), Encoding::decode_value(record.value));
-      } else if (!visit(Encoding::decode_key(record.key), Encoding::decode_value(record.value))) {
-        return count;
-      }
+      if (!Encoding::call(visit, scanner.whole(stored))) return count;
     }
     if (count == limit) break;
     if (!is_open() || engine_.replacements() != replacements) detail::fail_closed();  // By `visit`.
@@ -75,7 +70,7 @@ std::size_t Index<Key, Value>::scan(const key_view& from, std::size_t limit, F&&
 
 template <class Key, class Value>
 template <class... Leading>
-auto Index<Key, Value>::prefix(const Leading&... leading) const -> Range {
+auto Index<Key, Value>::prefix_bounds(const Leading&... leading) -> std::pair<Bound, Bound> {
   std::string bytes;
   if constexpr (detail::kIsBytes<Key>) {
     static_assert(sizeof...(Leading) == 1, "a string key has one prefix");
@@ -84,7 +79,7 @@ auto Index<Key, Value>::prefix(const Leading&... leading) const -> Range {
     KeyCodec<Key>::encode_leading(bytes, leading...);
   }
   const std::optional<std::string> end = detail::end_of_prefix(bytes);
-  return between(Bound(Layout::key_from_bytes(bytes)), end ? Bound(Layout::key_from_bytes(*end)) : Bound());
+  return {Bound(Layout::key_from_bytes(bytes)), end ? Bound(Layout::key_from_bytes(*end)) : Bound()};
 }
 
 }  // namespace pmtree

@@ -58,8 +58,8 @@ class Memtable {
   [[nodiscard]] std::size_t make_room(std::size_t writes);
   /// `alone`: room was made for this write only.
   void add(const Logged& write, std::uint32_t hash, bool alone) noexcept;
-  /// Turns the latest write to the key, which is there, into an erase.
-  void revoke(std::string_view key) noexcept;
+  /// Turns the latest write to the key, which is there, into an erase. `point` may be null, and must not refuse.
+  void revoke(std::string_view key, CommitPoint* point) noexcept;
   /// Appends every write. Those to one key are in the order in which they were made.
   void append_all(std::vector<Logged>& writes) const;
   [[nodiscard]] std::size_t ranges() const noexcept { return fence_count_.load(std::memory_order_relaxed); }
@@ -121,7 +121,7 @@ class Memtable {
   void fill(Range& range, std::span<Entry> entries, std::optional<std::string_view> high, Sequence now) noexcept;
 
   Shared& shared_;
-  std::atomic<std::uint64_t> version_ = 0;  // Odd while a range is being rearranged.
+  std::atomic<std::uint64_t> version_ = 0;  // Odd while entries that readers may have seen are changing.
   std::atomic<Fence*> fences_ = nullptr;    // An array that has been outgrown stays readable.
   std::atomic<std::size_t> fence_count_ = 0;
   std::size_t fence_room_ = 0;

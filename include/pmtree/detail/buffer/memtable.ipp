@@ -241,11 +241,15 @@ void Memtable::rearrange(std::size_t fence, Range& range, std::string_view next_
   version_.fetch_add(1, std::memory_order_release);
 }
 
-void Memtable::revoke(std::string_view key) noexcept {
+void Memtable::revoke(std::string_view key, CommitPoint* point) noexcept {
   const Range& range = *search(key, false, version_.load()).second;
   Entry* entry = entries_of(range) + range.size.load() - 1;
   while (key_of(*entry) != key) --entry;
+  version_.fetch_add(1);
+  thread_fence<std::memory_order_release>();
+  if (point != nullptr) static_cast<void>(point->reached_under_locks());
   entry->erase = true;
+  version_.fetch_add(1, std::memory_order_release);
 }
 
 void Memtable::append_all(std::vector<Logged>& writes) const {

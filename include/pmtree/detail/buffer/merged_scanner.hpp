@@ -41,8 +41,9 @@ class MergedScanner {
   bool is_plain_ = false;
   // The write buffer's, when the page was read.
   std::uint64_t changes_ = 0;
-  std::uint64_t visible_ = 0;
-  std::unique_ptr<Overlay> overlay_;  // Made when the first buffered write is met.
+  std::uint64_t completed_ = 0;
+  std::uint64_t first_hidden_ = UINT64_MAX;  // The page is out of date once this write is visible.
+  std::unique_ptr<Overlay> overlay_;         // Made when the first buffered write is met.
 };
 
 }  // namespace pmtree::detail

@@ -15,11 +15,14 @@ class MergedScanner<Layout>::Overlay {
   using Key = typename Layout::Key;
   using Record = typename Layout::Record;
 
+  explicit Overlay(const WriteBuffer& buffer) noexcept : buffer_(buffer) {}
+
   void start(const Start<Layout>& start) {
     forward_ = start.direction == Direction::forward;
     from_ = start.key;
     inclusive_ = start.inclusive;
-    newest = skipped = 0;
+    skipped = 0;
+    first_hidden = kNone;
   }
   [[nodiscard]] Start<Layout> position() const {
     return {forward_ ? Direction::forward : Direction::backward, from_, inclusive_};
@@ -27,8 +30,8 @@ class MergedScanner<Layout>::Overlay {
 
   // The caller is pinned for these four.
 
-  /// Returns false if a memtable no longer shows what it held after write `visible`.
-  [[nodiscard]] bool read(IndexBuffer::Memtables memtables, Sequence visible, Page stored) {
+  /// Returns false if a memtable no longer shows what it held after write `completed`.
+  [[nodiscard]] bool read(IndexBuffer::Memtables memtables, Sequence completed, Page stored) {
     const KeyBytes from(from_ ? Key(*from_) : Key());
     const KeyBytes to(stored.empty() ? Key() : stored.back().key);
     const auto start = from_ ? std::optional(from.view()) : std::nullopt;
@@ -39,14 +42,15 @@ class MergedScanner<Layout>::Overlay {
     memtables_ = memtables;
     for (std::size_t at = 0; at < 2; ++at) {
       slices_[at].entries.clear();
-      if (memtables[at] != nullptr && !memtables[at]->read(request, visible, slices_[at])) return false;
+      if (memtables[at] != nullptr && !memtables[at]->read(request, completed, slices_[at])) return false;
       if (!forward_) std::ranges::reverse(slices_[at].entries);
     }
     return true;
   }
 
   /// Fills the page. If that stays empty it moves the position on, or returns false at the end.
-  bool merge(Page stored, std::size_t wanted) {
+  /// `stored` was read after the writes up to `drained` had reached the tree.
+  bool merge(Page stored, std::size_t wanted, Sequence drained) {
     // Each source is complete only so far.
     const std::optional<Key> edge = nearest_edge();
     const std::optional<Key> last = stored.empty() ? std::nullopt : std::optional(stored.back().key);
@@ -75,8 +79,11 @@ class MergedScanner<Layout>::Overlay {
       if (write.record == nullptr) {
         page.push_back(stored.front());
       } else if (!from_ || (inclusive_ ? !precedes(key, *from_) : precedes(*from_, key))) {
-        newest = std::max(newest, write.record->sequence);
-        bytes += take(write);
+        if (const std::optional<Logged> shown = visible_version(write, drained)) {
+          bytes += take(*shown);
+        } else if (!stored.empty() && stored.front().key == key) {
+          page.push_back(stored.front());
+        }
       }
       if (!stored.empty() && stored.front().key == key) stored = stored.subspan(1);
       for (std::size_t at = 0; write.record != nullptr && at < 2; ++at) {
@@ -107,8 +114,9 @@ class MergedScanner<Layout>::Overlay {
   }
 
   std::vector<Record> page;
-  Sequence newest = 0;        ///< The last write that the page depends on.
-  std::uint64_t skipped = 0;  ///< Erases.
+  static constexpr Sequence kNone = UINT64_MAX;
+  Sequence first_hidden = kNone;  ///< The first write that the page leaves out because it was not yet visible.
+  std::uint64_t skipped = 0;      ///< Erases.
 
  private:
   /// A page stops early rather than hold more of the log than this.
@@ -126,6 +134,16 @@ class MergedScanner<Layout>::Overlay {
       if (!edge || precedes(own, *edge)) edge = own;
     }
     return edge;
+  }
+
+  /// Nothing if that is the tree's.
+  [[nodiscard]] std::optional<Logged> visible_version(const Logged& write, Sequence drained) noexcept {
+    const Sequence visible = visible_.load(std::memory_order_acquire);
+    if (write.record->sequence <= visible) [[likely]] {
+      return write;
+    }
+    first_hidden = std::min(first_hidden, visible + 1);
+    return buffer_.unsynced().as_of(write, visible, drained);
   }
 
   std::size_t take(const Logged& write) {
@@ -154,6 +172,8 @@ class MergedScanner<Layout>::Overlay {
     }
   }
 
+  const WriteBuffer& buffer_;
+  const std::atomic<Sequence>& visible_ = buffer_.visible();
   bool forward_ = true;
   std::optional<typename Layout::OwnedKey> from_;
   bool inclusive_ = true;
@@ -172,13 +192,14 @@ MergedScanner<Layout>::~MergedScanner() = default;
 
 template <NodeLayout Layout>
 bool MergedScanner<Layout>::is_unwritten() const noexcept {
-  return index_.newest() <= visible_ && buffer_.changes() == changes_ && changes_ % 2 == 0;
+  return index_.newest() <= completed_ && buffer_.changes() == changes_ && changes_ % 2 == 0;
 }
 
 template <NodeLayout Layout>
 bool MergedScanner<Layout>::take_plain(Page stored) noexcept {
   page_ = stored;
-  visible_ = buffer_.completed();
+  first_hidden_ = Overlay::kNone;
+  completed_ = buffer_.completed();
   is_plain_ = index_.is_empty() && buffer_.changes() == changes_;
   return is_plain_;
 }
@@ -199,7 +220,7 @@ auto MergedScanner<Layout>::more(std::size_t wanted) -> Page {
 
 template <NodeLayout Layout>
 auto MergedScanner<Layout>::merge(const Start<Layout>& start, std::size_t wanted) -> Page {
-  if (overlay_ == nullptr) overlay_ = std::make_unique<Overlay>();
+  if (overlay_ == nullptr) overlay_ = std::make_unique<Overlay>(buffer_);
   Overlay& overlay = *overlay_;
   overlay.start(start);
   is_plain_ = false;
@@ -209,20 +230,22 @@ auto MergedScanner<Layout>::merge(const Start<Layout>& start, std::size_t wanted
     const Page stored = tree_.seek(overlay.position(), wanted);
     const TreeBase::Pin pin(index_.base(), self);
     for (Backoff backoff;; backoff.wait()) {
-      visible_ = buffer_.completed();
-      if (overlay.read(index_.memtables(), visible_, stored)) break;
+      completed_ = buffer_.completed();
+      if (overlay.read(index_.memtables(), completed_, stored)) break;
     }
+    const Sequence drained = buffer_.drained();
     if (buffer_.changes() != changes_) continue;
-    goes_on = overlay.merge(stored, std::min<std::size_t>(wanted, kSlots)) && overlay.page.empty();
+    goes_on = overlay.merge(stored, std::min<std::size_t>(wanted, kSlots), drained) && overlay.page.empty();
     overlay.for_each_chain([&](Ref chain) { tree_.hold(chain); });
   }
   if (overlay.skipped >= kSlots) buffer_.note_skipped(overlay.skipped);
-  buffer_.await_promise(overlay.newest);
+  first_hidden_ = overlay.first_hidden;
   return page_ = overlay.page;
 }
 
 template <NodeLayout Layout>
 bool MergedScanner<Layout>::is_current() const {
+  if (first_hidden_ != Overlay::kNone && buffer_.visible().load() >= first_hidden_) return false;
   if (is_unwritten()) return true;
   if (is_plain_) return false;
   const TreeBase::Pin pin(index_.base(), index_.base().storage().participants().self());

@@ -25,6 +25,7 @@
 
 #include "pmtree/detail/buffer/drainer.hpp"
 #include "pmtree/detail/buffer/pacer.hpp"
+#include "pmtree/detail/buffer/unsynced_writes.hpp"
 #include "pmtree/detail/buffer/write_log.hpp"
 #include "pmtree/detail/buffer/write_plan.hpp"
 #include "pmtree/detail/platform/function_ref.hpp"
@@ -55,10 +56,13 @@ class WriteBuffer {
   [[nodiscard]] const KeyFilter& filter() const noexcept { return filter_; }
 
   /// Applies a batch that is not empty, if `condition` holds for its first write, and returns whether it did. Returns
-  /// nothing, having done nothing, if the batch is too large for the log or the store is full.
+  /// nothing, having done nothing, if the batch is too large for the log or the store is full. The caller then waits
+  /// for the plan's `depends_on`, once it has let go of whatever other writers need.
   [[nodiscard]] std::optional<bool> write(Participant& self, WritePlan& plan, const ByteCondition& condition);
   /// The same with no condition, and afterwards the plan's steps say which keys were present.
-  [[nodiscard]] bool write_and_count(Participant& self, WritePlan& plan);
+  [[nodiscard]] bool write_and_count(Participant& self, WritePlan& plan, CommitPoint* point);
+  /// Waits until the writes up to this one are as durable as the mode promises.
+  void await_promise(Sequence sequence);
   /// A batch may have this many bytes of records and be sure of the log's size.
   [[nodiscard]] std::uint64_t ample_batch_bytes() const noexcept { return log_bytes_ / 8; }
 
@@ -99,7 +103,8 @@ class WriteBuffer {
 
     /// If the key's latest write is a buffered put, makes it an erase and returns true. `erase_stored` then erases the
     /// key from the tree. If that lacks room or memory, the key is erased all the same, and the drain does the rest.
-    bool revoke(IndexBuffer& index, std::string_view key, FunctionRef<void()> erase_stored) const;
+    /// `point` may be null, and must not refuse.
+    bool revoke(IndexBuffer& index, std::string_view key, CommitPoint* point, FunctionRef<void()> erase_stored) const;
     /// Runs `drop`, which drops the index, and forgets the index's writes.
     void drop(IndexBuffer& index, const std::function<void()>& drop) const;
 
@@ -116,9 +121,11 @@ class WriteBuffer {
   [[nodiscard]] Sequence completed() const noexcept { return log_.completed().load(std::memory_order_acquire); }
   /// Changes whenever memtables go, and at each end of a Bypass. It is odd during one.
   [[nodiscard]] std::uint64_t changes() const noexcept { return changes_.load(std::memory_order_acquire); }
-  /// In `sync` a write enters its memtable before its sync, so that writers can share that. Whoever has seen a buffered
-  /// write calls this before acting on it.
-  void await_promise(Sequence sequence);
+  [[nodiscard]] const std::atomic<Sequence>& visible() const noexcept { return log_.visible(); }
+  /// The trees hold the writes up to this one. The records of later ones last while the caller stays pinned.
+  [[nodiscard]] Sequence drained() const noexcept { return drained_.load(); }
+  /// Those that are complete and not yet visible.
+  [[nodiscard]] const UnsyncedWrites& unsynced() const noexcept { return unsynced_; }
   /// A scan has stepped over this many buffered erases. Once that has cost as much as a drain would, one is started.
   void note_skipped(std::uint64_t erases) noexcept;
 
@@ -136,8 +143,12 @@ class WriteBuffer {
   /// Brings that up to date with the writes after `seen`, or returns nothing if some are no longer buffered.
   [[nodiscard]] std::optional<Sequence> look_again(WritePlan& plan, std::optional<std::string_view> expected,
                                                    Sequence seen) const;
-  /// Returns the batch's last number, or 0 if the log or the memory is full.
+  /// False if the log or the memory is full.
+  [[nodiscard]] bool has_room_for(std::span<const Change> changes);
+  /// Returns the batch's last number.
   [[nodiscard]] Sequence append(WritePlan& plan, WrittenValues& values);
+  /// Lacks the records, which have yet to be appended. It is empty except in `sync`.
+  [[nodiscard]] UnsyncedWrites::Batch describe_unsynced(WritePlan& plan) const;
   /// From this size on the log only points to a value.
   [[nodiscard]] std::size_t large_bytes() const noexcept;
   /// How much more the sets may take, in bytes of the log or whatever counts as such.
@@ -171,6 +182,7 @@ class WriteBuffer {
   std::atomic<std::uint64_t> changes_ = 0;
   KeyFilter filter_;
   WriteLog log_;
+  UnsyncedWrites unsynced_;
 
   alignas(kLineBytes) std::mutex writing_;
   std::list<MemtableSet> active_;  // One at most. They are lists so that a set moves on without an allocation.

@@ -126,15 +126,17 @@ bool WriteBuffer::start_log() {
 }
 
 void WriteBuffer::await_promise(Sequence sequence) {
-  if (sequence != 0 && storage_.persistence().mode() == Durability::sync) log_.make_durable(sequence);
+  if (sequence == 0 || storage_.persistence().mode() != Durability::sync) return;
+  log_.make_durable(sequence);
+  unsynced_.forget_up_to(visible().load());
 }
 
 std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const ByteCondition& condition) {
   return write(self, plan, condition, condition.kind != ByteCondition::none);
 }
 
-bool WriteBuffer::write_and_count(Participant& self, WritePlan& plan) {
-  return write(self, plan, {}, true).has_value();
+bool WriteBuffer::write_and_count(Participant& self, WritePlan& plan, CommitPoint* point) {
+  return write(self, plan, {.point = point}, true).has_value();
 }
 
 std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const ByteCondition& condition,
@@ -159,7 +161,7 @@ std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const
     const auto is_refused = [&] { return looks_up && condition.rules_out(plan.steps().front().present); };
     if (!is_refused()) {
       if (std::ranges::any_of(changes, is_large) && !values.write(plan.changes(), large_bytes())) return std::nullopt;
-      std::unique_lock lock(writing_);
+      const std::lock_guard guard(writing_);
       storage_.persistence().reached(Moment::locked);
       if (looks_up) {
         const std::optional<Sequence> newer = look_again(plan, expected, seen);
@@ -169,19 +171,22 @@ std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const
         continue;
       }
       try {
-        if (!is_refused()) depends_on = append(plan, values);
+        if (!is_refused() && has_room_for(changes)) {
+          CommitPoint* const point = condition.point;
+          if (point != nullptr && !point->reached_in_log(completed(), completed() + changes.size())) return false;
+          plan.depends_on = append(plan, values);
+          return true;
+        }
       } catch (const Error& error) {
         if (error.code() != Errc::no_space) throw;
         return std::nullopt;  // The disk has no room for more of the log.
       }
-      if (depends_on == 0 && !is_refused()) {
-        lock.unlock();
-        if (!make_room()) return std::nullopt;
-        continue;
-      }
     }
-    await_promise(depends_on);
-    return !is_refused();
+    if (is_refused()) {
+      plan.depends_on = depends_on;
+      return false;
+    }
+    if (!make_room()) return std::nullopt;
   }
 }
 
@@ -231,11 +236,29 @@ std::uint64_t WriteBuffer::room() const noexcept {
   return std::min(left(memory_budget_, memory), left(log_bytes_, values));
 }
 
+bool WriteBuffer::has_room_for(std::span<const Change> changes) {
+  return room() != 0 && log_.free_bytes() != 0 && log_.make_room(changes);
+}
+
+UnsyncedWrites::Batch WriteBuffer::describe_unsynced(WritePlan& plan) const {
+  UnsyncedWrites::Batch batch;
+  if (storage_.persistence().mode() != Durability::sync) return batch;
+  std::vector<UnsyncedWrites::Write>& writes = batch.emplace_back(plan.steps().size());
+  for (std::size_t at = 0; at < writes.size(); ++at) {
+    const WritePlan::Step& step = plan.steps()[at];
+    const std::optional<Logged> replaced =
+        filter_.may_hold(step.hash) ? step.index->find(plan.changes()[at].key, step.hash) : std::nullopt;
+    writes[at] = {step.index, nullptr, completed() + at + 1, replaced.value_or(Logged{}),
+                  replaced ? replaced->record->sequence : 0};
+  }
+  return batch;
+}
+
 Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values) {
   const std::span<const WritePlan::Step> steps = plan.steps();
   const std::span<const Change> changes = plan.changes();
   const std::uint64_t room_before = std::min(room(), log_.free_bytes());
-  if (room_before == 0 || !log_.make_room(changes)) return 0;
+  UnsyncedWrites::Batch unsynced = describe_unsynced(plan);
   MemtableSet& set = active_set();
   std::size_t reserved = 0;
   for (auto first = steps.begin(); first != steps.end();) {
@@ -250,6 +273,7 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values) {
   for (std::size_t at = 0; at < steps.size(); ++at) {
     IndexBuffer& index = *steps[at].index;
     const LogRecord& record = log_.append(changes[at], at + 1 != steps.size());
+    if (!unsynced.empty()) unsynced.front()[at].record = &record;
     index.newest_.store(record.sequence, std::memory_order_release);
     set.memtable_for(index).add({&record, changes[at].erase}, steps[at].hash, steps.size() == 1);
     filter_.add(set.side(), steps[at].hash);  // Last, to give its prefetch time.
@@ -261,6 +285,7 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values) {
   }
   set.value_bytes += values.bytes();
   values.hand_over();
+  if (!unsynced.empty()) unsynced_.add(std::move(unsynced));
   const Sequence last = log_.complete();
 
   memory_bytes_.store(set.memory_bytes() + (frozen_.empty() ? 0 : frozen_.front().memory_bytes()),

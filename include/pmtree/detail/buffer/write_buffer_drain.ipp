@@ -252,14 +252,15 @@ WriteBuffer::Bypass::Bypass(WriteBuffer& buffer)
   ++buffer.changes_;
 }
 
-bool WriteBuffer::Bypass::revoke(IndexBuffer& index, std::string_view key, FunctionRef<void()> erase_stored) const {
+bool WriteBuffer::Bypass::revoke(IndexBuffer& index, std::string_view key, CommitPoint* point,
+                                 FunctionRef<void()> erase_stored) const {
   const std::uint32_t hash = index.hash_of(key);
   for (Memtable* const memtable : index.memtables()) {
     const std::optional<Logged> write = memtable != nullptr ? memtable->find(key, hash) : std::nullopt;
     if (!write) continue;
     if (write->erase) return false;
     buffer_.log_.file().revoke(*write->record);
-    memtable->revoke(key);
+    memtable->revoke(key, point);
     try {
       reporting_memory(buffer_.storage_.path(), erase_stored);
     } catch (const Error& error) {

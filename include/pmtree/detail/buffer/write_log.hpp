@@ -51,6 +51,10 @@ class WriteLog {
 
   /// The last number of the last complete batch. Any thread may ask.
   [[nodiscard]] const std::atomic<Sequence>& completed() const noexcept { return completed_; }
+  /// The last that readers may see, which in `sync` is the last that is durable. It too ends a batch.
+  [[nodiscard]] const std::atomic<Sequence>& visible() const noexcept {
+    return persistence_.mode() == Durability::sync ? commits_.durable_word() : completed_;
+  }
   /// Waits until the writes up to `sequence` survive power loss. One sync serves all who are waiting when it starts.
   /// Any thread may call it.
   void make_durable(Sequence sequence);

@@ -39,6 +39,8 @@ class WritePlan {
   [[nodiscard]] std::span<Step> steps() noexcept { return steps_.items(); }
   [[nodiscard]] std::span<Change> changes() noexcept { return changes_.items(); }
 
+  Sequence depends_on = 0;  ///< Once the buffer has taken or refused it: the last write that this outcome rests on.
+
  private:
   /// Most plans have one write, and should allocate nothing.
   template <class T>

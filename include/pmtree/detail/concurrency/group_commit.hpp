@@ -15,6 +15,8 @@ class GroupCommit {
  public:
   /// Every change up to this one is durable.
   [[nodiscard]] std::uint64_t durable() const noexcept { return durable_.load(std::memory_order_acquire); }
+  /// The same, for those who watch it.
+  [[nodiscard]] const std::atomic<std::uint64_t>& durable_word() const noexcept { return durable_; }
 
   /// Returns once change `number`, which has been made, is durable. `sync()` makes all changes so far durable, and
   /// returns the number that was the last when it started. If it throws, the next waiting thread runs its own.

@@ -13,9 +13,8 @@
 
 namespace pmtree::detail {
 
-template <NodeLayout Layout>
-class BackupScan;
 class IndexBuffer;
+class UndoTree;
 class WriteBuffer;
 
 template <NodeLayout Layout>
@@ -56,7 +55,7 @@ class IndexEngine final : public Table {
       }
     }
     return read_through_buffer(
-        key, [](const typename Layout::Record&) {},
+        key, kVisible, [](const typename Layout::Record&) {},
         [&](Participant& self, const LookupKey& own) { return tree_.contains(self, own, tree_.hint(own)); });
   }
 
@@ -79,7 +78,7 @@ class IndexEngine final : public Table {
         if (Sink sink; get_from(self, lookups[at], hints[at].here, sink)) found(at, sink);
       }
     }
-    // A read of the buffer may wait for a sync, so it takes its own pin. The nodes are in the cache by now.
+    // A read of the buffer takes its own pin. The nodes are in the cache by now.
     for (std::size_t at = done; at < lookups.size(); ++at) {
       if (Sink sink; get(lookups[at].key(), sink)) found(at, sink);
     }
@@ -90,7 +89,7 @@ class IndexEngine final : public Table {
     if (filter_ == nullptr) [[likely]] {
       Participant& self = storage().participants().self();
       const WriteGate::Pass pass(storage().gate(), self);
-      if (is_undisturbed()) [[likely]] {
+      if (is_undisturbed() && !recording_.load(std::memory_order_relaxed)) [[likely]] {
         return tree_.write(self, write, condition);
       }
     }
@@ -100,9 +99,20 @@ class IndexEngine final : public Table {
   void apply(const WriteList<Layout>& batch);
   std::size_t erase_range(Key from, Key to);
 
-  /// A writer calls this before it changes `key`, for the backup that may be running.
-  void save_old_value(Key key);
-  [[nodiscard]] bool is_being_backed_up() const noexcept { return backup_scan_ != nullptr; }
+  /// Replaces the key's value by `change(old)`, atomically, and returns the old one. The values are `bytes` long, which
+  /// is at most a word, and a missing one counts as 0.
+  std::uint64_t update_word(Key key, std::size_t bytes, FunctionRef<std::uint64_t(std::uint64_t)> change);
+
+  /// A recording writer calls this before it changes `key`.
+  void save_old_value(Recorder& recorder, Key key) { save_value_as_of(recorder, key, kLatest); }
+  [[nodiscard]] const UndoTree& undo_tree() const noexcept { return *undo_tree_; }
+
+  [[gnu::always_inline]] void require_within_limits(const typename Layout::Record& record) const {
+    detail::require_within_limits<Layout>(record, [this] { return storage().path().native(); });
+  }
+  [[gnu::always_inline]] void require_within_limits(Key key) const {
+    require_within_limits(typename Layout::Record{key, {}});
+  }
 
   [[nodiscard]] Storage& storage() const noexcept { return tree_.storage(); }
   [[nodiscard]] Tree<Layout>& tree() noexcept { return tree_; }
@@ -129,6 +139,8 @@ class IndexEngine final : public Table {
     void finish();
 
    private:
+    class Step;
+
     [[noreturn]] void fail_unsorted() const;
     void flush();
 
@@ -147,16 +159,16 @@ class IndexEngine final : public Table {
   [[nodiscard]] std::uint64_t count_entries() override;
   void audit(Audit& audit) override;
   void leave_store() noexcept override;
-  void start_backup() override;
-  void stop_backup() noexcept override;
-  void copy_to(Table& copy) override;
+  void record_late(Recorder& recorder, std::string_view key, std::uint64_t sequence) override;
+  void copy_to(Table& copy, const std::shared_ptr<SnapshotState>& snapshot) override;
 
-  [[gnu::always_inline]] void require_within_limits(const typename Layout::Record& record) const {
-    detail::require_within_limits<Layout>(record, [this] { return storage().path().native(); });
-  }
-  [[gnu::always_inline]] void require_within_limits(Key key) const {
-    require_within_limits(typename Layout::Record{key, {}});
-  }
+  // A read of the buffer sees the writes up to some number. These stand for the two usual ones.
+  static constexpr std::uint64_t kLatest = UINT64_MAX;  // For writers.
+  static constexpr std::uint64_t kVisible = kLatest - 1;
+
+  template <class Sink>
+  [[nodiscard]] bool get_as_of(Key key, std::uint64_t last, Sink& sink);
+  void save_value_as_of(Recorder& recorder, Key key, std::uint64_t last);
 
   template <class Sink>
   [[nodiscard, gnu::always_inline]] bool get_from(Participant& self, const LookupKey& lookup, Ref hint, Sink& sink) {
@@ -176,8 +188,9 @@ class IndexEngine final : public Table {
     tree_.require_undropped();
     return !may_be_buffered(lookup);
   }
-  /// Under a pin, gives `take` the key's buffered put, or if it has no buffered write returns `from_tree`.
-  [[nodiscard]] bool read_through_buffer(Key key, FunctionRef<void(const typename Layout::Record&)> take,
+  /// Under a pin, gives `take` the key's buffered put, or if it has no buffered write up to `last` returns `from_tree`.
+  [[nodiscard]] bool read_through_buffer(Key key, std::uint64_t last,
+                                         FunctionRef<void(const typename Layout::Record&)> take,
                                          FunctionRef<bool(Participant&, const LookupKey&)> from_tree);
   /// Not inlined, and with a sink of its own where it can, so that the caller's stays in registers.
   template <class Sink>
@@ -192,14 +205,14 @@ class IndexEngine final : public Table {
     }
   }
   template <class Sink>
-  [[nodiscard, gnu::noinline]] bool get_into(Key key, Sink& sink) {
+  [[nodiscard, gnu::noinline]] bool get_into(Key key, Sink& sink, std::uint64_t last = kVisible) {
     const auto take = [&](const typename Layout::Record& record) {
       if constexpr (!Layout::kFixedSize) {
         if (record.overflow != 0) return Layout::read_chain(storage().addresses(), record.overflow, sink);
       }
       sink.take(record.value);
     };
-    return read_through_buffer(key, take, [&](Participant& self, const LookupKey& lookup) {
+    return read_through_buffer(key, last, take, [&](Participant& self, const LookupKey& lookup) {
       return get_from(self, lookup, tree_.hint(lookup), sink);
     });
   }
@@ -208,8 +221,9 @@ class IndexEngine final : public Table {
   const KeyFilter* filter_ = nullptr;  // The write buffer's.
   std::uint32_t salt_ = 0;             // For that filter.
   std::unique_ptr<IndexBuffer> own_buffer_;
-  std::unique_ptr<BackupScan<Layout>> backup_scan_;  // Changes only while writers are paused.
+  const std::atomic<bool>& recording_;  // The history's.
   Tree<Layout> tree_;
+  std::shared_ptr<UndoTree> undo_tree_;
 };
 
 }  // namespace pmtree::detail

@@ -1,10 +1,11 @@
 #include "pmtree/detail/engine/index_engine.hpp"
 
-#include "pmtree/detail/engine/backup_scan.hpp"
+#include "pmtree/detail/data/view_sink.hpp"
 #include "pmtree/detail/engine/batch.hpp"
 #include "pmtree/detail/engine/load_lock.hpp"
 #include "pmtree/detail/engine/range_erase.hpp"
 #include "pmtree/detail/engine/store_engine.hpp"
+#include "pmtree/detail/engine/view_scanner.hpp"
 #include "pmtree/detail/tree/bulk_merge.hpp"
 #include "pmtree/detail/tree/tree_audit.hpp"
 
@@ -20,27 +21,31 @@ class SingleWrite final : public Mutation {
   [[nodiscard]] bool written() const noexcept { return written_; }
 
  private:
-  void save_old_values() override { index_.save_old_value(write_.key()); }
+  void save_old_values(Recorder& recorder) override { index_.save_old_value(recorder, write_.key()); }
 
-  bool try_with(WriteBuffer& buffer, Participant& self) override {
+  bool try_with(WriteBuffer& buffer, Attempt& attempt) override {
     WritePlan plan(buffer.filter(), 1);
     plan.add(*index_.own_buffer(), std::span(&write_, 1));
     const auto kind = static_cast<WriteBuffer::ByteCondition::Kind>(condition_.kind);
-    const std::optional<bool> written = buffer.write(self, plan, {kind, value_bytes(condition_.expected)});
+    const std::optional<bool> written =
+        buffer.write(attempt.self, plan, {kind, value_bytes(condition_.expected), attempt.recorder});
     written_ = written.value_or(false);
+    attempt.depends_on = plan.depends_on;
     return written.has_value();
   }
 
-  void apply(Participant& self) override { written_ = index_.tree().write(self, write_, condition_); }
+  void apply(Attempt& attempt) override {
+    written_ = index_.tree().write(attempt.self, write_, {condition_.kind, condition_.expected, attempt.recorder});
+  }
 
-  void apply_in_full_store(Participant& self, const WriteBuffer::Bypass& bypass) override {
+  void apply_in_full_store(Attempt& attempt, const WriteBuffer::Bypass& bypass) override {
     const KeyBytes key(write_.key());
     const std::optional<Logged> buffered = index_.own_buffer()->find(key.view());
-    if (!buffered) return apply(self);
+    if (!buffered) return apply(attempt);
     if (condition_.rules_out(!buffered->erase)) return;
     if (!write_.erase) bypass.fail();
-    written_ = bypass.revoke(*index_.own_buffer(), key.view(),
-                             [&] { index_.tree().write(self, write_, {Condition<Layout>::present}); });
+    written_ = bypass.revoke(*index_.own_buffer(), key.view(), attempt.recorder,
+                             [&] { index_.tree().write(attempt.self, write_, {Condition<Layout>::present}); });
   }
 
   IndexEngine<Layout>& index_;
@@ -53,7 +58,10 @@ class SingleWrite final : public Mutation {
 
 template <NodeLayout Layout>
 IndexEngine<Layout>::IndexEngine(StoreEngine& store, const IndexInfo& info)
-    : Table(store), tree_(store.forest(), info.root, info.schema) {
+    : Table(store),
+      recording_(store.history()->snapshots().recording()),
+      tree_(store.forest(), info.root, info.schema),
+      undo_tree_(std::make_shared<UndoTree>()) {
   if (WriteBuffer* const shared = buffer()) {
     own_buffer_ = std::make_unique<IndexBuffer>(tree_);
     filter_ = &shared->filter();
@@ -76,18 +84,27 @@ void IndexEngine<Layout>::leave_store() noexcept {
 }
 
 template <NodeLayout Layout>
-bool IndexEngine<Layout>::read_through_buffer(Key key, FunctionRef<void(const typename Layout::Record&)> take,
+bool IndexEngine<Layout>::read_through_buffer(Key key, Sequence last,
+                                              FunctionRef<void(const typename Layout::Record&)> take,
                                               FunctionRef<bool(Participant&, const LookupKey&)> from_tree) {
   const LookupKey lookup(key);
   Participant& self = storage().participants().self();
-  std::optional<TreeBase::Pin> pin(std::in_place, tree_, self);
-  const std::optional<Logged> write = own_buffer_->find(lookup.bytes(), lookup.hash() ^ salt_);
+  const TreeBase::Pin pin(tree_, self);
+  std::optional<Logged> write = own_buffer_->find(lookup.bytes(), lookup.hash() ^ salt_);
+  if (write) {
+    const WriteBuffer& shared = *buffer();
+    if (last == kVisible) last = shared.visible().load(std::memory_order_acquire);
+    if (write->record->sequence > last) write = shared.unsynced().as_of(*write, last, shared.drained());
+  }
   if (!write) return from_tree(self, lookup);
   if (!write->erase) take(to_write<Layout>(write->change()).record);
-  const Sequence sequence = write->record->sequence;
-  pin.reset();
-  reporting_memory(storage().path(), [&] { buffer()->await_promise(sequence); });
   return !write->erase;
+}
+
+template <NodeLayout Layout>
+template <class Sink>
+bool IndexEngine<Layout>::get_as_of(Key key, Sequence last, Sink& sink) {
+  return may_be_buffered(LookupKey(key)) ? get_into(key, sink, last) : get(key, sink);
 }
 
 template <NodeLayout Layout>
@@ -95,6 +112,36 @@ bool IndexEngine<Layout>::write_in_general(Write<Layout> write, Condition<Layout
   SingleWrite<Layout> mutation(*this, write, condition);
   store().write_path().run(std::array<Table*, 1>{this}, mutation);
   return mutation.written();
+}
+
+/// A try that fails has lost to another writer, and does not wait for that one's sync.
+template <NodeLayout Layout>
+std::uint64_t IndexEngine<Layout>::update_word(Key key, std::size_t bytes,
+                                               FunctionRef<std::uint64_t(std::uint64_t)> change) {
+  require_within_limits(key);
+  const auto as_value = [&](const std::uint64_t& word) {
+    return Layout::value_from_bytes(value_bytes(word).substr(0, Layout::kFixedSize ? sizeof word : bytes));
+  };
+  for (;;) {
+    OwnedSink<Layout> sink;
+    const bool present = get_as_of(key, kLatest, sink);
+    const typename Layout::OwnedValue found = sink.result();
+    if (present && !Layout::kFixedSize && value_bytes(found).size() != bytes) fail_value_size();
+    std::uint64_t old = 0;
+    if (present) append_bytes(reinterpret_cast<char*>(&old), value_bytes(found));
+    const std::uint64_t changed = change(old);
+    const Write<Layout> put = {{key, as_value(changed)}};
+    const Condition<Layout> unchanged = {present ? Condition<Layout>::equal : Condition<Layout>::absent, as_value(old)};
+    if (own_buffer_ == nullptr) {
+      if (write(put, unchanged)) return old;
+      continue;
+    }
+    SingleWrite<Layout> mutation(*this, put, unchanged);
+    const Sequence sequence = store().write_path().submit(std::array<Table*, 1>{this}, mutation);
+    if (!mutation.written()) continue;
+    store().write_path().await_promise(sequence);
+    return old;
+  }
 }
 
 template <NodeLayout Layout>
@@ -107,11 +154,7 @@ std::size_t IndexEngine<Layout>::erase_range(Key from, Key to) {
   require_within_limits(from);
   require_within_limits(to);
   if (from >= to) return 0;
-  return reporting_memory(storage().path(), [&] {
-    RangeErase<Layout> mutation(*this, from, to);
-    while (!mutation.is_done()) store().write_path().run(std::array<Table*, 1>{this}, mutation);
-    return mutation.erased();
-  });
+  return reporting_memory(storage().path(), [&] { return RangeErase<Layout>(*this, from, to).run(); });
 }
 
 template <NodeLayout Layout>
@@ -130,26 +173,57 @@ void IndexEngine<Layout>::audit(Audit& audit) {
 }
 
 template <NodeLayout Layout>
-void IndexEngine<Layout>::save_old_value(Key key) {
-  if (backup_scan_ != nullptr) backup_scan_->preserve(key);
+void IndexEngine<Layout>::save_value_as_of(Recorder& recorder, Key key, Sequence last) {
+  recorder.hold(undo_tree_, KeyBytes(key).view());
+  if constexpr (Layout::kFixedSize) {
+    if (OwnedSink<Layout> sink; get_as_of(key, last, sink)) recorder.save(value_bytes(sink.result()));
+  } else {
+    if (ViewSink sink(storage()); get_as_of(key, last, sink)) recorder.save(sink.result());
+  }
 }
 
 template <NodeLayout Layout>
-void IndexEngine<Layout>::start_backup() {
-  backup_scan_ = std::make_unique<BackupScan<Layout>>(*this);
+void IndexEngine<Layout>::record_late(Recorder& recorder, std::string_view key, Sequence sequence) {
+  save_value_as_of(recorder, Layout::key_from_bytes(key), sequence - 1);
 }
 
 template <NodeLayout Layout>
-void IndexEngine<Layout>::stop_backup() noexcept {
-  backup_scan_.reset();
-}
-
-template <NodeLayout Layout>
-void IndexEngine<Layout>::copy_to(Table& copy) {
+void IndexEngine<Layout>::copy_to(Table& copy, const std::shared_ptr<SnapshotState>& snapshot) {
   Loader loader(static_cast<IndexEngine&>(copy));
-  backup_scan_->for_each([&](const auto& record) { loader.add(record); });
+  ViewScanner<Layout> scanner(Viewpoint<Layout>(*this, snapshot), Reading::records);
+  for (bool valid = scanner.seek({}, {}, kSlots); valid; valid = scanner.next(kSlots)) loader.add(scanner.record());
   loader.finish();
 }
+
+/// Adds the pending records.
+template <NodeLayout Layout>
+class IndexEngine<Layout>::Loader::Step final : public Mutation {
+ public:
+  Step(IndexEngine& engine, std::span<const Write<Layout>> writes) noexcept : engine_(engine), writes_(writes) {}
+
+ private:
+  void save_old_values(Recorder& recorder) override {
+    for (const Write<Layout>& write : writes_) recorder.hold(engine_.undo_tree_, KeyBytes(write.key()).view());
+  }
+
+  void apply(Attempt& attempt) override {
+    Forest& forest = engine_.tree_.forest();
+    AnyTreeWrites part = TreeWrites<Layout>{&engine_.tree_, writes_};
+    try {
+      // A merge locks no node, and so has no commit point.
+      if (engine_.storage().writes_in_bulk() && attempt.recorder == nullptr) {
+        static_cast<void>(merge_first(forest, attempt.self, {&part, 1}, PTRDIFF_MAX, MergeOf::new_writes));
+        return;
+      }
+    } catch (const Error& error) {
+      if (error.code() != Errc::no_space) throw;  // The other way also waits for the room that readers hold up.
+    }
+    forest.apply(attempt.self, {&part, 1}, Role::shared_writer, attempt.recorder);
+  }
+
+  IndexEngine& engine_;
+  std::span<const Write<Layout>> writes_;
+};
 
 template <NodeLayout Layout>
 IndexEngine<Layout>::Loader::Loader(IndexEngine& engine)
@@ -177,8 +251,7 @@ IndexEngine<Layout>::Loader::~Loader() {
   }
   if (finished_ || loaded_ == 0) return;
   try {
-    engine_.store().write_path().run({}, WritePath::Size::any,
-                                     [&](Participant& self) { engine_.tree_.erase_range(self, Key(), std::nullopt); });
+    RangeErase<Layout>::undo_load(engine_);
   } catch (...) {  // NOLINT(bugprone-empty-catch): a sorted prefix remains, as after a crash.
   }
 }
@@ -186,18 +259,8 @@ IndexEngine<Layout>::Loader::~Loader() {
 template <NodeLayout Layout>
 void IndexEngine<Layout>::Loader::flush() {
   if (!engine_.is_open()) fail_closed();
-  engine_.store().write_path().run({}, WritePath::Size::any, [&](Participant& self) {
-    AnyTreeWrites part = TreeWrites<Layout>{&engine_.tree_, pending_.view(scratch_)};
-    try {
-      if (engine_.storage().writes_in_bulk()) {
-        static_cast<void>(merge_first(engine_.tree_.forest(), self, {&part, 1}, PTRDIFF_MAX, MergeOf::new_writes));
-        return;
-      }
-    } catch (const Error& error) {
-      if (error.code() != Errc::no_space) throw;  // The other way also waits for the room that readers hold up.
-    }
-    engine_.tree_.forest().apply(self, {&part, 1});
-  });
+  Step step(engine_, pending_.view(scratch_));
+  engine_.store().write_path().run({}, step);
   loaded_ += pending_.size();
   pending_.clear();
 }

@@ -58,7 +58,7 @@ class Range : public std::ranges::view_base {
   /// Starts again, from the index as it is now.
   [[nodiscard]] iterator begin() const {
     const bool forward = direction_ == Direction::forward;
-    cursor_.seek({direction_, forward ? from_ : to_, forward});
+    cursor_.seek({direction_, forward ? from_ : to_, forward}, forward ? to_ : from_);
     return iterator(*this);
   }
   [[nodiscard]] std::default_sentinel_t end() const noexcept { return {}; }

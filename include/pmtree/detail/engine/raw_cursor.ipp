@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "pmtree/detail/engine/snapshot_state.hpp"
+
 namespace pmtree::detail {
 
 template <NodeLayout Layout>
@@ -15,6 +17,11 @@ RawCursor<Layout>::RawCursor(std::shared_ptr<Table> table, Reading reading) : ta
 }
 
 template <NodeLayout Layout>
+RawCursor<Layout>::RawCursor(const Viewpoint<Layout>& viewpoint, Reading reading)
+    : table_(viewpoint.table()),
+      view_(reporting_memory("cursor", [&] { return std::make_unique<ViewScanner<Layout>>(viewpoint, reading); })) {}
+
+template <NodeLayout Layout>
 RawCursor<Layout>::RawCursor(RawCursor&& other) noexcept = default;
 
 template <NodeLayout Layout>
@@ -26,15 +33,31 @@ RawCursor<Layout>::~RawCursor() = default;
 template <NodeLayout Layout>
 RawCursor<Layout> RawCursor<Layout>::another(Reading reading) const {
   require_open();
-  return RawCursor(table_, reading);
+  return view_ != nullptr ? RawCursor(view_->viewpoint(), reading) : RawCursor(table_, reading);
 }
 
 template <NodeLayout Layout>
-void RawCursor<Layout>::seek(const Start<Layout>& start) {
+void RawCursor<Layout>::seek(const Start<Layout>& start, std::optional<typename Layout::Key> until) {
   require_open();
   direction_ = start.direction;
   page_ = {};
-  arrive(scanner_->seek(start, kSlots));
+  valid_ = false;
+  view_ != nullptr ? arrive_in_view(view_->seek(start, until, kSlots)) : arrive(scanner_->seek(start, kSlots));
+}
+
+template <NodeLayout Layout>
+void RawCursor<Layout>::move_in_view(Direction direction) {
+  if (!valid_) return;
+  if (direction != direction_) return seek({direction, record_.key, false});
+  valid_ = false;
+  view_->viewpoint().snapshot().require_alive();
+  arrive_in_view(view_->next(kSlots));
+}
+
+template <NodeLayout Layout>
+void RawCursor<Layout>::arrive_in_view(bool found) {
+  if (found) record_ = view_->record();
+  valid_ = found;
 }
 
 }  // namespace pmtree::detail

@@ -28,7 +28,9 @@ class RTreeEngine final : public Table {
   void audit(Audit& audit) override { tree_.audit(audit); }
   void start_backup() override { backup_ = tree_.all_records(); }
   void stop_backup() noexcept override { backup_ = std::vector<std::uint64_t>(); }
-  void copy_to(Table& copy) override { static_cast<RTreeEngine&>(copy).bulk_load(backup_); }
+  void copy_to(Table& copy, const std::shared_ptr<SnapshotState>& /*snapshot*/) override {
+    static_cast<RTreeEngine&>(copy).bulk_load(backup_);
+  }
 
   std::vector<std::uint64_t> backup_;
   spatial::Tree tree_;

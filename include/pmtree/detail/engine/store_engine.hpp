@@ -38,6 +38,9 @@ class StoreEngine {
   [[nodiscard]] std::vector<std::string> names();
   bool drop(std::string_view name);
 
+  /// Lists the snapshot at the present time. If writers are not recording, it first pauses them to make them start.
+  void take_snapshot(ListedSnapshot& snapshot);
+
   void sync();
   void backup(const std::filesystem::path& new_dir);
   void compact();
@@ -46,6 +49,7 @@ class StoreEngine {
 
   [[nodiscard]] Storage& storage() noexcept { return storage_; }
   [[nodiscard]] Forest& forest() noexcept { return forest_; }
+  [[nodiscard]] const std::shared_ptr<History>& history() const noexcept { return history_; }
   [[nodiscard]] WritePath& write_path() noexcept { return write_path_; }
   [[nodiscard]] MaintenanceLock& maintenance() noexcept { return maintenance_; }
 
@@ -57,6 +61,9 @@ class StoreEngine {
   void load_log();
   void drain_and_remove_buffer();
   void record_entries() noexcept;
+  /// Writers are paused for these two.
+  void start_recording();
+  void record_unsynced_writes();
   void require_short(std::string_view name) const;
 
   [[nodiscard]] std::shared_ptr<Table> find_open(std::string_view name);
@@ -70,6 +77,7 @@ class StoreEngine {
   Forest forest_;
   Catalogue catalogue_;
   const bool may_create_;
+  const std::shared_ptr<History> history_;
 
   MaintenanceLock maintenance_;
   std::mutex names_;  // Guards the catalogue. A check holds it throughout.

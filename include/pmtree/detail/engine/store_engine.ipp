@@ -7,6 +7,7 @@
 #include "pmtree/detail/buffer/log_file.hpp"
 #include "pmtree/detail/engine/index_engine.hpp"
 #include "pmtree/detail/engine/rtree_engine.hpp"
+#include "pmtree/detail/engine/snapshot_state.hpp"
 #include "pmtree/detail/platform/at_exit.hpp"
 #include "pmtree/detail/storage/audit.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
@@ -40,10 +41,12 @@ StoreEngine::StoreEngine(const fs::path& dir, const Schema& built_in, const Opti
       forest_(storage_),
       catalogue_(forest_),
       may_create_(options.create_if_missing),
+      history_(std::make_shared<History>(storage_.epochs(), options.history_bytes)),
       maintenance_(storage_.path()),
-      write_path_(storage_, wants_buffer(storage_, options) || LogFile::is_recorded(storage_)
-                                ? std::make_unique<WriteBuffer>(forest_, options)
-                                : nullptr) {
+      write_path_(storage_, *history_,
+                  wants_buffer(storage_, options) || LogFile::is_recorded(storage_)
+                      ? std::make_unique<WriteBuffer>(forest_, options)
+                      : nullptr) {
   if (storage_.is_new()) {
     if (storage_.built_in_schema().is_index()) {
       AtomicUpdate update(storage_);
@@ -57,6 +60,7 @@ StoreEngine::StoreEngine(const fs::path& dir, const Schema& built_in, const Opti
   has_log ? load_log() : LogFile::remove_leftover(storage_);
   catalogue_.free_dropped();
   if (has_log && !wants_buffer(storage_, options)) drain_and_remove_buffer();
+  if (write_path_.buffer() != nullptr) history_->clock().follow_log(write_path_.buffer()->visible());
   if (write_path_.buffer() == nullptr && storage_.environment().split_early) forest_.start_splitting_early();
   forest_.updater().start();
   if (has_log && write_path_.buffer() != nullptr) write_path_.buffer()->start_draining();
@@ -83,6 +87,7 @@ void StoreEngine::drain_and_remove_buffer() {
 
 StoreEngine::~StoreEngine() {
   for (const auto& [name, table] : tables_) table->mark_closed();
+  history_->close();
   // The drainer could wake the updater again, and the updater splits the tables' nodes.
   if (WriteBuffer* const buffer = write_path_.buffer()) buffer->stop();
   forest_.updater().stop();
@@ -249,21 +254,22 @@ void StoreEngine::backup(const fs::path& new_dir) {
                    storage_.environment());
       Tables tables;
       const AtExit stop([&] {
-        const WriteGate::Pause pause(storage_.gate());
-        for (const auto& [name, table] : tables) {
-          table->stop_backup();
-          --table->disturbances_;
-        }
+        for (const auto& [name, table] : tables) table->stop_backup();
       });
+      std::optional<History::Unlimited> no_expiry;
+      const auto snapshot = std::make_shared<SnapshotState>(history_);
       {
         const std::lock_guard guard(names_);
         open_all();
         tables = open_tables();
         const WriteGate::Pause pause(storage_.gate());
-        for (const auto& [name, table] : tables) ++table->disturbances_;
+        write_path_.await_visible();
+        no_expiry.emplace(*history_);
+        start_recording();
+        take_snapshot(*snapshot);
         for (const auto& [name, table] : tables) table->start_backup();
       }
-      for (const auto& [name, table] : tables) table->copy_to(*copy->table(name, table->base().schema()));
+      for (const auto& [name, table] : tables) table->copy_to(*copy->table(name, table->base().schema()), snapshot);
     }
     copy->close();
     copy.reset();
@@ -288,6 +294,8 @@ Stats StoreEngine::stats() {
       full_nodes += static_cast<double>(entries + (counts_links ? stats.nodes - 1 : 0)) / table->slots_per_node();
     }
     if (stats.nodes != 0) stats.fill = std::min(1.0, full_nodes / static_cast<double>(stats.nodes));
+    stats.snapshots = history_->snapshots().size();
+    stats.history_bytes = history_->used_bytes();
     stats.updater_lag = forest_.updater().log().lag();
     if (const WriteBuffer* const buffer = write_path_.buffer()) buffer->report(stats);
     return stats;

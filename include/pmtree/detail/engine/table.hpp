@@ -3,8 +3,10 @@
 #include <atomic>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <mutex>
 #include <optional>
+#include <string_view>
 
 #include "pmtree/detail/platform/process_stamp.hpp"
 #include "pmtree/detail/storage/tree_base.hpp"
@@ -13,6 +15,8 @@ namespace pmtree::detail {
 
 class Audit;
 class IndexBuffer;
+class Recorder;
+class SnapshotState;
 class StoreEngine;
 
 /// An open index or R-tree, which its store and all handles to it share. Handles may keep it after the store has closed
@@ -69,19 +73,21 @@ class Table {
   virtual void audit(Audit& audit) = 0;
   /// The table has been dropped.
   virtual void leave_store() noexcept {}
-  /// Fixes the instant that `copy_to` will show, until `stop_backup`.
-  virtual void start_backup() = 0;
-  virtual void stop_backup() noexcept = 0;
+  /// The write with this number is buffered, and was not recorded. Saves what it overwrote.
+  virtual void record_late(Recorder& /*recorder*/, std::string_view /*key*/, std::uint64_t /*sequence*/) {}
+  /// For a table that snapshots do not show: fixes the instant that `copy_to` will, until `stop_backup`.
+  virtual void start_backup() {}
 
+  virtual void stop_backup() noexcept {}
   /// `copy` is an empty table of the same types.
-  virtual void copy_to(Table& copy) = 0;
+  virtual void copy_to(Table& copy, const std::shared_ptr<SnapshotState>& snapshot) = 0;
 
   void mark_closed() noexcept { open_at_depth_ = UINT32_MAX; }
 
   // One word tells both a close and a fork, since every lookup asks.
   std::atomic<std::uint32_t> open_at_depth_ = fork_depth.load();
   // These two change only while writers are paused.
-  unsigned disturbances_ = 0;  // A drop, a backup and a bulk load count one each.
+  unsigned disturbances_ = 0;  // A drop and a bulk load count one each.
   bool is_loading_ = false;
   std::mutex loading_;
   StoreEngine& store_;

@@ -1,11 +1,12 @@
 // The one way in for every change to a store: a put, a batch, a range erase, a step of a bulk load, a change to an
 // R-tree, and the making of an index. The inlined put is this path for the case where nothing below applies.
 //
-//  1. Enter the write gate. Refuse a table that has been dropped, and wait for one that is being loaded.
-//  2. Let whoever is reading an earlier state save what the change will overwrite.
+//  1. Enter the write gate. Refuse a table that has been dropped, and wait for one that is being loaded or is claimed.
+//  2. If a snapshot may need them, save the values that the change will overwrite.
 //  3. Without a write buffer, change the trees. With one, offer it the change.
 //  4. If it declines, pause all writers, drain it, repeat the first two steps, and change the trees. In a full store
 //     some writes stay buffered, and the change must then work around their keys.
+//  5. Outside the gate, wait for the sync if the mode needs one.
 #pragma once
 
 #include <memory>
@@ -14,18 +15,29 @@
 
 #include "pmtree/detail/buffer/write_buffer.hpp"
 #include "pmtree/detail/engine/table.hpp"
+#include "pmtree/detail/engine/turns.hpp"
+#include "pmtree/detail/history/recorder.hpp"
 
 namespace pmtree::detail {
 
 /// A change of any kind, as the write path sees it.
 class Mutation {
  public:
-  virtual void save_old_values() {}
+  /// One try at the change.
+  struct Attempt {
+    Participant& self;
+    Recorder* recorder;       ///< The change's commit point. Null unless old values have been saved with it.
+    Sequence depends_on = 0;  ///< The last buffered write that its outcome rests on.
+  };
+
+  /// What must be unchanged for it to go ahead, or null.
+  [[nodiscard]] virtual ReadSet* reads() noexcept { return nullptr; }
+  virtual void save_old_values(Recorder& /*recorder*/) {}
   /// Returns false, having done nothing, if the change must wait for an empty buffer.
-  [[nodiscard]] virtual bool try_with(WriteBuffer& /*buffer*/, Participant& /*self*/) { return false; }
-  virtual void apply(Participant& self) = 0;
+  [[nodiscard]] virtual bool try_with(WriteBuffer& /*buffer*/, Attempt& /*attempt*/) { return false; }
+  virtual void apply(Attempt& attempt) = 0;
   /// As `apply`, when the buffer could not be drained.
-  virtual void apply_in_full_store(Participant& self, const WriteBuffer::Bypass& /*bypass*/) { apply(self); }
+  virtual void apply_in_full_store(Attempt& attempt, const WriteBuffer::Bypass& /*bypass*/) { apply(attempt); }
 
  protected:
   ~Mutation() = default;
@@ -34,22 +46,28 @@ class Mutation {
 class WritePath {
  public:
   /// `buffer` may be null.
-  WritePath(Storage& storage, std::unique_ptr<WriteBuffer> buffer) noexcept
-      : storage_(storage), buffer_(std::move(buffer)) {}
+  WritePath(Storage& storage, History& history, std::unique_ptr<WriteBuffer> buffer)
+      : storage_(storage), history_(history), buffer_(std::move(buffer)) {}
 
+  [[nodiscard]] const std::shared_ptr<Turns>& turns() const noexcept { return turns_; }
   [[nodiscard]] WriteBuffer* buffer() const noexcept { return buffer_.get(); }
   /// It has been closed, and no table is open.
   void remove_buffer() noexcept { buffer_.reset(); }
 
   /// `tables` are those that it changes, less any whose LoadLock the caller holds.
-  void run(std::span<Table* const> tables, Mutation& mutation);
+  void run(std::span<Table* const> tables, Mutation& mutation) { await_promise(submit(tables, mutation)); }
+  /// The same without the last step, whose argument it returns.
+  [[nodiscard]] Sequence submit(std::span<Table* const> tables, Mutation& mutation);
+  void await_promise(Sequence sequence);
+  /// Waits until readers see every write that is complete.
+  void await_visible() { await_promise(buffer_ != nullptr ? buffer_->completed() : 0); }
 
   enum class Size : std::uint8_t {
     small,  ///< A few nodes, in a tree that is never buffered. It runs beside buffered writes.
     root,   ///< The same, and one of them is the root of a new index.
     any,
   };
-  /// Runs `change(self)`, which overwrites nothing that a backup needs.
+  /// Runs `change(self)`, which writes to no index that a snapshot could show.
   template <class F>
   void run(std::span<Table* const> tables, Size size, const F& change);
 
@@ -70,12 +88,26 @@ class WritePath {
   };
 
  private:
+  struct Outcome {
+    enum Kind : std::uint8_t { over, declined, loading, claimed };  // Over: made, or refused by its own conditions.
+
+    Kind kind;
+    Table* busy = nullptr;  // The one that is being loaded.
+    Sequence depends_on = 0;
+    std::uint64_t recorded_bytes = 0;
+  };
+
   /// The first table that is being loaded, or null.
   [[nodiscard]] Table* admit(std::span<Table* const> tables) const;
-  /// Returns a table to wait for, or null once the change is made.
-  [[nodiscard]] Table* try_to_run(std::span<Table* const> tables, Mutation& mutation);
+  /// The first two steps, and then `make(attempt)`, which returns false if it is declined.
+  template <class Make>
+  [[nodiscard]] Outcome attempt(std::span<Table* const> tables, Mutation& mutation, Participant& self,
+                                const Make& make);
+  [[nodiscard]] Outcome try_to_run(std::span<Table* const> tables, Mutation& mutation);
 
   Storage& storage_;
+  History& history_;
+  std::shared_ptr<Turns> turns_ = std::make_shared<Turns>();
   std::unique_ptr<WriteBuffer> buffer_;
 };
 
@@ -83,16 +115,16 @@ template <class F>
 void WritePath::run(std::span<Table* const> tables, Size size, const F& change) {
   struct Direct final : Mutation {
     Direct(Size own_size, const F& own_change) noexcept : size(own_size), change(own_change) {}
-    bool try_with(WriteBuffer& buffer, Participant& self) override {
+    bool try_with(WriteBuffer& buffer, Attempt& attempt) override {
       if (size == Size::any || (size == Size::root && buffer.holds_orphans())) return false;
       buffer.make_way();
-      change(self);
+      change(attempt.self);
       return true;
     }
-    void apply(Participant& self) override { change(self); }
-    void apply_in_full_store(Participant& self, const WriteBuffer::Bypass& bypass) override {
+    void apply(Attempt& attempt) override { change(attempt.self); }
+    void apply_in_full_store(Attempt& attempt, const WriteBuffer::Bypass& bypass) override {
       if (size == Size::root) bypass.fail();
-      change(self);
+      change(attempt.self);
     }
 
     Size size;

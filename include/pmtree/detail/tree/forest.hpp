@@ -41,7 +41,9 @@ class Forest {
 
   /// All or nothing, after a crash and to readers. The parts ascend strictly by their trees' roots, which with the
   /// order of keys is the order of all locks. The caller is inside the write gate, and is not pinned.
-  void apply(Participant& self, std::span<const AnyTreeWrites> parts, Role role = Role::shared_writer);
+  /// Only a shared writer may have a commit point. If that refuses, nothing changes.
+  void apply(Participant& self, std::span<const AnyTreeWrites> parts, Role role = Role::shared_writer,
+             CommitPoint* point = nullptr);
 
   /// For a sole writer. Applies the first `most_writes` of the writes, or as many as reach `most_leaves` nodes, and
   /// returns the parts that are left, of which it may have shortened the first. Readers never wait for its fences.

@@ -87,7 +87,8 @@ void Forest::plant(AtomicUpdate& update, Ref root, const Schema& schema) {
   update.set(root, words.art, head);
 }
 
-void Forest::apply(Participant& self, std::span<const AnyTreeWrites> parts, Role role) {
+void Forest::apply(Participant& self, std::span<const AnyTreeWrites> parts, Role role, CommitPoint* point) {
+  PMTREE_ASSERT(point == nullptr || role == Role::shared_writer, "a commit point is reached under locks");
   std::size_t total = 0;
   for (const AnyTreeWrites& part : parts) total += count_writes(part);
   if (total == 0) return;
@@ -111,6 +112,7 @@ void Forest::apply(Participant& self, std::span<const AnyTreeWrites> parts, Role
       if (!edit.sparse().empty()) left_sparse.emplace_back(Sparse<Layout>{&part.tree, std::move(edit.sparse())});
     };
     for (const AnyOf<Part>& part : prepared) std::visit(edit_tree, part);
+    if (point != nullptr && !point->reached_under_locks()) return decltype(left_sparse)();
     change.commit();
     return left_sparse;
   });

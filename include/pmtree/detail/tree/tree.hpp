@@ -204,8 +204,9 @@ class Tree : public TreeBase {
       return Outcome::refused;
     }
     if (found && Layout::overflows(node, old)) return Outcome::needs_atomic_update;
+    if (!write.erase && Layout::overflows(write.record)) return Outcome::needs_atomic_update;
+    if (condition.is_vetoed()) return Outcome::refused;
     if (write.erase) return erase_slot(persistence, node, old);
-    if (Layout::overflows(write.record)) return Outcome::needs_atomic_update;
     if constexpr (Layout::kFixedSize) {
       if (found) return update_in_place(persistence, node, old, write.record.value);
     }

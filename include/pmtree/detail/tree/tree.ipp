@@ -133,7 +133,7 @@ bool Tree<Layout>::write_with(Participant& self, FunctionRef<Write<Layout>(Atomi
     writer.finish();
     TreeUpdate change(forest_, self, update, 1);
     Restructure<Layout> edit(change, *this);
-    if (edit.edit({&write, 1}, condition) == 0) return false;
+    if (edit.edit({&write, 1}, condition) == 0 || condition.is_vetoed()) return false;
     change.commit();
     sparse = std::move(edit.sparse());
     return true;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "pmtree/detail/concurrency/commit_point.hpp"
 #include "pmtree/detail/data/layout.hpp"
 #include "pmtree/detail/platform/bytes.hpp"
 
@@ -29,10 +30,13 @@ struct BasicCondition {
   enum Kind : std::uint8_t { none, absent, present, equal };
 
   Kind kind = none;
-  Value expected = {};  ///< For `equal`.
+  Value expected = {};           ///< For `equal`.
+  CommitPoint* point = nullptr;  ///< Is asked if the rest holds.
 
   /// Whether the key's presence or absence alone rules the write out.
   [[nodiscard]] constexpr bool rules_out(bool found) const noexcept { return found ? kind == absent : kind >= present; }
+  /// Asks the commit point. The caller has locked all that the write will change.
+  [[nodiscard]] bool is_vetoed() const noexcept { return point != nullptr && !point->reached_under_locks(); }
 };
 
 template <NodeLayout Layout>

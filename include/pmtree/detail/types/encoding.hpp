@@ -24,7 +24,22 @@ inline constexpr bool kIsBytes = std::is_same_v<T, std::string>;
 template <class T>
 using ViewOf = std::conditional_t<kIsBytes<T>, std::string_view, T>;
 
+/// Whether `fetch_add` applies.
+template <class T>
+inline constexpr bool kIsCounter = std::is_integral_v<T> && !std::is_same_v<T, bool> && sizeof(T) <= 8;
+
 [[noreturn]] void fail_value_size();
+
+/// A counter's bytes as they are stored, padded with zeros.
+template <class T>
+[[nodiscard]] constexpr std::uint64_t counter_word(T value) noexcept {
+  return static_cast<std::make_unsigned_t<T>>(value);
+}
+/// It wraps around, signed or not.
+template <class T>
+[[nodiscard]] constexpr T counter_sum(T a, T b) noexcept {
+  return static_cast<T>(counter_word(a) + counter_word(b));
+}
 
 /// An empty `value_type` stands for plain bytes of that size.
 [[nodiscard]] Schema index_schema(std::string_view key_type, std::uint32_t key_bytes, std::string_view value_type,
@@ -97,6 +112,17 @@ struct Encoding {
       FixedSink sink;
       sink.take(value);
       return sink.result();
+    }
+  }
+
+  /// Calls a scan's visitor, and returns whether the scan goes on.
+  template <class F>
+  [[nodiscard, gnu::always_inline]] static bool call(F& visit, const typename Layout::Record& record) {
+    if constexpr (std::is_void_v<std::invoke_result_t<F&, ViewOf<Key>, ViewOf<Value>>>) {
+      visit(decode_key(record.key), decode_value(record.value));
+      return true;
+    } else {
+      return static_cast<bool>(visit(decode_key(record.key), decode_value(record.value)));
     }
   }
 

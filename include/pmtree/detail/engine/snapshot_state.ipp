@@ -1,0 +1,74 @@
+// Taking snapshots.
+#include "pmtree/detail/engine/snapshot_state.hpp"
+
+#include <algorithm>
+#include <string>
+
+#include "pmtree/detail/engine/store_engine.hpp"
+
+namespace pmtree::detail {
+
+void StoreEngine::take_snapshot(ListedSnapshot& snapshot) {
+  while (!history_->snapshots().try_add(snapshot)) {
+    const WriteGate::Pause pause(storage_.gate());
+    start_recording();
+    if (history_->snapshots().try_add(snapshot)) return;
+  }
+}
+
+void StoreEngine::start_recording() {
+  if (history_->snapshots().recording()) return;
+  try {
+    record_unsynced_writes();
+  } catch (...) {
+    history_->stop_recording();
+    throw;
+  }
+  history_->snapshots().start_recording();
+}
+
+/// They will show later than the snapshot, which would otherwise have to wait for their sync. One that becomes durable
+/// meanwhile may get a wrong old value, but it is then older than every snapshot.
+void StoreEngine::record_unsynced_writes() {
+  const WriteBuffer* const buffer = write_path_.buffer();
+  if (buffer == nullptr) return;
+  const std::vector<UnsyncedWrites::Write> writes = buffer->unsynced().after(buffer->visible().load());
+  if (writes.empty()) return;
+  std::map<const IndexBuffer*, Table*> owners;
+  for (const auto& [name, table] : open_tables()) owners[table->own_buffer()] = table.get();
+  Participant& self = storage_.participants().self();
+  std::string key;
+  for (const UnsyncedWrites::Write& write : writes) {
+    {
+      const Epochs::Pin pin(storage_.epochs(), self);
+      if (write.sequence <= buffer->visible().load()) continue;
+      key = write.record->key();
+    }
+    Recorder recorder(*history_, self, nullptr);
+    owners.at(write.index)->record_late(recorder, key, write.sequence);
+    if (recorder.reached_in_log(write.sequence - 1, write.sequence)) recorder.finish();
+  }
+}
+
+SnapshotState::SnapshotState(StoreEngine& store) : history_(store.history()) { store.take_snapshot(*this); }
+
+void SnapshotState::require_of(StoreEngine& store) const {
+  if (history_ == store.history()) return;
+  if (!history_->is_open()) fail_closed();
+  fail(Errc::invalid_argument, store.storage().path(), "the snapshot or transaction belongs to another store",
+       "use one of this index's store");
+}
+
+void SnapshotState::expire() {
+  history_->snapshots().remove(*this, Status::expired);
+  fail_dead();
+}
+
+void SnapshotState::fail_dead() const {
+  if (status == Status::unlisted) throw Error(Errc::closed, "pmtree: the transaction has ended; begin another");
+  throw Error(Errc::expired,
+              "pmtree: the old values that this snapshot or transaction needs have outgrown history_bytes; "
+              "take a new one, or raise that option");
+}
+
+}  // namespace pmtree::detail

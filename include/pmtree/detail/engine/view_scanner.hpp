@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "pmtree/detail/engine/index_scanner.hpp"
+#include "pmtree/detail/engine/viewpoint.hpp"
+#include "pmtree/detail/history/key_interval.hpp"
+
+namespace pmtree::detail {
+
+/// Reads an index from a viewpoint, a record at a time. It reads a page of the live index, and then lays over it the
+/// old values of that stretch, and a transaction's own writes.
+///
+/// A transaction notes as read only the keys that it has passed, however far the page goes.
+template <NodeLayout Layout>
+class ViewScanner {
+ public:
+  using Key = typename Layout::Key;
+  using Record = typename Layout::Record;
+
+  ViewScanner(Viewpoint<Layout> viewpoint, Reading reading);
+
+  [[nodiscard]] const Viewpoint<Layout>& viewpoint() const noexcept { return viewpoint_; }
+
+  /// Returns whether there is a record. It gives none at or above `until`, or going backward none below it. `wanted` is
+  /// a guess of how many will be read.
+  [[nodiscard]] bool seek(const Start<Layout>& start, std::optional<Key> until, std::size_t wanted);
+  /// There is a record.
+  [[nodiscard]] bool next(std::size_t wanted) {
+    if (rest_.size() <= 1 || viewpoint_.part() != nullptr) return next_in_general(wanted);
+    rest_ = rest_.subspan(1);
+    return true;
+  }
+  /// It lasts until the next call.
+  [[nodiscard]] Record record() { return live_.whole(rest_.front()); }
+
+ private:
+  using Page = typename IndexScanner<Layout>::Page;
+  struct Override {
+    typename Layout::OwnedKey key;
+    SharedValue value;
+  };
+
+  [[nodiscard]] bool precedes(Key a, Key b) const noexcept { return forward_ ? a < b : b < a; }
+  [[nodiscard]] bool is_past_until(Key key) const noexcept { return until_ && (key < *until_) != forward_; }
+
+  [[nodiscard]] bool next_in_general(std::size_t wanted);
+  [[nodiscard]] bool load(std::size_t wanted);
+  [[nodiscard]] bool load_past_gap(std::size_t wanted);
+  /// Sets `keys` to those from the position up to and including `last`, or with none up to `until_`.
+  void set_stretch(KeyInterval& keys, std::optional<Key> last) const;
+  /// These fill `overrides_` for the stretch up to `last`, and bring that nearer if there are too many.
+  void gather_old_values(std::optional<Key>& last);
+  void gather_own_writes(std::optional<Key>& last);
+  [[nodiscard]] Page merge(Page live);
+  /// Extends what the transaction has read up to the present record, or to the end.
+  void note_progress();
+
+  Viewpoint<Layout> viewpoint_;
+  IndexScanner<Layout> live_;
+  bool forward_ = true;
+  std::optional<typename Layout::OwnedKey> until_;
+
+  // Where the next page starts.
+  std::optional<typename Layout::OwnedKey> from_;
+  bool inclusive_ = true;
+  bool follows_live_ = false;  // Right after the last page of `live_`.
+  bool is_over_ = false;
+
+  KeyInterval stretch_;
+  std::vector<Override> overrides_;  // In the order of travel.
+  std::vector<Override> old_values_;
+  std::vector<Record> merged_;
+  Page rest_;  // From the present record on.
+
+  KeyInterval* read_ = nullptr;  // The transaction's note of this scan.
+  std::uint64_t edits_ = 0;      // The transaction's, when the page was read.
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "pmtree/detail/engine/index_engine.hpp"
+#include "pmtree/detail/engine/table_handle.hpp"
+#include "pmtree/detail/history/clock.hpp"
+#include "pmtree/detail/history/shared_value.hpp"
+
+namespace pmtree::detail {
+
+class SnapshotState;
+class TransactionState;
+template <NodeLayout Layout>
+class TransactionPart;
+
+template <NodeLayout Layout>
+using IndexHandle = EngineHandle<IndexEngine<Layout>>;
+
+/// An index as a snapshot or a transaction sees it: the live index, with some keys *overridden*. It keeps both alive.
+template <NodeLayout Layout>
+class Viewpoint {
+ public:
+  using Key = typename Layout::Key;
+
+  Viewpoint(const IndexHandle<Layout>& handle, const std::shared_ptr<SnapshotState>& snapshot);
+  Viewpoint(const IndexHandle<Layout>& handle, const std::shared_ptr<TransactionState>& transaction);
+  /// The caller keeps the index alive.
+  Viewpoint(IndexEngine<Layout>& engine, const std::shared_ptr<SnapshotState>& snapshot) noexcept;
+
+  [[nodiscard, gnu::always_inline]] IndexEngine<Layout>& engine() const {
+    if (table_ == nullptr || !table_->is_open()) [[unlikely]] {
+      fail_closed();
+    }
+    return static_cast<IndexEngine<Layout>&>(*table_);
+  }
+  [[nodiscard]] const std::shared_ptr<Table>& table() const noexcept { return table_; }
+  [[nodiscard]] SnapshotState& snapshot() const noexcept { return *snapshot_; }
+  [[nodiscard]] const std::shared_ptr<SnapshotState>& shared_snapshot() const noexcept { return snapshot_; }
+  /// Null at a snapshot.
+  [[nodiscard]] TransactionPart<Layout>* part() const noexcept { return part_; }
+
+  // A reader asks these after it has read the live index.
+
+  /// Whether what it has read is certainly the answer.
+  [[nodiscard, gnu::always_inline]] bool is_present_state() const noexcept {
+    return part_ == nullptr && clock_->stands_at(listed_->time) && listed_->is_alive();
+  }
+  /// What to give instead, if anything. A transaction notes the key as read.
+  [[nodiscard]] std::optional<SharedValue> override_of(Key key) const;
+  /// The same from the history alone.
+  [[nodiscard]] std::optional<SharedValue> old_value(Key key) const;
+
+ private:
+  Viewpoint(std::shared_ptr<Table> table, std::shared_ptr<SnapshotState> snapshot) noexcept;
+
+  std::shared_ptr<Table> table_;
+  std::shared_ptr<SnapshotState> snapshot_;
+  const ListedSnapshot* listed_;  // The same object. In users' code SnapshotState is an incomplete type.
+  const Clock* clock_;
+  TransactionPart<Layout>* part_ = nullptr;
+};
+
+}  // namespace pmtree::detail

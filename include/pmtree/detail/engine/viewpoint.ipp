@@ -1,0 +1,69 @@
+#include "pmtree/detail/engine/viewpoint.hpp"
+
+#include <utility>
+
+#include "pmtree/detail/buffer/change.hpp"
+#include "pmtree/detail/engine/transaction_state.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+/// A pointer that keeps nothing alive, and so is free to copy.
+std::shared_ptr<Table> borrow(Table& table) noexcept { return {std::shared_ptr<Table>(), &table}; }
+
+template <class State>
+const std::shared_ptr<State>& checked(const std::shared_ptr<State>& state, Table& table) {
+  if (state == nullptr) fail_closed();
+  state->require_of(table.store());
+  return state;
+}
+
+}  // namespace
+
+template <NodeLayout Layout>
+Viewpoint<Layout>::Viewpoint(std::shared_ptr<Table> table, std::shared_ptr<SnapshotState> snapshot) noexcept
+    : table_(std::move(table)),
+      snapshot_(std::move(snapshot)),
+      listed_(snapshot_.get()),
+      clock_(&snapshot_->history().clock()) {}
+
+template <NodeLayout Layout>
+Viewpoint<Layout>::Viewpoint(IndexEngine<Layout>& engine, const std::shared_ptr<SnapshotState>& snapshot) noexcept
+    : Viewpoint(borrow(engine), snapshot) {}
+
+template <NodeLayout Layout>
+Viewpoint<Layout>::Viewpoint(const IndexHandle<Layout>& handle, const std::shared_ptr<SnapshotState>& snapshot)
+    : Viewpoint(handle.share(), checked(snapshot, *handle)) {}
+
+template <NodeLayout Layout>
+Viewpoint<Layout>::Viewpoint(const IndexHandle<Layout>& handle, const std::shared_ptr<TransactionState>& transaction)
+    : Viewpoint(borrow(*handle), checked(transaction, *handle)) {
+  part_ = reporting_memory(handle->storage().path(), [&] { return &transaction->part_for(handle); });
+}
+
+template <NodeLayout Layout>
+std::optional<SharedValue> Viewpoint<Layout>::old_value(Key key) const {
+  std::optional<SharedValue> value;
+  if (!clock_->stands_at(listed_->time)) {
+    IndexEngine<Layout>& index = engine();
+    const Epochs::Pin pin(index.storage().epochs(), index.storage().participants().self());
+    const UndoRecord* const newest = index.undo_tree().find(KeyBytes(key).view());
+    if (const UndoRecord* const record = newest != nullptr ? newest->version_at(listed_->time) : nullptr) {
+      value = record->value;
+    }
+  }
+  snapshot_->require_alive();
+  if (value && value->is_lost()) snapshot_->expire();
+  return value;
+}
+
+template <NodeLayout Layout>
+std::optional<SharedValue> Viewpoint<Layout>::override_of(Key key) const {
+  if (part_ != nullptr) {
+    if (const SharedValue* const own = part_->own_write(key)) return *own;
+    reporting_memory("transaction", [&] { part_->note_read(key); });
+  }
+  return old_value(key);
+}
+
+}  // namespace pmtree::detail

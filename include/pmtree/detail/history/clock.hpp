@@ -1,0 +1,63 @@
+// The store's clock, and a snapshot's reading of it.
+//
+// The clock is the sum of two counts: the writes that the log shows to readers, and the recorded changes that went
+// straight to the trees. While there is a log, the second moves only when all other writers are paused and the log is
+// durable. So every time names one state of the store.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "pmtree/detail/platform/cpu.hpp"
+
+namespace pmtree::detail {
+
+using Time = std::uint64_t;
+
+class Clock {
+ public:
+  /// Before anything is recorded.
+  void follow_log(const std::atomic<std::uint64_t>& visible) noexcept { logged_ = &visible; }
+
+  [[nodiscard]] Time now() const noexcept {
+    for (;;) {
+      const Time ticks = ticks_.load();
+      const Time logged = logged_->load();
+      if (ticks_.load() == ticks) return ticks + logged;
+    }
+  }
+  /// Given an earlier reading.
+  [[nodiscard]] bool stands_at(Time time) const noexcept { return ticks_.load() + logged_->load() == time; }
+
+  /// For a change that goes straight to the trees. Returns its time.
+  [[nodiscard]] Time tick() noexcept { return ticks_.fetch_add(1) + 1 + logged_->load(); }
+  [[nodiscard]] Time time_of_logged(std::uint64_t sequence) const noexcept { return ticks_.load() + sequence; }
+
+ private:
+  static constexpr std::atomic<std::uint64_t> kNoLog = 0;
+
+  alignas(kLineBytes) std::atomic<Time> ticks_ = 0;
+  const std::atomic<std::uint64_t>* logged_ = &kNoLog;
+};
+
+/// A place in a SnapshotList.
+struct ListedSnapshot {
+  enum class Status : std::uint8_t {
+    unlisted,
+    alive,
+    spared,   ///< Alive, and it does not expire: its transaction is committing.
+    expired,  ///< It is set before any record that the snapshot needs is taken away.
+  };
+
+  Time time = 0;
+  std::atomic<Status> status = Status::unlisted;
+  ListedSnapshot* older = nullptr;
+  ListedSnapshot* newer = nullptr;
+
+  [[nodiscard]] bool is_alive() const noexcept {
+    const Status own = status.load();
+    return own == Status::alive || own == Status::spared;
+  }
+};
+
+}  // namespace pmtree::detail

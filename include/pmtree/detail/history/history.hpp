@@ -1,0 +1,127 @@
+// What snapshots and transactions need of the past: the old values of the keys that were written since they began.
+// It lies in DRAM only. The trees and the files hold just the present, so no reader keeps a block from being reused.
+//
+// While any snapshot lives, and for a little while after, writers *record*: each saves an UndoRecord for every key
+// before it changes it (recorder.hpp). A reader at a snapshot reads the live index first, and then looks for a record
+// that is newer than the snapshot. If it saw a later write, that write's record was stamped before.
+//
+// Writers also *sweep* out the records that no snapshot needs, a little with each write. A *round* of sweeping visits
+// every record, and learns what each snapshot costs. If that is too much, the oldest expire.
+//
+// Locks are taken in this order: the write gate, keys, `sweeping_`, a tree's, and then `listing_` or the snapshot
+// list's.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "pmtree/detail/concurrency/epochs.hpp"
+#include "pmtree/detail/history/snapshot_list.hpp"
+#include "pmtree/detail/history/undo_tree.hpp"
+#include "pmtree/detail/platform/process_stamp.hpp"
+
+namespace pmtree::detail {
+
+/// Snapshots share it with the store, and may outlive that. Only `is_open` and `release` may then be called.
+class History {
+ public:
+  History(Epochs& epochs, std::uint64_t budget) noexcept : epochs_(epochs), budget_(budget) {}
+
+  /// Frees every record. No reader or writer is running.
+  void close() noexcept;
+  [[nodiscard]] bool is_open() const noexcept { return open_.load(std::memory_order_relaxed) && !stamp_.inherited(); }
+
+  [[nodiscard]] Epochs& epochs() const noexcept { return epochs_; }
+  [[nodiscard]] Clock& clock() noexcept { return clock_; }
+  [[nodiscard]] SnapshotList& snapshots() noexcept { return snapshots_; }
+  [[nodiscard]] std::uint64_t used_bytes() const noexcept { return used_.load(std::memory_order_relaxed); }
+
+  /// Ends a snapshot. The last one to end frees what is left, if that is much.
+  void release(ListedSnapshot& snapshot) noexcept;
+
+  /// While one exists no snapshot expires, whatever that costs. It is made while writers are paused.
+  class Unlimited {
+   public:
+    explicit Unlimited(History& history) noexcept : history_(history) { ++history.unlimited_; }
+    Unlimited(const Unlimited&) = delete;
+    Unlimited& operator=(const Unlimited&) = delete;
+    ~Unlimited();
+
+   private:
+    History& history_;
+  };
+
+  // For writers, which are not pinned.
+
+  /// Makes the record its key's newest, once no other writer holds that key. The caller counts its bytes.
+  UndoRecord& push(const std::shared_ptr<UndoTree>& tree, UndoRecord::Owned record, Participant& self);
+  /// Whether so many more bytes fit the budget, if need be after sweeping and expiring.
+  [[nodiscard]] bool make_room(std::uint64_t bytes) {
+    return used_bytes() + bytes <= budget_ || unlimited_ != 0 || free_up(bytes);
+  }
+  /// Counts a write's records, before they are let go.
+  void count(std::uint64_t bytes) noexcept { used_.fetch_add(bytes, std::memory_order_relaxed); }
+  /// Does the sweeping that a write of so many bytes owes, and returns whether it is time to stop recording.
+  [[nodiscard]] bool tidy(std::uint64_t bytes) noexcept;
+  /// Stops recording and frees every record, unless a snapshot is alive. Writers are paused.
+  void stop_recording() noexcept;
+
+ private:
+  struct Round {
+    std::shared_ptr<const Horizon> horizon;
+    std::vector<std::uint64_t> needed;             // As in a Sweep. It is empty in a round that expires nobody.
+    std::vector<std::shared_ptr<UndoTree>> trees;  // Those that are left, the present one last.
+    std::string key;
+  };
+  struct Retired {
+    UndoTree::Garbage garbage;
+    Epoch epoch = 0;
+  };
+
+  [[nodiscard]] std::uint64_t ample_bytes() const noexcept { return budget_ / 8 * 7; }
+  [[nodiscard]] bool is_pressed() const noexcept { return used_bytes() > ample_bytes() && unlimited_ == 0; }
+  [[nodiscard]] bool free_up(std::uint64_t bytes);
+  /// Runs `change(sweep)`, and then does the accounts and retires the garbage. Returns the bytes that it examined.
+  template <class F>
+  std::size_t sweeping(const Horizon& horizon, std::span<std::uint64_t> needed, const F& change);
+
+  // The caller holds `sweeping_` for these.
+
+  void start_round(bool may_expire);
+  /// Sweeps the round's next leaf, and returns the bytes that it examined.
+  std::size_t step();
+  /// Expires the oldest snapshots until the rest leave ample room for so many more bytes. Returns whether any did.
+  bool end_round(std::uint64_t bytes);
+  void sweep_all() noexcept;
+
+  /// Frees the garbage that no reader can be in.
+  void reclaim() noexcept;
+
+  Epochs& epochs_;
+  const std::uint64_t budget_;
+  const ProcessStamp stamp_;
+  std::atomic<bool> open_ = true;
+  std::atomic<unsigned> unlimited_ = 0;
+  Clock clock_;
+  SnapshotList snapshots_{clock_};
+
+  alignas(kLineBytes) std::atomic<std::uint64_t> used_ = 0;
+  std::atomic<std::int64_t> owed_ = 0;  // Bytes that writers have yet to sweep.
+
+  alignas(kLineBytes) std::mutex sweeping_;
+  std::optional<Round> round_;
+  // What was left when all was last swept, or less if a round has left less. It keeps releases from sweeping in vain.
+  std::atomic<std::uint64_t> unfreeable_ = 0;
+
+  std::mutex listing_;
+  std::list<std::shared_ptr<UndoTree>> trees_;  // Those that have nodes. One may be here twice.
+  std::list<Retired> retired_;
+  std::uint64_t retired_bytes_ = 0;  // Since the last attempt to free them.
+};
+
+}  // namespace pmtree::detail

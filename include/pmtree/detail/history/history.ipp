@@ -1,0 +1,206 @@
+#include "pmtree/detail/history/history.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "pmtree/detail/platform/at_exit.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+/// A history of this size is not worth a round: each leaf is swept anyway when it fills.
+constexpr std::uint64_t kSmallBytes = 256 << 10;
+/// Recording goes on for this long without a snapshot, since starting it again pauses all writers.
+constexpr std::uint64_t kIdleBytes = 128 << 10;
+/// Freeing garbage interrupts every core, so it waits for this much.
+constexpr std::uint64_t kGarbageBytes = 64 << 10;
+
+/// A write sweeps this share of what it has added. In a hurry it sweeps this many times as much, so that a round ends
+/// well before the last eighth of the budget is used.
+constexpr std::uint64_t kLeisurelyShare = 4;
+constexpr std::uint64_t kHurriedFactor = 32;
+
+}  // namespace
+
+void History::close() noexcept {
+  const std::lock_guard guard(sweeping_);
+  open_ = false;
+  round_.reset();
+  for (const std::shared_ptr<UndoTree>& tree : trees_) tree->clear();
+  trees_.clear();
+  retired_.clear();
+}
+
+void History::release(ListedSnapshot& snapshot) noexcept {
+  if (stamp_.inherited() || snapshot.status.load(std::memory_order_relaxed) == ListedSnapshot::Status::unlisted) return;
+  snapshots_.remove(snapshot, ListedSnapshot::Status::unlisted);
+  if (snapshots_.size() != 0 || used_bytes() <= std::max(kSmallBytes, 2 * unfreeable_.load())) return;
+  if (const std::unique_lock lock(sweeping_, std::try_to_lock); lock && open_) sweep_all();
+}
+
+History::Unlimited::~Unlimited() {
+  --history_.unlimited_;
+  try {
+    static_cast<void>(history_.make_room(0));
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next writer tries again.
+  }
+}
+
+template <class F>
+std::size_t History::sweeping(const Horizon& horizon, std::span<std::uint64_t> needed, const F& change) {
+  std::list<Retired> retiring(1);
+  UndoTree::Sweep sweep = {horizon, needed};
+  const AtExit settle([&] {
+    used_.fetch_add(sweep.allocated_bytes - sweep.freed_bytes, std::memory_order_relaxed);
+    if (sweep.freed_bytes == 0) return;
+    retiring.front() = {std::move(sweep.garbage), epochs_.stamp()};
+    {
+      const std::lock_guard guard(listing_);
+      retired_.splice(retired_.end(), retiring);
+      if ((retired_bytes_ += sweep.freed_bytes) < std::min(kGarbageBytes, budget_ / 16)) return;
+    }
+    reclaim();
+  });
+  change(sweep);
+  return sweep.examined_bytes;
+}
+
+void History::reclaim() noexcept {
+  const Epoch oldest = epochs_.advance();
+  std::list<Retired> safe;
+  const std::lock_guard guard(listing_);
+  retired_bytes_ = 0;
+  safe.splice(safe.end(), retired_, retired_.begin(),
+              std::ranges::find_if(retired_, [&](const Retired& retired) { return retired.epoch >= oldest; }));
+}
+
+UndoRecord& History::push(const std::shared_ptr<UndoTree>& tree, UndoRecord::Owned record, Participant& self) {
+  for (Backoff backoff;;) {
+    const UndoTree::Push outcome = [&] {
+      const Epochs::Pin pin(epochs_, self);
+      return tree->push(*record);
+    }();
+    if (outcome == UndoTree::Push::done) return *record.release();
+    if (outcome == UndoTree::Push::held) {
+      backoff.wait();
+      continue;
+    }
+    std::list<std::shared_ptr<UndoTree>> listed = {tree};
+    sweeping(*snapshots_.horizon(false), {}, [&](UndoTree::Sweep& sweep) {
+      tree->make_room(record->key(), sweep);
+      if (!sweep.planted) return;
+      const std::lock_guard guard(listing_);
+      trees_.splice(trees_.end(), listed);
+    });
+  }
+}
+
+void History::start_round(bool may_expire) {
+  Round round = {snapshots_.horizon(true), {}, {}, {}};
+  if (may_expire) round.needed.resize(round.horizon->snapshots.size());
+  const std::lock_guard guard(listing_);
+  trees_.remove_if([](const std::shared_ptr<UndoTree>& tree) { return tree->is_empty(); });
+  trees_.sort();
+  trees_.unique();
+  round.trees.assign(trees_.begin(), trees_.end());
+  round_ = std::move(round);
+}
+
+std::size_t History::step() {
+  Round& round = *round_;
+  try {
+    return sweeping(*round.horizon, round.needed, [&](UndoTree::Sweep& sweep) {
+      if (round.trees.back()->sweep_leaf(round.key, sweep)) return;
+      round.trees.pop_back();
+      round.key.clear();
+    });
+  } catch (...) {
+    round_.reset();  // It would count that leaf twice.
+    throw;
+  }
+}
+
+bool History::end_round(std::uint64_t bytes) {
+  Round round = *std::exchange(round_, std::nullopt);
+  unfreeable_ = std::min(unfreeable_.load(), used_bytes());
+  if (round.needed.empty() || unlimited_ != 0) return false;
+  const std::vector<Time>& times = round.horizon->snapshots;
+  const std::shared_ptr<const Horizon> alive = snapshots_.horizon(true);
+  for (std::size_t at = times.size(); at-- != 0;) {
+    if (!std::ranges::binary_search(alive->snapshots, times[at])) continue;
+    bytes += round.needed[at];
+    if (bytes > ample_bytes()) return snapshots_.expire_up_to(times[at]);
+  }
+  return false;
+}
+
+void History::sweep_all() noexcept {
+  try {
+    for (start_round(false); !round_->trees.empty();) step();
+    round_.reset();
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): writers sweep the rest.
+  }
+  unfreeable_ = used_bytes();
+  reclaim();
+}
+
+bool History::free_up(std::uint64_t bytes) {
+  const std::lock_guard guard(sweeping_);
+  const auto fits = [&] { return used_bytes() + bytes <= budget_; };
+  // A round that began earlier may have kept what has become garbage since. A fresh one finds whom to expire, and the
+  // next frees what they needed.
+  for (unsigned fresh_rounds = 0; !fits();) {
+    if (!round_) {
+      if (fresh_rounds++ == 2) return false;
+      start_round(true);
+    }
+    while (!round_->trees.empty() && !fits()) step();
+    if (round_->trees.empty() && !end_round(bytes) && fresh_rounds != 0) return fits();
+  }
+  return true;
+}
+
+/// Stopping frees what is left while writers wait, so it comes only when that is little.
+bool History::tidy(std::uint64_t bytes) noexcept {
+  const bool is_idle = snapshots_.size() == 0;
+  const bool may_stop = is_idle && snapshots_.add_idle_bytes(bytes) >= kIdleBytes;
+  if (used_bytes() <= kSmallBytes && (may_stop || !is_pressed())) return may_stop;
+
+  const std::uint64_t share = is_idle || is_pressed() ? bytes * kHurriedFactor : bytes / kLeisurelyShare;
+  if ((owed_ += static_cast<std::int64_t>(share)) <= 0) return false;
+  const std::unique_lock lock(sweeping_, std::try_to_lock);
+  if (!lock) return false;
+  try {
+    if (!round_) start_round(is_pressed());
+    std::int64_t owed = owed_.exchange(0);
+    while (owed > 0 && !round_->trees.empty()) owed -= static_cast<std::int64_t>(step());
+    owed_ += std::min<std::int64_t>(owed, 0);
+    if (!round_->trees.empty()) return false;
+    const bool kept_nothing = round_->horizon->snapshots.empty();
+    end_round(0);
+    return may_stop && kept_nothing;
+  } catch (const std::bad_alloc&) {
+    return false;  // The write is done, and the next tries again.
+  }
+}
+
+/// Readers of snapshots that have expired may still be in the trees.
+void History::stop_recording() noexcept {
+  if (!snapshots_.stop_recording()) return;
+  const std::lock_guard guard(sweeping_);
+  round_.reset();
+  std::list<std::shared_ptr<UndoTree>> trees;
+  std::list<Retired> retired;
+  {
+    const std::lock_guard listing(listing_);
+    trees.swap(trees_);
+    retired.swap(retired_);
+  }
+  for (const std::shared_ptr<UndoTree>& tree : trees) tree->detach();
+  epochs_.await_readers();
+  for (const std::shared_ptr<UndoTree>& tree : trees) tree->clear();
+  used_ = unfreeable_ = 0;
+  owed_ = 0;
+}
+
+}  // namespace pmtree::detail

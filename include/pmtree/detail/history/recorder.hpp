@@ -1,0 +1,80 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <memory_resource>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "pmtree/detail/concurrency/commit_point.hpp"
+#include "pmtree/detail/history/history.hpp"
+
+namespace pmtree::detail {
+
+/// What a transaction's commit depends on.
+class ReadSet {
+ public:
+  /// At which it was read.
+  [[nodiscard]] virtual ListedSnapshot& snapshot() noexcept = 0;
+  /// Throws `closed` if an index that it has read has been dropped. The caller is inside the write gate.
+  virtual void require_open() const = 0;
+  /// Whether no writer but `holder` has changed any of it since, or is about to. The caller is pinned.
+  [[nodiscard]] virtual bool is_unchanged(std::uint32_t holder) const noexcept = 0;
+
+ protected:
+  ~ReadSet() = default;
+};
+
+/// Records one change, in three steps.
+///
+///  1. The writer holds each key and saves its old value, in the order of indexes and keys. So two writers of one key
+///     take turns, and never wait for each other in a circle.
+///  2. At the commit point the change gets its time, and a transaction's reads are verified. Of two that each write
+///     what the other has read, the later finds the earlier's records. So the times give a serial order.
+///  3. The keys are let go once the change can be read by other writers, which in `sync` is before its sync.
+class Recorder final : public CommitPoint {
+ public:
+  /// `reads` may be null.
+  Recorder(History& history, Participant& self, ReadSet* reads);
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  ~Recorder();
+
+  /// The key counts as absent unless `save` follows.
+  void hold(const std::shared_ptr<UndoTree>& tree, std::string_view key);
+  /// The old value of the key that was held last.
+  void save(std::string_view value);
+
+  /// How many of the keys had a value.
+  [[nodiscard]] std::size_t saved() const noexcept { return saved_; }
+  [[nodiscard]] std::uint64_t bytes() const noexcept { return bytes_; }
+  /// Whether the commit point has been passed.
+  [[nodiscard]] bool is_stamped() const noexcept { return stamped_; }
+  /// The change is over, and nothing has gone wrong since the commit point.
+  void finish() noexcept { lasts_ = true; }
+
+  [[nodiscard]] bool reached_under_locks() noexcept override;
+  [[nodiscard]] bool reached_in_log(std::uint64_t before, std::uint64_t last) noexcept override;
+
+ private:
+  [[nodiscard]] bool stamp(Time before, Time time) noexcept;
+  [[nodiscard]] bool make_room(std::uint64_t bytes);
+
+  History& history_;
+  Participant& self_;
+  ReadSet* const reads_;
+  const std::uint32_t holder_ = thread_number() + 1;
+  std::array<std::byte, 256> first_scratch_;
+  std::pmr::monotonic_buffer_resource scratch_{first_scratch_.data(), first_scratch_.size()};
+  std::pmr::vector<UndoRecord*> records_{&scratch_};
+  std::uint64_t bytes_ = 0;
+  std::size_t saved_ = 0;
+  bool has_room_ = true;
+  bool stamped_ = false;
+  bool lasts_ = false;  // The stamps stay, whatever happens now.
+};
+
+}  // namespace pmtree::detail

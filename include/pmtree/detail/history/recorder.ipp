@@ -1,0 +1,72 @@
+#include "pmtree/detail/history/recorder.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+void change_status(ReadSet* reads, ListedSnapshot::Status from, ListedSnapshot::Status to) noexcept {
+  if (reads != nullptr) reads->snapshot().status.compare_exchange_strong(from, to);
+}
+
+}  // namespace
+
+/// The transaction's snapshot is spared meanwhile. A large one's own records would otherwise expire it, at every try.
+Recorder::Recorder(History& history, Participant& self, ReadSet* reads)
+    : history_(history), self_(self), reads_(reads) {
+  records_.reserve(8);
+  change_status(reads_, ListedSnapshot::Status::alive, ListedSnapshot::Status::spared);
+}
+
+Recorder::~Recorder() {
+  history_.count(bytes_);
+  for (UndoRecord* const record : records_) {
+    if (!stamped_ || !lasts_) record->stamp.store(0, std::memory_order_release);
+    record->holder.store(0, std::memory_order_release);
+  }
+  change_status(reads_, ListedSnapshot::Status::spared, ListedSnapshot::Status::alive);
+}
+
+/// After one failure every snapshot that could expire has done so, and trying again would only take time.
+bool Recorder::make_room(std::uint64_t bytes) { return has_room_ = has_room_ && history_.make_room(bytes_ + bytes); }
+
+void Recorder::hold(const std::shared_ptr<UndoTree>& tree, std::string_view key) {
+  if (records_.size() == records_.capacity()) records_.reserve(2 * records_.size());
+  UndoRecord::Owned record = UndoRecord::make(key, holder_);
+  const std::size_t bytes = record->own_bytes();
+  static_cast<void>(make_room(bytes));  // The key must be held all the same.
+  records_.push_back(&history_.push(tree, std::move(record), self_));
+  bytes_ += bytes;
+}
+
+void Recorder::save(std::string_view value) {
+  const std::size_t bytes = SharedValue::heap_bytes_for(value.size());
+  const bool fits = bytes == 0 || make_room(bytes);
+  records_.back()->value = fits ? SharedValue(value) : SharedValue::lost();
+  bytes_ += fits ? bytes : 0;
+  ++saved_;
+}
+
+bool Recorder::stamp(Time before, Time time) noexcept {
+  stamped_ = false;
+  if (reads_ != nullptr) {
+    std::optional<Epochs::Pin> pin;
+    if (!self_.is_pinned()) pin.emplace(history_.epochs(), self_);
+    const ListedSnapshot& snapshot = reads_->snapshot();
+    if (!snapshot.is_alive() || (before != snapshot.time && !reads_->is_unchanged(holder_))) return false;
+  }
+  for (UndoRecord* const record : records_) record->stamp.store(time, std::memory_order_release);
+  return stamped_ = true;
+}
+
+/// After a failed sync the change may have been made. If it was not, a record of the unchanged value does no harm.
+bool Recorder::reached_under_locks() noexcept {
+  const Time time = history_.clock().tick();
+  lasts_ = true;
+  return stamp(time - 1, time);
+}
+
+/// If the batch then fails to be logged, another gets these times. So the stamps are undone unless `finish` follows.
+bool Recorder::reached_in_log(std::uint64_t before, std::uint64_t last) noexcept {
+  return stamp(history_.clock().time_of_logged(before), history_.clock().time_of_logged(last));
+}
+
+}  // namespace pmtree::detail

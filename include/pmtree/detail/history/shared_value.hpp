@@ -1,0 +1,75 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+#include <utility>
+
+namespace pmtree::detail {
+
+/// What a key holds, kept in DRAM: a value's bytes, or that there is none. Copies share a value of more than a word.
+class SharedValue {
+ public:
+  /// Absent.
+  SharedValue() = default;
+  explicit SharedValue(std::string_view bytes);
+  /// There was a value, and no room to keep it.
+  [[nodiscard]] static SharedValue lost() noexcept { return SharedValue(Kind::lost); }
+
+  SharedValue(const SharedValue& other) noexcept : word_(other.word_), size_(other.size_), kind_(other.kind_) {
+    if (kind_ == Kind::shared) block()->owners.fetch_add(1, std::memory_order_relaxed);
+  }
+  SharedValue(SharedValue&& other) noexcept
+      : word_(other.word_), size_(other.size_), kind_(std::exchange(other.kind_, Kind::absent)) {}
+  SharedValue& operator=(SharedValue other) noexcept {
+    std::swap(word_, other.word_);
+    std::swap(size_, other.size_);
+    std::swap(kind_, other.kind_);
+    return *this;
+  }
+  ~SharedValue() {
+    if (kind_ == Kind::shared) let_go();
+  }
+
+  [[nodiscard]] bool is_present() const noexcept { return kind_ != Kind::absent; }
+  [[nodiscard]] bool is_lost() const noexcept { return kind_ == Kind::lost; }
+  /// A short value lies in the object itself, so this does not survive a move.
+  [[nodiscard]] std::string_view bytes() const noexcept {
+    if (kind_ != Kind::shared) return {word_.data(), size_};
+    return {reinterpret_cast<const char*>(block() + 1), block()->size};
+  }
+
+  /// The DRAM that a value of this size takes outside the object.
+  [[nodiscard]] static constexpr std::size_t heap_bytes_for(std::size_t size) noexcept {
+    return size <= sizeof word_ ? 0 : allocated_bytes(sizeof(Block) + size);
+  }
+  [[nodiscard]] std::size_t heap_bytes() const noexcept { return heap_bytes_for(bytes().size()); }
+  /// What an allocator takes for a request, as a rule.
+  [[nodiscard]] static constexpr std::size_t allocated_bytes(std::size_t size) noexcept {
+    return (size + 8 + 15) / 16 * 16;
+  }
+
+ private:
+  enum class Kind : std::uint8_t { absent, lost, own, shared };
+  struct Block {
+    std::atomic<std::uint32_t> owners;
+    std::uint32_t size;
+  };
+
+  explicit SharedValue(Kind kind) noexcept : kind_(kind) {}
+  [[nodiscard]] Block* block() const noexcept {
+    void* address = nullptr;
+    std::memcpy(static_cast<void*>(&address), word_.data(), sizeof address);
+    return static_cast<Block*>(address);
+  }
+  void let_go() noexcept;
+
+  std::array<char, 8> word_ = {};  // The value, or its block's address. Unaligned, so that the object packs tightly.
+  std::uint8_t size_ = 0;
+  Kind kind_ = Kind::absent;
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+
+#include "pmtree/detail/history/horizon.hpp"
+
+namespace pmtree::detail {
+
+/// The snapshots that are alive, oldest first. Any thread may call it.
+class SnapshotList {
+ public:
+  explicit SnapshotList(const Clock& clock) noexcept : clock_(clock) {}
+
+  /// Whether writers save old values. It changes only while they are paused.
+  [[nodiscard]] const std::atomic<bool>& recording() const noexcept { return recording_; }
+  [[nodiscard]] std::size_t size() const noexcept { return size_.load(std::memory_order_relaxed); }
+
+  /// Gives the snapshot the present time. Returns false if writers are not recording.
+  [[nodiscard]] bool try_add(ListedSnapshot& snapshot) noexcept;
+  /// Writers are paused for these two. The second returns false if a snapshot is alive.
+  void start_recording() noexcept;
+  [[nodiscard]] bool stop_recording() noexcept;
+
+  void remove(ListedSnapshot& snapshot, ListedSnapshot::Status status) noexcept;
+  /// Returns whether there was any.
+  bool expire_up_to(Time time) noexcept;
+
+  /// Making one takes a step for each snapshot, so unless it must be `fresh`, many snapshots get an older one.
+  [[nodiscard]] std::shared_ptr<const Horizon> horizon(bool fresh);
+
+  /// Adds to what has been recorded since a snapshot was last alive, and returns that.
+  [[nodiscard]] std::uint64_t add_idle_bytes(std::uint64_t bytes) noexcept { return idle_bytes_ += bytes; }
+
+ private:
+  void unlink(ListedSnapshot& snapshot) noexcept;
+
+  const Clock& clock_;
+  alignas(kLineBytes) std::atomic<bool> recording_ = false;
+
+  alignas(kLineBytes) std::mutex mutex_;
+  ListedSnapshot* oldest_ = nullptr;
+  ListedSnapshot* newest_ = nullptr;
+  std::atomic<std::size_t> size_ = 0;
+  std::atomic<std::uint64_t> idle_bytes_ = 0;
+  std::shared_ptr<const Horizon> horizon_;
+  std::size_t horizon_uses_ = 0;
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,116 @@
+// One index's undo records, by key: a B+-tree in DRAM whose leaves point to the keys' chains.
+//
+// Readers take no lock: they validate each node's version, and their pin keeps whatever they have met from being freed.
+// A writer locks one leaf to add a record. Everything else, that is sweeping out records and splitting or removing
+// nodes, is done by one thread at a time.
+//
+// A reader of a young snapshot may have to cross many records that only an old one needs, as at the head of a queue. So
+// a leaf in which it has found nothing gets a *ceiling*, a time that no record there is newer than, and so does a node
+// whose children all have one. Later readers skip such a node whole. A writer takes the ceilings off its path first.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pmtree/detail/concurrency/version_lock.hpp"
+#include "pmtree/detail/history/horizon.hpp"
+#include "pmtree/detail/history/key_interval.hpp"
+#include "pmtree/detail/platform/function_ref.hpp"
+
+namespace pmtree::detail {
+
+class UndoTree {
+  struct Node;
+  struct Inner;
+
+ public:
+  struct DeleteNode {
+    void operator()(Node* node) const noexcept;
+  };
+  /// What has been unlinked. It may be destroyed once the readers of that moment have unpinned.
+  struct Garbage {
+    std::vector<UndoRecord::Owned> records;
+    std::vector<std::unique_ptr<Node, DeleteNode>> nodes;
+  };
+  /// What a change of structure needs, and what it has done, even if it then throws.
+  struct Sweep {
+    const Horizon& horizon;
+    /// Empty, or for each of the horizon's snapshots the bytes that no newer one needs. The sweep adds to them.
+    std::span<std::uint64_t> needed = {};
+    Garbage garbage = {};
+    std::size_t allocated_bytes = 0;
+    std::size_t freed_bytes = 0;
+    std::size_t examined_bytes = 0;
+    bool planted = false;  ///< The tree had no node before.
+  };
+
+  UndoTree() = default;
+  UndoTree(const UndoTree&) = delete;
+  UndoTree& operator=(const UndoTree&) = delete;
+  ~UndoTree() { clear(); }
+
+  [[nodiscard]] bool is_empty() const noexcept { return root_.load(std::memory_order_acquire) == nullptr; }
+
+  // The caller is pinned for these three.
+
+  /// The key's newest record, or null.
+  [[nodiscard]] const UndoRecord* find(std::string_view key) const noexcept;
+  /// Calls `visit` with the newest record of each key that may have been written after `since`, in order, until it
+  /// returns false. Returns whether it never did.
+  bool for_each(const KeyInterval& keys, bool forward, Time since, FunctionRef<bool(const UndoRecord&)> visit) const;
+
+  enum class Push : std::uint8_t {
+    done,     ///< The tree owns the record.
+    held,     ///< Another writer holds the key.
+    crowded,  ///< Call `make_room`.
+  };
+  [[nodiscard]] Push push(UndoRecord& record) noexcept;
+
+  /// Sweeps the key's leaf, and splits it if it is still nearly full.
+  void make_room(std::string_view key, Sweep& sweep);
+  /// Sweeps the key's leaf and removes it if that empties it. Sets `key` to the next leaf's, or returns false.
+  [[nodiscard]] bool sweep_leaf(std::string& key, Sweep& sweep);
+
+  /// Hides every record from the readers who come later. No writer is running.
+  void detach() noexcept {
+    if (Node* const root = root_.exchange(nullptr)) detached_ = root;
+  }
+  /// Frees every record, detached or not. Nobody else is among them.
+  void clear() noexcept;
+
+ private:
+  /// As a rule a leaf, in a version that has yet to be validated, and the separators around it. Null means none.
+  struct Place {
+    Node* leaf;
+    Version seen;
+    const UndoRecord* low;
+    const UndoRecord* high;
+  };
+
+  /// The leaf of `key`, or with `below` of the keys just below it, or with no key the last. It stops early, at any
+  /// node whose ceiling is less than `least_ceiling`.
+  [[nodiscard]] Place descend(std::optional<std::string_view> key, bool below = false,
+                              Time least_ceiling = 0) const noexcept;
+  /// Gives the key's leaf a ceiling, and its ancestors if they can have one, unless that would mean waiting.
+  void try_to_cap(std::string_view key) const noexcept;
+  /// Splits the highest full node on the way to the key's leaf, or else that leaf, and then returns true.
+  [[nodiscard]] bool split_towards(std::string_view key, Sweep& sweep);
+  /// The leaf is locked.
+  static void sweep_locked(Node& leaf, Sweep& sweep);
+  void split(Inner* parent, unsigned place, Node& node, Sweep& sweep);
+  void remove_if_empty(std::string_view key, Sweep& sweep);
+
+  std::atomic<Node*> root_ = nullptr;
+  Node* detached_ = nullptr;
+  mutable std::mutex restructuring_;
+};
+
+}  // namespace pmtree::detail

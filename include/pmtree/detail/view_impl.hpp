@@ -1,0 +1,59 @@
+// The longer members of Index::View, kept out of the header that callers read.
+#pragma once
+
+#include "pmtree/detail/data/view_sink.hpp"
+#include "pmtree/view.hpp"
+
+namespace pmtree {
+
+template <class Key, class Value>
+std::optional<Value> Index<Key, Value>::View::copy_of(const detail::SharedValue& value) {
+  if (!value.is_present()) return std::nullopt;
+  return detail::reporting_memory(
+      "get", [&] { return std::optional<Value>(Encoding::decode_value(Layout::value_from_bytes(value.bytes()))); });
+}
+
+template <class Key, class Value>
+template <class F>
+bool Index<Key, Value>::View::read(const key_view& key, F&& visit) const {
+  if constexpr (detail::kIsBytes<Value>) {
+    const auto encoded = Encoding::encode_key(key);
+    detail::ViewSink sink(viewpoint_.engine().storage());
+    const bool live = viewpoint_.engine().get(encoded, sink);
+    const std::optional<detail::SharedValue> other = viewpoint_.override_of(encoded);
+    const bool found = other ? other->is_present() : live;
+    if (found) visit(other ? other->bytes() : sink.result());
+    return found;
+  } else {
+    const std::optional<Value> value = get(key);
+    if (value) visit(*value);
+    return value.has_value();
+  }
+}
+
+template <class Key, class Value>
+void Index<Key, Value>::View::get_many(std::span<const key_view> keys, std::span<std::optional<Value>> results) const {
+  get_many_from(viewpoint_.engine(), keys, results);
+  if (viewpoint_.is_present_state()) return;
+  for (std::size_t at = 0; at < keys.size(); ++at) {
+    const auto other = viewpoint_.override_of(Encoding::encode_key(keys[at]));
+    if (!other) continue;
+    results[at].reset();
+    if (auto value = copy_of(*other)) results[at].emplace(std::move(*value));
+  }
+}
+
+template <class Key, class Value>
+template <class F>
+std::size_t Index<Key, Value>::View::scan(const key_view& from, std::size_t limit, F&& visit) const {
+  detail::ViewScanner<Layout> scanner(viewpoint_, detail::Reading::records);
+  std::size_t count = 0;
+  for (bool valid = limit != 0 && scanner.seek({kForward, Encoding::encode_key(from)}, {}, limit); valid;
+       valid = scanner.next(limit - count)) {
+    ++count;
+    if (!Encoding::call(visit, scanner.record()) || count == limit) break;
+  }
+  return count;
+}
+
+}  // namespace pmtree

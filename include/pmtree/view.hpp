@@ -1,0 +1,110 @@
+// An index as a snapshot or a transaction sees it. `pmtree/index.hpp` includes this.
+#pragma once
+
+#include "pmtree/index.hpp"
+
+namespace pmtree {
+
+/// From `Index::at`. Its calls mean what they do on an Index, but all show one instant. It is cheap to make, and keeps
+/// the snapshot alive, as do its cursors and ranges. A View of a snapshot is safe from any thread.
+///
+/// Once the snapshot has expired, reading throws `expired`. Once the index is dropped, it throws `closed`.
+template <class Key, class Value>
+class Index<Key, Value>::View {
+ public:
+  [[nodiscard, gnu::always_inline]] std::optional<Value> get(const key_view& key) const {
+    const auto encoded = Encoding::encode_key(key);
+    typename Encoding::Sink sink;
+    const bool found = viewpoint_.engine().get(encoded, sink);
+    if (!viewpoint_.is_present_state()) {
+      if (const auto other = viewpoint_.override_of(encoded)) return copy_of(*other);
+    }
+    return found ? std::optional<Value>(sink.result()) : std::nullopt;
+  }
+
+  template <class F>
+  bool read(const key_view& key, F&& visit) const;
+
+  [[nodiscard]] bool contains(const key_view& key) const {
+    const auto encoded = Encoding::encode_key(key);
+    const bool found = viewpoint_.engine().contains(encoded);
+    const auto other = viewpoint_.override_of(encoded);
+    return other ? other->is_present() : found;
+  }
+
+  void get_many(std::span<const key_view> keys, std::span<std::optional<Value>> results) const;
+
+  template <class F>
+  std::size_t scan(const key_view& from, std::size_t limit, F&& visit) const;
+
+  [[nodiscard]] Cursor cursor() const { return Cursor(detail::RawCursor<Layout>(viewpoint_)); }
+  [[nodiscard]] Range range(const key_view& from, const key_view& to) const { return between(bound(from), bound(to)); }
+  [[nodiscard]] Range range_from(const key_view& from) const { return between(bound(from), {}); }
+  [[nodiscard]] Range all() const { return between({}, {}); }
+  template <class... Leading>
+  [[nodiscard]] Range prefix(const Leading&... leading) const {
+    auto [from, to] = prefix_bounds(leading...);
+    return between(std::move(from), std::move(to));
+  }
+
+ private:
+  friend Index;
+  friend Edit;
+
+  explicit View(detail::Viewpoint<Layout> viewpoint) noexcept : viewpoint_(std::move(viewpoint)) {}
+
+  [[nodiscard]] static std::optional<Value> copy_of(const detail::SharedValue& value);
+  [[nodiscard]] Range between(Bound from, Bound to) const {
+    return Range(detail::RawCursor<Layout>(viewpoint_), std::move(from), std::move(to));
+  }
+
+  detail::Viewpoint<Layout> viewpoint_;
+};
+
+/// From `Index::in`: a View that sees the transaction's own writes, and makes them. A cursor or range sees those made
+/// before each of its steps.
+///
+/// Whatever the transaction learns through it must still hold at the commit: the keys that it asks for, present or not,
+/// and for a scan, cursor or range every key from where it starts to where it stops.
+template <class Key, class Value>
+class Index<Key, Value>::Edit : public View {
+ public:
+  void put(const key_view& key, const value_view& value) const {
+    Edits::put(this->viewpoint_, {Encoding::encode_key(key), Encoding::encode_value(value)});
+  }
+  /// These three read the key.
+  bool insert(const key_view& key, const value_view& value) const { return put_if(!this->contains(key), key, value); }
+  bool update(const key_view& key, const value_view& value) const { return put_if(this->contains(key), key, value); }
+  Value fetch_add(const key_view& key, Value delta) const
+    requires detail::kIsCounter<Value>
+  {
+    const Value old = this->get(key).value_or(0);
+    put(key, detail::counter_sum(old, delta));
+    return old;
+  }
+
+  /// Whether the key was present.
+  Erased<bool> erase(const key_view& key) const {
+    return Erased<bool>(Edits::erase(this->viewpoint_, Encoding::encode_key(key)));
+  }
+  /// How many keys there were. Each counts as a write of the transaction.
+  Erased<std::size_t> erase_range(const key_view& from, const key_view& to) const {
+    return Erased<std::size_t>(
+        Edits::erase_range(this->viewpoint_, Encoding::encode_key(from), Encoding::encode_key(to)));
+  }
+
+ private:
+  friend Index;
+  using Edits = detail::Edits<Layout>;
+
+  explicit Edit(detail::Viewpoint<Layout> viewpoint) noexcept : View(std::move(viewpoint)) {}
+
+  [[nodiscard]] bool put_if(bool condition, const key_view& key, const value_view& value) const {
+    if (condition) put(key, value);
+    return condition;
+  }
+};
+
+}  // namespace pmtree
+
+#include "pmtree/detail/view_impl.hpp"

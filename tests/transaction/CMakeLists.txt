@@ -1,0 +1,9 @@
+pmtree_add_test(transaction_test
+  SOURCES api_test.cpp limits_test.cpp model_test.cpp undo_tree_test.cpp ../storage/counted_new.cpp
+  LIBRARIES pmtree_crash_simulator
+  LABELS serial
+)
+pmtree_add_test(transaction_concurrency_test
+  SOURCES checker.cpp serializability_test.cpp waiting_test.cpp
+  LIBRARIES pmtree_crash_simulator
+)

@@ -1,0 +1,184 @@
+// Who waits for whom. The times themselves are in the benchmark.
+#include <future>
+#include <semaphore>
+
+#include "buffer/fixture.hpp"
+#include "concurrency/race.hpp"
+#include "transaction/fixture.hpp"
+
+namespace pmtree::testing {
+namespace {
+
+/// In `sync`, with a log whose syncs can be held up.
+class Syncs : public ::testing::Test, protected TwoIndexes {
+ protected:
+  Syncs() { start_over(buffered(kMiB, Durability::sync), watched_by(&watch_)); }
+  ~Syncs() override {
+    stalls_ = false;
+    gate_.release(100);
+    writers_.clear();
+    store_.close();
+  }
+
+  /// Starts a write of so many keys, and returns once that is logged.
+  void start(std::uint64_t keys, std::function<void()> write) {
+    const detail::Sequence logged = buffer_of(words_).completed() + keys;
+    writers_.push_back(std::async(std::launch::async, std::move(write)));
+    ASSERT_TRUE(eventually([&] { return buffer_of(words_).completed() == logged && syncs_ != 0; }));
+  }
+  void stall_syncs() {
+    syncs_ = 0;
+    stalls_ = true;
+  }
+  void finish() {
+    gate_.release(100);
+    for (std::future<void>& writer : writers_) writer.wait();
+  }
+
+  std::atomic<bool> stalls_ = false;
+  std::atomic<unsigned> syncs_ = 0;
+  std::counting_semaphore<> gate_{0};
+  FileWatch watch_{[this](FileOp operation, const fs::path& file) {
+    if (is_log_sync(operation, file) && stalls_) {
+      ++syncs_;
+      EXPECT_TRUE(gate_.try_acquire_for(30s)) << "somebody waits for this sync";
+    }
+    return 0;
+  }};
+  std::vector<std::future<void>> writers_;
+};
+
+TEST_F(Syncs, NoReadWaitsForOneOrSeesWhatItCouldLose) {
+  using Pairs = std::vector<std::pair<std::string, std::string>>;
+  const std::string large(5000, 'l');
+  strings_.put("drained", "old");
+  strings_.put("erased", "old");
+  ASSERT_TRUE(buffer_of(strings_).drain());
+  strings_.put("buffered", large);
+  strings_.put("a", "");
+  const Pairs before = {{"a", ""}, {"buffered", large}, {"drained", "old"}, {"erased", "old"}};
+  Pairs between = before;
+  between[1].second = "first";
+
+  stall_syncs();
+  start(1, [&] { strings_.put("buffered", "first"); });
+  start(4, [&] {
+    Strings::Batch batch;
+    for (const char* const key : {"buffered", "drained", "fresh"}) batch.put(key, "second");
+    batch.erase("erased");
+    strings_.apply(batch);
+  });
+  const auto expect_shown = [&](const auto& index, const Pairs& pairs) {
+    EXPECT_EQ(listed(index.all()), pairs);
+    EXPECT_EQ(listed(index.all().reversed()), Pairs(pairs.rbegin(), pairs.rend()));
+    for (const auto& [key, value] : pairs) EXPECT_EQ(index.get(key), value);
+    EXPECT_FALSE(index.contains("fresh"));
+  };
+  expect_shown(strings_, before);
+  auto cursor = strings_.cursor();
+  cursor.seek_first();
+  const Snapshot first = store_.snapshot();  // Nobody was recording when those two wrote.
+  expect_shown(strings_.at(first), before);
+  store_.transact([&](Transaction& txn) { expect_shown(strings_.in(txn), before); });
+
+  gate_.release();
+  writers_.front().wait();
+  const Snapshot second = store_.snapshot();
+  expect_shown(strings_, between);
+  cursor.next();
+  EXPECT_EQ(cursor.value(), "first");
+
+  finish();
+  expect_shown(strings_.at(first), before);
+  expect_shown(strings_.at(second), between);
+  EXPECT_EQ(strings_.at(store_.snapshot()).get("fresh"), "second");
+}
+
+// The first sync lasts until all the others have added, so one more must serve them.
+TEST_F(Syncs, AHotCounterSharesThem) {
+  constexpr std::uint64_t kThreads = 12;
+  words_.put(1, 0);
+  stall_syncs();
+  Snapshot half_way;
+  for (std::uint64_t thread = 0; thread < kThreads; ++thread) {
+    if (thread == kThreads / 2) half_way = store_.snapshot();
+    start(1, [&, thread] { EXPECT_EQ(words_.fetch_add(1, 1), thread); });
+  }
+  EXPECT_EQ(words_.get(1), 0U);
+  finish();
+  EXPECT_EQ(syncs_, 2U);
+  EXPECT_EQ(words_.get(1), kThreads);
+  EXPECT_EQ(words_.at(half_way).get(1), 0U);
+}
+
+TEST_F(Syncs, SoDoCommits) {
+  words_.put(0, 0);
+  stall_syncs();
+  for (std::uint64_t key = 1; key <= 8; ++key) {
+    start(2, [&, key] {
+      store_.transact([&](Transaction& txn) { words_.in(txn).insert(key, 1), strings_.in(txn).put("same", ""); });
+    });
+  }
+  finish();
+  EXPECT_EQ(syncs_, 2U);
+}
+
+class Contended : public ::testing::TestWithParam<Mode>, protected TwoIndexes {
+ protected:
+  Contended() : TwoIndexes(GetParam().options, small_pools()) {}
+};
+PMTREE_IN_EVERY_MODE(Contended);
+
+// Each body gives the writers time to change what it has read, unless they are held back.
+TEST_P(Contended, ASlowTransactionGetsThroughAmongHotWriters) {
+  std::atomic<std::uint64_t> added = 0;
+  const auto write = [&](unsigned thread) {
+    thread == 0 ? words_.fetch_add(1, 1) : store_.transact([&](auto& txn) { return words_.in(txn).fetch_add(1, 1); });
+    ++added;
+  };
+  beside_writers(3, write, 2, [&](unsigned) {
+    for (int round = 0; round < 3; ++round, ++added) {
+      store_.transact([&](Transaction& txn) {
+        words_.in(txn).fetch_add(1, 1);
+        std::this_thread::sleep_for(3ms);
+      });
+    }
+  });
+  EXPECT_EQ(words_.get(1), added.load());
+}
+
+// An add that began with the value before an erase must start again from 0.
+TEST_P(Contended, AnErasedCounterStartsFromNothing) {
+  const auto add = [&](unsigned) { EXPECT_LE(words_.fetch_add(1, 0), 1U); };
+  beside_writers(1, add, 1, [&](unsigned) {
+    for (unsigned round = 0; round < 5000 * kEffort; ++round) {
+      words_.put(1, 1);
+      words_.erase(1);
+      ASSERT_EQ(words_.fetch_add(1, 0), 0U);
+    }
+  });
+}
+
+TEST(Backup, OutlastsAnyBudget) {
+  const Folder folder;
+  Store store = detail::open_store(folder.path() / "store", {.durability = Durability::process, .history_bytes = 0},
+                                   single_threaded());
+  auto index = store.index<std::uint64_t, std::string>("pairs");
+  const auto write = [&](unsigned) {
+    thread_local Dice dice(1);
+    decltype(index)::Batch batch;
+    const Number key = dice.below(10'000);
+    const std::string value = std::to_string(dice.below(UINT64_MAX));
+    for (const Number own : {key, key + 10'000}) batch.put(own, value);
+    index.apply(batch);
+  };
+  for (int writes = 0; writes < 10'000; ++writes) write(0);
+  beside_writers(1, write, 1, [&](unsigned) { store.backup(folder.path() / "copy"); });
+  auto copy = detail::open_store(folder.path() / "copy", unbuffered(), single_threaded());
+  const auto copied = copy.index<std::uint64_t, std::string>("pairs");
+  EXPECT_GT(copied.size(), 10'000U);
+  for (Number key = 0; key < 10'000; ++key) ASSERT_EQ(copied.get(key), copied.get(key + 10'000));
+}
+
+}  // namespace
+}  // namespace pmtree::testing
