@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from . import disk, release
+from . import disk, release, transactions
 from .programs import Figures, Programs, medians, prefixed
 
 MILLION = 1_000_000
@@ -101,6 +101,8 @@ SECTIONS: dict[str, Callable[[Programs], Figures]] = {
     "cold": disk.cold,
     "stalls": disk.stalls,
     "one-record": disk.one_record,
+    "transfers": transactions.transfers,
+    "snapshots": transactions.snapshots,
     "deferred": deferred,
     "sync": sync,
     "space": space,

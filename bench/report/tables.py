@@ -9,6 +9,7 @@ from .programs import Figures
 from .record import Record
 from .release import CASES, OPERATIONS
 from .sections import RECORDS, SKEWS, SMALL_CASES, SPACE_CASES
+from .transactions import TRANSACTION_TABLES
 
 Table = Callable[[Record], str]
 
@@ -265,6 +266,7 @@ TABLES: dict[str, Table] = {
     "bulk": bulk,
     "deferred": race("deferred", "rocksdb", {"Load": 3, "A": 3}),
     **DISK_TABLES,
+    **TRANSACTION_TABLES,
     "small-stores": small_stores,
     "sync": sync,
     "buffered-gets": buffered_gets,

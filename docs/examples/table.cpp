@@ -13,9 +13,8 @@
 #include <filesystem>
 #include <iostream>
 #include <map>
-#include <mutex>
 #include <optional>
-#include <pmtree/index.hpp>
+#include <pmtree/store.hpp>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -31,80 +30,67 @@ struct Order {
   friend auto operator<=>(const Order&, const Order&) = default;
 };
 
-/// Safe from any thread. A batch is atomic within one store, so both indexes share one, and a key's first byte says
-/// which it belongs to.
+/// Safe from any thread.
 class Orders {
  public:
-  explicit Orders(const std::filesystem::path& dir) : store_(Store::open(dir)) {}
+  explicit Orders(const std::filesystem::path& dir) : store_(pmtree::Store::open(dir)) {}
 
-  [[nodiscard]] std::optional<Order> find(std::uint64_t id) const {
-    const std::optional<std::string> row = store_.get(row_key(id));
-    return row ? std::optional(to_order(id, *row)) : std::nullopt;
+  void save(const Order& order) {
+    store_.transact([&](pmtree::Transaction& txn) {
+      remove_in(txn, order.id);
+      rows_.in(txn).put(order.id, pmtree::encode_key(Row(order.customer, order.day, order.item)));
+      links_.in(txn).put({order.customer, order.day, order.id}, "");
+    });
   }
 
-  void save(const Order& order) { replace(order.id, &order); }
-  void remove(std::uint64_t id) { replace(id, nullptr); }
+  void remove(std::uint64_t id) {
+    store_.transact([&](pmtree::Transaction& txn) { remove_in(txn, id); });
+  }
 
   /// By id, from `from` up to but not including `to`.
   [[nodiscard]] std::vector<Order> with_ids(std::uint64_t from, std::uint64_t to) const {
     std::vector<Order> orders;
-    for (const auto [key, row] : store_.range(row_key(from), row_key(to))) {
-      orders.push_back(to_order(std::get<1>(pmtree::decode_key<RowKey>(key)), row));
-    }
+    for (const auto [id, row] : rows_.at(store_.snapshot()).range(from, to)) orders.push_back(to_order(id, row));
     return orders;
   }
 
   /// By day, from `from` up to but not including `to`.
   [[nodiscard]] std::vector<Order> placed_by(const std::string& customer, std::int32_t from, std::int32_t to) const {
+    const pmtree::Snapshot now = store_.snapshot();
     std::vector<Order> orders;
-    for (const auto [key, nothing] : store_.range(link_key(customer, from, 0), link_key(customer, to, 0))) {
-      // A range is no snapshot: another thread may have changed the row since its link was read.
-      const std::optional<Order> order = find(std::get<3>(pmtree::decode_key<LinkKey>(key)));
-      if (order && link_key(order->customer, order->day, order->id) == key) orders.push_back(*order);
+    for (const auto [name, day, id] : links_.at(now).range({customer, from, 0}, {customer, to, 0}).keys()) {
+      orders.push_back(to_order(id, rows_.at(now).get(id).value()));
     }
     return orders;
   }
 
-  /// Whether the store is sound, with as many links as rows. No write may be running.
+  /// Whether the store is sound, with as many links as rows.
   [[nodiscard]] bool is_sound() const {
-    const auto count = [&](Space space) { return std::ranges::distance(store_.prefix(pmtree::encode_key(space))); };
-    return count(Space::rows) == count(Space::links) && store_.check().ok();
+    const pmtree::Snapshot now = store_.snapshot();
+    return std::ranges::distance(rows_.at(now).all()) == std::ranges::distance(links_.at(now).all()) &&
+           store_.check().ok();
   }
 
  private:
-  using Store = pmtree::Index<std::string, std::string>;
-
-  enum class Space : std::uint8_t { rows, links };
-  using RowKey = std::tuple<Space, std::uint64_t>;
   using Row = std::tuple<std::string, std::int32_t, std::string>;
-  using LinkKey = std::tuple<Space, std::string, std::int32_t, std::uint64_t>;
+  using Link = std::tuple<std::string, std::int32_t, std::uint64_t>;
 
-  static std::string row_key(std::uint64_t id) { return pmtree::encode_key(RowKey(Space::rows, id)); }
-  static std::string link_key(const std::string& customer, std::int32_t day, std::uint64_t id) {
-    return pmtree::encode_key(LinkKey(Space::links, customer, day, id));
-  }
   static Order to_order(std::uint64_t id, std::string_view row) {
     const auto [customer, day, item] = pmtree::decode_key<Row>(row);
     return {customer, day, id, item};
   }
 
-  void replace(std::uint64_t id, const Order* order) {
-    // The batch depends on the old row, which must therefore stay as it is until the batch has been applied.
-    const std::lock_guard guard(row_locks_[id % row_locks_.size()]);
-    Store::Batch batch;
-    if (const std::optional<Order> old = find(id)) {
-      batch.erase(row_key(id));
-      batch.erase(link_key(old->customer, old->day, id));
-    }
-    if (order != nullptr) {  // The last write to a key wins.
-      batch.put(row_key(id), pmtree::encode_key(Row(order->customer, order->day, order->item)));
-      batch.put(link_key(order->customer, order->day, id), "");
-    }
-    store_.apply(batch);
+  void remove_in(pmtree::Transaction& txn, std::uint64_t id) {
+    const std::optional<std::string> row = rows_.in(txn).get(id);
+    if (!row) return;
+    const Order old = to_order(id, *row);
+    rows_.in(txn).erase(id);
+    links_.in(txn).erase({old.customer, old.day, id});
   }
 
-  Store store_;
-  std::array<std::mutex, 64> row_locks_;
+  pmtree::Store store_;
+  pmtree::Index<std::uint64_t, std::string> rows_ = store_.index<std::uint64_t, std::string>("orders");
+  pmtree::Index<Link, std::string> links_ = store_.index<Link, std::string>("orders by customer");
 };
 
 // The rest puts the table to the test.

@@ -15,8 +15,9 @@ class Index<Key, Value>::View {
   [[nodiscard, gnu::always_inline]] std::optional<Value> get(const key_view& key) const {
     const auto encoded = Encoding::encode_key(key);
     typename Encoding::Sink sink;
-    const bool found = viewpoint_.engine().get(encoded, sink);
-    if (!viewpoint_.is_present_state()) {
+    auto& engine = viewpoint_.engine();
+    const bool found = engine.get(encoded, sink);
+    if (!viewpoint_.is_present_state(engine, encoded)) {
       if (const auto other = viewpoint_.override_of(encoded)) return copy_of(*other);
     }
     return found ? std::optional<Value>(sink.result()) : std::nullopt;

@@ -18,6 +18,8 @@ if(PMTREE_BUILD_BENCH)
            COMMAND pmtree-rtree-bench --boxes 2000 --rounds 1 --query-hits 10000 --synced-inserts 10)
   add_test(NAME disk_bench_runs
            COMMAND pmtree-disk --phase recovery,warm,cold,stalls,small,cliffs --records 300 --seconds 0.01)
+  add_test(NAME transfer_bench_runs COMMAND pmtree-transactions transfers --records 500 --seconds 0.02 --threads 3 --hot 2)
+  add_test(NAME snapshot_bench_runs COMMAND pmtree-transactions snapshots --records 500)
   if(TARGET pmtree-micro)
     add_test(NAME micro_bench_runs COMMAND pmtree-micro --scale=0.001)
   endif()

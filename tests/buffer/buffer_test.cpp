@@ -205,7 +205,7 @@ TEST_F(Buffer, ADrainStepChangesNoMoreNodesThanAllowed) {
     ModelOf<Words> model;
     fill(index, model, 0, 5000);
     ASSERT_TRUE(index.check().ok());
-    for (std::uint64_t key = 0; key < 5000; key += 70) index.put(key, model[key] = 1);
+    for (std::uint64_t key = 0; key < 5000; key += 70) model.erase(key), index.erase(key);
     std::size_t most = 0;
     for (const std::uint64_t before = drained(index); drained(index) == before; most = std::max(most, counter.nodes)) {
       counter.nodes = 0;

@@ -13,19 +13,20 @@
 
 namespace pmtree::detail {
 
+/// All indexes share one filter, and often their keys too. So each XORs this into the hashes of its keys.
+[[nodiscard]] constexpr std::uint32_t salt_for(Owner owner) noexcept { return static_cast<std::uint32_t>(mix(owner)); }
+
 /// One index's part of the write buffer: up to two memtables, and the tree that they drain into.
 class IndexBuffer {
  public:
   using AnyTree = std::variant<Tree<WordLayout>*, Tree<PackedLayout>*>;
 
   template <NodeLayout Layout>
-  explicit IndexBuffer(Tree<Layout>& tree)
-      : tree_(&tree), base_(tree), salt_(static_cast<std::uint32_t>(mix(tree.owner()))) {}
+  explicit IndexBuffer(Tree<Layout>& tree) : tree_(&tree), base_(tree), salt_(salt_for(tree.owner())) {}
 
   [[nodiscard]] AnyTree tree() const noexcept { return tree_; }
   [[nodiscard]] TreeBase& base() const noexcept { return base_; }
 
-  /// All indexes share one filter, and often their keys too. So each XORs this into the hashes of its keys.
   [[nodiscard]] std::uint32_t salt() const noexcept { return salt_; }
   [[nodiscard]] std::uint32_t hash_of(std::string_view key) const;
 

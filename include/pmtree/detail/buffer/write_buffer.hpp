@@ -61,8 +61,8 @@ class WriteBuffer {
   [[nodiscard]] std::optional<bool> write(Participant& self, WritePlan& plan, const ByteCondition& condition);
   /// The same with no condition, and afterwards the plan's steps say which keys were present.
   [[nodiscard]] bool write_and_count(Participant& self, WritePlan& plan, CommitPoint* point);
-  /// Waits until the writes up to this one are as durable as the mode promises.
-  void await_promise(Sequence sequence);
+  /// In `sync`, waits until the writes up to this one are durable.
+  void await_sync(Sequence sequence);
   /// A batch may have this many bytes of records and be sure of the log's size.
   [[nodiscard]] std::uint64_t ample_batch_bytes() const noexcept { return log_bytes_ / 8; }
 
@@ -143,11 +143,11 @@ class WriteBuffer {
   /// Brings that up to date with the writes after `seen`, or returns nothing if some are no longer buffered.
   [[nodiscard]] std::optional<Sequence> look_again(WritePlan& plan, std::optional<std::string_view> expected,
                                                    Sequence seen) const;
-  /// False if the log or the memory is full.
-  [[nodiscard]] bool has_room_for(std::span<const Change> changes);
+  /// How many more bytes the log and the memory take, or 0 if they are too full for these.
+  [[nodiscard]] std::uint64_t room_for(std::span<const Change> changes);
   /// Returns the batch's last number.
-  [[nodiscard]] Sequence append(WritePlan& plan, WrittenValues& values);
-  /// Lacks the records, which have yet to be appended. It is empty except in `sync`.
+  [[nodiscard]] Sequence append(WritePlan& plan, WrittenValues& values, std::uint64_t room_before);
+  /// For `sync`. It lacks the records, which have yet to be appended.
   [[nodiscard]] UnsyncedWrites::Batch describe_unsynced(WritePlan& plan) const;
   /// From this size on the log only points to a value.
   [[nodiscard]] std::size_t large_bytes() const noexcept;

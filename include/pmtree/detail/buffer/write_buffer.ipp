@@ -125,8 +125,7 @@ bool WriteBuffer::start_log() {
   return true;
 }
 
-void WriteBuffer::await_promise(Sequence sequence) {
-  if (sequence == 0 || storage_.persistence().mode() != Durability::sync) return;
+void WriteBuffer::await_sync(Sequence sequence) {
   log_.make_durable(sequence);
   unsynced_.forget_up_to(visible().load());
 }
@@ -171,10 +170,10 @@ std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const
         continue;
       }
       try {
-        if (!is_refused() && has_room_for(changes)) {
+        if (const std::uint64_t room_before = is_refused() ? 0 : room_for(changes)) {
           CommitPoint* const point = condition.point;
           if (point != nullptr && !point->reached_in_log(completed(), completed() + changes.size())) return false;
-          plan.depends_on = append(plan, values);
+          plan.depends_on = append(plan, values, room_before);
           return true;
         }
       } catch (const Error& error) {
@@ -236,13 +235,13 @@ std::uint64_t WriteBuffer::room() const noexcept {
   return std::min(left(memory_budget_, memory), left(log_bytes_, values));
 }
 
-bool WriteBuffer::has_room_for(std::span<const Change> changes) {
-  return room() != 0 && log_.free_bytes() != 0 && log_.make_room(changes);
+std::uint64_t WriteBuffer::room_for(std::span<const Change> changes) {
+  const std::uint64_t bytes = std::min(room(), log_.free_bytes());
+  return bytes != 0 && log_.make_room(changes) ? bytes : 0;
 }
 
 UnsyncedWrites::Batch WriteBuffer::describe_unsynced(WritePlan& plan) const {
   UnsyncedWrites::Batch batch;
-  if (storage_.persistence().mode() != Durability::sync) return batch;
   std::vector<UnsyncedWrites::Write>& writes = batch.emplace_back(plan.steps().size());
   for (std::size_t at = 0; at < writes.size(); ++at) {
     const WritePlan::Step& step = plan.steps()[at];
@@ -254,11 +253,11 @@ UnsyncedWrites::Batch WriteBuffer::describe_unsynced(WritePlan& plan) const {
   return batch;
 }
 
-Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values) {
+Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values, std::uint64_t room_before) {
   const std::span<const WritePlan::Step> steps = plan.steps();
   const std::span<const Change> changes = plan.changes();
-  const std::uint64_t room_before = std::min(room(), log_.free_bytes());
-  UnsyncedWrites::Batch unsynced = describe_unsynced(plan);
+  const bool is_unsynced = storage_.persistence().mode() == Durability::sync;
+  UnsyncedWrites::Batch unsynced = is_unsynced ? describe_unsynced(plan) : UnsyncedWrites::Batch();
   MemtableSet& set = active_set();
   std::size_t reserved = 0;
   for (auto first = steps.begin(); first != steps.end();) {
@@ -273,7 +272,7 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values) {
   for (std::size_t at = 0; at < steps.size(); ++at) {
     IndexBuffer& index = *steps[at].index;
     const LogRecord& record = log_.append(changes[at], at + 1 != steps.size());
-    if (!unsynced.empty()) unsynced.front()[at].record = &record;
+    if (is_unsynced) unsynced.front()[at].record = &record;
     index.newest_.store(record.sequence, std::memory_order_release);
     set.memtable_for(index).add({&record, changes[at].erase}, steps[at].hash, steps.size() == 1);
     filter_.add(set.side(), steps[at].hash);  // Last, to give its prefetch time.
@@ -285,7 +284,7 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values) {
   }
   set.value_bytes += values.bytes();
   values.hand_over();
-  if (!unsynced.empty()) unsynced_.add(std::move(unsynced));
+  if (is_unsynced) unsynced_.add(std::move(unsynced));
   const Sequence last = log_.complete();
 
   memory_bytes_.store(set.memory_bytes() + (frozen_.empty() ? 0 : frozen_.front().memory_bytes()),

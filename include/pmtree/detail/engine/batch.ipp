@@ -11,8 +11,8 @@ namespace {
 
 class BatchMutation final : Mutation {
  public:
-  BatchMutation(StoreEngine& store, std::span<AnySortedPart> parts, ReadSet* reads)
-      : store_(store), parts_(parts), reads_(reads) {
+  BatchMutation(StoreEngine& store, std::span<AnySortedPart> parts, ReadSet* own_reads) : store_(store), parts_(parts) {
+    reads = own_reads;
     std::ranges::sort(parts, {}, [](const AnySortedPart& any) {
       return std::visit([](const auto& part) { return part.index->tree().root_ref(); }, any);
     });
@@ -40,11 +40,12 @@ class BatchMutation final : Mutation {
     for (const AnySortedPart& part : parts_) std::visit(visit, part);
   }
 
-  ReadSet* reads() noexcept override { return reads_; }
-
   void save_old_values(Recorder& recorder) override {
     for_each([&](const auto& part) {
-      for (const auto& write : part.writes) part.index->save_old_value(recorder, write.key());
+      for (const auto& write : part.writes) {
+        if (reads == nullptr) part.index->prefetch_old_value(write.key());  // Otherwise it has probably been read.
+        part.index->save_old_value(recorder, write.key());
+      }
     });
   }
 
@@ -85,7 +86,6 @@ class BatchMutation final : Mutation {
 
   StoreEngine& store_;
   std::span<const AnySortedPart> parts_;  // By root.
-  ReadSet* reads_;
   std::array<std::byte, 256> first_scratch_;
   std::pmr::monotonic_buffer_resource scratch_{first_scratch_.data(), first_scratch_.size()};
   std::pmr::vector<Table*> tables_{&scratch_};

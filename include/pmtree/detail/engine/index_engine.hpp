@@ -105,6 +105,12 @@ class IndexEngine final : public Table {
 
   /// A recording writer calls this before it changes `key`.
   void save_old_value(Recorder& recorder, Key key) { save_value_as_of(recorder, key, kLatest); }
+  /// Before that, this lets the node's cache misses overlap with the history's.
+  void prefetch_old_value(Key key);
+  /// For the history's filter and the write buffer's, which all indexes share.
+  [[nodiscard, gnu::always_inline]] std::uint32_t hash_of(Key key) const noexcept {
+    return LookupKey(key).hash() ^ salt_;
+  }
   [[nodiscard]] const UndoTree& undo_tree() const noexcept { return *undo_tree_; }
 
   [[gnu::always_inline]] void require_within_limits(const typename Layout::Record& record) const {
@@ -219,7 +225,7 @@ class IndexEngine final : public Table {
   bool write_in_general(Write<Layout> write, Condition<Layout> condition);
 
   const KeyFilter* filter_ = nullptr;  // The write buffer's.
-  std::uint32_t salt_ = 0;             // For that filter.
+  std::uint32_t salt_;
   std::unique_ptr<IndexBuffer> own_buffer_;
   const std::atomic<bool>& recording_;  // The history's.
   Tree<Layout> tree_;

@@ -21,7 +21,10 @@ class SingleWrite final : public Mutation {
   [[nodiscard]] bool written() const noexcept { return written_; }
 
  private:
-  void save_old_values(Recorder& recorder) override { index_.save_old_value(recorder, write_.key()); }
+  void save_old_values(Recorder& recorder) override {
+    index_.prefetch_old_value(write_.key());
+    index_.save_old_value(recorder, write_.key());
+  }
 
   bool try_with(WriteBuffer& buffer, Attempt& attempt) override {
     WritePlan plan(buffer.filter(), 1);
@@ -59,13 +62,13 @@ class SingleWrite final : public Mutation {
 template <NodeLayout Layout>
 IndexEngine<Layout>::IndexEngine(StoreEngine& store, const IndexInfo& info)
     : Table(store),
+      salt_(salt_for(owner_for(info.root))),
       recording_(store.history()->snapshots().recording()),
       tree_(store.forest(), info.root, info.schema),
       undo_tree_(std::make_shared<UndoTree>()) {
   if (WriteBuffer* const shared = buffer()) {
     own_buffer_ = std::make_unique<IndexBuffer>(tree_);
     filter_ = &shared->filter();
-    salt_ = own_buffer_->salt();
     tree_.mark_overlaid();
   }
 }
@@ -174,12 +177,21 @@ void IndexEngine<Layout>::audit(Audit& audit) {
 
 template <NodeLayout Layout>
 void IndexEngine<Layout>::save_value_as_of(Recorder& recorder, Key key, Sequence last) {
-  recorder.hold(undo_tree_, KeyBytes(key).view());
+  const LookupKey lookup(key);
+  recorder.hold(undo_tree_, lookup.bytes(), lookup.hash() ^ salt_);
   if constexpr (Layout::kFixedSize) {
     if (OwnedSink<Layout> sink; get_as_of(key, last, sink)) recorder.save(value_bytes(sink.result()));
   } else {
     if (ViewSink sink(storage()); get_as_of(key, last, sink)) recorder.save(sink.result());
   }
+}
+
+template <NodeLayout Layout>
+void IndexEngine<Layout>::prefetch_old_value(Key key) {
+  const LookupKey lookup(key);
+  if (filter_ != nullptr) filter_->prefetch_for(lookup.hash() ^ salt_);
+  const TreeBase::Pin pin(tree_, storage().participants().self());
+  static_cast<void>(tree_.hint(lookup));
 }
 
 template <NodeLayout Layout>
@@ -203,7 +215,8 @@ class IndexEngine<Layout>::Loader::Step final : public Mutation {
 
  private:
   void save_old_values(Recorder& recorder) override {
-    for (const Write<Layout>& write : writes_) recorder.hold(engine_.undo_tree_, KeyBytes(write.key()).view());
+    for (const Write<Layout>& write : writes_)
+      recorder.hold(engine_.undo_tree_, KeyBytes(write.key()).view(), engine_.hash_of(write.key()));
   }
 
   void apply(Attempt& attempt) override {

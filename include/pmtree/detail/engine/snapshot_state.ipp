@@ -18,6 +18,8 @@ void StoreEngine::take_snapshot(ListedSnapshot& snapshot) {
 
 void StoreEngine::start_recording() {
   if (history_->snapshots().recording()) return;
+  history_->filter().allocate(history_->budget());
+  history_->filter().restart(history_->clock().now());
   try {
     record_unsynced_writes();
   } catch (...) {

@@ -31,7 +31,7 @@ std::size_t TransactionPart<Layout>::erase_range(const KeyInterval& keys,
                                                  const std::shared_ptr<SnapshotState>& snapshot, bool with_own_writes) {
   const Key from = Layout::key_from_bytes(keys.low);
   const Key to = Layout::key_from_bytes(*keys.high);
-  Writes added;
+  Writes added(writes_.get_allocator());
   WriteSize size = transaction_.size;
   ViewScanner<Layout> scanner(Viewpoint<Layout>(engine(), snapshot), Reading::keys);
   for (bool valid = scanner.seek({Direction::forward, from}, to, kSlots); valid; valid = scanner.next(kSlots)) {
@@ -84,8 +84,7 @@ bool TransactionPart<Layout>::is_unchanged(Time since, std::uint32_t holder, boo
 template <NodeLayout Layout>
 void TransactionPart<Layout>::forget() noexcept {
   writes_.clear();
-  sorted_ = decltype(sorted_)();
-  keys_read_ = decltype(keys_read_)();
+  keys_read_.clear();
   scans_.clear();
   erased_.clear();
 }

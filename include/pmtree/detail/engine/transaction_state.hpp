@@ -9,6 +9,7 @@
 #include <forward_list>
 #include <map>
 #include <memory>
+#include <memory_resource>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -35,7 +36,7 @@ template <NodeLayout Layout>
 class TransactionPart {
  public:
   using Key = typename Layout::Key;
-  using Writes = std::map<typename Layout::OwnedKey, SharedValue, std::less<>>;
+  using Writes = std::pmr::map<typename Layout::OwnedKey, SharedValue, std::less<>>;
 
   /// An erase has looked at these keys. That is a read only once the caller has asked what it found.
   struct Erased {
@@ -52,8 +53,9 @@ class TransactionPart {
     typename Layout::OwnedKey end;
   };
 
-  TransactionPart(TransactionState& transaction, std::shared_ptr<Table> table) noexcept
-      : transaction_(transaction), table_(std::move(table)) {}
+  TransactionPart(TransactionState& transaction, std::shared_ptr<Table> table,
+                  std::pmr::memory_resource* memory) noexcept
+      : transaction_(transaction), table_(std::move(table)), writes_(memory), sorted_(memory), keys_read_(memory) {}
 
   [[nodiscard]] TransactionState& transaction() const noexcept { return transaction_; }
   [[nodiscard]] IndexEngine<Layout>& engine() const noexcept { return static_cast<IndexEngine<Layout>&>(*table_); }
@@ -93,10 +95,10 @@ class TransactionPart {
   TransactionState& transaction_;
   std::shared_ptr<Table> table_;
   Writes writes_;
-  std::vector<Write<Layout>> sorted_;  // The same, for the commit.
+  std::pmr::vector<Write<Layout>> sorted_;  // The same, for the commit.
   std::uint64_t edits_ = 0;
   std::array<std::optional<Gap>, 2> gaps_;
-  std::vector<typename Layout::OwnedKey> keys_read_;
+  std::pmr::vector<typename Layout::OwnedKey> keys_read_;
   std::forward_list<KeyInterval> scans_;
   std::forward_list<Erased> erased_;
 };
@@ -135,7 +137,9 @@ class TransactionState final : public SnapshotState {
   [[nodiscard]] std::optional<std::uint64_t> submit();
 
   StoreEngine& store_;
-  std::map<const Table*, Part> parts_;
+  std::array<std::byte, 1024> first_memory_;  // Enough for a few keys.
+  std::pmr::monotonic_buffer_resource memory_{first_memory_.data(), first_memory_.size()};
+  std::pmr::map<const Table*, Part> parts_{&memory_};
   bool has_ended_ = false;
   bool has_conflicted_ = false;
   bool has_expired_ = false;

@@ -67,7 +67,8 @@ TransactionPart<Layout>& TransactionState::part_for(const IndexHandle<Layout>& h
   require_running();
   auto part = parts_.find(&*handle);
   if (part == parts_.end()) {
-    part = parts_.try_emplace(&*handle, std::in_place_type<TransactionPart<Layout>>, *this, handle.share()).first;
+    part = parts_.try_emplace(&*handle, std::in_place_type<TransactionPart<Layout>>, *this, handle.share(), &memory_)
+               .first;
   }
   return std::get<TransactionPart<Layout>>(part->second);
 }
@@ -88,7 +89,7 @@ void TransactionState::end() noexcept {
 
 /// With nothing to write, it takes effect at its snapshot.
 std::optional<Sequence> TransactionState::submit_at(SnapshotState& snapshot) {
-  std::vector<AnySortedPart> batch;
+  std::pmr::vector<AnySortedPart> batch(&memory_);
   batch.reserve(parts_.size());
   for_each_part([&]<class Layout>(TransactionPart<Layout>& part) {
     if (!part.engine().is_open()) fail_closed();

@@ -8,7 +8,7 @@
 
 #include "pmtree/detail/engine/index_engine.hpp"
 #include "pmtree/detail/engine/table_handle.hpp"
-#include "pmtree/detail/history/clock.hpp"
+#include "pmtree/detail/history/change_filter.hpp"
 #include "pmtree/detail/history/shared_value.hpp"
 
 namespace pmtree::detail {
@@ -50,18 +50,26 @@ class Viewpoint {
   [[nodiscard, gnu::always_inline]] bool is_present_state() const noexcept {
     return part_ == nullptr && clock_->stands_at(listed_->time) && listed_->is_alive();
   }
+  [[nodiscard, gnu::always_inline]] bool is_present_state(const IndexEngine<Layout>& engine, Key key) const noexcept {
+    return part_ == nullptr && !may_have_changed(engine, key) && listed_->is_alive();
+  }
   /// What to give instead, if anything. A transaction notes the key as read.
   [[nodiscard]] std::optional<SharedValue> override_of(Key key) const;
   /// The same from the history alone.
   [[nodiscard]] std::optional<SharedValue> old_value(Key key) const;
 
  private:
+  [[nodiscard, gnu::always_inline]] bool may_have_changed(const IndexEngine<Layout>& engine, Key key) const noexcept {
+    return !clock_->stands_at(listed_->time) && filter_->may_have_changed(engine.hash_of(key), listed_->time);
+  }
+
   Viewpoint(std::shared_ptr<Table> table, std::shared_ptr<SnapshotState> snapshot) noexcept;
 
   std::shared_ptr<Table> table_;
   std::shared_ptr<SnapshotState> snapshot_;
   const ListedSnapshot* listed_;  // The same object. In users' code SnapshotState is an incomplete type.
   const Clock* clock_;
+  const ChangeFilter* filter_;
   TransactionPart<Layout>* part_ = nullptr;
 };
 

@@ -25,7 +25,8 @@ Viewpoint<Layout>::Viewpoint(std::shared_ptr<Table> table, std::shared_ptr<Snaps
     : table_(std::move(table)),
       snapshot_(std::move(snapshot)),
       listed_(snapshot_.get()),
-      clock_(&snapshot_->history().clock()) {}
+      clock_(&snapshot_->history().clock()),
+      filter_(&snapshot_->history().filter()) {}
 
 template <NodeLayout Layout>
 Viewpoint<Layout>::Viewpoint(IndexEngine<Layout>& engine, const std::shared_ptr<SnapshotState>& snapshot) noexcept
@@ -44,8 +45,7 @@ Viewpoint<Layout>::Viewpoint(const IndexHandle<Layout>& handle, const std::share
 template <NodeLayout Layout>
 std::optional<SharedValue> Viewpoint<Layout>::old_value(Key key) const {
   std::optional<SharedValue> value;
-  if (!clock_->stands_at(listed_->time)) {
-    IndexEngine<Layout>& index = engine();
+  if (IndexEngine<Layout>& index = engine(); may_have_changed(index, key)) {
     const Epochs::Pin pin(index.storage().epochs(), index.storage().participants().self());
     const UndoRecord* const newest = index.undo_tree().find(KeyBytes(key).view());
     if (const UndoRecord* const record = newest != nullptr ? newest->version_at(listed_->time) : nullptr) {
@@ -61,6 +61,7 @@ template <NodeLayout Layout>
 std::optional<SharedValue> Viewpoint<Layout>::override_of(Key key) const {
   if (part_ != nullptr) {
     if (const SharedValue* const own = part_->own_write(key)) return *own;
+    filter_->prefetch_for(engine().hash_of(key));  // A write to it is likely to follow.
     reporting_memory("transaction", [&] { part_->note_read(key); });
   }
   return old_value(key);

@@ -30,8 +30,8 @@ class Mutation {
     Sequence depends_on = 0;  ///< The last buffered write that its outcome rests on.
   };
 
-  /// What must be unchanged for it to go ahead, or null.
-  [[nodiscard]] virtual ReadSet* reads() noexcept { return nullptr; }
+  ReadSet* reads = nullptr;  ///< What must be unchanged for it to go ahead.
+
   virtual void save_old_values(Recorder& /*recorder*/) {}
   /// Returns false, having done nothing, if the change must wait for an empty buffer.
   [[nodiscard]] virtual bool try_with(WriteBuffer& /*buffer*/, Attempt& /*attempt*/) { return false; }
@@ -58,7 +58,9 @@ class WritePath {
   void run(std::span<Table* const> tables, Mutation& mutation) { await_promise(submit(tables, mutation)); }
   /// The same without the last step, whose argument it returns.
   [[nodiscard]] Sequence submit(std::span<Table* const> tables, Mutation& mutation);
-  void await_promise(Sequence sequence);
+  void await_promise(Sequence sequence) {
+    if (sequence != 0 && storage_.persistence().mode() == Durability::sync) await_sync(sequence);
+  }
   /// Waits until readers see every write that is complete.
   void await_visible() { await_promise(buffer_ != nullptr ? buffer_->completed() : 0); }
 
@@ -88,22 +90,26 @@ class WritePath {
   };
 
  private:
-  struct Outcome {
-    enum Kind : std::uint8_t { over, declined, loading, claimed };  // Over: made, or refused by its own conditions.
-
-    Kind kind;
+  /// `over`: made, or refused by its own conditions.
+  enum class Outcome : std::uint8_t { over, declined, loading, claimed };
+  struct Run : Mutation::Attempt {
+    std::span<Table* const> tables;
+    Mutation& mutation;
     Table* busy = nullptr;  // The one that is being loaded.
-    Sequence depends_on = 0;
     std::uint64_t recorded_bytes = 0;
   };
 
   /// The first table that is being loaded, or null.
   [[nodiscard]] Table* admit(std::span<Table* const> tables) const;
-  /// The first two steps, and then `make(attempt)`, which returns false if it is declined.
+  /// The first two steps, and then `make()`, which returns false if it is declined.
   template <class Make>
-  [[nodiscard]] Outcome attempt(std::span<Table* const> tables, Mutation& mutation, Participant& self,
-                                const Make& make);
-  [[nodiscard]] Outcome try_to_run(std::span<Table* const> tables, Mutation& mutation);
+  [[nodiscard]] Outcome attempt(Run& run, const Make& make);
+  [[nodiscard]] Outcome attempt_recording(Run& run, FunctionRef<bool()> make);
+  [[nodiscard]] Outcome attempt_alone(Run& run);
+  [[nodiscard]] Outcome try_to_run(Run& run);
+  void keep_trying(Run& run, Outcome outcome);
+  void await_sync(Sequence sequence);
+  void tidy_history(std::uint64_t recorded_bytes);
 
   Storage& storage_;
   History& history_;

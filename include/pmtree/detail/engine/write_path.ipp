@@ -1,6 +1,7 @@
 #include "pmtree/detail/engine/write_path.hpp"
 
 #include "pmtree/detail/engine/store_engine.hpp"
+#include "pmtree/detail/platform/at_exit.hpp"
 
 namespace pmtree::detail {
 
@@ -20,68 +21,82 @@ Table* WritePath::admit(std::span<Table* const> tables) const {
 }
 
 template <class Make>
-auto WritePath::attempt(std::span<Table* const> tables, Mutation& mutation, Participant& self, const Make& make)
-    -> Outcome {
-  if (Table* const busy = admit(tables)) return {Outcome::loading, busy};
-  Mutation::Attempt attempt = {self, nullptr};
-  if (!history_.snapshots().recording().load(std::memory_order_relaxed) && mutation.reads() == nullptr) {
-    const bool made = make(attempt);
-    return {made ? Outcome::over : Outcome::declined, nullptr, attempt.depends_on};
+auto WritePath::attempt(Run& run, const Make& make) -> Outcome {
+  run.busy = admit(run.tables);
+  if (run.busy != nullptr) return Outcome::loading;
+  if (history_.snapshots().recording().load(std::memory_order_relaxed) || run.mutation.reads != nullptr) {
+    return attempt_recording(run, make);
   }
-  if (turns_->holds_back(tables)) return {Outcome::claimed};
-  if (ReadSet* const reads = mutation.reads()) {
-    reads->require_open();
-    // Without its snapshot it is refused, as after a conflict. Recording may even have stopped.
-    if (!reads->snapshot().is_alive()) return {Outcome::over};
-  }
-  Recorder recorder(history_, self, mutation.reads());
-  attempt.recorder = &recorder;
-  mutation.save_old_values(recorder);
-  if (!make(attempt)) return {Outcome::declined};
-  recorder.finish();
-  return {Outcome::over, nullptr, attempt.depends_on, recorder.bytes()};
+  return make() ? Outcome::over : Outcome::declined;
 }
 
-auto WritePath::try_to_run(std::span<Table* const> tables, Mutation& mutation) -> Outcome {
-  Participant& self = storage_.participants().self();
-  {
-    const WriteGate::Pass pass(storage_.gate(), self);
-    const Outcome outcome = attempt(tables, mutation, self, [&](Mutation::Attempt& own) {
-      if (buffer_ != nullptr) return mutation.try_with(*buffer_, own);
-      mutation.apply(own);
-      return true;
-    });
-    if (outcome.kind != Outcome::declined) return outcome;
+auto WritePath::attempt_recording(Run& run, FunctionRef<bool()> make) -> Outcome {
+  if (turns_->holds_back(run.tables)) return Outcome::claimed;
+  if (ReadSet* const reads = run.mutation.reads) {
+    reads->require_open();
+    // Without its snapshot it is refused, as after a conflict. Recording may even have stopped.
+    if (!reads->snapshot().is_alive()) return Outcome::over;
   }
+  Recorder recorder(history_, run.self, run.mutation.reads);
+  run.recorder = &recorder;
+  const AtExit forget([&] { run.recorder = nullptr; });
+  run.mutation.save_old_values(recorder);
+  if (!make()) return Outcome::declined;
+  recorder.finish();
+  run.recorded_bytes = recorder.bytes();
+  return Outcome::over;
+}
+
+auto WritePath::attempt_alone(Run& run) -> Outcome {
   const Exclusive exclusive(*this);
-  return attempt(tables, mutation, self, [&](Mutation::Attempt& own) {
-    exclusive.shortage() != nullptr ? mutation.apply_in_full_store(own, *exclusive.shortage()) : mutation.apply(own);
+  return attempt(run, [&] {
+    const WriteBuffer::Bypass* const bypass = exclusive.shortage();
+    bypass != nullptr ? run.mutation.apply_in_full_store(run, *bypass) : run.mutation.apply(run);
     return true;
   });
 }
 
-Sequence WritePath::submit(std::span<Table* const> tables, Mutation& mutation) {
-  const Outcome last = reporting_memory(storage_.path(), [&] {
-    for (std::optional<Turns::Turn> turn;;) {
-      const Outcome outcome = try_to_run(tables, mutation);
-      if (outcome.kind == Outcome::over) return outcome;
-      turn.reset();
-      if (outcome.kind == Outcome::claimed) {
-        turn.emplace(turns_, Turns::Claim(), Turns::kShortLease);
-      } else {
-        const std::lock_guard until_loaded(outcome.busy->loading_);
-      }
-    }
+inline auto WritePath::try_to_run(Run& run) -> Outcome {
+  const WriteGate::Pass pass(storage_.gate(), run.self);
+  return attempt(run, [&] {
+    if (buffer_ != nullptr) return run.mutation.try_with(*buffer_, run);
+    run.mutation.apply(run);
+    return true;
   });
-  if (last.recorded_bytes != 0 && history_.tidy(last.recorded_bytes)) {
-    const WriteGate::Pause pause(storage_.gate());
-    history_.stop_recording();
-  }
-  return last.depends_on;
 }
 
-void WritePath::await_promise(Sequence sequence) {
-  if (sequence != 0) reporting_memory(storage_.path(), [&] { buffer_->await_promise(sequence); });
+void WritePath::keep_trying(Run& run, Outcome outcome) {
+  for (std::optional<Turns::Turn> turn;; outcome = try_to_run(run)) {
+    if (outcome == Outcome::declined) outcome = attempt_alone(run);
+    if (outcome == Outcome::over) return;
+    turn.reset();
+    if (outcome == Outcome::claimed) {
+      turn.emplace(turns_, Turns::Claim(), Turns::kShortLease);
+    } else {
+      const std::lock_guard until_loaded(run.busy->loading_);
+    }
+  }
+}
+
+Sequence WritePath::submit(std::span<Table* const> tables, Mutation& mutation) {
+  return reporting_memory(storage_.path(), [&] {
+    Run run = {{storage_.participants().self(), nullptr}, tables, mutation};
+    if (const Outcome outcome = try_to_run(run); outcome != Outcome::over) keep_trying(run, outcome);
+    if (run.recorded_bytes != 0) tidy_history(run.recorded_bytes);
+    return run.depends_on;
+  });
+}
+
+void WritePath::tidy_history(std::uint64_t recorded_bytes) {
+  const bool may_stop = history_.tidy(recorded_bytes);
+  if (!may_stop && !history_.filter().is_crowded()) return;
+  const WriteGate::Pause pause(storage_.gate());
+  if (may_stop) return history_.stop_recording();
+  history_.filter().restart(history_.clock().time_of_logged(buffer_ != nullptr ? buffer_->completed() : 0));
+}
+
+void WritePath::await_sync(Sequence sequence) {
+  reporting_memory(storage_.path(), [&] { buffer_->await_sync(sequence); });
 }
 
 }  // namespace pmtree::detail

@@ -21,6 +21,7 @@
 #include <vector>
 
 #include "pmtree/detail/concurrency/epochs.hpp"
+#include "pmtree/detail/history/change_filter.hpp"
 #include "pmtree/detail/history/snapshot_list.hpp"
 #include "pmtree/detail/history/undo_tree.hpp"
 #include "pmtree/detail/platform/process_stamp.hpp"
@@ -38,6 +39,8 @@ class History {
 
   [[nodiscard]] Epochs& epochs() const noexcept { return epochs_; }
   [[nodiscard]] Clock& clock() noexcept { return clock_; }
+  [[nodiscard]] ChangeFilter& filter() noexcept { return filter_; }
+  [[nodiscard]] std::uint64_t budget() const noexcept { return budget_; }
   [[nodiscard]] SnapshotList& snapshots() noexcept { return snapshots_; }
   [[nodiscard]] std::uint64_t used_bytes() const noexcept { return used_.load(std::memory_order_relaxed); }
 
@@ -107,6 +110,7 @@ class History {
   const ProcessStamp stamp_;
   std::atomic<bool> open_ = true;
   std::atomic<unsigned> unlimited_ = 0;
+  ChangeFilter filter_;
   Clock clock_;
   SnapshotList snapshots_{clock_};
 

@@ -167,7 +167,10 @@ bool History::tidy(std::uint64_t bytes) noexcept {
   if (used_bytes() <= kSmallBytes && (may_stop || !is_pressed())) return may_stop;
 
   const std::uint64_t share = is_idle || is_pressed() ? bytes * kHurriedFactor : bytes / kLeisurelyShare;
-  if ((owed_ += static_cast<std::int64_t>(share)) <= 0) return false;
+  // Two writers may lose each other's share here, which only slows the sweep.
+  const std::int64_t debt = owed_.load(std::memory_order_relaxed) + static_cast<std::int64_t>(share);
+  owed_.store(debt, std::memory_order_relaxed);
+  if (debt <= 0) return false;
   const std::unique_lock lock(sweeping_, std::try_to_lock);
   if (!lock) return false;
   try {

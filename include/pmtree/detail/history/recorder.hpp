@@ -43,8 +43,8 @@ class Recorder final : public CommitPoint {
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
 
-  /// The key counts as absent unless `save` follows.
-  void hold(const std::shared_ptr<UndoTree>& tree, std::string_view key);
+  /// The key counts as absent unless `save` follows. `hash` is for the filter.
+  void hold(const std::shared_ptr<UndoTree>& tree, std::string_view key, std::uint32_t hash);
   /// The old value of the key that was held last.
   void save(std::string_view value);
 
@@ -61,6 +61,7 @@ class Recorder final : public CommitPoint {
 
  private:
   [[nodiscard]] bool stamp(Time before, Time time) noexcept;
+  void count() noexcept;
   [[nodiscard]] bool make_room(std::uint64_t bytes);
 
   History& history_;
@@ -71,7 +72,9 @@ class Recorder final : public CommitPoint {
   std::pmr::monotonic_buffer_resource scratch_{first_scratch_.data(), first_scratch_.size()};
   std::pmr::vector<UndoRecord*> records_{&scratch_};
   std::uint64_t bytes_ = 0;
+  std::uint64_t counted_ = 0;
   std::size_t saved_ = 0;
+  bool spares_ = false;
   bool has_room_ = true;
   bool stamped_ = false;
   bool lasts_ = false;  // The stamps stay, whatever happens now.

@@ -1,40 +1,42 @@
 #include "pmtree/detail/history/recorder.hpp"
 
 namespace pmtree::detail {
-namespace {
-
-void change_status(ReadSet* reads, ListedSnapshot::Status from, ListedSnapshot::Status to) noexcept {
-  if (reads != nullptr) reads->snapshot().status.compare_exchange_strong(from, to);
-}
-
-}  // namespace
 
 /// The transaction's snapshot is spared meanwhile. A large one's own records would otherwise expire it, at every try.
 Recorder::Recorder(History& history, Participant& self, ReadSet* reads)
     : history_(history), self_(self), reads_(reads) {
   records_.reserve(8);
-  change_status(reads_, ListedSnapshot::Status::alive, ListedSnapshot::Status::spared);
+  auto alive = ListedSnapshot::Status::alive;
+  spares_ = reads != nullptr && reads->snapshot().status.compare_exchange_strong(alive, ListedSnapshot::Status::spared);
 }
 
 Recorder::~Recorder() {
-  history_.count(bytes_);
+  count();
   for (UndoRecord* const record : records_) {
     if (!stamped_ || !lasts_) record->stamp.store(0, std::memory_order_release);
     record->holder.store(0, std::memory_order_release);
   }
-  change_status(reads_, ListedSnapshot::Status::spared, ListedSnapshot::Status::alive);
+  if (spares_) reads_->snapshot().status.store(ListedSnapshot::Status::alive, std::memory_order_release);
+}
+
+/// An atomic update after the change's last fence would wait for the media, so this comes at the commit point too.
+void Recorder::count() noexcept {
+  if (bytes_ != counted_) history_.count(bytes_ - counted_);
+  counted_ = bytes_;
 }
 
 /// After one failure every snapshot that could expire has done so, and trying again would only take time.
 bool Recorder::make_room(std::uint64_t bytes) { return has_room_ = has_room_ && history_.make_room(bytes_ + bytes); }
 
-void Recorder::hold(const std::shared_ptr<UndoTree>& tree, std::string_view key) {
+void Recorder::hold(const std::shared_ptr<UndoTree>& tree, std::string_view key, std::uint32_t hash) {
+  history_.filter().prefetch_for(hash);
   if (records_.size() == records_.capacity()) records_.reserve(2 * records_.size());
   UndoRecord::Owned record = UndoRecord::make(key, holder_);
   const std::size_t bytes = record->own_bytes();
   static_cast<void>(make_room(bytes));  // The key must be held all the same.
   records_.push_back(&history_.push(tree, std::move(record), self_));
   bytes_ += bytes;
+  history_.filter().add(hash);
 }
 
 void Recorder::save(std::string_view value) {
@@ -46,6 +48,7 @@ void Recorder::save(std::string_view value) {
 }
 
 bool Recorder::stamp(Time before, Time time) noexcept {
+  count();
   stamped_ = false;
   if (reads_ != nullptr) {
     std::optional<Epochs::Pin> pin;

@@ -28,6 +28,12 @@ class LockedRun {
   [[nodiscard]] Ref lock_covering(Key key, bool with_left);
   void take_deferred_locks();
 
+  /// Starts to fetch all of the node, and the neighbour that a split would change.
+  void prefetch_whole(const Node& node) const noexcept {
+    prefetch(&node, Layout::kScanBytes);
+    if (const Ref right = node.next.load(); right > DataNode::kDead) prefetch(&tree_.node_at(right));
+  }
+
   /// The node locked last, or null.
   [[nodiscard]] Ref last() const noexcept { return held_.empty() ? 0 : held_.back(); }
   /// For the node locked last. The head's own lock serves as its left neighbour's.

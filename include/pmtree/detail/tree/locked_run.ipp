@@ -60,9 +60,13 @@ Ref LockedRun<Layout>::lock_covering(Key key, bool with_left) {
       tree_.storage().fail_at(ref, "the list of data nodes is broken");
     if (last != 0 && Layout::anchor(tree_.node_at(ref)) <= Layout::anchor(tree_.node_at(last))) continue;
     const Node& node = tree_.node_at(ref);
-    prefetch(&node, Layout::kScanBytes);
+    // An edit of words often needs only a few of the node's lines.
+    if (Layout::kFixedSize && !with_left) {
+      Layout::prefetch_for(node, typename Layout::LookupKey(key));
+    } else {
+      prefetch_whole(node);
+    }
     const Ref left = node.prev.load();
-    if (const Ref right = node.next.load(); right > DataNode::kDead) prefetch(&tree_.node_at(right));
     if (with_left && left != 0 && left != last) {
       if (last != 0 && Layout::anchor(tree_.node_at(left)) <= Layout::anchor(tree_.node_at(last))) continue;
       lock(left);

@@ -71,6 +71,7 @@ class Restructure final : TreeUpdate::Edit {
   void after_apply() noexcept override;
 
   [[nodiscard]] bool place(Node& node, std::uint64_t& occupied, const Record& record);
+  [[nodiscard]] bool try_in_place(Ref ref, std::span<const Write<Layout>> writes);
   void flush_slots(const Node& node, std::uint64_t slots);
   [[nodiscard]] static std::uint64_t slots_with_chains(const Node& node, std::uint64_t among) noexcept;
   void free_chains(const Node& node, std::uint64_t slots);
@@ -95,7 +96,7 @@ class Restructure final : TreeUpdate::Edit {
   AtomicUpdate& update_;
   OwnCounter& count_;
   LockedRun<Layout> held_;
-  std::pmr::vector<Ref> rewritten_;  // The nodes whose bitmaps are set.
+  std::pmr::vector<Ref> rewritten_;  // The nodes whose intents must go, as a rule because their bitmaps are set.
   Contents contents_;
   std::vector<typename Layout::OwnedKey> sparse_;
   std::int64_t entries_added_ = 0;

@@ -30,6 +30,26 @@ bool Restructure<Layout>::place(Node& node, std::uint64_t& occupied, const Recor
   return slot != kNoSlot;
 }
 
+/// For puts to keys that the node has. A few words can be steps of the atomic update themselves, which flushes less
+/// than new slots would, and splits no full node. Many would make its record long.
+template <NodeLayout Layout>
+bool Restructure<Layout>::try_in_place([[maybe_unused]] Ref ref,
+                                       [[maybe_unused]] std::span<const Write<Layout>> writes) {
+  if constexpr (Layout::kFixedSize) {
+    constexpr std::size_t kMostInPlace = 2;
+    if (writes.size() > kMostInPlace) return false;
+    Node& node = node_at(ref);
+    for (const Write<Layout>& write : writes) {
+      const unsigned slot =
+          Layout::find(storage_.addresses(), node, WordLayout::LookupKey(write.key()), node.lock.peek());
+      if (node.slots[slot].value.load() == write.record.value) continue;
+      if (SlotIntent(node.intent.load()).names(slot)) rewritten_.push_back(ref);
+      update_.set(ref, node.slots[slot].value, write.record.value);
+    }
+  }
+  return Layout::kFixedSize;
+}
+
 template <NodeLayout Layout>
 void Restructure<Layout>::flush_slots(const Node& node, std::uint64_t slots) {
   for (; slots != 0; slots &= slots - 1) Layout::flush_slot(storage_.persistence(), node, lowest_bit(slots));
@@ -73,6 +93,9 @@ std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, con
     Node& node = node_at(ref);
     const std::uint64_t bitmap = node.bitmap.load();
 
+    const bool is_alone = writes.size() == 1 || !Layout::covers(addresses, node, writes[1].key());
+    if (Layout::kFixedSize && !is_alone) held_.prefetch_whole(node);
+
     std::size_t count = 0;
     std::size_t puts = 0;
     std::uint64_t gone = 0;
@@ -89,6 +112,7 @@ std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, con
       puts += writes[count].erase ? 0 : 1;
     }
     const auto own = writes.first(count);
+    if (puts == count && count_bits(gone) == count && try_in_place(ref, own)) return count;
 
     std::uint64_t occupied = bitmap;
     const bool fits =
@@ -123,6 +147,7 @@ std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, con
 /// Merges the `kept` records of the node with the puts among `writes`.
 template <NodeLayout Layout>
 void Restructure<Layout>::gather(const Node& node, std::uint64_t kept, std::span<const Write<Layout>> writes) {
+  if constexpr (Layout::kFixedSize) held_.prefetch_whole(node);
   std::array<Record, kSlots> old;
   for (std::uint64_t rest = kept; rest != 0; rest &= rest - 1) {
     old[lowest_bit(rest)] = Layout::record(storage_.addresses(), node, lowest_bit(rest));

@@ -1,0 +1,6 @@
+add_executable(pmtree-transactions engines/pmtree.cpp main.cpp snapshots.cpp transfers.cpp)
+set_target_properties(pmtree-transactions PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+target_include_directories(pmtree-transactions PRIVATE . ..)
+target_link_libraries(pmtree-transactions PRIVATE pmtree::pmtree CLI11::CLI11 nlohmann_json::nlohmann_json)
+pmtree_warnings(pmtree-transactions)
+bench_use_peers(pmtree-transactions)

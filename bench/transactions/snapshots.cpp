@@ -1,0 +1,131 @@
+// What a snapshot costs: to take, to read, and for the writers beside it. Figures are nanoseconds for one operation.
+#include <algorithm>
+#include <pmtree/store.hpp>
+
+#include "scratch_dir.hpp"
+#include "signals.hpp"
+#include "trial.hpp"
+
+namespace transactions {
+namespace {
+
+constexpr unsigned kTurns = 10;
+constexpr std::size_t kScanLength = 100;
+
+/// Integers, or YCSB's keys with values of 100 bytes. A value starts with the number of the pass that wrote it.
+template <class T>
+class Subject {
+ public:
+  Subject(const Settings& settings, Report& report, std::string name)
+      : settings_(settings), report_(report), name_(std::move(name)), scratch_(settings.dir) {
+    for (std::uint64_t number = 0; number < settings.records; ++number) {
+      if constexpr (std::is_integral_v<T>) {
+        keys_.push_back(pmtree::detail::mix(number + 1));
+      } else {
+        keys_.push_back("user" + std::to_string(pmtree::detail::mix(number + 1) >> 1));
+      }
+    }
+  }
+
+  void measure() {
+    const std::size_t all = keys_.size();
+    overwrite(0, all);
+    add("take", all, seconds_of([&] {
+          for (std::size_t count = 0; count < all; ++count) static_cast<void>(store_.snapshot());
+        }));
+    ++pass_;
+    const double before = overwrite(0, all);
+
+    double beside = 0;
+    {
+      const pmtree::Snapshot snapshot = store_.snapshot();
+      const char pass = pass_++;
+      std::size_t done = 0;
+      for (const unsigned percent : {0U, 1U, 10U, 100U}) {
+        beside += overwrite(done, all * percent / 100);
+        done = all * percent / 100;
+        compare_reads(index_.at(snapshot), pass, std::to_string(percent));
+      }
+      report_.figures[name_ + "/history"] =
+          static_cast<double>(store_.stats().history_bytes) / static_cast<double>(all);
+    }
+    ++pass_;
+    add("put/live", 2 * all, before + overwrite(0, all));
+    add("put/snapshot", all, beside);
+  }
+
+ private:
+  using Index = pmtree::Index<T, T>;
+
+  void add(const std::string& what, std::size_t count, double seconds) {
+    report_.figures[name_ + '/' + what] += 1e9 * seconds / static_cast<double>(count);
+    bench::throw_if_signalled();
+  }
+
+  static char pass_of(const typename Index::value_view& value) {
+    if constexpr (std::is_integral_v<T>) {
+      return static_cast<char>(value);
+    } else {
+      return value.front();
+    }
+  }
+
+  double overwrite(std::size_t first, std::size_t end) {
+    T value;
+    if constexpr (std::is_integral_v<T>) {
+      value = static_cast<T>(pass_);
+    } else {
+      value.assign(100, pass_);
+    }
+    return seconds_of([&] {
+      for (std::size_t at = first; at < end; ++at) index_.put(keys_[at], value);
+    });
+  }
+
+  /// Every value is of a pass from `least` to `most`.
+  template <class Source>
+  void read(const Source& source, char least, char most, const std::string& side) {
+    std::vector<T> keys(keys_.size() / kTurns / 2 + 1);
+    const auto draw = [&] { std::ranges::generate(keys, [&] { return keys_[draws_.below(keys_.size())]; }); };
+    const auto check = [&](const auto& value) {
+      require(pass_of(value) >= least && pass_of(value) <= most, "a value is wrong");
+    };
+    draw();
+    add("get/" + side, kTurns * keys.size(), seconds_of([&] {
+          for (const T& key : keys) check(source.get(key).value());
+        }));
+    keys.resize(keys.size() / 20 + 1);
+    draw();
+    add("scan/" + side, kTurns * keys.size(), seconds_of([&] {
+          for (const T& key : keys)
+            source.scan(key, kScanLength, [&](const auto&, const auto& value) { check(value); });
+        }));
+  }
+
+  void compare_reads(const typename Index::View& view, char pass, const std::string& changed) {
+    require(index_.scan({}, SIZE_MAX, [](auto, auto) {}) == keys_.size(), "a key is missing");  // It sorts the nodes.
+    for (unsigned turn = 0; turn < kTurns; ++turn) {
+      read(index_, pass, pass_, changed + "/live");
+      read(view, pass, pass, changed + "/snapshot");
+    }
+  }
+
+  const Settings& settings_;
+  Report& report_;
+  std::string name_;
+  bench::ScratchDir scratch_;
+  pmtree::Store store_ = pmtree::Store::open(scratch_.path(), settings_.options());
+  Index index_ = store_.index<T, T>("");
+  std::vector<T> keys_;
+  Draws draws_{1};
+  char pass_ = 0;
+};
+
+}  // namespace
+
+void measure_snapshots(const Settings& settings, Report& report) {
+  Subject<std::uint64_t>(settings, report, "int").measure();
+  Subject<std::string>(settings, report, "string").measure();
+}
+
+}  // namespace transactions
