@@ -27,7 +27,7 @@ TEST(Compatibility, EveryArchivedStoreOpensWhole) {
     }
     ++archives;
   }
-  EXPECT_GE(archives, 8);
+  EXPECT_GE(archives, 8 + 11) << "of formats 1 and 2";
 }
 
 }  // namespace

@@ -56,7 +56,7 @@ TableHandle::TableHandle(const std::filesystem::path& dir, const Schema& schema,
                          const Environment& environment)
     : store_(open_shared(dir, schema, options, environment)), owns_store_(true) {
   try {
-    table_ = store_->engine->table("", schema);
+    hold(store_->engine->table("", schema));
   } catch (...) {
     store_->close_quietly();
     throw;
@@ -64,13 +64,28 @@ TableHandle::TableHandle(const std::filesystem::path& dir, const Schema& schema,
 }
 
 TableHandle::TableHandle(const Store& store, std::string_view name, const Schema& schema)
-    : table_(engine_of(store).table(name, schema)), store_(SharedStore::of(store)->shared_from_this()) {}
+    : store_(SharedStore::of(store)->shared_from_this()) {
+  hold(store_->engine->table(name, schema));
+}
+
+TableHandle::TableHandle(TableHandle&& other) noexcept
+    : replacements_(other.replacements_), store_(std::move(other.store_)), owns_store_(other.owns_store_) {
+  hold(std::move(other.table_));
+  other.hold(nullptr);
+}
+
+void TableHandle::hold(std::shared_ptr<Table> table) noexcept {
+  static constinit Openness closed;
+  table_ = std::move(table);
+  openness_ = table_ != nullptr ? table_.get() : &closed;
+}
 
 TableHandle& TableHandle::operator=(TableHandle&& other) noexcept {
   if (this == &other) return *this;
   close_quietly();
   ++replacements_;
-  table_ = std::move(other.table_);
+  hold(std::move(other.table_));
+  other.hold(nullptr);
   store_ = std::move(other.store_);
   owns_store_ = other.owns_store_;
   return *this;
@@ -79,12 +94,12 @@ TableHandle& TableHandle::operator=(TableHandle&& other) noexcept {
 TableHandle::~TableHandle() { close_quietly(); }
 
 void TableHandle::close() {
-  table_.reset();
+  hold(nullptr);
   if (owns_store_ && store_ != nullptr) store_->close();
 }
 
 void TableHandle::close_quietly() noexcept {
-  table_.reset();
+  hold(nullptr);
   if (owns_store_ && store_ != nullptr) store_->close_quietly();
 }
 

@@ -19,18 +19,32 @@ class Recorder;
 class SnapshotState;
 class StoreEngine;
 
-/// An open index or R-tree, which its store and all handles to it share. Handles may keep it after the store has closed
-/// or dropped it. Only `is_open` may then be called, and the destructor touches nothing but its own memory.
-class Table {
+/// Whether a table is open. One word tells both a close and a fork, since every lookup asks.
+class Openness {
  public:
-  Table(const Table&) = delete;
-  Table& operator=(const Table&) = delete;
-  virtual ~Table() = default;
+  constexpr explicit Openness(std::uint32_t depth = kClosed) noexcept : open_at_depth_(depth) {}
 
   /// To a child of `fork` it is closed.
   [[nodiscard, gnu::always_inline]] bool is_open() const noexcept {
     return open_at_depth_.load(std::memory_order_relaxed) == fork_depth.load(std::memory_order_relaxed);
   }
+
+ protected:
+  void mark_closed() noexcept { open_at_depth_ = kClosed; }
+
+ private:
+  static constexpr std::uint32_t kClosed = UINT32_MAX;
+
+  std::atomic<std::uint32_t> open_at_depth_;
+};
+
+/// An open index or R-tree, which its store and all handles to it share. Handles may keep it after the store has closed
+/// or dropped it. Only `is_open` may then be called, and the destructor touches nothing but its own memory.
+class Table : public Openness {
+ public:
+  Table(const Table&) = delete;
+  Table& operator=(const Table&) = delete;
+  virtual ~Table() = default;
 
   [[nodiscard]] StoreEngine& store() const noexcept { return store_; }
   [[nodiscard]] virtual TreeBase& base() noexcept = 0;
@@ -48,7 +62,7 @@ class Table {
   [[nodiscard]] CheckReport check();
 
  protected:
-  explicit Table(StoreEngine& store) noexcept : store_(store) {}
+  explicit Table(StoreEngine& store) noexcept : Openness(fork_depth.load()), store_(store) {}
 
   /// Whether a write may go straight to the tree. The caller is inside the write gate.
   [[nodiscard, gnu::always_inline]] bool is_undisturbed() const noexcept { return disturbances_ == 0; }
@@ -82,10 +96,6 @@ class Table {
   /// `copy` is an empty table of the same types.
   virtual void copy_to(Table& copy, const std::shared_ptr<SnapshotState>& snapshot) = 0;
 
-  void mark_closed() noexcept { open_at_depth_ = UINT32_MAX; }
-
-  // One word tells both a close and a fork, since every lookup asks.
-  std::atomic<std::uint32_t> open_at_depth_ = fork_depth.load();
   // These two change only while writers are paused.
   unsigned disturbances_ = 0;  // A drop and a bulk load count one each.
   bool is_loading_ = false;

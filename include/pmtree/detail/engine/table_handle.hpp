@@ -22,18 +22,18 @@ class TableHandle {
   TableHandle(const std::filesystem::path& dir, const Schema& schema, const Options& options,
               const Environment& environment);
   TableHandle(const Store& store, std::string_view name, const Schema& schema);
-  TableHandle(TableHandle&& other) noexcept = default;
+  TableHandle(TableHandle&& other) noexcept;
   TableHandle& operator=(TableHandle&& other) noexcept;
   ~TableHandle();
 
   void close();
-  [[nodiscard, gnu::always_inline]] bool is_open() const noexcept { return table_ != nullptr && table_->is_open(); }
+  [[nodiscard, gnu::always_inline]] bool is_open() const noexcept { return openness_->is_open(); }
 
   [[nodiscard, gnu::always_inline]] Table& table() const {
     if (!is_open()) [[unlikely]] {
       fail_closed();
     }
-    return *table_;
+    return static_cast<Table&>(*openness_);
   }
   /// For a cursor, which may outlive the handle.
   [[nodiscard]] std::shared_ptr<Table> share() const { return {table_, &table()}; }
@@ -45,6 +45,9 @@ class TableHandle {
  private:
   void close_quietly() noexcept;
 
+  void hold(std::shared_ptr<Table> table) noexcept;
+
+  Openness* openness_ = nullptr;  // The table's, or else one that is closed, so that a lookup tests for no null.
   std::shared_ptr<Table> table_;
   unsigned replacements_ = 0;
   std::shared_ptr<SharedStore> store_;
