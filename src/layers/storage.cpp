@@ -3,6 +3,7 @@
 #include "pmtree/detail/storage/audit.ipp"
 #include "pmtree/detail/storage/block_writer.ipp"
 #include "pmtree/detail/storage/boot.ipp"
+#include "pmtree/detail/storage/clean_regions.ipp"
 #include "pmtree/detail/storage/directory.ipp"
 #include "pmtree/detail/storage/file_sync.ipp"
 #include "pmtree/detail/storage/heap.ipp"

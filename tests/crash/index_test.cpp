@@ -104,6 +104,8 @@ constexpr std::array kMutations = {
     Mutation{fence(Site::close_seals), "closing"},
     Mutation{flush(Site::close_state), "closing"},
     Mutation{fence(Site::close_state), "closing"},
+    Mutation{flush(Site::dirty_region), "first_writes"},
+    Mutation{fence(Site::dirty_region), "first_writes"},
     Mutation{flush(Site::pool_count), "growth"},
     Mutation{fence(Site::pool_count), "growth"},
     Mutation{flush(Site::new_block), "splits"},

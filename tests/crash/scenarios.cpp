@@ -73,6 +73,16 @@ void closing(Trial& trial) {
   trial.reopen();
 }
 
+/// A run's first write to a region of a pool ends its seals. A batch then overwrites the slot of the node's intent.
+void first_writes(Trial& trial) {
+  trial.fill(0, 100, 2);
+  for (std::uint64_t round = 0; round < 4; ++round) {
+    trial.quietly([&] { trial.reopen(), trial.reopen(); });  // After a run without writes the media too says clean.
+    trial.put(2 * round + 1);
+    trial.apply(trial.puts(2 * round + 1, 2, 191));
+  }
+}
+
 /// Few keys, so that slots are reused and most writes meet the intent of the one before.
 void single_writes(Trial& trial) {
   trial.fill(10, 20);
@@ -462,6 +472,7 @@ constexpr std::array kScenarios = {
     Scenario{"growth", growth, [](TrialPlan& plan) { plan.numa_dirs = plan.crashes.seed % 2; }},
     Scenario{"discarded_pool", discarded_pool},
     Scenario{"closing", closing},
+    Scenario{"first_writes", first_writes},
     Scenario{"single_writes", single_writes},
     Scenario{"splits", splits},
     Scenario{"reused_slots", reused_slots},

@@ -40,6 +40,46 @@ class Seals : public ::testing::Test {
   fs::path copy_ = folder_.path() / "copy";
 };
 
+TEST(SealsAfterAKill, HoldWhereNothingWasWrittenAndAreNotMadeAgain) {
+  struct Hashed final : detail::Probe {
+    bool flushing(detail::Site site, std::span<const std::byte> /*bytes*/) override {
+      chunks += site == detail::Site::close_chunk ? 1 : 0;
+      return true;
+    }
+    unsigned chunks = 0;
+  } hashed;
+  detail::Environment environment = small_environment(&hashed);
+  environment.dirty_step_bytes = 2 * detail::kChunkBytes;
+  for (const Durability mode : {Durability::adr, Durability::sync, Durability::process}) {
+    const Options options = {.durability = mode, .emulate_pmem = true};
+    const Folder folder;
+    const fs::path dir = folder.path() / "store";
+    const fs::path killed = folder.path() / "killed";
+    ModelOf<Strings> model;
+    auto index = open_small<Strings>(dir, {.durability = Durability::process}, environment);
+    fill(index, model, 0, 400, 30'000);
+    index.close();
+    index = open_small<Strings>(dir, options, environment);
+    fill(index, model, 0, 1, 100);
+    fs::copy(dir, killed);
+    index.close();
+
+    hashed.chunks = 0;
+    open_small<Strings>(killed, options, environment).close();
+    EXPECT_GT(hashed.chunks, 0U);
+    EXPECT_LE(hashed.chunks, 12U) << "of about a hundred";
+    EXPECT_TRUE(is_whole(open_small<Strings>(killed, options, environment), model));
+
+    // So damage elsewhere is not sealed as sound by that close.
+    index = open_small<Strings>(dir, options, environment);
+    fs::remove_all(killed);
+    fs::copy(dir, killed);
+    change_byte_of(killed, model[key_for<Strings>(40)]);
+    open_small<Strings>(killed, options, environment).close();
+    EXPECT_FALSE(open_small<Strings>(killed, options, environment).check().ok());
+  }
+}
+
 TEST_F(Seals, ABackupOfDamageIsRefused) {
   EXPECT_TRUE(fails(Errc::corrupt, kChanged, [&] { open_small<Strings>(dir_).backup(copy_); }));
   EXPECT_FALSE(fs::exists(copy_));

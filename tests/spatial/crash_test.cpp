@@ -12,7 +12,8 @@ namespace {
 
 using detail::Site;
 
-Plane open_on(const Machine& machine) {
+Plane open_on(Machine machine) {
+  machine.environment.dirty_step_bytes = UINT64_MAX;  // Those fences could stand in for one that a test drops.
   return detail::RTreeAccess::open<Plane>(machine.dir, machine.options, machine.environment);
 }
 

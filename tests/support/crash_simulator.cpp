@@ -40,6 +40,7 @@ Machine machine_at(unsigned depth, unsigned boots, Durability mode, detail::Prob
   machine.environment.assume_dax = is_cache_mode(mode);
   machine.environment.sparse_on_tmpfs = true;
   machine.environment.open_with_pmdk = false;
+  machine.environment.dirty_step_bytes = 2 * detail::kChunkBytes;
   machine.environment.first_pool_bytes = detail::kMinPoolBytes;
   machine.environment.largest_pool_bytes = detail::kMinPoolBytes;
   return machine;

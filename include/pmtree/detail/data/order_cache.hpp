@@ -1,6 +1,8 @@
 // Remembers the slot order of scanned nodes, in DRAM, so that it is never flushed and a scan dirties no page of the
 // store. A node's entry is found from its address alone, and can be fetched together with the node. No memory is
-// taken until the first scan, and then only for the parts of the store that are scanned.
+// taken until the first scan, and then only for the parts of the store that are scanned. On persistent memory
+// that is at most an eighth of the store. A disk can be far larger than DRAM, so there only the first pools have
+// entries.
 #pragma once
 
 #include <array>

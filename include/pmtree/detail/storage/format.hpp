@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -61,7 +62,7 @@ static_assert(sizeof(PoolHeader) == kPageBytes);
 /// One cache line. `state` commits the fields that an open or a close stores before it.
 struct Superblock {
   static constexpr std::uint64_t kCreated = bit(32);    ///< Creation has finished.
-  static constexpr std::uint64_t kClosed = bit(33);     ///< The seals and `entries` hold.
+  static constexpr std::uint64_t kClosed = bit(33);     ///< All the seals and `entries` hold.
   static constexpr std::uint64_t kNeedsBoot = bit(34);  ///< The open store does not survive a reboot.
   static constexpr std::uint64_t kCacheMode = bit(35);  ///< It is open in `adr` or `eadr`.
   static constexpr std::uint64_t kUpgraded = bit(36);   ///< The header is durably that of format 2.
@@ -95,10 +96,12 @@ struct RedoLane {
 inline constexpr std::size_t kRedoLanes = 32;
 inline constexpr std::size_t kReserveSpillWords = 9216;  ///< Enough to free the largest value.
 
+inline constexpr std::size_t kPoolsWithRegions = (kPageBytes - sizeof(Superblock)) / sizeof(Word);
+
 /// Follows the header of pool 0. Unused bytes are zero.
 struct Root {
   Superblock super;
-  std::array<std::byte, kPageBytes - sizeof(Superblock)> unused;
+  std::array<Word, kPoolsWithRegions> clean_regions;  // clean_regions.hpp. Later pools have no clean region.
   std::array<RedoLane, kRedoLanes> lanes;
   std::array<std::uint64_t, kReserveSpillWords> reserve_spill;
   std::array<std::byte, 148 << 10> client;  // The fixed index roots, and the logs that all trees share.
@@ -106,6 +109,8 @@ struct Root {
 static_assert(sizeof(Superblock) == kLineBytes && sizeof(RedoLane) == 512 && sizeof(Root) == 240 << 10);
 
 inline constexpr std::uint64_t kRootOffset = kArenaOffset + sizeof(PoolHeader);
+/// From the start of the arena, whole pages of any size that hold the first page of the root.
+inline constexpr std::size_t kRootStartBytes = 64 << 10;
 
 inline constexpr std::size_t kBitmapWords = kChunkBytes / kLineBytes / 64;
 
@@ -150,6 +155,14 @@ struct Geometry {
         chunks_offset(
             round_up(table_offset + (file_bytes - kArenaOffset) / kChunkBytes * sizeof(ChunkEntry), kChunkBytes)),
         chunk_count((file_bytes - kTailBytes - chunks_offset) / kChunkBytes) {}
+
+  /// A region has 2 to this power of chunks, the least that makes do with 64 regions.
+  [[nodiscard]] constexpr unsigned region_shift() const noexcept {
+    return static_cast<unsigned>(std::bit_width((chunk_count - 1) / 64));
+  }
+  [[nodiscard]] constexpr unsigned region_of(std::size_t chunk) const noexcept {
+    return static_cast<unsigned>(chunk >> region_shift());
+  }
 
   /// The header, the root and the table, in whole pages.
   [[nodiscard]] constexpr ByteRange metadata() const noexcept {

@@ -79,10 +79,14 @@ class Pool {
 
   /// Notes that a chunk, or its entry, may no longer match its seal.
   void touch(std::size_t index) noexcept { touched_[index].store(true); }
-  /// Called before any other thread can see the pool.
-  void touch_all() noexcept { all_touched_ = true; }
-  [[nodiscard]] bool is_all_touched() const noexcept { return all_touched_; }
-  [[nodiscard]] bool touched(std::size_t index) const noexcept { return all_touched_ || touched_[index].load(); }
+  /// The same for the regions that a run which crashed may have changed. No other thread can see the pool yet.
+  void touch_regions(std::uint64_t regions) noexcept { crashed_regions_ = regions; }
+  [[nodiscard]] bool touched_before_crash(std::size_t index) const noexcept {
+    return (crashed_regions_ & bit(geometry_.region_of(index))) != 0;
+  }
+  [[nodiscard]] bool touched(std::size_t index) const noexcept {
+    return touched_[index].load() || touched_before_crash(index);
+  }
 
   [[nodiscard]] bool is_backed(std::size_t index) const noexcept { return !sparse_ || backed_[index].load(); }
   /// Makes these chunks safe to store into, or throws `no_space`.
@@ -139,7 +143,7 @@ class Pool {
   std::vector<std::atomic<bool>> touched_;
   std::mutex backing_;  // Where the C library emulates allocation it writes, which must not race with a store.
   std::vector<std::atomic<bool>> backed_;
-  bool all_touched_ = false;
+  std::uint64_t crashed_regions_ = 0;
   bool distrust_cache_ = false;
 };
 

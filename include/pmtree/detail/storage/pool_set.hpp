@@ -14,6 +14,8 @@
 
 namespace pmtree::detail {
 
+class CleanRegions;
+
 /// An allocated block, as the chunk table describes it.
 struct BlockPlace {
   Pool* pool;
@@ -66,6 +68,8 @@ class PoolSet {
   /// Called before the chunk around `ref`, or its entry, is changed. Throws `corrupt` if it is damaged, since the next
   /// close would seal the damage as sound, and `no_space` if it has holes that cannot be filled.
   void touch(Ref ref) const;
+  /// From now on `touch` tells them, and so may also throw `io`.
+  void keep_up(CleanRegions& regions) noexcept { clean_regions_ = &regions; }
   /// Whether the address lies in a chunk that has not been touched.
   [[nodiscard]] bool is_sealed(const void* address) const noexcept;
   /// Whether it lies in a chunk that may have holes.
@@ -103,6 +107,7 @@ class PoolSet {
   const Environment& environment_;
   AddressMap& addresses_;
   Directory directory_;
+  CleanRegions* clean_regions_ = nullptr;
   std::uint64_t store_id_ = 0;
   bool reloading_ = false;  // The pools that the store has now are read from the device, not from the cache.
   std::atomic<std::uint64_t> set_aside_ = 0;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "pmtree/detail/concurrency/background.hpp"
+#include "pmtree/detail/storage/clean_regions.hpp"
 #include "pmtree/detail/storage/index_root.hpp"
 #include "pmtree/detail/storage/seals.hpp"
 #include "pmtree/detail/system/failure.hpp"
@@ -196,6 +197,7 @@ void PoolSet::touch(Ref ref) const {
   if (!pool.is_backed(chunk)) pool.back(chunk, 1);
   if (pool.touched(chunk)) return;
   if (find_damage(pool, chunk)) fail_corrupt(describe(ref - ref % kChunkBytes), kChunkHasChanged);
+  if (clean_regions_ != nullptr) clean_regions_->clear(pool_of(ref), chunk);
   pool.touch(chunk);
 }
 

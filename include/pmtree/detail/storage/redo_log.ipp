@@ -127,7 +127,8 @@ void RedoLog::recover() {
       flush_steps(pools, persistence, *steps);
     }
     const Ref word = lane.last_word.load();
-    if (pools.contains(word, 1)) persistence.flush(Site::recovered_word, &pools.at<char>(word), 1);
+    if (pools.contains(word, 1) && !pools.is_sealed(&pools.at<char>(word)))
+      persistence.flush(Site::recovered_word, &pools.at<char>(word), 1);
   }
   if (any_record) persistence.fence(Site::recovered_word);
   // A lane that looks clear may be so only in the cache.

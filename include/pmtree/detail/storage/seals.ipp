@@ -11,7 +11,7 @@ namespace {
 
 std::uint64_t root_checksum(const Root& root) noexcept {
   const std::uint64_t seed = mix(root.super.entries.load()) ^ root.super.pool_count.load();
-  return hash_bytes(&root.unused, sizeof(Root) - sizeof(Superblock), seed);
+  return hash_bytes(&root.clean_regions, sizeof(Root) - sizeof(Superblock), seed);
 }
 
 std::uint64_t chunk_checksum(std::span<const std::byte> chunk) noexcept {
@@ -24,12 +24,12 @@ bool seal_pool(const Pool& pool, const Persistence& persistence, bool unverified
   bool changed = !unverified_table && pool.table_seal().load() == 0;
   for (std::size_t index = 0; index < pool.table().size(); ++index) {
     if (!pool.touched(index)) continue;
-    if (pool.is_all_touched()) pool.read_ahead_in_pass(index);
+    if (pool.touched_before_crash(index)) pool.read_ahead_in_pass(index);
     if (!changed && unverified_table && !table_matches_seal(pool)) return true;
     changed = true;
     ChunkEntry& entry = pool.table()[index];
     if (entry.allocated_blocks() == 0) continue;
-    if (pool.is_all_touched()) pool.require_readable(pool.geometry().chunks(index, 1));
+    if (pool.touched_before_crash(index)) pool.require_readable(pool.geometry().chunks(index, 1));
     unpoison(pool.chunk(index));
     entry.seal.store(chunk_checksum(pool.chunk(index)));
     persistence.flush(Site::close_chunk, pool.chunk(index).data(), kChunkBytes);

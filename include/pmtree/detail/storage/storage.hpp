@@ -20,6 +20,7 @@
 
 namespace pmtree::detail {
 
+class CleanRegions;
 class Heap;
 class Holds;
 class RedoLog;
@@ -159,6 +160,7 @@ class Storage {
   bool is_new_;
   bool sealed_;
   bool needs_boot_;
+  std::unique_ptr<CleanRegions> clean_regions_;
   std::unique_ptr<Heap> heap_;
   std::unique_ptr<RedoLog> redo_log_;
   std::optional<std::uint64_t> built_in_entries_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "pmtree/detail/storage/boot.hpp"
+#include "pmtree/detail/storage/clean_regions.hpp"
 #include "pmtree/detail/storage/file_sync.hpp"
 #include "pmtree/detail/storage/heap.hpp"
 #include "pmtree/detail/storage/redo_log.hpp"
@@ -74,6 +75,7 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
       sealed_((pools_->root().super.state.load() & Superblock::kClosed) != 0),
       needs_boot_(persistence_.mode() == Durability::process ||
                   (is_cache_mode(persistence_.mode()) && !(*pools_)[0].is_dax())),
+      clean_regions_(std::make_unique<CleanRegions>(*pools_, persistence_, *files_, environment_.dirty_step_bytes)),
       heap_(std::make_unique<Heap>(*pools_, epochs_, *holds_, persistence_, environment_, sealed_)),
       redo_log_(std::make_unique<RedoLog>(*this)) {
   Superblock& super = pools_->root().super;
@@ -104,7 +106,8 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
   }
   if (needs_boot_) persistence_.store(super.boot, boot_hash(environment_));
   write_state(Site::open_state, state);
-  if (!sealed_) redo_log_->recover();
+  pools_->keep_up(*clean_regions_);
+  sealed_ ? clean_regions_->set_all() : redo_log_->recover();
 }
 
 Storage::~Storage() {
@@ -127,7 +130,7 @@ void Storage::recover(std::uint64_t last_state, std::uint64_t state) {
   } else if (persistence_.syncs_files() || !same_promise) {
     files_->sync_all();
   }
-  for (std::size_t number = 0; number < pools_->size(); ++number) (*pools_)[number].touch_all();
+  clean_regions_->recover();
 }
 
 void Storage::upgrade() {
@@ -144,7 +147,7 @@ void Storage::write_state(Site site, std::uint64_t state) {
   // This flag is all that tells a store that lost power from a sound one, so it must really be on the device. The sync
   // also reports, once, any earlier failure to write another page of the file.
   Pool& first = (*pools_)[0];
-  const auto sync_flag = [&] { first.sync(first.bytes().subspan(kArenaOffset, 64 << 10)); };
+  const auto sync_flag = [&] { first.sync(first.bytes().subspan(kArenaOffset, kRootStartBytes)); };
   if (has_unsynced_writes) return files_->sync_other(sync_flag);
   try {
     sync_flag();

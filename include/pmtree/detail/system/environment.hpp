@@ -54,6 +54,7 @@ enum class Site : std::uint8_t {
   log_record,         ///< A record of the write log, where that is not synced as a file.
   unseen_commit,      ///< An allocation bit that commits an atomic update before any reader can see it.
   upgraded_header,    ///< The first pool's header, which now names the current format.
+  dirty_region,       ///< That a region of a pool is about to change.
   count,
 };
 
@@ -138,6 +139,7 @@ struct Environment {
   std::size_t free_step_words = 960;
   std::uint64_t first_pool_bytes = std::uint64_t{16} << 20;
   std::uint64_t largest_pool_bytes = std::uint64_t{8} << 30;
+  std::uint64_t dirty_step_bytes = std::uint64_t{16} << 20;  ///< As `CleanRegions` describes it.
   bool sparse_on_tmpfs = false;  ///< Pools there have holes as on a disk, which is safe only while it has room.
   std::chrono::milliseconds trim_interval{5000};  ///< How long free space lies unused before a disk gets it back.
 };
