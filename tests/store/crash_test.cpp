@@ -311,7 +311,7 @@ TEST_P(StoreCrash, ABatchIsAtomicAcrossIndexes) {
     }
     write(batch);
   };
-  crash_from_now(0.6);
+  crash_from_now(PMTREE_ASAN ? 2 : 0.6);  // It has few crash points.
   across([](const auto& name, auto number) { return put_of(name, number, 1); }, 0, 1);
   across([](const auto& name, auto number) { return put_of(name, number, 2); }, 0, 90);  // Splits.
   replay_smo_logs();
@@ -341,7 +341,7 @@ TEST_P(StoreCrash, ACommitIsWholeOrAbsentAcrossIndexes) {
     perform(write_in(txn, count, serial, extra), true, [&] { txn.commit(); });
   };
   const Snapshot empty = store_->snapshot();
-  crash_from_now(0.6);
+  crash_from_now(PMTREE_ASAN ? 2 : 1);
   commit(1, 1, 0);
   commit(80, 2, 0);    // Splits.
   commit(1, 3, 2000);  // Too large for the log.
