@@ -73,7 +73,7 @@ class Subject {
   double overwrite(std::size_t first, std::size_t end) {
     T value;
     if constexpr (std::is_integral_v<T>) {
-      value = static_cast<T>(pass_);
+      value = static_cast<unsigned char>(pass_);
     } else {
       value.assign(100, pass_);
     }

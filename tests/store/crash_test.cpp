@@ -355,6 +355,7 @@ TEST_P(StoreCrash, ACommitIsWholeOrAbsentAcrossIndexes) {
 
   // Beside a snapshot a range erase and a load take paths of their own. Each is one step here.
   std::vector<Change> erases;
+  erases.reserve(130);
   for (std::uint64_t number = 0; number < 130; ++number) erases.push_back(erase_of("w", number));
   perform(erases, true, [&] { words.erase_range(0, 130); });
   std::map<std::uint64_t, std::uint64_t> pairs;

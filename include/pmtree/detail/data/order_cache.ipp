@@ -46,7 +46,8 @@ OrderCache::Entry* OrderCache::add_table(std::size_t pool) noexcept {
   constexpr std::size_t kMostBytesOnDisk = std::size_t{64} << 20;
   std::size_t total = 0;
   for (std::size_t earlier = 0; storage_.pools()[pool].is_sparse() && earlier <= pool; ++earlier) {
-    if ((total += table_bytes(earlier)) > kMostBytesOnDisk) return nullptr;
+    total += table_bytes(earlier);
+    if (total > kMostBytesOnDisk) return nullptr;
   }
   const std::size_t bytes = table_bytes(pool);
   void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

@@ -57,7 +57,8 @@ class RangeErase final : Mutation {
     Step step;
     std::size_t bytes = 0;
     IndexScanner<Layout> scanner(index_, Reading::keys);
-    for (auto page = scanner.seek({Direction::forward, *from_}, kSlots); !page.empty(); page = scanner.more(kSlots)) {
+    const Key from = *from_;
+    for (auto page = scanner.seek({Direction::forward, from}, kSlots); !page.empty(); page = scanner.more(kSlots)) {
       for (const auto& record : page) {
         if (to_ && record.key >= *to_) return step;
         if (step.keys.size() == most_keys_ || bytes > most_bytes) {

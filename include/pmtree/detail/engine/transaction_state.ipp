@@ -12,6 +12,12 @@ namespace {
 constexpr std::uint64_t kMostKeysInTransaction = 1'000'000;
 constexpr std::uint64_t kMostBytesInTransaction = std::uint64_t{2} << 30;
 
+/// Unlike `std::visit`, it cannot throw by itself. A part is never without a value.
+template <class F, class Variant>
+decltype(auto) visit_part(const F& visit, Variant& part) {
+  return part.index() == 0 ? visit(*std::get_if<0>(&part)) : visit(*std::get_if<1>(&part));
+}
+
 }  // namespace
 
 void WriteSize::require_within_limits() const {
@@ -22,12 +28,12 @@ void WriteSize::require_within_limits() const {
 
 template <class F>
 void TransactionState::for_each_part(const F& visit) {
-  for (auto& [table, part] : parts_) std::visit(visit, part);
+  for (auto& [table, part] : parts_) visit_part(visit, part);
 }
 
 template <class F>
 bool TransactionState::any_part(const F& holds) const {
-  return std::ranges::any_of(parts_, [&](const auto& named) { return std::visit(holds, named.second); });
+  return std::ranges::any_of(parts_, [&](const auto& named) { return visit_part(holds, named.second); });
 }
 
 class TransactionState::Reads final : public ReadSet {

@@ -12,7 +12,7 @@ namespace {
 std::shared_ptr<Table> borrow(Table& table) noexcept { return {std::shared_ptr<Table>(), &table}; }
 
 template <class State>
-const std::shared_ptr<State>& checked(const std::shared_ptr<State>& state, Table& table) {
+std::shared_ptr<State> checked(const std::shared_ptr<State>& state, Table& table) {
   if (state == nullptr) fail_closed();
   state->require_of(table.store());
   return state;

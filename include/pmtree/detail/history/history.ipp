@@ -57,7 +57,8 @@ std::size_t History::sweeping(const Horizon& horizon, std::span<std::uint64_t> n
     {
       const std::lock_guard guard(listing_);
       retired_.splice(retired_.end(), retiring);
-      if ((retired_bytes_ += sweep.freed_bytes) < std::min(kGarbageBytes, budget_ / 16)) return;
+      retired_bytes_ += sweep.freed_bytes;
+      if (retired_bytes_ < std::min(kGarbageBytes, budget_ / 16)) return;
     }
     reclaim();
   });
