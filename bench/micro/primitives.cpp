@@ -27,12 +27,12 @@ struct Nodes {
     for (std::size_t at = 0; at < count; ++at) {
       for (unsigned slot = 0; slot < kSlots; ++slot) records[slot] = {random_key(at * kSlots + slot), slot};
       WordLayout::fill(nodes[at], sizeof(Node), 0, records);
-      for (unsigned slot = 0; slot < kSlots; ++slot) records[slot] = WordLayout::record(addresses, nodes[at], slot);
+      for (unsigned slot = 0; slot < kSlots; ++slot)
+        records[slot] = {nodes[at].slots[slot].key.load(), nodes[at].slots[slot].value.load()};
       sort_slots<WordLayout>(records, UINT64_MAX, orders[at]);
     }
   }
 
-  AddressMap addresses;
   std::vector<Node> nodes;
   std::vector<SlotOrder> orders;
 };
@@ -60,7 +60,7 @@ void add_node_searches() {
   add_node_search("fingerprints", [](const Nodes& all, std::size_t at, std::uint64_t key) {
     const WordLayout::LookupKey lookup(key);
     WordLayout::prefetch_for(all.nodes[at], lookup);
-    return WordLayout::find(all.addresses, all.nodes[at], lookup, all.nodes[at].lock.peek());
+    return WordLayout::find(all.nodes[at], lookup);
   });
   add_node_search("sentinels", [](const Nodes& all, std::size_t at, std::uint64_t key) -> unsigned {
     const auto key_at = [&](unsigned slot) { return all.nodes[at].slots[slot].key.load(); };

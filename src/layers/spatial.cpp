@@ -1,4 +1,5 @@
 #include "pmtree/detail/spatial/check.ipp"
+#include "pmtree/detail/spatial/checksum.ipp"
 #include "pmtree/detail/spatial/free.ipp"
 #include "pmtree/detail/spatial/partition.ipp"
 #include "pmtree/detail/spatial/reshape.ipp"

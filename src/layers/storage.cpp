@@ -20,3 +20,5 @@
 #include "pmtree/detail/storage/seals.ipp"
 #include "pmtree/detail/storage/staged_copy.ipp"
 #include "pmtree/detail/storage/stepwise_free.ipp"
+#include "pmtree/detail/storage/verified_blocks.ipp"
+#include "pmtree/detail/storage/verifier.ipp"

@@ -655,7 +655,8 @@ TEST(BufferMutation, TheFlushAndTheFenceOfALogRecordAreMissed) {
   for (const bool is_fence : {false, true}) {
     std::uint64_t images = 0;
     const Plan plan = {.crashes = {.dropped = Barrier{detail::Site::log_record, is_fence}}};
-    EXPECT_TRUE(play({"", single_writes}, plan, images).starts_with("a power loss")) << is_fence;
+    const std::string failure = play({"", single_writes}, plan, images);
+    EXPECT_TRUE(failure.starts_with("a power loss")) << is_fence << failure;
   }
 }
 

@@ -97,7 +97,7 @@ TEST_F(Seals, NoWriteChangesADamagedChunk) {
   index.close();
 
   index = open_small<Strings>(dir_);
-  EXPECT_EQ(index.get("a"), "1");
+  EXPECT_TRUE(fails(Errc::corrupt, kChanged, [&] { return index.get("b"); }));
   EXPECT_THAT(index.check().problems, ::testing::ElementsAre(::testing::HasSubstr(kChanged)));
 }
 

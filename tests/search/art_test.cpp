@@ -55,7 +55,8 @@ class ArtTest : public ::testing::Test {
 
   void expect_floor(const std::string& key) const {
     ASSERT_EQ(art_.floor(key), std::prev(model_.upper_bound(key))->second) << ::testing::PrintToString(key);
-    ASSERT_EQ(art_.checked_floor(key, [](Ref /*tagged*/) {}), art_.floor(key));
+    ASSERT_EQ(art_.floor(key, [](Ref /*tagged*/) {}), art_.floor(key));
+    ASSERT_EQ(art_.floor_around_damage(key, [](Ref /*tagged*/) { return true; }), art_.floor(key));
 
     const std::uint64_t word = leading_word(key);
     ASSERT_EQ(art_.floor(word), std::prev(model_.upper_bound(std::string(WordBytes(word).first(8))))->second) << word;
@@ -124,7 +125,7 @@ class ArtTest : public ::testing::Test {
   Ration ration_;
   Storage storage_{
       folder_.path() / "store", {"art", "bytes", "bytes"}, testing::unbuffered(), testing::lagging(&ration_)};
-  Art art_{storage_.addresses(), tree_root(storage_).built_in.art};
+  Art art_{storage_.addresses(), tree_root(storage_).built_in};
   std::optional<AtomicUpdate> update_{storage_};
   std::map<std::string, Ref> model_;
   Ref last_leaf_ = 0;
@@ -211,8 +212,7 @@ TEST_F(ArtTest, ANodeThatLivedOnlyWithinAnUpdateOutlastsItsReaders) {
   insert("a");
   commit();
   const Epochs::Pin pin(storage_.epochs(), storage_.participants().self());
-  Word inside;
-  inside.store(tree_root(storage_).built_in.art.load());
+  const IndexRoot inside = tree_root(storage_).built_in;
   for (const char* anchor : {"a1", "b", "a2"}) insert(anchor);
   commit();
   const Art stale(storage_.addresses(), inside);

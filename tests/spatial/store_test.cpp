@@ -332,8 +332,7 @@ TEST_F(RTreeStore, AStrayRetiredMarkHangsNoErase) {
     const auto erase_all = [&] {
       for (const std::uint64_t id : ids_from(0, 100)) tree.erase(box_for(id), id);
     };
-    EXPECT_EQ(code_of(erase_all).has_value(), level == 0);
-    EXPECT_EQ(tree.size(), level == 0 ? 100U : 0U);
+    EXPECT_EQ(code_of(erase_all), Errc::corrupt);
     EXPECT_FALSE(tree.check().ok());
   }
 }
@@ -346,7 +345,8 @@ TEST_F(RTreeStore, ALeafIsLaidOutAsFormatOneSays) {
   writer.close();
   const auto tree = open_innards();
   const auto* const words = &tree->storage().at<std::uint64_t>(tree->root());
-  EXPECT_EQ(Ids(words + 1, words + 8), (Ids{3, 0xc716d01e05c4b001, 0x6565727472000000, 0, 0, 0, 0}));
+  EXPECT_EQ(Ids(words + 1, words + 8), (Ids{3, 0xc716d01e05c4b001, 0x6565727472000000, 0, 0, words[6] | 1, 0}))
+      << "a birth is odd";
   for (const std::size_t row : {0U, 1U, 2U, 3U})
     EXPECT_EQ(std::bit_cast<double>(words[9 + 4 * row]), 6.0 + static_cast<double>(row));
   EXPECT_EQ(Ids(words + 24, words + 26), (Ids{5, 10}));

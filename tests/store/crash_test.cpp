@@ -274,7 +274,7 @@ void drop_a_damaged_index(const std::string& name, Durability mode) {
   for (int steps = 0; steps < 5; ++steps) ref = storage.at<detail::DataNode>(ref).next.load();
   auto& node = storage.at<detail::DataNode>(ref);
   storage.pools().touch(ref);
-  storage.persistence().store(node.next, 0x5a5a5a5a5a5a5a5a);
+  storage.persistence().store(node.next.raw, 0x5a5a5a5a5a5a5a5a);
   storage.persistence().persist(detail::Site::node_commit, &node, 1);
   const std::uint64_t used_before = store.stats().used_bytes;
 

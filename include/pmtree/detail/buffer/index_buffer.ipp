@@ -37,11 +37,11 @@ std::optional<Logged> IndexBuffer::find(std::string_view key, std::uint32_t hash
 bool IndexBuffer::tree_holds(Participant& self, std::string_view key, std::optional<std::string_view> expected) const {
   const auto in_tree = [&]<class Layout>(Tree<Layout>* tree) {
     const typename Layout::LookupKey lookup(Layout::key_from_bytes(key));
-    if (!expected) return tree->contains(self, lookup, tree->hint(lookup));
+    if (!expected) return tree->contains(self, lookup, tree->hint(self, lookup));
     OwnedSink<Layout> sink;
     const bool present =
-        tree->find(self, lookup, tree->hint(lookup), [&](const auto& node, unsigned slot, Version seen) {
-          return Layout::read_value(tree->storage().addresses(), node, slot, seen, sink);
+        tree->find(self, lookup, tree->hint(self, lookup), [&](const auto& node, unsigned slot, Version seen) {
+          return Layout::read_value(tree->storage(), node, slot, seen, sink);
         });
     return present && sink.result() == Layout::value_from_bytes(*expected);
   };

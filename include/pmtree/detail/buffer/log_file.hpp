@@ -49,7 +49,7 @@ class LogFile {
   void revoke(const LogRecord& record);
 
   /// Durably sets one word of the root.
-  void record(Word LogRoot::* word, std::uint64_t value);
+  void record(LogRoot::Field LogRoot::* word, std::uint64_t value);
   /// Every write has been drained.
   void discard();
 

@@ -171,7 +171,7 @@ void LogFile::revoke(const LogRecord& record) {
   sync();
 }
 
-void LogFile::record(Word LogRoot::* word, std::uint64_t value) {
+void LogFile::record(LogRoot::Field LogRoot::* word, std::uint64_t value) {
   AtomicUpdate update(storage_);
   update.set(kLogRoot, root().*word, value);
   update.commit();

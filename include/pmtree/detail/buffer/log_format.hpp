@@ -26,19 +26,27 @@ inline constexpr std::size_t kLeastRecordsInSegment = 4;  ///< Larger records ar
   return file_bytes / kLogSegments / 8 * 8;
 }
 
-/// Follows the trees' part of the store's root. Only atomic updates change it, and `id` commits the log.
+/// Follows the trees' part of the store's root. Only atomic updates change it, but for `synced`, and `id` commits the
+/// log.
 struct LogRoot {
   static constexpr std::uint64_t kEnds = bit(63);  ///< On `durable`: no later record counts.
+  using Field = GuardedWord<kEnds | (bit(48) - 1)>;
 
-  Word id;          ///< The generation that made the log, or 0 if there is no log.
-  Word file_bytes;  ///< Stays when the log goes, which tells that from a root that was overwritten with zeros.
-  Word drained;     ///< The tree holds, or a later record supersedes, every write up to this number.
+  Field id;          ///< The generation that made the log, or 0 if there is no log.
+  Field file_bytes;  ///< Stays when the log goes, which tells that from a root that was overwritten with zeros.
+  Field drained;     ///< The tree holds, or a later record supersedes, every write up to this number.
   /// The records up to this number were durable with their values, so a log that ends sooner is damaged.
-  Word durable;
-  Word orphans;  ///< Records up to this number may belong to an index that has been dropped.
+  Field durable;
+  Field orphans;  ///< Records up to this number may belong to an index that has been dropped.
+  /// The same as `durable`, as of the last sync. It is never flushed, so after a power loss it may be older. Its guard
+  /// is made with the log's id for a place, and it counts only if that fits.
+  Field synced;
 };
 inline constexpr Ref kLogRoot = Storage::kClientRoot + sizeof(TreeRoot);
-static_assert(sizeof(LogRoot) == 40 && sizeof(TreeRoot) + sizeof(LogRoot) <= Storage::kClientRootBytes);
+static_assert(sizeof(LogRoot) == 48 && sizeof(TreeRoot) + sizeof(LogRoot) <= Storage::kClientRootBytes);
+
+/// Throws `corrupt` unless its guards hold. Format 1 has none.
+void require_sound_log_root(const Storage& storage);
 
 /// The Owner follows unless it is zero, then the key, the value, and padding to eight bytes. `checksum` commits it.
 struct LogRecord {

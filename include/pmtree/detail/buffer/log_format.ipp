@@ -34,6 +34,17 @@ void collect_records(std::span<const std::byte> segment, std::uint64_t salt, Seq
 
 }  // namespace
 
+void require_sound_log_root(const Storage& storage) {
+  const auto& root = storage.at<LogRoot>(kLogRoot);
+  const auto guard_of = [&](const LogRoot::Field& field) { return field.guard(storage.ref_within(kLogRoot, &field)); };
+  const Checksum allowed = guard_of(root.file_bytes) == Checksum::absent ? Checksum::absent : Checksum::right;
+  for (const LogRoot::Field* const field : {&root.id, &root.file_bytes, &root.drained, &root.durable, &root.orphans}) {
+    if (guard_of(*field) != Checksum::right && guard_of(*field) != allowed) {
+      storage.fail_at(kLogRoot, "the record of the write log is damaged");
+    }
+  }
+}
+
 LogContents read_log(std::span<const std::byte> file, std::uint64_t salt, const LogRoot& root,
                      FunctionRef<bool(const Change&)> has_value) {
   const Sequence durable = root.durable.load() & ~LogRoot::kEnds;
@@ -63,7 +74,8 @@ LogContents read_log(std::span<const std::byte> file, std::uint64_t salt, const 
     }
   }
   contents.writes.resize(whole_batches);
-  contents.damaged = contents.damaged || drained + whole_batches < durable;
+  const Sequence synced = root.synced.guard(root.id.load()) == Checksum::right ? root.synced.load() : 0;
+  contents.damaged = contents.damaged || drained + whole_batches < std::max(durable, synced);
   return contents;
 }
 

@@ -15,6 +15,10 @@ std::string_view key_outside_node(std::string_view key) noexcept {
 
 ValuePointer pointer_in(const LogRecord& record) noexcept { return Change{{}, record.value()}.pointer(); }
 
+OverflowPiece piece_for(const ValuePointer& pointer, std::string_view key) noexcept {
+  return first_piece(pointer.extent, key.size(), pointer.value_bytes).with_checksum(pointer.first, pointer.checksum);
+}
+
 /// The first block comes first. Either it or the extent may be null.
 template <class F>
 void for_each_block(const ValuePointer& pointer, const F& visit) {
@@ -29,8 +33,7 @@ void for_each_block(const ValuePointer& pointer, const F& visit) {
 std::string overflow_header_for(const Change& change) {
   const ValuePointer pointer = change.pointer();
   const std::string_view key = key_outside_node(change.key);
-  const OverflowPiece piece = {pointer.extent != 0 ? pointer.extent | OverflowPiece::kExtent : 0,
-                               static_cast<std::uint32_t>(key.size()), pointer.value_bytes};
+  const OverflowPiece piece = piece_for(pointer, key);
   return std::string(reinterpret_cast<const char*>(&piece), sizeof piece).append(key);
 }
 
@@ -73,8 +76,9 @@ bool WrittenValues::write(std::span<Change> changes, std::size_t least_bytes) {
           heap.reserve(Layer::overflow, sizeof(OverflowPiece) + key.size() + (pointer.extent != 0 ? 0 : value.size()));
       pointer.first = first.ref;
       pointer.block_bytes = first.kind.block_bytes;
-      fill_overflow(writer, first, pointer.extent, key, value);
       pointer.checksum = hash_bytes(value.data(), value.size());
+      storage_.verified().add_new(first);
+      fill_overflow(writer, first, piece_for(pointer, key), key, value);
       change.value = {reinterpret_cast<const char*>(&pointer), sizeof pointer};
       change.by_pointer = true;
       bytes_ += value.size();

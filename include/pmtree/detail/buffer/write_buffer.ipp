@@ -22,9 +22,9 @@ constexpr std::size_t kLargeBytesInSync = std::size_t{256} << 10;
 /// only then, and the room that this leaves between others cannot be given back.
 constexpr std::uint64_t kValueWeight = 3;
 
-bool is_match(const Storage& storage, const Logged& write, std::optional<std::string_view> expected) noexcept {
+bool is_match(const Storage& storage, const Logged& write, std::optional<std::string_view> expected) {
   if (write.erase || !expected) return !write.erase;
-  return write.by_pointer() ? overflow_equals(storage.addresses(), write.change().pointer().first, *expected)
+  return write.by_pointer() ? overflow_equals(storage, write.change().pointer().first, *expected)
                             : write.record->value() == *expected;
 }
 

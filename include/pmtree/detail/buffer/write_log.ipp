@@ -109,6 +109,7 @@ void WriteLog::make_durable(Sequence sequence) {
     const Sequence covered = completed_.load();
     if (last_pointer_ > commits_.durable()) storage_.files().sync_marked();
     file_->sync();
+    file_->root().synced.store(file_->root().id.load(), covered);
     return covered;
   });
 }

@@ -17,11 +17,16 @@ namespace pmtree::detail {
 
 class Audit;
 
+/// A `Storage::VerifyNode`. A node names its index, whose root has its types.
+void verify_any_node(const Storage& storage, Ref ref, Layer layer);
+
 /// One thread at a time, but that `free_dropped` may run beside any call other than `mark_dropped`. It reads with
 /// checks, so damage is `corrupt`.
 class Catalogue {
  public:
   explicit Catalogue(Forest& forest);
+  /// In a new store.
+  void create_fixed_roots();
 
   [[nodiscard]] std::optional<IndexInfo> find(std::string_view name);
   /// Whether the store has never had an index but the built-in one.
@@ -42,6 +47,7 @@ class Catalogue {
 
   /// Throws `corrupt` unless the index's root is sound. It returns the number of entries, if the last close knew it.
   [[nodiscard]] std::optional<std::uint64_t> open_root(const IndexInfo& info);
+  [[nodiscard]] std::optional<std::uint64_t> recorded_entries(Ref root) const noexcept;
   /// For the store's close, which makes it durable. The root has been opened.
   void record_entries(Ref root, std::uint64_t count) noexcept;
 

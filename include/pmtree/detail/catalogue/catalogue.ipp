@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "pmtree/detail/data/node_validator.hpp"
+#include "pmtree/detail/search/art_checksum.hpp"
 #include "pmtree/detail/spatial/tree.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
 #include "pmtree/detail/tree/checked_locator.hpp"
@@ -14,14 +15,27 @@
 namespace pmtree::detail {
 namespace {
 
-std::string whole_value(const AddressMap& addresses, const PackedLayout::Record& record) {
+std::string whole_value(const Storage& storage, const PackedLayout::Record& record) {
   if (record.overflow == 0) return std::string(record.value);
-  std::string value(addresses.at<OverflowPiece>(record.overflow)->value_bytes, '\0');
-  read_overflow(addresses, record.overflow, value.data());
+  std::string value(trusted_chain(storage, record.overflow).value_bytes, '\0');
+  read_overflow(storage, record.overflow, value.data());
   return value;
 }
 
+/// The word that vouches for a root's number of entries.
+std::uint64_t counted_in(Ref root, std::uint64_t entries, Generation generation) noexcept {
+  return word_hash(root + generation, entries) << 32 | generation;
+}
+
 }  // namespace
+
+void verify_any_node(const Storage& storage, Ref ref, Layer layer) {
+  if (layer == Layer::search) return verify_art_node(storage, storage.at<ArtNode>(ref).tag(ref));
+  const Schema schema = read_index_info(storage, root_of(storage.at<DataNode>(ref).owner())).schema;
+  if (schema.is_index())
+    return with_layout(schema, [&]<class Layout>(Layout) { verify_data_node<Layout>(storage, ref); });
+  spatial::verify_node(storage, *spatial::Space::of(spatial::shape_of(schema, storage.path())), ref);
+}
 
 Catalogue::Catalogue(Forest& forest)
     : forest_(forest),
@@ -30,6 +44,15 @@ Catalogue::Catalogue(Forest& forest)
       tree_(forest, kCatalogueRoot, catalogue_schema()) {
   // This voids every count at once. It need not be durable before the close, since another crash leads here again.
   if (!storage_.sealed()) storage_.persistence().store(root_.counts_from, storage_.generation());
+}
+
+void Catalogue::create_fixed_roots() {
+  AtomicUpdate update(storage_);
+  if (storage_.has_all_checksums()) {
+    for (const Ref root : {kBuiltInRoot, kCatalogueRoot}) clear_root_words(update, root);
+  }
+  if (storage_.built_in_schema().is_index()) forest_.plant(update, kBuiltInRoot, storage_.built_in_schema());
+  update.commit();
 }
 
 bool Catalogue::is_unused() const noexcept {
@@ -42,19 +65,18 @@ std::optional<IndexInfo> Catalogue::built_in() const {
 }
 
 std::optional<std::string> Catalogue::read_node(std::string_view name, std::vector<IndexInfo>& found) {
+  verify_root(storage_, kCatalogueRoot, true);
   if (is_unused()) return std::nullopt;
   const auto no_replay = forest_.updater().hold();
   const Ref ref = CheckedLocator<PackedLayout>(tree_).locate(name);
   const PackedLayout::Node& node = tree_.node_at(ref);
   // The locator has validated the records.
-  for (std::uint64_t slots = slots_in_use<PackedLayout>(node, storage_.id()); slots != 0; slots &= slots - 1) {
-    const PackedLayout::Record record = PackedLayout::record(storage_.addresses(), node, lowest_bit(slots));
-    std::optional<IndexInfo> info = IndexInfo::decode(whole_value(storage_.addresses(), record));
+  for (std::uint64_t slots = slots_in_use<PackedLayout>(node, ref, storage_.id()); slots != 0; slots &= slots - 1) {
+    const PackedLayout::Record record = PackedLayout::record(storage_, node, lowest_bit(slots));
+    std::optional<IndexInfo> info = IndexInfo::decode(whole_value(storage_, record));
     if (!info || info->name != record.key) storage_.fail_at(ref, "the catalogue of indexes is damaged");
     found.push_back(std::move(*info));
   }
-  // A lost bit of the bitmap would hide an index, and only the seal can tell.
-  storage_.pools().touch(ref);
   if (node.next.load() == 0) return std::nullopt;
   return std::string(PackedLayout::anchor(tree_.node_at(node.next.load())));
 }
@@ -92,7 +114,8 @@ IndexInfo Catalogue::create(Participant& self, std::string_view name, const Sche
     encoded = info.encode();
     auto& root = storage_.at<IndexRoot>(info.root);
     root = {};
-    root.counted_in.store(storage_.generation());
+    root.counted_in.store(counted_in(info.root, 0, storage_.generation()));
+    clear_root_words(update, info.root);
     append_bytes(reinterpret_cast<char*>(&root + 1), encoded);
     if (schema.is_index()) forest_.plant(update, info.root, schema);
     return {{name, encoded}};
@@ -118,6 +141,7 @@ void Catalogue::mark_dropped(Participant& self, const IndexInfo& info) {
 /// `root` is the built-in index's, or the first on the list.
 void Catalogue::free_index(Ref root) {
   const IndexInfo info = read_index_info(storage_, root);
+  verify_root(storage_, root, info.schema.is_index());
   StepwiseFree steps(storage_);
   info.schema.is_index() ? free_tree(steps, info) : spatial::free_tree(steps, info);
   if (root != kBuiltInRoot) {
@@ -131,8 +155,7 @@ void Catalogue::free_index(Ref root) {
 void Catalogue::give_up(Ref root) {
   AtomicUpdate update(storage_);
   if (root == kBuiltInRoot) {
-    update.set(root, root_.built_in.head, 0);
-    update.set(root, root_.built_in.art, 0);
+    clear_root_words(update, root);
   } else {
     update.set(Storage::kClientRoot, root_.dropped, storage_.at<IndexRoot>(root).next_dropped.load());
   }
@@ -166,10 +189,18 @@ std::optional<std::uint64_t> Catalogue::open_root(const IndexInfo& info) {
   if (read_index_info(storage_, info.root) != info || storage_.at<IndexRoot>(info.root).state.load() != 0) {
     storage_.fail_at(info.root, "the root of an index is damaged");
   }
-  if (info.root == kBuiltInRoot) return storage_.built_in_entries();
-  storage_.pools().touch(info.root);  // It verifies the seal, and lets the close store the count.
-  const auto& root = storage_.at<IndexRoot>(info.root);
-  return root.counted_in.load() >= root_.counts_from.load() ? std::optional(root.entries.load()) : std::nullopt;
+  verify_root(storage_, info.root, info.schema.is_index());
+  return recorded_entries(info.root);
+}
+
+std::optional<std::uint64_t> Catalogue::recorded_entries(Ref root) const noexcept {
+  if (root == kBuiltInRoot) return storage_.built_in_entries();
+  const auto& words = storage_.at<IndexRoot>(root);
+  const std::uint64_t entries = words.entries.load();
+  const auto generation = static_cast<Generation>(words.counted_in.load());
+  const bool holds =
+      generation >= root_.counts_from.load() && words.counted_in.load() == counted_in(root, entries, generation);
+  return holds ? std::optional(entries) : std::nullopt;
 }
 
 void Catalogue::record_entries(Ref root, std::uint64_t count) noexcept {
@@ -177,10 +208,16 @@ void Catalogue::record_entries(Ref root, std::uint64_t count) noexcept {
     storage_.built_in_entries() = count;
     return;
   }
+  if (recorded_entries(root) == count) return;
+  const Persistence& persistence = storage_.persistence();
+  try {
+    storage_.pools().touch(root);
+  } catch (const std::exception&) {  // The old count cannot be replaced, so all must be void.
+    return persistence.store(root_.counts_from, std::uint64_t{storage_.generation()} + 1);
+  }
   auto& words = storage_.at<IndexRoot>(root);
-  if (words.entries.load() == count && words.counted_in.load() >= root_.counts_from.load()) return;
-  storage_.persistence().store(words.entries, count);
-  storage_.persistence().store(words.counted_in, storage_.generation());
+  persistence.store(words.entries, count);
+  persistence.store(words.counted_in, counted_in(root, count, storage_.generation()));
 }
 
 void Catalogue::audit(Audit& audit, std::span<const IndexInfo> indexes) {

@@ -14,10 +14,11 @@ void LargeValues::hold(Ref chain) {
 std::string_view LargeValues::value_of(Ref chain) {
   if (!hold_.is_open()) fail_closed();
   const auto& first = storage_.at<OverflowPiece>(chain);
-  if (first.next == 0) ahead_.note(storage_, chain, sizeof first + first.key_bytes + first.value_bytes);
+  if (first.next() == 0) ahead_.note(storage_, chain, sizeof first + first.key_bytes + first.part_bytes());
+  if (!storage_.verified().has(chain)) verify_value(storage_, chain);
   if (const Ref value = first.whole_value(chain)) return hold_.hand_out(value, first.value_bytes);
   reporting_memory(storage_.path(), [&] { joined_.resize(first.value_bytes); });
-  read_overflow(storage_.addresses(), chain, joined_.data());
+  read_overflow(storage_, chain, joined_.data());
   return joined_;
 }
 

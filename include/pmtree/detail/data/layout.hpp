@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "pmtree/detail/data/data_node.hpp"
-#include "pmtree/detail/storage/persistence.hpp"
+#include "pmtree/detail/storage/storage.hpp"
 
 namespace pmtree::detail {
 
@@ -40,18 +40,19 @@ struct AnySink {
   char* room(std::size_t size);
 };
 
-/// Reading a node that a writer may be changing. A result counts only once the node's version has been validated.
+/// Reading a node that a writer may be changing. A result counts only once the node's version has been validated. The
+/// node is trusted. Any other block that these need is verified first, so they may throw `corrupt`.
 template <class L>
 concept ReadsOptimistically =
-    requires(const AddressMap& addresses, const typename L::Node& node, const typename L::LookupKey& lookup,
+    requires(const Storage& storage, const typename L::Node& node, const typename L::LookupKey& lookup,
              typename L::Key key, Version seen, unsigned slot, std::uint64_t bitmap, AnySink& sink) {
       L::prefetch_for(node, lookup);
       // The key's slot, or `kNoSlot`.
-      { L::find(addresses, node, lookup, seen) } -> std::same_as<unsigned>;
+      { L::find(storage, node, lookup, seen) } -> std::same_as<unsigned>;
       // Hands the value to `sink`, or returns false if the node has changed.
-      { L::read_value(addresses, node, slot, seen, sink) } -> std::same_as<bool>;
+      { L::read_value(storage, node, slot, seen, sink) } -> std::same_as<bool>;
       // Whether `key`, which is not below the anchor, belongs in this node.
-      { L::covers(addresses, node, key) } -> std::same_as<bool>;
+      { L::covers(storage, node, key) } -> std::same_as<bool>;
       { L::anchor(node) } -> std::same_as<typename L::Key>;
       { L::block_bytes(node) } -> std::same_as<std::size_t>;
       { L::used_bytes(node) } -> std::same_as<std::size_t>;
@@ -66,12 +67,12 @@ concept ReadsOptimistically =
 
 /// Reading and writing a node that is locked, that nobody can reach yet, or that is a private copy.
 template <class L>
-concept EditsNodes = requires(const AddressMap& addresses, const Persistence& persistence, typename L::Node& node,
+concept EditsNodes = requires(const Storage& storage, const Persistence& persistence, typename L::Node& node,
                               const typename L::LookupKey& lookup, const typename L::Record& record,
                               std::span<const typename L::Record> records, typename L::Key anchor, unsigned slot,
                               std::uint64_t occupied, std::uint64_t salt, std::size_t block_bytes, std::size_t slots) {
-  { L::record(addresses, node, slot) } -> std::same_as<typename L::Record>;
-  { L::value_equals(addresses, node, slot, record.value) } -> std::same_as<bool>;
+  { L::record(storage, node, slot) } -> std::same_as<typename L::Record>;
+  { L::value_equals(storage, node, slot, record.value) } -> std::same_as<bool>;
   { L::overflows(record) } -> std::same_as<bool>;
   // For a SlotIntent. The salt is the store's id, so that no pattern in users' data can make torn records pass.
   { L::checksum(node, slot, salt) } -> std::same_as<std::uint64_t>;
@@ -115,6 +116,8 @@ concept ChecksNodes = requires(const typename L::Node& node, std::size_t block_b
   // Whether the anchor, and then the slots in `bitmap`, can be read without leaving the block.
   { L::anchor_is_sound(node, block_bytes) } -> std::same_as<bool>;
   { L::slots_are_sound(node, bitmap) } -> std::same_as<bool>;
+  // A hash of the anchor and of the records in `bitmap`, as they lie in the node.
+  { L::hash_records(node, bitmap, std::uint64_t{0}) } -> std::same_as<std::uint64_t>;
   // Whether the key lies below the next node's anchor, as far as `high` tells.
   { L::may_cover(node, key) } -> std::same_as<bool>;
   // Whether a record could be of the schema's types.
@@ -123,6 +126,18 @@ concept ChecksNodes = requires(const typename L::Node& node, std::size_t block_b
 
 template <class L>
 concept NodeLayout = LayoutTypes<L> && ReadsOptimistically<L> && EditsNodes<L> && ComparesKeys<L> && ChecksNodes<L>;
+
+/// Comes to trust the node at `ref`, or throws `corrupt`. node_checksum.ipp defines it.
+template <class Layout>
+void verify_data_node(const Storage& storage, Ref ref);
+
+template <class Layout>
+[[nodiscard, gnu::always_inline]] inline typename Layout::Node& trusted_node(const Storage& storage, Ref ref) {
+  if (!storage.verified().has_node(ref)) [[unlikely]] {
+    verify_data_node<Layout>(storage, ref);
+  }
+  return storage.at<typename Layout::Node>(ref);
+}
 
 /// Whether the node's records have become so much shorter that a copy would take less than half its block.
 template <NodeLayout Layout>

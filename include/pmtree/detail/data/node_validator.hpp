@@ -11,22 +11,29 @@
 #include <string_view>
 #include <vector>
 
-#include "pmtree/detail/data/layout.hpp"
+#include "pmtree/detail/data/node_checksum.hpp"
 #include "pmtree/detail/storage/storage.hpp"
 
 namespace pmtree::detail {
 
 /// The node's bitmap without a torn last write.
 template <NodeLayout Layout>
-[[nodiscard]] std::uint64_t settled_bitmap(const typename Layout::Node& node, std::uint64_t store_id) noexcept {
-  const SlotIntent intent(node.intent.load());  // First, since whoever settles the node clears it last.
+[[nodiscard]] std::uint64_t settled_bitmap(const typename Layout::Node& node, Ref ref,
+                                           std::uint64_t store_id) noexcept {
+  const SlotIntent intent(node.intent.load());  // First, since whoever settles the node changes it last.
+  if (intent.has_node_checksum()) {
+    const ChecksumIntent own(intent.bits());
+    const std::uint64_t bitmap = node.bitmap.load();
+    const bool is_whole = intent.bits() == checksum_word<Layout>(node, ref, {own.done(bitmap), node.high.load(), own});
+    return is_whole ? own.done(bitmap) : own.can_tear() ? own.undone(bitmap) : bitmap;
+  }
   return intent.settle(node.bitmap.load(), [&](unsigned slot) { return Layout::checksum(node, slot, store_id); });
 }
 
 /// The slots in use in a node that nobody is writing. Only under a lock that was left held can a write be torn.
 template <NodeLayout Layout>
-[[nodiscard]] std::uint64_t slots_in_use(const typename Layout::Node& node, std::uint64_t store_id) noexcept {
-  return node.lock.peek().locked() ? settled_bitmap<Layout>(node, store_id) : node.bitmap.load();
+[[nodiscard]] std::uint64_t slots_in_use(const typename Layout::Node& node, Ref ref, std::uint64_t store_id) noexcept {
+  return node.lock.peek().locked() ? settled_bitmap<Layout>(node, ref, store_id) : node.bitmap.load();
 }
 
 /// The node at `ref`, whatever `ref` is, once it is certain that it is `owner`'s and that its anchor can be read.

@@ -77,7 +77,9 @@ std::optional<std::size_t> NodeValidator<Layout>::read_chain(Ref holder, Ref ref
       inspector_.damaged(holder, "the pointer to an overflow record is damaged");
       return std::nullopt;
     }
-    const auto& piece = *reinterpret_cast<const OverflowPiece*>(block.data());
+    const auto piece = racy_load<OverflowPiece>(block.data());  // Another process may be changing the block.
+    const std::string_view payload(reinterpret_cast<const char*>(block.data()) + sizeof piece,
+                                   block.size() - sizeof piece);
     const bool starts_well =
         holds_key ? piece.key_bytes >= kOverflows : piece.key_bytes == 0 && piece.value_bytes >= kOverflows;
     if (!(remaining || starts_well) || !piece_is_sound(piece, block.size(), remaining)) {
@@ -85,13 +87,13 @@ std::optional<std::size_t> NodeValidator<Layout>::read_chain(Ref holder, Ref ref
       return std::nullopt;
     }
     if (!remaining) value_bytes = piece.value_bytes;
-    if (piece.key_bytes != 0) long_keys_.emplace_back(piece.key());
+    if (piece.key_bytes != 0) long_keys_.emplace_back(payload.substr(0, piece.key_bytes));
     if (piece.extent() != 0) {
       return read_extent(ref, piece.extent(), value_bytes, with_value) ? std::optional(value_bytes) : std::nullopt;
     }
-    if (with_value) long_value_ += piece.value();
-    remaining = piece.value_bytes - piece.value().size();
-    holder = std::exchange(ref, piece.next);
+    if (with_value) long_value_ += payload.substr(piece.key_bytes, piece.part_bytes());
+    remaining = piece.value_bytes - piece.part_bytes();
+    holder = std::exchange(ref, piece.next());
   }
   return value_bytes;
 }

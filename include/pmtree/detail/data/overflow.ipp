@@ -6,90 +6,172 @@
 #include "pmtree/detail/storage/atomic_update.hpp"
 #include "pmtree/detail/storage/block_writer.hpp"
 #include "pmtree/detail/storage/heap.hpp"
+#include "pmtree/detail/storage/verifier.hpp"
 
 namespace pmtree::detail {
 
 namespace {
 
+constexpr std::string_view kOverflowIsDamaged = "an overflow record is damaged";
+
 /// Calls `visit(part)` for each stretch of the value, while that returns true.
 template <class F>
-bool all_parts(const AddressMap& addresses, Ref first, const F& visit) {
-  const OverflowPiece* piece = addresses.at<OverflowPiece>(first);
-  if (piece->extent() != 0) return visit(std::string_view(addresses.at<char>(piece->extent()), piece->value_bytes));
-  for (; visit(piece->value()); piece = addresses.at<OverflowPiece>(piece->next)) {
-    if (piece->next == 0) return true;
+bool all_parts(const Storage& storage, Ref first, const F& visit) {
+  const OverflowPiece* piece = &trusted_chain(storage, first);
+  if (piece->extent() != 0) return visit(std::string_view(&storage.at<char>(piece->extent()), piece->value_bytes));
+  for (; visit(piece->value()); piece = &storage.at<OverflowPiece>(piece->next())) {
+    if (piece->next() == 0) return true;
   }
   return false;
 }
 
-}  // namespace
-
-void fill_overflow(BlockWriter& writer, Block first, Ref extent, std::string_view key, std::string_view value) {
-  const OverflowPiece piece = {extent != 0 ? extent | OverflowPiece::kExtent : 0,
-                               static_cast<std::uint32_t>(key.size()), static_cast<std::uint32_t>(value.size())};
-  writer.write(first.ref, first.kind.block_bytes,
-               {{reinterpret_cast<const char*>(&piece), sizeof piece}, key, extent != 0 ? "" : value});
-  if (extent != 0) writer.write(extent, extent_chunks(value.size()) * kChunkBytes, {value});
+/// A value's hash is that of its last part, and each part's seeds the next.
+std::uint64_t hash_part(std::string_view part, std::uint64_t hash = 0) noexcept {
+  return hash_bytes(part.data(), part.size(), hash);
 }
 
-Ref write_overflow(AtomicUpdate& update, BlockWriter& writer, std::string_view key, std::string_view value) {
-  if (key.size() + value.size() > OverflowPiece::kMostPayload) {
-    if (const std::optional<Ref> extent = update.allocate_run(extent_chunks(value.size()))) {
-      const Block first = update.allocate(Layer::overflow, sizeof(OverflowPiece) + key.size());
-      fill_overflow(writer, first, *extent, key, value);
-      return first.ref;
-    }
+std::string_view bytes_of(const OverflowPiece& piece) noexcept {
+  return {reinterpret_cast<const char*>(&piece), sizeof piece};
+}
+
+Ref write_pieces(AtomicUpdate& update, BlockWriter& writer, std::string_view key, std::string_view value) {
+  std::uint64_t hash = 0;
+  for (std::size_t at = 0, most = OverflowPiece::kMostPayload - key.size(); at < value.size();
+       at += std::exchange(most, OverflowPiece::kMostPayload)) {
+    hash = hash_part(value.substr(at, most), hash);
   }
   const auto allocate = [&] {
     return update.allocate(Layer::overflow, std::min(kChunkBytes, sizeof(OverflowPiece) + key.size() + value.size()));
   };
   Block block = allocate();
   for (const Ref first = block.ref;;) {
-    OverflowPiece piece = {0, static_cast<std::uint32_t>(key.size()), static_cast<std::uint32_t>(value.size())};
+    OverflowPiece piece = OverflowPiece::of(0, key.size(), value.size());
     const std::string_view own_key = std::exchange(key, {});
-    const std::string_view part = value.substr(0, OverflowPiece::kMostPayload - own_key.size());
+    const std::string_view part = value.substr(0, piece.part_bytes());
     value.remove_prefix(part.size());
     const Block next = value.empty() ? Block{0, block.kind} : allocate();
-    piece.next = next.ref;
-    writer.write(block.ref, block.kind.block_bytes,
-                 {{reinterpret_cast<const char*>(&piece), sizeof piece}, own_key, part});
+    piece.link = next.ref;
+    if (block.ref == first) piece = piece.with_checksum(first, hash);
+    writer.write(block.ref, block.kind.block_bytes, {bytes_of(piece), own_key, part});
     if (value.empty()) return first;
     block = next;
   }
 }
 
+}  // namespace
+
+void fill_overflow(BlockWriter& writer, Block first, OverflowPiece piece, std::string_view key,
+                   std::string_view value) {
+  writer.write(first.ref, first.kind.block_bytes, {bytes_of(piece), key, piece.extent() != 0 ? "" : value});
+  if (piece.extent() != 0) writer.write(piece.extent(), extent_chunks(value.size()) * kChunkBytes, {value});
+}
+
+Ref write_overflow(AtomicUpdate& update, BlockWriter& writer, std::string_view key, std::string_view value) {
+  const bool fits = key.size() + value.size() <= OverflowPiece::kMostPayload;
+  const Ref extent = fits ? 0 : update.allocate_run(extent_chunks(value.size())).value_or(0);
+  if (!fits && extent == 0) return write_pieces(update, writer, key, value);
+  const Block first = update.allocate(Layer::overflow, sizeof(OverflowPiece) + key.size() + (fits ? value.size() : 0));
+  OverflowPiece piece = first_piece(extent, key.size(), value.size());
+  if (!fits || update.storage().writes_in_bulk()) piece = piece.with_checksum(first.ref, hash_part(value));
+  fill_overflow(writer, first, piece, key, value);
+  return first.ref;
+}
+
+bool walk_value(const Storage& storage, Ref first, OverflowPiece header,
+                FunctionRef<bool(Ref, std::string_view)> visit) {
+  std::optional<std::size_t> remaining;
+  for (Ref ref = first; piece_is_sound(header, storage.room_at(ref), remaining);) {
+    if (const Ref extent = header.extent()) {
+      const Ref last = extent + (extent_chunks(header.value_bytes) - 1) * kChunkBytes;
+      return storage.room_at(extent) != 0 && storage.room_at(last) != 0 &&
+             visit(ref, {&storage.at<char>(extent), header.value_bytes});
+    }
+    if (!visit(ref, {&storage.at<char>(ref) + sizeof header + header.key_bytes, header.part_bytes()})) return false;
+    remaining = header.value_bytes - header.part_bytes();
+    ref = header.next();
+    if (storage.room_at(ref) == 0) return ref == 0;
+    header = racy_load<OverflowPiece>(&storage.at<char>(ref));
+  }
+  return false;
+}
+
+Checksum key_checksum(const Storage& storage, std::uint64_t link) noexcept {
+  const Ref first = link & kRefBits;
+  const std::size_t room = storage.room_at(first);
+  if (room == 0) return Checksum::wrong;
+  const std::string_view key = storage.at<OverflowPiece>(first).key();
+  if (key.size() <= kLineBytes || sizeof(OverflowPiece) + key.size() > room) return Checksum::wrong;
+  if (link == first) return Checksum::absent;
+  return link == link_to_key(first, key) ? Checksum::right : Checksum::wrong;
+}
+
+Checksum value_checksum(const Storage& storage, Ref first) noexcept {
+  if (storage.room_at(first) == 0) return Checksum::wrong;
+  const auto header = racy_load<OverflowPiece>(&storage.at<char>(first));
+  std::uint64_t hash = 0;
+  const bool is_whole = walk_value(storage, first, header, [&](Ref block, std::string_view part) {
+    if (!header.has_checksum()) return true;
+    const Ref start = header.extent() != 0 ? header.extent() : storage.ref_within(block, part.data());
+    if (part.size() > 2 * kPageBytes) {
+      storage.pools()[pool_of(start)].read_ahead({offset_of(start), offset_of(start) + part.size()});
+    }
+    hash = hash_part(part, hash);
+    return true;
+  });
+  if (is_whole && !header.has_checksum()) return Checksum::absent;
+  return is_whole && header == header.with_checksum(first, hash) ? Checksum::right : Checksum::wrong;
+}
+
+void verify_key(const Storage& storage, std::uint64_t link) {
+  const Ref first = link & kRefBits;
+  require_intact(storage, first, key_checksum(storage, link), kOverflowIsDamaged);
+  storage.verified().add(first + kLineBytes);
+}
+
+void verify_value(const Storage& storage, Ref first) {
+  const Checksum checksum = value_checksum(storage, first);
+  require_intact(storage, first, checksum, kOverflowIsDamaged);
+  const auto ask_seals = [&](Ref block, std::string_view /*part*/) {
+    require_intact(storage, block, Checksum::absent, kOverflowIsDamaged);
+    return true;
+  };
+  if (checksum == Checksum::absent && !walk_value(storage, first, storage.at<OverflowPiece>(first), ask_seals)) {
+    storage.fail_at(first, kOverflowIsDamaged);
+  }
+  storage.verified().add(first);
+}
+
 void adopt_overflow(AtomicUpdate& update, Ref first) {
   const Storage& storage = update.storage();
   PMTREE_ASSERT(storage.block_bytes(first, Layer::overflow) == 0, "a value is linked only once");
-  for_each_overflow_block(storage.addresses(), first, [&](Ref block) { update.adopt(storage.heap().block_at(block)); });
+  for_each_overflow_block(storage, first, [&](Ref block) { update.adopt(storage.heap().block_at(block)); });
 }
 
 void free_overflow(AtomicUpdate& update, Ref first) {
-  for_each_overflow_block(update.storage().addresses(), first,
+  for_each_overflow_block(update.storage(), first,
                           [&](Ref block) { update.free(block, Layer::overflow, block != first); });
 }
 
-void read_overflow(const AddressMap& addresses, Ref first, char* value) noexcept {
-  all_parts(addresses, first, [&](std::string_view part) {
+void read_overflow(const Storage& storage, Ref first, char* value) {
+  all_parts(storage, first, [&](std::string_view part) {
     value = append_bytes(value, part);
     return true;
   });
 }
 
-bool overflow_equals(const AddressMap& addresses, Ref first, std::string_view value) noexcept {
-  return addresses.at<OverflowPiece>(first)->value_bytes == value.size() &&
-         all_parts(addresses, first, [&](std::string_view part) {
+bool overflow_equals(const Storage& storage, Ref first, std::string_view value) {
+  return trusted_chain(storage, first).value_bytes == value.size() &&
+         all_parts(storage, first, [&](std::string_view part) {
            return std::exchange(value, value.substr(part.size())).starts_with(part);
          });
 }
 
 bool piece_is_sound(const OverflowPiece& piece, std::size_t block_bytes,
                     std::optional<std::size_t> remaining) noexcept {
-  if (piece.extent() % kChunkBytes != 0) return false;
+  if (piece.extent() % kChunkBytes != 0 || piece.next() == OverflowPiece::kExtent) return false;
   if (remaining && (piece.extent() != 0 || piece.key_bytes != 0 || piece.value_bytes != *remaining)) return false;
-  return piece.key_bytes <= kMaxKeyBytes && piece.value_bytes <= kMaxValueBytes &&
-         sizeof piece + piece.key_bytes + piece.value().size() <= block_bytes &&
-         (piece.next != 0) == (piece.value().size() < piece.value_bytes);
+  return piece.value_bytes <= kMaxValueBytes && sizeof piece + piece.key_bytes + piece.part_bytes() <= block_bytes &&
+         (piece.next() != 0) == (piece.part_bytes() < piece.value_bytes);
 }
 
 }  // namespace pmtree::detail

@@ -20,7 +20,8 @@ namespace pmtree::detail {
 /// slots above it are cut anew. So the bitmap alone says what is free, and nothing else has to agree with it.
 ///
 /// A record is a key length, a value length, the key and the value. A length of 255 means that the bytes are in an
-/// overflow chain, whose Ref then stands in the value's place. If the key overflows, so does the value.
+/// overflow chain, whose Ref then stands in the value's place. If the key overflows, so does the value, and the
+/// Ref has the key's checksum in its spare bits.
 ///
 /// `low` holds the heap's size (upper half) and the anchor's length. `high` holds how many bytes the next anchor shares
 /// with this one (16 bits) and its next six, which nearly always settle a bound without reading the next node.
@@ -65,7 +66,9 @@ struct PackedLayout {
     [[nodiscard]] Value value() const noexcept {
       return {at_ + 2 + key().size(), overflows() ? sizeof(Ref) : lengths_[1]};
     }
-    [[nodiscard]] Ref overflow() const noexcept { return overflows() ? racy_load<Ref>(value().data()) : 0; }
+    /// The chain's Ref, with the checksum of a key that overflows.
+    [[nodiscard]] std::uint64_t link() const noexcept { return overflows() ? racy_load<Ref>(value().data()) : 0; }
+    [[nodiscard]] Ref overflow() const noexcept { return link() & kRefBits; }
     [[nodiscard]] std::string_view bytes() const noexcept { return {at_, 2 + key().size() + value().size()}; }
 
    private:
@@ -98,8 +101,8 @@ struct PackedLayout {
     if (matches != 0) prefetch(node.heap() + node.start(lowest_bit(matches)), 2 * kLineBytes);
   }
 
-  [[nodiscard, gnu::always_inline]] static unsigned find(const AddressMap& addresses, const Node& node,
-                                                         const LookupKey& lookup, Version seen) noexcept {
+  [[nodiscard, gnu::always_inline]] static unsigned find(const Storage& storage, const Node& node,
+                                                         const LookupKey& lookup, Version seen) {
     const Key key = lookup.key();
     std::uint64_t matches = match_bytes(node.fingerprints.data(), lookup.fingerprint()) & node.bitmap.load();
     for (; matches != 0; matches &= matches - 1) {
@@ -107,9 +110,9 @@ struct PackedLayout {
       prefetch(node.heap() + node.start(slot) + key.size() + 9);
       const Stored stored(node, slot);
       if (stored.key_overflows()) [[unlikely]] {
-        const Ref chain = stored.overflow();
+        const std::uint64_t link = stored.link();
         if (!node.lock.validate(seen)) break;
-        if (key.size() >= kOverflows && addresses.at<OverflowPiece>(chain)->key() == key) return slot;
+        if (key.size() >= kOverflows && trusted_key(storage, link) == key) return slot;
       } else if (racy_equal(stored.key(), key)) {
         return slot;
       }
@@ -118,13 +121,13 @@ struct PackedLayout {
   }
 
   template <class Sink>
-  [[nodiscard, gnu::always_inline]] static bool read_value(const AddressMap& addresses, const Node& node, unsigned slot,
+  [[nodiscard, gnu::always_inline]] static bool read_value(const Storage& storage, const Node& node, unsigned slot,
                                                            Version seen, Sink& sink) {
     const Stored stored(node, slot);
     const Ref chain = stored.overflow();
     if (!node.lock.validate(seen)) return false;
     if (chain != 0) {
-      read_chain(addresses, chain, sink);
+      read_chain(storage, chain, sink);
       return true;
     }
     sink.take(stored.value());
@@ -132,20 +135,20 @@ struct PackedLayout {
   }
 
   template <class Sink>
-  [[gnu::always_inline]] static void read_chain(const AddressMap& addresses, Ref chain, Sink& sink) {
+  [[gnu::always_inline]] static void read_chain(const Storage& storage, Ref chain, Sink& sink) {
     if constexpr (requires { sink.take_chain(chain); }) {
       sink.take_chain(chain);
     } else {
-      const OverflowPiece& first = *addresses.at<OverflowPiece>(chain);
+      const OverflowPiece& first = trusted_chain(storage, chain);
       if constexpr (requires { sink.take_settled(first.value()); }) {
         if (const Ref value = first.whole_value(chain))
-          return sink.take_settled({addresses.at<char>(value), first.value_bytes});
+          return sink.take_settled({&storage.at<char>(value), first.value_bytes});
       }
-      read_overflow(addresses, chain, sink.room(first.value_bytes));
+      read_overflow(storage, chain, sink.room(first.value_bytes));
     }
   }
 
-  [[nodiscard]] static bool covers(const AddressMap& addresses, const Node& node, Key key) noexcept {
+  [[nodiscard]] static bool covers(const Storage& storage, const Node& node, Key key) {
     const Ref next = node.next.load();
     if (next <= DataNode::kDead) return next == 0;
     const std::uint64_t high = node.high.load();
@@ -153,7 +156,7 @@ struct PackedLayout {
     if (!key.starts_with(anchor(node).substr(0, shared))) return false;
     const std::uint64_t own = leading_word(key, shared) >> 16;
     const std::uint64_t nexts = high & (bit(48) - 1);
-    return own != nexts ? own < nexts : key < anchor(*addresses.at<Node>(next));
+    return own != nexts ? own < nexts : key < anchor(trusted_node<PackedLayout>(storage, next));
   }
 
   [[nodiscard]] static Key anchor(const Node& node) noexcept { return {node.tail(), node.anchor_bytes()}; }
@@ -176,16 +179,15 @@ struct PackedLayout {
     return record.overflow != 0 || record.key.size() >= kOverflows || record.value.size() >= kOverflows;
   }
 
-  [[nodiscard]] static Record record(const AddressMap& addresses, const Node& node, unsigned slot) noexcept {
+  [[nodiscard]] static Record record(const Storage& storage, const Node& node, unsigned slot) {
     const Stored stored(node, slot);
-    const Ref chain = stored.overflow();
-    return {stored.key_overflows() ? addresses.at<OverflowPiece>(chain)->key() : stored.key(), stored.value(), chain};
+    const std::uint64_t link = stored.link();
+    return {stored.key_overflows() ? trusted_key(storage, link) : stored.key(), stored.value(), link & kRefBits};
   }
 
-  [[nodiscard]] static bool value_equals(const AddressMap& addresses, const Node& node, unsigned slot,
-                                         Value value) noexcept {
+  [[nodiscard]] static bool value_equals(const Storage& storage, const Node& node, unsigned slot, Value value) {
     const Stored stored(node, slot);
-    return stored.overflows() ? overflow_equals(addresses, stored.overflow(), value) : stored.value() == value;
+    return stored.overflows() ? overflow_equals(storage, stored.overflow(), value) : stored.value() == value;
   }
 
   [[nodiscard]] static std::uint64_t checksum(const Node& node, unsigned slot, std::uint64_t salt) noexcept;
@@ -223,6 +225,7 @@ struct PackedLayout {
 
   [[nodiscard]] static bool anchor_is_sound(const Node& node, std::size_t block_bytes) noexcept;
   [[nodiscard]] static bool slots_are_sound(const Node& node, std::uint64_t bitmap) noexcept;
+  [[nodiscard]] static std::uint64_t hash_records(const Node& node, std::uint64_t bitmap, std::uint64_t seed) noexcept;
   [[nodiscard]] static bool may_cover(const Node& node, Key key) noexcept;
   [[nodiscard]] static bool has_sizes(const Schema& schema, Key key, std::size_t value_bytes) noexcept {
     return (schema.key_bytes == 0 || key.size() == schema.key_bytes) &&

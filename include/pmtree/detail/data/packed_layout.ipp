@@ -27,7 +27,9 @@ char* write_record(char* to, const Record& record) noexcept {
   *to++ = static_cast<char>(record.overflow != 0 ? kOverflows : record.value.size());
   if (record.key.size() < kOverflows) to = append_bytes(to, record.key);
   if (record.overflow == 0) return append_bytes(to, record.value);
-  return append_bytes(to, {reinterpret_cast<const char*>(&record.overflow), sizeof(Ref)});
+  const std::uint64_t link =
+      record.key.size() < kOverflows ? record.overflow : link_to_key(record.overflow, record.key);
+  return append_bytes(to, {reinterpret_cast<const char*>(&link), sizeof link});
 }
 
 /// Whether the slot, and the record that it claims to hold, lie within the heap.
@@ -128,6 +130,22 @@ bool PackedLayout::slots_are_sound(const Node& node, std::uint64_t bitmap) noexc
     if ((bitmap & bit(slot)) != 0 && !slot_is_sound(node, slot)) return false;
   }
   return true;
+}
+
+/// Free slots are left out, since they are written before the change that takes them commits.
+std::uint64_t PackedLayout::hash_records(const Node& node, std::uint64_t bitmap, std::uint64_t seed) noexcept {
+  seed = hash_bytes(node.tail(), node.anchor_bytes(), seed);
+  while (bitmap != 0) {
+    const unsigned first = lowest_bit(bitmap);
+    const unsigned end = first + static_cast<unsigned>(std::countr_one(bitmap >> first));
+    const std::size_t from = node.start(first);
+    const std::size_t to = node.start(end);
+    if (from > to || to > node.heap_bytes()) return ~seed;
+    seed = hash_bytes(&node.ends[first], (end - first) * sizeof(std::uint16_t), seed + from);
+    seed = hash_bytes(node.heap() + from, to - from, seed);
+    bitmap &= ~(slot_bit(end) - 1);
+  }
+  return seed;
 }
 
 bool PackedLayout::may_cover(const Node& node, Key key) noexcept {

@@ -7,6 +7,9 @@
 //
 // An intent stays behind after its write. Before the record that it describes is changed in place, or the bitmap is
 // changed by an atomic update, it must be dropped durably.
+//
+// In the file modes a data node's intent has a checksum of the whole node instead, as the write leaves it. It then
+// never goes: each change replaces it. The first write in any other mode replaces or drops it too.
 #pragma once
 
 #include <cstdint>
@@ -32,10 +35,15 @@ class SlotIntent {
   constexpr SlotIntent(unsigned slot, unsigned replaced, std::uint64_t checksum) noexcept
       : bits_((checksum & kChecksumMask) | kPresent | replaced << 6 | slot) {}
 
+  /// Whether it is a ChecksumIntent.
+  [[nodiscard]] constexpr bool has_node_checksum() const noexcept { return (bits_ & (kPresent | 1)) == 1; }
+  [[nodiscard]] constexpr bool is_sorted() const noexcept { return (bits_ & (kPresent | kSorted)) == kSorted; }
+
   [[nodiscard]] constexpr std::uint64_t bits() const noexcept { return bits_; }
   [[nodiscard]] constexpr unsigned slot() const noexcept { return (bits_ & kPresent) != 0 ? bits_ & 63 : kNoSlot; }
-  [[nodiscard]] constexpr bool names(unsigned slot) const noexcept {
-    return (bits_ & (kPresent | 63)) == (kPresent | slot);
+  /// Whether it holds a checksum of the record in that slot.
+  [[nodiscard]] constexpr bool covers(unsigned slot) const noexcept {
+    return (bits_ & (kPresent | 63)) == (kPresent | slot) || has_node_checksum();
   }
 
   /// `bitmap`, without this write if it was torn. `checksum_of(slot)` must be safe on a torn record.
@@ -48,6 +56,42 @@ class SlotIntent {
  private:
   static constexpr std::uint64_t kPresent = bit(13);
   static constexpr std::uint64_t kChecksumMask = ~(bit(14) - 1);
+
+  std::uint64_t bits_;
+};
+
+/// The other form of the word. From the top: 43 bits of the node's checksum, the slot that the last write has freed (7
+/// bits), a 0, `kSorted`, four zeros, the slot that the write has filled (7 bits), and a 1. After an atomic update it
+/// names no slot.
+class ChecksumIntent {
+ public:
+  constexpr explicit ChecksumIntent(std::uint64_t bits) noexcept : bits_(bits) {}
+  /// Its checksum has yet to be filled in.
+  [[nodiscard]] static constexpr ChecksumIntent of(bool sorted, unsigned filled = kNoSlot,
+                                                   unsigned freed = kNoSlot) noexcept {
+    return ChecksumIntent(std::uint64_t{freed} << 14 | (sorted ? SlotIntent::kSorted : 0) | filled << 1 | 1);
+  }
+
+  [[nodiscard]] constexpr std::uint64_t without_checksum() const noexcept { return bits_ & ~kChecksumMask; }
+  [[nodiscard]] constexpr std::uint64_t with(std::uint64_t checksum) const noexcept {
+    return without_checksum() | (checksum & kChecksumMask);
+  }
+
+  /// Whether the write has a record, which lies in other lines and so can be torn.
+  [[nodiscard]] constexpr bool can_tear() const noexcept { return filled() != 0; }
+  /// The bitmap with the write, and without it, given either.
+  [[nodiscard]] constexpr std::uint64_t done(std::uint64_t bitmap) const noexcept {
+    return (bitmap | filled()) & ~freed();
+  }
+  [[nodiscard]] constexpr std::uint64_t undone(std::uint64_t bitmap) const noexcept {
+    return (bitmap & ~filled()) | freed();
+  }
+
+ private:
+  static constexpr std::uint64_t kChecksumMask = ~(bit(21) - 1);
+
+  [[nodiscard]] constexpr std::uint64_t filled() const noexcept { return slot_bit(bits_ >> 1 & 127); }
+  [[nodiscard]] constexpr std::uint64_t freed() const noexcept { return slot_bit(bits_ >> 14 & 127); }
 
   std::uint64_t bits_;
 };

@@ -66,8 +66,11 @@ struct WordLayout {
     prefetch(&node.slots[lookup.home()], 2 * kLineBytes);
   }
 
-  [[nodiscard, gnu::always_inline]] static unsigned find(const AddressMap& /*addresses*/, const Node& node,
+  [[nodiscard, gnu::always_inline]] static unsigned find(const Storage& /*storage*/, const Node& node,
                                                          const LookupKey& lookup, Version /*seen*/) noexcept {
+    return find(node, lookup);
+  }
+  [[nodiscard, gnu::always_inline]] static unsigned find(const Node& node, const LookupKey& lookup) noexcept {
     std::uint64_t matches = match_bytes(node.fingerprints.data(), lookup.fingerprint()) & node.bitmap.load();
     while (matches != 0) {
       const unsigned slot = lookup.nearest(matches);
@@ -80,13 +83,13 @@ struct WordLayout {
   }
 
   template <class Sink>
-  [[nodiscard, gnu::always_inline]] static bool read_value(const AddressMap& /*addresses*/, const Node& node,
-                                                           unsigned slot, Version seen, Sink& sink) {
+  [[nodiscard, gnu::always_inline]] static bool read_value(const Storage& /*storage*/, const Node& node, unsigned slot,
+                                                           Version seen, Sink& sink) {
     sink.take(node.slots[slot].value.load());
     return node.lock.validate(seen);
   }
 
-  [[nodiscard]] static bool covers(const AddressMap& /*addresses*/, const Node& node, Key key) noexcept {
+  [[nodiscard]] static bool covers(const Storage& /*storage*/, const Node& node, Key key) noexcept {
     return key <= node.high.load() && !node.dead();
   }
 
@@ -100,11 +103,11 @@ struct WordLayout {
   [[nodiscard]] static constexpr Ref chain(const Node& /*node*/, unsigned /*slot*/) noexcept { return 0; }
   [[nodiscard]] static constexpr bool overflows(const Record& /*record*/) noexcept { return false; }
 
-  [[nodiscard]] static Record record(const AddressMap& /*addresses*/, const Node& node, unsigned slot) noexcept {
+  [[nodiscard]] static Record record(const Storage& /*storage*/, const Node& node, unsigned slot) noexcept {
     return {node.slots[slot].key.load(), node.slots[slot].value.load()};
   }
 
-  [[nodiscard]] static bool value_equals(const AddressMap& /*addresses*/, const Node& node, unsigned slot,
+  [[nodiscard]] static bool value_equals(const Storage& /*storage*/, const Node& node, unsigned slot,
                                          Value value) noexcept {
     return node.slots[slot].value.load() == value;
   }
@@ -187,6 +190,15 @@ struct WordLayout {
     return block_bytes >= sizeof(Node);
   }
   [[nodiscard]] static bool slots_are_sound(const Node& /*node*/, std::uint64_t /*bitmap*/) noexcept { return true; }
+  [[nodiscard]] static std::uint64_t hash_records(const Node& node, std::uint64_t bitmap, std::uint64_t seed) noexcept {
+    std::array<std::uint64_t, 2 * kSlots> words;
+    std::size_t count = 0;
+    for (; bitmap != 0; bitmap &= bitmap - 1) {
+      words[count++] = node.slots[lowest_bit(bitmap)].key.load();
+      words[count++] = node.slots[lowest_bit(bitmap)].value.load();
+    }
+    return count != 0 ? hash_bytes(words.data(), count * sizeof(Word), seed) : seed;
+  }
   [[nodiscard]] static bool may_cover(const Node& node, Key key) noexcept { return key <= node.high.load(); }
   [[nodiscard]] static bool has_sizes(const Schema& schema, Key key, std::size_t /*value_bytes*/) noexcept {
     return schema.key_bytes == 8 || key << 8 * schema.key_bytes == 0;

@@ -37,8 +37,8 @@ class IndexEngine final : public Table {
     {
       Participant& self = storage().participants().self();
       const Epochs::Pin pin(storage().epochs(), storage().participants(), self);
-      if (tree_can_answer(lookup)) [[likely]] {
-        return get_from(self, lookup, tree_.hint(lookup), sink);
+      if (const TreeBase::State state = tree_.state(); tree_can_answer(state, lookup)) [[likely]] {
+        return get_from(self, lookup, tree_.hint(self, lookup, state), sink);
       }
     }
     return get_through_buffer(key, sink);
@@ -50,13 +50,13 @@ class IndexEngine final : public Table {
     {
       Participant& self = storage().participants().self();
       const Epochs::Pin pin(storage().epochs(), storage().participants(), self);
-      if (tree_can_answer(lookup)) [[likely]] {
-        return tree_.contains(self, lookup, tree_.hint(lookup));
+      if (const TreeBase::State state = tree_.state(); tree_can_answer(state, lookup)) [[likely]] {
+        return tree_.contains(self, lookup, tree_.hint(self, lookup, state));
       }
     }
     return read_through_buffer(
         key, kVisible, [](const typename Layout::Record&) {},
-        [&](Participant& self, const LookupKey& own) { return tree_.contains(self, own, tree_.hint(own)); });
+        [&](Participant& self, const LookupKey& own) { return tree_.contains(self, own, tree_.hint(self, own)); });
   }
 
   /// Looks up at most `kGroup` keys, starting every cache miss before it waits for any. Calls `found(index, sink)`.
@@ -69,10 +69,10 @@ class IndexEngine final : public Table {
       std::array<Art::Search, kGroup> hints;
       for (const LookupKey& lookup : lookups) require_within_limits(lookup.key());
       while (done < lookups.size() && !may_be_buffered(lookups[done])) ++done;
-      tree_.hint_all(lookups, hints);
+      tree_.hint_all(self, lookups, hints);
       if constexpr (!Layout::kFixedSize) {
         for (std::size_t at = 0; at < lookups.size(); ++at)
-          Layout::prefetch_record(tree_.node_at(hints[at].here), lookups[at]);
+          Layout::prefetch_record(storage().template at<Node>(hints[at].here), lookups[at]);
       }
       for (std::size_t at = 0; at < done; ++at) {
         if (Sink sink; get_from(self, lookups[at], hints[at].here, sink)) found(at, sink);
@@ -86,11 +86,11 @@ class IndexEngine final : public Table {
 
   [[gnu::always_inline]] bool write(const Write<Layout>& write, const Condition<Layout>& condition = {}) {
     require_within_limits(write.record);
-    if (filter_ == nullptr) [[likely]] {
+    if (tree_.state() == 0) [[likely]] {
       Participant& self = storage().participants().self();
       const WriteGate::Pass pass(storage().gate(), self);
       if (is_undisturbed() && !recording_.load(std::memory_order_relaxed)) [[likely]] {
-        return tree_.write(self, write, condition);
+        return tree_.write_plainly(self, write, condition);
       }
     }
     return write_in_general(write, condition);
@@ -179,7 +179,7 @@ class IndexEngine final : public Table {
   template <class Sink>
   [[nodiscard, gnu::always_inline]] bool get_from(Participant& self, const LookupKey& lookup, Ref hint, Sink& sink) {
     return tree_.find(self, lookup, hint, [&](const Node& node, unsigned slot, Version seen) {
-      return Layout::read_value(storage().addresses(), node, slot, seen, sink);
+      return Layout::read_value(storage(), node, slot, seen, sink);
     });
   }
 
@@ -187,12 +187,12 @@ class IndexEngine final : public Table {
     return filter_ != nullptr && filter_->may_hold(lookup.hash() ^ salt_);
   }
   /// A pinned reader asks this first: a node that it had found earlier might lack writes that were drained since.
-  [[nodiscard, gnu::always_inline]] bool tree_can_answer(const LookupKey& lookup) const {
-    if (tree_.is_whole()) [[likely]] {
+  [[nodiscard, gnu::always_inline]] bool tree_can_answer(TreeBase::State state,
+                                                         const LookupKey& lookup) const noexcept {
+    if (state == 0) [[likely]] {
       return true;
     }
-    tree_.require_undropped();
-    return !may_be_buffered(lookup);
+    return (state & (TreeBase::kDropped | TreeBase::kReadOnly)) == 0 && !may_be_buffered(lookup);
   }
   /// Under a pin, gives `take` the key's buffered put, or if it has no buffered write up to `last` returns `from_tree`.
   [[nodiscard]] bool read_through_buffer(Key key, std::uint64_t last,
@@ -214,12 +214,12 @@ class IndexEngine final : public Table {
   [[nodiscard, gnu::noinline]] bool get_into(Key key, Sink& sink, std::uint64_t last = kVisible) {
     const auto take = [&](const typename Layout::Record& record) {
       if constexpr (!Layout::kFixedSize) {
-        if (record.overflow != 0) return Layout::read_chain(storage().addresses(), record.overflow, sink);
+        if (record.overflow != 0) return Layout::read_chain(storage(), record.overflow, sink);
       }
       sink.take(record.value);
     };
     return read_through_buffer(key, last, take, [&](Participant& self, const LookupKey& lookup) {
-      return get_from(self, lookup, tree_.hint(lookup), sink);
+      return get_from(self, lookup, tree_.hint(self, lookup), sink);
     });
   }
   bool write_in_general(Write<Layout> write, Condition<Layout> condition);

@@ -190,8 +190,9 @@ template <NodeLayout Layout>
 void IndexEngine<Layout>::prefetch_old_value(Key key) {
   const LookupKey lookup(key);
   if (filter_ != nullptr) filter_->prefetch_for(lookup.hash() ^ salt_);
-  const TreeBase::Pin pin(tree_, storage().participants().self());
-  static_cast<void>(tree_.hint(lookup));
+  Participant& self = storage().participants().self();
+  const TreeBase::Pin pin(tree_, self);
+  static_cast<void>(tree_.hint(self, lookup));
 }
 
 template <NodeLayout Layout>

@@ -19,6 +19,8 @@
 
 namespace pmtree::detail {
 
+class StagedCopy;
+
 class StoreEngine {
  public:
   /// `built_in` is the schema of a new store's built-in index, or `none`.
@@ -64,6 +66,8 @@ class StoreEngine {
   /// Writers are paused for these two.
   void start_recording();
   void record_unsynced_writes();
+  void start_copy(std::optional<StoreEngine>& copy, const std::filesystem::path& dir);
+  static void finish_copy(std::optional<StoreEngine>& copy, StagedCopy& staged);
   void require_short(std::string_view name) const;
 
   [[nodiscard]] std::shared_ptr<Table> find_open(std::string_view name);

@@ -10,6 +10,7 @@
 #include "pmtree/detail/engine/snapshot_state.hpp"
 #include "pmtree/detail/platform/at_exit.hpp"
 #include "pmtree/detail/storage/audit.hpp"
+#include "pmtree/detail/storage/file_sync.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
 #include "pmtree/detail/storage/staged_copy.hpp"
 
@@ -37,7 +38,7 @@ std::string index_named(std::string_view name) { return "the index \"" + std::st
 
 StoreEngine::StoreEngine(const fs::path& dir, const Schema& built_in, const Options& options,
                          const Environment& environment)
-    : storage_(dir, built_in, checked(dir, options), environment, &LogFile::recover),
+    : storage_(dir, built_in, checked(dir, options), environment, &LogFile::recover, &verify_any_node),
       forest_(storage_),
       catalogue_(forest_),
       may_create_(options.create_if_missing),
@@ -48,13 +49,10 @@ StoreEngine::StoreEngine(const fs::path& dir, const Schema& built_in, const Opti
                       ? std::make_unique<WriteBuffer>(forest_, options)
                       : nullptr) {
   if (storage_.is_new()) {
-    if (storage_.built_in_schema().is_index()) {
-      AtomicUpdate update(storage_);
-      forest_.plant(update, kBuiltInRoot, storage_.built_in_schema());
-      update.commit();
-    }
+    catalogue_.create_fixed_roots();
     storage_.finish_creation();
   }
+  require_sound_log_root(storage_);
   // The log comes before anything that allocates, since it may point to values in blocks that look free.
   const bool has_log = LogFile::is_recorded(storage_);
   has_log ? load_log() : LogFile::remove_leftover(storage_);
@@ -242,6 +240,21 @@ void StoreEngine::sync() {
   });
 }
 
+/// A copy keeps checksums if its original does. It needs no syncs until it is whole.
+void StoreEngine::start_copy(std::optional<StoreEngine>& copy, const fs::path& dir) {
+  Options options = StagedCopy::options();
+  if (storage_.keeps_checksums()) options = {.durability = Durability::sync, .write_buffer = false};
+  copy.emplace(dir, schema_of("").value_or(Schema::none()), options, storage_.environment());
+  if (storage_.keeps_checksums()) copy->storage_.files().put_off();
+}
+
+void StoreEngine::finish_copy(std::optional<StoreEngine>& copy, StagedCopy& staged) {
+  if (copy->storage_.keeps_checksums()) copy->storage_.files().sync_all();
+  copy->close();
+  copy.reset();
+  staged.publish();
+}
+
 void StoreEngine::backup(const fs::path& new_dir) {
   reporting_memory(storage_.path(), [&] {
     PoolSet& pools = storage_.pools();
@@ -250,8 +263,7 @@ void StoreEngine::backup(const fs::path& new_dir) {
     std::optional<StoreEngine> copy;
     {
       const std::lock_guard alone(maintenance_);
-      copy.emplace(staged.path(), schema_of("").value_or(Schema::none()), StagedCopy::options(),
-                   storage_.environment());
+      start_copy(copy, staged.path());
       Tables tables;
       const AtExit stop([&] {
         for (const auto& [name, table] : tables) table->stop_backup();
@@ -271,9 +283,7 @@ void StoreEngine::backup(const fs::path& new_dir) {
       }
       for (const auto& [name, table] : tables) table->copy_to(*copy->table(name, table->base().schema()), snapshot);
     }
-    copy->close();
-    copy.reset();
-    staged.publish();
+    finish_copy(copy, staged);
   });
 }
 

@@ -83,16 +83,16 @@ inline std::uint64_t match_neon(const std::uint8_t* bytes, std::uint8_t wanted) 
 #endif
 }
 
-/// How many of the first `count` of 16 ascending bytes are at most `limit`.
+/// How many of the first `count` of 16 ascending bytes are at most `limit`. Any `count` is safe.
 [[gnu::always_inline]] inline unsigned count_at_most(const std::uint8_t* bytes, unsigned count,
                                                      std::uint8_t limit) noexcept {
 #if defined(__x86_64__)
   const __m128i loaded = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes));
   const __m128i at_most = _mm_cmpeq_epi8(_mm_min_epu8(loaded, _mm_set1_epi8(static_cast<char>(limit))), loaded);
-  return static_cast<unsigned>(__builtin_ctz(~static_cast<unsigned>(_mm_movemask_epi8(at_most)) | 1U << count));
+  return static_cast<unsigned>(__builtin_ctz(~static_cast<unsigned>(_mm_movemask_epi8(at_most)) | 1U << count % 32));
 #else
   unsigned at_most = 0;
-  for (unsigned at = 0; at < count; ++at) at_most += bytes[at] <= limit ? 1 : 0;
+  for (unsigned at = 0; at < count && at < 16; ++at) at_most += bytes[at] <= limit ? 1 : 0;
   return at_most;
 #endif
 }

@@ -253,7 +253,7 @@ bool DamagedStore::is_doubtful(Ref ref) {
   if (const Ref entry = entry_of(ref); is_new && entry != 0) {
     std::vector<std::byte> chunk(kChunkBytes);
     read(known->first, chunk);
-    known->second = !chunk_matches_seal(read<ChunkEntry>(entry), chunk);
+    known->second = read_seal(read<ChunkEntry>(entry), chunk) == Seal::broken;
   }
   return known->second;
 }

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "pmtree/detail/data/node_checksum.hpp"
 #include "pmtree/detail/data/node_validator.hpp"
 #include "pmtree/detail/data/overflow.hpp"
 #include "pmtree/detail/salvage/damaged_store.hpp"
@@ -27,7 +28,8 @@ class NodeReader final : Inspector {
     const Ref next = node().next.load();
     const auto may_be_link = [](Ref link) { return link == 0 || DamagedStore::room_at(link) != 0; };
     if (!Layout::anchor_is_sound(node(), DamagedStore::room_at(ref)) || !(node().dead() || may_be_link(next)) ||
-        !may_be_link(node().prev.load()) || (next | node().low.load() | node().high.load()) == 0) {
+        !may_be_link(node().prev.load()) || (next | node().low.load() | node().high.load()) == 0 ||
+        has_noise_for_links()) {
       return nullptr;
     }
     if (const std::size_t bytes = Layout::block_bytes(node()); bytes != sizeof(Node)) read_lines(ref, bytes);
@@ -39,8 +41,11 @@ class NodeReader final : Inspector {
   template <class F>
   [[nodiscard]] std::vector<Ref> read_records(const F& visit) {
     damaged_.clear();
-    const Ref own_doubt = source_.is_doubtful(ref_) ? ref_ : 0;
-    const std::uint64_t slots = slots_in_use<Layout>(node(), source_.store_id().value_or(0));
+    const Ref own_doubt =
+        source_.is_doubtful(ref_) || node_checksum<Layout>(node(), ref_, DamagedStore::room_at(ref_)) == Checksum::wrong
+            ? ref_
+            : 0;
+    const std::uint64_t slots = slots_in_use<Layout>(node(), ref_, source_.store_id().value_or(0));
     validator_.validate(ref_, node(), slots, std::nullopt, [&](const typename Layout::Record& record) {
       const Ref doubtful = std::exchange(doubtful_, 0);
       visit(record, doubtful != 0 ? doubtful : own_doubt);
@@ -54,6 +59,13 @@ class NodeReader final : Inspector {
   };
 
   [[nodiscard]] const Node& node() const noexcept { return *reinterpret_cast<const Node*>(lines_.data()); }
+
+  /// A link's spare bits do not count, so any word passes for one unless its guard tells.
+  [[nodiscard]] bool has_noise_for_links() const noexcept {
+    const std::array guards = {node().next.guard(ref_ + offsetof(DataNode, next)),
+                               node().prev.guard(ref_ + offsetof(DataNode, prev))};
+    return std::ranges::count(guards, Checksum::wrong) != 0 && std::ranges::count(guards, Checksum::right) == 0;
+  }
 
   /// A torn record's lengths may be read a little past the node's end.
   void read_lines(Ref ref, std::size_t bytes) {

@@ -9,13 +9,21 @@
 
 #include "pmtree/detail/platform/function_ref.hpp"
 #include "pmtree/detail/search/art_node.hpp"
+#include "pmtree/detail/storage/index_root.hpp"
 
 namespace pmtree::detail {
 
 class Art {
  public:
   /// The tree must always hold the empty anchor.
-  Art(const AddressMap& addresses, const Word& root) noexcept : addresses_(addresses), root_(root) {}
+  Art(const AddressMap& addresses, const IndexRoot& root) noexcept : addresses_(addresses), root_(root) {}
+
+  /// A search may be given a check, which gets each inner node before it is read, and throws to end the search. It is
+  /// then safe on any bytes, even changing ones, if the check bounds the nodes and their number.
+  using Check = FunctionRef<void(Ref tagged)>;
+  struct Unchecked {
+    void operator()(Ref /*tagged*/) const noexcept {}
+  };
 
   /// A search in progress, so that several can take turns and share their waits.
   struct Search {
@@ -24,18 +32,20 @@ class Art {
     std::size_t depth;
   };
 
-  [[nodiscard, gnu::always_inline]] Search start() const noexcept { return {root_.load(), 0, 0}; }
+  [[nodiscard, gnu::always_inline]] Search start() const noexcept { return {root_.art.load(), 0, 0}; }
 
   /// Goes down from an inner node.
-  [[gnu::always_inline]] void step(Search& search, std::string_view key) const noexcept {
+  template <class C = Unchecked>
+  [[gnu::always_inline]] void step(Search& search, std::string_view key, const C& check = {}) const {
     const Ref here = search.here;
+    check(here);
     const ArtNode& node = *addresses_.at<ArtNode>(untagged(here));
     std::size_t depth = search.depth;
     if ((here & ArtTag::kHasPrefix) != 0) {
       depth = node.prefix_starts(key.substr(depth)) ? depth + node.prefix_bytes : key.size();
     }
-    if (depth == key.size()) [[unlikely]] {
-      search.here = floor_thoroughly(key);
+    if (depth >= key.size()) [[unlikely]] {
+      search.here = floor_thoroughly(key, erased(check));
       return;
     }
     const auto byte = static_cast<std::uint8_t>(key[depth]);
@@ -45,11 +55,11 @@ class Art {
       prefetch(&node.slot(5));
       const unsigned at_most = count_at_most(node.bytes.data(), node.count, byte);
       child = node.slot(at_most).load();
-      if (is_inner(child) && node.bytes[at_most - 1] != byte) child = 0;
+      if (is_inner(child) && node.bytes[(at_most - 1) % 16] != byte) child = 0;
     } else if (const unsigned slot = node.slot_for(here, byte, [](const Word& word) { return word.load(); })) {
       child = node.slot(slot).load();
     }
-    if (child == 0) child = floor_nearby(key, here, byte, search.parent, search.depth);
+    if (child == 0) child = floor_nearby(key, here, byte, search.parent, search.depth, erased(check));
     search = {child, here, depth + 1};
   }
 
@@ -62,22 +72,26 @@ class Art {
   }
 
   /// The data node with the greatest anchor that is at most `key`.
-  [[nodiscard, gnu::always_inline]] Ref floor(std::string_view key) const noexcept {
+  template <class C = Unchecked>
+  [[nodiscard, gnu::always_inline]] Ref floor(std::string_view key, const C& check = {}) const {
     Search search = start();
-    while (is_inner(search.here)) step(search, key);
+    while (is_inner(search.here)) step(search, key, check);
     return search.here;
   }
 
   /// The same for eight bytes as a big-endian number. Large nodes and then a small one are the usual way down, and
   /// take few enough instructions for the processor to be at work on two searches at once.
-  [[nodiscard, gnu::always_inline]] Ref floor(std::uint64_t key) const noexcept {
+  template <class C = Unchecked>
+  [[nodiscard, gnu::always_inline]] Ref floor(std::uint64_t key, const C& check = {}) const {
     const AddressMap& addresses = addresses_;
-    Ref here = root_.load();
+    Ref here = root_.art.load();
     std::uint64_t rest = std::rotl(key, 8);  // The next byte is the lowest.
     for (; has_tag(here, ArtTag::kDirect); rest = std::rotl(rest, 8)) {
+      check(here);
       here = addresses.tagged_at<ArtNode, ArtTag::kDirect>(here)->slot((rest & 0xff) + 1).load();
     }
     if (has_tag(here, ArtTag::kSorted)) {
+      check(here);
       const ArtNode& node = *addresses.tagged_at<ArtNode, ArtTag::kSorted>(here);
       prefetch(&node.slot(5));
       here = node.slot(count_at_most(node.bytes.data(), node.count, static_cast<std::uint8_t>(rest))).load();
@@ -85,33 +99,55 @@ class Art {
     if (here != 0 && !is_inner(here)) [[likely]] {
       return here;
     }
-    return floor_of_any_shape(key);
+    return floor_of_any_shape(key, erased(check));
   }
 
   /// Sets the first of `nodes` to `floor(key)` and the rest, as far as the last ART node on the way knows them, to the
   /// data nodes that follow it. Returns how many it has set.
-  [[nodiscard]] std::size_t floor_and_following(std::string_view key, std::span<Ref> nodes) const noexcept;
-
-  /// The same as `floor`, in a tree that may be damaged and that nobody is changing. `check` gets each inner node
-  /// before it is read, and throws to end the search. The result is not checked, and may be null.
-  [[nodiscard]] Ref checked_floor(std::string_view key, FunctionRef<void(Ref tagged)> check) const;
+  template <class C = Unchecked>
+  [[nodiscard]] std::size_t floor_and_following(std::string_view key, std::span<Ref> nodes, const C& check = {}) const {
+    Search search = start();
+    while (is_inner(search.here)) step(search, key, check);
+    return following(search, key, nodes);
+  }
 
   /// The data node with the greatest anchor.
-  [[nodiscard]] Ref last() const noexcept;
+  template <class C = Unchecked>
+  [[nodiscard]] Ref last(const C& check = {}) const {
+    return last_with(erased(check));
+  }
+
+  /// A data node whose anchor is at most `key`, found without entering a node that `is_sound` rejects.
+  [[nodiscard]] Ref floor_around_damage(std::string_view key, FunctionRef<bool(Ref tagged)> is_sound) const;
 
  private:
-  [[nodiscard]] Ref floor_of_any_shape(std::uint64_t key) const noexcept;
+  // The rare paths are compiled once without a check, and once for any.
+  [[nodiscard]] static Unchecked erased(const Unchecked& /*check*/) noexcept { return {}; }
+  template <class C>
+  [[nodiscard]] static Check erased(const C& check) noexcept {
+    return check;
+  }
+
+  template <class C>
+  [[nodiscard]] Ref floor_of_any_shape(std::uint64_t key, C check) const;
+  template <class C>
+  [[nodiscard]] Ref floor_nearby(std::string_view key, Ref here, std::uint8_t byte, Ref parent, std::size_t depth,
+                                 C check) const;
+  template <class C>
+  [[nodiscard]] Ref floor_thoroughly(std::string_view key, C check) const;
+  template <class C>
+  [[nodiscard]] Ref last_with(C check) const;
+  [[nodiscard]] std::size_t following(const Search& search, std::string_view key, std::span<Ref> nodes) const noexcept;
   [[nodiscard]] Ref child_below(Ref tagged, unsigned limit) const noexcept;
-  template <class Check>
-  [[nodiscard]] Ref last_under(Ref child, const Check& check) const;
-  [[nodiscard]] Ref floor_nearby(std::string_view key, Ref here, std::uint8_t byte, Ref parent,
-                                 std::size_t depth) const noexcept;
-  [[nodiscard]] Ref floor_thoroughly(std::string_view key) const noexcept;
-  template <class Check>
-  [[nodiscard]] Ref last_subtree_at_most(std::string_view key, const Check& check) const;
+  template <class F>
+  [[nodiscard]] Ref last_under(Ref child, const F& may_enter) const;
+  template <class F>
+  [[nodiscard]] Ref last_subtree_at_most(std::string_view key, const F& may_enter) const;
+  template <class F>
+  [[nodiscard]] Ref keep_searching(const F& search) const;
 
   const AddressMap& addresses_;
-  const Word& root_;
+  const IndexRoot& root_;
 };
 
 }  // namespace pmtree::detail

@@ -7,15 +7,23 @@ namespace pmtree::detail {
 namespace {
 
 constexpr auto kLoad = [](const Word& word) { return word.load(); };
-constexpr auto kUnchecked = [](Ref /*tagged*/) noexcept {};
+
+template <class C>
+auto entering_with(const C& check) noexcept {
+  return [&check](Ref tagged) {
+    check(tagged);
+    return true;
+  };
+}
 
 }  // namespace
 
-Ref Art::floor_of_any_shape(std::uint64_t key) const noexcept { return floor(WordBytes(key).first(8)); }
+template <class C>
+Ref Art::floor_of_any_shape(std::uint64_t key, C check) const {
+  return floor(WordBytes(key).first(8), check);
+}
 
-std::size_t Art::floor_and_following(std::string_view key, std::span<Ref> nodes) const noexcept {
-  Search search = start();
-  while (is_inner(search.here)) step(search, key);
+std::size_t Art::following(const Search& search, std::string_view key, std::span<Ref> nodes) const noexcept {
   nodes[0] = search.here;
   if ((search.parent & ArtTag::kKind) != ArtTag::kSorted) return 1;
   const ArtNode& parent = *addresses_.at<ArtNode>(untagged(search.parent));
@@ -47,49 +55,63 @@ Ref Art::child_below(Ref tagged, unsigned limit) const noexcept {
   }
 }
 
-/// Null only if the updater moved a node's last child while it was being read.
-template <class Check>
-Ref Art::last_under(Ref child, const Check& check) const {
-  for (; is_inner(child); child = child_below(child, 256)) check(child);
+/// Null if the updater moved a node's last child while it was being read.
+template <class F>
+Ref Art::last_under(Ref child, const F& may_enter) const {
+  for (; is_inner(child); child = child_below(child, 256)) {
+    if (!may_enter(child)) return 0;
+  }
   return child;
 }
 
-Ref Art::last() const noexcept {
-  for (Backoff backoff;; backoff.wait()) {
-    if (const Ref found = last_under(root_.load(), kUnchecked)) return found;
+/// Only a damaged node stays empty. The first data node is then as right an answer as any.
+template <class F>
+Ref Art::keep_searching(const F& search) const {
+  constexpr unsigned kMostTries = 64;
+  Backoff backoff;
+  for (unsigned tried = 0; tried < kMostTries; ++tried, backoff.wait()) {
+    if (const Ref found = search()) return found;
   }
+  return root_.head.load();
+}
+
+template <class C>
+Ref Art::last_with(C check) const {
+  return keep_searching([&] { return last_under(root_.art.load(), entering_with(check)); });
 }
 
 /// `here`, which the first `depth` bytes lead to, has no child at `byte`.
-Ref Art::floor_nearby(std::string_view key, Ref here, std::uint8_t byte, Ref parent, std::size_t depth) const noexcept {
+template <class C>
+Ref Art::floor_nearby(std::string_view key, Ref here, std::uint8_t byte, Ref parent, std::size_t depth, C check) const {
   Ref lower = child_below(here, byte);
   if (lower == 0 && parent != 0) lower = child_below(parent, static_cast<std::uint8_t>(key[depth - 1]));
-  const Ref found = last_under(lower, kUnchecked);
-  return found != 0 ? found : floor_thoroughly(key);
+  const Ref found = last_under(lower, entering_with(check));
+  return found != 0 ? found : floor_thoroughly(key, check);
 }
 
-Ref Art::floor_thoroughly(std::string_view key) const noexcept {
-  for (Backoff backoff;; backoff.wait()) {
-    if (const Ref found = last_under(last_subtree_at_most(key, kUnchecked), kUnchecked)) return found;
-  }
+template <class C>
+Ref Art::floor_thoroughly(std::string_view key, C check) const {
+  const auto may_enter = entering_with(check);
+  return keep_searching([&] { return last_under(last_subtree_at_most(key, may_enter), may_enter); });
 }
 
-Ref Art::checked_floor(std::string_view key, FunctionRef<void(Ref)> check) const {
-  return last_under(last_subtree_at_most(key, check), check);
+Ref Art::floor_around_damage(std::string_view key, FunctionRef<bool(Ref)> is_sound) const {
+  const Ref found = last_under(last_subtree_at_most(key, is_sound), is_sound);
+  return found != 0 ? found : root_.head.load();
 }
 
 /// Follows the key as far as it goes, remembering the closest subtree that lies wholly to its left.
-template <class Check>
-Ref Art::last_subtree_at_most(std::string_view key, const Check& check) const {
+template <class F>
+Ref Art::last_subtree_at_most(std::string_view key, const F& may_enter) const {
   Ref to_the_left = 0;
-  Ref here = root_.load();
+  Ref here = root_.art.load();
   while (is_inner(here)) {
-    check(here);
+    if (!may_enter(here)) return to_the_left;
     const ArtNode& node = *addresses_.at<ArtNode>(untagged(here));
-    if (const int order = key.substr(0, node.prefix_bytes).compare(node.prefix()); order != 0) {
+    const std::string_view prefix = node.prefix();
+    if (const int order = key.substr(0, prefix.size()).compare(prefix); order != 0)
       return order > 0 ? here : to_the_left;
-    }
-    key.remove_prefix(node.prefix_bytes);
+    key.remove_prefix(prefix.size());
     const auto byte = static_cast<std::uint8_t>(key.empty() ? 0 : key.front());
     if (const Ref lower = child_below(here, byte)) to_the_left = lower;
     if (key.empty()) return to_the_left;

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "pmtree/detail/search/art_checksum.hpp"
 #include "pmtree/detail/search/art_image.hpp"
 
 namespace pmtree::detail {
@@ -32,6 +33,7 @@ void audit_art(Audit& audit, const Storage& storage, Ref root_word,
       audit.problem(block, "a search node is damaged");
       continue;
     }
+    audit.judge(block, art_checksum(storage, next.child), "a search node is damaged");
     const ArtImage image(storage.at<ArtNode>(block), next.child, [](const Word& word) { return word.load(); });
     if (image.entries() == 0) audit.problem(block, "a search node is empty");
     path += image.prefix;

@@ -5,6 +5,7 @@
 
 #include <string_view>
 
+#include "pmtree/detail/search/art_checksum.hpp"
 #include "pmtree/detail/search/art_image.hpp"
 #include "pmtree/detail/storage/atomic_update.hpp"
 
@@ -14,7 +15,7 @@ namespace pmtree::detail {
 class ArtEditor {
  public:
   ArtEditor(AtomicUpdate& update, Ref root_word) noexcept
-      : update_(update), storage_(update.storage()), root_{root_word, &storage_.at<Word>(root_word)} {}
+      : update_(update), storage_(update.storage()), root_(Link::in_root(storage_, root_word)) {}
 
   /// Makes `anchor` lead to `leaf`. Returns false, having changed nothing, if that needs space and there is none.
   [[nodiscard]] bool insert(std::string_view anchor, Ref leaf);
@@ -23,11 +24,7 @@ class ArtEditor {
   void remove(std::string_view anchor, Ref leaf);
 
  private:
-  /// A child word and the block that it lies in.
-  struct Link {
-    Ref block;
-    Word* word;
-  };
+  using Link = ArtLink;
 
   template <class F>
   bool if_space_allows(const F& change);
@@ -36,8 +33,8 @@ class ArtEditor {
   void add_child(Link link, std::uint8_t byte, Ref child);
   bool shrink(Link link, const ArtImage& image);
 
-  [[nodiscard]] Ref get(Link link) const noexcept { return update_.get(*link.word); }
-  void set(Link link, Ref child) { update_.set(link.block, *link.word, child); }
+  [[nodiscard]] Ref get(Link link) const noexcept { return link.get(update_); }
+  void set(Link link, Ref child) { link.set(update_, child); }
   [[nodiscard]] auto loader() const noexcept {
     return [this](const Word& word) { return update_.get(word); };
   }

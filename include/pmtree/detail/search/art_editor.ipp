@@ -10,7 +10,7 @@ namespace pmtree::detail {
 namespace {
 
 /// A node shrinks only when it is well inside the next size down, so that one anchor cannot make it flap.
-constexpr std::array<std::size_t, 4> kShrinkAt = {0, 3, 12, 36};
+constexpr std::array<std::size_t, 5> kShrinkAt = {0, 3, 12, 36, 3};
 
 /// Thrown by `build` alone. Any other failure may come half-way through a change, and must end the whole update.
 struct NoRoomForNode : std::exception {};
@@ -20,25 +20,25 @@ std::uint8_t first_byte(std::string_view bytes) { return static_cast<std::uint8_
 }  // namespace
 
 ArtNode& ArtEditor::node_at(Ref tagged) const {
+  // Even a node that is trusted may have been reached through a pointer that is merely well formed.
   if (!update_.is_new(untagged(tagged)) && !is_sound_art_node(storage_, tagged)) {
     storage_.fail_at(untagged(tagged), "a search node is damaged");
   }
-  return storage_.at<ArtNode>(untagged(tagged));
+  return trusted_art_node(storage_, tagged);
 }
 
 Ref ArtEditor::build(const ArtImage& image) {
   if (image.count == 0 && image.prefix.empty()) return image.terminal;
+  const bool with_checksum = storage_.writes_in_bulk();
   Ref block = 0;
   try {
-    block = update_.allocate(Layer::search, ArtNode::block_bytes(image.size(), image.prefix.size())).ref;
+    block = update_.allocate(Layer::search, image.block_bytes(with_checksum)).ref;
   } catch (const Error& error) {
     if (error.code() != Errc::no_space) throw;
     throw NoRoomForNode();
   }
   built_[built_count_++] = block;
-  auto& node = storage_.at<ArtNode>(block);
-  image.write(node);
-  return node.tag(block);
+  return image.write(storage_, block, with_checksum);
 }
 
 void ArtEditor::replace(Link link, Ref replacement) {
@@ -69,12 +69,12 @@ void ArtEditor::insert_or_throw(std::string_view anchor, Ref leaf) {
     ArtNode& node = node_at(here);
     if (!anchor.starts_with(node.prefix())) return split_prefix(link, anchor, leaf);
     anchor.remove_prefix(node.prefix_bytes);
-    if (anchor.empty()) return set({untagged(here), &node.terminal}, leaf);
+    if (anchor.empty()) return set({untagged(here), node.terminal}, leaf);
     const std::uint8_t byte = first_byte(anchor);
     anchor.remove_prefix(1);
     const unsigned slot = node.slot_for(here, byte, loader());
     if (slot == 0) return add_child(link, byte, build(ArtImage(anchor, leaf)));
-    link = {untagged(here), &node.slot(slot)};
+    link = {untagged(here), node.slot(slot)};
   }
   if (get(link) == 0 || anchor.empty()) return set(link, build(ArtImage(anchor, leaf)));
   ArtImage both("", get(link));  // A shorter anchor ends here.
@@ -105,8 +105,8 @@ void ArtEditor::add_child(Link link, std::uint8_t byte, Ref child) {
     for (unsigned other = 0; other < 256; ++other)
       slot = std::max<std::uint64_t>(slot, node.slot_for(here, static_cast<std::uint8_t>(other), loader()) + 1);
     if (slot <= 48) {
-      update_.set_unreachable(Site::art_slot, untagged(here), node.slot(slot), child);
-      const Link index = {untagged(here), &node.index_word(byte)};
+      Link(untagged(here), node.slot(slot)).fill_slot(update_, child);
+      const Link index = {untagged(here), node.index_word(byte)};
       return set(index, get(index) | slot << (byte % 8 * 8));
     }
   }
@@ -127,7 +127,7 @@ void ArtEditor::remove(std::string_view anchor, Ref leaf) {
       if (slot == 0) return;
       anchor.remove_prefix(1);
     }
-    path.push_back({untagged(here), &node.slot(slot)});
+    path.emplace_back(untagged(here), node.slot(slot));
     if (slot == 0) break;
   }
   if (!anchor.empty() || get(path.back()) != leaf) return;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
@@ -24,7 +25,7 @@ struct ArtImage {
   template <class Load>
   ArtImage(const ArtNode& node, Ref tagged, const Load& load) noexcept : ArtImage(node.prefix(), load(node.terminal)) {
     const bool sorted = (tagged & ArtTag::kKind) == ArtTag::kSorted;
-    for (unsigned at = 0; at < (sorted ? node.count : 256U); ++at) {
+    for (unsigned at = 0; at < (sorted ? std::min<unsigned>(node.count, 16) : 256U); ++at) {
       const auto byte = sorted ? node.bytes[at] : static_cast<std::uint8_t>(at);
       const unsigned slot = sorted ? at + 1 : node.slot_for(tagged, byte, load);
       if (const Ref child = slot != 0 ? load(node.slot(slot)) : 0) storage[count++] = {byte, child};
@@ -39,9 +40,12 @@ struct ArtImage {
   void remove(Ref ref) noexcept;
 
   /// The smallest node that holds it.
-  [[nodiscard]] ArtSize size() const noexcept;
-  /// Lays it out in `ArtNode::block_bytes(size(), prefix.size())` bytes.
-  void write(ArtNode& node) const noexcept;
+  [[nodiscard]] ArtSize size(bool with_checksum) const noexcept;
+  [[nodiscard]] std::size_t block_bytes(bool with_checksum) const noexcept {
+    return ArtNode::block_bytes(size(with_checksum), prefix.size());
+  }
+  /// Lays it out in a new block of that size, and returns the word that leads to it.
+  [[nodiscard]] Ref write(const Storage& store, Ref block, bool with_checksum) const noexcept;
 
   std::string_view prefix;
   Ref terminal;
@@ -49,7 +53,9 @@ struct ArtImage {
   std::array<Child, 256> storage;
 };
 
-/// Whether `tagged` leads to an allocated node that agrees with its tag and that can be read within its block.
+/// Whether the node agrees with its tag, and can be read within so many bytes.
+[[nodiscard]] bool has_sound_shape(const ArtNode& node, Ref tagged, std::size_t bytes) noexcept;
+/// Whether `tagged` leads to an allocated node of a sound shape.
 [[nodiscard]] bool is_sound_art_node(const Storage& storage, Ref tagged) noexcept;
 
 }  // namespace pmtree::detail

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "pmtree/detail/platform/bytes.hpp"
+#include "pmtree/detail/search/art_checksum.hpp"
 
 namespace pmtree::detail {
 
@@ -21,13 +22,15 @@ void ArtImage::remove(Ref ref) noexcept {
   count = static_cast<std::size_t>(end - storage.data());
 }
 
-ArtSize ArtImage::size() const noexcept {
-  return count <= 4 ? ArtSize::node4 : count <= 16 ? ArtSize::node16 : count <= 48 ? ArtSize::node48 : ArtSize::node256;
+ArtSize ArtImage::size(bool with_checksum) const noexcept {
+  if (count > 16) return count <= 48 ? ArtSize::node48 : ArtSize::node256;
+  return count <= 4 ? ArtSize::node4 : with_checksum ? ArtSize::long_node16 : ArtSize::node16;
 }
 
-void ArtImage::write(ArtNode& node) const noexcept {
-  std::memset(static_cast<void*>(&node), 0, ArtNode::block_bytes(size(), 0));
-  node.size = size();
+Ref ArtImage::write(const Storage& store, Ref block, bool with_checksum) const noexcept {
+  auto& node = store.at<ArtNode>(block);
+  std::memset(static_cast<void*>(&node), 0, ArtNode::block_bytes(size(with_checksum), 0));
+  node.size = size(with_checksum);
   node.prefix_bytes = static_cast<std::uint16_t>(prefix.size());
   append_bytes(const_cast<char*>(node.prefix().data()), prefix);
   node.terminal.store(terminal);
@@ -37,15 +40,15 @@ void ArtImage::write(ArtNode& node) const noexcept {
     node.slot(slot).store(child);
     if (node.size == ArtSize::node48)
       node.index_word(byte).store(node.index_word(byte).load() | slot << (byte % 8 * 8));
-    if (node.size <= ArtSize::node16) node.bytes[node.count++] = byte;
+    if (node.is_sorted()) node.bytes[node.count++] = byte;
   }
+  if (with_checksum) give_checksum(node, block);
+  return node.tag(block);
 }
 
-bool is_sound_art_node(const Storage& storage, Ref tagged) noexcept {
-  const std::size_t bytes = storage.block_bytes(untagged(tagged), Layer::search);
-  if (bytes == 0) return false;
-  const auto& node = storage.at<ArtNode>(untagged(tagged));
-  if (node.size > ArtSize::node256 || node.tag(untagged(tagged)) != tagged ||
+bool has_sound_shape(const ArtNode& node, Ref tagged, std::size_t bytes) noexcept {
+  const auto size = static_cast<std::size_t>(node.size);
+  if (size >= ArtNode::kCapacity.size() || node.tag(untagged(tagged)) != tagged ||
       bytes < ArtNode::block_bytes(node.size, node.prefix_bytes)) {
     return false;
   }
@@ -53,12 +56,18 @@ bool is_sound_art_node(const Storage& storage, Ref tagged) noexcept {
     for (unsigned byte = 0; byte < 256; ++byte) {
       if (ArtNode::slot_in(node.index_word(byte).load(), byte) > 48) return false;
     }
-  } else if (node.size != ArtSize::node256) {
-    if (node.count > ArtNode::kCapacity[static_cast<std::size_t>(node.size)]) return false;
-    const std::span used(node.bytes.data(), node.count);
+  } else if (node.is_sorted()) {
+    const unsigned count = node.count;
+    if (count > std::min(ArtNode::kCapacity[size], 16U)) return false;
+    const std::span used(node.bytes.data(), count);
     return std::adjacent_find(used.begin(), used.end(), std::greater_equal()) == used.end();
   }
   return true;
+}
+
+bool is_sound_art_node(const Storage& storage, Ref tagged) noexcept {
+  const std::size_t bytes = storage.block_bytes(untagged(tagged), Layer::search);
+  return bytes != 0 && has_sound_shape(storage.at<ArtNode>(untagged(tagged)), tagged, bytes);
 }
 
 }  // namespace pmtree::detail

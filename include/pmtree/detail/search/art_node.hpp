@@ -31,13 +31,14 @@ struct ArtTag {
 [[nodiscard]] constexpr bool has_tag(Ref child, Ref tag) noexcept { return ((child - tag) & 7) == 0; }
 [[nodiscard]] constexpr Ref untagged(Ref child) noexcept { return child & ~Ref{7}; }
 
-enum class ArtSize : std::uint8_t { node4, node16, node48, node256 };
+/// A Node16 has no spare word for a checksum, so one with a checksum is a word longer.
+enum class ArtSize : std::uint8_t { node4, node16, node48, node256, long_node16 };
 
 /// The header. The children follow it, then a Node48's index, then the prefix if it is not short. The parent's child
 /// word commits a node, and a Node48's index word commits a new child.
 struct ArtNode {
-  static constexpr std::array<unsigned, 4> kCapacity = {4, 16, 48, 256};
-  static constexpr std::array<std::size_t, 4> kBodyBytes = {64, 160, 672, 2080};
+  static constexpr std::array<unsigned, 5> kCapacity = {4, 16, 48, 256, 16};
+  static constexpr std::array<std::size_t, 8> kBodyBytes = {64, 160, 672, 2080, 168};
 
   std::uint16_t prefix_bytes;
   std::uint8_t count;  ///< Of `bytes`; Node4 and Node16 only.
@@ -47,12 +48,21 @@ struct ArtNode {
   Word terminal;                       ///< The data node whose anchor ends with the prefix.
 
   [[nodiscard]] static constexpr std::size_t block_bytes(ArtSize size, std::size_t prefix_bytes) noexcept {
-    return kBodyBytes[static_cast<std::size_t>(size)] + (prefix_bytes > sizeof short_prefix ? prefix_bytes : 0);
+    return kBodyBytes[static_cast<std::size_t>(size) % kBodyBytes.size()] +
+           (prefix_bytes > sizeof short_prefix ? prefix_bytes : 0);
   }
 
   [[nodiscard]] std::string_view prefix() const noexcept {
-    if (prefix_bytes <= sizeof short_prefix) return {short_prefix.data(), prefix_bytes};
-    return {reinterpret_cast<const char*>(this) + block_bytes(size, 0), prefix_bytes};
+    const std::size_t length = prefix_bytes;
+    if (length <= sizeof short_prefix) return {short_prefix.data(), length};
+    return {reinterpret_cast<const char*>(this) + block_bytes(size, 0), length};
+  }
+
+  [[nodiscard]] bool is_sorted() const noexcept { return size != ArtSize::node48 && size != ArtSize::node256; }
+  /// Null in a short Node16. It holds 0 in any other node that has none.
+  [[nodiscard]] Word* checksum() const noexcept {
+    if (size == ArtSize::node16) return nullptr;
+    return size == ArtSize::long_node16 ? &slot(17) : &slot(0) - 1;
   }
 
   /// Whether `rest` starts with the prefix, which is not empty. A short one is compared without a call.
@@ -60,7 +70,7 @@ struct ArtNode {
     if (prefix_bytes > sizeof short_prefix || rest.size() < sizeof short_prefix) return rest.starts_with(prefix());
     std::uint32_t word = 0;
     std::memcpy(&word, rest.data(), sizeof word);
-    return (word ^ std::bit_cast<std::uint32_t>(short_prefix)) << (32 - 8 * prefix_bytes) == 0;
+    return (word ^ std::bit_cast<std::uint32_t>(short_prefix)) << (32 - 8 * prefix_bytes) % 32 == 0;
   }
 
   /// Slot 0 is the terminal, which sorts before every child.

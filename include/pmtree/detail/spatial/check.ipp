@@ -33,6 +33,7 @@ class Checker {
       audit_.problem(ref, "a node's header is damaged");
       return;
     }
+    audit_.judge(ref, node_checksum(space_, node, ref), "a node does not match its checksum");
     const Slots slots = committed_slots(space_, node);
     if (!version.locked() && slots != node.slots()) audit_.problem(ref, "an entry does not match its checksum");
     if (level == 0) {

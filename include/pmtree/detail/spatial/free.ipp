@@ -11,7 +11,7 @@ void free_subtree(StepwiseFree& steps, const Space& space, Owner owner, Ref ref,
   if (storage.block_bytes(ref, Layer::data) < space.layout().node_bytes()) {
     storage.fail_at(ref, "a link to a node is damaged");
   }
-  Node& node = storage.at<Node>(ref);
+  Node& node = trusted_node(storage, space, ref);
   const std::uint64_t level = node.level();
   if (level >= kLevels || (expected_level != Tree::kAnyLevel && level != expected_level) ||
       node.owner.load() != owner) {
@@ -22,6 +22,7 @@ void free_subtree(StepwiseFree& steps, const Space& space, Owner owner, Ref ref,
     free_subtree(steps, space, owner, child, static_cast<unsigned>(level - 1));
     rest &= rest - 1;
     steps.set(ref, node.used, rest);
+    if (node.checksum.load() != 0) steps.set(ref, node.checksum, checksum_for(space, node, ref, rest));
     steps.end_step();
   }
   steps.free(ref, Layer::data);
@@ -31,11 +32,11 @@ void free_subtree(StepwiseFree& steps, const Space& space, Owner owner, Ref ref,
 
 void free_tree(StepwiseFree& steps, const IndexInfo& info) {
   const Storage& storage = steps.storage();
-  Word& root = storage.at<Anchor>(info.root).root;
+  const Word& root = storage.at<Anchor>(info.root).root;
   if (root.load() == 0) return;
   const auto space = Space::of(shape_of(info.schema, storage.path()));
   free_subtree(steps, *space, owner_for(info.root), target_of(root.load()), Tree::kAnyLevel);
-  steps.set(info.root, root, 0);
+  set_root_word(steps.update(), info.root + offsetof(Anchor, root), 0);
 }
 
 }  // namespace pmtree::detail::spatial

@@ -53,12 +53,13 @@ struct Node {
   static constexpr std::uint64_t kTag = 0x65657274'72000000;  // "rtree" in the upper five bytes.
 
   VersionLock lock;
-  Word used;     // The slots in use. Commits every change.
-  Word intent;   // A SlotIntent for a leaf's last insert.
-  Word tag;      // kTag plus the level. Never changes.
-  Word retired;  // Set once the node has been unlinked and freed, so never in an allocated block.
-  std::array<Word, 2> unused;
-  Word owner;  // An Owner, in the same place as in a data node.
+  Word used;      // The slots in use. Commits every change.
+  Word intent;    // A SlotIntent for a leaf's last insert.
+  Word tag;       // kTag plus the level. Never changes.
+  Word retired;   // Set once the node has been unlinked and freed, so never in an allocated block.
+  Word checksum;  // Of the slots in use, `tag`, `birth` and `owner`. Only the file modes keep one; 0 is none.
+  Word birth;     // Tells the node from any other that its block has held or will. Format 1 has 0.
+  Word owner;     // An Owner, in the same place as in a data node.
 
   [[nodiscard]] Slots slots() const noexcept { return static_cast<Slots>(used.load()); }
   /// `kLevels` or more if this is not a node.
@@ -106,6 +107,17 @@ struct Layout {
   [[nodiscard]] constexpr std::size_t bytes_for(unsigned slots) const noexcept { return payload_of(slots - 1) + 8; }
   [[nodiscard]] constexpr std::size_t node_bytes() const noexcept { return bytes_for(kSlots); }
 };
+
+/// A private copy of a node.
+class NodeCopy {
+ public:
+  NodeCopy(const Node& node, std::size_t bytes) noexcept { racy_copy(bytes_.data(), &node, bytes); }
+  [[nodiscard]] Node& node() noexcept { return *reinterpret_cast<Node*>(bytes_.data()); }
+
+ private:
+  alignas(kLineBytes) std::array<std::byte, Layout{kMaxDims, 8}.node_bytes()> bytes_;
+};
+
 static_assert(Layout{2, 8}.node_bytes() == 1344 && Layout{2, 8}.box_of(5) == 232 && Layout{2, 8}.payload_of(5) == 360);
 static_assert(Layout{3, 4}.node_bytes() == 1088 && Layout{3, 4}.box_of(9) == 324 && Layout{3, 4}.payload_of(9) == 520);
 

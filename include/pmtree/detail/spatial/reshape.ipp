@@ -1,4 +1,4 @@
-// Changes to the tree's structure. Each is one atomic update, with one word to set: a parent's slots, or the root.
+// Changes to the tree's structure. Each is one atomic update, which sets a parent's slots, or the root.
 #include <algorithm>
 #include <cstring>
 
@@ -31,29 +31,44 @@ void Tree::build(AtomicUpdate& update, unsigned level, std::span<const std::uint
   node.used.store(first_slots(count));
   node.tag.store(Node::kTag + level);
   node.owner.store(owner());
+  node.birth.store(word_hash(storage_.id() ^ owner(), (std::uint64_t{storage_.generation()} << 40) + ++births_) | 1);
   // A version of this generation spares the first writer from marking the chunk again.
   node.lock.start_locked(storage_.generation());
   node.lock.unlock();
   for (unsigned slot = 0; slot < count; ++slot) space_->write(node, slot, &records[slot * words_]);
+  if (storage_.writes_in_bulk()) node.checksum.store(checksum_for(*space_, node, ref, first_slots(count)));
   space_->bound(node, first_slots(count), entry);
   entry[words_ - 1] = link_to(ref);
 }
 
 void Tree::replace(AtomicUpdate& update, const Seen& parent, Slots removed, std::span<const std::uint64_t> added) {
-  const Layout& layout = space_->layout();
   Slots slots = parent.slots;
-  for (std::size_t at = 0; at < added.size(); at += words_) {
-    const unsigned slot = lowest_bit(~slots);
-    slots |= slot_bit(slot);
-    space_->write(*parent.node, slot, &added[at]);
-    update.flush(Site::spatial_link, parent.node->at(layout.box_of(slot)), layout.record_reach(slot));
+  const auto add_to = [&](Node& node) {
+    for (std::size_t at = 0; at < added.size(); at += words_) {
+      const unsigned slot = lowest_bit(~slots);
+      slots |= slot_bit(slot);
+      space_->write(node, slot, &added[at]);
+    }
+  };
+  if (ready_to_change_in_place(parent)) {
+    add_to(*parent.node);
+    const Layout& layout = space_->layout();
+    for (Slots rest = slots & ~parent.slots; rest != 0; rest &= rest - 1) {
+      const unsigned slot = lowest_bit(rest);
+      update.flush(Site::spatial_link, parent.node->at(layout.box_of(slot)), layout.record_reach(slot));
+    }
+    update.set(parent.ref, parent.node->used, slots & ~removed);
+  } else {
+    rewrite(update, parent, [&](Node& node) {
+      add_to(node);
+      node.used.store(slots & ~removed);
+    });
   }
-  update.set(parent.ref, parent.node->used, slots & ~removed);
   update.commit();
 }
 
 void Tree::commit_root(AtomicUpdate& update, Link root) {
-  update.set(root_ref(), anchor().root, root);
+  set_root_word(update, root_ref() + offsetof(Anchor, root), root);
   update.commit();
 }
 
@@ -151,9 +166,19 @@ Tree::Tidied Tree::tidy_child(const Seen& parent, unsigned slot, const Seen& chi
     storage_.participants().self().merges.add(1);
     return Tidied::changed;
   }
-  const bool shrunk = space_->shrink(*parent.node, slot, bounds.data());  // Never flushed: the old box covers too.
+  const bool shrunk = shrink_box(parent, slot, bounds);
   const bool merged = count_bits(child.slots) <= kSparse && try_merge(parent, slot, child, bounds);
   return shrunk || merged ? Tidied::changed : Tidied::unchanged;
+}
+
+/// Returns whether it did. In place it is never flushed, since the old box covers too.
+bool Tree::shrink_box(const Seen& parent, unsigned slot, const Record& bounds) {
+  if (ready_to_change_in_place(parent)) return space_->shrink(*parent.node, slot, bounds.data());
+  bool shrunk = false;
+  AtomicUpdate update(storage_);
+  rewrite(update, parent, [&](Node& node) { shrunk = space_->shrink(node, slot, bounds.data()); });
+  if (shrunk) update.commit();
+  return shrunk;
 }
 
 /// Joins the child with the sibling that an insert of its box would go to. Parent and child are locked.
@@ -162,7 +187,7 @@ bool Tree::try_merge(const Seen& parent, unsigned slot, const Seen& child, const
   if (others == 0 || count_bits(parent.slots) > kMostChildren) return false;
   const unsigned other = space_->choose(*parent.node, others, bounds.data()).slot;
   const Ref ref = follow(parent.ref, space_->payload(*parent.node, other));
-  Node& sibling = storage_.at<Node>(ref);
+  Node& sibling = trusted_node(storage_, *space_, ref);
   const Version version = sibling.lock.peek();
   const Slots slots = sibling.slots();
   if (version.locked() || sibling.level() != child.level || count_bits(slots) + count_bits(child.slots) > kMostMerged) {

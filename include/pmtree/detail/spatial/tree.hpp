@@ -11,6 +11,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -18,6 +19,7 @@
 #include <span>
 #include <vector>
 
+#include "pmtree/detail/platform/function_ref.hpp"
 #include "pmtree/detail/spatial/space.hpp"
 #include "pmtree/detail/storage/tree_base.hpp"
 #include "pmtree/error.hpp"
@@ -37,6 +39,18 @@ namespace pmtree::detail::spatial {
 /// Frees all that hangs from the root of an R-tree which nobody uses. It goes on from wherever a crash has left it, and
 /// throws `corrupt` on meeting damage.
 void free_tree(StepwiseFree& steps, const IndexInfo& info);
+
+/// The checksum that the node at `ref`, of which `node` may be a copy, has with these slots in use.
+[[nodiscard]] std::uint64_t checksum_for(const Space& space, const Node& node, Ref ref, Slots slots) noexcept;
+[[nodiscard]] Checksum node_checksum(const Space& space, const Node& node, Ref ref) noexcept;
+/// Comes to trust the node at `ref`, or throws `corrupt`.
+void verify_node(const Storage& storage, const Space& space, Ref ref);
+[[nodiscard]] inline Node& trusted_node(const Storage& storage, const Space& space, Ref ref) {
+  if (!storage.verified().has_node(ref)) [[unlikely]] {
+    verify_node(storage, space, ref);
+  }
+  return storage.at<Node>(ref);
+}
 
 /// The slots of a node that nobody is writing, less an insert that a crash tore.
 [[nodiscard]] Slots committed_slots(const Space& space, const Node& node) noexcept;
@@ -123,7 +137,7 @@ class Tree : public TreeBase {
 
   /// Waits until the node is unlocked. Levels are checked, so no walk is endless.
   [[nodiscard]] Seen see(Ref ref, unsigned expected_level) {
-    Node& node = storage_.at<Node>(ref);
+    Node& node = trusted_node(storage_, *space_, ref);
     const std::uint64_t level = node.level();
     if (level >= kLevels || (level != expected_level && expected_level != kAnyLevel)) [[unlikely]] {
       storage_.fail_at(ref, "a node's header is damaged");
@@ -161,6 +175,7 @@ class Tree : public TreeBase {
   [[nodiscard]] bool is_retired(const Seen& seen) const;
   [[nodiscard]] bool try_insert(const std::uint64_t* record);
   [[nodiscard]] bool try_commit(const Path& path, unsigned highest_grown, const std::uint64_t* record);
+  void insert_atomically(const Path& path, unsigned highest_grown, const std::uint64_t* record);
   [[nodiscard]] bool find(Path& path, unsigned level, const std::uint64_t* record);
   [[nodiscard]] bool find_below(Path& path, const Seen& start, unsigned level, const std::uint64_t* record);
   [[nodiscard]] std::optional<unsigned> slot_holding(const Node& node, Slots slots, std::uint64_t payload) const;
@@ -168,11 +183,20 @@ class Tree : public TreeBase {
   template <class F>
   void walk(Ref ref, unsigned level, const F& visit);
 
+  // checksum.ipp. The caller has locked the node.
+  /// For a leaf that is about to have these slots. It shares their line, and so their flush.
+  void renew_checksum(Ref ref, Slots slots);
+  /// For an inner node. Returns false where checksums are kept. Elsewhere it drops the node's, if that has one.
+  [[nodiscard]] bool ready_to_change_in_place(const Seen& seen);
+  /// The other way to change it.
+  void rewrite(AtomicUpdate& update, const Seen& seen, FunctionRef<void(Node&)> change);
+
   // reshape.ipp
   [[nodiscard]] bool try_plant(Version anchor_version, const std::uint64_t* record);
   void try_split(Version anchor_version, const Path& path);
   void tidy(Path& path, unsigned level, Record key);
   [[nodiscard]] Tidied tidy_child(const Seen& parent, unsigned slot, const Seen& child);
+  [[nodiscard]] bool shrink_box(const Seen& parent, unsigned slot, const Record& bounds);
   [[nodiscard]] bool try_merge(const Seen& parent, unsigned slot, const Seen& child, const Record& bounds);
   void tidy_root();
   [[nodiscard]] bool try_relocate(Version anchor_version, const Path& path, unsigned level);
@@ -190,6 +214,7 @@ class Tree : public TreeBase {
   std::unique_ptr<const Space> space_;
   std::size_t node_bytes_;
   unsigned words_;  // In a record.
+  std::atomic<std::uint64_t> births_ = 0;
 };
 
 template <class F>

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "pmtree/detail/data/slot_intent.hpp"
+#include "pmtree/detail/storage/atomic_update.hpp"
 #include "pmtree/detail/system/failure.hpp"
 
 namespace pmtree::detail::spatial {
@@ -77,9 +78,12 @@ bool Tree::is_torn(Ref block) const noexcept {
 void Tree::recover(Ref block) {
   PMTREE_ASSERT(storage_.is_held(storage_.at<VersionLock>(block)), "a node changes only under its lock");
   const Persistence& persistence = storage_.persistence();
-  if (is_torn(block)) {
+  if (is_torn(block) ||
+      (block != root_ref() && node_checksum(*space_, storage_.at<Node>(block), block) == Checksum::torn)) {
     Node& node = storage_.at<Node>(block);
-    persistence.store(node.used, committed_slots(*space_, node));
+    const Slots slots = committed_slots(*space_, node);
+    renew_checksum(block, slots);
+    persistence.store(node.used, slots);
   } else if (persistence.syncs_files()) {
     return;  // Opening has made durable whatever the last process left.
   }
@@ -153,6 +157,11 @@ bool Tree::try_commit(const Path& path, unsigned highest_grown, const std::uint6
   const Persistence& persistence = storage_.persistence();
   const Layout& layout = space_->layout();
   persistence.reached(Moment::locked);
+  for (unsigned level = 1; level <= highest_grown; ++level) {
+    if (ready_to_change_in_place(path.nodes[level])) continue;
+    insert_atomically(path, highest_grown, record);
+    return true;
+  }
   Node& leaf = *path.nodes[0].node;
   const unsigned slot = lowest_bit(~path.nodes[0].slots);
   space_->write(leaf, slot, record);
@@ -163,10 +172,24 @@ bool Tree::try_commit(const Path& path, unsigned highest_grown, const std::uint6
   }
   if (highest_grown != 0) persistence.fence(Site::spatial_growth);
   persistence.store(leaf.intent, SlotIntent(slot, kNoSlot, checksum_of(*space_, slot, record)).bits());
+  renew_checksum(path.nodes[0].ref, path.nodes[0].slots | slot_bit(slot));
   persistence.store(leaf.used, path.nodes[0].slots | slot_bit(slot));
   persistence.flush(Site::spatial_record, leaf.at(layout.box_of(slot)), layout.record_reach(slot));
   persistence.persist(Site::spatial_insert, &leaf, sizeof leaf);
   return true;
+}
+
+void Tree::insert_atomically(const Path& path, unsigned highest_grown, const std::uint64_t* record) {
+  AtomicUpdate update(storage_);
+  rewrite(update, path.nodes[0], [&](Node& leaf) {
+    const unsigned slot = lowest_bit(~leaf.slots());
+    space_->write(leaf, slot, record);
+    leaf.used.store(leaf.slots() | slot_bit(slot));
+  });
+  for (unsigned level = 1; level <= highest_grown; ++level) {
+    rewrite(update, path.nodes[level], [&](Node& node) { space_->grow(node, path.slots[level], record); });
+  }
+  update.commit();
 }
 
 bool Tree::erase(Participant& self, const std::uint64_t* record) {
@@ -182,6 +205,7 @@ bool Tree::erase(Participant& self, const std::uint64_t* record) {
     if (is_retired(leaf) || !locks.take(leaf.ref, leaf.version)) continue;
     storage_.persistence().reached(Moment::locked);
     const Slots slots = leaf.slots & ~slot_bit(path.slots[0]);
+    renew_checksum(leaf.ref, slots);
     storage_.persistence().store(leaf.node->used, slots);
     storage_.persistence().persist(Site::spatial_erase, leaf.node, sizeof(Node));
     count.add(-1);

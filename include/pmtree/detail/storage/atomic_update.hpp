@@ -20,6 +20,7 @@
 #include <optional>
 #include <vector>
 
+#include "pmtree/detail/storage/guarded_word.hpp"
 #include "pmtree/detail/storage/keyed_list.hpp"
 #include "pmtree/detail/storage/redo_log.hpp"
 #include "pmtree/detail/storage/storage.hpp"
@@ -57,6 +58,15 @@ class AtomicUpdate {
   void set(Ref block, Word& word, std::uint64_t value);
   /// The value that the word will have.
   [[nodiscard]] std::uint64_t get(const Word& word) const noexcept;
+
+  template <std::uint64_t Payload>
+  void set(Ref block, GuardedWord<Payload>& word, std::uint64_t value) {
+    set(block, word.raw, word.encode(storage_.ref_within(block, &word), value));
+  }
+  template <std::uint64_t Payload>
+  [[nodiscard]] std::uint64_t get(const GuardedWord<Payload>& word) const noexcept {
+    return get(word.raw) & Payload;
+  }
 
   /// Stores at once into a word that nobody can reach yet, in a block that is not new. So does any later `set` of it.
   void set_unreachable(Site site, Ref block, Word& word, std::uint64_t value);
@@ -101,6 +111,7 @@ class AtomicUpdate {
   };
 
   void encode_steps() noexcept;
+  void encode_table_sum() noexcept;
   [[nodiscard]] bool needs_record() const noexcept;
 
   Storage& storage_;

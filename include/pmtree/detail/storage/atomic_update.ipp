@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "pmtree/detail/storage/heap.hpp"
+#include "pmtree/detail/storage/seals.hpp"
 
 namespace pmtree::detail {
 namespace {
@@ -25,6 +26,7 @@ Block AtomicUpdate::allocate(Layer layer, std::size_t bytes, std::size_t written
   allocated_.make_room();
   const Block block = storage_.heap().reserve(layer, bytes, numa_node_);
   allocated_.add({block.ref, block.kind, written});
+  storage_.verified().add_new(block);
   prefetch(&storage_.at<char>(block.ref), std::min<std::size_t>(written, 4096));
   prefetch(&storage_.pools().entry_of(block.ref));
   return block;
@@ -77,8 +79,7 @@ void AtomicUpdate::set(Ref block, Word& word, std::uint64_t value) {
   } else {
     PMTREE_ASSERT(!writer_, "a prepared update does not grow");
     storage_.pools().touch(block);
-    changes_.add(
-        {address_of(&word), block + (address_of(&word) - address_of(&storage_.at<char>(block))), value, word.load()});
+    changes_.add({address_of(&word), storage_.ref_within(block, &word), value, word.load()});
   }
 }
 
@@ -100,8 +101,8 @@ void AtomicUpdate::flush(Site site, const void* address, std::size_t bytes) noex
 }
 
 std::size_t AtomicUpdate::record_words() const noexcept {
-  return 2 * (changes_.items().size() + allocated_.items().size()) +
-         (freed_.empty() ? 0 : freed_.front().blocks.size());
+  const std::size_t for_blocks = 2 * allocated_.items().size() + (freed_.empty() ? 0 : freed_.front().blocks.size());
+  return 2 * changes_.items().size() + for_blocks + (for_blocks != 0 && storage_.has_all_checksums() ? 2 : 0);
 }
 
 void AtomicUpdate::prepare() {
@@ -126,6 +127,19 @@ void AtomicUpdate::encode_steps() noexcept {
   }
 }
 
+void AtomicUpdate::encode_table_sum() noexcept {
+  const PoolSet& pools = storage_.pools();
+  std::uint64_t gain = 0;
+  for_each_step(steps_, [&](Step step, Ref ref, std::uint64_t operand) {
+    if (step == Step::allocate) gain += weight_of(*pools.place_of(ref, ChunkKind::from_bits(operand)));
+    if (step == Step::free) gain -= weight_of(*pools.place_of(ref));
+    return true;
+  });
+  if (gain == 0) return;
+  const Ref sum = writer_->table_sum();
+  steps_.insert(steps_.end(), {step_word(Step::set, sum), storage_.at<Word>(sum).load() + gain});
+}
+
 bool AtomicUpdate::needs_record() const noexcept {
   return steps_.size() != 2 || static_cast<Step>(steps_.front() & 7) != Step::set;
 }
@@ -138,6 +152,7 @@ void AtomicUpdate::stage() {
       flush(Site::new_block, &storage_.at<char>(allocation.key), allocation.written);
   }
   encode_steps();
+  if (storage_.has_all_checksums()) encode_table_sum();
   if (steps_.empty()) return;
   if (needs_record()) {
     writer_->write(steps_);

@@ -22,6 +22,8 @@ class Audit {
   [[nodiscard]] std::size_t claim(Ref from, Ref ref, Layer layer, std::size_t least_bytes);
 
   void problem(Ref where, std::string_view what);
+  /// Notes a problem if the checksum of the block there is wrong, or should not be absent.
+  void judge(Ref where, Checksum checksum, std::string_view what);
   /// For damage that was thrown as `corrupt`.
   void problem(const Error& error);
   [[nodiscard]] bool has_problems() const noexcept { return !report_.problems.empty(); }

@@ -37,7 +37,7 @@ void Audit::verify_pool(std::size_t number) {
     pool.read_ahead_in_pass(index);
     const ChunkEntry& entry = pool.table()[index];
     if (entry.allocated_blocks() == 0) continue;
-    const Ref chunk = make_ref(number, pool.geometry().chunks_offset + index * kChunkBytes);
+    const Ref chunk = pool.chunk_ref(index);
     if (!entry.sound()) problem(chunk, "the chunk's table entry is damaged");
     if (storage_.pools().find_damage(pool, index)) problem(chunk, kChunkHasChanged);
   }
@@ -60,6 +60,11 @@ std::size_t Audit::claim(Ref from, Ref ref, Layer layer, std::size_t least_bytes
 
 void Audit::problem(Ref where, std::string_view what) {
   add(storage_.pools().describe(where) + ": " + std::string(what));
+}
+
+void Audit::judge(Ref where, Checksum checksum, std::string_view what) {
+  if (checksum == Checksum::wrong || (checksum == Checksum::absent && storage_.has_all_checksums()))
+    problem(where, what);
 }
 
 void Audit::problem(const Error& error) { add(error.what()); }

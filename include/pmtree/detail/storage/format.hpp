@@ -66,6 +66,8 @@ struct Superblock {
   static constexpr std::uint64_t kNeedsBoot = bit(34);  ///< The open store does not survive a reboot.
   static constexpr std::uint64_t kCacheMode = bit(35);  ///< It is open in `adr` or `eadr`.
   static constexpr std::uint64_t kUpgraded = bit(36);   ///< The header is durably that of format 2.
+  /// It has only been written in the file modes of format 2, so every block has a checksum and the table sums hold.
+  static constexpr std::uint64_t kChecksummed = bit(37);
   static constexpr std::uint64_t kUncounted = UINT64_MAX;
   static constexpr std::uint64_t kNoBoot = 0;  ///< In `boot`: a failed sync has lost pages, as a reboot would have.
 
@@ -104,7 +106,9 @@ struct Root {
   std::array<Word, kPoolsWithRegions> clean_regions;  // clean_regions.hpp. Later pools have no clean region.
   std::array<RedoLane, kRedoLanes> lanes;
   std::array<std::uint64_t, kReserveSpillWords> reserve_spill;
-  std::array<std::byte, 148 << 10> client;  // The fixed index roots, and the logs that all trees share.
+  std::array<std::byte, 144 << 10> client;  // The fixed index roots, and the logs that all trees share.
+  std::array<Word, kRedoLanes> table_sums;  // seals.hpp. Each belongs to the lane of its number.
+  std::array<Word, 480> unused;
 };
 static_assert(sizeof(Superblock) == kLineBytes && sizeof(RedoLane) == 512 && sizeof(Root) == 240 << 10);
 

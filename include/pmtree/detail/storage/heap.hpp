@@ -32,6 +32,8 @@ class Heap {
   /// Reads the chunk tables unless that has been done, and throws `corrupt` if one is damaged. It is put off until the
   /// first change, so that opening takes the same time at any size.
   void load();
+  /// Throws `corrupt` if that pool's table is damaged. As a rule it needs to load none.
+  void verify_table(std::size_t pool);
   [[nodiscard]] bool loaded() const noexcept { return loaded_.load(); }
 
   /// A block of at least `bytes`, from that NUMA node, or else the caller's, if it has one. Throws `no_space`.

@@ -65,7 +65,16 @@ void Heap::load() {
     if (sealed_ && !table_matches_seal(pool)) fail_corrupt(pool.path(), "the chunk table is damaged");
     add_chunks(pool);
   }
+  if ((pools_.root().super.state.load() & Superblock::kChecksummed) != 0 && !tables_match_sums(pools_)) {
+    fail_corrupt(pools_.path(), "a chunk table is damaged");
+  }
   loaded_.store(true, std::memory_order_release);
+}
+
+void Heap::verify_table(std::size_t pool) {
+  if (!sealed_) return load();
+  const std::lock_guard guard(loading_);
+  if (!loaded_ && !table_matches_seal(pools_[pool])) fail_corrupt(pools_[pool].path(), "the chunk table is damaged");
 }
 
 void Heap::add_chunks(Pool& pool) {

@@ -13,11 +13,13 @@
 #include <string_view>
 
 #include "pmtree/detail/platform/racy.hpp"
+#include "pmtree/detail/storage/guarded_word.hpp"
 #include "pmtree/detail/storage/ref.hpp"
 #include "pmtree/detail/storage/schema.hpp"
 
 namespace pmtree::detail {
 
+class AtomicUpdate;
 class Storage;
 
 /// One cache line. An R-tree keeps its own two words in the place of `head` and `art`. A close writes the count, and
@@ -31,8 +33,8 @@ struct IndexRoot {
   Word state;         ///< Zero while the index lives.
   Word next_dropped;  ///< The next root on the catalogue's list of those that are still to be freed.
   Word entries;
-  Word counted_in;  ///< The generation that wrote `entries`.
-  std::array<Word, 2> unused;
+  Word counted_in;             ///< The generation that wrote `entries`, and above it a checksum of the two.
+  std::array<Word, 2> guards;  ///< Checksums of the first two words, which change apart. Zero is none.
 
   [[nodiscard]] bool dropped() const noexcept { return state.load() == kDropped; }
 };
@@ -65,6 +67,15 @@ struct IndexInfo {
 
 /// The schema of the catalogue's own tree, which maps names to encoded IndexInfos.
 [[nodiscard]] inline Schema catalogue_schema() { return {"index", "bytes", "bytes"}; }
+
+/// Sets one of a root's first two words, and its guard.
+void set_root_word(AtomicUpdate& update, Ref word, std::uint64_t value);
+/// Sets both to zero.
+void clear_root_words(AtomicUpdate& update, Ref root);
+/// What its guards say. An R-tree's first word is a lock, and has none.
+[[nodiscard]] Checksum root_checksum(const Storage& storage, Ref root, bool is_index) noexcept;
+/// Comes to trust the first two words of a root that is known to be one, or throws `corrupt`.
+void verify_root(const Storage& storage, Ref root, bool is_index);
 
 /// What the store records of the tree at `root`, whatever `root` is. Throws `corrupt` if there is no such tree.
 [[nodiscard]] IndexInfo read_index_info(const Storage& storage, Ref root);

@@ -3,8 +3,9 @@
 #include <cstring>
 #include <utility>
 
+#include "pmtree/detail/storage/atomic_update.hpp"
 #include "pmtree/detail/storage/format.hpp"
-#include "pmtree/detail/storage/storage.hpp"
+#include "pmtree/detail/storage/verifier.hpp"
 
 namespace pmtree::detail {
 namespace {
@@ -28,6 +29,8 @@ std::uint64_t info_checksum(std::string_view whole) noexcept {
   whole.remove_prefix(sizeof(InfoHeader::checksum));
   return hash_bytes(whole.data(), whole.size());
 }
+
+constexpr std::uint64_t guard_of(Ref word, std::uint64_t value) noexcept { return word_hash(word, value) | 1; }
 
 }  // namespace
 
@@ -58,6 +61,38 @@ std::optional<IndexInfo> IndexInfo::decode(std::string_view bytes) {
   }
   if (header.checksum != info_checksum(bytes.substr(0, end))) return std::nullopt;
   return info;
+}
+
+void set_root_word(AtomicUpdate& update, Ref word, std::uint64_t value) {
+  const Ref root = word - word % sizeof(IndexRoot);
+  const Storage& storage = update.storage();
+  update.set(root, storage.at<Word>(word), value);
+  update.set(root, storage.at<Word>(word + offsetof(IndexRoot, guards)), guard_of(word, value));
+}
+
+void clear_root_words(AtomicUpdate& update, Ref root) {
+  for (const Ref word : {root, root + sizeof(Word)}) set_root_word(update, word, 0);
+}
+
+Checksum root_checksum(const Storage& storage, Ref root, bool is_index) noexcept {
+  Checksum result = Checksum::right;
+  for (Ref word = is_index ? root : root + sizeof(Word); word <= root + sizeof(Word); word += sizeof(Word)) {
+    const std::uint64_t guard = storage.at<Word>(word + offsetof(IndexRoot, guards)).load();
+    if (guard == 0) result = Checksum::absent;
+    if (guard != 0 && guard != guard_of(word, storage.at<Word>(word).load())) return Checksum::wrong;
+  }
+  return result;
+}
+
+void verify_root(const Storage& storage, Ref root, bool is_index) {
+  constexpr std::string_view kCause = "the root of an index is damaged";
+  VerifiedBlocks& verified = storage.verified();
+  const std::lock_guard guard(verified.mutex_for(root));
+  if (verified.has(root)) return;
+  require_intact(storage, root, root_checksum(storage, root, is_index), kCause);
+  const Version lock = storage.at<VersionLock>(root).peek();
+  if (!is_index && lock != Version() && !is_plausible(storage, lock)) storage.fail_at(root, kCause);
+  verified.add(root);
 }
 
 bool is_live_root(const Storage& storage, Ref root) noexcept {

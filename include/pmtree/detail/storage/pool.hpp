@@ -77,15 +77,36 @@ class Pool {
     return (offset - geometry_.chunks_offset) / kChunkBytes;
   }
 
+  [[nodiscard]] Ref chunk_ref(std::size_t index) const noexcept {
+    return make_ref(header_.number, geometry_.chunks(index, 1).begin);
+  }
+
+  /// What this run knows of a chunk and its seal.
+  enum class Standing : std::uint8_t { unknown, intact, damaged, touched };
+  [[nodiscard]] Standing standing(std::size_t index) const noexcept { return standings_[index].load(); }
+  /// Keeps what hashing the chunk has shown, unless it has been touched.
+  void note_hashed(std::size_t index, bool matches) noexcept {
+    Standing before = Standing::unknown;
+    standings_[index].compare_exchange_strong(before, matches ? Standing::intact : Standing::damaged);
+  }
+  /// Whether no seal vouches for the blocks that it had at the open.
+  [[nodiscard]] bool is_unvouched(std::size_t index) const noexcept {
+    return unvouched_[index].load() || touched_before_crash(index);
+  }
+  void note_unvouched(std::size_t index) const noexcept { unvouched_[index].store(true); }
+  /// Whether all that it holds has passed a seal or was written in this run.
+  [[nodiscard]] bool is_known_intact(std::size_t index) const noexcept {
+    return (standing(index) == Standing::intact || standing(index) == Standing::touched) && !is_unvouched(index);
+  }
   /// Notes that a chunk, or its entry, may no longer match its seal.
-  void touch(std::size_t index) noexcept { touched_[index].store(true); }
+  void touch(std::size_t index) noexcept { standings_[index].store(Standing::touched); }
   /// The same for the regions that a run which crashed may have changed. No other thread can see the pool yet.
   void touch_regions(std::uint64_t regions) noexcept { crashed_regions_ = regions; }
   [[nodiscard]] bool touched_before_crash(std::size_t index) const noexcept {
     return (crashed_regions_ & bit(geometry_.region_of(index))) != 0;
   }
   [[nodiscard]] bool touched(std::size_t index) const noexcept {
-    return touched_[index].load() || touched_before_crash(index);
+    return standing(index) == Standing::touched || touched_before_crash(index);
   }
 
   [[nodiscard]] bool is_backed(std::size_t index) const noexcept { return !sparse_ || backed_[index].load(); }
@@ -140,7 +161,8 @@ class Pool {
   bool sparse_;
   Mapping mapping_;
   PmdkHandle pmdk_;
-  std::vector<std::atomic<bool>> touched_;
+  std::vector<std::atomic<Standing>> standings_;
+  mutable std::vector<std::atomic<bool>> unvouched_;
   std::mutex backing_;  // Where the C library emulates allocation it writes, which must not race with a store.
   std::vector<std::atomic<bool>> backed_;
   std::uint64_t crashed_regions_ = 0;

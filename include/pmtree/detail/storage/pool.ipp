@@ -173,7 +173,8 @@ Pool::Pool(const Place& place, const Environment& environment, const std::stop_t
       dax_(file_.is_dax()),
       sparse_(may_have_holes(file_, dax_, environment)),
       mapping_(file_, header_.file_bytes, dax_ ? Mapping::Mode::dax : Mapping::Mode::shared),
-      touched_(geometry_.chunk_count),
+      standings_(geometry_.chunk_count),
+      unvouched_(geometry_.chunk_count),
       backed_(sparse_ ? geometry_.chunk_count : 0) {
   if (sparse_) {
     file_.unshare_blocks();

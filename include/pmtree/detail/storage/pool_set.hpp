@@ -9,8 +9,10 @@
 #include <thread>
 
 #include "pmtree/detail/storage/directory.hpp"
+#include "pmtree/detail/storage/guarded_word.hpp"
 #include "pmtree/detail/storage/persistence.hpp"
 #include "pmtree/detail/storage/pool.hpp"
+#include "pmtree/detail/storage/verified_blocks.hpp"
 
 namespace pmtree::detail {
 
@@ -33,7 +35,7 @@ class PoolSet {
   /// Opens every pool, or creates the first with `schema` for its built-in index. If the store has such an index, and
   /// `schema` is not `none`, the two must agree.
   PoolSet(const std::filesystem::path& dir, const Schema& schema, const Options& options,
-          const Environment& environment, AddressMap& addresses);
+          const Environment& environment, AddressMap& addresses, VerifiedBlocks& verified);
 
   [[nodiscard]] Directory& directory() noexcept { return directory_; }
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return directory_.folder().path(); }
@@ -43,6 +45,8 @@ class PoolSet {
   }
   [[nodiscard]] Root& root() const noexcept { return at<Root>(kRootOffset); }
   [[nodiscard]] std::size_t size() const noexcept { return count_.load(std::memory_order_acquire); }
+  /// Any further pools hold only what this run has written.
+  [[nodiscard]] std::size_t found_at_open() const noexcept { return found_at_open_; }
   [[nodiscard]] Pool& operator[](std::size_t number) const noexcept { return *pools_[number]; }
   [[nodiscard]] std::uint64_t file_bytes() const noexcept;
   /// Who may use the store's files: whoever may use its first pool.
@@ -74,6 +78,8 @@ class PoolSet {
   [[nodiscard]] bool is_sealed(const void* address) const noexcept;
   /// Whether it lies in a chunk that may have holes.
   [[nodiscard]] bool is_unbacked(const void* address) const noexcept;
+  /// For a reader: what the seal says of the blocks that the chunk had at the open. The superblock notes damage.
+  [[nodiscard]] Checksum ask_seal(Pool& pool, std::size_t chunk) const;
   /// Whether a chunk differs from its seal though nothing has touched it. The superblock then notes that.
   [[nodiscard]] bool find_damage(const Pool& pool, std::size_t chunk) const;
   /// Throws `corrupt` if any chunk is damaged.
@@ -94,6 +100,7 @@ class PoolSet {
   void remove_released() noexcept;
 
  private:
+  [[nodiscard]] static bool matches_seal(const Pool& pool, std::size_t chunk);
   void open_first();
   void open_rest();
   void adopt(const Place& place, const std::stop_token& stop = {});
@@ -106,9 +113,11 @@ class PoolSet {
   Options options_;
   const Environment& environment_;
   AddressMap& addresses_;
+  VerifiedBlocks& verified_;
   Directory directory_;
   CleanRegions* clean_regions_ = nullptr;
   std::uint64_t store_id_ = 0;
+  std::size_t found_at_open_ = 0;
   bool reloading_ = false;  // The pools that the store has now are read from the device, not from the cache.
   std::atomic<std::uint64_t> set_aside_ = 0;
   std::jthread freeing_;  // Of a half-built pool.

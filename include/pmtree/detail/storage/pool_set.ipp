@@ -38,11 +38,12 @@ void reload_from_device(const Place& place) {
 }  // namespace
 
 PoolSet::PoolSet(const fs::path& dir, const Schema& schema, const Options& options, const Environment& environment,
-                 AddressMap& addresses)
+                 AddressMap& addresses, VerifiedBlocks& verified)
     : schema_(schema),
       options_(options),
       environment_(environment),
       addresses_(addresses),
+      verified_(verified),
       directory_(dir, options, environment.probe) {
   if (directory_.first_pool().exists()) {
     open_first();
@@ -51,10 +52,12 @@ PoolSet::PoolSet(const fs::path& dir, const Schema& schema, const Options& optio
   }
   if (size() != 0) {
     open_rest();
+    found_at_open_ = size();
     return;
   }
   if (!options.create_if_missing) fail_no_store(path());
   store_id_ = random_id();
+  verified_.add_all();
   add_pool(environment.topology->current_node(), environment.first_pool_bytes, {});
 }
 
@@ -104,6 +107,7 @@ void PoolSet::adopt(const Place& place, const std::stop_token& stop) {
     fail(Errc::unsupported, place.path(), "the store is on persistent memory and this pool is not",
          "put all of numa_dirs on DAX file systems");
   }
+  verified_.add_pool(number, pool->bytes().size());
   addresses_.add(number, pool->bytes().data());
   pools_[number] = std::move(pool);
   count_.store(number + 1, std::memory_order_release);
@@ -196,7 +200,9 @@ void PoolSet::touch(Ref ref) const {
   if (chunk >= pool.geometry().chunk_count) return;
   if (!pool.is_backed(chunk)) pool.back(chunk, 1);
   if (pool.touched(chunk)) return;
-  if (find_damage(pool, chunk)) fail_corrupt(describe(ref - ref % kChunkBytes), kChunkHasChanged);
+  if (!pool.is_known_intact(chunk) && find_damage(pool, chunk)) {
+    fail_corrupt(describe(pool.chunk_ref(chunk)), kChunkHasChanged);
+  }
   if (clean_regions_ != nullptr) clean_regions_->clear(pool_of(ref), chunk);
   pool.touch(chunk);
 }
@@ -217,14 +223,28 @@ bool PoolSet::is_unbacked(const void* address) const noexcept {
   return chunk < pool.geometry().chunk_count && !pool.is_backed(chunk);
 }
 
+bool PoolSet::matches_seal(const Pool& pool, std::size_t chunk) {
+  pool.read_ahead(pool.geometry().chunks(chunk, 1));
+  const Seal seal = read_seal(pool.table()[chunk], pool.chunk(chunk));
+  if (seal == Seal::unvouched) pool.note_unvouched(chunk);
+  thread_fence<std::memory_order_acquire>();
+  return seal != Seal::broken;
+}
+
+Checksum PoolSet::ask_seal(Pool& pool, std::size_t chunk) const {
+  if (pool.touched_before_crash(chunk)) return Checksum::absent;
+  if (pool.standing(chunk) == Pool::Standing::unknown) pool.note_hashed(chunk, matches_seal(pool, chunk));
+  if (pool.standing(chunk) != Pool::Standing::damaged)
+    return pool.is_unvouched(chunk) ? Checksum::absent : Checksum::right;
+  root().super.damaged.store(1);
+  return Checksum::wrong;
+}
+
 bool PoolSet::find_damage(const Pool& pool, std::size_t chunk) const {
   const ChunkEntry& entry = pool.table()[chunk];
   // Another thread may touch and change it meanwhile, having found it sound.
   if (pool.touched(chunk) || entry.allocated_blocks() == 0) return false;
-  pool.read_ahead(pool.geometry().chunks(chunk, 1));
-  if (chunk_matches_seal(entry, pool.chunk(chunk))) return false;
-  thread_fence<std::memory_order_acquire>();
-  if (pool.touched(chunk)) return false;
+  if (matches_seal(pool, chunk) || pool.touched(chunk)) return false;
   root().super.damaged.store(1);
   return true;
 }
@@ -235,7 +255,7 @@ void PoolSet::require_undamaged() const {
     for (std::size_t chunk = 0; chunk < pool.geometry().chunk_count; ++chunk) {
       pool.read_ahead_in_pass(chunk);
       if (!find_damage(pool, chunk)) continue;
-      fail_corrupt(describe(make_ref(number, pool.geometry().chunks_offset + chunk * kChunkBytes)), kChunkHasChanged);
+      fail_corrupt(describe(pool.chunk_ref(chunk)), kChunkHasChanged);
     }
   }
 }

@@ -63,6 +63,10 @@ class RedoLog {
     void write(std::span<const std::uint64_t> steps) noexcept;
     /// Makes the applied steps durable, and then the record's absence.
     void finish(std::span<const std::uint64_t> steps);
+    /// The table sum that belongs to the lane.
+    [[nodiscard]] Ref table_sum() const noexcept {
+      return kRootOffset + offsetof(Root, table_sums) + claim_->index() * sizeof(Word);
+    }
     /// For an atomic update without a record: lets recovery flush the word, should the process die before it does.
     void note(Ref word) noexcept { lane().last_word.store(word); }
 

@@ -11,6 +11,9 @@ using Ref = std::uint64_t;
 
 inline constexpr std::size_t kMaxPools = 1024;
 
+/// The bits that a Ref can have, since no pool exceeds 8 GiB. A stored one may keep a checksum in the others.
+inline constexpr std::uint64_t kRefBits = (kMaxPools - 1) << 48 | ((std::uint64_t{1} << 33) - 1);
+
 [[nodiscard]] constexpr Ref make_ref(std::uint64_t pool, std::uint64_t offset) noexcept { return pool << 48 | offset; }
 [[nodiscard]] constexpr std::size_t pool_of(Ref ref) noexcept { return ref >> 48; }
 [[nodiscard]] constexpr std::uint64_t offset_of(Ref ref) noexcept { return ref & ((std::uint64_t{1} << 48) - 1); }

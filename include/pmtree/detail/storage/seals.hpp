@@ -1,10 +1,15 @@
 // Seals are the checksums that a clean close leaves, so that damage to a store at rest can be found. The first write to
-// a chunk verifies its seal and notes that it is touched. After a crash no seal holds until the next close.
+// a chunk verifies its seal and notes that it is touched. After a crash only those of the clean regions hold.
+//
+// The file modes keep the chunk tables verifiable across a crash too. Each allocated block has a *weight*, and an
+// atomic update adds what it changes to its lane's *table sum*, as one of its steps. The sums add up to the tables'
+// weight.
 #pragma once
 
 #include <cstddef>
 #include <string_view>
 
+#include "pmtree/detail/platform/function_ref.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
 
 namespace pmtree::detail {
@@ -15,11 +20,17 @@ inline constexpr std::string_view kChunkHasChanged = "the chunk has changed sinc
 
 [[nodiscard]] bool root_matches_seal(const Root& root) noexcept;
 [[nodiscard]] bool table_matches_seal(const Pool& pool) noexcept;
-[[nodiscard]] bool chunk_matches_seal(const ChunkEntry& entry, std::span<const std::byte> chunk);
+/// `unvouched`: the chunk is as the close left it, but had a malformed node then, which a crash had kept from notice.
+enum class Seal : std::uint8_t { broken, sound, unvouched };
+[[nodiscard]] Seal read_seal(const ChunkEntry& entry, std::span<const std::byte> chunk);
+
+[[nodiscard]] std::uint64_t weight_of(const BlockPlace& place) noexcept;
+[[nodiscard]] bool tables_match_sums(const PoolSet& pools) noexcept;
 
 /// Seals whatever has been touched and flushes it, and returns whether the caller must fence. Nothing else may be
-/// running. `unverified_tables`: they are as the last close left them, and one that is damaged must not be sealed as
-/// sound.
-[[nodiscard]] bool write_seals(const PoolSet& pools, const Persistence& persistence, bool unverified_tables);
+/// running. Damage must not be sealed as sound, hence the last two. `unverified_tables`: they are as the last close
+/// left them. `is_sound(pool, chunk)` judges a chunk that no seal has vouched for.
+[[nodiscard]] bool write_seals(const PoolSet& pools, const Persistence& persistence, bool unverified_tables,
+                               FunctionRef<bool(const Pool&, std::size_t)> is_sound);
 
 }  // namespace pmtree::detail

@@ -9,7 +9,7 @@
 namespace pmtree::detail {
 namespace {
 
-std::uint64_t root_checksum(const Root& root) noexcept {
+std::uint64_t seal_of(const Root& root) noexcept {
   const std::uint64_t seed = mix(root.super.entries.load()) ^ root.super.pool_count.load();
   return hash_bytes(&root.clean_regions, sizeof(Root) - sizeof(Superblock), seed);
 }
@@ -18,9 +18,16 @@ std::uint64_t chunk_checksum(std::span<const std::byte> chunk) noexcept {
   return hash_bytes(chunk.data(), chunk.size());
 }
 
+/// Of the first of the 64 blocks in a word of the bitmap. Each next one weighs twice as much, so a whole word's weight
+/// is one product.
+std::uint64_t unit_weight(const Pool& pool, std::size_t chunk, std::size_t word, std::uint64_t kind) noexcept {
+  return word_hash(pool.chunk_ref(chunk) + word, kind) | 1;
+}
+
 /// Returns whether the run has touched the pool.
 /// Unlocking and some notes are never flushed, so the media must be brought up to what the checksums saw.
-bool seal_pool(const Pool& pool, const Persistence& persistence, bool unverified_table) {
+bool seal_pool(const Pool& pool, const Persistence& persistence, bool unverified_table,
+               FunctionRef<bool(const Pool&, std::size_t)> is_sound) {
   bool changed = !unverified_table && pool.table_seal().load() == 0;
   for (std::size_t index = 0; index < pool.table().size(); ++index) {
     if (!pool.touched(index)) continue;
@@ -31,7 +38,8 @@ bool seal_pool(const Pool& pool, const Persistence& persistence, bool unverified
     if (entry.allocated_blocks() == 0) continue;
     if (pool.touched_before_crash(index)) pool.require_readable(pool.geometry().chunks(index, 1));
     unpoison(pool.chunk(index));
-    entry.seal.store(chunk_checksum(pool.chunk(index)));
+    const std::uint64_t seal = chunk_checksum(pool.chunk(index));
+    entry.seal.store(!pool.is_unvouched(index) || is_sound(pool, index) ? seal : ~seal);
     persistence.flush(Site::close_chunk, pool.chunk(index).data(), kChunkBytes);
   }
   if (!changed) return false;
@@ -46,27 +54,52 @@ std::uint64_t table_checksum(std::span<const ChunkEntry> table, std::size_t pool
   return hash_bytes(table.data(), table.size_bytes(), pool_number);
 }
 
-bool root_matches_seal(const Root& root) noexcept { return root.super.seal.load() == root_checksum(root); }
+bool root_matches_seal(const Root& root) noexcept { return root.super.seal.load() == seal_of(root); }
 
 bool table_matches_seal(const Pool& pool) noexcept {
   return pool.table_seal().load() == table_checksum(pool.table(), pool.header().number);
 }
 
-bool chunk_matches_seal(const ChunkEntry& entry, std::span<const std::byte> chunk) {
-  if constexpr (PMTREE_TSAN == 0 && PMTREE_ASAN == 0) return entry.seal.load() == chunk_checksum(chunk);
+Seal read_seal(const ChunkEntry& entry, std::span<const std::byte> chunk) {
+  const auto judge = [&](std::uint64_t checksum) {
+    const std::uint64_t seal = entry.seal.load();
+    return seal == checksum ? Seal::sound : seal == ~checksum ? Seal::unvouched : Seal::broken;
+  };
+  if constexpr (PMTREE_TSAN == 0 && PMTREE_ASAN == 0) return judge(chunk_checksum(chunk));
   // Another thread may be changing it just now; the caller then finds the chunk touched.
   auto copy = reporting_memory("verifying a checksum", [&] { return std::vector<std::byte>(chunk.size()); });
   racy_copy(copy.data(), chunk.data(), chunk.size());
-  return entry.seal.load() == chunk_checksum(copy);
+  return judge(chunk_checksum(copy));
 }
 
-bool write_seals(const PoolSet& pools, const Persistence& persistence, bool unverified_tables) {
+std::uint64_t weight_of(const BlockPlace& place) noexcept {
+  return unit_weight(*place.pool, place.chunk, place.block / 64, place.kind.bits()) << place.block % 64;
+}
+
+bool tables_match_sums(const PoolSet& pools) noexcept {
+  std::uint64_t rest = 0;
+  for (const Word& sum : pools.root().table_sums) rest += sum.load();
+  for (std::size_t number = 0; number < pools.size(); ++number) {
+    const Pool& pool = pools[number];
+    for (std::size_t chunk = 0; chunk < pool.table().size(); ++chunk) {
+      const ChunkEntry& entry = pool.table()[chunk];
+      for (std::size_t word = 0; word < kBitmapWords; ++word) {
+        const std::uint64_t bits = entry.allocated[word].load();
+        if (bits != 0) rest -= bits * unit_weight(pool, chunk, word, entry.kind.load());
+      }
+    }
+  }
+  return rest == 0;
+}
+
+bool write_seals(const PoolSet& pools, const Persistence& persistence, bool unverified_tables,
+                 FunctionRef<bool(const Pool&, std::size_t)> is_sound) {
   bool changed = !unverified_tables;
   for (std::size_t number = 0; number < pools.size(); ++number) {
-    changed = seal_pool(pools[number], persistence, unverified_tables) || changed;
+    changed = seal_pool(pools[number], persistence, unverified_tables, is_sound) || changed;
   }
   Root& root = pools.root();
-  const std::uint64_t seal = root_checksum(root);
+  const std::uint64_t seal = seal_of(root);
   if (!changed && seal == root.super.seal.load()) return false;
   root.super.seal.store(seal);
   persistence.flush(Site::close_seals, &root, sizeof root);

@@ -16,6 +16,8 @@ class StepwiseFree {
   explicit StepwiseFree(Storage& storage) : storage_(storage), update_(storage) {}
 
   [[nodiscard]] Storage& storage() const noexcept { return storage_; }
+  /// The atomic update in hand, until the end of the step.
+  [[nodiscard]] AtomicUpdate& update() noexcept { return *update_; }
 
   /// Throws `corrupt` if the block is not allocated to `layer`, or has been freed already.
   void free(Ref block, Layer layer, bool continues = false);

@@ -15,6 +15,7 @@
 #include "pmtree/detail/storage/index_root.hpp"
 #include "pmtree/detail/storage/persistence.hpp"
 #include "pmtree/detail/storage/schema.hpp"
+#include "pmtree/detail/storage/verified_blocks.hpp"
 #include "pmtree/options.hpp"
 #include "pmtree/report.hpp"
 
@@ -25,19 +26,23 @@ class Heap;
 class Holds;
 class RedoLog;
 class PoolSet;
+class Sweep;
 
 class Storage {
  public:
-  /// The part of the root that the layers above lay out: 148 KiB, aligned to a page, all zero in a new store.
+  /// The part of the root that the layers above lay out: 144 KiB, aligned to a page, all zero in a new store.
   static constexpr Ref kClientRoot = kBuiltInRoot;
-  static constexpr std::size_t kClientRootBytes = std::size_t{148} << 10;
+  static constexpr std::size_t kClientRootBytes = std::size_t{144} << 10;
+
+  /// Comes to trust the node in an allocated block, whichever tree's it is, or throws `corrupt`.
+  using VerifyNode = void (*)(const Storage&, Ref, Layer);
 
   /// Opens or creates the files, upgrades an older format, and finishes any atomic update that a crash cut short. A new
   /// store is discarded at the next open unless its owner builds its root and calls `finish_creation`. `schema` is the
   /// built-in index's, or `none`.
   /// After a crash, `recover_files` makes the owner's own files durable before the store records its new mode.
   Storage(const std::filesystem::path& dir, const Schema& schema, const Options& options, Environment environment,
-          void (*recover_files)(Storage&) = nullptr);
+          void (*recover_files)(Storage&) = nullptr, VerifyNode verify_any = nullptr);
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   /// Without `close`, this leaves the files as a crash would.
@@ -61,6 +66,28 @@ class Storage {
   [[nodiscard, gnu::always_inline]] T& at(Ref ref) const noexcept {
     return *addresses_.at<T>(ref);
   }
+
+  /// The Ref of an address that lies in the block.
+  [[nodiscard]] Ref ref_within(Ref block, const void* address) const noexcept {
+    return block + static_cast<Ref>(static_cast<const char*>(address) - &at<char>(block));
+  }
+  /// The bytes from `ref` to the end of its chunk, or 0 unless it starts a line of one. Safe for any value of `ref`.
+  [[nodiscard]] std::size_t room_at(Ref ref) const noexcept;
+
+  [[nodiscard]] VerifiedBlocks& verified() const noexcept { return verified_; }
+  /// Counts a lookup that had to ask whether its nodes are trusted, and now and then works at making that needless.
+  /// The caller is pinned. Returns whether it is needless by now.
+  [[nodiscard, gnu::always_inline]] bool note_checked_lookup(Participant& self) const noexcept {
+    if (++self.checked_lookups >= environment_.lookups_per_sweep_step) [[unlikely]] {
+      sweep(self);
+    }
+    return verified_.has_all_nodes();
+  }
+  /// Whether every change leaves its blocks with checksums.
+  [[nodiscard]] bool keeps_checksums() const noexcept { return persistence_.syncs_files(); }
+  /// Whether that has been so since the store was created.
+  [[nodiscard]] bool has_all_checksums() const noexcept { return has_all_checksums_; }
+  [[nodiscard]] bool is_read_only() const noexcept { return read_only_; }
 
   [[nodiscard]] const Persistence& persistence() const noexcept { return persistence_; }
   /// Whether new blocks cost least when they are written in runs, by system calls: in the file modes, and in `process`
@@ -137,6 +164,7 @@ class Storage {
     health_.require_writable();
   }
   void touch(Ref block) const;
+  void sweep(Participant& self) const noexcept;
   void recover(std::uint64_t last_state, std::uint64_t state);
   void upgrade();
   void write_state(Site site, std::uint64_t state);
@@ -146,6 +174,7 @@ class Storage {
   Environment environment_;
   Health health_;
   AddressMap addresses_;
+  mutable VerifiedBlocks verified_;
   std::shared_ptr<Holds> holds_;
   std::unique_ptr<PoolSet> pools_;
   std::unique_ptr<FileSync> files_;
@@ -160,9 +189,12 @@ class Storage {
   bool is_new_;
   bool sealed_;
   bool needs_boot_;
+  bool has_all_checksums_;
+  bool read_only_ = false;
   std::unique_ptr<CleanRegions> clean_regions_;
   std::unique_ptr<Heap> heap_;
   std::unique_ptr<RedoLog> redo_log_;
+  std::unique_ptr<Sweep> sweep_;
   std::optional<std::uint64_t> built_in_entries_;
 };
 

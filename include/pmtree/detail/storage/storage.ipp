@@ -10,6 +10,7 @@
 #include "pmtree/detail/storage/heap.hpp"
 #include "pmtree/detail/storage/redo_log.hpp"
 #include "pmtree/detail/storage/seals.hpp"
+#include "pmtree/detail/storage/verifier.hpp"
 #include "pmtree/detail/system/failure.hpp"
 
 namespace pmtree::detail {
@@ -46,11 +47,11 @@ Durability choose_mode(const Options& options, const PoolSet& pools) {
 
 /// Opens the pools. A store that would only be refused its mode is not left behind half made.
 std::unique_ptr<PoolSet> open_pools(const fs::path& dir, const Schema& schema, const Options& options,
-                                    const Environment& environment, AddressMap& addresses) {
+                                    const Environment& environment, AddressMap& addresses, VerifiedBlocks& verified) {
   if (to_string(options.durability) == "unknown") {
     fail(Errc::invalid_argument, dir, "there is no such durability", "use one of the enumerators");
   }
-  auto pools = std::make_unique<PoolSet>(dir, schema, options, environment, addresses);
+  auto pools = std::make_unique<PoolSet>(dir, schema, options, environment, addresses, verified);
   try {
     choose_mode(options, *pools);
   } catch (const Error&) {
@@ -63,10 +64,10 @@ std::unique_ptr<PoolSet> open_pools(const fs::path& dir, const Schema& schema, c
 }  // namespace
 
 Storage::Storage(const fs::path& dir, const Schema& schema, const Options& options, Environment environment,
-                 void (*recover_files)(Storage&))
+                 void (*recover_files)(Storage&), VerifyNode verify_any)
     : environment_(with_defaults(std::move(environment))),
       holds_(std::make_shared<Holds>(addresses_)),
-      pools_(open_pools(dir, schema, options, environment_, addresses_)),
+      pools_(open_pools(dir, schema, options, environment_, addresses_, verified_)),
       files_(std::make_unique<FileSync>(*pools_, health_)),
       persistence_(choose_mode(options, *pools_), *files_, environment_.probe),
       id_((*pools_)[0].header().store_id),
@@ -75,9 +76,12 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
       sealed_((pools_->root().super.state.load() & Superblock::kClosed) != 0),
       needs_boot_(persistence_.mode() == Durability::process ||
                   (is_cache_mode(persistence_.mode()) && !(*pools_)[0].is_dax())),
+      has_all_checksums_(keeps_checksums() &&
+                         (is_new_ || (pools_->root().super.state.load() & Superblock::kChecksummed) != 0)),
       clean_regions_(std::make_unique<CleanRegions>(*pools_, persistence_, *files_, environment_.dirty_step_bytes)),
       heap_(std::make_unique<Heap>(*pools_, epochs_, *holds_, persistence_, environment_, sealed_)),
-      redo_log_(std::make_unique<RedoLog>(*this)) {
+      redo_log_(std::make_unique<RedoLog>(*this)),
+      sweep_(std::make_unique<Sweep>(*this, verify_any)) {
   Superblock& super = pools_->root().super;
   const std::uint64_t last_state = super.state.load();
   if (static_cast<Generation>(last_state) == UINT32_MAX) {
@@ -86,6 +90,7 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
   generation_ = static_cast<Generation>(last_state) + 1;
   const std::uint64_t state = generation_ | Superblock::kUpgraded | (is_new_ ? 0 : Superblock::kCreated) |
                               (needs_boot_ ? Superblock::kNeedsBoot : 0) |
+                              (has_all_checksums_ ? Superblock::kChecksummed : 0) |
                               (is_cache_mode(persistence_.mode()) ? Superblock::kCacheMode : 0);
   if (sealed_) {
     if (!root_matches_seal(pools_->root())) fail_corrupt((*pools_)[0].path(), "the root is damaged");
@@ -118,7 +123,7 @@ Storage::~Storage() {
 
 void Storage::recover(std::uint64_t last_state, std::uint64_t state) {
   require_same_boot(pools_->root().super, environment_, path());
-  if (pools_->root().super.damaged.load() != 0) {
+  if (pools_->root().super.damaged.load() != 0 && (last_state & Superblock::kChecksummed) == 0) {
     fail_corrupt(path(), "damage was found in the store, which was then not closed");
   }
   // A killed process leaves stores in caches that a later power loss would take back. Between cache modes each is
@@ -171,9 +176,11 @@ void Storage::close() {
   if (health_.failed()) return;
   heap_->trim(false);
   pools_->root().super.entries.store(built_in_entries_.value_or(Superblock::kUncounted));
-  if (write_seals(*pools_, persistence_, sealed_ && !heap_->loaded())) persistence_.fence(Site::close_seals);
+  const auto is_sound = [&](const Pool& pool, std::size_t chunk) { return sweep_->verify_nodes(pool, chunk); };
+  if (write_seals(*pools_, persistence_, sealed_ && !heap_->loaded(), is_sound)) persistence_.fence(Site::close_seals);
   sync();
-  write_state(Site::close_state, generation_ | Superblock::kUpgraded | Superblock::kCreated | Superblock::kClosed);
+  write_state(Site::close_state, generation_ | Superblock::kUpgraded | Superblock::kCreated | Superblock::kClosed |
+                                     (has_all_checksums_ ? Superblock::kChecksummed : 0));
   pools_->remove_released();
 }
 
@@ -184,6 +191,17 @@ bool Storage::writes_in_bulk() const noexcept {
 }
 
 void Storage::touch(Ref block) const { pools_->touch(block); }
+
+void Storage::sweep(Participant& self) const noexcept {
+  self.checked_lookups = 0;
+  sweep_->step();
+}
+
+std::size_t Storage::room_at(Ref ref) const noexcept {
+  if (pool_of(ref) >= pools_->size() || ref % kLineBytes != 0) return 0;
+  const Pool& pool = (*pools_)[pool_of(ref)];
+  return pool.chunk_at(offset_of(ref)) < pool.geometry().chunk_count ? kChunkBytes - ref % kChunkBytes : 0;
+}
 
 void Storage::require_undamaged() const {
   heap_->load();  // It verifies the chunk tables, which hold the seals.

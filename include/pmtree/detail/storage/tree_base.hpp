@@ -14,8 +14,21 @@ namespace pmtree::detail {
 /// What every open tree has, be it ordered or spatial: a place in a store, types, and a count of its entries.
 class TreeBase {
  public:
+  /// The reasons, a bit for each, why an operation cannot take the plainest path. As a rule there is none, and one test
+  /// tells that, since each instruction of a lookup keeps the processor from starting the next.
+  using State = std::uint8_t;
+  static constexpr State kOverlaid = 1;     ///< Its owner keeps some of its entries elsewhere.
+  static constexpr State kUnverified = 2;   ///< Some of its nodes may not be trusted yet.
+  static constexpr State kChecksummed = 4;  ///< Each change to a node must renew its checksum.
+  static constexpr State kReadOnly = 8;     ///< Another process may be changing it.
+  static constexpr State kDropped = 16;
+
   TreeBase(Storage& storage, Ref root, Schema schema) noexcept
-      : storage_(storage), root_(root), schema_(std::move(schema)) {}
+      : storage_(storage),
+        state_((storage.verified().has_all_nodes() ? 0 : kUnverified) | (storage.keeps_checksums() ? kChecksummed : 0) |
+               (storage.is_read_only() ? kReadOnly : 0)),
+        root_(root),
+        schema_(std::move(schema)) {}
 
   [[nodiscard]] Storage& storage() const noexcept { return storage_; }
   /// Where its IndexRoot lies.
@@ -33,28 +46,25 @@ class TreeBase {
       tree.require_undropped();
     }
   };
-  /// The caller is pinned for these two.
+  /// The caller is pinned.
   [[gnu::always_inline]] void require_undropped() const {
-    if (state_.load() == State::dropped) [[unlikely]] {
+    if ((state() & kDropped) != 0) [[unlikely]] {
       fail_closed();
     }
   }
-  /// Whether it is neither dropped nor overlaid. One test does for both, since each instruction of a lookup keeps the
-  /// processor from starting the next.
-  [[nodiscard, gnu::always_inline]] bool is_whole() const noexcept { return state_.load() == State::whole; }
+  [[nodiscard, gnu::always_inline]] State state() const noexcept { return state_.load(); }
 
-  /// Its owner keeps some of its entries elsewhere.
-  void mark_overlaid() noexcept { state_.store(State::overlaid); }
+  void mark_overlaid() noexcept { state_ |= kOverlaid; }
   /// Turns readers away. The tree may be taken apart once the pins that are held now have ended.
-  void mark_dropped() noexcept { state_.store(State::dropped); }
+  void mark_dropped() noexcept { state_ |= kDropped; }
 
  protected:
+  void mark_verified() noexcept { state_ &= static_cast<State>(~kUnverified); }
+
   Storage& storage_;
 
  private:
-  enum class State : std::uint8_t { whole, overlaid, dropped };
-
-  std::atomic<State> state_ = State::whole;
+  std::atomic<State> state_;
   Ref root_;
   Schema schema_;
   EntryCount entries_;

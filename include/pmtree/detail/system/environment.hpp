@@ -140,6 +140,8 @@ struct Environment {
   std::uint64_t first_pool_bytes = std::uint64_t{16} << 20;
   std::uint64_t largest_pool_bytes = std::uint64_t{8} << 30;
   std::uint64_t dirty_step_bytes = std::uint64_t{16} << 20;  ///< As `CleanRegions` describes it.
+  /// As `Sweep` describes it. A step costs about as much as it would save so many lookups.
+  std::uint32_t lookups_per_sweep_step = 256;
   bool sparse_on_tmpfs = false;  ///< Pools there have holes as on a disk, which is safe only while it has room.
   std::chrono::milliseconds trim_interval{5000};  ///< How long free space lies unused before a disk gets it back.
 };

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "pmtree/detail/data/node_checksum.hpp"
 #include "pmtree/detail/data/slot_order.hpp"
 #include "pmtree/detail/search/art_editor.hpp"
 #include "pmtree/detail/tree/attach_chain.hpp"
@@ -99,7 +100,7 @@ class TreeMerge {
     Ref ref;
   };
 
-  [[nodiscard]] Node& node_at(Ref ref) const noexcept { return tree_.node_at(ref); }
+  [[nodiscard]] Node& node_at(Ref ref) const { return tree_.node_at(ref); }
 
   /// The ART tells where the nodes are without touching them. A chunk is read whole if its seal is yet to be verified.
   void read_ahead(Writes writes) const {
@@ -107,7 +108,7 @@ class TreeMerge {
     const PoolSet& pools = storage_.pools();
     constexpr std::size_t kNodesInChunk = kChunkBytes / kPageBytes;
     const std::size_t most_nodes = 2 * std::min(static_cast<std::size_t>(step_.nodes_left), kMostNodesAhead);
-    const auto node_for = [&](std::size_t at) { return tree_.art().floor(writes[at].key()); };
+    const auto node_for = [&](std::size_t at) { return tree_.floor(writes[at].key()); };
     for (std::size_t at = 0, nodes = 0; at < writes.size() && nodes < most_nodes;) {
       const Ref ref = node_for(at);
       // Steps that double find about how many writes go to this chunk.
@@ -133,7 +134,7 @@ class TreeMerge {
     records_.clear();
     for (Ref target = ref;;) {
       const Ref next = node_at(ref).next.load();
-      if (next != 0) prefetch(&node_at(next), Layout::kScanBytes);
+      if (next != 0) prefetch(&storage_.at<Node>(next), Layout::kScanBytes);
       gather_node(ref, writes);
       --step_.nodes_left;
       if (next == 0) return 0;
@@ -155,14 +156,13 @@ class TreeMerge {
     dropped_.push_back(ref);
     const std::uint64_t bitmap = node.bitmap.load();
     for (std::uint64_t rest = bitmap; rest != 0; rest &= rest - 1) {
-      old_[lowest_bit(rest)] = Layout::record(storage_.addresses(), node, lowest_bit(rest));
+      old_[lowest_bit(rest)] = Layout::record(storage_, node, lowest_bit(rest));
     }
     SlotOrder order;
     node.is_sorted() ? order_as_stored(bitmap, order) : sort_slots<Layout>(old_, bitmap, order);
 
     std::span<const std::uint8_t> slots(order.slots.data(), count_bits(bitmap));
-    for (; !writes.empty() && Layout::covers(storage_.addresses(), node, writes.front().key());
-         writes = writes.subspan(1)) {
+    for (; !writes.empty() && Layout::covers(storage_, node, writes.front().key()); writes = writes.subspan(1)) {
       const Write<Layout>& write = writes.front();
       const auto lower =
           std::ranges::partition_point(slots, [&](unsigned slot) { return old_[slot].key < write.key(); });
@@ -204,7 +204,7 @@ class TreeMerge {
     if (left != 0) {
       update_.set(left, node_at(left).next, created_[first].ref);
     } else {
-      update_.set(tree_.root_ref(), tree_.index_root().head, created_[first].ref);
+      set_root_word(update_, tree_.root_ref(), created_[first].ref);
     }
     if (after != 0) update_.set(after, node_at(after).prev, block.ref);
   }
@@ -217,7 +217,7 @@ class TreeMerge {
     if constexpr (!Layout::kFixedSize) node.intent.store(SlotIntent::kSorted);  // A word goes near its home slot.
     node.lock.start_locked(storage_.generation());  // The cache of orders takes version 0 for an empty entry.
     node.lock.unlock();
-    node.prev.store(previous);
+    node.set_prev(block.ref, previous);
     node.flags.store(tree_.owner());
     Layout::fill(node, block.kind.block_bytes, anchor, records);
     tree_.orders().forget(block.ref);
@@ -225,8 +225,9 @@ class TreeMerge {
 
   void write_node(Block block, Ref next, const Node* next_node) {
     Node& node = image(0);
-    node.next.store(next);
+    node.set_next(block.ref, next);
     node.high.store(Layout::bound(node, next_node));
+    give_checksum<Layout>(node, block.ref);
     step_.nodes.write(block.ref, block.kind.block_bytes,
                       {{reinterpret_cast<const char*>(&node), block.kind.block_bytes}});
   }

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "pmtree/detail/data/node_validator.hpp"
+#include "pmtree/detail/search/art_checksum.hpp"
 #include "pmtree/detail/search/art_image.hpp"
 
 namespace pmtree::detail {
@@ -19,7 +20,8 @@ CheckedLocator<Layout>::~CheckedLocator() {
 
 template <NodeLayout Layout>
 auto CheckedLocator<Layout>::sound(Ref ref) const -> const Node& {
-  return sound_node<Layout>(storage_, ref, tree_.owner());
+  static_cast<void>(sound_node<Layout>(storage_, ref, tree_.owner()));
+  return tree_.node_at(ref);
 }
 
 template <NodeLayout Layout>
@@ -46,10 +48,10 @@ Ref CheckedLocator<Layout>::locate(typename Layout::Key key) {
 template <NodeLayout Layout>
 Ref CheckedLocator<Layout>::search(std::string_view key) const {
   std::size_t visited = 0;
-  return tree_.art().checked_floor(key, [&](Ref tagged) {
-    if (!is_sound_art_node(storage_, tagged)) storage_.fail_at(untagged(tagged), "a search node is damaged");
+  return tree_.art().floor_around_damage(key, [&](Ref tagged) {
     // A search goes down at most two paths, and each node on one spells a byte.
     if (++visited > 2 * (kMaxKeyBytes + 1)) storage_.fail_at(untagged(tagged), "search nodes form a ring");
+    return is_sound_art_node(storage_, tagged) && is_trusted_art_node(storage_, tagged);
   });
 }
 
@@ -77,7 +79,7 @@ void CheckedLocator<Layout>::require_sound_records(Ref ref) {
 
   StrictInspector inspector(storage_);
   NodeValidator<Layout>(tree_.schema(), inspector)
-      .validate(ref, node, slots_in_use<Layout>(node, storage_.id()),
+      .validate(ref, node, slots_in_use<Layout>(node, ref, storage_.id()),
                 next != 0 ? std::optional(Layout::anchor(tree_.node_at(next))) : std::nullopt);
   trusted_.insert(ref);
 }

@@ -26,23 +26,23 @@ constexpr std::size_t kMostMovedValueBytes = std::size_t{16} << 20;
 
 /// A value that lies in one block is judged without reading it. Only the first block of an extent is smaller than such
 /// a value, and only the last piece of a chain is smaller than a chunk.
-bool chain_should_move(const Storage& storage, Ref first) noexcept {
+bool chain_should_move(const Storage& storage, Ref first) {
   const Heap& heap = storage.heap();
   const std::size_t bytes = storage.block_bytes(first, Layer::overflow);
   if (bytes >= PackedLayout::kOverflows && bytes != kChunkBytes) return heap.is_vacating(first);
   if (storage.at<OverflowPiece>(first).value_bytes > kMostMovedValueBytes) return false;
   bool any = false;
-  for_each_overflow_block(storage.addresses(), first, [&](Ref block) { any = any || heap.is_vacating(block); });
+  for_each_overflow_block(storage, first, [&](Ref block) { any = any || heap.is_vacating(block); });
   return any;
 }
 
 Ref copy_chain(AtomicUpdate& update, BlockWriter& writer, Ref first) {
-  const auto& piece = update.storage().at<OverflowPiece>(first);
+  const auto& piece = trusted_chain(update.storage(), first);
   if (const Ref whole = piece.whole_value(first)) {
     return write_overflow(update, writer, piece.key(), {&update.storage().at<char>(whole), piece.value_bytes});
   }
   std::string value(piece.value_bytes, '\0');
-  read_overflow(update.storage().addresses(), first, value.data());
+  read_overflow(update.storage(), first, value.data());
   return write_overflow(update, writer, piece.key(), value);
 }
 
@@ -171,7 +171,7 @@ bool Restructure<Layout>::move_chains(BlockWriter& values, std::size_t& budget) 
       if (budget == 0) return false;
       const auto& first = storage_.at<OverflowPiece>(record.overflow);
       budget -= std::min<std::size_t>(budget, first.key_bytes + first.value_bytes);
-      free_overflow(update_, record.overflow);  // First, since it verifies the seals of what is copied.
+      free_overflow(update_, record.overflow);
       record.overflow = copy_chain(update_, values, record.overflow);
     }
   }

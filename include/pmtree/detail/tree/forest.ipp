@@ -5,6 +5,7 @@
 #include <memory_resource>
 #include <vector>
 
+#include "pmtree/detail/data/node_checksum.hpp"
 #include "pmtree/detail/data/node_validator.hpp"
 #include "pmtree/detail/tree/attach_chain.hpp"
 #include "pmtree/detail/tree/restructure.hpp"
@@ -20,7 +21,9 @@ Updater::Place place_of(const Storage& storage, Ref ref) {
   if (storage.block_bytes(ref, Layer::data) < sizeof(DataNode)) storage.fail_at(ref, "a data node is damaged");
   const Owner owner = storage.at<DataNode>(ref).owner();
   const auto spell = [&]<class Layout>(Layout) {
-    return Layout::spell(Layout::anchor(sound_node<Layout>(storage, ref, owner)));
+    static_cast<void>(sound_node<Layout>(storage, ref, owner));
+    verify_root(storage, root_of(owner), true);
+    return Layout::spell(Layout::anchor(trusted_node<Layout>(storage, ref)));
   };
   const auto place_in = [&](const Schema& schema) {
     if (!schema.is_index()) storage.fail_at(ref, "a data node is damaged");
@@ -78,13 +81,14 @@ void Forest::close() {
 
 void Forest::plant(AtomicUpdate& update, Ref root, const Schema& schema) {
   const Ref head = with_layout(schema, [&]<class Layout>(Layout) {
-    return create_node<Layout>(update, owner_for(root), {}, {}, Layout::bytes_for({}, {}, kSlots));
+    const Ref ref = create_node<Layout>(update, owner_for(root), {}, {}, Layout::bytes_for({}, {}, kSlots));
+    if (storage_.keeps_checksums()) give_checksum<Layout>(storage_.at<typename Layout::Node>(ref), ref);
+    return ref;
   });
   orders_.forget(head);
   storage_.at<DataNode>(head).lock.unlock();
-  auto& words = storage_.at<IndexRoot>(root);
-  update.set(root, words.head, head);
-  update.set(root, words.art, head);
+  set_root_word(update, root, head);
+  set_root_word(update, art_word(root), head);
 }
 
 void Forest::apply(Participant& self, std::span<const AnyTreeWrites> parts, Role role, CommitPoint* point) {

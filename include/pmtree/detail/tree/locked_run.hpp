@@ -31,13 +31,14 @@ class LockedRun {
   /// Starts to fetch all of the node, and the neighbour that a split would change.
   void prefetch_whole(const Node& node) const noexcept {
     prefetch(&node, Layout::kScanBytes);
-    if (const Ref right = node.next.load(); right > DataNode::kDead) prefetch(&tree_.node_at(right));
+    if (const Ref right = node.next.load(); right > DataNode::kDead)
+      prefetch(&tree_.storage().template at<Node>(right));
   }
 
   /// The node locked last, or null.
   [[nodiscard]] Ref last() const noexcept { return held_.empty() ? 0 : held_.back(); }
   /// For the node locked last. The head's own lock serves as its left neighbour's.
-  [[nodiscard]] bool holds_left_of(Ref ref) const noexcept;
+  [[nodiscard]] bool holds_left_of(Ref ref) const;
 
   void unlock_last() noexcept;
   void unlock_all() noexcept;

@@ -41,7 +41,7 @@ void LockedRun<Layout>::unlock_all() noexcept {
 template <NodeLayout Layout>
 void LockedRun<Layout>::unlock_last() noexcept {
   if (held_.size() == versions_.size()) {
-    tree_.node_at(held_.back()).lock.unlock(versions_.back());
+    tree_.storage().template at<Node>(held_.back()).lock.unlock(versions_.back());
     versions_.pop_back();
   }
   held_.pop_back();
@@ -73,14 +73,14 @@ Ref LockedRun<Layout>::lock_covering(Key key, bool with_left) {
     }
     if (!with_left || left == 0 || tree_.node_at(left).next.load() == ref) {
       lock(ref);
-      if (Layout::covers(tree_.storage().addresses(), node, key) && (!with_left || holds_left_of(ref))) return ref;
+      if (Layout::covers(tree_.storage(), node, key) && (!with_left || holds_left_of(ref))) return ref;
     }
     while (held_.size() > held_before) unlock_last();
   }
 }
 
 template <NodeLayout Layout>
-bool LockedRun<Layout>::holds_left_of(Ref ref) const noexcept {
+bool LockedRun<Layout>::holds_left_of(Ref ref) const {
   const Ref left = tree_.node_at(ref).prev.load();
   return left == 0 || (held_.size() > 1 && held_[held_.size() - 2] == left);
 }

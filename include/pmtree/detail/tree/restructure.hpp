@@ -63,9 +63,10 @@ class Restructure final : TreeUpdate::Edit {
     std::pmr::vector<std::uint8_t> slots;
   };
 
-  [[nodiscard]] Node& node_at(Ref ref) const noexcept { return tree_.node_at(ref); }
-  [[nodiscard]] Ref pending(const Word& link) const noexcept { return update_.get(link); }
+  [[nodiscard]] Node& node_at(Ref ref) const { return tree_.node_at(ref); }
+  [[nodiscard]] Ref pending(const NodeLink& link) const noexcept { return update_.get(link); }
 
+  void before_prepare() override;
   void before_stage() override;
   void before_apply() override;
   void after_apply() noexcept override;
@@ -76,6 +77,9 @@ class Restructure final : TreeUpdate::Edit {
   [[nodiscard]] static std::uint64_t slots_with_chains(const Node& node, std::uint64_t among) noexcept;
   void free_chains(const Node& node, std::uint64_t slots);
   void set_bitmap(Ref ref, std::uint64_t bitmap);
+  /// Something that a checksum covers is about to change, and the node keeps the order of its slots.
+  void note_changed(Ref ref);
+  void set_checksum(Ref ref, bool sorted);
   void shrink_to(Ref ref, std::uint64_t bitmap);
 
   void gather(const Node& node, std::uint64_t kept, std::span<const Write<Layout>> writes);
@@ -97,6 +101,7 @@ class Restructure final : TreeUpdate::Edit {
   OwnCounter& count_;
   LockedRun<Layout> held_;
   std::pmr::vector<Ref> rewritten_;  // The nodes whose intents must go, as a rule because their bitmaps are set.
+  std::pmr::vector<Ref> changed_;    // Others that need new checksums, in the modes that keep those.
   Contents contents_;
   std::vector<typename Layout::OwnedKey> sparse_;
   std::int64_t entries_added_ = 0;
@@ -112,7 +117,9 @@ template <NodeLayout Layout>
   auto& node = update.storage().template at<typename Layout::Node>(block.ref);
 
   node.lock.start_locked(update.storage().generation());
-  for (Word* word : {&node.intent, &node.next, &node.prev}) word->store(0);
+  node.intent.store(0);
+  node.set_next(block.ref, 0);
+  node.set_prev(block.ref, 0);
   node.flags.store(owner);
   Layout::fill(node, block.kind.block_bytes, anchor, records);
   node.high.store(Layout::bound(node, nullptr));

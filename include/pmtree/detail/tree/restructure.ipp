@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "pmtree/detail/data/node_checksum.hpp"
 #include "pmtree/detail/data/order_cache.hpp"
 #include "pmtree/detail/tree/next_cut.hpp"
 
@@ -17,6 +18,7 @@ Restructure<Layout>::Restructure(TreeUpdate& change, Tree<Layout>& tree)
       count_(tree.entries().own()),
       held_(tree, change.self(), change.role(), update_.scratch()),
       rewritten_(update_.scratch()),
+      changed_(update_.scratch()),
       contents_{std::pmr::vector<Record>(update_.scratch()), std::pmr::vector<std::uint8_t>(update_.scratch())} {
   rewritten_.reserve(4);
   change.join(*this, tree.root_ref());
@@ -40,10 +42,9 @@ bool Restructure<Layout>::try_in_place([[maybe_unused]] Ref ref,
     if (writes.size() > kMostInPlace) return false;
     Node& node = node_at(ref);
     for (const Write<Layout>& write : writes) {
-      const unsigned slot =
-          Layout::find(storage_.addresses(), node, WordLayout::LookupKey(write.key()), node.lock.peek());
+      const unsigned slot = Layout::find(storage_, node, WordLayout::LookupKey(write.key()), node.lock.peek());
       if (node.slots[slot].value.load() == write.record.value) continue;
-      if (SlotIntent(node.intent.load()).names(slot)) rewritten_.push_back(ref);
+      if (SlotIntent(node.intent.load()).covers(slot) || storage_.keeps_checksums()) rewritten_.push_back(ref);
       update_.set(ref, node.slots[slot].value, write.record.value);
     }
   }
@@ -75,6 +76,30 @@ void Restructure<Layout>::set_bitmap(Ref ref, std::uint64_t bitmap) {
   update_.set(ref, node_at(ref).bitmap, bitmap);
 }
 
+template <NodeLayout Layout>
+void Restructure<Layout>::note_changed(Ref ref) {
+  if (storage_.keeps_checksums()) {
+    changed_.push_back(ref);
+  } else if (storage_.at<DataNode>(ref).has_checksum()) {
+    rewritten_.push_back(ref);
+  }
+}
+
+template <NodeLayout Layout>
+void Restructure<Layout>::set_checksum(Ref ref, bool sorted) {
+  Node& node = node_at(ref);
+  const NodeState state = {update_.get(node.bitmap), update_.get(node.high), ChecksumIntent::of(sorted)};
+  if constexpr (Layout::kFixedSize) {  // Its records may change by steps too.
+    Node after;
+    for (std::size_t at = 0; at < sizeof(Node) / sizeof(Word); ++at) {
+      reinterpret_cast<Word*>(&after)[at].store(update_.get(reinterpret_cast<const Word*>(&node)[at]));
+    }
+    update_.set(ref, node.intent, checksum_word<Layout>(after, ref, state));
+  } else {
+    update_.set(ref, node.intent, checksum_word<Layout>(node, ref, state));
+  }
+}
+
 /// Leaves the node with these slots, or unlinks it if that is none and its left neighbour is held.
 template <NodeLayout Layout>
 void Restructure<Layout>::shrink_to(Ref ref, std::uint64_t bitmap) {
@@ -87,25 +112,24 @@ void Restructure<Layout>::shrink_to(Ref ref, std::uint64_t bitmap) {
 
 template <NodeLayout Layout>
 std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, const Condition<Layout>& condition) {
-  const AddressMap& addresses = storage_.addresses();
   for (bool with_left = false;; with_left = true) {
     const Ref ref = held_.lock_covering(writes.front().key(), with_left);
     Node& node = node_at(ref);
     const std::uint64_t bitmap = node.bitmap.load();
 
-    const bool is_alone = writes.size() == 1 || !Layout::covers(addresses, node, writes[1].key());
+    const bool is_alone = writes.size() == 1 || !Layout::covers(storage_, node, writes[1].key());
     if (Layout::kFixedSize && !is_alone) held_.prefetch_whole(node);
 
     std::size_t count = 0;
     std::size_t puts = 0;
     std::uint64_t gone = 0;
-    const bool covers_all = Layout::covers(addresses, node, writes.back().key());
-    for (; count < writes.size() && (covers_all || Layout::covers(addresses, node, writes[count].key())); ++count) {
+    const bool covers_all = Layout::covers(storage_, node, writes.back().key());
+    for (; count < writes.size() && (covers_all || Layout::covers(storage_, node, writes[count].key())); ++count) {
       const unsigned slot =
-          Layout::find(addresses, node, typename Layout::LookupKey(writes[count].key()), node.lock.peek());
+          Layout::find(storage_, node, typename Layout::LookupKey(writes[count].key()), node.lock.peek());
       if (count == 0 &&
           (condition.rules_out(slot != kNoSlot) ||
-           (condition.kind == condition.equal && !Layout::value_equals(addresses, node, slot, condition.expected)))) {
+           (condition.kind == condition.equal && !Layout::value_equals(storage_, node, slot, condition.expected)))) {
         return 0;
       }
       gone |= slot_bit(slot);
@@ -150,7 +174,7 @@ void Restructure<Layout>::gather(const Node& node, std::uint64_t kept, std::span
   if constexpr (Layout::kFixedSize) held_.prefetch_whole(node);
   std::array<Record, kSlots> old;
   for (std::uint64_t rest = kept; rest != 0; rest &= rest - 1) {
-    old[lowest_bit(rest)] = Layout::record(storage_.addresses(), node, lowest_bit(rest));
+    old[lowest_bit(rest)] = Layout::record(storage_, node, lowest_bit(rest));
   }
   SlotOrder order;
   sort_slots<Layout>(old, kept, order);
@@ -242,6 +266,7 @@ Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records, std
   if constexpr (!Layout::kFixedSize) node_at(ref).intent.store(SlotIntent::kSorted);
   tree_.orders().forget(ref);
   change_.log_created(ref);
+  note_changed(ref);
   return ref;
 }
 
@@ -259,11 +284,13 @@ void Restructure<Layout>::replace(Ref ref, std::size_t block_bytes) {
 template <NodeLayout Layout>
 void Restructure<Layout>::link(Ref left, Ref right) {
   if (left == 0) {
-    update_.set(tree_.root_ref(), tree_.index_root().head, right);
+    set_root_word(update_, tree_.root_ref(), right);
   } else {
     Node& node = node_at(left);
     update_.set(left, node.next, right);
-    update_.set(left, node.high, Layout::bound(node, right != 0 ? &node_at(right) : nullptr));
+    const std::uint64_t high = Layout::bound(node, right != 0 ? &node_at(right) : nullptr);
+    if (high != node.high.load()) note_changed(left);
+    update_.set(left, node.high, high);
   }
   if (right != 0) update_.set(right, node_at(right).prev, left);
 }
@@ -288,14 +315,13 @@ void Restructure<Layout>::unlink(Ref ref) {
 template <NodeLayout Layout>
 std::optional<typename Layout::OwnedKey> Restructure<Layout>::erase_range(Key from, std::optional<Key> to,
                                                                           std::size_t most_nodes, unsigned most_keys) {
-  const AddressMap& addresses = storage_.addresses();
   for (Ref ref = held_.lock_covering(from, true);;) {
     const Node& node = node_at(ref);
     std::array<Record, kSlots> records;
     std::uint64_t gone = 0;
     for (std::uint64_t rest = node.bitmap.load(); rest != 0; rest &= rest - 1) {
       const unsigned slot = lowest_bit(rest);
-      records[slot] = Layout::record(addresses, node, slot);
+      records[slot] = Layout::record(storage_, node, slot);
       if (records[slot].key >= from && (!to || records[slot].key < *to)) gone |= bit(slot);
     }
     std::optional<Key> resume;
@@ -332,7 +358,7 @@ template <NodeLayout Layout>
 bool Restructure<Layout>::merge_with_next(Key key) {
   if (held_.last() != 0) {
     const Node& last = node_at(held_.last());
-    if (key < Layout::anchor(last) || Layout::covers(storage_.addresses(), last, key)) return false;
+    if (key < Layout::anchor(last) || Layout::covers(storage_, last, key)) return false;
   }
   const Ref left_ref = held_.lock_covering(key, !Layout::kFixedSize);
   Node& left = node_at(left_ref);
@@ -350,7 +376,7 @@ bool Restructure<Layout>::merge_with_next(Key key) {
   std::pmr::vector<Write<Layout>> moving(update_.scratch());
   moving.reserve(right.count());
   for (std::uint64_t rest = right.bitmap.load(); rest != 0; rest &= rest - 1) {
-    moving.push_back({Layout::record(storage_.addresses(), right, lowest_bit(rest))});
+    moving.push_back({Layout::record(storage_, right, lowest_bit(rest))});
   }
   std::uint64_t occupied = left.bitmap.load();
   const bool fits = std::ranges::all_of(moving, [&](const auto& write) { return place(left, occupied, write.record); });
@@ -369,12 +395,21 @@ bool Restructure<Layout>::merge_with_next(Key key) {
 }
 
 template <NodeLayout Layout>
+void Restructure<Layout>::before_prepare() {
+  if (!storage_.keeps_checksums()) return;
+  for (const Ref ref : changed_) set_checksum(ref, node_at(ref).is_sorted());
+  for (const Ref ref : rewritten_) set_checksum(ref, false);
+}
+
+template <NodeLayout Layout>
 void Restructure<Layout>::before_stage() {
   // A later writer that finds no intent takes it that the media has none. So one is dropped only now that a fence is
   // certain to follow, and under its lock, which makes the next run flush the node if this one is killed first.
   for (const Ref ref : rewritten_) {
-    if (node_at(ref).intent.load() != 0) held_.take_deferred_locks();
-    storage_.persistence().store(node_at(ref).intent, 0);
+    if (!storage_.keeps_checksums()) {  // Or else a step of the atomic update replaces it.
+      if (node_at(ref).intent.load() != 0) held_.take_deferred_locks();
+      storage_.persistence().store(node_at(ref).intent, 0);
+    }
     // Flushed even if it was clear already, which also tells the atomic update that a fence is due for what was placed.
     update_.flush(Site::rewritten_node, &node_at(ref), 1);
   }

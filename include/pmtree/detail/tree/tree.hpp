@@ -45,39 +45,34 @@ class Tree : public TreeBase {
 
   // Reading. The caller is pinned.
 
-  /// Where to start looking. It also starts fetching that node.
-  [[nodiscard, gnu::always_inline]] Ref hint(const LookupKey& lookup) const noexcept {
+  /// A trusted node from which to start looking. It also starts fetching that. The caller has read `state`.
+  [[nodiscard, gnu::always_inline]] Ref hint(Participant& self, const LookupKey& lookup, State state) {
+    if ((state & kUnverified) != 0) [[unlikely]] {
+      return checked_hint(self, lookup.key());
+    }
     const Ref ref = art_.floor(lookup.key());
-    Layout::prefetch_for(node_at(ref), lookup);
+    Layout::prefetch_for(storage_.at<Node>(ref), lookup);
     return ref;
+  }
+  [[nodiscard, gnu::always_inline]] Ref hint(Participant& self, const LookupKey& lookup) {
+    return hint(self, lookup, state());
   }
 
   /// `hint` for up to 64 keys, a level of the ART at a time.
-  void hint_all(std::span<const LookupKey> lookups, std::span<Art::Search> searches) const noexcept {
-    std::fill_n(searches.begin(), lookups.size(), art_.start());
-    for (std::uint64_t going = slot_bit(static_cast<unsigned>(lookups.size())) - 1; going != 0;) {
-      for (std::uint64_t rest = going; rest != 0; rest &= rest - 1) {
-        const unsigned at = lowest_bit(rest);
-        Art::Search& search = searches[at];
-        if (is_inner(search.here)) art_.step(search, lookups[at].bytes());
-        if (is_inner(search.here)) {
-          art_.prefetch_step(search, lookups[at].bytes());
-        } else {
-          Layout::prefetch_for(node_at(search.here), lookups[at]);
-          going &= ~bit(at);
-        }
-      }
-    }
+  [[gnu::always_inline]] void hint_all(Participant& self, std::span<const LookupKey> lookups,
+                                       std::span<Art::Search> searches) {
+    (state() & kUnverified) != 0 ? checked_hint_all(self, lookups, searches)
+                                 : search_all(lookups, searches, Art::Unchecked());
   }
 
   /// Calls `read(node, slot, seen)` on the key's record until it returns true, which it does by validating.
+  /// `ref` is a hint.
   template <class Read>
   [[nodiscard, gnu::always_inline]] bool find(Participant& self, const LookupKey& lookup, Ref ref, const Read& read) {
-    const AddressMap& addresses = storage_.addresses();
-    const Node& node = node_at(ref);
+    const Node& node = storage_.at<Node>(ref);
     Sighting found = {&node, node.lock.peek(), kNoSlot};
     if (!found.seen.locked()) [[likely]] {
-      found.slot = Layout::find(addresses, node, lookup, found.seen);
+      found.slot = Layout::find(storage_, node, lookup, found.seen);
       if (found.slot == kNoSlot && is_missing(node, lookup.key(), found.seen)) return false;
     }
     while (found.slot == kNoSlot || !read(*found.node, found.slot, found.seen)) [[unlikely]] {
@@ -94,7 +89,10 @@ class Tree : public TreeBase {
   // Writing. The caller is not pinned.
 
   /// Returns whether the condition held.
-  [[gnu::always_inline]] bool write(Participant& self, const Write<Layout>& write, const Condition<Layout>& condition) {
+  bool write(Participant& self, const Write<Layout>& write, const Condition<Layout>& condition);
+  /// The same, for a tree that is neither unverified nor checksummed.
+  [[gnu::always_inline]] bool write_plainly(Participant& self, const Write<Layout>& write,
+                                            const Condition<Layout>& condition) {
     // Calls get copies. One that saw the originals would keep them in memory, and their constants from being folded.
     const Outcome outcome = write_within_node(self, write, condition);
     if (outcome == Outcome::written) [[likely]] {
@@ -123,8 +121,13 @@ class Tree : public TreeBase {
 
   [[nodiscard]] Forest& forest() const noexcept { return forest_; }
   [[nodiscard]] const Art& art() const noexcept { return art_; }
+  // These three are as the ART's, but verify its nodes if need be. Damage there only gives a node further left.
+  [[nodiscard]] Ref floor(Key key) const;
+  [[nodiscard]] std::size_t floor_and_following(Participant& self, Key key, std::span<Ref> nodes);
+  [[nodiscard]] Ref last() const;
   [[nodiscard]] OrderCache& orders() const noexcept { return orders_; }
-  [[nodiscard, gnu::always_inline]] Node& node_at(Ref ref) const noexcept { return storage_.at<Node>(ref); }
+  /// Throws `corrupt` if it is damaged.
+  [[nodiscard, gnu::always_inline]] Node& node_at(Ref ref) const { return trusted_node<Layout>(storage_, ref); }
 
   /// The node's version, once nobody holds its lock.
   [[nodiscard, gnu::always_inline]] Version await_version(Ref ref) {
@@ -137,7 +140,7 @@ class Tree : public TreeBase {
 
   /// From a node whose anchor is at most `key`, the node that seems to cover it. It waits for no lock and validates
   /// nothing, but the result's anchor is at most `key` too.
-  [[nodiscard]] Ref walk(Participant& self, Ref ref, Key key) const noexcept;
+  [[nodiscard]] Ref walk(Participant& self, Ref ref, Key key) const;
   /// Searches and then walks, unless a locator has been set to do that with checks.
   [[nodiscard]] Ref locate(Participant& self, Key key) const;
   void locate_with(CheckedLocator<Layout>* locator) noexcept { locator_ = locator; }
@@ -161,9 +164,27 @@ class Tree : public TreeBase {
     unsigned slot;
   };
 
+  template <class C>
+  void search_all(std::span<const LookupKey> lookups, std::span<Art::Search> searches, const C& check) const {
+    std::fill_n(searches.begin(), lookups.size(), art_.start());
+    for (std::uint64_t going = slot_bit(static_cast<unsigned>(lookups.size())) - 1; going != 0;) {
+      for (std::uint64_t rest = going; rest != 0; rest &= rest - 1) {
+        const unsigned at = lowest_bit(rest);
+        Art::Search& search = searches[at];
+        if (is_inner(search.here)) art_.step(search, lookups[at].bytes(), check);
+        if (is_inner(search.here)) {
+          art_.prefetch_step(search, lookups[at].bytes());
+        } else {
+          Layout::prefetch_for(storage_.at<Node>(search.here), lookups[at]);
+          going &= ~bit(at);
+        }
+      }
+    }
+  }
+
   /// For a key that was not found in `node`: whether it is in no other either.
-  [[nodiscard, gnu::always_inline]] bool is_missing(const Node& node, Key key, Version seen) const noexcept {
-    return Layout::covers(storage_.addresses(), node, key) && node.lock.validate(seen);
+  [[nodiscard, gnu::always_inline]] bool is_missing(const Node& node, Key key, Version seen) const {
+    return Layout::covers(storage_, node, key) && node.lock.validate(seen);
   }
 
   /// Everything that takes one node's lock and, as a rule, one fence. The guards here are not const, since GCC would
@@ -177,18 +198,18 @@ class Tree : public TreeBase {
     Node& node = storage.at<Node>(ref);
     Layout::prefetch_for(node, lookup);
     if (const Version seen = node.lock.peek(); !seen.locked()) [[likely]] {
-      const Outcome outcome = try_write(storage, ref, node, seen, lookup, write, condition);
+      const Outcome outcome = try_write(storage, ref, node, seen, lookup, write, condition, false);
       if (outcome != Outcome::raced && outcome != Outcome::wrong_node) return outcome;
     }
     return keep_trying(self, ref, Write<Layout>(write), Condition<Layout>(condition));
   }
 
   [[gnu::always_inline]] Outcome try_write(Storage& storage, Ref ref, Node& node, Version seen, const LookupKey& lookup,
-                                           const Write<Layout>& write, const Condition<Layout>& condition) {
-    const AddressMap& addresses = storage.addresses();
-    const unsigned old = Layout::find(addresses, node, lookup, seen);
+                                           const Write<Layout>& write, const Condition<Layout>& condition,
+                                           bool with_checksum) {
+    const unsigned old = Layout::find(storage, node, lookup, seen);
     const bool found = old != kNoSlot;
-    if (!found && !Layout::covers(addresses, node, lookup.key())) [[unlikely]] {
+    if (!found && !Layout::covers(storage, node, lookup.key())) [[unlikely]] {
       return Outcome::wrong_node;
     }
     if (condition.rules_out(found)) return node.lock.validate(seen) ? Outcome::refused : Outcome::raced;
@@ -200,32 +221,41 @@ class Tree : public TreeBase {
     Unlocker unlocker(storage, node.lock);
     const Persistence& persistence = storage.persistence();
     persistence.reached(Moment::locked);
-    if (condition.kind == condition.equal && !Layout::value_equals(addresses, node, old, condition.expected)) {
+    if (condition.kind == condition.equal && !Layout::value_equals(storage, node, old, condition.expected)) {
       return Outcome::refused;
     }
     if (found && Layout::overflows(node, old)) return Outcome::needs_atomic_update;
     if (!write.erase && Layout::overflows(write.record)) return Outcome::needs_atomic_update;
     if (condition.is_vetoed()) return Outcome::refused;
-    if (write.erase) return erase_slot(persistence, node, old);
+    if (with_checksum) return write_with_checksum(ref, lookup, write, old);
+    if (write.erase) {
+      if (node.has_checksum()) [[unlikely]] {
+        persistence.store(node.intent, node.intent.load() & SlotIntent::kSorted);
+      }
+      return erase_slot(persistence, node, old);
+    }
     if constexpr (Layout::kFixedSize) {
       if (found) return update_in_place(persistence, node, old, write.record.value);
     }
-    return put_in_free_slot(persistence, node, lookup, write.record, old);
+    const auto intent_for = [&](unsigned slot, std::uint64_t /*after*/) __attribute__((always_inline)) {
+      if (!persistence.reorders()) return std::uint64_t{0};
+      return SlotIntent(slot, old, Layout::checksum(node, slot, write.record, lookup.fingerprint(), storage.id()))
+          .bits();
+    };
+    return put_in_free_slot(persistence, node, lookup, write.record, old, intent_for);
   }
 
+  /// `intent_for(slot, bitmap)` gives the intent word for a record that has been placed.
+  template <class F>
   [[gnu::always_inline]] Outcome put_in_free_slot(const Persistence& persistence, Node& node, const LookupKey& lookup,
-                                                  typename Layout::Record record, unsigned old) {
+                                                  typename Layout::Record record, unsigned old, const F& intent_for) {
     PMTREE_ASSERT(storage_.is_held(node.lock), "a node changes only under its lock");
     OwnCounter& count = entries().own();
     const std::uint64_t bitmap = node.bitmap.load();
     const unsigned slot = Layout::place(node, bitmap, lookup, record);
     if (slot == kNoSlot) return Outcome::needs_atomic_update;
-    persistence.store(
-        node.intent,
-        persistence.reorders()
-            ? SlotIntent(slot, old, Layout::checksum(node, slot, record, lookup.fingerprint(), storage_.id())).bits()
-            : 0);
     const std::uint64_t after = (bitmap | bit(slot)) & ~slot_bit(old);
+    persistence.store(node.intent, intent_for(slot, after));
     persistence.store(node.bitmap, after);
     const bool filled = Layout::is_full(node, after);  // Before the flushes, which make the node slow to read.
     const bool shortened = Layout::shortens(node, slot_bit(old), bit(slot));
@@ -238,7 +268,7 @@ class Tree : public TreeBase {
   [[gnu::always_inline]] Outcome update_in_place(const Persistence& persistence, WordLayout::Node& node, unsigned slot,
                                                  std::uint64_t value) {
     PMTREE_ASSERT(storage_.is_held(node.lock), "a node changes only under its lock");
-    if (SlotIntent(node.intent.load()).names(slot)) [[unlikely]] {
+    if (SlotIntent(node.intent.load()).covers(slot)) [[unlikely]] {
       persistence.store(node.intent, 0);
       persistence.persist(Site::intent_dropped, &node, 1);
     }
@@ -265,9 +295,17 @@ class Tree : public TreeBase {
   /// Does what `outcome` calls for, unpinned. Returns whether the condition held.
   bool follow_up(Participant& self, Outcome outcome, const Write<Layout>& write, const Condition<Layout>& condition);
 
+  [[nodiscard]] Outcome write_with_checksum(Ref ref, const LookupKey& lookup, const Write<Layout>& write, unsigned old);
+  [[nodiscard]] Ref checked_hint(Participant& self, Key key);
+  void checked_hint_all(Participant& self, std::span<const LookupKey> lookups, std::span<Art::Search> searches);
+  void note_checked_lookup(Participant& self) noexcept;
+  /// Returns `search(check)`, or if that meets damage a node whose anchor is at most `key`.
+  template <class F>
+  [[nodiscard]] Ref search_with_checks(Key key, const F& search) const;
+
   [[nodiscard]] Version await_unlock(Ref ref);
   void settle(Ref ref, Version abandoned);
-  [[nodiscard]] Ref walk_and_help(Participant& self, Ref ref, Key key) noexcept;
+  [[nodiscard]] Ref walk_and_help(Participant& self, Ref ref, Key key);
   void merge_around(Participant& self, Key key);
   [[nodiscard]] std::optional<typename Layout::OwnedKey> find_merge(Participant& self, Key key);
 

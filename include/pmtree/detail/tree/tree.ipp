@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "pmtree/detail/data/node_validator.hpp"
+#include "pmtree/detail/search/art_checksum.hpp"
 #include "pmtree/detail/system/failure.hpp"
 #include "pmtree/detail/tree/attach_chain.hpp"
 #include "pmtree/detail/tree/checked_locator.hpp"
@@ -24,9 +25,108 @@ constexpr std::size_t kNodesPerRangeStep = 256;
 template <NodeLayout Layout>
 Tree<Layout>::Tree(Forest& forest, Ref root, Schema schema)
     : TreeBase(forest.storage(), root, std::move(schema)),
-      art_(storage_.addresses(), index_root().art),
+      art_(storage_.addresses(), index_root()),
       forest_(forest),
       orders_(forest.orders()) {}
+
+template <NodeLayout Layout>
+template <class F>
+[[gnu::always_inline]] inline Ref Tree<Layout>::search_with_checks(Key key, const F& search) const {
+  const Storage& storage = storage_;
+  try {
+    return search([&storage](Ref tagged) __attribute__((always_inline)) {
+      if (!storage.verified().is_marked(untagged(tagged))) [[unlikely]] {
+        trusted_art_node(storage, tagged);
+      }
+    });
+  } catch (const Error& error) {
+    if (error.code() != Errc::corrupt) throw;
+  }
+  return art_.floor_around_damage(LookupKey(key).bytes(),
+                                  [&](Ref tagged) { return is_trusted_art_node(storage, tagged); });
+}
+
+template <NodeLayout Layout>
+void Tree<Layout>::note_checked_lookup(Participant& self) noexcept {
+  if (storage_.note_checked_lookup(self)) mark_verified();
+}
+
+template <NodeLayout Layout>
+Ref Tree<Layout>::checked_hint(Participant& self, Key key) {
+  const Ref ref = search_with_checks(key, [&](const auto& check) { return art_.floor(key, check); });
+  if constexpr (Layout::kFixedSize) {
+    Layout::prefetch_for(storage_.at<Node>(ref), LookupKey(key));
+  } else {
+    Layout::prefetch_for(storage_.at<Node>(ref), {});  // It has no use for the key's hash.
+  }
+  static_cast<void>(node_at(ref));
+  note_checked_lookup(self);
+  return ref;
+}
+
+template <NodeLayout Layout>
+void Tree<Layout>::checked_hint_all(Participant& self, std::span<const LookupKey> lookups,
+                                    std::span<Art::Search> searches) {
+  try {
+    search_all(lookups, searches, [&](Ref tagged) { trusted_art_node(storage_, tagged); });
+  } catch (const Error& error) {
+    if (error.code() != Errc::corrupt) throw;
+    for (std::size_t at = 0; at < lookups.size(); ++at) searches[at].here = floor(lookups[at].key());
+  }
+  for (const Art::Search& search : searches.first(lookups.size())) {
+    static_cast<void>(node_at(search.here));
+    note_checked_lookup(self);
+  }
+}
+
+template <NodeLayout Layout>
+Ref Tree<Layout>::floor(Key key) const {
+  if ((state() & kUnverified) == 0) return art_.floor(key);
+  return search_with_checks(key, [&](const auto& check) { return art_.floor(key, check); });
+}
+
+template <NodeLayout Layout>
+std::size_t Tree<Layout>::floor_and_following(Participant& self, Key key, std::span<Ref> nodes) {
+  const LookupKey lookup(key);
+  if ((state() & kUnverified) == 0) return art_.floor_and_following(lookup.bytes(), nodes);
+  note_checked_lookup(self);
+  std::size_t count = 1;
+  nodes[0] = search_with_checks(key, [&](const auto& check) {
+    count = art_.floor_and_following(lookup.bytes(), nodes, check);
+    return nodes[0];
+  });
+  return count;
+}
+
+template <NodeLayout Layout>
+Ref Tree<Layout>::last() const {
+  return search_with_checks({}, [&](const auto& check) { return art_.last(check); });
+}
+
+template <NodeLayout Layout>
+bool Tree<Layout>::write(Participant& self, const Write<Layout>& write, const Condition<Layout>& condition) {
+  if ((state() & (kUnverified | kChecksummed)) == 0) return write_plainly(self, write, condition);
+  const Outcome outcome = [&] {
+    const Epochs::Pin pin(storage_.epochs(), self);
+    return keep_trying(self, hint(self, LookupKey(write.key())), write, condition);
+  }();
+  return outcome != Outcome::refused && follow_up(self, outcome, write, condition);
+}
+
+/// A word is not updated in place here, since its line and the checksum's could reach the media apart.
+template <NodeLayout Layout>
+auto Tree<Layout>::write_with_checksum(Ref ref, const LookupKey& lookup, const Write<Layout>& write, unsigned old)
+    -> Outcome {
+  Node& node = node_at(ref);
+  const Persistence& persistence = storage_.persistence();
+  const auto intent_for = [&](unsigned slot, std::uint64_t after) {
+    return checksum_word<Layout>(
+        node, ref, {after, node.high.load(), ChecksumIntent::of(slot == kNoSlot && node.is_sorted(), slot, old)});
+  };
+  if (!write.erase) return put_in_free_slot(persistence, node, lookup, write.record, old, intent_for);
+  persistence.store(node.intent, intent_for(kNoSlot, node.bitmap.load() & ~slot_bit(old)));
+  return erase_slot(persistence, node, old);
+}
 
 template <NodeLayout Layout>
 Version Tree<Layout>::await_unlock(Ref ref) {
@@ -34,7 +134,7 @@ Version Tree<Layout>::await_unlock(Ref ref) {
     const Node& node = node_at(ref);
     const Version seen = node.lock.peek();
     if (!seen.locked()) return seen;
-    if (storage_.is_frozen(seen) && settled_bitmap<Layout>(node, storage_.id()) == node.bitmap.load()) return seen;
+    if (storage_.is_frozen(seen) && settled_bitmap<Layout>(node, ref, storage_.id()) == node.bitmap.load()) return seen;
     if (seen.abandoned(storage_.generation())) settle(ref, seen);
   }
 }
@@ -45,20 +145,22 @@ void Tree<Layout>::settle(Ref ref, Version abandoned) {
   if (!storage_.try_lock(ref, node.lock, abandoned)) return;
   const Unlocker unlocker(storage_, node.lock);
   const Persistence& persistence = storage_.persistence();
-  const std::uint64_t bitmap = settled_bitmap<Layout>(node, storage_.id());
-  const bool torn = bitmap != node.bitmap.load();
+  const std::uint64_t bitmap = settled_bitmap<Layout>(node, ref, storage_.id());
+  const bool torn = bitmap != node.bitmap.load() ||
+                    (node.has_checksum() && node_checksum<Layout>(node, ref, kChunkBytes) != Checksum::right);
   if (torn) {
     persistence.store(node.bitmap, bitmap);
-    persistence.store(node.intent, 0);
+    const NodeState state = {bitmap, node.high.load(), ChecksumIntent::of(false)};
+    persistence.store(node.intent, node.has_checksum() ? checksum_word<Layout>(node, ref, state) : 0);
   }
   // Files were synced at open. In a cache, a killed writer may have left what is about to be read.
   if (torn || !persistence.syncs_files()) persistence.persist(Site::abandoned_node, &node, Layout::used_bytes(node));
 }
 
 template <NodeLayout Layout>
-Ref Tree<Layout>::walk(Participant& self, Ref ref, Key key) const noexcept {
+Ref Tree<Layout>::walk(Participant& self, Ref ref, Key key) const {
   std::int64_t hops = 0;
-  for (Backoff backoff; !Layout::covers(storage_.addresses(), node_at(ref), key); ++hops) {
+  for (Backoff backoff; !Layout::covers(storage_, node_at(ref), key); ++hops) {
     const Node& node = node_at(ref);
     const Ref next = node.next.load();
     if (next == DataNode::kDead) {
@@ -76,13 +178,13 @@ Ref Tree<Layout>::walk(Participant& self, Ref ref, Key key) const noexcept {
 
 template <NodeLayout Layout>
 Ref Tree<Layout>::locate(Participant& self, Key key) const {
-  if (locator_ == nullptr) return walk(self, art_.floor(key), key);
+  if (locator_ == nullptr) return walk(self, floor(key), key);
   const auto no_replay = forest_.updater().hold();
   return locator_->locate(key);
 }
 
 template <NodeLayout Layout>
-Ref Tree<Layout>::walk_and_help(Participant& self, Ref ref, Key key) noexcept {
+Ref Tree<Layout>::walk_and_help(Participant& self, Ref ref, Key key) {
   const std::uint64_t before = self.hops.read();
   ref = walk(self, ref, key);
   const std::uint64_t most = storage_.persistence().syncs_files() ? kMostHopsOnFiles : kMostHops;
@@ -95,7 +197,7 @@ auto Tree<Layout>::keep_looking(Participant& self, Key key, Ref ref) -> Sighting
   for (const LookupKey lookup(key);; ref = walk(self, ref, key)) {
     const Node& node = node_at(ref);
     const Version seen = await_version(ref);
-    const unsigned slot = Layout::find(storage_.addresses(), node, lookup, seen);
+    const unsigned slot = Layout::find(storage_, node, lookup, seen);
     if (slot != kNoSlot || is_missing(node, key, seen)) return {&node, seen, slot};
   }
 }
@@ -104,7 +206,8 @@ template <NodeLayout Layout>
 auto Tree<Layout>::keep_trying(Participant& self, Ref ref, const Write<Layout>& write,
                                const Condition<Layout>& condition) -> Outcome {
   for (const LookupKey lookup(write.key());;) {
-    const Outcome outcome = try_write(storage_, ref, node_at(ref), await_version(ref), lookup, write, condition);
+    const Outcome outcome = try_write(storage_, ref, node_at(ref), await_version(ref), lookup, write, condition,
+                                      storage_.keeps_checksums());
     if (outcome == Outcome::wrong_node) {
       ref = walk_and_help(self, ref, write.key());
     } else if (outcome != Outcome::raced) {
@@ -158,9 +261,7 @@ std::size_t Tree<Layout>::writes_within(Participant& self, std::span<const Write
     const Key first = writes[count].key();
     const Node& node = node_at(locate(self, first));
     const auto rest = writes.subspan(count);
-    const auto covered = [&](const Write<Layout>& write) {
-      return Layout::covers(storage_.addresses(), node, write.key());
-    };
+    const auto covered = [&](const Write<Layout>& write) { return Layout::covers(storage_, node, write.key()); };
     const auto own = static_cast<std::size_t>(std::find_if_not(rest.begin() + 1, rest.end(), covered) - rest.begin());
     const std::size_t reached = leaves + (node.count() + own > kSlots ? 2 : 1);
     if (leaves != 0 && reached > most_leaves) break;
@@ -255,9 +356,9 @@ std::uint64_t Tree<Layout>::count_entries(Participant& self) {
   std::uint64_t count = 0;
   Ref previous = 0;
   for (Ref ref = index_root().head.load(); ref != 0;) {
-    const Node& node = sound_node<Layout>(storage_, ref, owner());
+    const Node& node = node_at(ref);
     if (node.prev.load() != previous) storage_.fail_at(ref, "the list of data nodes is broken");
-    count += count_bits(slots_in_use<Layout>(node, storage_.id()));
+    count += count_bits(slots_in_use<Layout>(node, ref, storage_.id()));
     previous = std::exchange(ref, node.next.load());
   }
   return count;

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "pmtree/detail/data/node_checksum.hpp"
 #include "pmtree/detail/data/node_validator.hpp"
 #include "pmtree/detail/search/art_audit.hpp"
 #include "pmtree/detail/smo/tree_root.hpp"
@@ -50,6 +51,7 @@ class TreeAudit final : Inspector {
         audit_.problem(ref, "a data node's header is damaged");
         return false;
       }
+      audit_.judge(ref, node_checksum<Layout>(node, ref, bytes), "a data node does not match its checksum");
       if (node.prev.load() != previous) audit_.problem(ref, "a data node's back link is wrong");
       if (node.lock.peek().generation() > storage_.generation()) audit_.problem(ref, "a data node's lock is damaged");
       if (previous == 0 ? Layout::anchor(node) != typename Layout::Key()
@@ -68,10 +70,22 @@ class TreeAudit final : Inspector {
     if (node.high.load() != Layout::bound(node, next)) audit_.problem(ref, "a data node's upper bound is wrong");
     // An intent is checked wherever it stands, since the node's next crash would act on it.
     const bool abandoned = node.lock.peek().locked();
-    const std::uint64_t bitmap = settled_bitmap<Layout>(node, storage_.id());
+    const std::uint64_t bitmap = settled_bitmap<Layout>(node, ref, storage_.id());
     if (!abandoned && bitmap != node.bitmap.load()) audit_.problem(ref, "a record does not match its checksum");
     entries_ += count_bits(bitmap);
     validator_.validate(ref, node, bitmap, next != nullptr ? std::optional(Layout::anchor(*next)) : std::nullopt);
+    if constexpr (!Layout::kFixedSize) audit_chains(node, bitmap);
+  }
+
+  void audit_chains(const PackedLayout::Node& node, std::uint64_t slots) {
+    if (!PackedLayout::slots_are_sound(node, slots)) return;
+    for (; slots != 0; slots &= slots - 1) {
+      const PackedLayout::Stored stored(node, lowest_bit(slots));
+      const Ref first = stored.overflow();
+      if (storage_.block_bytes(first, Layer::overflow) == 0) continue;  // It has none, or the validator has said so.
+      if (stored.key_overflows()) audit_.judge(first, key_checksum(storage_, stored.link()), "a long key is damaged");
+      audit_.judge(first, value_checksum(storage_, first), "a long value is damaged");
+    }
   }
 
   /// The ART must hold exactly the list's anchors, in the same order, but for those that are marked as left out.

@@ -33,7 +33,7 @@ template <NodeLayout Layout>
 bool TreeScanner<Layout>::is_current() const {
   Storage& storage = tree_.storage();
   const TreeBase::Pin pin(tree_, storage.participants().self());
-  return storage.epochs().current() == epoch_ && tree_.node_at(ref_).lock.peek() == version_;
+  return storage.epochs().current() == epoch_ && storage.at<Node>(ref_).lock.peek() == version_;
 }
 
 template <NodeLayout Layout>
@@ -65,21 +65,19 @@ bool TreeScanner<Layout>::copy_covering(Participant& self, std::size_t wanted) {
     // Along the list each node's cache misses would wait for the last one's.
     std::array<Ref, 3> nodes;
     const std::size_t ahead = direction_ == Direction::forward ? std::min(wanted / kUsualRecords, nodes.size() - 1) : 0;
-    const std::size_t known =
-        tree_.art().floor_and_following(typename Layout::LookupKey(key).bytes(), std::span(nodes).first(1 + ahead));
+    const std::size_t known = tree_.floor_and_following(self, key, std::span(nodes).first(1 + ahead));
     for (const Ref node : std::span(nodes).first(known)) prefetch_pages(node);
     const Ref ref = nodes[0];
     copy_node(ref);
-    if (Layout::covers(tree_.storage().addresses(), copy(), key)) return true;
+    if (Layout::covers(tree_.storage(), copy(), key)) return true;
     copy_node(tree_.walk(self, ref, key));
-    return Layout::covers(tree_.storage().addresses(), copy(), key);
+    return Layout::covers(tree_.storage(), copy(), key);
   }
   if (direction_ == Direction::forward) {
     copy_node(tree_.index_root().head.load());
     return !copy().dead();
   }
-  for (copy_node(tree_.art().last()); copy().next.load() != 0;)
-    copy_node((copy().dead() ? copy().prev : copy().next).load());
+  for (copy_node(tree_.last()); copy().next.load() != 0;) copy_node((copy().dead() ? copy().prev : copy().next).load());
   return true;
 }
 
@@ -98,14 +96,14 @@ bool TreeScanner<Layout>::step() {
 template <NodeLayout Layout>
 void TreeScanner<Layout>::prefetch_pages(Ref ref) const noexcept {
   tree_.orders().prefetch_entry(ref);
-  const auto* const first = reinterpret_cast<const std::byte*>(&tree_.node_at(ref));
+  const auto* const first = reinterpret_cast<const std::byte*>(&tree_.storage().template at<Node>(ref));
   prefetch(first);
   prefetch(first + Layout::kScanBytes - 1);
 }
 
 template <NodeLayout Layout>
 void TreeScanner<Layout>::copy_node(Ref ref) {
-  const Node& node = tree_.node_at(ref);
+  const Node& node = tree_.storage().template at<Node>(ref);  // Waiting for its version verifies it.
   prefetch(&node, Layout::kScanBytes);
   ref_ = ref;
   do {
@@ -122,7 +120,7 @@ void TreeScanner<Layout>::copy_node(Ref ref) {
 
 template <NodeLayout Layout>
 void TreeScanner<Layout>::fill_page(bool whole_node, std::size_t wanted) {
-  const AddressMap& addresses = tree_.storage().addresses();
+  const Storage& storage = tree_.storage();
   const Node& node = copy();
   const bool forward = direction_ == Direction::forward;
   const std::uint64_t bitmap = node.bitmap.load();
@@ -131,7 +129,7 @@ void TreeScanner<Layout>::fill_page(bool whole_node, std::size_t wanted) {
   if (const Ref neighbour = (forward ? node.next : node.prev).load();
       neighbour != 0 && wanted > (whole_node ? count : count / 2)) {
     prefetch_pages(neighbour);
-    prefetch(&tree_.node_at(neighbour), Layout::kScanBytes);
+    prefetch(&storage.at<Node>(neighbour), Layout::kScanBytes);
   }
 
   SlotOrder order;
@@ -140,7 +138,7 @@ void TreeScanner<Layout>::fill_page(bool whole_node, std::size_t wanted) {
     order_as_stored(bitmap, order);
   } else if (cached == nullptr || !cached->read(version_, order)) {
     for (std::uint64_t rest = bitmap; rest != 0; rest &= rest - 1)
-      page_[lowest_bit(rest)] = Layout::record(addresses, node, lowest_bit(rest));
+      page_[lowest_bit(rest)] = Layout::record(storage, node, lowest_bit(rest));
     sort_slots<Layout>(page_, bitmap, order);
     if (cached != nullptr) cached->publish(tree_.node_at(ref_).lock, version_, order);
   }
@@ -148,7 +146,7 @@ void TreeScanner<Layout>::fill_page(bool whole_node, std::size_t wanted) {
   unsigned boundary = forward ? 0 : count;
   if (!whole_node && from_) {
     const typename Layout::Key from = *from_;
-    const auto key_at = [&](unsigned slot) { return Layout::record(addresses, node, slot).key; };
+    const auto key_at = [&](unsigned slot) { return Layout::record(storage, node, slot).key; };
     const auto is_before = [&](unsigned slot) {
       return forward != inclusive_ ? key_at(slot) <= from : key_at(slot) < from;
     };
@@ -159,7 +157,7 @@ void TreeScanner<Layout>::fill_page(bool whole_node, std::size_t wanted) {
   const std::size_t available = forward ? count - boundary : boundary;
   const std::size_t size = std::min(wanted, available);
   for (std::size_t at = 0; at < size; ++at) {
-    page_[at] = Layout::record(addresses, node, order.slots[forward ? boundary + at : boundary - 1 - at]);
+    page_[at] = Layout::record(storage, node, order.slots[forward ? boundary + at : boundary - 1 - at]);
   }
   size_ = size;
   hold_chains();

@@ -19,6 +19,8 @@ class TreeUpdate {
   /// One tree's share. It joins when it is made, and is destroyed before the update is.
   class Edit {
    public:
+    /// The last words that it sets.
+    virtual void before_prepare() = 0;
     /// The last direct writes, before the first fence.
     virtual void before_stage() = 0;
     virtual void before_apply() = 0;

@@ -43,6 +43,7 @@ void TreeUpdate::unlock_new_nodes() noexcept {
 
 void TreeUpdate::commit() {
   await_log_room(logged_.size());  // Replay takes no node's lock, so it cannot be waiting for these.
+  for (Edit* const edit : edits_) edit->before_prepare();
   log_.record(update_, logged_);
   for (Edit* const edit : edits_) edit->before_stage();
   update_.stage();
