@@ -6,7 +6,9 @@ add_library(pmtree
   layers/concurrency.cpp
   layers/data.cpp
   layers/engine.cpp
+  layers/engine_read_only.cpp
   layers/engine_transactions.cpp
+  layers/follower.cpp
   layers/history.cpp
   layers/platform.cpp
   layers/salvage.cpp

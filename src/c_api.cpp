@@ -57,7 +57,9 @@ pmtree_status guarded(const Body& body) {
       return body();
     }
   } catch (const Error& error) {
-    return fail(static_cast<pmtree_status>(error.code()), error.what());
+    // The later codes have no status, since no C function can lead to them.
+    return fail(error.code() <= Errc::closed ? static_cast<pmtree_status>(error.code()) : PMTREE_ERROR_UNEXPECTED,
+                error.what());
   } catch (const std::bad_alloc&) {
     return fail(PMTREE_ERROR_NO_MEMORY, "pmtree: out of memory");
   } catch (const std::exception& error) {
@@ -157,6 +159,7 @@ const char* pmtree_status_name(pmtree_status status) {
     case PMTREE_ERROR_UNEXPECTED:
       return "unexpected";
     default:
+      if (status > PMTREE_ERROR_CLOSED) return "unknown";  // Past here the statuses are not Errc's values.
       // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the names are string literals.
       return to_string(static_cast<Errc>(status)).data();
   }

@@ -47,7 +47,7 @@ class Index {
   using value_view = detail::ViewOf<Value>;  ///< Likewise.
 
   /// Creates, opens or recovers the store in `dir`, and gives its index named "". This handle owns the store, which can
-  /// be open only once at a time, in all processes together. `Store::index` gives any other.
+  /// have only one writer at a time, in all processes together. `Store::index` gives any other.
   [[nodiscard]] static Index open(const std::filesystem::path& dir, const Options& options = {}) {
     return detail::open_index<Key, Value>(dir, options, {});
   }

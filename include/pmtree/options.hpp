@@ -52,6 +52,10 @@ struct Options {
   /// How often `deferred` syncs in the background: 1 ms to 24 hours. Power loss may take the writes since.
   std::chrono::milliseconds sync_interval = std::chrono::seconds(1);
 
+  /// Changes nothing in the folder, and needs no permission to. Any number of processes may open a store so, before,
+  /// beside and after its one writer. Each call sees every write that had returned, and a write throws `read_only`.
+  bool read_only = false;
+
   /// DRAM for the old values that snapshots and transactions still need. Past it the oldest of those expire.
   std::uint64_t history_bytes = std::uint64_t{1} << 30;
 };

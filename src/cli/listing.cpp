@@ -75,7 +75,7 @@ void scan_rtree(const Arguments& arguments) {
   if (arguments.from || arguments.to || arguments.prefix || arguments.reverse) {
     throw BadInput("an R-tree's entries have no order, so of scan's options only --limit applies");
   }
-  auto tree = detail::AnyRTree::open(arguments.dir, existing(arguments));
+  auto tree = detail::AnyRTree::open(arguments.dir, for_reading(arguments));
   Listing listing("Scanning", 0);
   tree.for_each([&](detail::AnyRTree::Record record) {
     if (listing.records() == arguments.limit) return false;
@@ -88,7 +88,7 @@ void scan_rtree(const Arguments& arguments) {
 
 // Boxes and ids may both repeat, so each entry's key is its place in the dump.
 void dump_rtree(const Arguments& arguments) {
-  auto tree = detail::AnyRTree::open(arguments.dir, existing(arguments));
+  auto tree = detail::AnyRTree::open(arguments.dir, for_reading(arguments));
   const Stats stats = tree.stats();
   print(lmdb_dump_header(stats.file_bytes));
   Listing listing("Dumping", stats.entries);
@@ -103,7 +103,7 @@ void dump_rtree(const Arguments& arguments) {
 }
 
 void scan_index(const Arguments& arguments) {
-  const auto [type, index] = open_existing_index(arguments);
+  const auto [type, index] = open_existing_index(arguments, for_reading(arguments));
   const KeyRange range = range_of(arguments, type.key);
   Listing listing("Scanning", 0);
   const auto cursor = index->cursor();
@@ -118,7 +118,7 @@ void scan_index(const Arguments& arguments) {
 
 // Returns how many of the keys LMDB cannot take.
 std::uint64_t dump_index(const Arguments& arguments) {
-  const auto [type, index] = open_existing_index(arguments);
+  const auto [type, index] = open_existing_index(arguments, for_reading(arguments));
   const Stats stats = index->stats();
   print(lmdb_dump_header(stats.file_bytes));
   std::uint64_t beyond_lmdb = 0;

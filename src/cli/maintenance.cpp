@@ -13,9 +13,9 @@ namespace {
 
 /// Opens the store, calls `use(store)`, and closes it.
 template <class Use>
-void with_store(const Arguments& arguments, std::string_view task, const Use& use) {
+void with_store(const Arguments& arguments, const Options& options, std::string_view task, const Use& use) {
   const Progress progress(task);
-  Store store = Store::open(arguments.dir, existing(arguments));
+  Store store = Store::open(arguments.dir, options);
   use(store);
   store.close();
 }
@@ -60,7 +60,7 @@ std::string describe(const detail::Schema& schema, const detail::SalvageReport::
 
 Exit stat(const Arguments& arguments) {
   nlohmann::ordered_json facts;
-  with_store(arguments, "Counting", [&](const Store& store) { facts = describe(store); });
+  with_store(arguments, for_reading(arguments), "Counting", [&](const Store& store) { facts = describe(store); });
   if (arguments.json) {
     print(facts.dump(2, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace) + '\n');
     return Exit::done;
@@ -77,7 +77,7 @@ Exit stat(const Arguments& arguments) {
 Exit check(const Arguments& arguments) {
   CheckReport report;
   try {
-    with_store(arguments, "Checking", [&](const Store& store) { report = store.check(); });
+    with_store(arguments, for_reading(arguments), "Checking", [&](const Store& store) { report = store.check(); });
   } catch (const Error& error) {
     if (error.code() != Errc::corrupt) throw;
     report.problems.emplace_back(error.what());
@@ -88,12 +88,13 @@ Exit check(const Arguments& arguments) {
 }
 
 Exit backup(const Arguments& arguments) {
-  with_store(arguments, "Copying", [&](const Store& store) { store.backup(arguments.new_dir); });
+  with_store(arguments, for_reading(arguments), "Copying",
+             [&](const Store& store) { store.backup(arguments.new_dir); });
   return Exit::done;
 }
 
 Exit compact(const Arguments& arguments) {
-  with_store(arguments, "Compacting", [](Store& store) { store.compact(); });
+  with_store(arguments, existing(arguments), "Compacting", [](Store& store) { store.compact(); });
   return Exit::done;
 }
 

@@ -16,7 +16,7 @@ Exit put(const Arguments& arguments) {
 }
 
 Exit get(const Arguments& arguments) {
-  const auto [type, index] = open_existing_index(arguments);
+  const auto [type, index] = open_existing_index(arguments, for_reading(arguments));
   const std::optional<std::string> value = index->get(type.key.parse(text_of(arguments, arguments.key)));
   index->close();
   if (!value) return Exit::absent_or_problems;
@@ -31,7 +31,7 @@ Exit get(const Arguments& arguments) {
 }
 
 Exit erase(const Arguments& arguments) {
-  const auto [type, index] = open_existing_index(arguments);
+  const auto [type, index] = open_existing_index(arguments, existing(arguments));
   const bool erased = index->erase(type.key.parse(text_of(arguments, arguments.key)));
   index->close();
   return erased ? Exit::done : Exit::absent_or_problems;

@@ -23,7 +23,7 @@ RecordType record_type(const detail::Schema& schema) {
 detail::Schema schema_for_writing(const Arguments& arguments) {
   detail::Schema schema;
   try {
-    schema = detail::read_schema(arguments.dir, existing(arguments));
+    schema = detail::read_schema(arguments.dir, for_reading(arguments));
   } catch (const Error& error) {
     if (error.code() == Errc::not_found) return new_schema(arguments);
     throw;
@@ -37,17 +37,23 @@ detail::Schema schema_for_writing(const Arguments& arguments) {
 }
 
 bool holds_rtree(const Arguments& arguments) {
-  return detail::read_schema(arguments.dir, existing(arguments)).kind == "rtree";
+  return detail::read_schema(arguments.dir, for_reading(arguments)).kind == "rtree";
 }
 
-OpenIndex open_existing_index(const Arguments& arguments) {
-  const detail::Schema schema = detail::read_schema(arguments.dir, existing(arguments));
-  return {record_type(schema), detail::AnyIndex::open(arguments.dir, schema, existing(arguments))};
+OpenIndex open_existing_index(const Arguments& arguments, const Options& options) {
+  const detail::Schema schema = detail::read_schema(arguments.dir, for_reading(arguments));
+  return {record_type(schema), detail::AnyIndex::open(arguments.dir, schema, options)};
 }
 
 Options existing(const Arguments& arguments) {
   Options options = arguments.options;
   options.create_if_missing = false;
+  return options;
+}
+
+Options for_reading(const Arguments& arguments) {
+  Options options = arguments.options;
+  options.read_only = true;
   return options;
 }
 

@@ -26,10 +26,13 @@ struct OpenIndex {
 
 [[nodiscard]] bool holds_rtree(const Arguments& arguments);
 
-[[nodiscard]] OpenIndex open_existing_index(const Arguments& arguments);
+[[nodiscard]] OpenIndex open_existing_index(const Arguments& arguments, const Options& options);
 
 /// The options for a store that must be there already.
 [[nodiscard]] Options existing(const Arguments& arguments);
+
+/// Those for a command that only reads, and so can run beside the store's writer.
+[[nodiscard]] Options for_reading(const Arguments& arguments);
 
 /// An argument's text, unescaped if the command line asks for that.
 [[nodiscard]] std::string text_of(const Arguments& arguments, const std::string& argument);

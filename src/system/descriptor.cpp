@@ -49,6 +49,9 @@ Descriptor::Descriptor(int folder, const char* name, int flags, mode_t mode) {
   open_descriptors->reserve(open_descriptors->size() + 1);
   occupy_standard_descriptors();
   number_ = openat(folder, name, flags | O_CLOEXEC | O_NOCTTY, mode);
+  if (number_ < 0 && errno == EPERM && (flags & O_NOATIME) != 0) {  // Only a file's owner may ask for that.
+    number_ = openat(folder, name, (flags & ~O_NOATIME) | O_CLOEXEC | O_NOCTTY, mode);
+  }
   if (const int low = number_; low >= 0 && low <= STDERR_FILENO) {  // Another thread has closed it just now.
     number_ = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     close(low);

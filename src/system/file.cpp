@@ -26,7 +26,8 @@ namespace fs = std::filesystem;
 constexpr std::string_view kReserveSpace = "reserve space for the file";
 
 int open_flags(File::Mode mode) {
-  return mode == File::Mode::read ? O_RDONLY | O_NONBLOCK : O_RDWR;  // A pipe in a file's place must not hang us.
+  // A pipe in a file's place must not hang us.
+  return mode == File::Mode::read ? O_RDONLY | O_NONBLOCK | O_NOATIME : O_RDWR;
 }
 
 bool is_on(const File& file, std::uint64_t file_system) noexcept {
@@ -98,14 +99,14 @@ File::~File() {
 bool File::on_tmpfs() const noexcept { return is_on(*this, TMPFS_MAGIC); }
 
 bool File::is_dax() const noexcept {
-  void* const page = mmap(nullptr, kPageBytes, PROT_READ | PROT_WRITE, MAP_SHARED_VALIDATE | MAP_SYNC, descriptor(), 0);
+  void* const page = mmap(nullptr, kPageBytes, PROT_READ, MAP_SHARED_VALIDATE | MAP_SYNC, descriptor(), 0);
   if (page == MAP_FAILED) return false;
   munmap(page, kPageBytes);
   return true;
 }
 
 void File::lock() {
-  if (!set_lock(*this, F_WRLCK)) fail_to_lock();
+  if (!set_lock(*this, F_WRLCK)) fail_to_lock(errno);
   locked_ = true;
 }
 

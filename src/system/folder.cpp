@@ -31,6 +31,35 @@ bool may_have_written(int folder, const fs::path& parent) noexcept {
   return faccessat(folder, parent.c_str(), R_OK | W_OK, AT_EACCESS) == 0;
 }
 
+// An `flock` has no owner that others could ask for, but a lock on a range tells anyone its start and its length. So
+// the holder also locks as many bytes from 0 as its process's id, and one byte from here on for what it shows.
+constexpr off_t kShownFrom = off_t{1} << 32;
+
+/// The range is that of a conflicting lock afterwards, if the command asks for one.
+bool lock_range(const Folder& folder, int command, struct flock& range) noexcept {
+  return fcntl(folder.descriptor(), command, &range) == 0;
+}
+
+struct flock range_of(short type, off_t start, off_t length) noexcept {
+  struct flock range = {};
+  range.l_type = type;
+  range.l_start = start;
+  range.l_len = length;
+  return range;
+}
+
+/// The length of the lock that another holds on that byte, or 0.
+off_t locked_length(const Folder& folder, off_t at) {
+  struct flock range = range_of(F_WRLCK, at, 1);
+  if (!lock_range(folder, F_OFD_GETLK, range)) fail_system(errno, folder.path(), "ask who holds the store");
+  return range.l_type != F_UNLCK ? range.l_len : 0;
+}
+
+void hold_range(const Folder& folder, off_t start, off_t length) {
+  struct flock range = range_of(F_RDLCK, start, length);
+  if (!lock_range(folder, F_OFD_SETLK, range)) fail_system(errno, folder.path(), "lock the store");
+}
+
 }  // namespace
 
 Folder::Folder(const fs::path& path, Probe* probe) : Inode(AT_FDCWD, path, kFolderFlags, 0, path, probe) {}
@@ -40,12 +69,34 @@ Folder::Folder(const Folder& parent, const std::string& name)
 
 Folder::~Folder() {
   // Closing is not enough while a child that is only just starting shares the descriptor.
-  if (locked_ && descriptor() >= 0) flock(descriptor(), LOCK_UN);
+  if (!locked_ || descriptor() < 0) return;
+  struct flock all = range_of(F_UNLCK, 0, 0);
+  lock_range(*this, F_OFD_SETLK, all);
+  flock(descriptor(), LOCK_UN);
 }
 
 void Folder::lock() {
-  if (flock(descriptor(), LOCK_EX | LOCK_NB) != 0) fail_to_lock();
+  if (flock(descriptor(), LOCK_EX | LOCK_NB) != 0) {
+    const int error = errno;
+    fail_to_lock(error, static_cast<pid_t>(locked_length(*this, 0)));
+  }
   locked_ = true;
+  hold_range(*this, 0, getpid());
+}
+
+void Folder::show(std::uint32_t number) const { hold_range(*this, kShownFrom + number, 1); }
+
+bool Folder::is_shown(std::uint32_t number) const { return locked_length(*this, kShownFrom + number) != 0; }
+
+void Folder::require_no_earlier_release() const {
+  // This release's writer, too, holds it for an instant before it shows its id.
+  constexpr int kTries = 20;
+  for (int tried = 0; tried < kTries; ++tried, usleep(5000)) {
+    if (locked_length(*this, 0) != 0) return;
+    if (flock(descriptor(), LOCK_SH | LOCK_NB) == 0) return static_cast<void>(flock(descriptor(), LOCK_UN));
+  }
+  fail(Errc::locked, path(), "release 1.0 has the store open, and tells readers nothing",
+       "close it there first, or upgrade that program");
 }
 
 std::optional<struct stat> Folder::status_of(const std::string& name) const {

@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 
 #include <cerrno>
+#include <string>
 #include <utility>
 
 #include "pmtree/detail/system/failure.hpp"
@@ -30,9 +31,10 @@ std::uint64_t Inode::available_bytes() const noexcept {
 
 void Inode::permit(FileOp operation, std::string_view action) const { permit_at(probe_, operation, path_, action); }
 
-void Inode::fail_to_lock() const {
-  if (errno != EWOULDBLOCK && errno != EACCES) fail_system(errno, path_, "lock the store");
-  fail(Errc::locked, path_, "the store is already open", "close it there first; threads can share one open store");
+void Inode::fail_to_lock(int error, pid_t holder) const {
+  if (error != EWOULDBLOCK && error != EACCES) fail_system(error, path_, "lock the store");
+  fail(Errc::locked, path_, "the store is already open" + (holder != 0 ? " in process " + std::to_string(holder) : ""),
+       "close it there first, or open it read_only; threads can share one open store");
 }
 
 void permit_at(Probe* probe, FileOp operation, const std::filesystem::path& path, std::string_view action) {

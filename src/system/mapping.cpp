@@ -45,29 +45,42 @@ void evict_over_holes(const File& file, std::span<std::byte> mapped, ByteRange h
   }
 }
 
+constexpr std::string_view kMapFile = "map the file";
+
+/// Returns an errno.
+int map_over(std::span<std::byte> place, const File& file, Mapping::Mode mode) {
+  const int flags = mode == Mapping::Mode::dax       ? MAP_SHARED_VALIDATE | MAP_SYNC
+                    : mode == Mapping::Mode::overlay ? MAP_PRIVATE | MAP_NORESERVE
+                                                     : MAP_SHARED;
+  const int access = mode == Mapping::Mode::read ? PROT_READ : PROT_READ | PROT_WRITE;
+  const std::unique_lock no_fork = hold_off_fork();
+  if (mmap(place.data(), place.size(), access, flags | MAP_FIXED, file.descriptor(), 0) == MAP_FAILED) return errno;
+  madvise(place.data(), place.size(), MADV_DONTFORK);
+  return 0;
+}
+
 }  // namespace
 
 Mapping::Mapping(const File& file, std::uint64_t bytes, Mode mode) {
-  constexpr std::string_view kAction = "map the file";
-  file.permit(FileOp::map, kAction);
+  file.permit(FileOp::map, kMapFile);
   const std::size_t padded = round_up(bytes, kPageBytes) + kHugePageBytes;
   void* const reserved = mmap(nullptr, padded, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (reserved == MAP_FAILED) fail_system(errno, file.path(), kAction);
+  if (reserved == MAP_FAILED) fail_system(errno, file.path(), kMapFile);
 
   auto* const first = static_cast<std::byte*>(reserved);
   auto* const base = reinterpret_cast<std::byte*>(round_up(reinterpret_cast<std::uintptr_t>(first), kHugePageBytes));
-  const int flags = mode == Mode::dax ? MAP_SHARED_VALIDATE | MAP_SYNC : MAP_SHARED;
-  const std::unique_lock no_fork = hold_off_fork();
-  if (mmap(base, bytes, PROT_READ | PROT_WRITE, flags | MAP_FIXED, file.descriptor(), 0) == MAP_FAILED) {
-    const int error = errno;
+  if (const int error = map_over({base, bytes}, file, mode)) {
     munmap(reserved, padded);
-    fail_system(error, file.path(), kAction);
+    fail_system(error, file.path(), kMapFile);
   }
-  madvise(base, bytes, MADV_DONTFORK);
   std::byte* const end = base + round_up(bytes, kPageBytes);
   if (base != first) munmap(first, static_cast<std::size_t>(base - first));
   munmap(end, static_cast<std::size_t>(first + padded - end));
   bytes_ = {base, bytes};
+}
+
+void Mapping::remap(const File& file, Mode mode) {
+  if (const int error = map_over(bytes_, file, mode)) fail_system(error, file.path(), kMapFile);
 }
 
 void Mapping::require_readable(const File& file, ByteRange range) const {

@@ -253,7 +253,9 @@ TEST_F(Buffer, NoFailedFileOperationLosesAWriteThatReturned) {
     for (bool struck = true; struck; ++failing) {
       folder_.restore(empty);
       std::optional<std::size_t> seen;
-      FileWatch faults([&](FileOp, const fs::path&) { return seen && (*seen)++ == failing ? EIO : 0; });
+      // A hole that cannot be punched costs only space, and is no error.
+      FileWatch faults(
+          [&](FileOp op, const fs::path&) { return seen && op != FileOp::punch && (*seen)++ == failing ? EIO : 0; });
       auto index = open(buffered(kLeastBuffer, mode), watched_by(&faults));
       seen = 0;
       std::vector<std::uint64_t> returned;

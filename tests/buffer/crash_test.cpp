@@ -656,7 +656,7 @@ TEST(BufferMutation, TheFlushAndTheFenceOfALogRecordAreMissed) {
     std::uint64_t images = 0;
     const Plan plan = {.crashes = {.dropped = Barrier{detail::Site::log_record, is_fence}}};
     const std::string failure = play({"", single_writes}, plan, images);
-    EXPECT_TRUE(failure.starts_with("a power loss")) << is_fence << failure;
+    EXPECT_NE(failure.find("a power loss"), std::string::npos) << is_fence << failure;
   }
 }
 

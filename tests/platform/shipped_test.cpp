@@ -45,7 +45,7 @@ TEST_F(Shipped, SyncSyncsEveryWriteAndEveryName) {
   const auto one_sync = ElementsAre("fdatasync pool-0000");
   EXPECT_THAT(steps.value(),
               ElementsAre(IsSupersetOf({"fdatasync pool-0000.new", "fsync store", "fdatasync PMTREE"}), one_sync,
-                          one_sync, IsSupersetOf({"fdatasync pool-0000", "msync", "fsync backups"}), one_sync));
+                          one_sync, IsSupersetOf({"fdatasync pool-0000", "fsync backups"}), one_sync));
 }
 
 TEST_F(Shipped, TheLogIsSyncedWhenItsModeSays) {

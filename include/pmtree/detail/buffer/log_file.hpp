@@ -23,6 +23,8 @@ class LogFile {
   ~LogFile();
 
   [[nodiscard]] static bool is_recorded(const Storage& storage) noexcept;
+  /// Throws `corrupt` if the file is missing, or not of the recorded size.
+  [[nodiscard]] static File open_recorded(const Storage& storage, File::Mode mode);
   /// Brings the device and the cache to agree on the log that a crash left. The tree must never get ahead of the log,
   /// and after a kill in `process` it may be ahead already, so this comes before the store promises any durability.
   static void recover(Storage& storage);

@@ -71,18 +71,18 @@ File create_file(const Storage& storage, std::uint64_t bytes) {
   return file;
 }
 
-File open_file(const Storage& storage) {
+}  // namespace
+
+File LogFile::open_recorded(const Storage& storage, File::Mode mode) {
   const Place log = log_place(storage);
   if (!log.exists()) fail_corrupt(log.path(), "the file is missing");
-  File file(log, File::Mode::update);
+  File file(log, mode);
   if (file.size() == 0 || file.size() != storage.at<LogRoot>(kLogRoot).file_bytes.load()) {
     fail_corrupt(file.path(), "the file is not of the recorded size");
   }
-  if (!keeps_holes(file)) file.own_all_blocks();
+  if (mode == File::Mode::update && !keeps_holes(file)) file.own_all_blocks();
   return file;
 }
-
-}  // namespace
 
 LogFile::LogFile(Storage& storage, std::uint64_t bytes, std::uint64_t drained)
     : LogFile(storage, create_file(storage, bytes), storage.generation()) {
@@ -98,7 +98,8 @@ LogFile::LogFile(Storage& storage, std::uint64_t bytes, std::uint64_t drained)
   update.commit();
 }
 
-LogFile::LogFile(Storage& storage) : LogFile(storage, open_file(storage), storage.at<LogRoot>(kLogRoot).id.load()) {
+LogFile::LogFile(Storage& storage)
+    : LogFile(storage, open_recorded(storage, File::Mode::update), storage.at<LogRoot>(kLogRoot).id.load()) {
   // A page that the last run failed to write may fail to be read.
   if (keeps_holes(file_)) mapping_.require_readable(file_, {0, file_.size()});
 }
@@ -169,6 +170,7 @@ void LogFile::revoke(const LogRecord& record) {
   const auto offset = static_cast<std::uint64_t>(reinterpret_cast<const std::byte*>(&record) - bytes().data());
   file_.write(offset, std::as_bytes(std::span(&checksum, 1)));
   sync();
+  storage_.pools().beacon().note_revocation();
 }
 
 void LogFile::record(LogRoot::Field LogRoot::* word, std::uint64_t value) {
@@ -181,6 +183,7 @@ void LogFile::discard() {
   const Place log = log_place(storage_);
   record(&LogRoot::id, 0);
   log.remove();
+  file_.punch({0, bytes().size()});  // A reader that has it open would otherwise keep its space.
 }
 
 }  // namespace pmtree::detail

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -102,6 +103,14 @@ struct Logged {
 
 [[nodiscard]] constexpr std::uint64_t log_salt(std::uint64_t store_id, std::uint64_t log_id) noexcept {
   return mix(store_id + log_id);
+}
+
+/// The write that the record is, if its checksum holds. All of it can be read.
+[[nodiscard]] inline std::optional<Logged> verified_write(const LogRecord& record, std::uint64_t salt) noexcept {
+  if ((record.flags & LogRecord::kByPointer) != 0 && record.value_bytes != sizeof(ValuePointer)) return std::nullopt;
+  const std::uint64_t difference = record.checksum ^ record.expected_checksum(salt);
+  if (difference != 0 && difference != LogRecord::kRevoked) return std::nullopt;
+  return Logged{&record, difference != 0 || (record.flags & LogRecord::kErase) != 0};
 }
 
 struct LogContents {

@@ -20,13 +20,9 @@ void collect_records(std::span<const std::byte> segment, std::uint64_t salt, Seq
   for (std::size_t at = 0, last_good = 0; at + sizeof(LogRecord) <= segment.size() && at - last_good <= most_search;) {
     const auto* const record = reinterpret_cast<const LogRecord*>(&segment[at]);
     const bool fits = record->sequence != 0 && record->sequence - std::min(record->sequence, drained) <= most &&
-                      record->unpadded_bytes() <= segment.size() - at &&
-                      ((record->flags & LogRecord::kByPointer) == 0 || record->value_bytes == sizeof(ValuePointer));
-    const std::uint64_t difference = fits ? record->checksum ^ record->expected_checksum(salt) : 1;
-    const bool good = difference == 0 || difference == LogRecord::kRevoked;
-    if (good && record->sequence > drained) {
-      found.push_back({record->sequence, {record, difference != 0 || (record->flags & LogRecord::kErase) != 0}});
-    }
+                      record->unpadded_bytes() <= segment.size() - at;
+    const std::optional<Logged> good = fits ? verified_write(*record, salt) : std::nullopt;
+    if (good && record->sequence > drained) found.push_back({record->sequence, *good});
     at += good ? round_up(record->unpadded_bytes(), 8) : 8;
     if (good) last_good = at;
   }

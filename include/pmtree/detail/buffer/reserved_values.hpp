@@ -17,6 +17,8 @@ namespace pmtree::detail {
 
 /// The block's header and key, as they must be in front of a value that `change` points to.
 [[nodiscard]] std::string overflow_header_for(const Change& change);
+/// The start of that.
+[[nodiscard]] OverflowPiece first_piece_for(const Change& change) noexcept;
 
 /// The large values of one batch, from when they are written until the log has their records.
 class WrittenValues {

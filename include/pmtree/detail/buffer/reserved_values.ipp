@@ -30,6 +30,10 @@ void for_each_block(const ValuePointer& pointer, const F& visit) {
 
 }  // namespace
 
+OverflowPiece first_piece_for(const Change& change) noexcept {
+  return piece_for(change.pointer(), key_outside_node(change.key));
+}
+
 std::string overflow_header_for(const Change& change) {
   const ValuePointer pointer = change.pointer();
   const std::string_view key = key_outside_node(change.key);

@@ -15,6 +15,7 @@
 
 #include "pmtree/detail/buffer/log_file.hpp"
 #include "pmtree/detail/concurrency/group_commit.hpp"
+#include "pmtree/detail/storage/pool_set.hpp"
 
 namespace pmtree::detail {
 
@@ -23,7 +24,8 @@ class WriteLog {
  public:
   static constexpr std::size_t kLeastBytes = kLogSizeStep;
 
-  explicit WriteLog(Storage& storage) noexcept : storage_(storage), persistence_(storage.persistence()) {}
+  explicit WriteLog(Storage& storage) noexcept
+      : storage_(storage), persistence_(storage.persistence()), beacon_(storage.pools().beacon()) {}
 
   /// Opens the file that the root records, and returns its writes, oldest first. Throws `corrupt` if some are lost.
   [[nodiscard]] std::vector<Logged> recover();
@@ -81,6 +83,7 @@ class WriteLog {
 
   Storage& storage_;
   const Persistence& persistence_;
+  const Beacon beacon_;
   std::optional<LogFile> file_;
   std::size_t segment_bytes_ = 0;
   std::array<Sequence, kLogSegments> segments_ = {};  // Free, or the last number in it.

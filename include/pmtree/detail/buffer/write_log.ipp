@@ -99,6 +99,7 @@ const LogRecord& WriteLog::append(const Change& change, bool batch_goes_on) noex
 Sequence WriteLog::complete() {
   if (!persistence_.syncs_files()) persistence_.fence(Site::log_record);
   persistence_.reached(Moment::prepared);
+  if (persistence_.mode() != Durability::sync) beacon_.set_visible(appended_);
   completed_.store(appended_, std::memory_order_release);
   return appended_;
 }
@@ -110,6 +111,7 @@ void WriteLog::make_durable(Sequence sequence) {
     if (last_pointer_ > commits_.durable()) storage_.files().sync_marked();
     file_->sync();
     file_->root().synced.store(file_->root().id.load(), covered);
+    if (persistence_.mode() == Durability::sync) beacon_.set_visible(covered);
     return covered;
   });
 }

@@ -57,8 +57,9 @@ class Catalogue {
   /// For a compaction. The catalogue is not unused.
   [[nodiscard]] Tree<PackedLayout>& tree() noexcept { return tree_; }
 
- private:
   [[nodiscard]] std::optional<IndexInfo> built_in() const;
+
+ private:
   /// Appends the entries of the node that covers `name`, and returns the next node's anchor.
   std::optional<std::string> read_node(std::string_view name, std::vector<IndexInfo>& found);
   void free_index(Ref root);
@@ -68,6 +69,7 @@ class Catalogue {
   Storage& storage_;
   TreeRoot& root_;
   Tree<PackedLayout> tree_;
+  std::uint32_t births_ = 0;
 };
 
 }  // namespace pmtree::detail

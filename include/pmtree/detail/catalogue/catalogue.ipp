@@ -43,7 +43,8 @@ Catalogue::Catalogue(Forest& forest)
       root_(tree_root(storage_)),
       tree_(forest, kCatalogueRoot, catalogue_schema()) {
   // This voids every count at once. It need not be durable before the close, since another crash leads here again.
-  if (!storage_.sealed()) storage_.persistence().store(root_.counts_from, storage_.generation());
+  if (!storage_.sealed() && !storage_.is_read_only())
+    storage_.persistence().store(root_.counts_from, storage_.generation());
 }
 
 void Catalogue::create_fixed_roots() {
@@ -107,7 +108,7 @@ IndexInfo Catalogue::create(Participant& self, std::string_view name, const Sche
       update.commit();
     });
   }
-  IndexInfo info = {std::string(name), schema, 0};
+  IndexInfo info = {std::string(name), schema, 0, std::uint64_t{storage_.generation()} << 32 | ++births_};
   std::string encoded = info.encode();
   tree_.write_with(self, [&](AtomicUpdate& update) -> Write<PackedLayout> {
     info.root = update.allocate(Layer::catalogue, sizeof(IndexRoot) + encoded.size()).ref;

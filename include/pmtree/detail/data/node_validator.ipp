@@ -39,9 +39,12 @@ void NodeValidator<Layout>::validate(Ref ref, const Node& node, std::uint64_t sl
       if (visit) visit(stored->record);
     }
   }
-  if (node.is_sorted() && !std::ranges::is_sorted(keys_))
-    inspector_.damaged(ref, "a sorted node's keys are out of order");
-  std::sort(keys_.begin(), keys_.end());
+  if (!std::ranges::is_sorted(keys_)) {
+    if (node.is_sorted()) inspector_.damaged(ref, "a sorted node's keys are out of order");
+    // Unlike `std::sort`, a heap sort stays within its bounds if another process changes the keys.
+    std::ranges::make_heap(keys_);
+    std::ranges::sort_heap(keys_);
+  }
   if (std::adjacent_find(keys_.begin(), keys_.end()) != keys_.end()) inspector_.damaged(ref, "a key occurs twice");
 }
 

@@ -119,6 +119,9 @@ void free_overflow(AtomicUpdate& update, Ref first);
 void read_overflow(const Storage& storage, Ref first, char* value);
 [[nodiscard]] bool overflow_equals(const Storage& storage, Ref first, std::string_view value);
 
+/// Whether a whole copy of the value fits the checksum in `header`, which is that of the piece at `first`.
+[[nodiscard]] bool matches_checksum(Ref first, OverflowPiece header, std::string_view value) noexcept;
+
 /// Calls `visit(block, part)` for each stretch of a value, in a chain that may hold anything and may be changing.
 /// `header` is a copy of the first piece's. Returns false if the chain is malformed, or `visit` did.
 [[nodiscard]] bool walk_value(const Storage& storage, Ref first, OverflowPiece header,

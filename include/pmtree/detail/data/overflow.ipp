@@ -34,12 +34,18 @@ std::string_view bytes_of(const OverflowPiece& piece) noexcept {
   return {reinterpret_cast<const char*>(&piece), sizeof piece};
 }
 
-Ref write_pieces(AtomicUpdate& update, BlockWriter& writer, std::string_view key, std::string_view value) {
+/// Of a value that lies in a chain of pieces.
+std::uint64_t hash_pieces(std::size_t key_bytes, std::string_view value) noexcept {
   std::uint64_t hash = 0;
-  for (std::size_t at = 0, most = OverflowPiece::kMostPayload - key.size(); at < value.size();
+  for (std::size_t at = 0, most = OverflowPiece::kMostPayload - key_bytes; at < value.size();
        at += std::exchange(most, OverflowPiece::kMostPayload)) {
     hash = hash_part(value.substr(at, most), hash);
   }
+  return hash;
+}
+
+Ref write_pieces(AtomicUpdate& update, BlockWriter& writer, std::string_view key, std::string_view value) {
+  const std::uint64_t hash = hash_pieces(key.size(), value);
   const auto allocate = [&] {
     return update.allocate(Layer::overflow, std::min(kChunkBytes, sizeof(OverflowPiece) + key.size() + value.size()));
   };
@@ -75,6 +81,11 @@ Ref write_overflow(AtomicUpdate& update, BlockWriter& writer, std::string_view k
   if (!fits || update.storage().writes_in_bulk()) piece = piece.with_checksum(first.ref, hash_part(value));
   fill_overflow(writer, first, piece, key, value);
   return first.ref;
+}
+
+bool matches_checksum(Ref first, OverflowPiece header, std::string_view value) noexcept {
+  const bool is_whole = header.whole_value(first) != 0;
+  return header == header.with_checksum(first, is_whole ? hash_part(value) : hash_pieces(header.key_bytes, value));
 }
 
 bool walk_value(const Storage& storage, Ref first, OverflowPiece header,

@@ -16,11 +16,12 @@ class ViewSink {
   explicit ViewSink(const Storage& storage) noexcept : large_(storage) {}
 
   /// The bytes may be changing.
-  void take(std::string_view bytes) {
-    if (bytes.size() > short_.size()) reporting_memory("read", [&] { long_.resize(bytes.size()); });
-    char* const copy = bytes.size() > short_.size() ? long_.data() : short_.data();
-    racy_copy(copy, bytes.data(), bytes.size());
-    copied_ = {copy, bytes.size()};
+  void take(std::string_view bytes) { racy_copy(room(bytes.size()), bytes.data(), bytes.size()); }
+  [[nodiscard]] char* room(std::size_t size) {
+    if (size > short_.size()) reporting_memory("read", [&] { long_.resize(size); });
+    char* const copy = size > short_.size() ? long_.data() : short_.data();
+    copied_ = {copy, size};
+    return copy;
   }
   void take_chain(Ref chain) {
     reporting_memory("read", [&] { large_.hold(chain); });

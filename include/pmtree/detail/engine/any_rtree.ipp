@@ -20,6 +20,7 @@ void require_sound(spatial::Tree& tree, const std::uint64_t* box) {
 
 /// A store that is opened for an R-tree has no use for a write buffer.
 Options unbuffered(const std::filesystem::path& dir, const Options& options) {
+  if (options.read_only) return options;
   if (options.durability == Durability::deferred || options.write_buffer.value_or(false)) {
     fail(Errc::unsupported, dir, "an R-tree has no write buffer, and so no deferred durability",
          "leave write_buffer unset, and choose another durability");
@@ -77,6 +78,10 @@ void AnyRTree::search_in_batches(spatial::Relation relation, const std::uint64_t
                                  void* context) const {
   spatial::Tree& tree = engine().tree();
   if (box != nullptr) require_sound(tree, box);
+  if (const FollowedRTree* const followed = engine().followed()) {
+    const Records records = followed->search(relation, box);
+    return static_cast<void>(visit(context, records.data(), records.data() + records.size(), shape_.record_words()));
+  }
   const unsigned replacements = handle_.replacements();
   for (spatial::WindowSearch search(relation, box);;) {
     const std::span batch = reporting_memory(path_, [&] { return search.next(tree); });
@@ -93,7 +98,8 @@ AnyRTree::Records AnyRTree::nearest(const std::uint64_t* point, std::size_t coun
   spatial::Tree& tree = engine().tree();
   return reporting_memory(path_, [&] {
     require_sound(tree, point);
-    return spatial::find_nearest(tree, point, count);
+    const FollowedRTree* const followed = engine().followed();
+    return followed != nullptr ? followed->nearest(point, count) : spatial::find_nearest(tree, point, count);
   });
 }
 

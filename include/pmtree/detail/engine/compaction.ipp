@@ -134,6 +134,7 @@ class StoreEngine::Compaction {
 };
 
 void StoreEngine::compact() {
+  storage_.require_write_access();
   reporting_memory(storage_.path(), [&] {
     const std::lock_guard alone(maintenance_);
     // What the first round frees may be the room that it lacked.

@@ -8,6 +8,7 @@ namespace {
 
 template <NodeLayout Layout>
 TransactionPart<Layout>& running_part(const Viewpoint<Layout>& viewpoint, const typename Layout::Record& record) {
+  viewpoint.engine().storage().require_write_access();
   viewpoint.engine().require_within_limits(record);
   viewpoint.part()->transaction().require_running();
   return *viewpoint.part();

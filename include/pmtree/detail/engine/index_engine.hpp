@@ -13,6 +13,8 @@
 
 namespace pmtree::detail {
 
+template <NodeLayout Layout>
+class FollowedIndex;
 class IndexBuffer;
 class UndoTree;
 class WriteBuffer;
@@ -54,6 +56,7 @@ class IndexEngine final : public Table {
         return tree_.contains(self, lookup, tree_.hint(self, lookup, state));
       }
     }
+    if (followed_ != nullptr) return contains_followed(key);
     return read_through_buffer(
         key, kVisible, [](const typename Layout::Record&) {},
         [&](Participant& self, const LookupKey& own) { return tree_.contains(self, own, tree_.hint(self, own)); });
@@ -64,7 +67,7 @@ class IndexEngine final : public Table {
   void get_group(std::span<const LookupKey> lookups, const Found& found) {
     Participant& self = storage().participants().self();
     std::size_t done = 0;
-    {
+    if (followed_ == nullptr) {
       const TreeBase::Pin pin(tree_, self);
       std::array<Art::Search, kGroup> hints;
       for (const LookupKey& lookup : lookups) require_within_limits(lookup.key());
@@ -127,6 +130,9 @@ class IndexEngine final : public Table {
   [[nodiscard]] WriteBuffer* buffer() const noexcept;
   [[nodiscard]] IndexBuffer* own_buffer() const noexcept override { return own_buffer_.get(); }
 
+  /// Null unless the store is only read. All reads then go through it, and none through the tree.
+  [[nodiscard]] const FollowedIndex<Layout>* followed() const noexcept { return followed_.get(); }
+
   /// Fills an empty index from ascending records. Its other writers wait. Unless it finishes, it takes back what it
   /// has loaded.
   class Loader {
@@ -163,6 +169,7 @@ class IndexEngine final : public Table {
   [[nodiscard]] unsigned slots_per_node() const noexcept override { return kSlots; }
   [[nodiscard]] std::uint64_t known_size() override;
   [[nodiscard]] std::uint64_t count_entries() override;
+  [[nodiscard]] std::uint64_t count_followed() override;
   void audit(Audit& audit) override;
   void leave_store() noexcept override;
   void record_late(Recorder& recorder, std::string_view key, std::uint64_t sequence) override;
@@ -212,6 +219,7 @@ class IndexEngine final : public Table {
   }
   template <class Sink>
   [[nodiscard, gnu::noinline]] bool get_into(Key key, Sink& sink, std::uint64_t last = kVisible) {
+    if (followed_ != nullptr) return get_followed(key, sink);
     const auto take = [&](const typename Layout::Record& record) {
       if constexpr (!Layout::kFixedSize) {
         if (record.overflow != 0) return Layout::read_chain(storage(), record.overflow, sink);
@@ -222,6 +230,19 @@ class IndexEngine final : public Table {
       return get_from(self, lookup, tree_.hint(self, lookup), sink);
     });
   }
+  template <class Sink>
+  [[nodiscard, gnu::always_inline]] bool get_followed(Key key, Sink& sink) {
+    if constexpr (Layout::kFixedSize) {
+      std::uint64_t word = 0;
+      const bool found = copy_followed(key, [&](std::size_t) { return reinterpret_cast<char*>(&word); });
+      sink.take(word);
+      return found;
+    } else {
+      return copy_followed(key, [&](std::size_t size) { return sink.room(size); });
+    }
+  }
+  [[nodiscard]] bool copy_followed(Key key, FunctionRef<char*(std::size_t)> room);
+  [[nodiscard]] bool contains_followed(Key key);
   bool write_in_general(Write<Layout> write, Condition<Layout> condition);
 
   const KeyFilter* filter_ = nullptr;  // The write buffer's.
@@ -230,6 +251,7 @@ class IndexEngine final : public Table {
   const std::atomic<bool>& recording_;  // The history's.
   Tree<Layout> tree_;
   std::shared_ptr<UndoTree> undo_tree_;
+  std::unique_ptr<FollowedIndex<Layout>> followed_;
 };
 
 }  // namespace pmtree::detail

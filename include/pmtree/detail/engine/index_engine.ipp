@@ -6,6 +6,7 @@
 #include "pmtree/detail/engine/range_erase.hpp"
 #include "pmtree/detail/engine/store_engine.hpp"
 #include "pmtree/detail/engine/view_scanner.hpp"
+#include "pmtree/detail/follower/followed_index.hpp"
 #include "pmtree/detail/tree/bulk_merge.hpp"
 #include "pmtree/detail/tree/tree_audit.hpp"
 
@@ -71,6 +72,7 @@ IndexEngine<Layout>::IndexEngine(StoreEngine& store, const IndexInfo& info)
     filter_ = &shared->filter();
     tree_.mark_overlaid();
   }
+  if (Follower* const follower = store.follower()) followed_ = std::make_unique<FollowedIndex<Layout>>(*follower, info);
 }
 
 template <NodeLayout Layout>
@@ -168,6 +170,24 @@ std::uint64_t IndexEngine<Layout>::known_size() {
 template <NodeLayout Layout>
 std::uint64_t IndexEngine<Layout>::count_entries() {
   return tree_.count_entries(storage().participants().self());
+}
+
+template <NodeLayout Layout>
+bool IndexEngine<Layout>::copy_followed(Key key, FunctionRef<char*(std::size_t)> room) {
+  return followed_->get(key, room);
+}
+
+template <NodeLayout Layout>
+bool IndexEngine<Layout>::contains_followed(Key key) {
+  return followed_->contains(key);
+}
+
+template <NodeLayout Layout>
+std::uint64_t IndexEngine<Layout>::count_followed() {
+  std::uint64_t count = 0;
+  FollowedScanner<Layout> scanner(*followed_, Reading::keys);
+  for (auto page = scanner.seek({}, kSlots); !page.empty(); page = scanner.more(kSlots)) count += page.size();
+  return count;
 }
 
 template <NodeLayout Layout>

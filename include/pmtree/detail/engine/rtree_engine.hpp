@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "pmtree/detail/engine/table.hpp"
+#include "pmtree/detail/follower/followed_rtree.hpp"
 #include "pmtree/detail/spatial/tree.hpp"
 
 namespace pmtree::detail {
@@ -17,6 +19,9 @@ class RTreeEngine final : public Table {
   [[nodiscard]] spatial::Tree& tree() noexcept { return tree_; }
   [[nodiscard]] TreeBase& base() noexcept override { return tree_; }
 
+  /// Null unless the store is only read. All queries then go through it, and none through the tree.
+  [[nodiscard]] const FollowedRTree* followed() const noexcept { return followed_ ? &*followed_ : nullptr; }
+
   // Boxes must be sound.
   void insert(const std::uint64_t* record);
   bool erase(const std::uint64_t* record);
@@ -25,6 +30,7 @@ class RTreeEngine final : public Table {
  private:
   [[nodiscard]] unsigned slots_per_node() const noexcept override { return spatial::kSlots; }
   [[nodiscard]] std::uint64_t count_entries() override { return tree_.count_entries(); }
+  [[nodiscard]] std::uint64_t count_followed() override { return followed_->count(); }
   void audit(Audit& audit) override { tree_.audit(audit); }
   void start_backup() override { backup_ = tree_.all_records(); }
   void stop_backup() noexcept override { backup_ = std::vector<std::uint64_t>(); }
@@ -34,6 +40,7 @@ class RTreeEngine final : public Table {
 
   std::vector<std::uint64_t> backup_;
   spatial::Tree tree_;
+  std::optional<FollowedRTree> followed_;
 };
 
 }  // namespace pmtree::detail

@@ -6,7 +6,9 @@
 namespace pmtree::detail {
 
 RTreeEngine::RTreeEngine(StoreEngine& store, const IndexInfo& info)
-    : Table(store), tree_(store.storage(), info.root, spatial::shape_of(info.schema, store.storage().path())) {}
+    : Table(store), tree_(store.storage(), info.root, spatial::shape_of(info.schema, store.storage().path())) {
+  if (Follower* const follower = store.follower()) followed_.emplace(*follower, info, tree_.space());
+}
 
 void RTreeEngine::insert(const std::uint64_t* record) {
   store().write_path().run(std::array<Table*, 1>{this}, WritePath::Size::small,

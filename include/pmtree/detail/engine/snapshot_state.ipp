@@ -4,11 +4,21 @@
 #include <algorithm>
 #include <string>
 
+#include "pmtree/detail/engine/read_only_store.hpp"
 #include "pmtree/detail/engine/store_engine.hpp"
 
 namespace pmtree::detail {
 
 void StoreEngine::take_snapshot(ListedSnapshot& snapshot) {
+  if (read_only_ == nullptr) return list_snapshot(snapshot);
+  // A writer's coming expires the snapshots that are listed, so it must not come between.
+  while (!read_only_->follower().hold(read_only_->require_no_writer("a snapshot or a transaction"),
+                                      [&] { list_snapshot(snapshot); })) {
+    history_->release(snapshot);
+  }
+}
+
+void StoreEngine::list_snapshot(ListedSnapshot& snapshot) {
   while (!history_->snapshots().try_add(snapshot)) {
     const WriteGate::Pause pause(storage_.gate());
     start_recording();
@@ -69,8 +79,8 @@ void SnapshotState::expire() {
 void SnapshotState::fail_dead() const {
   if (status == Status::unlisted) throw Error(Errc::closed, "pmtree: the transaction has ended; begin another");
   throw Error(Errc::expired,
-              "pmtree: the old values that this snapshot or transaction needs have outgrown history_bytes; "
-              "take a new one, or raise that option");
+              "pmtree: the old values that this snapshot or transaction needs have outgrown history_bytes, "
+              "or the store is read_only and has had a writer since; take a new one, or raise that option");
 }
 
 }  // namespace pmtree::detail

@@ -19,6 +19,8 @@
 
 namespace pmtree::detail {
 
+class Follower;
+class ReadOnlyStore;
 class StagedCopy;
 
 class StoreEngine {
@@ -54,24 +56,32 @@ class StoreEngine {
   [[nodiscard]] const std::shared_ptr<History>& history() const noexcept { return history_; }
   [[nodiscard]] WritePath& write_path() noexcept { return write_path_; }
   [[nodiscard]] MaintenanceLock& maintenance() noexcept { return maintenance_; }
+  // Both are null unless the store was opened `read_only`.
+  [[nodiscard]] ReadOnlyStore* read_only() const noexcept { return read_only_.get(); }
+  [[nodiscard]] Follower* follower() const noexcept;
 
  private:
   class Compaction;
+  friend ReadOnlyStore;
 
   using Tables = std::map<std::string, std::shared_ptr<Table>, std::less<>>;
 
+  void list_snapshot(ListedSnapshot& snapshot);
   void load_log();
   void drain_and_remove_buffer();
   void record_entries() noexcept;
   /// Writers are paused for these two.
   void start_recording();
   void record_unsynced_writes();
-  void start_copy(std::optional<StoreEngine>& copy, const std::filesystem::path& dir);
+  void start_copy(std::optional<StoreEngine>& copy, const std::filesystem::path& dir, bool with_checksums);
   static void finish_copy(std::optional<StoreEngine>& copy, StagedCopy& staged);
   void require_short(std::string_view name) const;
 
   [[nodiscard]] std::shared_ptr<Table> find_open(std::string_view name);
   [[nodiscard]] Tables open_tables();
+  [[nodiscard]] std::shared_ptr<Table> make_table(const IndexInfo& info);
+  /// All of them, opening any that are not.
+  [[nodiscard]] Tables all_tables();
 
   // The caller holds `names_`.
   const std::shared_ptr<Table>& open_table(const IndexInfo& info);
@@ -90,6 +100,7 @@ class StoreEngine {
   Tables tables_;
   std::atomic<bool> all_open_ = false;  // Changes under `names_`.
 
+  std::unique_ptr<ReadOnlyStore> read_only_;
   WritePath write_path_;  // Last, since the write buffer's thread uses the tables.
 };
 

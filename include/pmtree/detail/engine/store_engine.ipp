@@ -6,6 +6,7 @@
 
 #include "pmtree/detail/buffer/log_file.hpp"
 #include "pmtree/detail/engine/index_engine.hpp"
+#include "pmtree/detail/engine/read_only_store.hpp"
 #include "pmtree/detail/engine/rtree_engine.hpp"
 #include "pmtree/detail/engine/snapshot_state.hpp"
 #include "pmtree/detail/platform/at_exit.hpp"
@@ -45,9 +46,13 @@ StoreEngine::StoreEngine(const fs::path& dir, const Schema& built_in, const Opti
       history_(std::make_shared<History>(storage_.epochs(), options.history_bytes)),
       maintenance_(storage_.path()),
       write_path_(storage_, *history_,
-                  wants_buffer(storage_, options) || LogFile::is_recorded(storage_)
+                  !options.read_only && (wants_buffer(storage_, options) || LogFile::is_recorded(storage_))
                       ? std::make_unique<WriteBuffer>(forest_, options)
                       : nullptr) {
+  if (options.read_only) {
+    read_only_ = std::make_unique<ReadOnlyStore>(*this);
+    return;
+  }
   if (storage_.is_new()) {
     catalogue_.create_fixed_roots();
     storage_.finish_creation();
@@ -56,6 +61,9 @@ StoreEngine::StoreEngine(const fs::path& dir, const Schema& built_in, const Opti
   // The log comes before anything that allocates, since it may point to values in blocks that look free.
   const bool has_log = LogFile::is_recorded(storage_);
   has_log ? load_log() : LogFile::remove_leftover(storage_);
+  const Beacon beacon = storage_.pools().beacon();
+  beacon.light(storage_.pools().directory().folder(), storage_.generation(),
+               write_path_.buffer() != nullptr ? write_path_.buffer()->completed() : Beacon::kNoLog);
   catalogue_.free_dropped();
   if (has_log && !wants_buffer(storage_, options)) drain_and_remove_buffer();
   if (write_path_.buffer() != nullptr) history_->clock().follow_log(write_path_.buffer()->visible());
@@ -80,6 +88,9 @@ void StoreEngine::drain_and_remove_buffer() {
   record_entries();
   tables_.clear();
   write_path_.remove_buffer();
+  // From now on every change passes by the log, which a reader that has begun to rely on it must notice.
+  const Beacon::DirectChange notice(storage_.pools().beacon());
+  storage_.pools().beacon().set_visible(Beacon::kNoLog);
   storage_.pools().set_aside(0);
 }
 
@@ -98,7 +109,10 @@ void StoreEngine::record_entries() noexcept {
   }
 }
 
+Follower* StoreEngine::follower() const noexcept { return read_only_ != nullptr ? &read_only_->follower() : nullptr; }
+
 void StoreEngine::close() {
+  if (read_only_ != nullptr) return;
   reporting_memory(storage_.path(), [&] {
     if (WriteBuffer* const buffer = write_path_.buffer()) buffer->close();
     forest_.close();
@@ -124,17 +138,33 @@ auto StoreEngine::open_tables() -> Tables {
   return tables_;
 }
 
+std::shared_ptr<Table> StoreEngine::make_table(const IndexInfo& info) {
+  const auto make_index = [&]<class Layout>(Layout) -> std::shared_ptr<Table> {
+    return std::make_shared<IndexEngine<Layout>>(*this, info);
+  };
+  return info.schema.is_index() ? with_layout(info.schema, make_index) : std::make_shared<RTreeEngine>(*this, info);
+}
+
+auto StoreEngine::all_tables() -> Tables {
+  if (read_only_ != nullptr) {
+    Tables tables;
+    for (const IndexInfo& info : read_only_->list()) tables[info.name] = read_only_->table_for(info);
+    return tables;
+  }
+  if (!all_open_) {
+    const std::lock_guard guard(names_);
+    open_all();
+  }
+  return open_tables();
+}
+
 const std::shared_ptr<Table>& StoreEngine::open_table(const IndexInfo& info) {
   const std::lock_guard guard(tables_mutex_);
   const auto [place, is_new] = tables_.try_emplace(info.name);
   if (!is_new) return place->second;
   try {
     const std::optional<std::uint64_t> entries = catalogue_.open_root(info);
-    const auto make_index = [&]<class Layout>(Layout) -> std::shared_ptr<Table> {
-      return std::make_shared<IndexEngine<Layout>>(*this, info);
-    };
-    place->second =
-        info.schema.is_index() ? with_layout(info.schema, make_index) : std::make_shared<RTreeEngine>(*this, info);
+    place->second = make_table(info);
     if (entries) place->second->base().entries().set(*entries);
     return place->second;
   } catch (...) {
@@ -159,6 +189,12 @@ std::shared_ptr<Table> StoreEngine::table(std::string_view name, const Schema& s
          "open it with the types that created it");
   };
   return reporting_memory(storage_.path(), [&] {
+    if (read_only_ != nullptr) {
+      const std::optional<IndexInfo> info = read_only_->find(name);
+      if (!info) fail_no_index(storage_.path(), name);
+      require_schema(info->schema);
+      return read_only_->table_for(*info);
+    }
     if (std::shared_ptr<Table> open = find_open(name)) {
       require_schema(open->base().schema());
       return open;
@@ -183,7 +219,7 @@ std::optional<Schema> StoreEngine::schema_of(std::string_view name) {
   require_short(name);
   return reporting_memory(storage_.path(), [&] {
     const std::lock_guard guard(names_);
-    std::optional<IndexInfo> info = catalogue_.find(name);
+    std::optional<IndexInfo> info = read_only_ != nullptr ? read_only_->find(name) : catalogue_.find(name);
     return info ? std::optional(std::move(info->schema)) : std::nullopt;
   });
 }
@@ -198,12 +234,14 @@ std::vector<std::string> StoreEngine::names() {
   return reporting_memory(storage_.path(), [&] {
     const std::lock_guard guard(names_);
     std::vector<std::string> all;
-    for (IndexInfo& info : catalogue_.list()) all.push_back(std::move(info.name));
+    for (IndexInfo& info : read_only_ != nullptr ? read_only_->list() : catalogue_.list())
+      all.push_back(std::move(info.name));
     return all;
   });
 }
 
 bool StoreEngine::drop(std::string_view name) {
+  storage_.require_write_access();
   require_short(name);
   return reporting_memory(storage_.path(), [&] {
     const std::lock_guard alone(maintenance_);
@@ -234,18 +272,19 @@ bool StoreEngine::drop(std::string_view name) {
 }
 
 void StoreEngine::sync() {
+  if (read_only_ != nullptr) return;
   reporting_memory(storage_.path(), [&] {
     if (WriteBuffer* const buffer = write_path_.buffer()) buffer->sync();
     storage_.sync();
   });
 }
 
-/// A copy keeps checksums if its original does. It needs no syncs until it is whole.
-void StoreEngine::start_copy(std::optional<StoreEngine>& copy, const fs::path& dir) {
+/// A copy needs no syncs until it is whole.
+void StoreEngine::start_copy(std::optional<StoreEngine>& copy, const fs::path& dir, bool with_checksums) {
   Options options = StagedCopy::options();
-  if (storage_.keeps_checksums()) options = {.durability = Durability::sync, .write_buffer = false};
+  if (with_checksums) options = {.durability = Durability::sync, .write_buffer = false};
   copy.emplace(dir, schema_of("").value_or(Schema::none()), options, storage_.environment());
-  if (storage_.keeps_checksums()) copy->storage_.files().put_off();
+  if (with_checksums) copy->storage_.files().put_off();
 }
 
 void StoreEngine::finish_copy(std::optional<StoreEngine>& copy, StagedCopy& staged) {
@@ -257,13 +296,14 @@ void StoreEngine::finish_copy(std::optional<StoreEngine>& copy, StagedCopy& stag
 
 void StoreEngine::backup(const fs::path& new_dir) {
   reporting_memory(storage_.path(), [&] {
+    if (read_only_ != nullptr) return read_only_->backup(new_dir);
     PoolSet& pools = storage_.pools();
     StagedCopy staged(new_dir, pools.directory().folder(), pools.file_access(), storage_.environment().probe);
     storage_.require_undamaged();
     std::optional<StoreEngine> copy;
     {
       const std::lock_guard alone(maintenance_);
-      start_copy(copy, staged.path());
+      start_copy(copy, staged.path(), storage_.keeps_checksums());
       Tables tables;
       const AtExit stop([&] {
         for (const auto& [name, table] : tables) table->stop_backup();
@@ -289,12 +329,8 @@ void StoreEngine::backup(const fs::path& new_dir) {
 
 Stats StoreEngine::stats() {
   return reporting_memory(storage_.path(), [&] {
-    if (!all_open_) {
-      const std::lock_guard guard(names_);
-      open_all();
-    }
-    const Tables tables = open_tables();
-    Stats stats = storage_.stats();
+    const Tables tables = all_tables();
+    Stats stats = read_only_ != nullptr ? read_only_->stats() : storage_.stats();
     double full_nodes = 0;
     for (const auto& [name, table] : tables) {
       const std::uint64_t entries = table->try_size().value_or(0);
@@ -314,23 +350,16 @@ Stats StoreEngine::stats() {
 
 CheckReport StoreEngine::check() {
   return reporting_memory(storage_.path(), [&] {
+    if (read_only_ != nullptr) return read_only_->check();
     std::vector<Error> damage;
-    const auto noting_damage = [&](const auto& work) {
-      try {
-        work();
-      } catch (const Error& error) {
-        if (error.code() != Errc::corrupt) throw;
-        damage.push_back(error);
-      }
-    };
     const std::shared_lock no_drop(maintenance_);
     const std::lock_guard guard(names_);
     std::vector<IndexInfo> indexes;
-    noting_damage([&] { indexes = catalogue_.list(); });
-    for (const IndexInfo& info : indexes) noting_damage([&] { open_table(info); });
+    noting_damage(damage, [&] { indexes = catalogue_.list(); });
+    for (const IndexInfo& info : indexes) noting_damage(damage, [&] { open_table(info); });
 
     std::optional<WritePath::Exclusive> exclusive;
-    if (!storage_.health().failed()) noting_damage([&] { exclusive.emplace(write_path_); });
+    if (!storage_.health().failed()) noting_damage(damage, [&] { exclusive.emplace(write_path_); });
     std::optional<WriteGate::Pause> pause;
     std::unique_lock<std::mutex> no_drain;
     if (!exclusive) {  // Nothing can be drained, and the audit says why.

@@ -75,12 +75,16 @@ class Table : public Openness {
 
  private:
   friend StoreEngine;
+  friend class ReadOnlyStore;
   friend class WritePath;
 
   /// As `size`, but nothing if it would have to count a table that has been dropped.
   [[nodiscard]] std::optional<std::uint64_t> try_size();
 
   [[nodiscard]] virtual unsigned slots_per_node() const noexcept = 0;
+
+  /// In a store that is only read.
+  [[nodiscard]] virtual std::uint64_t count_followed() = 0;
 
   // Writers are paused for these. `count_entries` and `audit` concern the tree alone, and nothing drains into it.
   [[nodiscard]] virtual std::uint64_t count_entries() = 0;

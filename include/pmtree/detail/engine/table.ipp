@@ -1,6 +1,7 @@
 #include "pmtree/detail/engine/table.hpp"
 
 #include "pmtree/detail/engine/load_lock.hpp"
+#include "pmtree/detail/engine/read_only_store.hpp"
 #include "pmtree/detail/engine/store_engine.hpp"
 
 namespace pmtree::detail {
@@ -8,7 +9,8 @@ namespace pmtree::detail {
 std::uint64_t Table::known_size() { return base().entries().read().value(); }
 
 std::optional<std::uint64_t> Table::try_size() {
-  return reporting_memory(store_.storage().path(), [&] {
+  return reporting_memory(store_.storage().path(), [&]() -> std::optional<std::uint64_t> {
+    if (ReadOnlyStore* const reader = store_.read_only()) return reader->size_of(*this);
     EntryCount& entries = base().entries();
     if (!entries.read()) {
       const WritePath::Exclusive exclusive(store_.write_path());

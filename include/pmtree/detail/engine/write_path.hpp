@@ -77,7 +77,9 @@ class WritePath {
   class Exclusive {
    public:
     explicit Exclusive(WritePath& path) : pause_(path.storage_.gate()) {
-      if (path.buffer_ != nullptr) bypass_.emplace(*path.buffer_);
+      if (path.buffer_ == nullptr) return;
+      bypass_.emplace(*path.buffer_);
+      direct_.emplace(path.storage_.pools().beacon());
     }
     /// Null unless writes are still buffered.
     [[nodiscard]] const WriteBuffer::Bypass* shortage() const noexcept {
@@ -87,6 +89,7 @@ class WritePath {
    private:
     WriteGate::Pause pause_;
     std::optional<WriteBuffer::Bypass> bypass_;
+    std::optional<Beacon::DirectChange> direct_;
   };
 
  private:
@@ -120,10 +123,12 @@ class WritePath {
 template <class F>
 void WritePath::run(std::span<Table* const> tables, Size size, const F& change) {
   struct Direct final : Mutation {
-    Direct(Size own_size, const F& own_change) noexcept : size(own_size), change(own_change) {}
+    Direct(Beacon own_beacon, Size own_size, const F& own_change) noexcept
+        : beacon(own_beacon), size(own_size), change(own_change) {}
     bool try_with(WriteBuffer& buffer, Attempt& attempt) override {
       if (size == Size::any || (size == Size::root && buffer.holds_orphans())) return false;
       buffer.make_way();
+      const Beacon::DirectChange direct(beacon);
       change(attempt.self);
       return true;
     }
@@ -133,11 +138,12 @@ void WritePath::run(std::span<Table* const> tables, Size size, const F& change) 
       change(attempt.self);
     }
 
+    Beacon beacon;
     Size size;
     const F& change;
   };
-  Direct direct(size, change);
-  run(tables, direct);
+  Direct mutation(storage_.pools().beacon(), size, change);
+  run(tables, mutation);
 }
 
 }  // namespace pmtree::detail

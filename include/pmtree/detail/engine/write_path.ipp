@@ -79,6 +79,7 @@ void WritePath::keep_trying(Run& run, Outcome outcome) {
 }
 
 Sequence WritePath::submit(std::span<Table* const> tables, Mutation& mutation) {
+  storage_.require_write_access();
   return reporting_memory(storage_.path(), [&] {
     Run run = {{storage_.participants().self(), nullptr}, tables, mutation};
     if (const Outcome outcome = try_to_run(run); outcome != Outcome::over) keep_trying(run, outcome);

@@ -27,6 +27,7 @@ class Word {
   [[nodiscard]] bool compare_exchange(std::uint64_t expected, std::uint64_t desired) noexcept {
     return cell().compare_exchange_strong(expected, desired, std::memory_order_acq_rel);
   }
+  void add(std::uint64_t amount) noexcept { cell().fetch_add(amount, std::memory_order_acq_rel); }
   void set_bits(std::uint64_t bits) noexcept { cell().fetch_or(bits, std::memory_order_acq_rel); }
   void clear_bits(std::uint64_t bits) noexcept { cell().fetch_and(~bits, std::memory_order_acq_rel); }
 

@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "pmtree/detail/concurrency/lanes.hpp"
 #include "pmtree/detail/smo/tree_root.hpp"
@@ -56,6 +57,8 @@ class SmoLog {
   /// How many places have ever been consumed, give or take a constant, and how many entries are still to come.
   [[nodiscard]] std::uint64_t head() const noexcept { return head_.load(); }
   [[nodiscard]] std::uint64_t lag() const noexcept;
+  /// The entries that the root shows as pending, in no order.
+  [[nodiscard]] std::vector<const SmoEntry*> unreplayed() const;
   /// What `head` will be once every entry that has been numbered is replayed.
   [[nodiscard]] std::uint64_t tail() const noexcept { return next_sequence_.load(); }
 

@@ -23,23 +23,31 @@ Ref write_list(AtomicUpdate& update, std::span<const Ref> nodes) {
 }  // namespace
 
 SmoLog::SmoLog(Storage& storage) : storage_(storage), root_(tree_root(storage)), replayed_(root_.replayed.load()) {
-  std::vector<const SmoEntry*> found;
+  if (storage.is_read_only()) return;
   for (std::size_t lane = 0; lane < kSmoLanes; ++lane) {
-    std::uint64_t newest = replayed_;
-    for (std::size_t at = 0; at < kSmoLaneEntries; ++at) {
-      const std::uint64_t sequence = root_.logs[lane][at].sequence.load();
-      if (sequence > replayed_) found.push_back(&root_.logs[lane][at]);
-      if (sequence <= newest) continue;
-      newest = sequence;
-      cursors_[lane] = at + 1;
-    }
+    const auto& entries = root_.logs[lane];
+    const auto* const newest =
+        std::ranges::max_element(entries, {}, [](const SmoEntry& entry) { return entry.sequence.load(); });
+    if (newest->sequence.load() > replayed_) cursors_[lane] = static_cast<std::size_t>(newest - entries.data()) + 1;
   }
+  std::vector<const SmoEntry*> found = unreplayed();
   std::sort(found.begin(), found.end(), [](auto* a, auto* b) { return a->sequence.load() < b->sequence.load(); });
   const std::uint64_t last = found.empty() ? replayed_.load() : found.back()->sequence.load();
   if (last >= bit(62)) storage.fail_at(Storage::kClientRoot, "the log of structural changes is damaged");
   next_sequence_ = last + 1;
   head_ = next_sequence_ - found.size();
   for (std::size_t at = 0; at < found.size(); ++at) queue_[(head_ + at) % kCapacity] = found[at];
+}
+
+std::vector<const SmoEntry*> SmoLog::unreplayed() const {
+  std::vector<const SmoEntry*> found;
+  const std::uint64_t replayed = root_.replayed.load();
+  for (const auto& lane : root_.logs) {
+    for (const SmoEntry& entry : lane) {
+      if (entry.sequence.load() > replayed) found.push_back(&entry);
+    }
+  }
+  return found;
 }
 
 SmoEntry& SmoLog::Writer::entry(std::size_t ahead) const noexcept {
@@ -106,9 +114,9 @@ std::span<const Ref> SmoLog::nodes_of(const SmoEntry& entry) const {
     return {entry.nodes.begin(), std::find(entry.nodes.begin(), entry.nodes.end(), 0)};
   const Ref block = entry.nodes[0] & ~SmoEntry::kList;
   const std::size_t words = storage_.block_bytes(block, Layer::log) / sizeof(Ref);
-  if (words == 0 || storage_.at<Ref>(block) >= words)
-    storage_.fail_at(block, "the log of structural changes is damaged");
-  return {&storage_.at<Ref>(block) + 1, storage_.at<Ref>(block)};
+  const std::uint64_t count = words != 0 ? storage_.at<Word>(block).load() : 0;
+  if (count >= words) storage_.fail_at(block, "the log of structural changes is damaged");
+  return {&storage_.at<Ref>(block) + 1, count};
 }
 
 std::uint64_t SmoLog::lag() const noexcept {

@@ -136,6 +136,8 @@ void Updater::replay_node(AtomicUpdate& update, Ref logged) const {
   const auto [index_root, anchor] = place_of_(storage_, node);
   ArtEditor art(update, art_word(index_root));
   if (logged != node) {
+    // Damage to a number can bring back an old entry, whose block may hold another node by now.
+    if (!storage_.at<DataNode>(node).dead()) storage_.fail_at(node, "the log of structural changes is damaged");
     art.remove(anchor, node);
   } else {
     // The ART is only a hint: a node that it lacks costs its readers one step from the left.

@@ -51,6 +51,7 @@ struct Anchor {
 /// A node's first line. Its slots follow, as `Layout` says; each holds a box, and an id in a leaf or else a link.
 struct Node {
   static constexpr std::uint64_t kTag = 0x65657274'72000000;  // "rtree" in the upper five bytes.
+  static constexpr std::uint64_t kGone = 2;  // For `birth`, once it is retired. A live node's is odd, or 0.
 
   VersionLock lock;
   Word used;      // The slots in use. Commits every change.

@@ -19,7 +19,10 @@ constexpr std::size_t kPacked = kSlots - 2;
 using NodeRecords = std::array<std::uint64_t, kSlots * std::tuple_size_v<Record>>;
 
 /// Tells writers with stale pointers to start again. The node is locked, and its unlinking has committed.
-void mark_retired(Node& node) noexcept { node.retired.store(1); }
+void mark_retired(Node& node) noexcept {
+  node.retired.store(1);
+  node.birth.store(Node::kGone);
+}
 
 }  // namespace
 
@@ -28,10 +31,10 @@ void Tree::build(AtomicUpdate& update, unsigned level, std::span<const std::uint
   const Ref ref = update.allocate(Layer::data, node_bytes_, space_->layout().bytes_for(count)).ref;
   Node& node = storage_.at<Node>(ref);
   node = {};
+  node.birth.store(word_hash(storage_.id() ^ owner(), (std::uint64_t{storage_.generation()} << 40) + ++births_) | 1);
   node.used.store(first_slots(count));
   node.tag.store(Node::kTag + level);
   node.owner.store(owner());
-  node.birth.store(word_hash(storage_.id() ^ owner(), (std::uint64_t{storage_.generation()} << 40) + ++births_) | 1);
   // A version of this generation spares the first writer from marking the chunk again.
   node.lock.start_locked(storage_.generation());
   node.lock.unlock();

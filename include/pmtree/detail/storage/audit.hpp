@@ -3,12 +3,24 @@
 #include <cstddef>
 #include <mutex>
 #include <string_view>
+#include <unordered_set>
 #include <vector>
 
 #include "pmtree/detail/storage/storage.hpp"
 #include "pmtree/error.hpp"
 
 namespace pmtree::detail {
+
+/// Runs `work`, and keeps a `corrupt` that it throws for later.
+template <class F>
+void noting_damage(std::vector<Error>& damage, const F& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    if (error.code() != Errc::corrupt) throw;
+    damage.push_back(error);
+  }
+}
 
 /// One run of `check()`. The structure claims each block that it reaches before it looks inside, which makes any walk
 /// over damaged pointers safe and finite; what is allocated and never claimed has leaked. Writers must be paused.
@@ -28,6 +40,14 @@ class Audit {
   void problem(const Error& error);
   [[nodiscard]] bool has_problems() const noexcept { return !report_.problems.empty(); }
 
+  // A store that is only read leaves undone some of what a crash has cut short.
+
+  /// The search layer may not have learnt of a change to this node.
+  void excuse_node(Ref ref) { excused_.insert(ref); }
+  [[nodiscard]] bool is_excused(Ref ref) const { return excused_.contains(ref); }
+  /// A dropped index has yet to be freed.
+  void excuse_leaks() noexcept { counts_leaks_ = false; }
+
   [[nodiscard]] CheckReport finish();
 
  private:
@@ -37,6 +57,8 @@ class Audit {
   Storage& storage_;
   std::unique_lock<std::mutex> no_growth_;
   std::vector<std::vector<bool>> claimed_;  // By pool, then by line.
+  std::unordered_set<Ref> excused_;
+  bool counts_leaks_ = true;
   CheckReport report_;
 };
 

@@ -17,7 +17,7 @@ constexpr std::size_t kMostProblems = 100;
 Audit::Audit(Storage& storage) : storage_(storage), no_growth_(storage.heap().hold_growth()) {
   for (std::size_t number = 0; number < storage.pools().size(); ++number) verify_pool(number);
   try {
-    storage.heap().load();
+    storage.verify_tables();
     storage.health().require_writable();
   } catch (const Error& error) {
     problem(error);
@@ -78,7 +78,7 @@ void Audit::add(std::string text) {
 }
 
 CheckReport Audit::finish() {
-  for (std::size_t number = 0; number < claimed_.size(); ++number) {
+  for (std::size_t number = 0; counts_leaks_ && number < claimed_.size(); ++number) {
     const Pool& pool = storage_.pools()[number];
     const std::uint64_t leaked_before = report_.leaked_bytes;
     for (std::size_t index = 0; index < pool.table().size(); ++index) {

@@ -25,16 +25,16 @@ fs::path absolute_path(const fs::path& path) {
   return absolute;
 }
 
-Folder open_folder(const fs::path& dir, bool create, Probe* probe) {
+Folder open_folder(const fs::path& dir, const Options& options, Probe* probe) {
   if (!path_exists(dir)) {
-    if (!create) fail_no_store(dir);
+    if (!options.create_if_missing || options.read_only) fail_no_store(dir);
     make_directories(dir, probe);
   }
   if (std::error_code error; !fs::is_directory(dir, error)) {
     fail(Errc::invalid_argument, dir, "this is not a folder", "a store is a folder: name a new or empty one");
   }
   Folder folder(dir, probe);
-  folder.lock();
+  if (!options.read_only) folder.lock();
   return folder;
 }
 
@@ -65,18 +65,18 @@ void fail_no_store(const fs::path& dir) {
 }
 
 Directory::Directory(const fs::path& dir, const Options& options, Probe* probe)
-    : folder_(open_folder(absolute_path(dir), options.create_if_missing, probe)),
-      has_marker_(folder_.holds(kMarkerName)) {
+    : folder_(open_folder(absolute_path(dir), options, probe)), has_marker_(folder_.holds(kMarkerName)) {
   std::vector<fs::path> numa_dirs;
   numa_dirs.reserve(options.numa_dirs.size());
   for (const fs::path& numa_dir : options.numa_dirs) numa_dirs.push_back(absolute_path(numa_dir));
   if (!has_marker_ && !first_pool().exists()) {
-    if (!options.create_if_missing) fail_no_store(folder_.path());
+    if (!options.create_if_missing || options.read_only) fail_no_store(folder_.path());
     require_nothing_foreign(numa_dirs);
   }
   for (const fs::path& numa_dir : numa_dirs) {
     const bool is_new = !path_exists(numa_dir);
-    make_directories(numa_dir, probe);
+    if (is_new && options.read_only) continue;
+    if (!options.read_only) make_directories(numa_dir, probe);
     numa_folders_.emplace_back(numa_dir, probe);
     if (is_new && has_marker_) Access::of(folder_).grant(numa_folders_.back());
   }

@@ -62,19 +62,17 @@ void Heap::load() {
   if (loaded_) return;
   for (; loaded_pools_ < pools_.size(); ++loaded_pools_) {
     Pool& pool = pools_[loaded_pools_];
-    if (sealed_ && !table_matches_seal(pool)) fail_corrupt(pool.path(), "the chunk table is damaged");
+    if (sealed_) require_table_seal(pool);
     add_chunks(pool);
   }
-  if ((pools_.root().super.state.load() & Superblock::kChecksummed) != 0 && !tables_match_sums(pools_)) {
-    fail_corrupt(pools_.path(), "a chunk table is damaged");
-  }
+  require_table_sums(pools_);
   loaded_.store(true, std::memory_order_release);
 }
 
 void Heap::verify_table(std::size_t pool) {
   if (!sealed_) return load();
   const std::lock_guard guard(loading_);
-  if (!loaded_ && !table_matches_seal(pools_[pool])) fail_corrupt(pools_[pool].path(), "the chunk table is damaged");
+  if (!loaded_) require_table_seal(pools_[pool]);
 }
 
 void Heap::add_chunks(Pool& pool) {
@@ -315,6 +313,7 @@ void Heap::give_back_unless_held() noexcept {
   } catch (const std::bad_alloc&) {
     return;
   }
+  if (!held_.empty()) pools_.beacon().note_reuse();
   for (RetiredBlocks& retired : held_) {
     std::size_t kept = 0;
     for (bool is_held = false; const Ref ref : retired.blocks) {

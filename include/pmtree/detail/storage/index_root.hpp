@@ -57,6 +57,7 @@ struct IndexInfo {
   std::string name;
   Schema schema;
   Ref root;
+  std::uint64_t birth = 0;  ///< Tells it from any other index that has had its root there, or will.
 
   [[nodiscard]] std::string encode() const;
   /// Safe on any bytes, which may go on past its end. None if they fail their checksum.

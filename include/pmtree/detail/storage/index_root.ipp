@@ -14,11 +14,12 @@ namespace {
 struct InfoHeader {
   std::uint64_t checksum;  // Of the rest, with those four.
   Ref root;
+  std::uint64_t birth;
   std::uint32_t key_bytes;
   std::uint32_t value_bytes;
   std::array<std::uint16_t, 4> text_bytes;
 };
-static_assert(sizeof(InfoHeader) == 32);
+static_assert(sizeof(InfoHeader) == 40);
 
 template <class Info>
 auto texts_of(Info& info) noexcept {
@@ -35,7 +36,7 @@ constexpr std::uint64_t guard_of(Ref word, std::uint64_t value) noexcept { retur
 }  // namespace
 
 std::string IndexInfo::encode() const {
-  InfoHeader header = {0, root, schema.key_bytes, schema.value_bytes, {}};
+  InfoHeader header = {0, root, birth, schema.key_bytes, schema.value_bytes, {}};
   std::string bytes(sizeof header, '\0');
   for (std::size_t at = 0; const std::string* const text : texts_of(*this)) {
     header.text_bytes[at++] = static_cast<std::uint16_t>(text->size());
@@ -51,7 +52,7 @@ std::optional<IndexInfo> IndexInfo::decode(std::string_view bytes) {
   InfoHeader header = {};
   if (bytes.size() < sizeof header) return std::nullopt;
   std::memcpy(&header, bytes.data(), sizeof header);
-  IndexInfo info = {{}, {{}, {}, {}, header.key_bytes, header.value_bytes}, header.root};
+  IndexInfo info = {{}, {{}, {}, {}, header.key_bytes, header.value_bytes}, header.root, header.birth};
   std::size_t end = sizeof header;
   for (std::size_t at = 0; std::string* const text : texts_of(info)) {
     const std::size_t size = header.text_bytes[at++];

@@ -49,7 +49,8 @@ void create_pool(const PoolPlan& plan, const Schema& schema, const Environment& 
 /// One open pool file.
 class Pool {
  public:
-  Pool(const Place& place, const Environment& environment, const std::stop_token& stop = {});
+  /// One that is opened to `read` takes no lock, and may have a writer in another process.
+  Pool(const Place& place, File::Mode mode, const Environment& environment, const std::stop_token& stop = {});
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool();
@@ -100,6 +101,9 @@ class Pool {
   }
   /// Notes that a chunk, or its entry, may no longer match its seal.
   void touch(std::size_t index) noexcept { standings_[index].store(Standing::touched); }
+  void touch_chunk_at(std::uint64_t offset) noexcept {
+    if (chunk_at(offset) < geometry_.chunk_count) touch(chunk_at(offset));
+  }
   /// The same for the regions that a run which crashed may have changed. No other thread can see the pool yet.
   void touch_regions(std::uint64_t regions) noexcept { crashed_regions_ = regions; }
   [[nodiscard]] bool touched_before_crash(std::size_t index) const noexcept {
@@ -134,6 +138,12 @@ class Pool {
   /// On a disk, starts writing these pages, so that the next sync has less to wait for.
   void write_ahead(ByteRange range) const noexcept;
 
+  // For a pool that was opened to read.
+  /// Lets it be changed in memory alone.
+  void overlay();
+  /// Forgets those changes, and all that it has learnt of the file.
+  void refresh();
+
   /// Syncs the whole file, or only some of its pages.
   void sync();
   void sync(std::span<std::byte> pages);
@@ -151,6 +161,7 @@ class Pool {
   }
 
   void back(ByteRange range);
+  void advise_random() const noexcept;
 
   Probe* probe_;
   Holds* heir_ = nullptr;
@@ -166,6 +177,7 @@ class Pool {
   std::mutex backing_;  // Where the C library emulates allocation it writes, which must not race with a store.
   std::vector<std::atomic<bool>> backed_;
   std::uint64_t crashed_regions_ = 0;
+  bool is_overlaid_ = false;
   bool distrust_cache_ = false;
 };
 

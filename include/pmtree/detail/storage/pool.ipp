@@ -100,9 +100,10 @@ void build_pool(File& file, const PoolPlan& plan, PoolHeader header, const Envir
 }
 
 /// A mapping signals where its file is short, so that is ruled out first.
-PoolHeader prepare_for_mapping(File& file) {
+PoolHeader prepare_for_mapping(File& file, File::Mode mode) {
   const PoolHeader header = read_pool_header(file);
-  file.lock();  // A copied store's folder would otherwise share the pools in `numa_dirs` with its original.
+  // A copied store's folder would otherwise share the pools in `numa_dirs` with its original.
+  if (mode == File::Mode::update) file.lock();
   if (file.size() != header.file_bytes) {
     fail_corrupt(file.path(), "the file has " + std::to_string(file.size()) + " bytes instead of " +
                                   std::to_string(header.file_bytes));
@@ -143,7 +144,7 @@ void require_short_names(const Schema& schema, const std::filesystem::path& plac
 
 bool pool_has_been_used(const Place& place) {
   File file(place, File::Mode::update);
-  const PoolHeader header = prepare_for_mapping(file);
+  const PoolHeader header = prepare_for_mapping(file, File::Mode::update);
   const Geometry geometry(header.number, header.file_bytes);
   std::vector<ChunkEntry> table(geometry.chunk_count);
   file.read(geometry.table_offset, std::as_writable_bytes(std::span(table)));
@@ -165,28 +166,31 @@ void create_pool(const PoolPlan& plan, const Schema& schema, const Environment& 
   }
 }
 
-Pool::Pool(const Place& place, const Environment& environment, const std::stop_token& stop)
+Pool::Pool(const Place& place, File::Mode mode, const Environment& environment, const std::stop_token& stop)
     : probe_(environment.probe),
-      file_(place, File::Mode::update),
-      header_(prepare_for_mapping(file_)),
+      file_(place, mode),
+      header_(prepare_for_mapping(file_, mode)),
       geometry_(header_.number, header_.file_bytes),
       dax_(file_.is_dax()),
       sparse_(may_have_holes(file_, dax_, environment)),
-      mapping_(file_, header_.file_bytes, dax_ ? Mapping::Mode::dax : Mapping::Mode::shared),
+      mapping_(file_, header_.file_bytes,
+               mode == File::Mode::read ? Mapping::Mode::read
+               : dax_                   ? Mapping::Mode::dax
+                                        : Mapping::Mode::shared),
       standings_(geometry_.chunk_count),
       unvouched_(geometry_.chunk_count),
       backed_(sparse_ ? geometry_.chunk_count : 0) {
-  if (sparse_) {
+  const bool writes = mode == File::Mode::update;
+  if (writes && sparse_) {
     file_.unshare_blocks();
     back(geometry_.metadata());
-  } else {
+  } else if (writes) {
     file_.own_all_blocks();
   }
   dax_ = dax_ || environment.assume_dax;
-  // Read-ahead builds large folios, and then a sync writes megabytes for each changed line.
-  if (!dax_ && !on_tmpfs()) madvise(bytes().data(), bytes().size(), MADV_RANDOM);
+  advise_random();
   if (!header_.is_plain() && !has_pmdk_signature(bytes())) fail_corrupt(path(), "libpmemobj's header is damaged");
-  if (!header_.is_plain() && dax_ && environment.open_with_pmdk) {
+  if (writes && !header_.is_plain() && dax_ && environment.open_with_pmdk) {
     if (pmdk_checksum(bytes()) != header_.library_checksum) fail_corrupt(path(), "libpmemobj's metadata is damaged");
     pmdk_ = open_pmdk_pool(file_, stop);
   }
@@ -199,6 +203,30 @@ Pool::~Pool() {
   if (!distrust_cache_) return;
   madvise(bytes().data(), bytes().size(), MADV_DONTNEED);
   file_.drop_cached_pages();
+}
+
+/// Read-ahead builds large folios, and then a sync writes megabytes for each changed line.
+void Pool::advise_random() const noexcept {
+  if (!dax_ && !on_tmpfs()) madvise(bytes().data(), bytes().size(), MADV_RANDOM);
+}
+
+void Pool::overlay() {
+  if (is_overlaid_) return;
+  mapping_.remap(file_, Mapping::Mode::overlay);
+  is_overlaid_ = true;
+  advise_random();
+}
+
+void Pool::refresh() {
+  if (is_overlaid_) {
+    mapping_.remap(file_, Mapping::Mode::read);
+    is_overlaid_ = false;
+    advise_random();
+  }
+  header_ = read_pool_header(file_);  // It may have been upgraded.
+  for (std::atomic<Standing>& standing : standings_) standing = Standing::unknown;
+  for (std::atomic<bool>& unvouched : unvouched_) unvouched = false;
+  crashed_regions_ = 0;
 }
 
 void Pool::back(ByteRange range) {

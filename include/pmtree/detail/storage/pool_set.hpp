@@ -8,6 +8,7 @@
 #include <string>
 #include <thread>
 
+#include "pmtree/detail/storage/beacon.hpp"
 #include "pmtree/detail/storage/directory.hpp"
 #include "pmtree/detail/storage/guarded_word.hpp"
 #include "pmtree/detail/storage/persistence.hpp"
@@ -33,7 +34,7 @@ struct BlockPlace {
 class PoolSet {
  public:
   /// Opens every pool, or creates the first with `schema` for its built-in index. If the store has such an index, and
-  /// `schema` is not `none`, the two must agree.
+  /// `schema` is not `none`, the two must agree. With `read_only` it opens only the first.
   PoolSet(const std::filesystem::path& dir, const Schema& schema, const Options& options,
           const Environment& environment, AddressMap& addresses, VerifiedBlocks& verified);
 
@@ -44,6 +45,7 @@ class PoolSet {
     return *addresses_.at<T>(ref);
   }
   [[nodiscard]] Root& root() const noexcept { return at<Root>(kRootOffset); }
+  [[nodiscard]] Beacon beacon() const noexcept { return Beacon(root()); }
   [[nodiscard]] std::size_t size() const noexcept { return count_.load(std::memory_order_acquire); }
   /// Any further pools hold only what this run has written.
   [[nodiscard]] std::size_t found_at_open() const noexcept { return found_at_open_; }
@@ -99,10 +101,24 @@ class PoolSet {
   /// Removes the files of any others, as far as it can. The store has been closed.
   void remove_released() noexcept;
 
+  // For a store that is only read. No other thread is looking at it.
+
+  /// Starts again from the files as they are now. Only the first pool keeps its address.
+  void reopen();
+  /// Whether a writer has added some.
+  [[nodiscard]] bool lacks_pools() const noexcept { return size() < recorded_count(); }
+  void open_missing();
+
  private:
+  [[nodiscard]] std::size_t recorded_count() const noexcept {
+    return without_check_bits(root().super.pool_count.load());
+  }
+  /// Those whose seals hold by the root as it is now, a bit for each.
+  [[nodiscard]] std::uint64_t sealed_regions(std::size_t pool) const noexcept;
+  void require_sound_superblock() const;
+  void require_built_in_schema();
   [[nodiscard]] static bool matches_seal(const Pool& pool, std::size_t chunk);
   void open_first();
-  void open_rest();
   void adopt(const Place& place, const std::stop_token& stop = {});
   [[nodiscard]] std::uint64_t allowed_size(std::uint64_t wanted) const;
   void remove_leftovers(std::size_t number);

@@ -51,11 +51,14 @@ PoolSet::PoolSet(const fs::path& dir, const Schema& schema, const Options& optio
     fail_corrupt(directory_.first_pool().path(), "the file is missing");
   }
   if (size() != 0) {
-    open_rest();
+    require_built_in_schema();
+    if (options.read_only) return;
+    open_missing();
+    remove_leftovers(size());
     found_at_open_ = size();
     return;
   }
-  if (!options.create_if_missing) fail_no_store(path());
+  if (!options.create_if_missing || options.read_only) fail_no_store(path());
   store_id_ = random_id();
   verified_.add_all();
   add_pool(environment.topology->current_node(), environment.first_pool_bytes, {});
@@ -65,26 +68,34 @@ void PoolSet::open_first() {
   const Place first = directory_.first_pool();
   const File file(first, File::Mode::read);
   store_id_ = read_pool_header(file).store_id;
-  reloading_ = cache_may_lie(file);
+  reloading_ = !options_.read_only && cache_may_lie(file);
   if (reloading_) reload_from_device(first);
   adopt(first);
-  if (!root().super.sound()) fail_corrupt(first.path(), "the superblock is damaged");
+  require_sound_superblock();
   if (directory_.has_marker()) return;
-  if ((root().super.state.load() & Superblock::kCreated) != 0)
+  // A writer in another process may have made the marker just now.
+  if ((root().super.state.load() & Superblock::kCreated) != 0 && !directory_.folder().holds(kMarkerName))
     fail_corrupt(path() / kMarkerName, "the file is missing");
   // Creation was cut short, and no write was ever taken: start again.
   count_ = 0;
   pools_[0].reset();
 }
 
-void PoolSet::open_rest() {
+void PoolSet::require_sound_superblock() const {
+  if (!root().super.sound()) fail_corrupt(pools_[0]->path(), "the superblock is damaged");
+}
+
+void PoolSet::require_built_in_schema() {
   const Schema wanted = std::exchange(schema_, schema_of(pools_[0]->header()));
   if (!wanted.is_none() && !schema_.is_none() && !at<IndexRoot>(kBuiltInRoot).dropped() && wanted != schema_) {
     fail(Errc::type_mismatch, path(), "the store is " + schema_.describe() + ", not " + wanted.describe(),
          "open it with the types that created it");
   }
-  const std::size_t count = without_check_bits(root().super.pool_count.load());
-  while (size() < count) {
+}
+
+void PoolSet::open_missing() {
+  require_sound_superblock();
+  while (lacks_pools()) {
     const std::vector<Place> places = directory_.places_of(store_id_, size());
     const auto found = std::ranges::find_if(places, &Place::exists);
     if (found == places.end()) {
@@ -94,12 +105,26 @@ void PoolSet::open_rest() {
     if (reloading_) reload_from_device(*found);
     adopt(*found);
   }
-  remove_leftovers(count);
+}
+
+void PoolSet::reopen() {
+  while (size() > 1) pools_[--count_].reset();
+  verified_.clear();
+  verified_.add_pool(0, pools_[0]->bytes().size());
+  pools_[0]->refresh();
+  pools_[0]->touch_regions(~sealed_regions(0));
+  open_missing();
+}
+
+std::uint64_t PoolSet::sealed_regions(std::size_t pool) const noexcept {
+  if ((root().super.state.load() & Superblock::kClosed) != 0) return UINT64_MAX;
+  return pool < kPoolsWithRegions ? root().clean_regions[pool].load() : 0;
 }
 
 void PoolSet::adopt(const Place& place, const std::stop_token& stop) {
   const std::size_t number = size();
-  auto pool = std::make_unique<Pool>(place, environment_, stop);
+  auto pool =
+      std::make_unique<Pool>(place, options_.read_only ? File::Mode::read : File::Mode::update, environment_, stop);
   if (pool->header().store_id != store_id_ || pool->header().number != number) {
     fail_corrupt(place.path(), "the file belongs to another store, or has been renamed");
   }
@@ -107,6 +132,7 @@ void PoolSet::adopt(const Place& place, const std::stop_token& stop) {
     fail(Errc::unsupported, place.path(), "the store is on persistent memory and this pool is not",
          "put all of numa_dirs on DAX file systems");
   }
+  if (options_.read_only && number != 0) pool->touch_regions(~sealed_regions(number));
   verified_.add_pool(number, pool->bytes().size());
   addresses_.add(number, pool->bytes().data());
   pools_[number] = std::move(pool);
@@ -144,7 +170,7 @@ void PoolSet::remove_last_first(std::size_t first, std::size_t end) {
 
 void PoolSet::remove_released() noexcept {
   try {
-    remove_last_first(without_check_bits(root().super.pool_count.load()), size());
+    remove_last_first(recorded_count(), size());
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next open removes the rest.
   }
 }
@@ -236,8 +262,10 @@ Checksum PoolSet::ask_seal(Pool& pool, std::size_t chunk) const {
   if (pool.standing(chunk) == Pool::Standing::unknown) pool.note_hashed(chunk, matches_seal(pool, chunk));
   if (pool.standing(chunk) != Pool::Standing::damaged)
     return pool.is_unvouched(chunk) ? Checksum::absent : Checksum::right;
-  root().super.damaged.store(1);
-  return Checksum::wrong;
+  if (!options_.read_only) root().super.damaged.store(1);
+  // A writer in another process clears the region's bit before it changes the chunk.
+  const bool is_void = (sealed_regions(pool.header().number) & bit(pool.geometry().region_of(chunk))) == 0;
+  return options_.read_only && is_void ? Checksum::absent : Checksum::wrong;
 }
 
 bool PoolSet::find_damage(const Pool& pool, std::size_t chunk) const {
@@ -245,7 +273,7 @@ bool PoolSet::find_damage(const Pool& pool, std::size_t chunk) const {
   // Another thread may touch and change it meanwhile, having found it sound.
   if (pool.touched(chunk) || entry.allocated_blocks() == 0) return false;
   if (matches_seal(pool, chunk) || pool.touched(chunk)) return false;
-  root().super.damaged.store(1);
+  if (!options_.read_only) root().super.damaged.store(1);
   return true;
 }
 

@@ -49,6 +49,10 @@ class RedoLog {
 
   /// Finishes every atomic update that had committed, and forgets the rest.
   void recover();
+  /// The same for a store that is only read. The pages that it changes become private copies.
+  void recover_in_memory();
+  /// Whether a writer in another process is between two steps of an atomic update, or has died there.
+  [[nodiscard]] bool is_half_applied() const;
 
   /// A lane, with room for a record of a given size.
   class Writer {

@@ -78,7 +78,9 @@ void apply_steps(const PoolSet& pools, const Persistence& persistence, Steps ste
       persistence.reached(Moment::word_applied);
       return true;
     }
-    const BlockPlace place = *block_of(pools, step, ref, operand);
+    const std::optional<BlockPlace> found = block_of(pools, step, ref, operand);
+    if (!found) return false;  // Only in memory, when a writer has come meanwhile.
+    const BlockPlace& place = *found;
     if (step == Step::allocate) {
       persistence.store(place.entry().kind, operand);
       place.bitmap_word().set_bits(bit(place.block % 64));
@@ -137,6 +139,30 @@ void RedoLog::recover() {
     persistence.flush(Site::recovered_lane, &lane.checksum, sizeof(Word));
   }
   persistence.fence(Site::recovered_lane);
+}
+
+void RedoLog::recover_in_memory() {
+  const PoolSet& pools = storage_.pools();
+  for (const RedoLane& lane : pools.root().lanes) {
+    const auto steps = committed_steps(pools, lane);
+    if (!steps) continue;
+    for_each_step(*steps, [&](Step /*step*/, Ref ref, std::uint64_t /*operand*/) {
+      pools[pool_of(ref)].overlay();
+      pools[pool_of(ref)].touch_chunk_at(offset_of(ref));
+      return true;
+    });
+    apply_steps(pools, storage_.persistence(), *steps);
+  }
+}
+
+bool RedoLog::is_half_applied() const {
+  const PoolSet& pools = storage_.pools();
+  return std::ranges::any_of(pools.root().lanes, [&](const RedoLane& lane) {
+    const auto steps = committed_steps(pools, lane);
+    return steps && !for_each_step(*steps, [&](Step step, Ref ref, std::uint64_t operand) {
+             return step != Step::set || pools.at<Word>(ref).load() == operand;
+           });
+  });
 }
 
 RedoLog::Writer::Writer(RedoLog& log, std::size_t words) : log_(log) {

@@ -25,7 +25,9 @@ enum class Seal : std::uint8_t { broken, sound, unvouched };
 [[nodiscard]] Seal read_seal(const ChunkEntry& entry, std::span<const std::byte> chunk);
 
 [[nodiscard]] std::uint64_t weight_of(const BlockPlace& place) noexcept;
-[[nodiscard]] bool tables_match_sums(const PoolSet& pools) noexcept;
+// These two throw `corrupt`. The second does nothing unless the store keeps sums.
+void require_table_seal(const Pool& pool);
+void require_table_sums(const PoolSet& pools);
 
 /// Seals whatever has been touched and flushes it, and returns whether the caller must fence. Nothing else may be
 /// running. Damage must not be sealed as sound, hence the last two. `unverified_tables`: they are as the last close

@@ -76,7 +76,12 @@ std::uint64_t weight_of(const BlockPlace& place) noexcept {
   return unit_weight(*place.pool, place.chunk, place.block / 64, place.kind.bits()) << place.block % 64;
 }
 
-bool tables_match_sums(const PoolSet& pools) noexcept {
+void require_table_seal(const Pool& pool) {
+  if (!table_matches_seal(pool)) fail_corrupt(pool.path(), "the chunk table is damaged");
+}
+
+void require_table_sums(const PoolSet& pools) {
+  if ((pools.root().super.state.load() & Superblock::kChecksummed) == 0) return;
   std::uint64_t rest = 0;
   for (const Word& sum : pools.root().table_sums) rest += sum.load();
   for (std::size_t number = 0; number < pools.size(); ++number) {
@@ -89,7 +94,7 @@ bool tables_match_sums(const PoolSet& pools) noexcept {
       }
     }
   }
-  return rest == 0;
+  if (rest != 0) fail_corrupt(pools.size() == 1 ? pools[0].path() : pools.path(), "a chunk table is damaged");
 }
 
 bool write_seals(const PoolSet& pools, const Persistence& persistence, bool unverified_tables,

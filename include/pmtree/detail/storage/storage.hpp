@@ -51,6 +51,10 @@ class Storage {
   [[nodiscard]] bool is_new() const noexcept { return is_new_; }
   void finish_creation();
 
+  /// For a store that is only read, which has no use before this. It forgets all that it knew of the files, and shows
+  /// them as they are now, or unless it is `beside_writer` as recovery would leave them. No other thread is using it.
+  void reopen(bool beside_writer);
+
   /// Seals the store and marks it closed, unless it has failed. Nothing else may be running.
   void close();
 
@@ -135,6 +139,15 @@ class Storage {
     return lock.peek().locked() && lock.peek().generation() == generation_;
   }
 
+  /// Throws `read_only` if it is.
+  void require_write_access() const {
+    if (read_only_) [[unlikely]] {
+      fail_read_only();
+    }
+  }
+
+  /// Throws `corrupt` if a chunk table is damaged.
+  void verify_tables() const;
   /// Throws `corrupt` if anything that this run has not changed differs from its seal.
   void require_undamaged() const;
 
@@ -163,6 +176,9 @@ class Storage {
     lock.restore(seen);
     health_.require_writable();
   }
+  [[noreturn]] void fail_read_only() const;
+  void take_in_seals();
+  void require_recoverable() const;
   void touch(Ref block) const;
   void sweep(Participant& self) const noexcept;
   void recover(std::uint64_t last_state, std::uint64_t state);
@@ -190,7 +206,7 @@ class Storage {
   bool sealed_;
   bool needs_boot_;
   bool has_all_checksums_;
-  bool read_only_ = false;
+  bool read_only_;
   std::unique_ptr<CleanRegions> clean_regions_;
   std::unique_ptr<Heap> heap_;
   std::unique_ptr<RedoLog> redo_log_;

@@ -38,7 +38,7 @@ Durability choose_mode(const Options& options, const PoolSet& pools) {
     if (pools[0].is_dax()) return platform_has_eadr() ? Durability::eadr : Durability::adr;
     return pools[0].on_tmpfs() ? Durability::process : Durability::sync;
   }
-  if (is_cache_mode(options.durability) && !pools[0].is_dax() && !may_emulate(options)) {
+  if (is_cache_mode(options.durability) && !pools[0].is_dax() && !may_emulate(options) && !options.read_only) {
     fail(Errc::unsupported, pools.path(), std::string(to_string(options.durability)) + " needs a DAX file system",
          "choose another durability, or set emulate_pmem");
   }
@@ -61,6 +61,22 @@ std::unique_ptr<PoolSet> open_pools(const fs::path& dir, const Schema& schema, c
   return pools;
 }
 
+/// As `Heap::report`, from tables that another process may be changing.
+void report_tables(const PoolSet& pools, unsigned numa_nodes, Stats& stats) {
+  stats.pools = pools.size();
+  stats.file_bytes = pools.file_bytes();
+  stats.numa_used_bytes.resize(numa_nodes);
+  for (std::size_t number = 0; number < pools.size(); ++number) {
+    for (const ChunkEntry& entry : pools[number].table()) {
+      const ChunkKind kind = ChunkKind::from_bits(entry.kind.load());
+      const std::uint64_t blocks = kind.sound() ? entry.allocated_blocks() : 0;
+      stats.numa_used_bytes[pools[number].header().numa_node % numa_nodes] += blocks * kind.block_bytes;
+      stats.used_bytes += blocks * kind.block_bytes;
+      stats.nodes += kind.layer == Layer::data ? blocks : 0;
+    }
+  }
+}
+
 }  // namespace
 
 Storage::Storage(const fs::path& dir, const Schema& schema, const Options& options, Environment environment,
@@ -78,10 +94,12 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
                   (is_cache_mode(persistence_.mode()) && !(*pools_)[0].is_dax())),
       has_all_checksums_(keeps_checksums() &&
                          (is_new_ || (pools_->root().super.state.load() & Superblock::kChecksummed) != 0)),
+      read_only_(options.read_only),
       clean_regions_(std::make_unique<CleanRegions>(*pools_, persistence_, *files_, environment_.dirty_step_bytes)),
       heap_(std::make_unique<Heap>(*pools_, epochs_, *holds_, persistence_, environment_, sealed_)),
       redo_log_(std::make_unique<RedoLog>(*this)),
       sweep_(std::make_unique<Sweep>(*this, verify_any)) {
+  if (read_only_) return;
   Superblock& super = pools_->root().super;
   const std::uint64_t last_state = super.state.load();
   if (static_cast<Generation>(last_state) == UINT32_MAX) {
@@ -93,9 +111,8 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
                               (has_all_checksums_ ? Superblock::kChecksummed : 0) |
                               (is_cache_mode(persistence_.mode()) ? Superblock::kCacheMode : 0);
   if (sealed_) {
-    if (!root_matches_seal(pools_->root())) fail_corrupt((*pools_)[0].path(), "the root is damaged");
+    take_in_seals();
     if (super.damaged.load() != 0) persistence_.store(super.damaged, 0);  // The seals still tell.
-    if (super.entries.load() != Superblock::kUncounted) built_in_entries_ = super.entries.load();
     // The files may be a fresh copy that has yet to reach the device.
     if (!needs_boot_ && persistence_.syncs_files()) files_->sync_all();
   } else {
@@ -121,11 +138,40 @@ Storage::~Storage() {
   for (std::size_t number = 0; number < pools_->size(); ++number) (*pools_)[number].bequeath_to(*holds_);
 }
 
-void Storage::recover(std::uint64_t last_state, std::uint64_t state) {
-  require_same_boot(pools_->root().super, environment_, path());
-  if (pools_->root().super.damaged.load() != 0 && (last_state & Superblock::kChecksummed) == 0) {
+void Storage::take_in_seals() {
+  if (!root_matches_seal(pools_->root())) fail_corrupt((*pools_)[0].path(), "the root is damaged");
+  const std::uint64_t entries = pools_->root().super.entries.load();
+  if (entries != Superblock::kUncounted) built_in_entries_ = entries;
+}
+
+void Storage::require_recoverable() const {
+  const Superblock& super = pools_->root().super;
+  require_same_boot(super, environment_, path());
+  if (super.damaged.load() != 0 && (super.state.load() & Superblock::kChecksummed) == 0) {
     fail_corrupt(path(), "damage was found in the store, which was then not closed");
   }
+}
+
+void Storage::reopen(bool beside_writer) {
+  pools_->reopen();
+  const std::uint64_t state = pools_->root().super.state.load();
+  generation_ = static_cast<Generation>(state);
+  sealed_ = (state & Superblock::kClosed) != 0;
+  has_all_checksums_ = (state & Superblock::kChecksummed) != 0;
+  built_in_entries_.reset();
+  if (sealed_) return take_in_seals();
+  if (beside_writer) return;
+  if ((state & Superblock::kUpgraded) == 0) pools_->directory().folder().require_no_earlier_release();
+  require_recoverable();
+  redo_log_->recover_in_memory();
+}
+
+void Storage::fail_read_only() const {
+  fail(Errc::read_only, path(), "the store was opened read_only", "write through the store's writer");
+}
+
+void Storage::recover(std::uint64_t last_state, std::uint64_t state) {
+  require_recoverable();
   // A killed process leaves stores in caches that a later power loss would take back. Between cache modes each is
   // flushed when it is first met. Otherwise everything is synced now.
   constexpr std::uint64_t kPromise = Superblock::kCacheMode | Superblock::kNeedsBoot;
@@ -203,8 +249,14 @@ std::size_t Storage::room_at(Ref ref) const noexcept {
   return pool.chunk_at(offset_of(ref)) < pool.geometry().chunk_count ? kChunkBytes - ref % kChunkBytes : 0;
 }
 
+void Storage::verify_tables() const {
+  if (!read_only_) return heap_->load();
+  for (std::size_t number = 0; sealed_ && number < pools_->size(); ++number) require_table_seal((*pools_)[number]);
+  require_table_sums(*pools_);
+}
+
 void Storage::require_undamaged() const {
-  heap_->load();  // It verifies the chunk tables, which hold the seals.
+  verify_tables();  // They hold the seals.
   pools_->require_undamaged();
 }
 
@@ -227,7 +279,7 @@ void Storage::sync() {
 
 Stats Storage::stats() const {
   Stats stats;
-  heap_->report(stats);
+  read_only_ ? report_tables(*pools_, environment_.topology->node_count(), stats) : heap_->report(stats);
   stats.splits = participants_.sum(&Participant::splits);
   stats.merges = participants_.sum(&Participant::merges);
   stats.sibling_hops = participants_.sum(&Participant::hops);

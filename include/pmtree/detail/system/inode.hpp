@@ -30,8 +30,8 @@ class Inode {
   Inode(int at, const std::filesystem::path& name, int flags, mode_t mode, std::filesystem::path path, Probe* probe);
 
   void renamed(std::filesystem::path path) noexcept { path_ = std::move(path); }
-  /// For a lock that was not granted, with `errno` set.
-  [[noreturn]] void fail_to_lock() const;
+  /// For a lock that was not granted. `holder` is a process's id, if that is known.
+  [[noreturn]] void fail_to_lock(int error, pid_t holder = 0) const;
 
  private:
   std::filesystem::path path_;

@@ -16,6 +16,8 @@ class Mapping {
   enum class Mode : std::uint8_t {
     shared,
     dax,  ///< Stores are durable once flushed from the cache.
+    read,
+    overlay,  ///< It shows the file, but for the pages that are stored to. Those become private copies.
   };
 
   Mapping(const File& file, std::uint64_t bytes, Mode mode);
@@ -24,6 +26,8 @@ class Mapping {
   ~Mapping();
 
   [[nodiscard]] std::span<std::byte> bytes() const noexcept { return bytes_; }
+  /// Maps the file anew, at the same address.
+  void remap(const File& file, Mode mode);
   /// Reads these pages in, and throws `io` where a later access would signal. Before Linux 5.14 it does nothing.
   void require_readable(const File& file, ByteRange range) const;
   /// The kernel caches a file that is read in order, as by `cp`, in folios of up to a huge page, and a store into a

@@ -93,10 +93,12 @@ class TreeAudit final : Inspector {
     auto expected = nodes_.begin();
     bool in_step = !audit_.has_problems();
     const auto skip_unindexed = [&](Ref until) {
-      while (expected != nodes_.end() && *expected != until && node_at(*expected).unindexed()) ++expected;
+      while (expected != nodes_.end() && *expected != until &&
+             (node_at(*expected).unindexed() || audit_.is_excused(*expected)))
+        ++expected;
     };
     audit_art(audit_, storage_, art_word(tree_.root_ref()), [&](Ref holder, std::string_view anchor, Ref leaf) {
-      if (!in_step) return;
+      if (!in_step || (audit_.is_excused(leaf) && node_at(leaf).dead())) return;
       skip_unindexed(leaf);
       in_step = expected != nodes_.end() && *expected == leaf && anchor == Layout::spell(Layout::anchor(node_at(leaf)));
       if (!in_step) return audit_.problem(holder, "the search layer does not agree with the data layer");

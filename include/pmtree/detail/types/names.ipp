@@ -7,9 +7,9 @@
 namespace pmtree {
 namespace {
 
-constexpr std::array<std::string_view, 12> kErrcNames = {"not_found", "locked",    "type_mismatch", "unsupported",
-                                                         "corrupt",   "too_large", "no_space",      "invalid_argument",
-                                                         "io",        "closed",    "conflict",      "expired"};
+constexpr std::array<std::string_view, 13> kErrcNames = {
+    "not_found",        "locked", "type_mismatch", "unsupported", "corrupt",  "too_large", "no_space",
+    "invalid_argument", "io",     "closed",        "read_only",   "conflict", "expired"};
 constexpr std::array<std::string_view, 6> kDurabilityNames = {"automatic", "adr",      "eadr",
                                                               "sync",      "deferred", "process"};
 

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "pmtree/detail/follower/followed_root.hpp"
+#include "pmtree/detail/spatial/space.hpp"
+
+namespace pmtree::detail {
+
+/// Queries of an R-tree that a writer in another process may be changing. Each is one attempt, and gives whole records
+/// end to end. Any thread may call it.
+class FollowedRTree {
+ public:
+  FollowedRTree(Follower& follower, const IndexInfo& info, const spatial::Space& space)
+      : follower_(follower), root_(info), space_(space) {}
+
+  /// A null `box` matches every entry.
+  [[nodiscard]] std::vector<std::uint64_t> search(spatial::Relation relation, const std::uint64_t* box) const;
+  [[nodiscard]] std::vector<std::uint64_t> nearest(const void* point, std::size_t count) const;
+  [[nodiscard]] std::uint64_t count() const;
+
+ private:
+  class Walk;
+
+  /// Calls `visit(leaf, slots)` with the matches in each leaf, and `restart()` before each attempt.
+  template <class Restart, class Visit>
+  void search(spatial::Relation relation, const std::uint64_t* box, const Restart& restart, const Visit& visit) const;
+
+  Follower& follower_;
+  FollowedRoot root_;
+  const spatial::Space& space_;
+};
+
+}  // namespace pmtree::detail

@@ -1,0 +1,188 @@
+#include "pmtree/detail/follower/followed_rtree.hpp"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <queue>
+
+#include "pmtree/detail/spatial/tree.hpp"
+
+namespace pmtree::detail {
+
+/// An R-tree has no key to resume from, and a long query would never end before a busy writer reuses some block. So
+/// once it has been overtaken, a walk notes each child's birth with its link. A node that still has it was not reused.
+class FollowedRTree::Walk {
+ public:
+  struct Pending {
+    Ref ref;
+    unsigned level;
+    std::uint64_t reuses;  // At which the link to it was sound.
+    std::optional<std::uint64_t> birth;
+  };
+
+  Walk(const FollowedRTree& tree, Follower::Attempt& attempt)
+      : tree_(tree), attempt_(attempt), storage_(attempt.storage()), root_(tree.root_.enter(storage_)) {}
+
+  /// None in an empty tree.
+  [[nodiscard]] std::optional<Pending> top() {
+    const auto& anchor = storage_.at<spatial::Anchor>(tree_.root_.ref());
+    for (;; attempt_.step()) {
+      const Version version = attempt_.await_unlock(anchor.lock);
+      const spatial::Link link = anchor.root.load();
+      if (!anchor.lock.validate(version)) continue;
+      const std::optional<Pending> found =
+          link != 0 ? std::optional(follow(link, spatial::Tree::kAnyLevel)) : std::nullopt;
+      tree_.root_.leave(attempt_, root_);
+      return found;
+    }
+  }
+
+  /// A sound private copy of the node, less any torn insert. It lasts until the next call. Of an inner node's slots,
+  /// `choose(copy)` gives those whose children are wanted.
+  template <class Choose>
+  const spatial::Node& read(const Pending& pending, const Choose& choose) {
+    const auto& node = storage_.at<spatial::Node>(pending.ref);
+    for (;;) {
+      attempt_.renew();
+      attempt_.step();
+      if (pending.reuses != attempt_.reuses() &&
+          (pending.birth != node.birth.load() || node.level() >= spatial::kLevels)) {
+        attempt_.give_up();
+      }
+      const Version version = attempt_.await_unlock(node.lock);
+      static_cast<void>(spatial::trusted_node(storage_, tree_.space_, pending.ref));
+      spatial::Node& copy = copy_.emplace(node, tree_.space_.layout().node_bytes()).node();
+      if (!node.lock.validate(version) || !attempt_.is_valid()) continue;
+      const std::uint64_t level = copy.level();
+      if (level >= spatial::kLevels || (level != pending.level && pending.level != spatial::Tree::kAnyLevel) ||
+          copy.owner.load() != tree_.root_.owner()) {
+        storage_.fail_at(pending.ref, "a node's header is damaged");
+      }
+      if (version.locked()) copy.used.store(spatial::committed_slots(tree_.space_, copy));
+      chosen_ = level != 0 ? choose(copy) : 0;
+      for (spatial::Slots rest = chosen_; rest != 0; rest &= rest - 1) {
+        children_[lowest_bit(rest)] =
+            follow(tree_.space_.payload(copy, lowest_bit(rest)), static_cast<unsigned>(level - 1));
+      }
+      if (!attempt_.is_valid()) continue;
+      if (root_.state.load() != 0) fail_closed();
+      return copy;
+    }
+  }
+
+  /// Calls `visit(slot, child)` for each that was chosen of the node last read.
+  template <class Visit>
+  void for_each_child(const Visit& visit) const {
+    for (spatial::Slots rest = chosen_; rest != 0; rest &= rest - 1)
+      visit(lowest_bit(rest), children_[lowest_bit(rest)]);
+  }
+
+ private:
+  [[nodiscard]] Pending follow(spatial::Link link, unsigned level) const {
+    const Ref ref = spatial::target_of(link);
+    if (storage_.room_at(ref) == 0) storage_.fail_at(tree_.root_.ref(), "a link to a node is damaged");
+    Pending child = {ref, level, attempt_.reuses(), std::nullopt};
+    const Word& birth = storage_.at<spatial::Node>(ref).birth;
+    prefetch(&birth);
+    if (const std::uint64_t own = attempt_.follows_overtaken() ? birth.load() : spatial::Node::kGone;
+        own != spatial::Node::kGone) {
+      child.birth = own;
+    }
+    return child;
+  }
+
+  const FollowedRTree& tree_;
+  Follower::Attempt& attempt_;
+  const Storage& storage_;
+  const IndexRoot& root_;
+  std::optional<spatial::NodeCopy> copy_;
+  spatial::Slots chosen_ = 0;
+  std::array<Pending, spatial::kSlots> children_;
+};
+
+template <class Restart, class Visit>
+void FollowedRTree::search(spatial::Relation relation, const std::uint64_t* box, const Restart& restart,
+                           const Visit& visit) const {
+  const auto matching = [&](const spatial::Node& node, spatial::Relation wanted) {
+    return box != nullptr ? space_.matching(node, node.slots(), wanted, box) : node.slots();
+  };
+  follower_.read([&](Follower::Attempt& attempt) {
+    restart();
+    Walk walk(*this, attempt);
+    std::vector<Walk::Pending> stack;
+    if (const std::optional<Walk::Pending> top = walk.top()) stack.push_back(*top);
+    while (!stack.empty()) {
+      const spatial::Node& node = walk.read(
+          stack.back(), [&](const spatial::Node& inner) { return matching(inner, spatial::Relation::intersects); });
+      stack.pop_back();
+      walk.for_each_child([&](unsigned /*slot*/, const Walk::Pending& child) { stack.push_back(child); });
+      if (node.level() == 0) visit(node, matching(node, relation));
+    }
+  });
+}
+
+std::vector<std::uint64_t> FollowedRTree::search(spatial::Relation relation, const std::uint64_t* box) const {
+  std::vector<std::uint64_t> records;
+  search(
+      relation, box, [&] { records.clear(); },
+      [&](const spatial::Node& leaf, spatial::Slots slots) {
+        const std::size_t before = records.size();
+        records.resize(before + count_bits(slots) * space_.record_words());
+        space_.read(leaf, slots, records.data() + before);
+      });
+  return records;
+}
+
+std::uint64_t FollowedRTree::count() const {
+  std::uint64_t count = 0;
+  search(
+      spatial::Relation::intersects, nullptr, [&] { count = 0; },
+      [&](const spatial::Node& /*leaf*/, spatial::Slots slots) { count += count_bits(slots); });
+  return count;
+}
+
+// Nodes and entries share one queue, and come out of it nearest first.
+std::vector<std::uint64_t> FollowedRTree::nearest(const void* point, std::size_t count) const {
+  struct Candidate {
+    spatial::Distance distance;
+    bool is_node;
+    std::size_t place;  // Among the nodes, or the words of the entries.
+    bool operator<(const Candidate& other) const noexcept {
+      return distance != other.distance ? distance > other.distance : is_node && !other.is_node;
+    }
+  };
+  const std::size_t words = space_.record_words();
+  return follower_.read([&](Follower::Attempt& attempt) {
+    Walk walk(*this, attempt);
+    std::priority_queue<Candidate> queue;
+    std::vector<Walk::Pending> nodes;
+    std::vector<std::uint64_t> entries;
+    std::vector<std::uint64_t> nearest;
+    const auto add_node = [&](spatial::Distance distance, const Walk::Pending& node) {
+      queue.push({distance, true, nodes.size()});
+      nodes.push_back(node);
+    };
+    if (const std::optional<Walk::Pending> top = walk.top()) add_node(0, *top);
+    while (!queue.empty() && nearest.size() / words < count) {
+      const Candidate next = queue.top();
+      queue.pop();
+      if (!next.is_node) {
+        nearest.insert(nearest.end(), &entries[next.place], &entries[next.place] + words);
+        continue;
+      }
+      const spatial::Node& node =
+          walk.read(nodes[next.place], [](const spatial::Node& inner) { return inner.slots(); });
+      std::array<spatial::Distance, spatial::kSlots> distances;
+      space_.measure(node, node.slots(), point, distances.data());
+      walk.for_each_child([&](unsigned slot, const Walk::Pending& child) { add_node(distances[slot], child); });
+      for (spatial::Slots rest = node.level() == 0 ? node.slots() : 0; rest != 0; rest &= rest - 1) {
+        queue.push({distances[lowest_bit(rest)], false, entries.size()});
+        entries.resize(entries.size() + words);
+        space_.read(node, spatial::slot_bit(lowest_bit(rest)), &entries[entries.size() - words]);
+      }
+    }
+    return nearest;
+  });
+}
+
+}  // namespace pmtree::detail
