@@ -206,7 +206,9 @@ class Workload {
     if (plan_.changes_mode) mode = kModes.at(random() % kModes.size());
     const Machine machine = image.boot([&](Image& next) { verify(next, journal); }, mode);
     std::unique_ptr<Subject> index;
+    std::optional<Contents> before_recovery;
     try {
+      if (random() % 8 == 0) before_recovery = Subject::open(plan_.layout, for_reading(machine))->contents();
       index = open(machine, !plan_.changes_mode || random() % 2 == 0);
     } catch (const Error& error) {
       if (image.may_be_refused() && std::string_view(error.what()).find("reboot") != std::string_view::npos) return;
@@ -214,6 +216,9 @@ class Workload {
     }
     const Contents found = index->contents();
     require(journal.allows(found), "the contents are not what any permitted prefix of the writes leaves");
+    // After a kill the cache may show a sync that has failed, which recovery drops.
+    require(!before_recovery || image.killed() || found == before_recovery,
+            "a read-only open does not read as recovery does");
     require(index->size() == found.size(), "size() is wrong");
     journal = Journal(found);  // What has been recovered may not be lost again.
     image.crash_point();

@@ -2,6 +2,12 @@ add_library(pmtree_specimens STATIC EXCLUDE_FROM_ALL specimens.cpp)
 target_link_libraries(pmtree_specimens PUBLIC pmtree_any_store)
 pmtree_warnings(pmtree_specimens)
 
+add_library(pmtree_victim STATIC EXCLUDE_FROM_ALL calls.cpp victim.cpp)
+target_link_libraries(pmtree_victim PUBLIC pmtree_crash_simulator pmtree_checked)
+target_compile_options(pmtree_victim PRIVATE $<$<CONFIG:Release>:-O1>)
+pmtree_warnings(pmtree_victim)
+
+pmtree_add_test(damaged_reads_test SOURCES reads_test.cpp LIBRARIES pmtree_victim LABELS serial)
 pmtree_add_test(damage_test SOURCES bad_sectors.cpp damage_test.cpp LIBRARIES pmtree_specimens LABELS serial)
 pmtree_add_test(seal_test SOURCES seal_test.cpp LIBRARIES pmtree_crash_simulator)
-pmtree_add_fuzzer(store_fuzzer SOURCES store_fuzzer.cpp LIBRARIES pmtree_specimens ARGS -max_len=128 -len_control=0)
+pmtree_add_fuzzer(store_fuzzer SOURCES store_fuzzer.cpp LIBRARIES pmtree_victim ARGS -max_len=41 -len_control=0)

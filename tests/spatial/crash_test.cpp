@@ -58,7 +58,11 @@ Plane::Entry first_found(const Plane& tree) {
 }
 
 void verify(Image& image, Ledger ledger) {
-  Plane tree = open_on(image.boot([&](Image& next) { verify(next, ledger); }));
+  const Machine machine = image.boot([&](Image& next) { verify(next, ledger); });
+  const auto before_recovery =
+      image.random()() % 8 == 0 ? std::optional(contents_of(open_on(for_reading(machine)))) : std::nullopt;
+  Plane tree = open_on(machine);
+  require(!before_recovery || contents_of(tree) == before_recovery, "a read-only open does not read as recovery does");
   if (image.random()() % 4 == 0) require_sound(tree.check());  // With its locks still abandoned.
   ledger.settle(contents_of(tree));
   image.crash_point();
@@ -247,8 +251,11 @@ TEST(RTreeCrashes, NoFlushOrFenceCanBeDropped) {
     if (barrier.site < Site::spatial_growth || barrier.site >= Site::spatial_abandoned) continue;
     CrashPlan plan = no_kills;
     plan.dropped = barrier;
-    EXPECT_NE(Life(kTwoLevels, Durability::adr, plan, steps).failure(), "")
-        << "site " << static_cast<int>(barrier.site) << (barrier.is_fence ? ", fence" : ", flush");
+    std::string failure;  // Few images show a missing fence, and they are a sample.
+    for (const std::uint64_t end = plan.seed + 8; failure.empty() && plan.seed != end; ++plan.seed) {
+      failure = Life(kTwoLevels, Durability::adr, plan, steps).failure();
+    }
+    EXPECT_NE(failure, "") << "site " << static_cast<int>(barrier.site) << (barrier.is_fence ? ", fence" : ", flush");
     ++dropped;
   }
   EXPECT_EQ(dropped, 8U);

@@ -103,8 +103,16 @@ class StoreCrash : public ::testing::TestWithParam<Mode> {
 
   static void verify(Image& image, Journal journal) {
     if (!image.killed()) journal.lose_power();
-    Store store = open_on(image.boot([&](Image& next) { verify(next, journal); }), GetParam().buffered);
+    const Machine machine = image.boot([&](Image& next) { verify(next, journal); });
+    std::optional<Contents> before_recovery;
+    if (image.random()() % 4 == 0) {
+      const Store reader = open_on(for_reading(machine), false);
+      before_recovery = contents_of(reader);
+      require_sound(reader.check());
+    }
+    Store store = open_on(machine, GetParam().buffered);
     const Contents found = contents_of(store);
+    require(!before_recovery || found == before_recovery, "a read-only open does not read as recovery does");
     require(journal.allows(found), "the contents are not what any permitted prefix of the changes leaves");
     journal = Journal(found);  // What has been recovered may not be lost again.
     image.crash_point();

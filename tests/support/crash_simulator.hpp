@@ -80,6 +80,13 @@ struct Machine {
   detail::Environment environment;
 };
 
+/// The same, read-only and unwatched.
+[[nodiscard]] inline Machine for_reading(Machine machine) {
+  machine.options.read_only = true;
+  machine.environment.probe = nullptr;
+  return machine;
+}
+
 class Image;
 
 /// Throws if the image is wrong.

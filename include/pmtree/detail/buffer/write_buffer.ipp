@@ -34,6 +34,7 @@ bool is_ripe(std::uint64_t used, std::uint64_t budget) noexcept { return used >=
 }  // namespace
 
 void check_buffer_options(const std::filesystem::path& dir, const Options& options) {
+  if (options.read_only) return;
   if (options.write_buffer_bytes < WriteLog::kLeastBytes || options.write_buffer_bytes > kMostBudget) {
     fail(Errc::invalid_argument, dir, "write_buffer_bytes is out of range", "use 64 KiB to 4 GiB");
   }
