@@ -208,6 +208,10 @@ void File::sync(std::span<const std::byte> mapped) {
   if (probe() != nullptr) probe()->synced(mapped);
 }
 
+void File::sync_for_reading() const {
+  if (fdatasync(descriptor()) != 0 && errno != EROFS && errno != EINVAL) fail_system(errno, path(), "sync it");
+}
+
 void File::drop_cached_pages() const noexcept {
   if (probe() != nullptr) probe()->dropping_cache(path());
   posix_fadvise(descriptor(), 0, 0, POSIX_FADV_DONTNEED);

@@ -17,7 +17,7 @@ namespace pmtree::detail {
 namespace {
 
 /// Whether the cache holds any of these pages, which lie within one huge page.
-bool is_cached(std::span<std::byte> mapped, ByteRange range) noexcept {
+bool is_partly_cached(std::span<std::byte> mapped, ByteRange range) noexcept {
   std::array<unsigned char, kHugePageBytes / kPageBytes> cached = {};
   if (mincore(&mapped[range.begin], range.size(), cached.data()) != 0) return true;
   return std::ranges::any_of(cached, [](unsigned char page) { return (page & 1) != 0; });
@@ -30,19 +30,22 @@ void evict(const File& file, std::span<std::byte> mapped, ByteRange range) noexc
                 POSIX_FADV_DONTNEED);
 }
 
-void evict_over_holes(const File& file, std::span<std::byte> mapped, ByteRange huge_page) noexcept {
+/// Returns whether it could.
+bool evict_over_holes(const File& file, std::span<std::byte> mapped, ByteRange huge_page) noexcept {
   constexpr int kTries = 4;  // A folio stays if a reader maps it again in the middle of `evict`.
   const auto page_bytes = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
   for (ByteRange rest = huge_page; !rest.empty();) {
     const std::optional<ByteRange> hole = file.first_hole(rest);
-    if (!hole || hole->empty()) return;
+    if (!hole || hole->empty()) break;
     const ByteRange pages = {round_up(hole->begin, page_bytes), hole->end / page_bytes * page_bytes};
     // What is still cached once the hole's own folios have gone reaches out of it.
-    for (int tried = 0; !pages.empty() && tried < kTries && is_cached(mapped, pages); ++tried) {
+    for (int tried = 0; !pages.empty() && is_partly_cached(mapped, pages); ++tried) {
+      if (tried == kTries) return false;
       evict(file, mapped, tried == 0 ? pages : huge_page);
     }
     rest.begin = hole->end;
   }
+  return true;
 }
 
 constexpr std::string_view kMapFile = "map the file";
@@ -92,14 +95,26 @@ void Mapping::require_readable(const File& file, ByteRange range) const {
        "repair the device and mount it again, or copy what is readable with `pmtree salvage`");
 }
 
-void Mapping::evict_folios_over_holes(const File& file, ByteRange range) const noexcept {
+bool Mapping::is_cached(ByteRange range) const noexcept {
+  const auto page_bytes = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
+  range.begin -= range.begin % page_bytes;
+  std::array<unsigned char, kHugePageBytes / kPageBytes> pages = {};
+  return mincore(&bytes_[range.begin], range.size(), pages.data()) == 0 &&
+         std::ranges::all_of(std::span(pages).first(round_up(range.size(), page_bytes) / page_bytes),
+                             [](unsigned char page) { return (page & 1) != 0; });
+}
+
+ByteRange Mapping::evict_folios_over_holes(const File& file, ByteRange range) const noexcept {
+  ByteRange reach = range;
   // A folio is aligned to its size, so one that reaches out of the range holds its first byte or its last.
   for (const std::uint64_t offset : {range.begin, range.end - 1}) {
     const std::uint64_t begin = offset / kHugePageBytes * kHugePageBytes;
     const ByteRange around = {begin, std::min<std::uint64_t>(begin + kHugePageBytes, bytes_.size())};
-    evict_over_holes(file, bytes_, around);
-    if (range.end <= around.end) return;
+    if (!evict_over_holes(file, bytes_, around))
+      reach = {std::min(reach.begin, around.begin), std::max(reach.end, around.end)};
+    if (range.end <= around.end) break;
   }
+  return reach;
 }
 
 std::span<std::byte> Mapping::release_as_copy_of(std::span<const std::span<std::byte>> parts) {

@@ -177,6 +177,15 @@ TEST_F(Tool, RefusesAStoreThatIsInUse) {
   EXPECT_THAT(fails("printf 'k\\tv' | pmtree load s -"), HasSubstr("stored 0 records"));
 }
 
+TEST_F(Tool, ReadsAStoreThatIsInUseFromManyProcesses) {
+  auto index = pmtree::Index<std::string, std::string>::open(path("s"), {.durability = pmtree::Durability::deferred});
+  index.put("k", "v");
+  EXPECT_EQ(ok("seq 40 | xargs -P4 -I{} pmtree get s k | tr -d '\\n'"), std::string(40, 'v'));
+  ok("pmtree stat s; pmtree dump s; pmtree backup s copy");
+  EXPECT_EQ(keys("s"), "k");
+  EXPECT_EQ(keys("copy"), "k");
+}
+
 TEST_F(Tool, NoticesWhenOutputIsLost) {
   load_numbered(20'000);
   EXPECT_THAT(fails("pmtree dump s >/dev/full"), HasSubstr("No space left"));

@@ -175,6 +175,84 @@ TEST_F(Verification, LookupsSoonStopAsking) {
   }
 }
 
+TEST_F(Verification, AndOnADiskIfAllTheNodesAreCached) {
+  ModelOf<Words> model;
+  auto index = open_small<Words>(dir_, {.durability = Durability::deferred}, sparse_environment());
+  fill(index, model, 0, 30'000);
+  index.close();
+  index = open_small<Words>(dir_, {.durability = Durability::deferred}, sparse_environment());
+  EXPECT_FALSE(storage_of(index).verified().has_all_nodes());
+  for (unsigned round = 0; round < 10'000; ++round) ASSERT_EQ(index.get(7), model[7]);
+  EXPECT_TRUE(storage_of(index).verified().has_all_nodes());
+}
+
+TEST_F(Verification, ADamagedChunkKeepsNobodyFromBlocksOfItsSize) {
+  const std::string value(1000, 'v');
+  auto index = open_small<Strings>(dir_);
+  index.put("a", "first " + value);
+  index.close();
+  overwrite(pool_, read_file(pool_).find("first"), "#");
+  index = open_small<Strings>(dir_);
+  index.put("b", "other " + value);
+  EXPECT_EQ(index.get("b"), "other " + value);
+  EXPECT_TRUE(fails(Errc::corrupt, "has changed", [&] { return index.get("a"); }));
+}
+
+TEST_F(Verification, AStoreWithADamagedSearchLayerOpensAgainAfterSplits) {
+  ModelOf<Words> model;
+  auto index = open_small<Words>(dir_);
+  fill(index, model, 0, 300);
+  index.close();
+  const detail::Ref root = detail::engine_of(open_small<Words>(dir_)).tree().index_root().art.load();
+  overwrite(pool_, detail::untagged(root) + 24, "damaged!");
+  index = open_small<Words>(dir_);
+  fill(index, model, 300, 600);
+  index.close();
+  EXPECT_EQ(contents(open_small<Words>(dir_)), model);
+}
+
+/// The store is one that was killed, and has only been written in `sync` with no buffer.
+class AfterAKill : public Verification {
+ protected:
+  void SetUp() override {
+    for (const char* const key : {"a", "b", "c", "d"}) index_.put(key, "value");
+    index_.erase("b");
+    index_.erase("c");
+    fs::copy(folder_.path() / "open", dir_);
+  }
+
+  void flip(const void* byte, unsigned bit) {
+    const auto* const start = reinterpret_cast<const char*>(storage_of(index_).pools()[0].bytes().data());
+    const auto* const own = static_cast<const char*>(byte);
+    overwrite(pool_, static_cast<std::size_t>(own - start), std::string(1, static_cast<char>(*own ^ 1 << bit)));
+  }
+
+  const Options options_ = {.durability = Durability::sync, .write_buffer = false};
+  Strings index_ = open_small<Strings>(folder_.path() / "open", options_);
+  detail::TreeRoot& root_ = detail::tree_root(storage_of(index_));
+};
+
+TEST_F(AfterAKill, TheSizeOfAFreeSlotIsNotTakenOnTrust) {
+  const auto& node = storage_of(index_).at<detail::PackedLayout::Node>(root_.built_in.head.load());
+  flip(reinterpret_cast<const char*>(&node.ends[1]) + 1, 6);
+  EXPECT_TRUE(
+      fails(Errc::corrupt, "data node", [&] { open_small<Strings>(dir_, options_).put("e", std::string(200, 'v')); }));
+}
+
+TEST_F(AfterAKill, NoOtherModeLaundersTheChunkTable) {
+  const detail::Pool& pool = storage_of(index_).pools()[0];
+  flip(&pool.table()[pool.chunk_at(root_.built_in.head.load())].allocated, 0);
+  for (unsigned tried = 0; tried < 2; ++tried) {
+    EXPECT_TRUE(fails(Errc::corrupt, "chunk table",
+                      [&] { return open_small<Strings>(dir_, {.durability = Durability::process}); }));
+  }
+}
+
+TEST_F(AfterAKill, NoStructuralChangeIsTakenForReplayed) {
+  flip(&root_.replayed, 3);
+  EXPECT_TRUE(fails(Errc::corrupt, "structural changes", [&] { return open_small<Strings>(dir_, options_); }));
+}
+
 TEST_F(Verification, ASyncedLogCannotLoseARecordUnnoticed) {
   ModelOf<Strings> model;
   auto index =

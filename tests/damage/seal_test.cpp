@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "pmtree/detail/salvage/salvage.hpp"
+#include "pmtree/detail/smo/smo_log.hpp"
 #include "pmtree/detail/storage/format.hpp"
 #include "pmtree/rtree.hpp"
 #include "storage/expectations.hpp"
@@ -101,11 +102,16 @@ TEST_F(Seals, NoWriteChangesADamagedChunk) {
   EXPECT_THAT(index.check().problems, ::testing::ElementsAre(::testing::HasSubstr(kChanged)));
 }
 
-TEST_F(Seals, ABufferedWriteThatMeetsDamageIsSalvaged) {
+TEST_F(Seals, ABufferedWriteThatMeetsDamageStaysInTheLog) {
   auto index = open_small<Strings>(dir_, {.durability = Durability::sync, .write_buffer_bytes = kMiB});
   index.put("c", "3");
-  EXPECT_TRUE(fails(Errc::corrupt, kChanged, [&] { index.close(); }));
-  EXPECT_TRUE(fails(Errc::corrupt, "damage was found", [&] { return open_small<Strings>(dir_); }));
+  index.close();
+  for (const Options& options : {Options{.read_only = true}, Options{.durability = Durability::sync}, Options{}}) {
+    index = open_small<Strings>(dir_, options);
+    EXPECT_EQ(index.get("c"), "3");
+    EXPECT_TRUE(fails(Errc::corrupt, kChanged, [&] { return index.get("b"); }));
+    index.close();
+  }
   EXPECT_GE(salvage().doubtful_records, 2U);
   EXPECT_EQ(Strings::open(copy_).get("c"), "3");
 }
@@ -130,7 +136,7 @@ TEST_F(Seals, ARepairedStoreForgetsItsDamage) {
   EXPECT_TRUE(is_whole(open_small<Strings>(dir_), {{"a", "1"}, {"b", "the true value"}, {"c", "3"}}));
 }
 
-TEST(AnyChunksSeal, AStoreWhoseCloseReturnsOpensAgain) {
+TEST(AnyChunksSeal, LeavesAStoreThatClosesAndOpensAgain) {
   const Folder folder;
   const fs::path sound = folder.path() / "sound";
   const fs::path dir = folder.path() / "store";
@@ -138,7 +144,7 @@ TEST(AnyChunksSeal, AStoreWhoseCloseReturnsOpensAgain) {
   for (std::uint64_t key = 0; key < 300; ++key) model[key] = 0;
   open_small<Words>(sound).bulk_load(model);
   const std::string pool = read_file(sound / "pool-0000");
-  unsigned refused = 0;
+  unsigned unreplayed = 0;
   for (std::size_t chunk = detail::Geometry(0, pool.size()).chunks_offset; chunk + detail::kChunkBytes <= pool.size();
        chunk += detail::kChunkBytes) {
     if (pool.find_first_not_of('\0', chunk) >= chunk + detail::kChunkBytes) continue;
@@ -146,12 +152,15 @@ TEST(AnyChunksSeal, AStoreWhoseCloseReturnsOpensAgain) {
     fs::copy(sound, dir);
     overwrite(dir / "pool-0000", chunk + detail::kChunkBytes - 1, "#");
     auto index = open_small<Words>(dir, {.durability = Durability::sync, .write_buffer = false});
-    EXPECT_EQ(code_of([&] { fill(index, model, 300, 600); }).value_or(Errc::corrupt), Errc::corrupt);
-    const std::optional<Errc> closing = code_of([&] { index.close(); });
-    EXPECT_EQ(code_of([&] { return open_small<Words>(dir); }), closing);
-    refused += closing ? 1 : 0;
+    const std::optional<Errc> filling = code_of([&] { fill(index, model, 300, 600); });
+    EXPECT_EQ(filling.value_or(Errc::corrupt), Errc::corrupt);
+    index.close();
+    index = open_small<Words>(dir);
+    if (filling) continue;
+    EXPECT_EQ(index.get(599), model[599]);
+    unreplayed += detail::SmoLog(detail::engine_of(index).storage()).lag() != 0 ? 1 : 0;
   }
-  EXPECT_GT(refused, 0U) << "the updater has met no damage";
+  EXPECT_GT(unreplayed, 0U) << "the updater has met no damage";
 }
 
 TEST(RTreeSeals, DamageIsNeitherCopiedNorWrittenOver) {

@@ -63,6 +63,18 @@ TEST_F(Shipped, TheLogIsSyncedWhenItsModeSays) {
   EXPECT_THAT(steps.value(), ElementsAre(log, IsEmpty(), pool, IsEmpty(), log, pool));
 }
 
+TEST_F(Shipped, AReaderSyncsWhatAKilledWriterMayNotHave) {
+  auto index = open_small<Words>(dir_, {.durability = Durability::sync});
+  index.put(1, 1);
+  std::filesystem::copy(dir_, folder_.path() / "killed");
+  index.close();
+  const Trace steps = trace_syncs([&](const Watch& watch) {
+    for (const char* const name : {"killed", "store"})
+      watch([&] { Words::open(folder_.path() / name, {.read_only = true}).close(); });
+  });
+  EXPECT_THAT(steps.value(), ElementsAre(ElementsAre("fdatasync pool-0000", "fdatasync log"), IsEmpty()));
+}
+
 TEST_F(Shipped, ProcessSyncsItsStateAndWhenAsked) {
   const Trace steps = trace_syncs([&](const Watch& watch) {
     open_small<Words>(dir_).close();

@@ -50,7 +50,8 @@ class WriteBuffer {
   }
   /// Ends the background thread.
   void stop() noexcept { thread_ = {}; }
-  /// Drains everything and removes the log. In a full store it makes the log durable instead, and returns false.
+  /// Drains everything and removes the log. In a full or damaged store it makes the log durable instead, and returns
+  /// false.
   bool close();
 
   [[nodiscard]] const KeyFilter& filter() const noexcept { return filter_; }

@@ -234,7 +234,14 @@ bool WriteBuffer::close() {
   // After a failure the caller must learn of writes that returned and will now never be synced.
   if (storage_.persistence().mode() == Durability::deferred) sync();
   if (storage_.health().failed()) return false;
-  if (drain_all() != nullptr) {
+  bool is_drained = false;
+  try {
+    is_drained = drain_all() == nullptr;
+  } catch (const Error& error) {
+    // The writes can stay in the log. Only a close keeps the seals, and so leaves the rest of the store readable.
+    if (error.code() != Errc::corrupt) throw;
+  }
+  if (!is_drained) {
     log_.end();
     return false;
   }

@@ -59,6 +59,7 @@ Checksum node_checksum(const typename Layout::Node& node, Ref ref, std::size_t r
   const ChecksumIntent intent(word);
   const std::uint64_t bitmap = locked ? intent.done(node.bitmap.load()) : node.bitmap.load();
   if (word == checksum_word<Layout>(node, ref, {bitmap, node.high.load(), intent})) {
+    if (!Layout::slots_are_sound(node, bitmap)) return Checksum::wrong;  // Writes rely on the free ones' sizes too.
     return next == Checksum::right && prev == Checksum::right ? Checksum::right
                                                               : Checksum::absent;  // Links of format 1.
   }

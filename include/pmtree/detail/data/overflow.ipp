@@ -129,7 +129,7 @@ Checksum value_checksum(const Storage& storage, Ref first) noexcept {
     hash = hash_part(part, hash);
     return true;
   });
-  if (is_whole && !header.has_checksum()) return Checksum::absent;
+  if (is_whole && !header.has_checksum() && header.extent() == 0) return Checksum::absent;  // An extent always has one.
   return is_whole && header == header.with_checksum(first, hash) ? Checksum::right : Checksum::wrong;
 }
 

@@ -209,6 +209,7 @@ class IndexEngine final : public Table {
   template <class Sink>
   [[nodiscard, gnu::always_inline]] bool get_through_buffer(Key key, Sink& sink) {
     if constexpr (Layout::kFixedSize) {
+      if (followed_ != nullptr) return get_followed(key, sink);
       OwnedSink<Layout> own;
       if (!get_into(key, own)) return false;
       sink.take(own.result());
@@ -234,14 +235,17 @@ class IndexEngine final : public Table {
   [[nodiscard, gnu::always_inline]] bool get_followed(Key key, Sink& sink) {
     if constexpr (Layout::kFixedSize) {
       std::uint64_t word = 0;
-      const bool found = copy_followed(key, [&](std::size_t) { return reinterpret_cast<char*>(&word); });
+      const bool found = copy_followed(key, word);
       sink.take(word);
       return found;
     } else {
       return copy_followed(key, [&](std::size_t size) { return sink.room(size); });
     }
   }
-  [[nodiscard]] bool copy_followed(Key key, FunctionRef<char*(std::size_t)> room);
+  [[nodiscard]] bool copy_followed(Key key, FunctionRef<char*(std::size_t)> room)
+    requires(!Layout::kFixedSize);
+  [[nodiscard]] bool copy_followed(Key key, std::uint64_t& word)
+    requires Layout::kFixedSize;
   [[nodiscard]] bool contains_followed(Key key);
   bool write_in_general(Write<Layout> write, Condition<Layout> condition);
 

@@ -73,14 +73,15 @@ class ReadOnlyStore::Backup {
   };
 
   void collect() {
+    bool is_open = false;
     const Sequence visible = source_.follower_.read([&](const Follower::Attempt& attempt) {
       if (attempt.attachment() != attachment_) throw Disturbed("keeps opening and closing the store");
       const Sequence now = beacon_.visible();
       if (beside_writer_ && beacon_.direct_changes() != direct_changes_) throw Disturbed(kPassedBy);
+      is_open = beside_writer_ && collected_ < now && cursor_.open();  // The writer may be removing the file.
       return now;
     });
     for (; beside_writer_ && collected_ < visible; ++collected_) {
-      const bool is_open = cursor_.open();
       if (is_open) room_.resize(WriteLog::most_record_bytes(cursor_.bytes().size()));
       const std::optional<Logged> write = is_open ? cursor_.read(collected_ + 1, room_) : std::nullopt;
       if (!write) throw Disturbed(kTooFast);

@@ -78,6 +78,11 @@ std::vector<IndexInfo> ReadOnlyStore::list() {
 std::shared_ptr<Table> ReadOnlyStore::table_for(const IndexInfo& info) {
   const std::lock_guard guard(opening_);
   Open& open = open_[info.root];
+  if (open.table != nullptr && open.info.birth > info.birth) {  // It was dropped since the caller learned of it.
+    std::shared_ptr<Table> dropped = store_.make_table(info);
+    dropped->mark_closed();
+    return dropped;
+  }
   if (open.table == nullptr || open.info != info) {
     std::shared_ptr<Table> table = store_.make_table(info);
     if (open.table != nullptr) open.table->mark_closed();

@@ -23,7 +23,10 @@ class FollowedIndex {
 
   FollowedIndex(Follower& follower, const IndexInfo& info) : follower_(follower), root_(info) {}
 
-  [[nodiscard]] bool get(Key key, Room room) const;
+  [[nodiscard]] bool get(Key key, Room room) const
+    requires(!Layout::kFixedSize);
+  [[nodiscard]] bool get(Key key, std::uint64_t& value) const
+    requires Layout::kFixedSize;
   [[nodiscard]] bool contains(Key key) const;
 
   // For the scanner.

@@ -53,7 +53,12 @@ template <NodeLayout Layout>
       verify_art_node(storage, tagged);
     }
   };
-  return key ? art.floor(*key, check) : art.last(check);
+  // The shortcut for words would start again, with a slower check, wherever the ART has another shape than it expects.
+  if constexpr (Layout::kFixedSize) {
+    return key ? art.floor(WordBytes(*key).first(sizeof *key), check) : art.last(check);
+  } else {
+    return key ? art.floor(*key, check) : art.last(check);
+  }
 }
 
 template <NodeLayout Layout>
@@ -83,9 +88,11 @@ template <class Take>
   Ref ref = search(attempt, root, key);
   Layout::prefetch_for(*storage.addresses().template at<Node>(ref & kRefBits), lookup);
   attempt.catch_up();
-  if (const std::optional<Logged> write = attempt.log().find(root_.owner(), lookup.bytes())) {
-    if (!write->erase) take(to_write<Layout>(write->change()).record, write->record);
-    return !write->erase;
+  if (!attempt.log().is_empty()) {
+    if (const std::optional<Logged> write = attempt.log().find(root_.owner(), lookup.bytes())) {
+      if (!write->erase) take(to_write<Layout>(write->change()).record, write->record);
+      return !write->erase;
+    }
   }
   if (attempt.log().drained() != drained) attempt.give_up();
 
@@ -148,25 +155,35 @@ void FollowedIndex<Layout>::copy_long_value(const Attempt& attempt, Ref first, O
 }
 
 template <NodeLayout Layout>
-bool FollowedIndex<Layout>::get(Key key, Room room) const {
-  [[maybe_unused]] LongValue long_value;
+bool FollowedIndex<Layout>::get(Key key, std::uint64_t& value) const
+  requires Layout::kFixedSize
+{
   return follower_.read([&](Attempt& attempt) __attribute__((always_inline)) {
     const IndexRoot& root = root_.enter(attempt.storage());
-    [[maybe_unused]] Ref chain = 0;
-    [[maybe_unused]] const LogRecord* pointer = nullptr;
-    const bool found =
-        find(attempt, root, key, [&](const typename Layout::Record& record, [[maybe_unused]] const LogRecord* write) {
-          if constexpr (Layout::kFixedSize) {
-            std::memcpy(room(sizeof record.value), &record.value, sizeof record.value);
-          } else {
-            chain = record.overflow;
-            pointer = write;
-            if (chain != 0) return;
-            long_value.first = 0;
-            char* const copy = room(record.value.size());
-            if (!record.value.empty()) racy_copy(copy, record.value.data(), record.value.size());
-          }
-        });
+    const bool found = find(attempt, root, key,
+                            [&](const typename Layout::Record& record, const LogRecord*) { value = record.value; });
+    root_.leave(attempt, root);
+    return found;
+  });
+}
+
+template <NodeLayout Layout>
+bool FollowedIndex<Layout>::get(Key key, Room room) const
+  requires(!Layout::kFixedSize)
+{
+  LongValue long_value;
+  return follower_.read([&](Attempt& attempt) __attribute__((always_inline)) {
+    const IndexRoot& root = root_.enter(attempt.storage());
+    Ref chain = 0;
+    const LogRecord* pointer = nullptr;
+    const bool found = find(attempt, root, key, [&](const typename Layout::Record& record, const LogRecord* write) {
+      chain = record.overflow;
+      pointer = write;
+      if (chain != 0) return;
+      long_value.first = 0;
+      char* const copy = room(record.value.size());
+      if (!record.value.empty()) racy_copy(copy, record.value.data(), record.value.size());
+    });
     if (found && chain != 0) {
       const OverflowPiece header = header_of(attempt, chain, pointer);
       if (header.next() == 0) long_value.first = 0;  // One block may be reused for another value with the same header.

@@ -36,12 +36,14 @@ class FollowedRoot {
     }
   }
 
- private:
+  /// For an attempt that has been renewed, after which the root may be another index's.
   [[gnu::always_inline]] void require_same(const IndexRoot& root) const {
     if (root.state.load() != 0 || (!is_fixed_ && racy_load<std::uint64_t>(&root + 1) != identity_)) [[unlikely]] {
       fail_closed();
     }
   }
+
+ private:
   [[gnu::noinline]] void verify(const Storage& storage) const {
     if (!is_fixed_ && storage.room_at(ref_) == 0) fail_closed();
     if (!is_fixed_ || storage.at<IndexRoot>(ref_).dropped()) require_same(storage.at<IndexRoot>(ref_));

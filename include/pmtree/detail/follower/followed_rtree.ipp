@@ -65,7 +65,7 @@ class FollowedRTree::Walk {
             follow(tree_.space_.payload(copy, lowest_bit(rest)), static_cast<unsigned>(level - 1));
       }
       if (!attempt_.is_valid()) continue;
-      if (root_.state.load() != 0) fail_closed();
+      tree_.root_.require_same(root_);
       return copy;
     }
   }

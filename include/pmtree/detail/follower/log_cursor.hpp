@@ -17,7 +17,7 @@ class LogCursor {
   explicit LogCursor(Storage& storage) noexcept : storage_(storage) {}
 
   /// Opens the log that the root records now, unless that is open. Returns false if there is none.
-  [[nodiscard]] bool open();
+  [[nodiscard]] bool open(bool sync_first = false);
   void close() noexcept;
 
   // It is open for these.

@@ -9,12 +9,13 @@
 
 namespace pmtree::detail {
 
-bool LogCursor::open() {
+bool LogCursor::open(bool sync_first) {
   const std::uint64_t id = storage_.at<LogRoot>(kLogRoot).id.load();
   if (id == id_) return id != 0;
   close();
   if (id == 0) return false;
   const File file = LogFile::open_recorded(storage_, File::Mode::read);
+  if (sync_first) file.sync_for_reading();
   mapping_.emplace(file, file.size(), Mapping::Mode::read);
   // Read-ahead could make a folio that reaches into the file's hole, which the writer must never store into.
   madvise(mapping_->bytes().data(), bytes().size(), MADV_RANDOM);

@@ -29,7 +29,7 @@ void LogTail::clear() noexcept {
 void LogTail::load(FunctionRef<bool()> is_still_so) {
   require_sound_log_root(storage_);
   const AtExit close([&] { cursor_.close(); });
-  if (!cursor_.open() || !is_still_so()) return;
+  if (!cursor_.open(storage_.was_syncing_files()) || !is_still_so()) return;
   cursor_.expect_whole_read();
   const LogContents contents = read_log(cursor_.bytes(), cursor_.salt(), root_,
                                         [&](const Change& change) { return has_value(storage_, change); });

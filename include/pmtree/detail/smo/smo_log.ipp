@@ -20,10 +20,27 @@ Ref write_list(AtomicUpdate& update, std::span<const Ref> nodes) {
   return block;
 }
 
+constexpr std::string_view kIsDamaged = "the log of structural changes is damaged";
+
+/// An entry that is lost would leave an ART with a pointer to a node that is no longer kept up. Format 1 has no guards.
+void require_sound_numbers(const Storage& storage, const TreeRoot& root) {
+  const auto require = [&](const SmoEntry::Number& number) {
+    const Checksum guard = number.guard(storage.ref_within(Storage::kClientRoot, &number));
+    if (guard == Checksum::wrong || (guard == Checksum::absent && number.load() != 0 && storage.has_all_checksums())) {
+      storage.fail_at(Storage::kClientRoot, kIsDamaged);
+    }
+  };
+  require(root.replayed);
+  for (const auto& lane : root.logs) {
+    for (const SmoEntry& entry : lane) require(entry.sequence);
+  }
+}
+
 }  // namespace
 
 SmoLog::SmoLog(Storage& storage) : storage_(storage), root_(tree_root(storage)), replayed_(root_.replayed.load()) {
   if (storage.is_read_only()) return;
+  if (!storage.sealed()) require_sound_numbers(storage, root_);
   for (std::size_t lane = 0; lane < kSmoLanes; ++lane) {
     const auto& entries = root_.logs[lane];
     const auto* const newest =
@@ -33,7 +50,7 @@ SmoLog::SmoLog(Storage& storage) : storage_(storage), root_(tree_root(storage)),
   std::vector<const SmoEntry*> found = unreplayed();
   std::sort(found.begin(), found.end(), [](auto* a, auto* b) { return a->sequence.load() < b->sequence.load(); });
   const std::uint64_t last = found.empty() ? replayed_.load() : found.back()->sequence.load();
-  if (last >= bit(62)) storage.fail_at(Storage::kClientRoot, "the log of structural changes is damaged");
+  if (last >= bit(47)) storage.fail_at(Storage::kClientRoot, kIsDamaged);
   next_sequence_ = last + 1;
   head_ = next_sequence_ - found.size();
   for (std::size_t at = 0; at < found.size(); ++at) queue_[(head_ + at) % kCapacity] = found[at];

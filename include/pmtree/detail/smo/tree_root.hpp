@@ -10,11 +10,13 @@ namespace pmtree::detail {
 
 /// Tells the search layer of one structural change. `sequence` commits it, as a step of that change's atomic update.
 struct SmoEntry {
+  using Number = GuardedWord<bit(48) - 1>;
+
   static constexpr Ref kDropped = 1;  ///< On a node: it has been unlinked. Without: it has been linked.
   static constexpr Ref kList = 2;     ///< On the first: it is a block that holds a count and then that many nodes.
   static constexpr std::size_t kMostListed = 8000;  ///< So that freeing them all fits the store's reserve.
 
-  Word sequence;
+  Number sequence;
   std::array<Ref, 3> nodes;  ///< Null where unused.
 };
 
@@ -24,7 +26,7 @@ inline constexpr std::size_t kSmoLaneEntries = 128;
 /// The trees' part of the store's root. Only atomic updates change its words, but for `counts_from`.
 struct TreeRoot {
   IndexRoot built_in;
-  Word replayed;  ///< The SMO entries up to this number are in the ARTs, and their places free.
+  SmoEntry::Number replayed;  ///< The SMO entries up to this number are in the ARTs, and their places free.
   std::array<Word, 7> unused;
   IndexRoot catalogue;  ///< All zero until the first index is listed in it.
   Word dropped;         ///< The first of the roots that have been dropped and are still to be freed.

@@ -84,14 +84,9 @@ void Updater::help() noexcept {
 }
 
 void Updater::replay() {
-  try {
-    // Bounded, so that busy writers cannot keep the caller here.
-    for (const std::uint64_t target = log_.head() + log_.lag(); log_.head() < target && log_.pending(0) != nullptr;)
-      replay_round();
-  } catch (const Error& error) {
-    if (error.code() == Errc::corrupt) storage_.health().record_failure();
-    throw;
-  }
+  // Bounded, so that busy writers cannot keep the caller here.
+  for (const std::uint64_t target = log_.head() + log_.lag(); log_.head() < target && log_.pending(0) != nullptr;)
+    replay_round();
 }
 
 /// Replays as many entries as one atomic update can retire.

@@ -36,6 +36,7 @@ Shape shape_of(const Schema& schema, const std::filesystem::path& dir) {
 
 Slots committed_slots(const Space& space, const Node& node) noexcept {
   const Slots slots = node.slots();
+  if (node.level() != 0) return slots;  // No checksum covers the intent, and only a leaf has one.
   return slots & static_cast<Slots>(SlotIntent(node.intent.load()).settle(slots, [&](unsigned slot) {
            Record record;
            space.read(node, slot_bit(slot), record.data());

@@ -6,7 +6,7 @@
 
 namespace pmtree::detail {
 
-/// Remembers the failure after which a store takes no more writes: a failed sync, or damage met in the background.
+/// Remembers the failed sync after which a store takes no more writes.
 class Health {
  public:
   [[nodiscard]] bool failed() const noexcept { return failed_.load(std::memory_order_acquire); }

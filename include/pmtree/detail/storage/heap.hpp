@@ -100,6 +100,7 @@ class Heap {
   [[nodiscard]] std::size_t taken_chunks() const noexcept { return taken_chunks_.load(std::memory_order_relaxed); }
   [[nodiscard]] std::size_t headroom_chunks() const noexcept;
   [[nodiscard]] std::optional<Block> take(NumaHeap& heap, ChunkKind kind, Fit fit);
+  [[nodiscard]] bool touch_or_give_up(Ref ref);
   [[nodiscard]] std::optional<Block> take_nearest(Layer layer, std::size_t bytes, unsigned node, Fit fit);
   [[nodiscard]] Block take_or_grow(Layer layer, std::size_t bytes, unsigned node);
   void add_free(Chunk& chunk) noexcept;

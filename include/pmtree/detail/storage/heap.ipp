@@ -169,18 +169,31 @@ std::optional<Block> Heap::take(NumaHeap& heap, ChunkKind kind, Fit fit) {
   return Block{chunk.first + (word * 64 + position) * chunk.kind.block_bytes, chunk.kind};
 }
 
+/// Makes a block that has just been taken ready for writing, or else releases it. A damaged chunk offers no more.
+bool Heap::touch_or_give_up(Ref ref) {
+  bool is_ready = false;
+  const AtExit release_unless_ready([&] {
+    if (!is_ready) release(ref);
+  });
+  try {
+    pools_.touch(ref);
+    is_ready = true;
+  } catch (const Error& error) {
+    if (error.code() != Errc::corrupt) throw;
+    Chunk& chunk = chunk_of(ref);
+    const std::lock_guard guard(chunk.heap->mutex);
+    change_peers(chunk, chunk.heap->damaged);
+  }
+  return is_ready;
+}
+
 std::optional<Block> Heap::take_nearest(Layer layer, std::size_t bytes, unsigned node, Fit fit) {
   const ChunkKind kind = kind_for(layer, bytes);
   // A remote block now is better than a local one after a pool has been built.
-  for (std::size_t distance = 0; distance < heaps_.size(); ++distance) {
+  for (std::size_t distance = 0; distance < heaps_.size();) {
     const std::optional<Block> block = take(*heaps_[(node + distance) % heaps_.size()], kind, fit);
-    if (!block) continue;
-    try {
-      pools_.touch(block->ref);
-    } catch (...) {
-      release(block->ref);
-      throw;
-    }
+    if (!block) ++distance;
+    if (!block || !touch_or_give_up(block->ref)) continue;
     unpoison(pools_[pool_of(block->ref)].bytes().subspan(offset_of(block->ref), block->kind.block_bytes));
     return block;
   }

@@ -129,6 +129,7 @@ class Pool {
 
   /// Writes by a system call, into chunks that are backed.
   void write(std::uint64_t offset, std::span<const std::byte> bytes) { file_.write(offset, bytes); }
+  [[nodiscard]] bool is_cached(ByteRange range) const noexcept { return mapping_.is_cached(range); }
   /// On a disk, starts reading whichever of these pages are not cached. The range may run past the file's end.
   void read_ahead(ByteRange range) const noexcept;
   /// The same for whoever goes through all the chunks that are in use, and has come to this one.
@@ -146,6 +147,7 @@ class Pool {
 
   /// Syncs the whole file, or only some of its pages.
   void sync();
+  void sync_for_reading() const { file_.sync_for_reading(); }
   void sync(std::span<std::byte> pages);
 
   /// These get the values that are still handed out when the pool is closed.

@@ -231,7 +231,8 @@ void Pool::refresh() {
 
 void Pool::back(ByteRange range) {
   file_.fill_holes(range);
-  mapping_.evict_folios_over_holes(file_, range);
+  const ByteRange reach = mapping_.evict_folios_over_holes(file_, range);
+  if (reach.size() != range.size()) file_.fill_holes(reach);
 }
 
 void Pool::back(std::size_t first, std::size_t count) {

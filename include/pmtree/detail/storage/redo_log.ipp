@@ -143,15 +143,19 @@ void RedoLog::recover() {
 
 void RedoLog::recover_in_memory() {
   const PoolSet& pools = storage_.pools();
+  // All are read first: a writer that is recovering clears the lanes, and its stores miss a page that is private by
+  // then.
+  std::vector<std::vector<std::uint64_t>> records;
   for (const RedoLane& lane : pools.root().lanes) {
-    const auto steps = committed_steps(pools, lane);
-    if (!steps) continue;
-    for_each_step(*steps, [&](Step /*step*/, Ref ref, std::uint64_t /*operand*/) {
+    if (auto steps = committed_steps(pools, lane)) records.push_back(std::move(*steps));
+  }
+  for (const std::vector<std::uint64_t>& steps : records) {
+    for_each_step(steps, [&](Step /*step*/, Ref ref, std::uint64_t /*operand*/) {
       pools[pool_of(ref)].overlay();
       pools[pool_of(ref)].touch_chunk_at(offset_of(ref));
       return true;
     });
-    apply_steps(pools, storage_.persistence(), *steps);
+    apply_steps(pools, storage_.persistence(), steps);
   }
 }
 

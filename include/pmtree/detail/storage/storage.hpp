@@ -91,6 +91,9 @@ class Storage {
   [[nodiscard]] bool keeps_checksums() const noexcept { return persistence_.syncs_files(); }
   /// Whether that has been so since the store was created.
   [[nodiscard]] bool has_all_checksums() const noexcept { return has_all_checksums_; }
+  /// For a reader: whether the last writer was in a file mode, and has not closed the store. A write that it had yet to
+  /// sync may not be shown until it has been.
+  [[nodiscard]] bool was_syncing_files() const noexcept;
   [[nodiscard]] bool is_read_only() const noexcept { return read_only_; }
 
   [[nodiscard]] const Persistence& persistence() const noexcept { return persistence_; }

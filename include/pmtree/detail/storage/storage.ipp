@@ -61,6 +61,11 @@ std::unique_ptr<PoolSet> open_pools(const fs::path& dir, const Schema& schema, c
   return pools;
 }
 
+void require_sound_tables(const PoolSet& pools, bool sealed) {
+  for (std::size_t number = 0; sealed && number < pools.size(); ++number) require_table_seal(pools[number]);
+  require_table_sums(pools);
+}
+
 /// As `Heap::report`, from tables that another process may be changing.
 void report_tables(const PoolSet& pools, unsigned numa_nodes, Stats& stats) {
   stats.pools = pools.size();
@@ -127,9 +132,14 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
     upgrade();
   }
   if (needs_boot_) persistence_.store(super.boot, boot_hash(environment_));
-  write_state(Site::open_state, state);
+  const auto enter = [&](std::uint64_t next) { write_state(Site::open_state, next); };
+  enter(state | (last_state & Superblock::kChecksummed));
   pools_->keep_up(*clean_regions_);
   sealed_ ? clean_regions_->set_all() : redo_log_->recover();
+  if ((last_state & ~state & Superblock::kChecksummed) != 0) {
+    require_sound_tables(*pools_, sealed_);  // This mode does not keep up the sums, so it is their last chance to tell.
+    enter(state);
+  }
 }
 
 Storage::~Storage() {
@@ -163,7 +173,14 @@ void Storage::reopen(bool beside_writer) {
   if (beside_writer) return;
   if ((state & Superblock::kUpgraded) == 0) pools_->directory().folder().require_no_earlier_release();
   require_recoverable();
+  for (std::size_t number = 0; was_syncing_files() && number < pools_->size(); ++number)
+    (*pools_)[number].sync_for_reading();
   redo_log_->recover_in_memory();
+}
+
+bool Storage::was_syncing_files() const noexcept {
+  return (pools_->root().super.state.load() &
+          (Superblock::kClosed | Superblock::kCacheMode | Superblock::kNeedsBoot)) == 0;
 }
 
 void Storage::fail_read_only() const {
@@ -249,11 +266,7 @@ std::size_t Storage::room_at(Ref ref) const noexcept {
   return pool.chunk_at(offset_of(ref)) < pool.geometry().chunk_count ? kChunkBytes - ref % kChunkBytes : 0;
 }
 
-void Storage::verify_tables() const {
-  if (!read_only_) return heap_->load();
-  for (std::size_t number = 0; sealed_ && number < pools_->size(); ++number) require_table_seal((*pools_)[number]);
-  require_table_sums(*pools_);
-}
+void Storage::verify_tables() const { read_only_ ? require_sound_tables(*pools_, sealed_) : heap_->load(); }
 
 void Storage::require_undamaged() const {
   verify_tables();  // They hold the seals.

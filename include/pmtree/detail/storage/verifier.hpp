@@ -35,7 +35,7 @@ class Sweep {
  public:
   Sweep(const Storage& storage, Storage::VerifyNode verify) noexcept : storage_(storage), verify_(verify) {}
 
-  /// The caller is pinned. On a disk it reads no node, and waits for others to verify them.
+  /// The caller is pinned. It causes no read of a disk: at a node that is not cached it waits for others to use that.
   void step() noexcept;
   /// Verifies the nodes of a chunk that has no seal, and returns whether all are sound.
   [[nodiscard]] bool verify_nodes(const Pool& pool, std::size_t chunk) const;
@@ -43,6 +43,8 @@ class Sweep {
  private:
   void advance();
   [[nodiscard]] bool are_marked(const Pool& pool, std::size_t chunk) const noexcept;
+  /// Whether the page cache holds each of the chunk's nodes that is not trusted yet.
+  [[nodiscard]] bool are_cached(const Pool& pool, std::size_t chunk) const noexcept;
 
   const Storage& storage_;
   const Storage::VerifyNode verify_;

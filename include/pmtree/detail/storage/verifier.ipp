@@ -1,5 +1,7 @@
 #include "pmtree/detail/storage/verifier.hpp"
 
+#include <algorithm>
+
 #include "pmtree/detail/storage/heap.hpp"
 #include "pmtree/detail/storage/seals.hpp"
 #include "pmtree/detail/system/failure.hpp"
@@ -73,6 +75,15 @@ bool Sweep::are_marked(const Pool& pool, std::size_t chunk) const noexcept {
   return all_nodes_of(pool, chunk, [&](Ref ref, Layer) { return storage_.verified().is_marked(ref); });
 }
 
+bool Sweep::are_cached(const Pool& pool, std::size_t chunk) const noexcept {
+  const std::size_t bytes = ChunkKind::from_bits(pool.table()[chunk].kind.load()).block_bytes;
+  const ByteRange whole = pool.geometry().chunks(chunk, 1);
+  return pool.is_cached(whole) || all_nodes_of(pool, chunk, [&](Ref ref, Layer) {
+           return storage_.verified().is_marked(ref) ||
+                  pool.is_cached({offset_of(ref), std::min(offset_of(ref) + bytes, whole.end)});
+         });
+}
+
 void Sweep::step() noexcept {
   const std::unique_lock lock(stepping_, std::try_to_lock);
   if (!lock || met_damage_ || storage_.verified().has_all_nodes()) return;
@@ -93,8 +104,9 @@ void Sweep::advance() {
   for (unsigned taken = 0; chunk_ < pool.geometry().chunk_count; ++chunk_) {
     if (++taken > kMostChunks) return;
     if (pool.is_known_intact(chunk_) || are_marked(pool, chunk_)) continue;
-    if (pool.is_sparse()) return;
-    const Checksum seal = pools.ask_seal(pool, chunk_);
+    if (pool.is_sparse() && !are_cached(pool, chunk_)) return;
+    // On a disk the nodes have their own checksums, and a seal may cover pages that are not cached.
+    const Checksum seal = pool.is_sparse() ? Checksum::absent : pools.ask_seal(pool, chunk_);
     met_damage_ = seal == Checksum::wrong || (seal == Checksum::absent && !verify_nodes(pool, chunk_));
     if (met_damage_ || (seal == Checksum::absent && !are_marked(pool, chunk_))) return;
     taken = kMostChunks;

@@ -62,6 +62,8 @@ class File : public Inode {
   void sync();
   /// As `sync`, for a file that is mapped there.
   void sync(std::span<const std::byte> mapped);
+  /// Makes durable what another process has written. A file system that cannot be written has nothing to sync.
+  void sync_for_reading() const;
   /// Makes later reads come from the device, except of pages that are dirty or mapped. After a failed sync the kernel
   /// keeps pages that the device never got, calls them clean, and lets every later sync succeed.
   void drop_cached_pages() const noexcept;

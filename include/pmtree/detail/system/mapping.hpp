@@ -30,9 +30,12 @@ class Mapping {
   void remap(const File& file, Mode mode);
   /// Reads these pages in, and throws `io` where a later access would signal. Before Linux 5.14 it does nothing.
   void require_readable(const File& file, ByteRange range) const;
+  /// Whether reading these bytes, which lie within one huge page, would need no disk.
+  [[nodiscard]] bool is_cached(ByteRange range) const noexcept;
   /// The kernel caches a file that is read in order, as by `cp`, in folios of up to a huge page, and a store into a
-  /// folio needs blocks for all of it. This evicts those around `range` that could reach into a hole.
-  void evict_folios_over_holes(const File& file, ByteRange range) const noexcept;
+  /// folio needs blocks for all of it. This evicts those around `range` that could reach into a hole. It cannot evict
+  /// one that another process has mapped, and returns `range` widened to how far those may reach.
+  ByteRange evict_folios_over_holes(const File& file, ByteRange range) const noexcept;
 
   /// Leaves the caller to unmap it.
   [[nodiscard]] std::span<std::byte> release() noexcept { return std::exchange(bytes_, {}); }
