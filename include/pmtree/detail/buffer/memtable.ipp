@@ -314,10 +314,11 @@ bool Memtable::read(const Request& request, Sequence visible, Slice& slice) cons
   const std::uint64_t greatest = request.greatest ? word_of(*request.greatest) : UINT64_MAX;
   std::size_t kept = 0;
   std::size_t kept_sorted = 0;
-  for (std::size_t at = 0; at < entries.size(); ++at) {
-    entries[kept] = entries[at];
-    kept += entries[at].sort_word >= least && entries[at].sort_word <= greatest ? 1 : 0;
-    kept_sorted = at < sorted ? kept : kept_sorted;
+  const std::span<Entry> all = entries;
+  for (std::size_t at = 0; at < all.size() && least <= greatest; ++at) {
+    if (all[at].sort_word - least > greatest - least) continue;  // As most are.
+    all[kept++] = all[at];
+    if (at < sorted) kept_sorted = kept;
   }
   entries.resize(kept);
   sort(entries, kept_sorted);

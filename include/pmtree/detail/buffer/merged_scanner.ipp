@@ -1,6 +1,8 @@
 #include "pmtree/detail/buffer/merged_scanner.hpp"
 
 #include <algorithm>
+#include <compare>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -15,7 +17,10 @@ class MergedScanner<Layout>::Overlay {
   using Key = typename Layout::Key;
   using Record = typename Layout::Record;
 
-  explicit Overlay(const WriteBuffer& buffer) noexcept : buffer_(buffer) {}
+  explicit Overlay(const WriteBuffer& buffer) : buffer_(buffer) {
+    page.reserve(kSlots);
+    copied_.reserve(kSlots);
+  }
 
   void start(const Start<Layout>& start) {
     forward_ = start.direction == Direction::forward;
@@ -66,33 +71,45 @@ class MergedScanner<Layout>::Overlay {
     }
     page.clear();
     copied_.clear();
-    for (std::size_t bytes = 0; page.size() < wanted && bytes < kMostCopiedBytes;) {
-      Key key = stored.empty() ? Key() : stored.front().key;
-      Logged write = {};
-      const auto has_key = [&] { return !stored.empty() || write.record != nullptr; };
-      for (const std::size_t at : {1U, 0U}) {
-        if (buffered[at].empty() || (has_key() && precedes(key, key_at(at)))) continue;
-        key = key_at(at);
-        write = write_at(at);
-      }
-      if (!has_key() || is_beyond_edge(key) || (last && precedes(*last, key))) break;
-      if (write.record == nullptr) {
+    const bool stops_at_edge = edge && (!last || is_beyond_edge(*last));
+    if (stops_at_edge) {
+      stored = {stored.begin(), std::ranges::partition_point(stored, std::not_fn(is_beyond_edge), &Record::key)};
+    }
+    // Takes the stored records up to the key, and returns whether the next has it.
+    const auto take_stored_before = [&](std::optional<Key> key) {
+      for (; !stored.empty() && page.size() < wanted; stored = stored.subspan(1)) {
+        const std::strong_ordering order = key ? order_of(stored.front().key, *key) : std::strong_ordering::less;
+        if (std::is_gteq(order)) return std::is_eq(order);
         page.push_back(stored.front());
-      } else if (!from_ || (inclusive_ ? !precedes(key, *from_) : precedes(*from_, key))) {
-        if (const std::optional<Logged> shown = visible_version(write, drained)) {
+      }
+      return false;
+    };
+    bool has_reached_start = !from_;
+    for (std::size_t bytes = 0; page.size() < wanted && bytes < kMostCopiedBytes;) {
+      // Of two writes to one key, that of the first memtable is the later.
+      const std::strong_ordering order = buffered[1].empty()   ? std::strong_ordering::less
+                                         : buffered[0].empty() ? std::strong_ordering::greater
+                                                               : order_of(key_at(0), key_at(1));
+      const std::size_t at = std::is_gt(order) ? 1 : 0;
+      std::optional<Key> key = buffered[at].empty() ? std::nullopt : std::optional(key_at(at));
+      if (key && (stops_at_edge ? is_beyond_edge(*key) : last && precedes(*last, *key))) key.reset();
+      const bool is_stored = take_stored_before(key);
+      if (!key || page.size() == wanted) break;
+
+      has_reached_start = has_reached_start || (inclusive_ ? !precedes(*key, *from_) : precedes(*from_, *key));
+      if (has_reached_start) {
+        if (const std::optional<Logged> shown = visible_version(write_at(at), drained)) {
           bytes += take(*shown);
-        } else if (!stored.empty() && stored.front().key == key) {
+        } else if (is_stored) {
           page.push_back(stored.front());
         }
       }
-      if (!stored.empty() && stored.front().key == key) stored = stored.subspan(1);
-      for (std::size_t at = 0; write.record != nullptr && at < 2; ++at) {
-        if (!buffered[at].empty() && key_at(at) == key) buffered[at] = buffered[at].subspan(1);
-      }
+      if (is_stored) stored = stored.subspan(1);
+      buffered[at] = buffered[at].subspan(1);
+      if (std::is_eq(order)) buffered[1] = buffered[1].subspan(1);
     }
     copy_from_log();
     if (!page.empty()) return true;
-    const bool stops_at_edge = edge && (!last || is_beyond_edge(*last));
     from_ = stops_at_edge ? edge : last;
     inclusive_ = stops_at_edge && forward_;
     return from_.has_value();
@@ -123,6 +140,7 @@ class MergedScanner<Layout>::Overlay {
   static constexpr std::size_t kMostCopiedBytes = std::size_t{64} << 10;
 
   [[nodiscard]] bool precedes(Key a, Key b) const noexcept { return forward_ ? a < b : b < a; }
+  [[nodiscard]] std::strong_ordering order_of(Key a, Key b) const noexcept { return forward_ ? a <=> b : b <=> a; }
 
   /// Where the first of the ranges ends in the direction of travel, unless nothing lies beyond them.
   [[nodiscard]] std::optional<Key> nearest_edge() const noexcept {
