@@ -6,6 +6,7 @@ include(peers/peers.cmake)
 
 add_subdirectory(disk)
 add_subdirectory(micro)
+add_subdirectory(readers)
 add_subdirectory(release)
 add_subdirectory(rtree)
 add_subdirectory(transactions)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from . import disk, release, transactions
+from . import disk, readers, release, transactions
 from .programs import Figures, Programs, medians, prefixed
 
 MILLION = 1_000_000
@@ -103,6 +103,8 @@ SECTIONS: dict[str, Callable[[Programs], Figures]] = {
     "one-record": disk.one_record,
     "transfers": transactions.transfers,
     "snapshots": transactions.snapshots,
+    "verification": lambda run: readers.measure(run, "verification"),
+    "readers": lambda run: readers.measure(run, "processes"),
     "deferred": deferred,
     "sync": sync,
     "space": space,

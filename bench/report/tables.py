@@ -7,6 +7,7 @@ from .disk_tables import DISK_TABLES
 from .markdown import VERDICT, duration, number, rate, ratio, table, verdict
 from .programs import Figures
 from .record import Record
+from .readers import READER_TABLES
 from .release import CASES, OPERATIONS
 from .sections import RECORDS, SKEWS, SMALL_CASES, SPACE_CASES
 from .transactions import TRANSACTION_TABLES
@@ -267,6 +268,7 @@ TABLES: dict[str, Table] = {
     "deferred": race("deferred", "rocksdb", {"Load": 3, "A": 3}),
     **DISK_TABLES,
     **TRANSACTION_TABLES,
+    **READER_TABLES,
     "small-stores": small_stores,
     "sync": sync,
     "buffered-gets": buffered_gets,

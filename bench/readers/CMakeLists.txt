@@ -1,0 +1,5 @@
+add_executable(pmtree-readers main.cpp processes.cpp verification.cpp)
+set_target_properties(pmtree-readers PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+target_include_directories(pmtree-readers PRIVATE . ..)
+target_link_libraries(pmtree-readers PRIVATE pmtree::pmtree CLI11::CLI11 nlohmann_json::nlohmann_json)
+pmtree_warnings(pmtree-readers)
