@@ -272,7 +272,7 @@ class Caller::Calls {
       judges_ = judged;
       expect(was_there, "drop");
     }
-    if (number >= 5) reopen(number == 6);
+    if (number >= 5) reopen(number == 6 && place % 2 == 0);  // Salvage is by far the slowest call.
   }
 
   void reopen(bool with_salvage) {

@@ -239,6 +239,25 @@ TEST_F(AfterAKill, TheSizeOfAFreeSlotIsNotTakenOnTrust) {
       fails(Errc::corrupt, "data node", [&] { open_small<Strings>(dir_, options_).put("e", std::string(200, 'v')); }));
 }
 
+TEST_F(AfterAKill, NoiseInALockExcusesNothing) {
+  const detail::Ref head = root_.built_in.head.load();
+  for (const std::string& noise : {std::string(8, '\0'), std::string("some other bytes")}) {
+    overwrite(pool_, head, noise);
+    const auto reader = open_small<Strings>(dir_, {.read_only = true});
+    EXPECT_TRUE(fails(Errc::corrupt, "data node", [&] { return reader.get("a"); }));
+    EXPECT_FALSE(reader.check().ok());
+  }
+}
+
+TEST_F(AfterAKill, AReaderDoesNotTakeADamagedRootForADroppedOne) {
+  Store store = Store::open(dir_, options_);
+  const detail::Ref root = detail::engine_of(store.index<std::uint64_t, std::uint64_t>("other")).tree().root_ref();
+  store.close();
+  overwrite(pool_, root + sizeof(detail::IndexRoot), "damaged!");
+  store = Store::open(dir_, {.read_only = true});
+  EXPECT_TRUE(fails(Errc::corrupt, "damaged", [&] { return store.stats(); }));
+}
+
 TEST_F(AfterAKill, NoOtherModeLaundersTheChunkTable) {
   const detail::Pool& pool = storage_of(index_).pools()[0];
   flip(&pool.table()[pool.chunk_at(root_.built_in.head.load())].allocated, 0);

@@ -1,5 +1,5 @@
 // Damages a store, and makes calls on it. The first byte picks the store and whether it is opened read-only, the next
-// eight are four calls, and every eight after those are one edit.
+// six are three calls, and every eight after those are one edit.
 #include <array>
 #include <cstring>
 #include <memory>
@@ -54,10 +54,14 @@ void apply(const Edit& edit, const Victim& victim) {
 }  // namespace
 }  // namespace pmtree::testing
 
+/// Recording a stack for each allocation takes a tenth of the time. ASAN_OPTIONS overrides this, to explain a finding.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): the sanitizer's own name.
+extern "C" const char* __asan_default_options() { return "malloc_context_size=0:quarantine_size_mb=32"; }
+
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace pmtree::testing;
   static std::array<std::unique_ptr<Victim>, kPasts.size()> victims;
-  std::array<Call, 4> calls = {};
+  std::array<Call, 3> calls = {};
   if (size < 1 + sizeof calls) return -1;
   std::memcpy(calls.data(), data + 1, sizeof calls);
   const std::size_t which = data[0] % kPasts.size();

@@ -28,6 +28,11 @@ class Version {
   [[nodiscard]] constexpr Generation generation() const noexcept { return static_cast<Generation>(bits_ >> 32); }
   [[nodiscard]] constexpr bool locked() const noexcept { return (bits_ & 1) != 0; }
   [[nodiscard]] constexpr bool abandoned(Generation now) const noexcept { return locked() && generation() != now; }
+  /// Whether any run up to this one could have left it. Generation 0 is that of a lock that a failed sync has
+  /// abandoned.
+  [[nodiscard]] constexpr bool is_possible(Generation now) const noexcept {
+    return generation() == 0 ? locked() : generation() <= now;
+  }
 
   /// The next count of this parity. It wraps within its own half.
   [[nodiscard]] constexpr Version as_locked(Generation now) const noexcept {

@@ -44,7 +44,10 @@ class ReadOnlyStore::Backup {
         collect();
       source_.store_.start_copy(copy, staged.path(), with_checksums_);
       collect();
-      for (const IndexInfo& info : source_.list()) copy_table(info, *copy->table(info.name, info.schema));
+      for (const IndexInfo& info : source_.list()) {
+        if (source_.find(info.name) != info) throw Disturbed(kPassedBy);  // It throws if the root is damaged.
+        copy_table(info, *copy->table(info.name, info.schema));
+      }
       fetch_values();
     } catch (const Error& error) {
       if (error.code() == Errc::closed) throw Disturbed(kPassedBy);  // By a drop.

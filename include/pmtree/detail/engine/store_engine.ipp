@@ -148,7 +148,10 @@ std::shared_ptr<Table> StoreEngine::make_table(const IndexInfo& info) {
 auto StoreEngine::all_tables() -> Tables {
   if (read_only_ != nullptr) {
     Tables tables;
-    for (const IndexInfo& info : read_only_->list()) tables[info.name] = read_only_->table_for(info);
+    for (const IndexInfo& listed : read_only_->list()) {
+      // Only `find` tells a damaged root from one that has just been dropped.
+      if (const auto info = read_only_->find(listed.name)) tables[info->name] = read_only_->table_for(*info);
+    }
     return tables;
   }
   if (!all_open_) {

@@ -29,7 +29,7 @@ class Checker {
     const Version version = node.lock.peek();  // Before the slots: a reader may be taking the lock over.
     if (level >= kLevels || (expected_level != Tree::kAnyLevel && level != expected_level) ||
         node.retired.load() != 0 || node.owner.load() != tree_.owner() || node.used.load() > first_slots(kSlots) ||
-        version.generation() > storage_.generation()) {
+        !version.is_possible(storage_.generation())) {
       audit_.problem(ref, "a node's header is damaged");
       return;
     }

@@ -55,8 +55,7 @@ void verify_node(const Storage& storage, Ref ref, std::string_view cause, Functi
 }
 
 bool is_plausible(const Storage& storage, Version version) noexcept {
-  if (version.generation() == 0) return version.locked();  // As a failed sync leaves it.
-  return storage.is_read_only() || version.generation() < storage.generation();
+  return version.is_possible(storage.generation() - (storage.is_read_only() ? 0 : 1));
 }
 
 bool Sweep::verify_nodes(const Pool& pool, std::size_t chunk) const {

@@ -53,7 +53,7 @@ class TreeAudit final : Inspector {
       }
       audit_.judge(ref, node_checksum<Layout>(node, ref, bytes), "a data node does not match its checksum");
       if (node.prev.load() != previous) audit_.problem(ref, "a data node's back link is wrong");
-      if (node.lock.peek().generation() > storage_.generation()) audit_.problem(ref, "a data node's lock is damaged");
+      if (!node.lock.peek().is_possible(storage_.generation())) audit_.problem(ref, "a data node's lock is damaged");
       if (previous == 0 ? Layout::anchor(node) != typename Layout::Key()
                         : Layout::anchor(node) <= Layout::anchor(node_at(previous))) {
         audit_.problem(ref, "a data node's anchor is out of order");
