@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <future>
+#include <iostream>
 #include <thread>
 
 #include "scratch_dir.hpp"
@@ -45,7 +46,13 @@ class Reader {
     require(child_ >= 0, "cannot start a process");
     socket_ = ends[child_ == 0 ? 0 : 1];
     close(ends[child_ == 0 ? 1 : 0]);
-    if (child_ == 0) serve(records, span, dirs);
+    if (child_ != 0) return;
+    try {
+      serve(records, span, dirs);
+    } catch (const std::exception& error) {
+      std::cerr << "pmtree-readers: " << error.what() << '\n';
+    }
+    _exit(0);
   }
   Reader(const Reader&) = delete;
   Reader& operator=(const Reader&) = delete;
@@ -68,8 +75,7 @@ class Reader {
  private:
   static constexpr const char* kFailed = "the reader's process has failed";
 
-  [[noreturn]] void serve(const Records<T>& records, std::size_t span,
-                          const std::array<std::filesystem::path, 2>& dirs) const noexcept {
+  void serve(const Records<T>& records, std::size_t span, const std::array<std::filesystem::path, 2>& dirs) const {
     std::array<std::optional<typename Records<T>::Index>, 2> indexes;
     bench::Draws draws(2);
     for (unsigned char which = 0; recv(socket_, &which, 1, 0) == 1;) {
@@ -85,7 +91,6 @@ class Reader {
       const double time = get_until(records, *index, draws, span, [&] { return poll(&stop, 1, 0) > 0; });
       if (recv(socket_, &which, 1, 0) != 1 || send(socket_, &time, sizeof time, MSG_NOSIGNAL) < 0) break;
     }
-    _exit(0);
   }
 
   pid_t child_ = 0;

@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const Options kReadOnly = {.read_only = true};
+Options reading() { return {.read_only = true}; }
 
 /// Reading them would change their times, so it has none of the bytes.
 std::map<fs::path, std::vector<std::int64_t>> facts_of(const fs::path& dir, const std::vector<fs::path>& files) {
@@ -46,8 +46,8 @@ TEST(ReadOnlyFiles, AnyStoreReadsAsAfterRecoveryAndStaysAsItWas) {
       utimensat(AT_FDCWD, entry.path().c_str(), long_ago.data(), 0);
     }
     const auto before = facts_of(dir, files);
-    Store store = Store::open(dir, kReadOnly);
-    const Store second = Store::open(dir, kReadOnly);
+    Store store = Store::open(dir, reading());
+    const Store second = Store::open(dir, reading());
     EXPECT_TRUE(holds(store, records));
     store.backup(folder.path() / "copy");
     store.sync();
@@ -66,7 +66,7 @@ TEST(ReadOnlyFiles, NeedNoPermissionToWrite) {
     constexpr uid_t kNobody = 65534;
     ASSERT_TRUE(geteuid() != 0 || setuid(kNobody) == 0);
     EXPECT_EQ(code_of([&] { return Store::open(folder.path() / "store"); }), Errc::io);
-    EXPECT_TRUE(holds(Store::open(folder.path() / "store", kReadOnly), records));
+    EXPECT_TRUE(holds(Store::open(folder.path() / "store", reading()), records));
   });
   ASSERT_TRUE(run("chmod -R u+w '" + folder.path().string() + "'"));
 }
@@ -76,7 +76,7 @@ TEST(ReadOnlyFiles, OpenOnAReadOnlyMount) {
     const Records records = kStoreSpecimens.back().build(disk / "store");
     ASSERT_EQ(mount(nullptr, disk.c_str(), nullptr, MS_REMOUNT | MS_RDONLY, nullptr), 0);
     EXPECT_EQ(code_of([&] { return Store::open(disk / "store"); }), Errc::io);
-    EXPECT_TRUE(holds(Store::open(disk / "store", kReadOnly), records));
+    EXPECT_TRUE(holds(Store::open(disk / "store", reading()), records));
   });
 }
 
@@ -84,13 +84,13 @@ class ReadOnly : public StoreTest {};
 PMTREE_WITH_AND_WITHOUT_BUFFER(ReadOnly);
 
 TEST_P(ReadOnly, CreatesNothing) {
-  EXPECT_EQ(code_of([&] { return open(kReadOnly); }), Errc::not_found);
+  EXPECT_EQ(code_of([&] { return open(reading()); }), Errc::not_found);
   EXPECT_FALSE(fs::exists(dir_));
   fs::create_directory(dir_);
-  EXPECT_EQ(code_of([&] { return open(kReadOnly); }), Errc::not_found);
+  EXPECT_EQ(code_of([&] { return open(reading()); }), Errc::not_found);
   open().close();
-  EXPECT_EQ(code_of([&] { return Words::open(dir_, kReadOnly); }), Errc::not_found);
-  EXPECT_EQ(code_of([&] { return open(kReadOnly).rtree<2>("plane"); }), Errc::not_found);
+  EXPECT_EQ(code_of([&] { return Words::open(dir_, reading()); }), Errc::not_found);
+  EXPECT_EQ(code_of([&] { return open(reading()).rtree<2>("plane"); }), Errc::not_found);
   open({.numa_dirs = {folder_.path() / "node"}, .read_only = true}).close();
   EXPECT_FALSE(fs::exists(folder_.path() / "node"));
 }
@@ -99,7 +99,7 @@ TEST_P(ReadOnly, EveryWriteIsRefused) {
   Store writer = open();
   carry_out(writer, model_, {put_of("words", 1, 1), put_of("rtree", 1, 1), creation_of("w_empty")});
   writer.close();
-  Store store = open(kReadOnly);
+  Store store = open(reading());
   auto index = store.index<std::uint64_t, std::uint64_t>("words");
   Plane plane = store.rtree<2>("rtree");
   Words::Batch batch;
@@ -131,7 +131,7 @@ TEST_P(ReadOnly, EveryWriteIsRefused) {
 
 TEST_P(ReadOnly, HasSnapshotsUntilAWriterComes) {
   open().index<std::uint64_t, std::uint64_t>("words").put(1, 1);
-  Store store = open(kReadOnly);
+  Store store = open(reading());
   auto index = store.index<std::uint64_t, std::uint64_t>("words");
   const Snapshot snapshot = store.snapshot();
   EXPECT_EQ(index.at(snapshot).get(1), 1U);
@@ -152,7 +152,7 @@ TEST_P(ReadOnly, ACursorSeesEachWriteBeforeItMoves) {
   Store writer = open();
   auto own = writer.index<std::uint64_t, std::uint64_t>("words");
   for (const std::uint64_t key : {10U, 20U, 30U, 40U}) own.put(key, 0);
-  Store store = open(kReadOnly);
+  Store store = open(reading());
   auto cursor = store.index<std::uint64_t, std::uint64_t>("words").cursor();
   cursor.seek_first();
   own.put(15, 1);
@@ -171,7 +171,7 @@ TEST_P(ReadOnly, ACursorSeesEachWriteBeforeItMoves) {
 
 TEST_P(ReadOnly, AHandleToADroppedIndexIsClosedThoughItsRootIsReused) {
   Store writer = open();
-  Store store = open(kReadOnly);
+  Store store = open(reading());
   for (std::uint64_t round = 0; round < 3; ++round) {
     writer.index<std::uint64_t, std::uint64_t>("words").put(1, round);
     const auto index = store.index<std::uint64_t, std::uint64_t>("words");
@@ -190,7 +190,7 @@ TEST(ReadOnlyBesideAFullStore, SeesAnEraseThatOnlyRevokesARecord) {
   auto writer = open_small<Strings>(folder.path(), {.durability = Durability::sync, .max_bytes = 9 * kMiB});
   std::uint64_t count = 0;
   while (!code_of([&] { writer.put(random_key(count), value_for<Strings>(count, 200)); })) ++count;
-  const auto reader = Strings::open(folder.path(), kReadOnly);
+  const auto reader = Strings::open(folder.path(), reading());
   const detail::Beacon beacon = detail::engine_of(writer).storage().pools().beacon();
   for (; count != 0 && beacon.revocations() < 3; --count) {
     ASSERT_EQ(reader.get(random_key(count - 1)), value_for<Strings>(count - 1, 200));
@@ -212,9 +212,9 @@ TEST(ReadOnlyBesideRelease1, IsRefusedSinceThatTellsNothing) {
   overwrite(dir / "pool-0000", detail::kRootOffset, {reinterpret_cast<const char*>(&super), sizeof super});
   const int holder = ::open(dir.c_str(), O_RDONLY | O_CLOEXEC);
   ASSERT_EQ(flock(holder, LOCK_EX), 0);
-  EXPECT_TRUE(fails(Errc::locked, "release 1.0", [&] { return Store::open(dir, kReadOnly); }));
+  EXPECT_TRUE(fails(Errc::locked, "release 1.0", [&] { return Store::open(dir, reading()); }));
   close(holder);
-  EXPECT_TRUE(holds(Store::open(dir, kReadOnly), records));
+  EXPECT_TRUE(holds(Store::open(dir, reading()), records));
 }
 
 }  // namespace

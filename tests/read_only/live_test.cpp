@@ -102,7 +102,8 @@ TEST_P(Live, IsNotHeldUpByAWriterThatDiesInsideAChange) {
   struct Dying final : detail::Probe {
     void reached(detail::Moment moment) override {
       if (moment != detail::Moment::word_applied && moment != detail::Moment::locked) return;
-      if (moments_left == 0 || --moments_left != 0) return;
+      if (moments_left == 0) return;
+      if (--moments_left != 0) return;
       usleep(3000);
       _exit(0);
     }

@@ -59,7 +59,9 @@ class Art {
     } else if (const unsigned slot = node.slot_for(here, byte, [](const Word& word) { return word.load(); })) {
       child = node.slot(slot).load();
     }
-    if (child == 0) child = floor_nearby(key, here, byte, search.parent, search.depth, erased(check));
+    if (child == 0)
+      child =
+          floor_nearby(key, here, search.parent, Way{static_cast<std::uint32_t>(search.depth), byte}, erased(check));
     search = {child, here, depth + 1};
   }
 
@@ -130,9 +132,13 @@ class Art {
 
   template <class C>
   [[nodiscard]] Ref floor_of_any_shape(std::uint64_t key, C check) const;
+  /// Takes one register. An argument on the stack would cost each caller a frame pointer, and its search a spill.
+  struct Way {
+    std::uint32_t depth;  ///< At which the search has come to a node.
+    std::uint8_t byte;    ///< That it has found no child for.
+  };
   template <class C>
-  [[nodiscard]] Ref floor_nearby(std::string_view key, Ref here, std::uint8_t byte, Ref parent, std::size_t depth,
-                                 C check) const;
+  [[nodiscard]] Ref floor_nearby(std::string_view key, Ref here, Ref parent, Way way, C check) const;
   template <class C>
   [[nodiscard]] Ref floor_thoroughly(std::string_view key, C check) const;
   template <class C>

@@ -82,9 +82,9 @@ Ref Art::last_with(C check) const {
 
 /// `here`, which the first `depth` bytes lead to, has no child at `byte`.
 template <class C>
-Ref Art::floor_nearby(std::string_view key, Ref here, std::uint8_t byte, Ref parent, std::size_t depth, C check) const {
-  Ref lower = child_below(here, byte);
-  if (lower == 0 && parent != 0) lower = child_below(parent, static_cast<std::uint8_t>(key[depth - 1]));
+Ref Art::floor_nearby(std::string_view key, Ref here, Ref parent, Way way, C check) const {
+  Ref lower = child_below(here, way.byte);
+  if (lower == 0 && parent != 0) lower = child_below(parent, static_cast<std::uint8_t>(key[way.depth - 1]));
   const Ref found = last_under(lower, entering_with(check));
   return found != 0 ? found : floor_thoroughly(key, check);
 }
