@@ -217,7 +217,8 @@ class Linearizability : public Race {
   void run(const detail::Environment& environment, unsigned threads, unsigned steps, unsigned rounds = 1) {
     History history;
     std::unique_ptr<Subject> index = open(environment);
-    for (unsigned round = 0; round < rounds; ++round) {
+    // With the buffer, whether a round merges nodes depends on when the drains come.
+    for (unsigned round = 0; round < rounds || (round < rounds + 5 && index->stats().merges == 0); ++round) {
       in_threads(threads, [&](unsigned thread) {
         Caller(*index, history, round * threads + thread).run(steps * kEffort / threads / rounds);
       });

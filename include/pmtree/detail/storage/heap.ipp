@@ -277,8 +277,8 @@ void Heap::give_back(Ref ref, bool was_retired) noexcept {
   Chunk& chunk = chunk_of(ref);
   NumaHeap& heap = *chunk.heap;
   const std::lock_guard guard(heap.mutex);
-  // A probe reads whole pools.
-  if (environment_.probe == nullptr)
+  // A probe reads whole pools. So may the verification of a damaged block, which a new store has none of.
+  if (environment_.probe == nullptr && pools_.found_at_open() == 0)
     poison(pools_[pool_of(ref)].bytes().subspan(offset_of(ref), chunk.kind.block_bytes));
   if (!was_retired) heap.count(chunk.kind, -1);
   const std::size_t block = (ref - chunk.first) / chunk.kind.block_bytes;
