@@ -13,8 +13,10 @@
 // trusts the result. A sanitized build must not inline such a function into instrumented code.
 #if PMTREE_TSAN || PMTREE_ASAN
 #define PMTREE_RACY __attribute__((no_sanitize("thread", "address"), noinline))
+#define PMTREE_RACY_INLINE PMTREE_RACY inline
 #else
 #define PMTREE_RACY
+#define PMTREE_RACY_INLINE [[gnu::always_inline]] inline
 #endif
 
 namespace pmtree::detail {

@@ -83,9 +83,9 @@ inline std::uint64_t match_neon(const std::uint8_t* bytes, std::uint8_t wanted) 
 #endif
 }
 
-/// How many of the first `count` of 16 ascending bytes are at most `limit`. Any `count` is safe.
-[[gnu::always_inline]] inline unsigned count_at_most(const std::uint8_t* bytes, unsigned count,
-                                                     std::uint8_t limit) noexcept {
+/// How many of the first `count` of 16 ascending bytes are at most `limit`. Any `count` is safe, and the others may
+/// be changing.
+PMTREE_RACY_INLINE unsigned count_at_most(const std::uint8_t* bytes, unsigned count, std::uint8_t limit) noexcept {
 #if defined(__x86_64__)
   const __m128i loaded = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes));
   const __m128i at_most = _mm_cmpeq_epi8(_mm_min_epu8(loaded, _mm_set1_epi8(static_cast<char>(limit))), loaded);
