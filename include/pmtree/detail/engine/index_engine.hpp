@@ -4,6 +4,7 @@
 #include <array>
 #include <memory>
 #include <span>
+#include <type_traits>
 
 #include "pmtree/detail/buffer/key_filter.hpp"
 #include "pmtree/detail/data/owned_sink.hpp"
@@ -242,10 +243,9 @@ class IndexEngine final : public Table {
       return copy_followed(key, [&](std::size_t size) { return sink.room(size); });
     }
   }
-  [[nodiscard]] bool copy_followed(Key key, FunctionRef<char*(std::size_t)> room)
-    requires(!Layout::kFixedSize);
-  [[nodiscard]] bool copy_followed(Key key, std::uint64_t& word)
-    requires Layout::kFixedSize;
+  /// One function and no `requires`, which GCC and Clang would put into its symbol differently.
+  using CopyTarget = std::conditional_t<Layout::kFixedSize, std::uint64_t&, FunctionRef<char*(std::size_t)>>;
+  [[nodiscard]] bool copy_followed(Key key, CopyTarget target);
   [[nodiscard]] bool contains_followed(Key key);
   bool write_in_general(Write<Layout> write, Condition<Layout> condition);
 

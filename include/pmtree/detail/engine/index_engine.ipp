@@ -173,17 +173,8 @@ std::uint64_t IndexEngine<Layout>::count_entries() {
 }
 
 template <NodeLayout Layout>
-bool IndexEngine<Layout>::copy_followed(Key key, FunctionRef<char*(std::size_t)> room)
-  requires(!Layout::kFixedSize)
-{
-  return followed_->get(key, room);
-}
-
-template <NodeLayout Layout>
-bool IndexEngine<Layout>::copy_followed(Key key, std::uint64_t& word)
-  requires Layout::kFixedSize
-{
-  return followed_->get(key, word);
+bool IndexEngine<Layout>::copy_followed(Key key, CopyTarget target) {
+  return followed_->get(key, target);
 }
 
 template <NodeLayout Layout>

@@ -135,7 +135,7 @@ class Art {
   /// Takes one register. An argument on the stack would cost each caller a frame pointer, and its search a spill.
   struct Way {
     std::uint32_t depth;  ///< At which the search has come to a node.
-    std::uint8_t byte;    ///< That it has found no child for.
+    std::uint32_t byte;   ///< That it has found no child for.
   };
   template <class C>
   [[nodiscard]] Ref floor_nearby(std::string_view key, Ref here, Ref parent, Way way, C check) const;
