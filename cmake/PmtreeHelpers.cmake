@@ -14,6 +14,7 @@ endfunction()
 function(pmtree_join_system_sources target)
   get_target_property(sources ${target} SOURCES)
   list(FILTER sources INCLUDE REGEX "system/[^/]+$")
+  list(FILTER sources EXCLUDE REGEX "avx2")  # The others must not get its instructions.
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP system)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endfunction()

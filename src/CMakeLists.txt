@@ -24,6 +24,7 @@ add_library(pmtree
   system/file.cpp
   system/folder.cpp
   system/hash.cpp
+  system/hash_avx2.cpp
   system/inode.cpp
   system/mapping.cpp
   system/pmdk.cpp

@@ -3,6 +3,7 @@ add_executable(pmtree-disk
   main.cpp
   page_cache.cpp
   phases/cold.cpp
+  phases/memory.cpp
   phases/queue.cpp
   phases/recovery.cpp
   phases/small.cpp

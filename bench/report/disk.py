@@ -52,6 +52,10 @@ def cold(run: Programs) -> Figures:
     return measure(run, "cold", 6_000_000)
 
 
+def dram(run: Programs) -> Figures:
+    return measure(run, "memory", 6_000_000, engines="pmtree")
+
+
 def stalls(run: Programs) -> Figures:
     return (measure(run, "recovery,stalls", 2_000_000, seconds=4, engines="pmtree")
             | measure(run, "queue", 1_000_000, engines="pmtree"))

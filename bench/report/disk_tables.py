@@ -10,6 +10,7 @@ from .record import Record
 ENGINES = {"pmtree": "pmtree", "lmdb": "LMDB", "rocksdb": "RocksDB"}
 WRITES = ("put", "batch", "overwrite")
 WORST_PUT_MS = 100
+DRAM_BUDGETS_MIB = 128 + 64  # The write buffer's and the order cache's.
 MIB = 1 << 20
 
 
@@ -66,10 +67,18 @@ def cold(record: Record) -> str:
 
 def cold_passes(record: Record) -> str:
     disk = record["cold"]["sequential-read/pmtree"]
-    speeds = {name: record["cold"][f"cold-{name}/pmtree"] for name in ("check", "backup")}
+    speeds = {name: record["cold"][f"cold-{name}/pmtree"] for name in ("check", "backup", "dump")}
     return table(["Operation", "Bytes in use", "A plain file, read in order", "Ratio"], (
         [f"`{name}`", *(f"{number(each / MIB)} MiB/s" for each in (speed, disk)), f"{speed / disk:.2f}x"]
         for name, speed in speeds.items()))
+
+
+def dram(record: Record) -> str:
+    phases = {"load": "Ascending batches", "put": "Random puts and the close", "read": "Random gets and a full scan",
+              "check": "`check`"}
+    peaks = {label: record["dram"][f"dram/{phase}/pmtree"] / MIB for phase, label in phases.items()}
+    return table(["During", "Most DRAM", *VERDICT], (
+        [label, f"{peak:.0f} MiB", *verdict(peak, "at most", DRAM_BUDGETS_MIB, " MiB")] for label, peak in peaks.items()))
 
 
 def writers(record: Record) -> str:
@@ -126,6 +135,7 @@ DISK_TABLES: dict[str, Callable[[Record], str]] = {
     "worst-puts": worst_puts,
     "cold": cold,
     "cold-passes": cold_passes,
+    "dram": dram,
     "writers": writers,
     "stalls": stalls,
     "one-record": one_record,

@@ -99,6 +99,7 @@ SECTIONS: dict[str, Callable[[Programs], Figures]] = {
     "string": against_lmdb("--keys string"),
     "disk": disk.warm,
     "cold": disk.cold,
+    "dram": disk.dram,
     "stalls": disk.stalls,
     "one-record": disk.one_record,
     "transfers": transactions.transfers,

@@ -1,2 +1,3 @@
+#include "pmtree/detail/concurrency/background_job.ipp"
 #include "pmtree/detail/concurrency/backoff.ipp"
 #include "pmtree/detail/concurrency/participants.ipp"

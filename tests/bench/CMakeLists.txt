@@ -17,7 +17,7 @@ if(PMTREE_BUILD_BENCH)
   add_test(NAME rtree_bench_runs
            COMMAND pmtree-rtree-bench --boxes 2000 --rounds 1 --query-hits 10000 --synced-inserts 10)
   add_test(NAME disk_bench_runs
-           COMMAND pmtree-disk --phase recovery,warm,cold,stalls,small,cliffs --records 300 --seconds 0.01)
+           COMMAND pmtree-disk --phase recovery,warm,cold,stalls,small,cliffs,memory --records 300 --seconds 0.01)
   add_test(NAME transfer_bench_runs COMMAND pmtree-transactions transfers --records 500 --seconds 0.02 --threads 3 --hot 2)
   add_test(NAME snapshot_bench_runs COMMAND pmtree-transactions snapshots --records 500)
   add_test(NAME verification_bench_runs COMMAND pmtree-readers verification --records 500)

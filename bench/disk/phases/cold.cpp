@@ -1,9 +1,15 @@
 // A store that was loaded in ascending order, and is out of the page cache at the start of each phase.
 // Opening it is on the clock, since an engine may read ahead as it opens.
 
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <ranges>
 
 #include "engines/pmtree.hpp"
+#include "measuring.hpp"
 #include "page_cache.hpp"
 #include "phases/phases.hpp"
 #include "scratch_dir.hpp"
@@ -76,7 +82,24 @@ void time_whole_store(const Trial& trial, const std::string& row, const Path& di
   trial.report(row, static_cast<double>(index.stats().used_bytes) / seconds, Unit::bytes_per_second);
 }
 
-void time_check_and_backup(const Trial& trial, const Path& dir) {
+/// Runs the tool that was built beside this program, and throws its output away.
+void dump(const Path& dir) {
+  std::string tool = std::filesystem::read_symlink("/proc/self/exe").replace_filename("pmtree");
+  std::string command = "dump";
+  std::string store = std::filesystem::absolute(dir);
+  const std::array<char*, 4> arguments = {tool.data(), command.data(), store.data(), nullptr};
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+  pid_t child = 0;
+  const int error = posix_spawn(&child, tool.c_str(), &actions, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw std::system_error(error, std::generic_category(), "cannot run " + tool);
+  int status = 0;
+  bench::require(waitpid(child, &status, 0) == child && status == 0, "the dump has failed");
+}
+
+void time_maintenance(const Trial& trial, const Path& dir) {
   const bench::ScratchDir spare(trial.settings.dir);
   trial.report("sequential-read", sequential_read_speed(spare.path(), trial.data_bytes), Unit::bytes_per_second);
   if (trial.wants("cold-check")) {
@@ -88,6 +111,12 @@ void time_check_and_backup(const Trial& trial, const Path& dir) {
     const Path copy = spare.path() / "backup";
     time_whole_store(trial, "cold-backup", dir, [&](const Index& index) { index.backup(copy); });
     audit(*trial.open(copy), trial.keys.size(), trial.values);
+  }
+  if (trial.wants("cold-dump")) {
+    const auto used_bytes = static_cast<double>(open_index(dir).stats().used_bytes);
+    const Stopwatch watch = start_cold(trial, dir);
+    dump(dir);
+    trial.report("cold-dump", used_bytes / watch.elapsed(), Unit::bytes_per_second);
   }
 }
 
@@ -105,7 +134,7 @@ void time_bulk_load(const Trial& trial, Keys ascending) {
 }  // namespace
 
 void run_cold(const Trial& trial) {
-  const bool maintains = trial.wants_of_pmtree("cold-check") || trial.wants_of_pmtree("cold-backup");
+  const bool maintains = trial.wants_of_pmtree("cold-check") || trial.wants_of_pmtree("cold-backup") || trial.wants_of_pmtree("cold-dump");
   const bool loads = maintains || trial.wants_any({"ascending", "cold-get", "cold-scan", "cold-put"});
   if (!loads && !trial.wants_of_pmtree("bulk-load")) return;
   const std::vector<Key> ascending = sorted(trial.keys);
@@ -116,7 +145,7 @@ void run_cold(const Trial& trial) {
   load_ascending(trial, dir.path(), ascending);
   if (trial.wants("cold-get")) time_gets(trial, dir.path());
   if (trial.wants("cold-scan")) time_scan(trial, dir.path());
-  if (maintains) time_check_and_backup(trial, dir.path());
+  if (maintains) time_maintenance(trial, dir.path());
   if (trial.wants("cold-put")) time_puts(trial, dir.path());
 }
 

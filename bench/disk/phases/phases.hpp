@@ -15,6 +15,7 @@ void run_cold(const Trial& trial);
 void run_stalls(const Trial& trial);
 void run_small(const Trial& trial);
 void run_queue(const Trial& trial);
+void run_memory(const Trial& trial);
 
 /// Phases that share stores or code. A group's name stands for all its phases.
 struct Group {
@@ -28,10 +29,11 @@ inline std::vector<Group> groups() {
   return {
       {"recovery", {"kill"}, run_recovery},
       {"warm", {"put", "get", "seek", "overwrite", "batch"}, run_warm},
-      {"cold", {"ascending", "cold-get", "cold-scan", "cold-check", "cold-backup", "cold-put", "bulk-load"}, run_cold},
+      {"cold", {"ascending", "cold-get", "cold-scan", "cold-check", "cold-backup", "cold-dump", "cold-put", "bulk-load"}, run_cold},
       {"stalls", {"mixed", "writers"}, run_stalls},
       {"small", {"create", "reopen"}, run_small},
       {"cliffs", {"queue"}, run_queue},
+      {"memory", {"dram"}, run_memory},
   };
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <cstddef>
+#include <cstring>
 
 namespace pmtree::cli {
 namespace {
@@ -87,10 +88,17 @@ std::string quote(std::string_view bytes) {
 }
 
 void append_hex(std::string& out, std::string_view bytes) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
+  static constexpr auto kPairs = [] {
+    constexpr std::string_view kDigits = "0123456789abcdef";
+    std::array<std::array<char, 2>, 256> pairs = {};
+    for (std::size_t byte = 0; byte < pairs.size(); ++byte) pairs[byte] = {kDigits[byte / 16], kDigits[byte % 16]};
+    return pairs;
+  }();
+  out.resize(out.size() + 2 * bytes.size());
+  char* next = out.data() + out.size() - 2 * bytes.size();
   for (const char byte : bytes) {
-    out += kDigits[static_cast<unsigned char>(byte) / 16U];
-    out += kDigits[static_cast<unsigned char>(byte) % 16U];
+    std::memcpy(next, kPairs[static_cast<unsigned char>(byte)].data(), 2);
+    next += 2;
   }
 }
 

@@ -1,5 +1,5 @@
 // The write buffer: writes go to a log and to memtables, and reach the trees in bulk. A store has one log, one budget
-// and one thread for all its indexes.
+// and one drainer for all its indexes.
 //
 // A key's value is its write in the active set of memtables, or else in the frozen set, or else the tree's. While the
 // buffer is on, the drainer is the indexes' only writer, but for the writes that the buffer declines: those go alone,
@@ -28,6 +28,7 @@
 #include "pmtree/detail/buffer/unsynced_writes.hpp"
 #include "pmtree/detail/buffer/write_log.hpp"
 #include "pmtree/detail/buffer/write_plan.hpp"
+#include "pmtree/detail/concurrency/background_job.hpp"
 #include "pmtree/detail/platform/function_ref.hpp"
 
 namespace pmtree::detail {
@@ -48,8 +49,11 @@ class WriteBuffer {
     start_thread();
     want_drain();
   }
-  /// Ends the background thread.
-  void stop() noexcept { thread_ = {}; }
+  /// Ends the background threads.
+  void stop() noexcept {
+    syncing_ahead_.stop();
+    thread_ = {};
+  }
   /// Drains everything and removes the log. In a full or damaged store it makes the log durable instead, and returns
   /// false.
   bool close();
@@ -191,6 +195,7 @@ class WriteBuffer {
   std::uint64_t sets_ = 0;
   std::atomic<std::uint64_t> memory_bytes_ = 0;
   Pacer pacer_;
+  std::uint64_t unsynced_bytes_ = 0;  // Since the last request to `syncing_ahead_`.
 
   alignas(kLineBytes) std::mutex draining_;
   std::atomic<unsigned> drain_waiters_ = 0;
@@ -206,6 +211,8 @@ class WriteBuffer {
   std::mutex sleeping_;
   std::condition_variable_any woken_;
   std::jthread thread_;
+  // A drain must begin with a sync of the log. This does most of that while the drain before it runs.
+  BackgroundJob syncing_ahead_;
 };
 
 }  // namespace pmtree::detail

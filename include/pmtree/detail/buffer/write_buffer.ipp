@@ -14,6 +14,8 @@ constexpr std::uint64_t kFilterShare = 32;
 constexpr std::uint64_t kMostBudget = std::uint64_t{4} << 30;
 /// The log takes no more of a nearly full disk than this, since the trees need the rest to drain it.
 constexpr std::uint64_t kDiskShare = 8;
+/// While a log fills. Each sync writes the last huge page again, so more would cost more than they save.
+constexpr std::uint64_t kSyncsInALog = 8;
 
 /// A system call for each value pays from about two pages on. In `sync` it also costs a second sync.
 constexpr std::size_t kLargeBytes = std::size_t{8} << 10;
@@ -54,7 +56,9 @@ WriteBuffer::WriteBuffer(Forest& forest, const Options& options)
       sync_interval_(options.sync_interval),
       log_bytes_(storage_.pools().set_aside(wanted_log_bytes_, WriteLog::kLeastBytes)),
       filter_(options.write_buffer_bytes / kFilterShare),
-      log_(storage_) {}
+      log_(storage_),
+      syncing_ahead_(storage_.environment().background && storage_.persistence().mode() == Durability::deferred,
+                     [this] { log_.make_durable(completed()); }) {}
 
 void WriteBuffer::recover(const std::function<IndexBuffer&(Ref root)>& open) {
   const std::vector<Logged> writes = log_.recover();
@@ -270,6 +274,7 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values, std::uint64
   if (values.bytes() != 0) set.values.make_room(steps.size());
 
   // Nothing below fails.
+  const std::uint64_t bytes_before = set.log_bytes + set.value_bytes;
   for (std::size_t at = 0; at < steps.size(); ++at) {
     IndexBuffer& index = *steps[at].index;
     const LogRecord& record = log_.append(changes[at], at + 1 != steps.size());
@@ -287,6 +292,11 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values, std::uint64
   values.hand_over();
   if (is_unsynced) unsynced_.add(std::move(unsynced));
   const Sequence last = log_.complete();
+  unsynced_bytes_ += set.log_bytes + set.value_bytes - bytes_before;
+  if (unsynced_bytes_ >= log_bytes_.load(std::memory_order_relaxed) / kSyncsInALog) {
+    unsynced_bytes_ = 0;
+    syncing_ahead_.request();
+  }
 
   memory_bytes_.store(set.memory_bytes() + (frozen_.empty() ? 0 : frozen_.front().memory_bytes()),
                       std::memory_order_relaxed);

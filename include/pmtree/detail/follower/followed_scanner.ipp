@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "pmtree/detail/follower/followed_index.hpp"
+#include "pmtree/detail/storage/read_ahead.hpp"
 
 namespace pmtree::detail {
 
@@ -23,23 +24,11 @@ class FollowedScanner<Layout>::Pages {
     forward_ = start.direction == Direction::forward;
     from_ = start.key || !forward_ ? std::optional<OwnedKey>(start.key) : OwnedKey();
     inclusive_ = start.inclusive || !start.key;
-    wanted = std::clamp<std::size_t>(wanted, 1, kSlots);
-    while (forward_ || inclusive_ || *from_ != Key()) {
-      index_.follower().read([&](Attempt& attempt) { read_page(attempt, wanted); });
-      if (long_key_ ? fetch_long_value() : !page_.empty()) return page_;
-      if (long_key_) {
-        from_ = long_key_;
-        inclusive_ = false;
-      } else {
-        if (forward_ && !high_) break;
-        from_ = forward_ ? high_ : std::optional(low_);
-        inclusive_ = forward_;
-      }
-    }
-    return {};
+    return load(wanted);
   }
 
   Page more(std::size_t wanted) {
+    if (ends_stretch_) return pass_stretch() ? load(wanted) : Page();
     return seek({forward_ ? Direction::forward : Direction::backward, page_.back().key, false}, wanted);
   }
 
@@ -70,6 +59,29 @@ class FollowedScanner<Layout>::Pages {
     const LogRecord* write;  // Null if it is the tree's.
     bool erase;
   };
+
+  Page load(std::size_t wanted) {
+    wanted = std::clamp<std::size_t>(wanted, 1, kSlots);
+    while (forward_ || inclusive_ || *from_ != Key()) {
+      index_.follower().read([&](Attempt& attempt) { read_page(attempt, wanted); });
+      if (long_key_ ? fetch_long_value() : !page_.empty()) return page_;
+      if (long_key_) {
+        from_ = long_key_;
+        inclusive_ = false;
+      } else if (!pass_stretch()) {
+        break;
+      }
+    }
+    return {};
+  }
+
+  /// Moves on past all the keys that the last attempt has answered for. Returns false if there are no more.
+  bool pass_stretch() {
+    if (forward_ && !high_) return false;
+    from_ = forward_ ? high_ : std::optional(low_);
+    inclusive_ = forward_;
+    return true;
+  }
 
   [[nodiscard]] Moment moment_of(const Attempt& attempt) const noexcept {
     const Beacon& beacon = index_.follower().beacon();
@@ -121,6 +133,7 @@ class FollowedScanner<Layout>::Pages {
       node = index_.copy(attempt, ref_, seen, lines_);
       version_ = seen.version;
     }
+    nodes_ahead_.note(storage, ref_, Layout::block_bytes(*node));
     low_ = Layout::anchor(*node);
     for (std::uint64_t slots = node->bitmap.load(); slots != 0; slots &= slots - 1) {
       Record record = Layout::record(storage, *node, lowest_bit(slots));
@@ -166,6 +179,7 @@ class FollowedScanner<Layout>::Pages {
   void fill(const Attempt& attempt, std::size_t wanted) {
     page_.clear();
     long_key_.reset();
+    ends_stretch_ = false;
     if (!forward_) std::ranges::reverse(entries_);
     std::size_t copied = 0;
     for (const Entry& entry : entries_) {
@@ -178,6 +192,7 @@ class FollowedScanner<Layout>::Pages {
       }
       page_.push_back(record);
     }
+    ends_stretch_ = true;
   }
 
   /// Copies what lies outside the node. Returns false for a value of several blocks.
@@ -191,6 +206,7 @@ class FollowedScanner<Layout>::Pages {
       } else if (chain != 0) {
         const OverflowPiece header = index_.header_of(attempt, chain, write);
         if (header.next() != 0) return false;
+        values_ahead_.note(attempt.storage(), chain, sizeof header + header.key_bytes + header.value_bytes);
         static_cast<void>(trusted_chain(attempt.storage(), chain));
         record.value = {&attempt.storage().template at<char>(header.whole_value(chain)), header.value_bytes};
       }
@@ -228,7 +244,10 @@ class FollowedScanner<Layout>::Pages {
   std::optional<OwnedKey> high_;
   std::optional<OwnedKey> long_key_;  // The first record's, if its value is too long for an attempt.
   std::vector<Record> page_;
+  bool ends_stretch_ = false;  // No record lies between the page and the end of those keys.
 
+  ReadAhead nodes_ahead_;
+  ReadAhead values_ahead_;
   std::vector<typename FollowedIndex<Layout>::Line> lines_;
   std::deque<std::string> texts_;
   std::vector<Entry> entries_;

@@ -38,10 +38,7 @@ class BlockWriter {
   Ref first_ = 0;  // Of the run in hand.
   Ref end_ = 0;    // Of its last block's room.
   std::string run_;
-  // What has been written since the device was last told to start, which lies in one pool.
-  Ref unstarted_from_ = 0;
-  Ref unstarted_to_ = 0;
-  std::size_t unstarted_bytes_ = 0;
+  std::size_t unsynced_bytes_ = 0;  // Since the last request for a sync.
 };
 
 }  // namespace pmtree::detail

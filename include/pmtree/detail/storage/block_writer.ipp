@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "pmtree/detail/storage/pool_set.hpp"
+#include "pmtree/detail/storage/file_sync.hpp"
 
 namespace pmtree::detail {
 
@@ -41,14 +41,11 @@ void BlockWriter::finish() {
 void BlockWriter::write_out(Ref ref, std::string_view bytes) {
   storage_.pools()[pool_of(ref)].write(offset_of(ref), std::as_bytes(std::span(bytes)));
   if (sync_ == Sync::later) return;
-  constexpr std::size_t kStartBytes = std::size_t{1} << 20;
-  if (unstarted_bytes_ != 0 && (unstarted_bytes_ >= kStartBytes || pool_of(ref) != pool_of(unstarted_from_))) {
-    storage_.pools()[pool_of(unstarted_from_)].write_ahead({offset_of(unstarted_from_), offset_of(unstarted_to_)});
-    unstarted_bytes_ = 0;
-  }
-  unstarted_from_ = unstarted_bytes_ != 0 ? std::min(unstarted_from_, ref) : ref;
-  unstarted_to_ = std::max(unstarted_bytes_ != 0 ? unstarted_to_ : 0, ref + bytes.size());
-  unstarted_bytes_ += bytes.size();
+  storage_.files().mark(&storage_.at<char>(ref));
+  unsynced_bytes_ += bytes.size();
+  if (unsynced_bytes_ < storage_.environment().sync_ahead_bytes) return;
+  unsynced_bytes_ = 0;
+  storage_.files().sync_ahead();
 }
 
 }  // namespace pmtree::detail

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 
+#include "pmtree/detail/concurrency/background_job.hpp"
 #include "pmtree/detail/concurrency/group_commit.hpp"
 #include "pmtree/detail/storage/health.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
@@ -14,13 +15,20 @@ namespace pmtree::detail {
 /// Syncs pools on behalf of all waiting threads at once, in rounds. A thread needs one that starts after it arrives.
 class FileSync {
  public:
-  FileSync(const PoolSet& pools, Health& health) noexcept : pools_(pools), health_(health) {}
+  FileSync(const PoolSet& pools, Health& health, bool background)
+      : pools_(pools), health_(health), ahead_(background, [this] { await_round(); }) {}
 
   [[nodiscard]] const PoolSet& pools() const noexcept { return pools_; }
 
   /// The next round shall sync the pool that holds this address.
   void mark(const void* address) noexcept;
-  void sync_marked();
+  void sync_marked() {
+    if (!put_off_) await_round();
+  }
+  /// Has another thread run a round, so that the device works while the caller goes on writing. Merely starting the
+  /// write-back would not do: a virtual disk may keep it all in its cache until it is told to flush.
+  void sync_ahead() noexcept { ahead_.request(); }
+  void stop_syncing_ahead() noexcept { ahead_.stop(); }
   /// Until the next `sync_all`, marks only add up. For a store that a crash would discard whatever it held.
   void put_off() noexcept { put_off_ = true; }
   void sync_all();
@@ -29,6 +37,7 @@ class FileSync {
   void sync_other(const std::function<void()>& sync);
 
  private:
+  void await_round();
   void run_round() noexcept;
   [[nodiscard]] bool attempt(const std::function<void()>& sync) noexcept;
   [[nodiscard]] bool needs_its_cache() const noexcept;
@@ -39,6 +48,7 @@ class FileSync {
   std::atomic<bool> put_off_ = false;
   std::atomic<std::uint64_t> requests_ = 0;
   GroupCommit commits_;
+  BackgroundJob ahead_;
 };
 
 }  // namespace pmtree::detail

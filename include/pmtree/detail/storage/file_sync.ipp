@@ -45,8 +45,7 @@ void FileSync::mark(const void* address) noexcept {
     marked_[pool_of(*ref)].store(true, std::memory_order_release);
 }
 
-void FileSync::sync_marked() {
-  if (put_off_) return;
+void FileSync::await_round() {
   commits_.await(++requests_, [&] {
     const std::uint64_t covered = requests_.load();
     if (!health_.failed()) run_round();

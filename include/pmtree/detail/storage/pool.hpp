@@ -136,8 +136,6 @@ class Pool {
   void read_ahead_in_pass(std::size_t chunk) const noexcept;
   /// For pages that the last run may have failed to write: those may fail to be read. Throws `io` if they do.
   void require_readable(ByteRange range) const { mapping_.require_readable(file_, range); }
-  /// On a disk, starts writing these pages, so that the next sync has less to wait for.
-  void write_ahead(ByteRange range) const noexcept;
 
   // For a pool that was opened to read.
   /// Lets it be changed in memory alone.

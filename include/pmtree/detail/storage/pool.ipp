@@ -294,13 +294,6 @@ void Pool::read_ahead_in_pass(std::size_t chunk) const noexcept {
   }
 }
 
-// Without a flag that waits, this leaves any failure for the sync to report.
-void Pool::write_ahead(ByteRange range) const noexcept {
-  if (!sparse_) return;
-  sync_file_range(file_.descriptor(), static_cast<off_t>(range.begin), static_cast<off_t>(range.size()),
-                  SYNC_FILE_RANGE_WRITE);
-}
-
 void Pool::sync() { file_.sync(bytes()); }
 
 void Pool::sync(std::span<std::byte> pages) {

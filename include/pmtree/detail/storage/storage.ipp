@@ -89,7 +89,7 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
     : environment_(with_defaults(std::move(environment))),
       holds_(std::make_shared<Holds>(addresses_)),
       pools_(open_pools(dir, schema, options, environment_, addresses_, verified_)),
-      files_(std::make_unique<FileSync>(*pools_, health_)),
+      files_(std::make_unique<FileSync>(*pools_, health_, environment_.background)),
       persistence_(choose_mode(options, *pools_), *files_, environment_.probe),
       id_((*pools_)[0].header().store_id),
       built_in_schema_(schema_of((*pools_)[0].header())),
@@ -144,6 +144,7 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
 
 Storage::~Storage() {
   heap_->stop_growing();
+  files_->stop_syncing_ahead();
   holds_->close();
   for (std::size_t number = 0; number < pools_->size(); ++number) (*pools_)[number].bequeath_to(*holds_);
 }
@@ -234,6 +235,7 @@ void Storage::finish_creation() {
 
 void Storage::close() {
   heap_->stop_growing();
+  files_->stop_syncing_ahead();
   // A failed store is left as after a crash. The caller must learn of that if the next open may refuse it.
   if (needs_boot_ || pools_->root().super.damaged.load() != 0) health_.require_writable();
   if (health_.failed()) return;
