@@ -17,4 +17,7 @@ set_target_properties(pmtree-disk PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_
 target_include_directories(pmtree-disk PRIVATE .)
 target_link_libraries(pmtree-disk PRIVATE ycsb_harness CLI11::CLI11 nlohmann_json::nlohmann_json)
 pmtree_warnings(pmtree-disk)
+if(TARGET pmtree_tool)
+  add_dependencies(pmtree-disk pmtree_tool)  # For cold-dump.
+endif()
 bench_use_peers(pmtree-disk)

@@ -17,7 +17,7 @@ namespace readers {
 namespace {
 
 using bench::require;
-constexpr unsigned kTurns = 20;
+constexpr unsigned kTurns = 200;  // Many short ones, so that each side meets every stage of a drain.
 
 /// Gets keys until `is_over()`, and returns the nanoseconds for one.
 template <class T, class F>
@@ -123,8 +123,8 @@ void measure(const Settings& settings, Figures& figures) {
     thread.request_stop();
     return time.get();
   };
-  const auto puts = [&] { return Records<T>::put(index, records.draw(draws, span / 10, span)); };
-  const auto rest = [&] { std::this_thread::sleep_for(std::chrono::nanoseconds(span * 25)); };
+  const auto puts = [&] { return Records<T>::put(index, records.draw(draws, span / 40, span)); };
+  const auto rest = [&] { std::this_thread::sleep_for(std::chrono::nanoseconds(span * 5)); };
 
   puts();
   static_cast<void>(Records<T>::get(index, records.draw(draws, span, span)));

@@ -75,12 +75,12 @@ class ReportTest(unittest.TestCase):
         self.assertGreaterEqual(min(size for name, size in figures.items() if "/disk/" in name), 1)
 
     def test_the_other_disk_sections_judge_each_of_their_targets(self):
-        for section in ("cold", "stalls", "one-record"):
+        for section in ("cold", "dram", "stalls", "one-record"):
             self.measure(section)
-        for name, targets in {"cold": 5, "writers": 1, "stalls": 5, "one-record": 3}.items():
+        for name, targets in {"cold": 5, "dram": 4, "writers": 1, "stalls": 5, "one-record": 3}.items():
             table = self.table(name)
             self.assertEqual(table.count("| met |") + table.count("| **missed** |"), targets, table)
-        self.assertRegex(self.table("cold-passes"), r"`backup` \| [\d,.]+ MiB/s")
+        self.assertRegex(self.table("cold-passes"), r"`dump` \| [\d,.]+ MiB/s")
 
     def test_cold_figures_from_tmpfs_carry_a_warning(self):
         with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:

@@ -45,6 +45,42 @@ TEST_F(Waiting, AStalledWriterHoldsUpNoReaderAndShowsNoneOfItsBatch) {
   EXPECT_EQ(index.get(key_for<Strings>(1)), "new");
 }
 
+TEST_F(Waiting, TheLogIsSyncedAheadOfItsDrain) {
+  std::atomic<unsigned> syncs = 0;
+  FileWatch watch([&](FileOp operation, const fs::path& file) {
+    syncs += is_log_sync(operation, file) ? 1 : 0;
+    return 0;
+  });
+  Options options = buffered(kMiB);
+  options.sync_interval = 1h;
+  auto index = open(options, watched_by(&watch, true));
+  index.put("first", "");
+  const unsigned before = syncs;
+  for (unsigned key = 0; key < 200; ++key) index.put(std::to_string(key), std::string(1000, 'v'));
+  EXPECT_TRUE(eventually([&] { return syncs > before; }));
+  EXPECT_EQ(drained(index), 0U);
+}
+
+// Nobody waits for that sync, and the next might succeed without the pages that it has lost.
+TEST_F(Waiting, AFailedSyncAheadOfABulkLoadFailsTheLoad) {
+  std::atomic<bool> has_failed = false;
+  std::atomic<int> writes_left = -1;
+  FileWatch watch([&, loader = std::this_thread::get_id()](FileOp operation, const fs::path&) {
+    if (operation == FileOp::write && writes_left > 0 && --writes_left == 0) {
+      EXPECT_TRUE(eventually([&] { return has_failed.load(); }));
+    }
+    const bool is_ahead = operation == FileOp::sync && std::this_thread::get_id() != loader && writes_left >= 0;
+    return is_ahead && !has_failed.exchange(true) ? EIO : 0;
+  });
+  detail::Environment environment = watched_by(&watch, true);
+  environment.sync_ahead_bytes = 1;
+  auto index = open({.durability = Durability::sync, .write_buffer = false}, environment);
+  for (unsigned key = 0; key < 2000; ++key) model_[std::to_string(key)] = std::string(200, 'v');
+  writes_left = 4;
+  EXPECT_EQ(code_of([&] { index.bulk_load(model_); }), Errc::io);
+  EXPECT_TRUE(has_failed);
+}
+
 TEST_F(Waiting, ALargeValueAndARangeEraseDrainNothing) {
   auto index = open(buffered(32 * kMiB));
   fill(index, model_, 0, 10'000);

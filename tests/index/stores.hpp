@@ -42,7 +42,11 @@ inline std::vector<Mode> every_mode() {
 inline Options unbuffered() { return {.durability = Durability::process}; }
 
 inline detail::Environment small_pools(detail::Probe* probe = nullptr) {
-  return {.probe = probe, .huge_pages = false, .buffer_range_entries = 32, .first_pool_bytes = std::uint64_t{8} << 20};
+  return {.probe = probe,
+          .huge_pages = false,
+          .sync_ahead_bytes = 16 << 10,
+          .buffer_range_entries = 32,
+          .first_pool_bytes = std::uint64_t{8} << 20};
 }
 
 /// With no background threads, one of which would build a second pool that most tests never need.

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <sys/file.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <cstring>
@@ -77,6 +78,32 @@ TEST(ReadOnlyFiles, OpenOnAReadOnlyMount) {
     ASSERT_EQ(mount(nullptr, disk.c_str(), nullptr, MS_REMOUNT | MS_RDONLY, nullptr), 0);
     EXPECT_EQ(code_of([&] { return Store::open(disk / "store"); }), Errc::io);
     EXPECT_TRUE(holds(Store::open(disk / "store", reading()), records));
+  });
+}
+
+// Without read-ahead, each page of nodes would be a major fault, and so would each value.
+TEST(ReadOnlyFiles, AColdScanReadsAhead) {
+  on_real_disks([](const fs::path& disk) {
+    for (const std::size_t value_bytes : {100U, 2000U}) {
+      constexpr std::size_t kPages = 4000;
+      const fs::path dir = disk / std::to_string(value_bytes);
+      std::map<std::string, std::string> records;
+      while (records.size() * value_bytes < kPages * 4096)
+        records[std::to_string(records.size())].assign(value_bytes, 'v');
+      Strings::open(dir).bulk_load(records);
+      for (const auto& entry : fs::directory_iterator(dir)) {
+        detail::File(entry.path(), detail::File::Mode::read).drop_cached_pages();
+      }
+      const auto major_faults = [] {
+        rusage usage = {};
+        getrusage(RUSAGE_SELF, &usage);
+        return static_cast<std::size_t>(usage.ru_majflt);
+      };
+      const std::size_t before = major_faults();
+      EXPECT_EQ(Strings::open(dir, reading()).scan("", SIZE_MAX, [](auto, auto) {}), records.size());
+      EXPECT_GT(major_faults(), before) << "the store was cached";
+      EXPECT_LT(major_faults() - before, kPages / 4);
+    }
   });
 }
 

@@ -123,6 +123,61 @@ TEST_F(Syncs, SoDoCommits) {
   EXPECT_EQ(syncs_, 2U);
 }
 
+/// A transaction that has the only snapshot saves no old values, unless somebody turns out to need them.
+class LoneCommit : public ::testing::Test, protected TwoIndexes, protected detail::Probe {
+ protected:
+  static constexpr std::uint64_t kLast = 999;  // In another node than the first key.
+
+  LoneCommit() {
+    start_over(unbuffered(), single_threaded(this));
+    for (std::uint64_t key = 0; key <= kLast; ++key) words_.put(key, 0);
+  }
+  ~LoneCommit() override { store_.close(); }
+
+  void reached(detail::Moment moment) override {
+    if (moment == detail::Moment::locked && is_armed_.exchange(false)) at_first_lock_();
+  }
+  void at_first_lock(std::function<void()> act) {
+    at_first_lock_ = std::move(act);
+    is_armed_ = true;
+  }
+  void add_one() {
+    store_.transact([&](Transaction& txn) { words_.in(txn).fetch_add(kLast, 1); });
+  }
+
+  std::function<void()> at_first_lock_;
+  std::atomic<bool> is_armed_ = false;
+};
+
+TEST_F(LoneCommit, SavesNothing) {
+  add_one();
+  EXPECT_EQ(words_.get(kLast), 1U);
+  EXPECT_EQ(store_.stats().history_bytes, 0U);
+}
+
+TEST_F(LoneCommit, ServesASnapshotThatIsTakenDuringIt) {
+  Snapshot during;
+  at_first_lock([&] { during = store_.snapshot(); });
+  add_one();
+  EXPECT_EQ(words_.at(during).get(kLast), 0U);
+  EXPECT_EQ(words_.get(kLast), 1U);
+}
+
+// The batch has saved the old value. If the transaction overtook it, a snapshot between the two would get that value.
+TEST_F(LoneCommit, WaitsForAWriterThatHoldsItsKey) {
+  static_cast<void>(store_.snapshot());
+  std::future<void> transaction;
+  at_first_lock([&] {
+    transaction = std::async(std::launch::async, [&] { add_one(); });
+    EXPECT_EQ(transaction.wait_for(100ms), std::future_status::timeout);
+  });
+  Words::Batch batch;
+  for (const std::uint64_t key : {std::uint64_t{0}, kLast}) batch.put(key, 10);
+  words_.apply(batch);
+  transaction.get();
+  EXPECT_EQ(words_.get(kLast), 11U);
+}
+
 class Contended : public ::testing::TestWithParam<Mode>, protected TwoIndexes {
  protected:
   Contended() : TwoIndexes(GetParam().options, small_pools()) {}

@@ -82,9 +82,11 @@ void time_whole_store(const Trial& trial, const std::string& row, const Path& di
   trial.report(row, static_cast<double>(index.stats().used_bytes) / seconds, Unit::bytes_per_second);
 }
 
-/// Runs the tool that was built beside this program, and throws its output away.
+Path tool_path() { return std::filesystem::read_symlink("/proc/self/exe").replace_filename("pmtree"); }
+
+/// Throws the output away.
 void dump(const Path& dir) {
-  std::string tool = std::filesystem::read_symlink("/proc/self/exe").replace_filename("pmtree");
+  std::string tool = tool_path();
   std::string command = "dump";
   std::string store = std::filesystem::absolute(dir);
   const std::array<char*, 4> arguments = {tool.data(), command.data(), store.data(), nullptr};
@@ -112,7 +114,9 @@ void time_maintenance(const Trial& trial, const Path& dir) {
     time_whole_store(trial, "cold-backup", dir, [&](const Index& index) { index.backup(copy); });
     audit(*trial.open(copy), trial.keys.size(), trial.values);
   }
-  if (trial.wants("cold-dump")) {
+  if (trial.wants("cold-dump") && !std::filesystem::exists(tool_path())) {
+    trial.results.warn("The tool was not built, so its dump is not measured.");
+  } else if (trial.wants("cold-dump")) {
     const auto used_bytes = static_cast<double>(open_index(dir).stats().used_bytes);
     const Stopwatch watch = start_cold(trial, dir);
     dump(dir);
@@ -134,7 +138,8 @@ void time_bulk_load(const Trial& trial, Keys ascending) {
 }  // namespace
 
 void run_cold(const Trial& trial) {
-  const bool maintains = trial.wants_of_pmtree("cold-check") || trial.wants_of_pmtree("cold-backup") || trial.wants_of_pmtree("cold-dump");
+  const bool maintains =
+      trial.wants_of_pmtree("cold-check") || trial.wants_of_pmtree("cold-backup") || trial.wants_of_pmtree("cold-dump");
   const bool loads = maintains || trial.wants_any({"ascending", "cold-get", "cold-scan", "cold-put"});
   if (!loads && !trial.wants_of_pmtree("bulk-load")) return;
   const std::vector<Key> ascending = sorted(trial.keys);

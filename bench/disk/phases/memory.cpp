@@ -55,7 +55,8 @@ void run_memory(const Trial& trial) {
   measure("load", [&] {
     std::vector<Key> keys;
     for (std::size_t done = 0; done < count; bench::throw_if_signalled()) {
-      for (keys.clear(); keys.size() < kBatch && done < count;) keys.push_back(Key::ordered(INT64_MAX / count * done++));
+      for (keys.clear(); keys.size() < kBatch && done < count;)
+        keys.push_back(Key::ordered(INT64_MAX / count * done++));
       store->put_batch(keys, trial.values, Order::ascending);
     }
   });

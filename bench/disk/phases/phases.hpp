@@ -29,7 +29,9 @@ inline std::vector<Group> groups() {
   return {
       {"recovery", {"kill"}, run_recovery},
       {"warm", {"put", "get", "seek", "overwrite", "batch"}, run_warm},
-      {"cold", {"ascending", "cold-get", "cold-scan", "cold-check", "cold-backup", "cold-dump", "cold-put", "bulk-load"}, run_cold},
+      {"cold",
+       {"ascending", "cold-get", "cold-scan", "cold-check", "cold-backup", "cold-dump", "cold-put", "bulk-load"},
+       run_cold},
       {"stalls", {"mixed", "writers"}, run_stalls},
       {"small", {"create", "reopen"}, run_small},
       {"cliffs", {"queue"}, run_queue},

@@ -53,6 +53,8 @@ std::size_t WriteLog::free_segment_from(std::size_t first) const noexcept {
 }
 
 bool WriteLog::make_room(std::span<const Change> changes) {
+  prefetch_to_write(room_.data());  // A reader in another process may have both lines.
+  beacon_.prefetch_visible();
   std::size_t segment = open_;
   std::size_t room = room_.size();
   for (std::size_t unseen = 0; const Change& change : changes) {

@@ -82,6 +82,15 @@ bool TransactionPart<Layout>::is_unchanged(Time since, std::uint32_t holder, boo
 }
 
 template <NodeLayout Layout>
+bool TransactionPart<Layout>::has_rival() const noexcept {
+  const UndoTree& tree = engine().undo_tree();
+  return !tree.is_empty() && std::ranges::any_of(sorted_, [&](const Write<Layout>& write) {
+    const UndoRecord* const newest = tree.find(KeyBytes(write.key()).view());
+    return newest != nullptr && newest->is_held();
+  });
+}
+
+template <NodeLayout Layout>
 void TransactionPart<Layout>::forget() noexcept {
   writes_.clear();
   keys_read_.clear();

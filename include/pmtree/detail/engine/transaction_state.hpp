@@ -88,8 +88,9 @@ class TransactionPart {
 
   [[nodiscard]] bool has_read() const noexcept;
   [[nodiscard]] bool has_unasked_range() const noexcept;
-  /// The caller is pinned.
+  // The caller is pinned for these two.
   [[nodiscard]] bool is_unchanged(Time since, std::uint32_t holder, bool with_unasked_ranges) const noexcept;
+  [[nodiscard]] bool has_rival() const noexcept;
   void forget() noexcept;
 
   TransactionState& transaction_;

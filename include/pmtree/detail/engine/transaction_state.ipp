@@ -49,6 +49,9 @@ class TransactionState::Reads final : public ReadSet {
     return !transaction_.any_part(
         [&](const auto& part) { return !part.is_unchanged(snapshot_.time, holder, with_unasked_ranges_); });
   }
+  [[nodiscard]] bool has_rival() const noexcept override {
+    return transaction_.any_part([](const auto& part) { return part.has_rival(); });
+  }
 
   /// Outside a commit, where the answer may be out of date at once.
   [[nodiscard]] bool is_unchanged_so_far() const {

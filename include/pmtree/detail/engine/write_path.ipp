@@ -37,9 +37,15 @@ auto WritePath::attempt_recording(Run& run, FunctionRef<bool()> make) -> Outcome
     // Without its snapshot it is refused, as after a conflict. Recording may even have stopped.
     if (!reads->snapshot().is_alive()) return Outcome::over;
   }
+  const AtExit forget([&] { run.recorder = nullptr; });
+  if (run.mutation.reads != nullptr && buffer_ == nullptr && history_.snapshots().size() == 1) {
+    Recorder alone(history_, run.self, run.mutation.reads);
+    alone.save_nothing();
+    run.recorder = &alone;
+    if (make() && alone.is_stamped()) return Outcome::over;
+  }
   Recorder recorder(history_, run.self, run.mutation.reads);
   run.recorder = &recorder;
-  const AtExit forget([&] { run.recorder = nullptr; });
   run.mutation.save_old_values(recorder);
   if (!make()) return Outcome::declined;
   recorder.finish();

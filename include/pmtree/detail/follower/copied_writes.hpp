@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -18,6 +19,9 @@ namespace pmtree::detail {
 /// A private copy of a stretch of the write log. A reader must keep up with all that the writer does, so adding a
 /// record only enters it in a hash table. It is sorted into a memtable if a scan asks for that.
 ///
+/// Entering a record takes two cache misses, for its slot and for the record that this holds. So the last few records
+/// wait in a queue, which lookups also search, while those are fetched.
+///
 /// One thread at a time may call it, and any number may `find` beside that one.
 class CopiedWrites {
  public:
@@ -32,8 +36,17 @@ class CopiedWrites {
   [[nodiscard]] std::span<std::byte> room() const noexcept { return {records_.get() + used_, capacity_ - used_}; }
   void add(const Logged& write);
 
+  struct Key {
+    Key(Owner own_owner, std::string_view own_bytes) noexcept
+        : owner(own_owner), bytes(own_bytes), hash((hash_bytes(bytes.data(), bytes.size()) ^ mix(owner)) >> 32) {}
+
+    Owner owner;
+    std::string_view bytes;
+    std::uint64_t hash;
+  };
+  void prefetch_for(const Key& key) const noexcept { prefetch(&home_of(key.hash)); }
   /// The latest write to the key.
-  [[nodiscard]] std::optional<Logged> find(Owner owner, std::string_view key) const noexcept;
+  [[nodiscard]] std::optional<Logged> find(const Key& key) const noexcept;
   /// Null if the index has no writes here.
   [[nodiscard]] const Memtable* sorted(Owner owner);
 
@@ -43,9 +56,15 @@ class CopiedWrites {
 
   [[nodiscard]] Logged write_in(std::uint64_t slot) const noexcept;
   [[nodiscard]] Logged write_at(std::size_t offset) const noexcept;
+  [[nodiscard]] const Word& home_of(std::uint64_t hash) const noexcept {
+    const Slots& slots = *slots_.load(std::memory_order_acquire);
+    return slots[hash & (slots.size() - 1)];
+  }
+  [[nodiscard]] bool holds(std::uint64_t slot, Owner owner, std::string_view key) const noexcept;
   /// The place and the contents of the key's slot, or else of the empty one that it would take.
   [[nodiscard]] std::pair<std::size_t, std::uint64_t> probe(const Slots& slots, std::uint64_t hash, Owner owner,
                                                             std::string_view key) const noexcept;
+  void enter(std::uint64_t slot) noexcept;
   void grow();
 
   const Sequence first_;
@@ -57,6 +76,8 @@ class CopiedWrites {
   std::atomic<const Slots*> slots_ = nullptr;
   std::vector<std::unique_ptr<Slots>> all_slots_;  // One that has been outgrown stays readable.
   std::size_t keys_ = 0;
+  std::array<Word, 8> queue_ = {};  // Of slots. The oldest is overwritten once the table has it.
+  std::size_t added_ = 0;
 
   Memtable::Shared shared_;
   std::map<Owner, Memtable> memtables_;

@@ -1,13 +1,11 @@
 #include "pmtree/detail/follower/copied_writes.hpp"
 
+#include <algorithm>
+
 namespace pmtree::detail {
 namespace {
 
 constexpr std::size_t kFirstSlots = 1024;
-
-std::uint64_t hash_of(Owner owner, std::string_view key) noexcept {
-  return (hash_bytes(key.data(), key.size()) ^ mix(owner)) >> 32;
-}
 
 }  // namespace
 
@@ -27,15 +25,17 @@ Logged CopiedWrites::write_at(std::size_t offset) const noexcept {
 
 Logged CopiedWrites::write_in(std::uint64_t slot) const noexcept { return write_at((slot % bit(32) - 1) * 8); }
 
+bool CopiedWrites::holds(std::uint64_t slot, Owner owner, std::string_view key) const noexcept {
+  const LogRecord& record = *write_in(slot).record;
+  return record.owner() == owner && record.key() == key;
+}
+
 std::pair<std::size_t, std::uint64_t> CopiedWrites::probe(const Slots& slots, std::uint64_t hash, Owner owner,
                                                           std::string_view key) const noexcept {
   const std::size_t mask = slots.size() - 1;
   for (std::size_t at = hash & mask;; at = (at + 1) & mask) {
     const std::uint64_t slot = slots[at].load();
-    if (slot == 0) return {at, slot};
-    if (slot >> 32 != hash) continue;
-    const LogRecord& record = *write_in(slot).record;
-    if (record.owner() == owner && record.key() == key) return {at, slot};
+    if (slot == 0 || (slot >> 32 == hash && holds(slot, owner, key))) return {at, slot};
   }
 }
 
@@ -51,22 +51,40 @@ void CopiedWrites::grow() {
   slots_.store(&larger, std::memory_order_release);
 }
 
+void CopiedWrites::enter(std::uint64_t slot) noexcept {
+  const LogRecord& record = *write_in(slot).record;
+  Slots& slots = *all_slots_.back();
+  const auto [at, old] = probe(slots, slot >> 32, record.owner(), record.key());
+  keys_ += old == 0 ? 1 : 0;
+  slots[at].store(slot);
+}
+
 void CopiedWrites::add(const Logged& write) {
   if (4 * keys_ >= 3 * all_slots_.back()->size()) grow();
   auto& record = *reinterpret_cast<LogRecord*>(room().data());
   if (write.erase) record.flags |= LogRecord::kErase;  // It may have been revoked.
-  const std::uint64_t hash = hash_of(record.owner(), record.key());
-  Slots& slots = *all_slots_.back();
-  const auto [at, old] = probe(slots, hash, record.owner(), record.key());
-  keys_ += old == 0 ? 1 : 0;
-  slots[at].store(hash << 32 | (used_ / 8 + 1));
+  const Key key(record.owner(), record.key());
+  prefetch_for(key);
+  if (const std::uint64_t halfway = queue_[(added_ + queue_.size() / 2) % queue_.size()].load()) {
+    const std::uint64_t old = home_of(halfway >> 32).load();
+    if (old != 0 && old >> 32 == halfway >> 32) prefetch(write_in(old).record, 2 * kLineBytes);
+  }
+  Word& oldest = queue_[added_++ % queue_.size()];
+  if (oldest.load() != 0) enter(oldest.load());
+  oldest.store(key.hash << 32 | (used_ / 8 + 1));
   used_ += round_up(record.unpadded_bytes(), 8);
   last_.store(record.sequence, std::memory_order_relaxed);
 }
 
-std::optional<Logged> CopiedWrites::find(Owner owner, std::string_view key) const noexcept {
-  const std::uint64_t slot = probe(*slots_.load(std::memory_order_acquire), hash_of(owner, key), owner, key).second;
-  return slot != 0 ? std::optional(write_in(slot)) : std::nullopt;
+/// The queue comes first, since a record may move to the table meanwhile. Of one key's slots the later is the greater.
+std::optional<Logged> CopiedWrites::find(const Key& key) const noexcept {
+  std::uint64_t latest = 0;
+  for (const Word& word : queue_) {
+    const std::uint64_t slot = word.load();
+    if (slot >> 32 == key.hash && slot > latest && holds(slot, key.owner, key.bytes)) latest = slot;
+  }
+  latest = std::max(latest, probe(*slots_.load(std::memory_order_acquire), key.hash, key.owner, key.bytes).second);
+  return latest != 0 ? std::optional(write_in(latest)) : std::nullopt;
 }
 
 const Memtable* CopiedWrites::sorted(Owner owner) {

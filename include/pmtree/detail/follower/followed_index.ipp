@@ -85,11 +85,17 @@ template <class Take>
   const typename Layout::LookupKey lookup(key);
   // The search comes first, so that its last cache miss overlaps the log's. It must then have missed no drain.
   const Sequence drained = attempt.log().drained();
+  std::optional<CopiedWrites::Key> logged;
+  if (!attempt.log().is_empty()) attempt.log().prefetch_for(logged.emplace(root_.owner(), lookup.bytes()));
   Ref ref = search(attempt, root, key);
-  Layout::prefetch_for(*storage.addresses().template at<Node>(ref & kRefBits), lookup);
+  const Node& likely = *storage.addresses().template at<Node>(ref & kRefBits);
+  Layout::prefetch_for(likely, lookup);
+  // The checks keep the next lookup from starting meanwhile, so a second miss in this node would be paid in full.
+  if constexpr (Layout::kFixedSize) prefetch(&likely.slots, sizeof likely.slots);
   attempt.catch_up();
   if (!attempt.log().is_empty()) {
-    if (const std::optional<Logged> write = attempt.log().find(root_.owner(), lookup.bytes())) {
+    if (!logged) logged.emplace(root_.owner(), lookup.bytes());
+    if (const std::optional<Logged> write = attempt.log().find(*logged)) {
       if (!write->erase) take(to_write<Layout>(write->change()).record, write->record);
       return !write->erase;
     }

@@ -42,7 +42,8 @@ class LogTail {
   [[nodiscard]] Sequence copied() const noexcept { return copied_.load(std::memory_order_acquire); }
 
   /// The latest write to the key, unless it has been drained.
-  [[nodiscard]] std::optional<Logged> find(Owner owner, std::string_view key) const noexcept;
+  [[nodiscard]] std::optional<Logged> find(const CopiedWrites::Key& key) const noexcept;
+  void prefetch_for(const CopiedWrites::Key& key) const noexcept;
   /// Calls `visit` on each memtable of the index, the older first. Nothing is copied meanwhile.
   void for_each_memtable(Owner owner, FunctionRef<void(const Memtable&)> visit);
 

@@ -99,10 +99,17 @@ void LogTail::copy_up_to(Sequence visible) {
   if (visible > copied()) copied_.store(visible, std::memory_order_release);
 }
 
-std::optional<Logged> LogTail::find(Owner owner, std::string_view key) const noexcept {
+void LogTail::prefetch_for(const CopiedWrites::Key& key) const noexcept {
   const Sets* const sets = sets_.load(std::memory_order_acquire);
   for (std::size_t at = 0; sets != nullptr && at < sets->size() && (*sets)[at] != nullptr; ++at) {
-    const std::optional<Logged> write = (*sets)[at]->find(owner, key);
+    (*sets)[at]->prefetch_for(key);
+  }
+}
+
+std::optional<Logged> LogTail::find(const CopiedWrites::Key& key) const noexcept {
+  const Sets* const sets = sets_.load(std::memory_order_acquire);
+  for (std::size_t at = 0; sets != nullptr && at < sets->size() && (*sets)[at] != nullptr; ++at) {
+    const std::optional<Logged> write = (*sets)[at]->find(key);
     if (write) return write->record->sequence > drained() ? write : std::nullopt;
   }
   return std::nullopt;

@@ -23,6 +23,8 @@ class ReadSet {
   virtual void require_open() const = 0;
   /// Whether no writer but `holder` has changed any of it since, or is about to. The caller is pinned.
   [[nodiscard]] virtual bool is_unchanged(std::uint32_t holder) const noexcept = 0;
+  /// Whether another writer holds a key that the transaction writes. The caller is pinned.
+  [[nodiscard]] virtual bool has_rival() const noexcept = 0;
 
  protected:
   ~ReadSet() = default;
@@ -35,6 +37,9 @@ class ReadSet {
 ///  2. At the commit point the change gets its time, and a transaction's reads are verified. Of two that each write
 ///     what the other has read, the later finds the earlier's records. So the times give a serial order.
 ///  3. The keys are let go once the change can be read by other writers, which in `sync` is before its sync.
+///
+/// A transaction whose own snapshot is the only one may skip the first step, if it goes straight to the trees. Its
+/// commit point then refuses unless that is still so, and no other writer has begun to save a value that it replaces.
 class Recorder final : public CommitPoint {
  public:
   /// `reads` may be null.
@@ -43,6 +48,8 @@ class Recorder final : public CommitPoint {
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
 
+  /// In place of `hold`, for such a transaction.
+  void save_nothing() noexcept { saves_nothing_ = true; }
   /// The key counts as absent unless `save` follows. `hash` is for the filter.
   void hold(const std::shared_ptr<UndoTree>& tree, std::string_view key, std::uint32_t hash);
   /// The old value of the key that was held last.
@@ -75,6 +82,7 @@ class Recorder final : public CommitPoint {
   std::uint64_t counted_ = 0;
   std::size_t saved_ = 0;
   bool spares_ = false;
+  bool saves_nothing_ = false;
   bool has_room_ = true;
   bool stamped_ = false;
   bool lasts_ = false;  // The stamps stay, whatever happens now.

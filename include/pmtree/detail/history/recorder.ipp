@@ -37,6 +37,8 @@ void Recorder::hold(const std::shared_ptr<UndoTree>& tree, std::string_view key,
   records_.push_back(&history_.push(tree, std::move(record), self_));
   bytes_ += bytes;
   history_.filter().add(hash);
+  // Either a transaction that saves nothing finds this record, or the read of the old value finds its node's lock.
+  thread_fence<std::memory_order_seq_cst>();
 }
 
 void Recorder::save(std::string_view value) {
@@ -55,6 +57,11 @@ bool Recorder::stamp(Time before, Time time) noexcept {
     if (!self_.is_pinned()) pin.emplace(history_.epochs(), self_);
     const ListedSnapshot& snapshot = reads_->snapshot();
     if (!snapshot.is_alive() || (before != snapshot.time && !reads_->is_unchanged(holder_))) return false;
+    if (saves_nothing_) {
+      thread_fence<std::memory_order_seq_cst>();
+      // A snapshot that is taken from here on has this change's time or a later one.
+      if (!history_.snapshots().has_only(snapshot) || reads_->has_rival()) return false;
+    }
   }
   for (UndoRecord* const record : records_) record->stamp.store(time, std::memory_order_release);
   return stamped_ = true;

@@ -19,6 +19,8 @@ class SnapshotList {
   [[nodiscard]] const std::atomic<bool>& recording() const noexcept { return recording_; }
   [[nodiscard]] std::size_t size() const noexcept { return size_.load(std::memory_order_relaxed); }
 
+  [[nodiscard]] bool has_only(const ListedSnapshot& snapshot) noexcept;
+
   /// Gives the snapshot the present time. Returns false if writers are not recording.
   [[nodiscard]] bool try_add(ListedSnapshot& snapshot) noexcept;
   /// Writers are paused for these two. The second returns false if a snapshot is alive.

@@ -23,6 +23,11 @@ bool SnapshotList::try_add(ListedSnapshot& snapshot) noexcept {
   return true;
 }
 
+bool SnapshotList::has_only(const ListedSnapshot& snapshot) noexcept {
+  const std::lock_guard guard(mutex_);
+  return oldest_ == &snapshot && newest_ == &snapshot;
+}
+
 void SnapshotList::start_recording() noexcept {
   const std::lock_guard guard(mutex_);
   recording_ = true;

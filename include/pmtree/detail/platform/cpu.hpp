@@ -37,6 +37,15 @@ inline constexpr std::uint64_t kHugePageBytes = std::uint64_t{2} << 20;
   for (std::size_t at = 0; at < bytes; at += kLineBytes) prefetch(static_cast<const char*>(address) + at);
 }
 
+/// Also takes the line away from other cores. Without `-mprfchw`, the builtin would not.
+[[gnu::always_inline]] inline void prefetch_to_write(const void* address) noexcept {
+#if defined(__x86_64__)
+  asm volatile("prefetchw %a0" : : "p"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 inline void cpu_relax() noexcept {
 #if defined(__x86_64__)
   __builtin_ia32_pause();

@@ -42,8 +42,10 @@ class Beacon {
   }
 
   /// The last record of the write log that readers may see. It ends a batch.
-  [[nodiscard]] std::uint64_t visible() const noexcept { return root_.super.visible.load(); }
-  void set_visible(std::uint64_t sequence) const noexcept { root_.super.visible.store(sequence); }
+  [[nodiscard]] std::uint64_t visible() const noexcept { return root_.visible.load(); }
+  void set_visible(std::uint64_t sequence) const noexcept { root_.visible.store(sequence); }
+  /// Every read in another process takes the word's line, and a writer would wait to get it back.
+  void prefetch_visible() const noexcept { prefetch_to_write(&root_.visible); }
 
   /// Changes at each end of a change that passes by a write log.
   [[nodiscard]] std::uint64_t direct_changes() const noexcept { return root_.direct_changes.load(); }

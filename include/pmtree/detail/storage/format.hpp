@@ -77,8 +77,8 @@ struct Superblock {
   Word entries;     // Of the built-in index.
   Word seal;        // A checksum of the root.
   Word damaged;     // Nonzero once this run has met a broken seal. After a crash nothing else would tell.
-  Word reuses;      // These two are for readers in other processes: see beacon.hpp.
-  Word visible;
+  Word reuses;      // For readers in other processes: see beacon.hpp.
+  Word unused;
 
   [[nodiscard]] bool sound() const noexcept {
     const std::uint64_t count = pool_count.load();
@@ -109,9 +109,10 @@ struct Root {
   std::array<std::uint64_t, kReserveSpillWords> reserve_spill;
   std::array<std::byte, 144 << 10> client;  // The fixed index roots, and the logs that all trees share.
   std::array<Word, kRedoLanes> table_sums;  // seals.hpp. Each belongs to the lane of its number.
-  Word direct_changes;                      // beacon.hpp, like the next.
+  Word direct_changes;                      // beacon.hpp, like the next two.
   Word revocations;
-  std::array<Word, 478> unused;
+  alignas(2 * kLineBytes) Word visible;  // Alone in its line, since it changes with every buffered write.
+  std::array<Word, 463> unused;
 };
 static_assert(sizeof(Superblock) == kLineBytes && sizeof(RedoLane) == 512 && sizeof(Root) == 240 << 10);
 

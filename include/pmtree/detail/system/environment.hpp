@@ -130,7 +130,7 @@ struct Environment {
   bool huge_pages = true;
   bool assume_dax = false;     ///< Treats ordinary files as persistent memory.
   bool open_with_pmdk = true;  ///< Off: on DAX, libpmemobj opens no pool, which saves 15 ms and lets copies be open.
-  std::size_t sync_ahead_bytes = std::size_t{2} << 20;  ///< A bulk write asks for a sync after each so many.
+  std::size_t sync_ahead_bytes = std::size_t{2} << 20;   ///< A bulk write asks for a sync after each so many.
   std::size_t bulk_step_bytes = std::size_t{256} << 10;  ///< How much of a bulk load each atomic update takes.
   std::size_t buffer_range_entries = 256;                ///< At which a buffer splits.
   bool multiple_split = true;                            ///< Off: buffers always split in two.
