@@ -29,6 +29,7 @@ add_library(pmtree
   system/mapping.cpp
   system/pmdk.cpp
   system/pmdk_gate.cpp
+  system/pmem_device.cpp
   system/topology.cpp
   system/write_back.cpp
 )

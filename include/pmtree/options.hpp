@@ -42,7 +42,7 @@ struct Options {
   std::optional<bool> write_buffer = {};
 
   /// One folder for each NUMA node, on that node's persistent memory. Empty: every pool lies in the store's folder.
-  /// The store records no path, so pass the same folders at every open.
+  /// The store records no path, so pass the same folders at every open. On DAX their order does not matter.
   std::vector<std::filesystem::path> numa_dirs = {};
 
   /// The write buffer's DRAM, and the size of its log file: 64 KiB to 4 GiB. Under `max_bytes` the log takes at most an

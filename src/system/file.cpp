@@ -35,6 +35,13 @@ bool is_on(const File& file, std::uint64_t file_system) noexcept {
   return fstatfs(file.descriptor(), &status) == 0 && std::cmp_equal(status.f_type, file_system);
 }
 
+bool maps_synchronously(int descriptor) noexcept {
+  void* const page = mmap(nullptr, kPageBytes, PROT_READ, MAP_SHARED_VALIDATE | MAP_SYNC, descriptor, 0);
+  if (page == MAP_FAILED) return false;
+  munmap(page, kPageBytes);
+  return true;
+}
+
 /// Sets the lock that the open file, rather than the process, holds on all of it.
 bool set_lock(const File& file, short type) noexcept {
   struct flock whole = {};
@@ -98,11 +105,11 @@ File::~File() {
 
 bool File::on_tmpfs() const noexcept { return is_on(*this, TMPFS_MAGIC); }
 
-bool File::is_dax() const noexcept {
-  void* const page = mmap(nullptr, kPageBytes, PROT_READ, MAP_SHARED_VALIDATE | MAP_SYNC, descriptor(), 0);
-  if (page == MAP_FAILED) return false;
-  munmap(page, kPageBytes);
-  return true;
+bool File::is_dax() const noexcept { return maps_synchronously(descriptor()); }
+
+bool File::would_be_dax(const Folder& folder) {
+  const Descriptor nameless(folder.descriptor(), ".", O_TMPFILE | O_RDWR, 0600);
+  return nameless.get() >= 0 ? maps_synchronously(nameless.get()) : errno != EOPNOTSUPP;
 }
 
 void File::lock() {

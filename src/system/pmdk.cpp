@@ -5,7 +5,7 @@
 
 #include <cerrno>
 #include <cstring>
-#include <string>
+#include <memory>
 
 #include "pmtree/detail/platform/bytes.hpp"
 #include "pmtree/detail/platform/cpu.hpp"
@@ -21,12 +21,12 @@ constexpr std::uint64_t kLanesOffset = 8192;  // Before this lie the header and 
 /// A pool that is opened and closed within one call.
 using BriefPool = std::unique_ptr<PMEMobjpool, decltype(&pmemobj_close)>;
 
-/// Shutdown state needs a real device, and the setting for it is process-wide.
-BriefPool create_in_pmdk(const char* name, bool dax) {
+/// Without its shutdown state, for which the superblock has its own. That setting is process-wide.
+BriefPool create_in_pmdk(const char* name) {
   int before = 0;
   int off = 0;
-  const bool changed = !dax && pmemobj_ctl_get(nullptr, "sds.at_create", &before) == 0 &&
-                       pmemobj_ctl_set(nullptr, "sds.at_create", &off) == 0;
+  const bool changed =
+      pmemobj_ctl_get(nullptr, "sds.at_create", &before) == 0 && pmemobj_ctl_set(nullptr, "sds.at_create", &off) == 0;
   BriefPool pool(pmemobj_create(name, kLayout, 0, 0666), &pmemobj_close);
   const int error = errno;
   if (changed) pmemobj_ctl_set(nullptr, "sds.at_create", &before);
@@ -34,30 +34,14 @@ BriefPool create_in_pmdk(const char* name, bool dax) {
   return pool;
 }
 
-[[noreturn]] void fail_to_open(const File& file) {
-  if (errno == EEXIST) {
-    fail(Errc::locked, file.path(), "a copy of this pool is open in this process",
-         "close it, or make copies with backup()");
-  }
-  if (errno == EWOULDBLOCK)
-    fail(Errc::locked, file.path(), "another program has the pool open", "close it there first");
-  if (errno == EINVAL || errno == EIO) fail_corrupt(file.path(), std::string("libpmemobj says: ") + pmemobj_errormsg());
-  fail_system(errno, file.path(), "open the pool");
-}
-
 }  // namespace
-
-void PmdkCloser::operator()(pmemobjpool* pool) const noexcept {
-  close_in_pmdk(pool, [pool] { pmemobj_close(pool); });
-}
 
 void format_pmdk_pool(const File& file, const std::stop_token& stop) {
   static constexpr std::string_view kAction = "format the pool";
   file.permit(FileOp::format, kAction);
   const std::uint64_t bytes = file.size();
-  const bool dax = file.is_dax();
   call_pmdk(file, stop, [&](const char* name) {
-    const BriefPool pool = create_in_pmdk(name, dax);
+    const BriefPool pool = create_in_pmdk(name);
     if (!pool) fail_system(errno, file.path(), kAction);
     PMEMoid object = OID_NULL;
     if (pmemobj_alloc(pool.get(), &object, bytes - kArenaOffset, 1, nullptr, nullptr) != 0) {
@@ -78,16 +62,15 @@ std::uint64_t pmdk_checksum(std::span<const std::byte> file) noexcept {
   return hash_bytes(&file[kLanesOffset], kArenaOffset - kLanesOffset);
 }
 
-PmdkHandle open_pmdk_pool(const File& file, const std::stop_token& stop) {
-  const std::uint64_t bytes = file.size();
-  PMEMobjpool* opened = nullptr;
-  call_pmdk(file, stop, [&](const char* name) {
-    BriefPool pool(pmemobj_open(name, kLayout), &pmemobj_close);
-    if (!pool) fail_to_open(file);
-    keep_from_children({reinterpret_cast<std::byte*>(pool.get()), bytes});  // A pool's handle is its mapping.
-    opened = pool.release();
-  });
-  return PmdkHandle(opened);
+std::optional<std::uint64_t> shutdowns_at_pmdk_open(const File& file) {
+  constexpr std::uint64_t kOffset = 4024;  // In the pool's header, which PMDK 1.12 to 2.1 share.
+  struct ShutdownState {
+    std::uint64_t count;
+    std::uint64_t device;
+    std::uint8_t is_open;
+  } state = {};
+  file.read(kOffset, std::as_writable_bytes(std::span(&state, 1)));
+  return state.is_open != 0 ? std::optional(state.count) : std::nullopt;
 }
 
 bool platform_has_eadr() noexcept { return pmem_has_auto_flush() == 1; }

@@ -1,6 +1,5 @@
 #include "pmtree/detail/system/pmdk_gate.hpp"
 
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -9,8 +8,6 @@
 #include <exception>
 #include <string>
 #include <thread>
-#include <utility>
-#include <vector>
 
 #include "pmtree/detail/concurrency/background.hpp"
 #include "pmtree/detail/platform/cpu.hpp"
@@ -23,26 +20,14 @@ namespace {
 constinit std::mutex pmdk_mutex;
 constinit bool pmdk_is_gone = false;
 constinit thread_local bool is_exiting_thread = false;
-// A static store may outlive any static container.
-constinit std::vector<std::span<std::byte>>* pmdk_mappings = nullptr;
-
-void reserve_pmdk_mappings() noexcept {
-  if (pmdk_mappings == nullptr) return;
-  for (const std::span<std::byte> bytes : *pmdk_mappings) {
-    // NOLINTNEXTLINE(bugprone-unused-return-value): a fork handler has nobody to tell.
-    mmap(bytes.data(), bytes.size(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  }
-  pmdk_mappings->clear();
-}
 
 /// First, so that `fork` takes this mutex last. `exit` waits for it, perhaps in a signal handler that has interrupted
 /// the holder of another, and a `fork` that held this one while it waited for that would never let go.
-PMTREE_AT_LOAD_FIRST void guard_pmdk() noexcept { hold_across_fork<pmdk_mutex, reserve_pmdk_mappings>(); }
+PMTREE_AT_LOAD_FIRST void guard_pmdk() noexcept { hold_across_fork<pmdk_mutex>(); }
 
 PMTREE_AT_UNLOAD void shut_pmdk_gate() noexcept {
   const std::lock_guard guard(pmdk_mutex);
   pmdk_is_gone = is_exiting_thread = true;
-  delete std::exchange(pmdk_mappings, nullptr);
 }
 
 /// Through this thread's descriptor, or where /proc is another PID namespace's, by the file's path if that still holds.
@@ -93,19 +78,6 @@ void call_pmdk(const File& file, const std::stop_token& stop, const std::functio
   if (called) return;
   while (!is_exiting_thread && !stop.stop_requested()) std::this_thread::sleep_for(std::chrono::milliseconds(10));
   fail(Errc::io, file.path(), "the process is exiting", "close the store earlier");
-}
-
-void keep_from_children(std::span<std::byte> mapping) {
-  if (pmdk_mappings == nullptr) pmdk_mappings = new std::vector<std::span<std::byte>>;
-  pmdk_mappings->push_back(mapping);
-  madvise(mapping.data(), mapping.size(), MADV_DONTFORK);
-}
-
-void close_in_pmdk(const void* mapping, const std::function<void()>& close) noexcept {
-  const std::lock_guard guard(pmdk_mutex);
-  if (pmdk_is_gone) return;
-  std::erase_if(*pmdk_mappings, [&](std::span<std::byte> bytes) { return bytes.data() == mapping; });
-  close();
 }
 
 }  // namespace pmtree::detail

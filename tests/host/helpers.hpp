@@ -41,7 +41,7 @@ class FormatWatch final : public detail::Probe {
   return environment;
 }
 
-/// Small pools, which libpmemobj holds open as it does on persistent memory.
+/// Small pools, which libpmemobj formats as it does on persistent memory.
 [[nodiscard]] inline detail::Environment as_on_dax() {
   detail::Environment environment = with_threads();
   environment.assume_dax = true;

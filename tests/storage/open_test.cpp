@@ -121,7 +121,7 @@ TEST_F(Opening, AutomaticFollowsTheFileSystem) {
   }
 }
 
-TEST_F(Opening, OnDaxLibpmemobjHoldsThePools) {
+TEST_F(Opening, OnDaxTheModeIsTheCachesAndCopiesOpenBesideTheirOriginal) {
   environment_.assume_dax = true;
   create();
   const Strings index = open();
@@ -130,7 +130,7 @@ TEST_F(Opening, OnDaxLibpmemobjHoldsThePools) {
   fs::copy(dir_, folder_.path() / "copy");
   index.backup(folder_.path() / "backup");
   dir_ = folder_.path() / "copy";
-  EXPECT_TRUE(refused(Errc::locked, "backup()"));
+  EXPECT_TRUE(is_whole(open(), model_));
   dir_ = folder_.path() / "backup";
   EXPECT_TRUE(is_whole(open(), model_));
 }

@@ -29,6 +29,17 @@ Folder& folder_at(unsigned depth) {
 
 bool is_cache_mode(Durability mode) { return mode == Durability::adr || mode == Durability::eadr; }
 
+/// It has had unsafe shutdowns before, and has no more. So no image may be refused for one.
+struct OnOneDevice final : detail::Topology {
+  [[nodiscard]] unsigned node_count() const noexcept override { return 1; }
+  [[nodiscard]] unsigned current_node() const noexcept override { return 0; }
+  [[nodiscard]] bool maps_pmem(const detail::File& /*first_pool*/) const noexcept override { return true; }
+  [[nodiscard]] std::optional<detail::PmemDevice> pmem_under(const detail::Inode& /*inode*/) const override {
+    return detail::PmemDevice{.id = 1, .unsafe_shutdowns = 3, .numa_node = 0};
+  }
+};
+const OnOneDevice kOnOneDevice;
+
 Machine machine_at(unsigned depth, unsigned boots, Durability mode, detail::Probe* probe) {
   Machine machine = {folder_at(depth).path() / "store", {}, {}};
   machine.options.durability = mode;
@@ -38,8 +49,8 @@ Machine machine_at(unsigned depth, unsigned boots, Durability mode, detail::Prob
   machine.environment.background = false;
   machine.environment.huge_pages = false;
   machine.environment.assume_dax = is_cache_mode(mode);
+  machine.environment.topology = &kOnOneDevice;
   machine.environment.sparse_on_tmpfs = true;
-  machine.environment.open_with_pmdk = false;
   machine.environment.dirty_step_bytes = 2 * detail::kChunkBytes;
   machine.environment.first_pool_bytes = detail::kMinPoolBytes;
   machine.environment.largest_pool_bytes = detail::kMinPoolBytes;

@@ -12,7 +12,7 @@ namespace pmtree::detail {
 /// requests are dropped if there is no thread, and so is whatever the work throws.
 class BackgroundJob {
  public:
-  BackgroundJob(bool may_run, std::function<void()> work) noexcept : work_(std::move(work)), may_run_(may_run) {}
+  BackgroundJob(bool may_run, std::function<void()> work) : work_(std::move(work)), may_run_(may_run) {}
 
   /// All the requests that come before a run begins share it.
   void request() noexcept;

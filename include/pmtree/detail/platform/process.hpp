@@ -18,7 +18,8 @@ inline void do_nothing() noexcept {}
 
 /// From now on `fork` waits for the mutex, so that no child finds it held by a thread that the child does not have.
 /// The functions run under it. Whoever holds such a mutex takes no other of them.
-template <std::mutex& Mutex, void (*InChild)(), void (*Before)() = do_nothing, void (*InParent)() = do_nothing>
+template <std::mutex& Mutex, void (*InChild)() = do_nothing, void (*Before)() = do_nothing,
+          void (*InParent)() = do_nothing>
 void hold_across_fork() noexcept {
   pthread_atfork(
       [] {

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "pmtree/detail/salvage/salvage.hpp"
+#include "pmtree/detail/storage/boot.hpp"
 #include "pmtree/detail/storage/format.hpp"
 #include "pmtree/detail/system/file.hpp"
 
@@ -68,7 +69,8 @@ class DamagedStore {
 
   void find_pools(const SalvageOptions& options);
   void adopt(File file, std::size_t number, std::uint64_t file_bytes);
-  void judge_root(const Environment& environment);
+  [[nodiscard]] Loss find_loss(const Superblock& super, const SalvageOptions& options) const;
+  void judge_root(const SalvageOptions& options);
   void redo(const RedoLane& lane);
   void read_table(std::size_t number, Remains& pool);
   void read_file(std::size_t number, std::uint64_t offset, std::span<std::byte> bytes);

@@ -72,7 +72,7 @@ struct Effect {
 DamagedStore::DamagedStore(const fs::path& dir, const SalvageOptions& options, SalvageReport& report)
     : report_(report), folder_(lock_folder(dir)) {
   find_pools(options);
-  judge_root(options.environment);
+  judge_root(options);
   for (auto& [number, pool] : pools_) read_table(number, pool);
 }
 
@@ -121,7 +121,26 @@ void DamagedStore::adopt(File file, std::size_t number, std::uint64_t file_bytes
   if (!pools_.contains(number)) pools_.emplace(number, Remains{std::move(file), Geometry(number, file_bytes)});
 }
 
-void DamagedStore::judge_root(const Environment& environment) {
+Loss DamagedStore::find_loss(const Superblock& super, const SalvageOptions& options) const {
+  const Environment& environment = options.environment;
+  const Topology& topology = environment.topology != nullptr ? *environment.topology : Topology::system();
+  std::vector<PmemDevice> devices;
+  if (topology.maps_pmem(pools_.at(0).file)) {
+    for (const auto& [number, pool] : pools_) {
+      if (const Loss loss = loss_of(super, pool.file, topology); loss != Loss::none) return loss;
+    }
+    const auto ask = [&](const Folder& folder) {
+      if (const std::optional<PmemDevice> device = topology.pmem_under(folder)) devices.push_back(*device);
+    };
+    ask(folder_);
+    for (const fs::path& dir : options.numa_dirs) {
+      if (path_exists(dir)) ask(Folder(dir, nullptr));
+    }
+  }
+  return loss_of(super, shutdowns_of(devices), environment);
+}
+
+void DamagedStore::judge_root(const SalvageOptions& options) {
   const auto root = std::make_unique<Root>();
   read(kRootOffset, std::as_writable_bytes(std::span(root.get(), 1)));
   const Superblock& super = root->super;
@@ -133,9 +152,12 @@ void DamagedStore::judge_root(const Environment& environment) {
     // Which of the broken seals were the run's own doing is lost, so then all are doubted.
     may_be_sealed_ = closed_ || super.damaged.load() != 0;
     if (may_be_sealed_ && !closed_) problem(0, "damage was found in the store, which was then not closed");
-    lost_power_ = detail::lost_power(super, environment);
-    if (lost_power_)
-      problem(0, "the store was open across a reboot or a failed sync: any record may be old, and erased ones back");
+    const Loss loss = find_loss(super, options);
+    lost_power_ = loss != Loss::none;
+    if (lost_power_) {
+      const std::string across = loss == Loss::unsafe_shutdown ? "an unsafe shutdown" : "a reboot or a failed sync";
+      problem(0, "the store was open across " + across + ": any record may be old, and erased ones back");
+    }
     if (closed_ && !root_matches_seal(*root)) problem(0, "the root is damaged");
   } else if (pools_.contains(0)) {
     problem(0, "the superblock is damaged");

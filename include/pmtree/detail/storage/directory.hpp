@@ -1,8 +1,9 @@
-// A store's folder: its lock, its marker file and the names of its pools.
+// A store's folder: its lock, its marker file, and the names and places of its pools.
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -38,8 +39,18 @@ class Directory {
   [[nodiscard]] bool has_marker() const noexcept { return has_marker_; }
   void write_marker(const Access& access);
 
-  /// Where a new pool for this node belongs.
-  [[nodiscard]] Place place_for(std::uint64_t store_id, std::size_t number, unsigned numa_node) const;
+  /// For a store on DAX: asks which devices its folders lie on.
+  void find_devices(const Topology& topology);
+  [[nodiscard]] std::vector<PmemDevice> devices() const;
+  /// That of the folder's device, if it is known.
+  [[nodiscard]] std::optional<unsigned> node_of(const Folder& folder) const noexcept;
+  /// Throws `unsupported` if a pool in one of `numa_dirs` would not be on DAX.
+  void require_dax() const;
+
+  /// Where a new pool for this node may go, the best first. That is a folder on the node's own device, or else the one
+  /// whose place in `numa_dirs` is the node's among the nodes.
+  [[nodiscard]] std::vector<const Folder*> folders_for(unsigned numa_node, const Topology& topology) const;
+  [[nodiscard]] Place place_in(const Folder& folder, std::uint64_t store_id, std::size_t number) const;
   /// Before a pool is built at `place`: makes its folder durable, and the removal of any earlier attempt elsewhere.
   void prepare_place(const Place& place) const;
   /// Everywhere that a pool may lie.
@@ -50,6 +61,7 @@ class Directory {
 
   Folder folder_;
   std::vector<Folder> numa_folders_;
+  std::map<const Folder*, PmemDevice> devices_;
   bool has_marker_;
 };
 

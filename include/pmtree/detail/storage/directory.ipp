@@ -1,5 +1,6 @@
 #include "pmtree/detail/storage/directory.hpp"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cinttypes>
@@ -103,9 +104,47 @@ void Directory::require_nothing_foreign(const std::vector<fs::path>& numa_dirs) 
   }
 }
 
-Place Directory::place_for(std::uint64_t store_id, std::size_t number, unsigned numa_node) const {
-  if (number == 0 || numa_folders_.empty()) return {&folder_, pool_file_name(number)};
-  return {&numa_folders_[numa_node % numa_folders_.size()], shared_file_name(store_id, number)};
+void Directory::find_devices(const Topology& topology) {
+  const auto ask = [&](const Folder& folder) {
+    if (const std::optional<PmemDevice> device = topology.pmem_under(folder)) devices_[&folder] = *device;
+  };
+  ask(folder_);
+  std::ranges::for_each(numa_folders_, ask);
+}
+
+std::vector<PmemDevice> Directory::devices() const {
+  std::vector<PmemDevice> all;
+  all.reserve(devices_.size());
+  for (const auto& [folder, device] : devices_) all.push_back(device);
+  return all;
+}
+
+std::optional<unsigned> Directory::node_of(const Folder& folder) const noexcept {
+  const auto found = devices_.find(&folder);
+  return found != devices_.end() ? found->second.numa_node : std::nullopt;
+}
+
+void Directory::require_dax() const {
+  for (const Folder& folder : numa_folders_) {
+    if (File::would_be_dax(folder)) continue;
+    fail(Errc::unsupported, folder.path(), "the store is on persistent memory and this folder is not",
+         "put all of numa_dirs on DAX file systems");
+  }
+}
+
+std::vector<const Folder*> Directory::folders_for(unsigned numa_node, const Topology& topology) const {
+  if (numa_folders_.empty()) return {&folder_};
+  std::vector<const Folder*> folders;
+  folders.reserve(numa_folders_.size());
+  for (std::size_t distance = 0; distance < numa_folders_.size(); ++distance) {
+    folders.push_back(&numa_folders_[(topology.rank_of(numa_node) + distance) % numa_folders_.size()]);
+  }
+  std::ranges::stable_partition(folders, [&](const Folder* folder) { return node_of(*folder) == numa_node; });
+  return folders;
+}
+
+Place Directory::place_in(const Folder& folder, std::uint64_t store_id, std::size_t number) const {
+  return {&folder, &folder == &folder_ ? pool_file_name(number) : shared_file_name(store_id, number)};
 }
 
 void Directory::prepare_place(const Place& place) const {

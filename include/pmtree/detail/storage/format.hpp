@@ -78,7 +78,7 @@ struct Superblock {
   Word seal;        // A checksum of the root.
   Word damaged;     // Nonzero once this run has met a broken seal. After a crash nothing else would tell.
   Word reuses;      // For readers in other processes: see beacon.hpp.
-  Word unused;
+  Word shutdowns;   // Of the persistent memory under the store, when it was opened: see boot.hpp.
 
   [[nodiscard]] bool sound() const noexcept {
     const std::uint64_t count = pool_count.load();

@@ -96,6 +96,7 @@ class Heap {
   enum class Fit : std::uint8_t { close, any_larger };
 
   void add_chunks(Pool& pool);
+  [[nodiscard]] unsigned own_node() const noexcept { return pools_.home_of(environment_.topology->current_node()); }
   [[nodiscard]] Chunk& chunk_of(Ref ref) const noexcept;
   [[nodiscard]] std::size_t taken_chunks() const noexcept { return taken_chunks_.load(std::memory_order_relaxed); }
   [[nodiscard]] std::size_t headroom_chunks() const noexcept;

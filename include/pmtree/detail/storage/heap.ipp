@@ -76,7 +76,7 @@ void Heap::verify_table(std::size_t pool) {
 }
 
 void Heap::add_chunks(Pool& pool) {
-  NumaHeap& heap = *heaps_[pool.header().numa_node % heaps_.size()];
+  NumaHeap& heap = *heaps_[pool.numa_node()];
   std::vector<Chunk> chunks(pool.geometry().chunk_count);
   const std::lock_guard guard(heap.mutex);
   for (std::size_t index = 0; index < chunks.size(); ++index) {
@@ -202,7 +202,7 @@ std::optional<Block> Heap::take_nearest(Layer layer, std::size_t bytes, unsigned
 
 std::optional<Block> Heap::try_reserve(Layer layer, std::size_t bytes) {
   load();
-  const unsigned node = environment_.topology->current_node();
+  const unsigned node = own_node();
   try {
     std::optional<Block> block = take_nearest(layer, bytes, node, Fit::any_larger);
     if (block || hole_chunks_ == 0) return block;
@@ -236,7 +236,7 @@ Block Heap::reserve(Layer layer, std::size_t bytes, std::optional<unsigned> numa
   if (environment_.probe != nullptr && !environment_.probe->allocating(bytes)) {
     fail_system(ENOSPC, pools_.path(), "allocate a block");
   }
-  const unsigned node = numa_node ? *numa_node : environment_.topology->current_node();
+  const unsigned node = numa_node ? pools_.home_of(*numa_node) : own_node();
   const Block block = take_or_grow(layer, bytes, node);
   if (running_low(node)) grow_ahead(node);
   return block;
@@ -245,7 +245,7 @@ Block Heap::reserve(Layer layer, std::size_t bytes, std::optional<unsigned> numa
 bool Heap::keep_free(std::uint64_t bytes) {
   load();
   const auto enough = [&] { return free_chunks_ * kChunkBytes >= bytes + headroom_chunks() * kChunkBytes; };
-  const unsigned node = environment_.topology->current_node();
+  const unsigned node = own_node();
   if (!enough()) {
     reclaim();
     const std::lock_guard guard(growing_);

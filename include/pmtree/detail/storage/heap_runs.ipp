@@ -85,7 +85,7 @@ std::optional<Ref> Heap::take_run(NumaHeap& heap, std::size_t chunks) {
 std::optional<Ref> Heap::reserve_run(std::size_t chunks) {
   load();
   if (environment_.probe != nullptr && !environment_.probe->allocating(chunks * kChunkBytes)) return std::nullopt;
-  const unsigned node = environment_.topology->current_node();
+  const unsigned node = own_node();
   const auto take_nearest_run = [&] {
     std::optional<Ref> first;
     for (std::size_t distance = 0; !first && distance < heaps_.size(); ++distance) {

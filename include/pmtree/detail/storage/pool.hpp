@@ -50,7 +50,7 @@ void create_pool(const PoolPlan& plan, const Schema& schema, const Environment& 
 class Pool {
  public:
   /// One that is opened to `read` takes no lock, and may have a writer in another process.
-  Pool(const Place& place, File::Mode mode, const Environment& environment, const std::stop_token& stop = {});
+  Pool(const Place& place, File::Mode mode, const Environment& environment, std::optional<unsigned> device_node);
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool();
@@ -61,6 +61,8 @@ class Pool {
   [[nodiscard]] std::span<std::byte> bytes() const noexcept { return mapping_.bytes(); }
   [[nodiscard]] Access access() const { return Access::of(file_); }
   [[nodiscard]] bool is_dax() const noexcept { return dax_; }
+  /// Its device's, or where that is unknown the one that it was made for.
+  [[nodiscard]] unsigned numa_node() const noexcept { return numa_node_; }
   [[nodiscard]] bool on_tmpfs() const noexcept { return file_.on_tmpfs(); }
 
   [[nodiscard]] bool is_sparse() const noexcept { return sparse_; }
@@ -171,7 +173,7 @@ class Pool {
   bool dax_;
   bool sparse_;
   Mapping mapping_;
-  PmdkHandle pmdk_;
+  unsigned numa_node_;
   std::vector<std::atomic<Standing>> standings_;
   mutable std::vector<std::atomic<bool>> unvouched_;
   std::mutex backing_;  // Where the C library emulates allocation it writes, which must not race with a store.

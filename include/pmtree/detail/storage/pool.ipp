@@ -166,7 +166,7 @@ void create_pool(const PoolPlan& plan, const Schema& schema, const Environment& 
   }
 }
 
-Pool::Pool(const Place& place, File::Mode mode, const Environment& environment, const std::stop_token& stop)
+Pool::Pool(const Place& place, File::Mode mode, const Environment& environment, std::optional<unsigned> device_node)
     : probe_(environment.probe),
       file_(place, mode),
       header_(prepare_for_mapping(file_, mode)),
@@ -177,6 +177,7 @@ Pool::Pool(const Place& place, File::Mode mode, const Environment& environment, 
                mode == File::Mode::read ? Mapping::Mode::read
                : dax_                   ? Mapping::Mode::dax
                                         : Mapping::Mode::shared),
+      numa_node_(device_node.value_or(header_.numa_node % environment.topology->node_count())),
       standings_(geometry_.chunk_count),
       unvouched_(geometry_.chunk_count),
       backed_(sparse_ ? geometry_.chunk_count : 0) {
@@ -190,10 +191,6 @@ Pool::Pool(const Place& place, File::Mode mode, const Environment& environment, 
   dax_ = dax_ || environment.assume_dax;
   advise_random();
   if (!header_.is_plain() && !has_pmdk_signature(bytes())) fail_corrupt(path(), "libpmemobj's header is damaged");
-  if (writes && !header_.is_plain() && dax_ && environment.open_with_pmdk) {
-    if (pmdk_checksum(bytes()) != header_.library_checksum) fail_corrupt(path(), "libpmemobj's metadata is damaged");
-    pmdk_ = open_pmdk_pool(file_, stop);
-  }
   if (probe_ != nullptr) probe_->mapped(path(), bytes());
 }
 

@@ -7,6 +7,7 @@
 #include <stop_token>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "pmtree/detail/storage/beacon.hpp"
 #include "pmtree/detail/storage/directory.hpp"
@@ -39,6 +40,7 @@ class PoolSet {
           const Environment& environment, AddressMap& addresses, VerifiedBlocks& verified);
 
   [[nodiscard]] Directory& directory() noexcept { return directory_; }
+  [[nodiscard]] const Directory& directory() const noexcept { return directory_; }
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return directory_.folder().path(); }
   template <class T>
   [[nodiscard]] T& at(Ref ref) const noexcept {
@@ -93,7 +95,10 @@ class PoolSet {
   /// Keeps up to `wanted` bytes of `max_bytes` for another file, in multiples of `step`, and returns how many.
   std::uint64_t set_aside(std::uint64_t wanted, std::uint64_t step = 1) noexcept;
 
+  /// The node on which the pools for a writer on this one lie. It is another if this has no persistent memory.
+  [[nodiscard]] unsigned home_of(unsigned numa_node) const noexcept { return homes_[numa_node]; }
   /// Adds a pool of `wanted` bytes, or a smaller one if no more is to be had. Throws `no_space` if none is.
+  /// It takes another node's device if need be, unless it can be stopped: such growth is only ahead of need.
   /// The caller must then `commit_pools` before anything in the pool is used.
   void add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop);
   /// Makes the first `count` pools those of the store.
@@ -119,7 +124,9 @@ class PoolSet {
   void require_built_in_schema();
   [[nodiscard]] static bool matches_seal(const Pool& pool, std::size_t chunk);
   void open_first();
-  void adopt(const Place& place, const std::stop_token& stop = {});
+  void adopt(const Place& place);
+  void find_homes();
+  void add_pool_in(const Folder& folder, unsigned numa_node, std::uint64_t bytes, const std::stop_token& stop);
   [[nodiscard]] std::uint64_t allowed_size(std::uint64_t wanted) const;
   void remove_leftovers(std::size_t number);
   void remove_last_first(std::size_t first, std::size_t end);
@@ -131,6 +138,7 @@ class PoolSet {
   AddressMap& addresses_;
   VerifiedBlocks& verified_;
   Directory directory_;
+  std::vector<unsigned> homes_;
   CleanRegions* clean_regions_ = nullptr;
   std::uint64_t store_id_ = 0;
   std::size_t found_at_open_ = 0;

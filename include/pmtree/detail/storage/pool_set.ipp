@@ -61,7 +61,8 @@ PoolSet::PoolSet(const fs::path& dir, const Schema& schema, const Options& optio
   if (!options.create_if_missing || options.read_only) fail_no_store(path());
   store_id_ = random_id();
   verified_.add_all();
-  add_pool(environment.topology->current_node(), environment.first_pool_bytes, {});
+  add_pool_in(directory_.folder(), environment.topology->current_node(), allowed_size(environment.first_pool_bytes),
+              {});
 }
 
 void PoolSet::open_first() {
@@ -121,10 +122,21 @@ std::uint64_t PoolSet::sealed_regions(std::size_t pool) const noexcept {
   return pool < kPoolsWithRegions ? root().clean_regions[pool].load() : 0;
 }
 
-void PoolSet::adopt(const Place& place, const std::stop_token& stop) {
+/// The first pool exists.
+void PoolSet::find_homes() {
+  const Topology& topology = *environment_.topology;
+  if (topology.maps_pmem(File(directory_.first_pool(), File::Mode::read))) directory_.find_devices(topology);
+  homes_.resize(topology.node_count());
+  for (unsigned node = 0; node < homes_.size(); ++node) {
+    homes_[node] = directory_.node_of(*directory_.folders_for(node, topology).front()).value_or(node);
+  }
+}
+
+void PoolSet::adopt(const Place& place) {
   const std::size_t number = size();
-  auto pool =
-      std::make_unique<Pool>(place, options_.read_only ? File::Mode::read : File::Mode::update, environment_, stop);
+  if (number == 0) find_homes();
+  auto pool = std::make_unique<Pool>(place, options_.read_only ? File::Mode::read : File::Mode::update, environment_,
+                                     directory_.node_of(*place.folder));
   if (pool->header().store_id != store_id_ || pool->header().number != number) {
     fail_corrupt(place.path(), "the file belongs to another store, or has been renamed");
   }
@@ -317,13 +329,28 @@ std::uint64_t PoolSet::allowed_size(std::uint64_t wanted) const {
 }
 
 void PoolSet::add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop) {
+  const std::uint64_t bytes = allowed_size(wanted);
+  std::vector<const Folder*> folders = directory_.folders_for(numa_node, *environment_.topology);
+  const auto is_remote = [&](const Folder* folder) {
+    return directory_.node_of(*folder).value_or(numa_node) != numa_node;
+  };
+  if (stop.stop_possible()) folders.erase(std::remove_if(folders.begin() + 1, folders.end(), is_remote), folders.end());
+  for (const Folder* const folder : folders) {
+    try {
+      return add_pool_in(*folder, numa_node, bytes, stop);
+    } catch (const Error& error) {
+      if (error.code() != Errc::no_space || folder == folders.back()) throw;
+    }
+  }
+}
+
+void PoolSet::add_pool_in(const Folder& folder, unsigned numa_node, std::uint64_t bytes, const std::stop_token& stop) {
   freeing_ = {};
   const std::size_t number = size();
-  const Place place = directory_.place_for(store_id_, number, numa_node);
+  const Place place = directory_.place_in(folder, store_id_, number);
   const std::optional<Access> access = number == 0 ? std::nullopt : std::optional(file_access());
   const bool emulates_pmem = options_.durability == Durability::adr || options_.durability == Durability::eadr;
-  PoolPlan plan = {place,        access, store_id_, static_cast<std::uint32_t>(number), numa_node, allowed_size(wanted),
-                   emulates_pmem};
+  PoolPlan plan = {place, access, store_id_, static_cast<std::uint32_t>(number), numa_node, bytes, emulates_pmem};
   directory_.prepare_place(place);
   // Taking at most half of what is free leaves room for the device's other users until the very end.
   // A sparse pool takes next to nothing yet.
@@ -334,7 +361,7 @@ void PoolSet::add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop
   for (;; plan.file_bytes = std::max(kMinPoolBytes, whole_huge_pages(plan.file_bytes / 2))) {
     try {
       create_pool(plan, schema_, environment_, stop);
-      adopt(place, stop);
+      adopt(place);
       return;
     } catch (const Error& error) {
       place.remove();

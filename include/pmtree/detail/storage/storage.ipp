@@ -45,7 +45,7 @@ Durability choose_mode(const Options& options, const PoolSet& pools) {
   return options.durability;
 }
 
-/// Opens the pools. A store that would only be refused its mode is not left behind half made.
+/// Opens the pools. A store that would only be refused its mode or its folders is not left behind half made.
 std::unique_ptr<PoolSet> open_pools(const fs::path& dir, const Schema& schema, const Options& options,
                                     const Environment& environment, AddressMap& addresses, VerifiedBlocks& verified) {
   if (to_string(options.durability) == "unknown") {
@@ -54,6 +54,7 @@ std::unique_ptr<PoolSet> open_pools(const fs::path& dir, const Schema& schema, c
   auto pools = std::make_unique<PoolSet>(dir, schema, options, environment, addresses, verified);
   try {
     choose_mode(options, *pools);
+    if (!options.read_only && (*pools)[0].file().is_dax()) pools->directory().require_dax();
   } catch (const Error&) {
     if (!pools->directory().has_marker()) pools->directory().first_pool().remove();
     throw;
@@ -75,7 +76,7 @@ void report_tables(const PoolSet& pools, unsigned numa_nodes, Stats& stats) {
     for (const ChunkEntry& entry : pools[number].table()) {
       const ChunkKind kind = ChunkKind::from_bits(entry.kind.load());
       const std::uint64_t blocks = kind.sound() ? entry.allocated_blocks() : 0;
-      stats.numa_used_bytes[pools[number].header().numa_node % numa_nodes] += blocks * kind.block_bytes;
+      stats.numa_used_bytes[pools[number].numa_node()] += blocks * kind.block_bytes;
       stats.used_bytes += blocks * kind.block_bytes;
       stats.nodes += kind.layer == Layer::data ? blocks : 0;
     }
@@ -124,6 +125,9 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
     recover(last_state, state);
     if (recover_files != nullptr) recover_files(*this);
   }
+  const std::uint64_t shutdowns = shutdowns_of(pools_->directory().devices());
+  // A store that has just been copied to this persistent memory may not be durable as files.
+  if (!is_new_ && shutdowns != 0 && !are_same_devices(shutdowns, super.shutdowns.load())) files_->sync_all();
   // Creation was killed at its very end, perhaps before it had synced the marker.
   if (!is_new_ && (last_state & Superblock::kCreated) == 0) pools_->write_marker();
   if (is_new_) built_in_entries_ = 0;
@@ -131,7 +135,9 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
   if (!is_new_ && ((last_state & Superblock::kUpgraded) == 0 || (*pools_)[0].header().format != kFormatVersion)) {
     upgrade();
   }
-  if (needs_boot_) persistence_.store(super.boot, boot_hash(environment_));
+  // These two share the state's line, and so are durable no later.
+  if (needs_boot_ || shutdowns != 0) persistence_.store(super.boot, boot_hash(environment_));
+  persistence_.store(super.shutdowns, shutdowns);
   const auto enter = [&](std::uint64_t next) { write_state(Site::open_state, next); };
   enter(state | (last_state & Superblock::kChecksummed));
   pools_->keep_up(*clean_regions_);
@@ -157,7 +163,10 @@ void Storage::take_in_seals() {
 
 void Storage::require_recoverable() const {
   const Superblock& super = pools_->root().super;
-  require_same_boot(super, environment_, path());
+  require_no_loss(loss_of(super, shutdowns_of(pools_->directory().devices()), environment_), super, path());
+  for (std::size_t number = 0; (*pools_)[0].is_dax() && number < pools_->size(); ++number) {
+    require_no_loss(loss_of(super, (*pools_)[number].file(), *environment_.topology), super, path());
+  }
   if (super.damaged.load() != 0 && (super.state.load() & Superblock::kChecksummed) == 0) {
     fail_corrupt(path(), "damage was found in the store, which was then not closed");
   }

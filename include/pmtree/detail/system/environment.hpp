@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -106,6 +107,17 @@ class Probe {
   virtual void reached(Moment /*moment*/) {}
 };
 
+/// The persistent memory that a file system lies on.
+struct PmemDevice {
+  std::uint64_t id = 0;  ///< Of its modules. It outlasts a reboot.
+  /// How often they have lost power without saving the writes that they had accepted. 0 if they keep no count.
+  std::uint64_t unsafe_shutdowns = 0;
+  std::optional<unsigned> numa_node = {};
+};
+
+class File;
+class Inode;
+
 class Topology {
  public:
   virtual ~Topology() = default;
@@ -113,7 +125,13 @@ class Topology {
   /// The machine's own, from libnuma.
   static const Topology& system();
 
+  /// One more than the highest number. Some below it may be no node's.
   [[nodiscard]] virtual unsigned node_count() const noexcept = 0;
+  /// How many of the nodes that can run a thread have a lower number.
+  [[nodiscard]] virtual unsigned rank_of(unsigned node) const noexcept { return node; }
+  /// Whether the devices under the store with this first pool matter. Through the page cache, they do not.
+  [[nodiscard]] virtual bool maps_pmem(const File& /*first_pool*/) const noexcept { return false; }
+  [[nodiscard]] virtual std::optional<PmemDevice> pmem_under(const Inode& /*inode*/) const { return std::nullopt; }
   /// The node that the calling thread runs on.
   [[nodiscard]] virtual unsigned current_node() const noexcept = 0;
   /// Asks that the pages behind a mapping come from `node`. It is only a wish.
@@ -128,8 +146,7 @@ struct Environment {
   bool help_updater = true;            ///< Off: writers replay only when their log is full.
   bool split_early = true;             ///< Off: only the writer that finds a node full splits it.
   bool huge_pages = true;
-  bool assume_dax = false;     ///< Treats ordinary files as persistent memory.
-  bool open_with_pmdk = true;  ///< Off: on DAX, libpmemobj opens no pool, which saves 15 ms and lets copies be open.
+  bool assume_dax = false;                               ///< Treats ordinary files as persistent memory.
   std::size_t sync_ahead_bytes = std::size_t{2} << 20;   ///< A bulk write asks for a sync after each so many.
   std::size_t bulk_step_bytes = std::size_t{256} << 10;  ///< How much of a bulk load each atomic update takes.
   std::size_t buffer_range_entries = 256;                ///< At which a buffer splits.

@@ -36,9 +36,11 @@ class File : public Inode {
   [[nodiscard]] std::uint64_t size() const { return static_cast<std::uint64_t>(status().st_size); }
   [[nodiscard]] bool on_tmpfs() const noexcept;
   [[nodiscard]] bool is_dax() const noexcept;
+  /// Whether a new file there would be. It leaves none, and says yes if none can be made just now.
+  [[nodiscard]] static bool would_be_dax(const Folder& folder);
 
   /// Takes the file for this object alone until it is destroyed, or throws `locked`. It is not an `flock`, which
-  /// libpmemobj takes for itself.
+  /// libpmemobj takes when it formats a pool.
   void lock();
 
   /// Sets the size, leaving holes.

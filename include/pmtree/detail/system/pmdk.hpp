@@ -1,19 +1,16 @@
 // All use of libpmemobj.
 //
-// It formats each pool and allocates the one object that we carve up. On persistent memory it also holds the pool open,
-// for its checks of unsafe shutdowns and bad blocks. Elsewhere it is not asked to open anything: that takes ten
+// It formats each pool and allocates the one object that we carve up. It is never asked to open one: that takes ten
 // milliseconds and megabytes of DRAM a pool, signals on a damaged file, and refuses a copy beside its original.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
+#include <optional>
 #include <span>
 #include <stop_token>
 
 #include "pmtree/detail/system/file.hpp"
-
-struct pmemobjpool;
 
 namespace pmtree::detail {
 
@@ -30,13 +27,9 @@ void format_pmdk_pool(const File& file, const std::stop_token& stop);
 /// A checksum of the part of libpmemobj's metadata that it trusts blindly and never changes after formatting.
 [[nodiscard]] std::uint64_t pmdk_checksum(std::span<const std::byte> file) noexcept;
 
-struct PmdkCloser {
-  void operator()(pmemobjpool* pool) const noexcept;
-};
-using PmdkHandle = std::unique_ptr<pmemobjpool, PmdkCloser>;
-
-/// The caller has verified `pmdk_checksum`.
-[[nodiscard]] PmdkHandle open_pmdk_pool(const File& file, const std::stop_token& stop);
+/// Release 1.0 held its pools on DAX open through libpmemobj. If that never closed this one, it has left the device's
+/// count of unsafe shutdowns as of the open.
+[[nodiscard]] std::optional<std::uint64_t> shutdowns_at_pmdk_open(const File& file);
 
 [[nodiscard]] bool platform_has_eadr() noexcept;
 

@@ -2,9 +2,7 @@
 // locks them. It also has process-wide state, which `fork` would copy in mid-change and `exit` would destroy in use.
 #pragma once
 
-#include <cstddef>
 #include <functional>
-#include <span>
 #include <stop_token>
 
 #include "pmtree/detail/system/file.hpp"
@@ -17,12 +15,5 @@ namespace pmtree::detail {
 /// Once `exit` is past the static destructors, libpmemobj is gone. Other threads then wait here for the process to
 /// end, or for `stop`: an exception might turn a clean exit into an abort.
 void call_pmdk(const File& file, const std::stop_token& stop, const std::function<void(const char* name)>& call);
-
-/// For a `call` that leaves a pool open. A child of `fork` gets inaccessible memory in the mapping's place: the mapping
-/// would hold the pool's lock, and the child's copy of libpmemobj takes the addresses to be in use.
-void keep_from_children(std::span<std::byte> mapping);
-
-/// Runs `close`, which ends that mapping, unless libpmemobj is gone.
-void close_in_pmdk(const void* mapping, const std::function<void()>& close) noexcept;
 
 }  // namespace pmtree::detail
