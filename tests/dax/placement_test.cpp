@@ -61,6 +61,8 @@ TEST_F(Placement, AFullDeviceLeavesItsWritersTheOther) {
   add(index, 300);
   EXPECT_EQ(index.stats().numa_used_bytes.at(1), 0U);
   EXPECT_LE(index.stats().file_bytes, 72 * kMiB);
+  add(index, 200);
+  EXPECT_GT(index.stats().file_bytes, index.stats().pools * 16 * kMiB) << "the pools do not get larger";
   EXPECT_TRUE(is_whole(index, model_));
 }
 

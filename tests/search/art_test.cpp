@@ -132,6 +132,16 @@ class ArtTest : public ::testing::Test {
   std::mt19937_64 random_{1};
 };
 
+// As large nodes over small ones, with gaps, which is what the shortcut for words expects.
+TEST_F(ArtTest, RandomWordsFindTheirNeighbourOnTheLeft) {
+  while (model_.size() < 16'000) {
+    const std::string anchor(WordBytes(random_()).first(2 + random_() % 2));
+    if (anchor[0] % 2 == 0 && !model_.contains(anchor)) insert(anchor);
+    if (model_.size() % 500 == 0) commit();
+  }
+  for (int tries = 0; tries < 20'000; ++tries) expect_floor(std::string(WordBytes(random_()).first(8)));
+}
+
 TEST_F(ArtTest, ANodeGrowsAndShrinksThroughEverySize) {
   const auto expect_floor_at_every_byte = [&] {
     for (unsigned byte = 0; byte < 256; ++byte) expect_floor({static_cast<char>(byte), 'x'});

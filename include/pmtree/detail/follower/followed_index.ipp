@@ -53,12 +53,7 @@ template <NodeLayout Layout>
       verify_art_node(storage, tagged);
     }
   };
-  // The shortcut for words would start again, with a slower check, wherever the ART has another shape than it expects.
-  if constexpr (Layout::kFixedSize) {
-    return key ? art.floor(WordBytes(*key).first(sizeof *key), check) : art.last(check);
-  } else {
-    return key ? art.floor(*key, check) : art.last(check);
-  }
+  return key ? art.floor(*key, check) : art.last(check);
 }
 
 template <NodeLayout Layout>

@@ -69,6 +69,9 @@ bool Recorder::stamp(Time before, Time time) noexcept {
 
 /// After a failed sync the change may have been made. If it was not, a record of the unchanged value does no harm.
 bool Recorder::reached_under_locks() noexcept {
+  // Another transaction could have read this one's keys, and commit and end before the check in `stamp`. One that
+  // begins from here on waits for the locks.
+  if (saves_nothing_ && !history_.snapshots().has_only(reads_->snapshot())) return stamped_ = false;
   const Time time = history_.clock().tick();
   lasts_ = true;
   return stamp(time - 1, time);

@@ -121,7 +121,7 @@ void DamagedStore::adopt(File file, std::size_t number, std::uint64_t file_bytes
   if (!pools_.contains(number)) pools_.emplace(number, Remains{std::move(file), Geometry(number, file_bytes)});
 }
 
-Loss DamagedStore::find_loss(const Superblock& super, const SalvageOptions& options) const {
+Loss DamagedStore::find_loss(const Superblock& super, const SalvageOptions& options) const try {
   const Environment& environment = options.environment;
   const Topology& topology = environment.topology != nullptr ? *environment.topology : Topology::system();
   std::vector<PmemDevice> devices;
@@ -138,6 +138,8 @@ Loss DamagedStore::find_loss(const Superblock& super, const SalvageOptions& opti
     }
   }
   return loss_of(super, shutdowns_of(devices), environment);
+} catch (const Error&) {
+  return closed_ ? Loss::none : Loss::unknown;  // A module that does not tell must not keep the records in.
 }
 
 void DamagedStore::judge_root(const SalvageOptions& options) {
@@ -155,7 +157,9 @@ void DamagedStore::judge_root(const SalvageOptions& options) {
     const Loss loss = find_loss(super, options);
     lost_power_ = loss != Loss::none;
     if (lost_power_) {
-      const std::string across = loss == Loss::unsafe_shutdown ? "an unsafe shutdown" : "a reboot or a failed sync";
+      const std::string across = loss == Loss::unsafe_shutdown ? "an unsafe shutdown"
+                                 : loss == Loss::unknown       ? "what may have been an unsafe shutdown"
+                                                               : "a reboot or a failed sync";
       problem(0, "the store was open across " + across + ": any record may be old, and erased ones back");
     }
     if (closed_ && !root_matches_seal(*root)) problem(0, "the root is damaged");

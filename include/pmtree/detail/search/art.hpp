@@ -88,9 +88,11 @@ class Art {
     const AddressMap& addresses = addresses_;
     Ref here = root_.art.load();
     std::uint64_t rest = std::rotl(key, 8);  // The next byte is the lowest.
+    const ArtNode* large = nullptr;
     for (; has_tag(here, ArtTag::kDirect); rest = std::rotl(rest, 8)) {
       check(here);
-      here = addresses.tagged_at<ArtNode, ArtTag::kDirect>(here)->slot((rest & 0xff) + 1).load();
+      large = addresses.tagged_at<ArtNode, ArtTag::kDirect>(here);
+      here = large->slot((rest & 0xff) + 1).load();
     }
     if (has_tag(here, ArtTag::kSorted)) {
       check(here);
@@ -101,7 +103,7 @@ class Art {
     if (here != 0 && !is_inner(here)) [[likely]] {
       return here;
     }
-    return floor_of_any_shape(key, erased(check));
+    return floor_of_any_shape(key, large, rest, erased(check));
   }
 
   /// Sets the first of `nodes` to `floor(key)` and the rest, as far as the last ART node on the way knows them, to the
@@ -130,8 +132,9 @@ class Art {
     return check;
   }
 
+  /// `large` is the last Node256 on the usual way, or null. `rest` ends with its byte and the next.
   template <class C>
-  [[nodiscard]] Ref floor_of_any_shape(std::uint64_t key, C check) const;
+  [[nodiscard]] Ref floor_of_any_shape(std::uint64_t key, const ArtNode* large, std::uint64_t rest, C check) const;
   /// Takes one register. An argument on the stack would cost each caller a frame pointer, and its search a spill.
   struct Way {
     std::uint32_t depth;  ///< At which the search has come to a node.

@@ -18,8 +18,22 @@ auto entering_with(const C& check) noexcept {
 
 }  // namespace
 
+/// As a rule the key lies below all that its byte leads to, and the answer is under a neighbour on the left.
 template <class C>
-Ref Art::floor_of_any_shape(std::uint64_t key, C check) const {
+Ref Art::floor_of_any_shape(std::uint64_t key, const ArtNode* large, std::uint64_t rest, C check) const {
+  if (large != nullptr) {
+    std::size_t slot = (rest >> 8 & 0xff) + 1;
+    Ref child = large->slot(slot).load();
+    if (has_tag(child, ArtTag::kSorted)) {
+      check(child);
+      const ArtNode& small = *addresses_.tagged_at<ArtNode, ArtTag::kSorted>(child);
+      if (small.bytes[0] > static_cast<std::uint8_t>(rest) && small.terminal.load() == 0) child = 0;
+    }
+    if (child == 0) {
+      while (child == 0 && slot != 0) child = large->slot(--slot).load();
+      if (const Ref found = last_under(child, entering_with(check))) return found;
+    }
+  }
   return floor(WordBytes(key).first(8), check);
 }
 

@@ -1,5 +1,5 @@
 // What a writer tells the readers in other processes, of whom it knows nothing: four words in the root, and a lock on
-// the folder. The words are never flushed, and mean something only while the writer that set them lives.
+// the folder. Only a close flushes the words, and they mean something only while the writer that set them lives.
 #pragma once
 
 #include <cstdint>

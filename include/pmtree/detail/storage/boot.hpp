@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 
 #include "pmtree/detail/storage/format.hpp"
@@ -11,6 +12,8 @@
 namespace pmtree::detail {
 
 [[nodiscard]] std::uint64_t boot_hash(const Environment& environment);
+/// None if the kernel's boot id is hidden from this process.
+[[nodiscard]] std::optional<std::uint64_t> try_boot_hash(const Environment& environment);
 
 /// For the superblock: which devices these are in the upper half, and their unsafe shutdowns in the lower. 0 for none.
 [[nodiscard]] std::uint64_t shutdowns_of(std::span<const PmemDevice> devices);

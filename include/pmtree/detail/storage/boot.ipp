@@ -18,7 +18,7 @@ constexpr const char* kSameBootVariable = "PMTREE_SAME_BOOT";
 bool has_rebooted(const Superblock& super, const Environment& environment) {
   const std::uint64_t recorded = super.boot.load();
   const char* const vouched = secure_getenv(kSameBootVariable);
-  return recorded != boot_hash(environment) && (vouched == nullptr || vouched != std::to_string(recorded));
+  return recorded != try_boot_hash(environment) && (vouched == nullptr || vouched != std::to_string(recorded));
 }
 
 }  // namespace
@@ -27,6 +27,14 @@ std::uint64_t boot_hash(const Environment& environment) {
   if (!environment.boot_id.empty()) return hash_bytes(environment.boot_id.data(), environment.boot_id.size());
   std::array<std::byte, 64> text{};
   return hash_bytes(text.data(), File("/proc/sys/kernel/random/boot_id", File::Mode::read).read(0, text));
+}
+
+std::optional<std::uint64_t> try_boot_hash(const Environment& environment) {
+  try {
+    return boot_hash(environment);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 std::uint64_t shutdowns_of(std::span<const PmemDevice> devices) {

@@ -48,8 +48,7 @@ void CleanRegions::clear(std::size_t pool, std::size_t chunk) {
 /// On a disk a fence would wait for everything else that is being written too.
 void CleanRegions::persist(std::size_t first_pool, std::size_t pools) {
   if (persistence_.syncs_files()) {
-    Pool& first = pools_[0];
-    files_.sync_other([&] { first.sync(first.bytes().subspan(kArenaOffset, kRootStartBytes)); });
+    files_.sync_superblock();
   } else {
     persistence_.persist(Site::dirty_region, &pools_.root().clean_regions[first_pool], pools * sizeof(Word));
   }

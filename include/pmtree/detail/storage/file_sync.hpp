@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <mutex>
 
 #include "pmtree/detail/concurrency/background_job.hpp"
 #include "pmtree/detail/concurrency/group_commit.hpp"
@@ -32,7 +33,9 @@ class FileSync {
   /// Until the next `sync_all`, marks only add up. For a store that a crash would discard whatever it held.
   void put_off() noexcept { put_off_ = true; }
   void sync_all();
-  /// Runs `sync`, which syncs another of the store's files, or part of one. Its failure is the store's: a later sync
+  /// Syncs only the start of the root.
+  void sync_superblock();
+  /// Runs `sync`, which syncs another of the store's files. Its failure is the store's: a later sync
   /// might succeed without having written the pages that this one lost.
   void sync_other(const std::function<void()>& sync);
 
@@ -48,6 +51,8 @@ class FileSync {
   std::atomic<bool> put_off_ = false;
   std::atomic<std::uint64_t> requests_ = 0;
   GroupCommit commits_;
+  // The kernel reports a failure to one sync of a file only. Another must not end before that has been recorded.
+  std::mutex syncing_first_pool_;
   BackgroundJob ahead_;
 };
 

@@ -40,6 +40,11 @@ void FileSync::sync_other(const std::function<void()>& sync) {
   health_.require_writable();
 }
 
+void FileSync::sync_superblock() {
+  const std::lock_guard guard(syncing_first_pool_);
+  sync_other([&] { pools_[0].sync(pools_[0].bytes().subspan(kArenaOffset, kRootStartBytes)); });
+}
+
 void FileSync::mark(const void* address) noexcept {
   if (const std::optional<Ref> ref = pools_.ref_to(address))
     marked_[pool_of(*ref)].store(true, std::memory_order_release);
@@ -64,6 +69,8 @@ void FileSync::sync_all() {
 void FileSync::run_round() noexcept {
   for (std::size_t number = 0; number < pools_.size(); ++number) {
     if (!marked_[number].exchange(false)) continue;
+    std::unique_lock lock(syncing_first_pool_, std::defer_lock);
+    if (number == 0) lock.lock();
     if (attempt([&] { pools_[number].sync(); })) continue;
     if (!needs_its_cache()) pools_[number].distrust_cache();  // Otherwise the cache is the best copy to salvage.
     return;

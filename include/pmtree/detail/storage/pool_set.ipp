@@ -337,7 +337,9 @@ void PoolSet::add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop
   if (stop.stop_possible()) folders.erase(std::remove_if(folders.begin() + 1, folders.end(), is_remote), folders.end());
   for (const Folder* const folder : folders) {
     try {
-      return add_pool_in(*folder, numa_node, bytes, stop);
+      // The node's own pools no longer grow, so they are no measure for this one.
+      return add_pool_in(*folder, numa_node,
+                         is_remote(folder) ? allowed_size(std::max(wanted, file_bytes() / 2)) : bytes, stop);
     } catch (const Error& error) {
       if (error.code() != Errc::no_space || folder == folders.back()) throw;
     }

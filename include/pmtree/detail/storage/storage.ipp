@@ -136,7 +136,12 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
     upgrade();
   }
   // These two share the state's line, and so are durable no later.
-  if (needs_boot_ || shutdowns != 0) persistence_.store(super.boot, boot_hash(environment_));
+  if (needs_boot_) {
+    persistence_.store(super.boot, boot_hash(environment_));
+  } else if (shutdowns != 0) {
+    // Without the id, a number that is no boot's.
+    persistence_.store(super.boot, try_boot_hash(environment_).value_or(mix(id_ + generation_)));
+  }
   persistence_.store(super.shutdowns, shutdowns);
   const auto enter = [&](std::uint64_t next) { write_state(Site::open_state, next); };
   enter(state | (last_state & Superblock::kChecksummed));
@@ -224,11 +229,10 @@ void Storage::write_state(Site site, std::uint64_t state) {
   if (!needs_boot_) return;
   // This flag is all that tells a store that lost power from a sound one, so it must really be on the device. The sync
   // also reports, once, any earlier failure to write another page of the file.
+  if (has_unsynced_writes) return files_->sync_superblock();
   Pool& first = (*pools_)[0];
-  const auto sync_flag = [&] { first.sync(first.bytes().subspan(kArenaOffset, kRootStartBytes)); };
-  if (has_unsynced_writes) return files_->sync_other(sync_flag);
   try {
-    sync_flag();
+    first.sync(first.bytes().subspan(kArenaOffset, kRootStartBytes));
   } catch (...) {
     first.distrust_cache();
     throw;
