@@ -84,6 +84,44 @@ void add_art_updates() {
   }
 }
 
+/// PACTree's factor analysis, with its string keys: each row turns on one more of the switches.
+void time_factors(State& state, Durability mode, const pmtree::detail::Environment& environment) {
+  const bench::ScratchDir scratch(settings().memory_dir);
+  auto index = open_index<std::string, std::uint64_t>(scratch.path(), emulated(mode), environment);
+  auto& updater = engine_of(index).tree().forest().updater();
+  std::vector<std::string> keys(scaled(2'000'000));
+  for (std::size_t number = 0; number < keys.size(); ++number) keys[number] = string_key(number);
+  const auto time = [&](const std::string& name, std::size_t count, const auto& operation) {
+    const Clock::time_point start = Clock::now();
+    for (std::size_t at = 0; at < count; ++at) require(operation(keys[at]), "an operation failed");
+    state.counters[name + "_ns"] = nanoseconds_since(start) / static_cast<double>(count);
+  };
+  for ([[maybe_unused]] auto iteration : state) {
+    time("insert", keys.size(), [&](const std::string& key) {
+      if (!environment.background && updater.log().lag() != 0) updater.catch_up();
+      return index.insert(key, 1);
+    });
+    time("get", keys.size(), [&](const std::string& key) { return index.contains(key); });
+    time("scan", keys.size() / 10,
+         [&](const std::string& key) { return index.scan(key, 100, [](auto, auto) {}) != 0; });
+  }
+}
+
+void add_factors() {
+  pmtree::detail::Environment environment = {.background = false, .split_early = false, .huge_pages = false};
+  const auto add_row = [&](const std::string& name, Durability mode = Durability::adr) {
+    add("factor/" + name, 1, [mode, environment](State& state) { time_factors(state, mode, environment); });
+  };
+  add_row("no switch");
+  environment.background = true;
+  add_row("+ ART updates and growth in the background");
+  environment.split_early = true;
+  add_row("+ early splits");
+  environment.huge_pages = true;
+  add_row("+ 2 MiB pages");
+  add_row("+ eADR", Durability::eadr);
+}
+
 template <class Type>
 void count_traffic(State& state, Type (*key_of)(std::uint64_t), const Type& value) {
   const bench::ScratchDir scratch(settings().memory_dir);
@@ -232,6 +270,7 @@ void reopen(State& state, std::uint64_t count) {
 void add_index_benchmarks() {
   add_modes();
   add_art_updates();
+  add_factors();
   add("traffic/8-byte keys", 1, [](State& state) { count_traffic<std::uint64_t>(state, random_key, 1); });
   add("traffic/string keys", 1, [](State& state) { count_traffic<std::string>(state, string_key, "8 bytes."); });
   add("load/bulk", 1, [](State& state) { load(state, Loading::bulk); });

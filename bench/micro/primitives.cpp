@@ -30,6 +30,7 @@ struct Nodes {
       for (unsigned slot = 0; slot < kSlots; ++slot)
         records[slot] = {nodes[at].slots[slot].key.load(), nodes[at].slots[slot].value.load()};
       sort_slots<WordLayout>(records, UINT64_MAX, orders[at]);
+      set_sentinels(orders[at], kSlots, [&](unsigned slot) { return records[slot].key; });
     }
   }
 
@@ -64,7 +65,8 @@ void add_node_searches() {
   });
   add_node_search("sentinels", [](const Nodes& all, std::size_t at, std::uint64_t key) -> unsigned {
     const auto key_at = [&](unsigned slot) { return all.nodes[at].slots[slot].key.load(); };
-    return all.orders[at].slots[count_before<WordLayout>(all.orders[at], kSlots, key, false, key_at)];
+    const auto [first, end] = undecided(all.orders[at], kSlots, key);
+    return *std::ranges::find(&all.orders[at].slots[first], all.orders[at].slots.data() + end, key, key_at);
   });
   add_node_search("binary", [](const Nodes& all, std::size_t at, std::uint64_t key) -> unsigned {
     const auto key_at = [&](unsigned slot) { return all.nodes[at].slots[slot].key.load(); };

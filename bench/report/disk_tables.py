@@ -78,7 +78,8 @@ def dram(record: Record) -> str:
               "check": "`check`"}
     peaks = {label: record["dram"][f"dram/{phase}/pmtree"] / MIB for phase, label in phases.items()}
     return table(["During", "Most DRAM", *VERDICT], (
-        [label, f"{peak:.0f} MiB", *verdict(peak, "at most", DRAM_BUDGETS_MIB, " MiB")] for label, peak in peaks.items()))
+        [label, f"{peak:.0f} MiB", *verdict(peak, "at most", DRAM_BUDGETS_MIB, " MiB")]
+        for label, peak in peaks.items()))
 
 
 def writers(record: Record) -> str:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from .record import Record
 from .sections import SKEWS
-from .tables import BUFFERINGS, PHASES, grid, rates_by_size
+from .tables import BUFFERINGS, PHASES, grid, rates_by_size, rates_by_threads
 
 Plot = Callable[[Record, Axes], None]
 X = TypeVar("X", str, float)
@@ -50,6 +50,12 @@ def sizes(record: Record, axes: Axes) -> None:
                  for phase in ("Load", "get", "get-dependent", "scan")}, "Keys", "Nanoseconds per operation")
 
 
+def threads(record: Record, axes: Axes) -> None:
+    lines(axes, {PHASES[phase]: {float(count): rate / 1e6 for count, rate in sorted(rates_by_threads(record, phase).items())}
+                 for phase in ("Load", "get", "scan", "A")}, "Threads", "Million operations a second")
+    axes.xaxis.get_major_locator().set_params(integer=True)
+
+
 def skew(record: Record, axes: Axes) -> None:
     lines(axes, {PHASES[phase]: {float(skew): record["skew"][f"{skew}/{phase}/pmtree"] / 1e6 for skew in SKEWS}
                  for phase in "CA"}, "Zipfian constant", "Million operations a second")
@@ -75,6 +81,7 @@ def log(record: Record, axes: Axes) -> None:
 # By the name of the table that each follows: its file's stem, its description, and how to draw it.
 PLOTS: dict[str, tuple[str, str, Plot]] = {
     "string": ("headline", "Throughput relative to LMDB", headline),
+    "threads": ("threads", "Throughput by number of threads", threads),
     "sizes": ("sizes", "Time per operation by number of keys", sizes),
     "skew": ("skew", "Throughput by skew", skew),
     "mode": ("modes", "Time per overwrite by mode and value size", mode),

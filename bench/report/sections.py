@@ -17,11 +17,11 @@ SPACE_CASES = [(size, records) for size in (100, 1000) for records in (100_000, 
 
 
 def against_lmdb(flags: str) -> Callable[[Programs], Figures]:
-    return lambda run: run.ycsb(f"--workload get,scan --engine pmtree,lmdb {flags}", RECORDS, MILLION)
+    return lambda run: run.ycsb(f"--workload get,first-scan,scan --engine pmtree,lmdb {flags}", RECORDS, MILLION)
 
 
 def integers(run: Programs) -> Figures:
-    workloads = "--workload get,get-many,get-dependent,scan,a"
+    workloads = "--workload get,get-many,get-dependent,first-scan,scan,a"
     return run.ycsb(f"{workloads} --engine pmtree,lmdb,absl --keys int --sample-every 61", RECORDS, MILLION)
 
 
@@ -35,10 +35,20 @@ def one_core(run: Programs) -> Figures:
         os.sched_setaffinity(0, allowed)
 
 
+def large_records(run: Programs) -> Figures:
+    return run.ycsb("--workload a,c,e --engine pmtree,lmdb --keys string -p fieldlength=1000", MILLION, MILLION)
+
+
+def thread_counts(cores: int) -> list[int]:
+    """One and two, and then steps of at most a half up to every core."""
+    steps = {count for power in range(1, cores.bit_length()) for count in (2**power, 3 * 2**power // 2)}
+    return sorted({1, 2, cores} | {count for count in steps if count < cores})
+
+
 def threads(run: Programs) -> Figures:
     flags = "--workload get,scan,a --engine pmtree --keys int --threads"
-    return medians([prefixed(count, run.ycsb(f"{flags} {count}", RECORDS, 2 * MILLION, repeats=1))
-                    for _ in range(run.repeats) for count in ("1", "2")])
+    return medians([prefixed(str(count), run.ycsb(f"{flags} {count}", RECORDS, max(count, 2) * MILLION, repeats=1))
+                    for _ in range(run.repeats) for count in thread_counts(len(os.sched_getaffinity(0)))])
 
 
 def sizes(run: Programs) -> Figures:
@@ -97,6 +107,7 @@ RUN_ONCE = frozenset({"reopen", "grow", "buffered-gets", "space"})
 SECTIONS: dict[str, Callable[[Programs], Figures]] = {
     "int": integers,
     "string": against_lmdb("--keys string"),
+    "records": large_records,
     "disk": disk.warm,
     "cold": disk.cold,
     "dram": disk.dram,
@@ -120,6 +131,7 @@ SECTIONS: dict[str, Callable[[Programs], Figures]] = {
     "prefixes": against_lmdb("--keys string -p keyprefix=https://example.org/catalog/items/"),
     "micro": lambda run: run.micro("node|simd|raw|mode|allocator|art") | run.micro("traffic", repeats=1),
     "buffer": lambda run: run.micro("buffer") | run.micro("buffer traffic", repeats=1),
+    "factors": lambda run: run.micro("factor"),
     "small-stores": small_stores,
     "one-core": one_core,
     "sizes": sizes,

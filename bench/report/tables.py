@@ -15,7 +15,7 @@ from .transactions import TRANSACTION_TABLES
 Table = Callable[[Record], str]
 
 PHASES = {"Load": "insert", "get": "get", "get-many": "`get_many`", "get-dependent": "dependent get",
-          "scan": "scan of 100", "A": "YCSB A", "C": "YCSB C"}
+          "first-scan": "first scan of 100", "scan": "scan of 100", "A": "YCSB A", "C": "YCSB C", "E": "YCSB E"}
 PEERS = {"lmdb": "LMDB", "rocksdb": "RocksDB", "absl": "`absl::btree_map`"}
 BUFFERINGS = [(keys, buffer) for keys in ("uniform", "80-20") for buffer in ("off", "multiple split", "double split")]
 
@@ -51,12 +51,25 @@ def race(section: str, peer: str, targets: dict[str, float | None]) -> Table:
     return render
 
 
+def rates_by_threads(record: Record, phase: str) -> dict[int, float]:
+    return {int(name.partition("/")[0]): each for name, each in record["threads"].items()
+            if name.partition("/")[2] == f"{phase}/pmtree"}
+
+
 def threads(record: Record) -> str:
     rows = []
+    counts = sorted(rates_by_threads(record, "Load"))
     for phase, target in {"Load": 1.5, "get": 1.7, "scan": 1.7, "A": 1.5}.items():
-        one, two = (record["threads"][f"{count}/{phase}/pmtree"] for count in (1, 2))
-        rows.append([PHASES[phase], rate(one), rate(two), *ratio(two, one, target)])
-    return table(["Operation", "One thread", "Two threads", "Speed-up", *VERDICT], rows)
+        rates = rates_by_threads(record, phase)
+        rows.append([PHASES[phase], *(rate(rates[count]) for count in counts), *ratio(rates[2], rates[1], target)])
+    return table(["Threads", *map(str, counts), "Two over one", *VERDICT], rows)
+
+
+def factors(record: Record) -> str:
+    operations = ("insert", "get", "scan")
+    return table(["With", *operations], (
+        [name, *(duration(times[f"{operation}_ns"]) for operation in operations)]
+        for name, times in grid(record["factors"], "factor").items()))
 
 
 def tail(record: Record) -> str:
@@ -249,11 +262,14 @@ def traffic(record: Record) -> str:
 
 TABLES: dict[str, Table] = {
     "machines": machines,
-    "int": race("int", "lmdb", {"Load": 5, "get": 4, "get-many": 10, "get-dependent": None, "scan": 3, "A": 5}),
+    "int": race("int", "lmdb",
+                {"Load": 5, "get": 5, "get-many": 10, "get-dependent": None, "first-scan": 1.5, "scan": 3, "A": 5}),
     "absl": race("int", "absl", {"Load": None, "get": 2, "get-dependent": None, "scan": None, "A": None}),
-    "string": race("string", "lmdb", {"Load": 3, "get": 2.5, "scan": 2}),
-    "ascending": race("ascending", "lmdb", {"Load": 2, "get": 1.5, "scan": 1.5}),
-    "prefixes": race("prefixes", "lmdb", {"Load": 2, "get": 1.5, "scan": 1.5}),
+    "string": race("string", "lmdb", {"Load": 4, "get": 3, "first-scan": 1.5, "scan": 2.5}),
+    "ascending": race("ascending", "lmdb", {"Load": 2.5, "get": 2.5, "first-scan": 1.5, "scan": 2}),
+    "prefixes": race("prefixes", "lmdb", {"Load": 3, "get": 2.3, "first-scan": 1.5, "scan": 2}),
+    "records": race("records", "lmdb", {"Load": 3, "A": 2, "C": 1.8, "E": 1.5}),
+    "factors": factors,
     "one-core": race("one-core", "lmdb", {"Load": None, "get": None}),
     "threads": threads,
     "tail": tail,

@@ -13,10 +13,11 @@ constexpr const char* kFooter = R"(Workloads:
   d  95% read of the latest records, 5% insert           e  95% short scan, 5% insert
   f  50% read, 50% read-modify-write                     all  a to f
   insert, get, get-many, get-dependent, scan (of 100): one operation, on uniformly chosen keys
+  first-scan: so few scans that most meet nodes which none has read before
   These have 100000 records and operations, and 8-byte values, until -p or -P says otherwise.
 
 Properties:
-  size     recordcount operationcount threadcount seed
+  size     recordcount operationcount threadcount seed recordsperoperation (caps the operations)
   mix      readproportion updateproportion insertproportion scanproportion readmodifywriteproportion
   skew     requestdistribution=uniform|zipfian|latest|hotspot|sequential zipfianconstant
            hotspotdatafraction hotspotopnfraction

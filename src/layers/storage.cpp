@@ -9,6 +9,7 @@
 #include "pmtree/detail/storage/heap.ipp"
 #include "pmtree/detail/storage/heap_holes.ipp"
 #include "pmtree/detail/storage/heap_runs.ipp"
+#include "pmtree/detail/storage/heap_threads.ipp"
 #include "pmtree/detail/storage/heap_vacating.ipp"
 #include "pmtree/detail/storage/holds.ipp"
 #include "pmtree/detail/storage/index_root.ipp"

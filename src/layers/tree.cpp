@@ -4,6 +4,7 @@
 #include "pmtree/detail/tree/compaction.ipp"
 #include "pmtree/detail/tree/early_splitter.ipp"
 #include "pmtree/detail/tree/forest.ipp"
+#include "pmtree/detail/tree/large_write.ipp"
 #include "pmtree/detail/tree/locked_run.ipp"
 #include "pmtree/detail/tree/restructure.ipp"
 #include "pmtree/detail/tree/tree_audit.ipp"

@@ -10,7 +10,7 @@ from unittest import mock
 from report import disk, release
 from report.programs import BenchError, Programs
 from report.record import Record
-from report.sections import SECTIONS
+from report.sections import SECTIONS, thread_counts
 from report.tables import TABLES, with_peers
 
 PUBLISHED = Path(__file__).resolve().parents[2] / "docs/figures/figures.json"
@@ -60,6 +60,10 @@ class ReportTest(unittest.TestCase):
         self.assertEqual(data, "16.0")
         # The hundred records use a few pages, but even the smallest store's files take more than a mebibyte.
         self.assertGreater(100 * float(pmtree.split()[0].replace(",", "")), 2**20)
+
+    def test_the_sweep_of_threads_reaches_every_core(self):
+        self.assertEqual(thread_counts(1), [1, 2])
+        self.assertEqual(thread_counts(112), [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 112])
 
     def test_a_disk_rate_is_judged_against_the_faster_peer(self):
         self.measure("disk")

@@ -140,8 +140,8 @@ TEST(UpgradeOfWords, NeedsItsFence) {
                           .kill_share = 1,
                           .recrash_share = 0,
                           .dropped = Barrier{detail::Site::upgraded_header, true}};
-  EXPECT_NE(upgrade_under_crashes(archived, archived.folder.read(), Durability::adr, plan).find("the first release"),
-            std::string::npos);
+  const std::string failure = upgrade_under_crashes(archived, archived.folder.read(), Durability::adr, plan);
+  EXPECT_NE(failure.find("the first release"), std::string::npos) << failure;
 }
 
 }  // namespace

@@ -130,6 +130,7 @@ constexpr std::array kMutations = {
     Mutation{flush(Site::packed_record), "single_writes", Layout::packed},
     Mutation{flush(Site::packed_fingerprint), "single_writes", Layout::packed},
     Mutation{flush(Site::slot_end), "single_writes", Layout::packed},
+    Mutation{flush(Site::large_value), "large_values", Layout::packed},
     Mutation{flush(Site::node_commit), "single_writes"},
     Mutation{fence(Site::node_commit), "single_writes"},
     Mutation{flush(Site::node_erase), "single_writes"},

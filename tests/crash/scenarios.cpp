@@ -5,7 +5,8 @@
 #include <future>
 #include <set>
 
-#include "pmtree/detail/search/art_node.hpp"
+#include "pmtree/detail/data/packed_layout.hpp"
+#include "pmtree/detail/search/art.hpp"
 #include "pmtree/detail/smo/tree_root.hpp"
 #include "pmtree/detail/storage/format.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
@@ -291,6 +292,40 @@ void overflow_records(Trial& trial) {
   trial.catch_up();
 }
 
+/// Single puts of values that take one block, over all that a key may hold, and among writes that leave an intent.
+void large_values(Trial& trial) {
+  if (!trial.packed()) return;
+  trial.fill(0, 20);
+  for (int writes = 0; writes < 24; ++writes) {
+    const std::uint64_t number = 18 + trial.random()() % 4;
+    if (writes % 4 == 3) {
+      trial.write(any_change(trial, number));
+    } else {
+      trial.write({trial.key(number), big_endian(trial.random()()) + std::string(300 + trial.random()() % 900, 'v')});
+    }
+  }
+}
+
+/// Nodes store their keys' common start once, and then meet keys without it: by a put, a batch and a merge.
+void node_prefixes(Trial& trial) {
+  if (!trial.packed()) return;
+  constexpr std::uint64_t kFirst = 0x0102030405060700;
+  const auto prefix_at = [&](std::uint64_t number) {
+    const detail::Storage& storage = trial.index().storage();
+    const detail::Art art(storage.addresses(), detail::tree_root(storage).built_in);
+    return storage.at<detail::PackedLayout::Node>(art.floor(trial.key(number))).prefix_bytes();
+  };
+  trial.fill(kFirst, 200);
+  require(prefix_at(kFirst + 199) == 7, "the last node has no prefix");
+  trial.put(kFirst + 201);
+  trial.put(kFirst + 0x100);
+  trial.catch_up();
+  require(prefix_at(kFirst + 199) == 6, "the prefix has not shrunk");
+  trial.apply(trial.puts(kFirst + 202, 2, std::uint64_t{1} << 32));
+  trial.erase_range(kFirst + 70, kFirst + 195);
+  trial.catch_up();
+}
+
 /// A write that fails must leave nothing behind that a later crash could act on.
 void full_store(Trial& trial) {
   fill_one_node(trial);
@@ -486,6 +521,8 @@ constexpr std::array kScenarios = {
     Scenario{"art_prefixes", art_prefixes},
     Scenario{"lagging_updater", lagging_updater},
     Scenario{"overflow_records", overflow_records},
+    Scenario{"large_values", large_values, make_much_of_kills},
+    Scenario{"node_prefixes", node_prefixes},
     Scenario{"full_store", full_store, [](TrialPlan& plan) { plan.max_bytes = detail::kMinPoolBytes; }},
     Scenario{"random_writes", random_writes},
     Scenario{"two_writers", two_writers},

@@ -2,12 +2,14 @@
 #include <sys/mman.h>
 
 #include <atomic>
+#include <latch>
 #include <thread>
 
 #include "index/fixture.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
 #include "pmtree/store.hpp"
 #include "storage/expectations.hpp"
+#include "support/errors.hpp"
 
 namespace pmtree::testing {
 namespace {
@@ -197,6 +199,53 @@ TEST_P(LargeValues, ViewsStayWholeBesideWriters) {
     if (round % 100 == 99) index.store().compact();
   }
   done = true;
+  expect_sound(index);
+}
+
+using ThreadsBlocks = InFolder;
+
+// The threads end with blocks that they have taken ahead, and with blocks that they have retired.
+TEST_F(ThreadsBlocks, AreNotCountedAndServeOthersInAFullStore) {
+  options_.max_bytes = detail::kMinPoolBytes;
+  const auto records_that_fit = [&](const std::string& name, std::uint64_t threads) {
+    auto index = open<Strings>(name);
+    const std::uint64_t empty_bytes = index.stats().used_bytes;
+    std::vector<std::jthread> writers;
+    std::latch all_alive(static_cast<std::ptrdiff_t>(threads));  // So that each has a number of its own.
+    for (std::uint64_t own = 0; own < threads; ++own) {
+      writers.emplace_back([&, key = std::to_string(own)] {
+        for (std::uint64_t round = 0; round < 300; ++round) index.put(key, pattern(2000, round));
+        EXPECT_TRUE(index.get(key) == pattern(2000, 299) && index.erase(key));
+        all_alive.arrive_and_wait();
+      });
+    }
+    writers.clear();
+    std::uint64_t count = 0;
+    while (!code_of([&] { index.put(padded(count, 8), pattern(1000, count)); })) ++count;
+    index.erase_range("", "a");
+    expect_sound(index);
+    EXPECT_LE(index.stats().used_bytes, empty_bytes + 1024);
+    return count;
+  };
+  EXPECT_EQ(records_that_fit("after others", 12), records_that_fit("alone", 0));
+}
+
+TEST_F(ThreadsBlocks, OverwritesReuseThemAndDoNotGrowTheStore) {
+  auto index = open<Strings>("store", small_pools());
+  const auto overwrite = [&](std::uint64_t rounds) {
+    std::array<std::jthread, 4> writers;
+    for (std::jthread& writer : writers) {
+      writer = std::jthread([&] {
+        for (std::uint64_t round = 0; round < rounds; ++round) {
+          index.put(std::to_string(round % 7), std::string(4000, static_cast<char>(round)));
+          const std::string value = index.get(std::to_string(round % 7)).value_or("absent");
+          EXPECT_EQ(value.find_first_not_of(value.front()), std::string::npos);
+        }
+      });
+    }
+  };
+  overwrite(8000);  // 128 MB in all.
+  EXPECT_LT(index.stats().file_bytes, std::uint64_t{100} << 20);
   expect_sound(index);
 }
 

@@ -34,6 +34,7 @@ constexpr std::pair<std::string_view, std::string_view> kBuiltIns[] = {
     {"get-many", "readproportion=1\nreadbatch=64"},
     {"get-dependent", "readproportion=1\nreaddependent=true"},
     {"scan", "scanproportion=1\nminscanlength=100\nmaxscanlength=100"},
+    {"first-scan", "scanproportion=1\nminscanlength=100\nmaxscanlength=100\nrecordsperoperation=400"},
 };
 
 /// Hands out properties by type, and remembers where each came from. What nobody takes is unknown.
@@ -178,6 +179,9 @@ Workload parse_workload(std::string name, Properties properties) {
     if (!settings.number(count, *out, 0, kMaxCount)) {
       throw InputError(fmt::format("{0}: {1} is not set; add it, or pass -p {1}=N", workload.name, count));
     }
+  }
+  if (std::uint64_t records = 0; settings.number("recordsperoperation", records, 1, kMaxCount)) {
+    workload.operations = std::min(workload.operations, (workload.records + records - 1) / records);
   }
   parse_mix(settings, workload);
   parse_records(settings, workload);

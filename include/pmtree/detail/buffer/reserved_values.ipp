@@ -145,7 +145,9 @@ void ReservedValues::retire_if(Storage& storage, const F& condition) {
     });
   }
   for (Value* const value : gone) value->is_reserved = false;
-  if (!gone.empty()) storage.heap().retire(std::move(retired));
+  if (gone.empty()) return;
+  storage.heap().retire(std::move(retired));
+  storage.heap().reclaim_if_due();
 }
 
 void ReservedValues::retire_superseded(Storage& storage) {

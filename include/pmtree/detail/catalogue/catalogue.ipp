@@ -4,6 +4,7 @@
 #include <cstring>
 #include <unordered_set>
 
+#include "pmtree/detail/data/node_records.hpp"
 #include "pmtree/detail/data/node_validator.hpp"
 #include "pmtree/detail/search/art_checksum.hpp"
 #include "pmtree/detail/spatial/tree.hpp"
@@ -72,8 +73,11 @@ std::optional<std::string> Catalogue::read_node(std::string_view name, std::vect
   const Ref ref = CheckedLocator<PackedLayout>(tree_).locate(name);
   const PackedLayout::Node& node = tree_.node_at(ref);
   // The locator has validated the records.
-  for (std::uint64_t slots = slots_in_use<PackedLayout>(node, ref, storage_.id()); slots != 0; slots &= slots - 1) {
-    const PackedLayout::Record record = PackedLayout::record(storage_, node, lowest_bit(slots));
+  std::uint64_t slots = slots_in_use<PackedLayout>(node, ref, storage_.id());
+  NodeRecords<PackedLayout> records;
+  records.read(storage_, node, slots);
+  for (; slots != 0; slots &= slots - 1) {
+    const PackedLayout::Record& record = records[lowest_bit(slots)];
     std::optional<IndexInfo> info = IndexInfo::decode(whole_value(storage_, record));
     if (!info || info->name != record.key) storage_.fail_at(ref, "the catalogue of indexes is damaged");
     found.push_back(std::move(*info));

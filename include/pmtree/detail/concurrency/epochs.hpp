@@ -41,9 +41,12 @@ class Epochs {
 
   [[nodiscard]] Epoch current() const noexcept { return current_.load(); }
 
-  /// The epoch to record for blocks that the caller has just unlinked. It is a read-modify-write so that whoever
-  /// pins a later epoch also sees the unlinking.
-  [[nodiscard]] Epoch stamp() noexcept { return current_.fetch_add(0); }
+  /// The epoch to record for blocks that the caller has just unlinked. The fence lets whoever pins a later epoch see
+  /// the unlinking. Nothing is written, since every reader loads this line.
+  [[nodiscard]] Epoch stamp() const noexcept {
+    thread_fence<std::memory_order_seq_cst>();
+    return current();
+  }
 
   /// Starts a new epoch. Blocks stamped with less than the result may be reused.
   [[nodiscard]] Epoch advance() noexcept {

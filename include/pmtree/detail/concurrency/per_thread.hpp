@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 namespace pmtree::detail {
 
@@ -44,6 +45,12 @@ class PerThread {
       for (const Record& record : block->records) visit(record);
     }
   }
+  template <class F>
+  void for_each(const F& visit) {
+    std::as_const(*this).for_each([&](const Record& record) { visit(const_cast<Record&>(record)); });
+  }
+  /// The record of thread number 0, which always exists.
+  [[nodiscard]] Record& first() noexcept { return first_.records[0]; }
 
  private:
   struct Block {

@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -65,13 +66,28 @@ concept ReadsOptimistically =
       { L::chain(node, slot) } -> std::same_as<Ref>;
     };
 
+/// `copy_out` may read so many bytes past its node, and write so many past its keys.
+inline constexpr std::size_t kCopySlack = 32;
+
 /// Reading and writing a node that is locked, that nobody can reach yet, or that is a private copy.
 template <class L>
-concept EditsNodes = requires(const Storage& storage, const Persistence& persistence, typename L::Node& node,
-                              const typename L::LookupKey& lookup, const typename L::Record& record,
-                              std::span<const typename L::Record> records, typename L::Key anchor, unsigned slot,
-                              std::uint64_t occupied, std::uint64_t salt, std::size_t block_bytes, std::size_t slots) {
-  { L::record(storage, node, slot) } -> std::same_as<typename L::Record>;
+concept EditsNodes = requires(
+    const Storage& storage, const Persistence& persistence, typename L::Node& node, const typename L::LookupKey& lookup,
+    const typename L::Record& record, std::span<const typename L::Record> records, typename L::Key anchor,
+    unsigned slot, std::uint64_t occupied, std::uint64_t salt, std::size_t block_bytes, std::size_t slots,
+    std::size_t prefix_bytes, char*& keys, const std::uint8_t* order, std::span<typename L::Record> page) {
+  // All of a node's keys may start with a prefix that it stores once. `record` then puts the key together at `keys`,
+  // and moves that on. `key_room` is enough for all of the node's.
+  { L::record(storage, node, slot, keys) } -> std::same_as<typename L::Record>;
+  { L::key_room(node) } -> std::same_as<std::size_t>;
+  // The same for many, from a private copy: the slots at `order`, going up or down. Returns whether any has a chain.
+  { L::copy_out(storage, node, order, std::ptrdiff_t{1}, page, keys) } -> std::same_as<bool>;
+  { L::prefix_bytes(node) } -> std::same_as<std::size_t>;
+  // A record, and a key, without the prefix. Suffixes sort as their keys do. None if the key has another start.
+  { L::suffix_record(storage, node, slot) } -> std::same_as<typename L::Record>;
+  { L::suffix_of(node, anchor) } -> std::same_as<std::optional<typename L::Key>>;
+  // How many leading bytes the suffixes of all keys that the node covers have in common.
+  { L::shared_suffix_bytes(node) } -> std::same_as<std::size_t>;
   { L::value_equals(storage, node, slot, record.value) } -> std::same_as<bool>;
   { L::overflows(record) } -> std::same_as<bool>;
   // For a SlotIntent. The salt is the store's id, so that no pattern in users' data can make torn records pass.
@@ -83,11 +99,13 @@ concept EditsNodes = requires(const Storage& storage, const Persistence& persist
   L::flush_slot(persistence, node, slot);
   // Whether the records in the second set of slots take much less room than those in the first, which they replace.
   { L::shortens(node, occupied, occupied) } -> std::same_as<bool>;
+  // The length of the prefix that suits a new node with these ascending records.
+  { L::prefix_for(anchor, records) } -> std::same_as<std::size_t>;
   // The block that a new node should get if it is to hold `slots` such records, and how much of it `fill` writes.
-  { L::bytes_for(anchor, records, slots) } -> std::same_as<std::size_t>;
-  { L::written_for(anchor, records) } -> std::same_as<std::size_t>;
+  { L::bytes_for(anchor, records, slots, prefix_bytes) } -> std::same_as<std::size_t>;
+  { L::written_for(anchor, records, prefix_bytes) } -> std::same_as<std::size_t>;
   // Sets up everything in a new node but its lock, its links and `high`.
-  L::fill(node, block_bytes, anchor, records);
+  L::fill(node, block_bytes, anchor, records, prefix_bytes);
   // The `high` of the first node when the second, which may be null, follows it.
   { L::bound(node, &node) } -> std::same_as<std::uint64_t>;
 };
@@ -118,7 +136,7 @@ concept ChecksNodes = requires(const typename L::Node& node, std::size_t block_b
   { L::slots_are_sound(node, bitmap) } -> std::same_as<bool>;
   // A hash of the anchor and of the records in `bitmap`, as they lie in the node.
   { L::hash_records(node, bitmap, std::uint64_t{0}) } -> std::same_as<std::uint64_t>;
-  // Whether the key lies below the next node's anchor, as far as `high` tells.
+  // Whether the key has the node's prefix, and lies below the next node's anchor as far as `high` tells.
   { L::may_cover(node, key) } -> std::same_as<bool>;
   // Whether a record could be of the schema's types.
   { L::has_sizes(schema, key, value_bytes) } -> std::same_as<bool>;

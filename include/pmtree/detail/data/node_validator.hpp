@@ -105,6 +105,7 @@ class NodeValidator {
   Inspector& inspector_;
   std::vector<Key> keys_;
   std::deque<std::string> long_keys_;  // Of the node in hand.
+  std::vector<char> joined_keys_;      // The others, by slot, if it has a prefix.
   std::string long_value_;             // Of the record in hand.
 };
 

@@ -105,10 +105,17 @@ template <>
 auto NodeValidator<PackedLayout>::read(Ref ref, const Node& node, unsigned slot, bool with_value)
     -> std::optional<Stored> {
   const PackedLayout::Stored stored(node, slot);
-  if (!stored.overflows()) return Stored{{stored.key(), stored.value()}, stored.value().size()};
+  Key key = stored.suffix();
+  if (const Key prefix = node.prefix(); !prefix.empty()) {
+    constexpr std::size_t kRoom = 2 * PackedLayout::kOverflows;  // For any lengths: another process may change them.
+    joined_keys_.resize(kSlots * kRoom);
+    char* const start = &joined_keys_[slot * kRoom];
+    key = {start, append_bytes(append_bytes(start, prefix), key)};
+  }
+  if (!stored.overflows()) return Stored{{key, stored.value()}, stored.value().size()};
   const std::optional<std::size_t> value_bytes = read_chain(ref, stored.overflow(), stored.key_overflows(), with_value);
   if (!value_bytes) return std::nullopt;
-  return Stored{{stored.key_overflows() ? long_keys_.back() : stored.key(), long_value_}, *value_bytes};
+  return Stored{{stored.key_overflows() ? long_keys_.back() : key, long_value_}, *value_bytes};
 }
 
 }  // namespace pmtree::detail

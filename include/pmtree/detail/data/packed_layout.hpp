@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -23,8 +25,13 @@ namespace pmtree::detail {
 /// overflow chain, whose Ref then stands in the value's place. If the key overflows, so does the value, and the
 /// Ref has the key's checksum in its spare bits.
 ///
-/// `low` holds the heap's size (upper half) and the anchor's length. `high` holds how many bytes the next anchor shares
-/// with this one (16 bits) and its next six, which nearly always settle a bound without reading the next node.
+/// A node may have a *prefix*, as PFtree's leaves do: some leading bytes of its anchor, with which all of its keys
+/// start. Its records then hold only the rest of each key, the *suffix*. A key that lacks the prefix fits in no slot,
+/// and so has the node rebuilt.
+///
+/// `low` holds the heap's size (upper half), the prefix's length (third byte) and the anchor's. `high` holds how many
+/// bytes the next anchor shares with this one (16 bits) and its next six, which nearly always settle a bound without
+/// reading the next node.
 struct PackedLayout {
   using Key = std::string_view;
   using Value = std::string_view;
@@ -43,6 +50,8 @@ struct PackedLayout {
     std::array<std::uint16_t, kSlots> ends;
 
     [[nodiscard]] std::size_t anchor_bytes() const noexcept { return static_cast<std::uint16_t>(low.load()); }
+    [[nodiscard]] std::size_t prefix_bytes() const noexcept { return static_cast<std::uint8_t>(low.load() >> 16); }
+    [[nodiscard]] std::string_view prefix() const noexcept { return {tail(), prefix_bytes()}; }
     [[nodiscard]] std::size_t heap_bytes() const noexcept { return low.load() >> 32; }
     [[nodiscard]] char* tail() const noexcept { return reinterpret_cast<char*>(const_cast<Node*>(this + 1)); }
     [[nodiscard]] char* heap() const noexcept { return tail() + anchor_bytes(); }
@@ -62,14 +71,14 @@ struct PackedLayout {
 
     [[nodiscard]] bool key_overflows() const noexcept { return lengths_[0] == kOverflows; }
     [[nodiscard]] bool overflows() const noexcept { return lengths_[1] == kOverflows; }
-    [[nodiscard]] Key key() const noexcept { return {at_ + 2, key_overflows() ? 0U : lengths_[0]}; }
+    [[nodiscard]] Key suffix() const noexcept { return {at_ + 2, key_overflows() ? 0U : lengths_[0]}; }
     [[nodiscard]] Value value() const noexcept {
-      return {at_ + 2 + key().size(), overflows() ? sizeof(Ref) : lengths_[1]};
+      return {at_ + 2 + suffix().size(), overflows() ? sizeof(Ref) : lengths_[1]};
     }
     /// The chain's Ref, with the checksum of a key that overflows.
     [[nodiscard]] std::uint64_t link() const noexcept { return overflows() ? racy_load<Ref>(value().data()) : 0; }
     [[nodiscard]] Ref overflow() const noexcept { return link() & kRefBits; }
-    [[nodiscard]] std::string_view bytes() const noexcept { return {at_, 2 + key().size() + value().size()}; }
+    [[nodiscard]] std::string_view bytes() const noexcept { return {at_, 2 + suffix().size() + value().size()}; }
 
    private:
     const char* at_;
@@ -107,13 +116,16 @@ struct PackedLayout {
     std::uint64_t matches = match_bytes(node.fingerprints.data(), lookup.fingerprint()) & node.bitmap.load();
     for (; matches != 0; matches &= matches - 1) {
       const unsigned slot = lowest_bit(matches);
-      prefetch(node.heap() + node.start(slot) + key.size() + 9);
+      const char* const start = node.heap() + node.start(slot);
+      prefetch(start);
+      prefetch(start + (key.size() - node.prefix_bytes()) % 256 + 9);
+      if (!has_start(key, node.prefix())) break;
       const Stored stored(node, slot);
       if (stored.key_overflows()) [[unlikely]] {
         const std::uint64_t link = stored.link();
         if (!node.lock.validate(seen)) break;
         if (key.size() >= kOverflows && trusted_key(storage, link) == key) return slot;
-      } else if (racy_equal(stored.key(), key)) {
+      } else if (racy_equal(stored.suffix(), {key.data() + node.prefix_bytes(), key.size() - node.prefix_bytes()})) {
         return slot;
       }
     }
@@ -139,6 +151,7 @@ struct PackedLayout {
     if constexpr (requires { sink.take_chain(chain); }) {
       sink.take_chain(chain);
     } else {
+      prefetch(&storage.at<char>(chain), sizeof(OverflowPiece) + kOverflows);  // No value in a chain is shorter.
       const OverflowPiece& first = trusted_chain(storage, chain);
       if constexpr (requires { sink.take_settled(first.value()); }) {
         if (const Ref value = first.whole_value(chain))
@@ -153,7 +166,7 @@ struct PackedLayout {
     if (next <= DataNode::kDead) return next == 0;
     const std::uint64_t high = node.high.load();
     const std::size_t shared = high >> 48;
-    if (!key.starts_with(anchor(node).substr(0, shared))) return false;
+    if (!has_start(key, anchor(node).substr(0, shared))) return false;
     const std::uint64_t own = leading_word(key, shared) >> 16;
     const std::uint64_t nexts = high & (bit(48) - 1);
     return own != nexts ? own < nexts : key < anchor(trusted_node<PackedLayout>(storage, next));
@@ -179,11 +192,44 @@ struct PackedLayout {
     return record.overflow != 0 || record.key.size() >= kOverflows || record.value.size() >= kOverflows;
   }
 
-  [[nodiscard]] static Record record(const Storage& storage, const Node& node, unsigned slot) {
+  [[nodiscard]] static Record suffix_record(const Storage& storage, const Node& node, unsigned slot) {
     const Stored stored(node, slot);
     const std::uint64_t link = stored.link();
-    return {stored.key_overflows() ? trusted_key(storage, link) : stored.key(), stored.value(), link & kRefBits};
+    if (!stored.key_overflows()) [[likely]] {
+      return {stored.suffix(), stored.value(), link & kRefBits};
+    }
+    const Key key = trusted_key(storage, link);
+    return {key.substr(std::min(key.size(), node.prefix_bytes())), stored.value(), link & kRefBits};
   }
+  [[nodiscard]] static std::optional<Key> suffix_of(const Node& node, Key key) noexcept {
+    return key.starts_with(node.prefix()) ? std::optional(key.substr(node.prefix_bytes())) : std::nullopt;
+  }
+  [[nodiscard]] static std::size_t prefix_bytes(const Node& node) noexcept { return node.prefix_bytes(); }
+  [[nodiscard]] static std::size_t shared_suffix_bytes(const Node& node) noexcept {
+    return std::max<std::size_t>(node.high.load() >> 48, node.prefix_bytes()) - node.prefix_bytes();
+  }
+
+  [[nodiscard]] static std::size_t key_room(const Node& node) noexcept {
+    if (node.prefix_bytes() == 0) return 0;
+    return std::min(kSlots * node.prefix_bytes() + node.heap_bytes(), kSlots * kOverflows);
+  }
+  [[nodiscard, gnu::always_inline]] static Record record(const Storage& storage, const Node& node, unsigned slot,
+                                                         char*& keys) {
+    const Stored stored(node, slot);
+    const std::uint64_t link = stored.link();
+    Key key = stored.suffix();
+    if (stored.key_overflows()) [[unlikely]] {
+      key = trusted_key(storage, link);
+    } else if (const Key prefix = node.prefix(); !prefix.empty()) {
+      const char* const start = keys;
+      keys = append_short(append_short(keys, prefix), key);
+      key = {start, prefix.size() + key.size()};
+    }
+    return {key, stored.value(), link & kRefBits};
+  }
+
+  [[nodiscard]] static bool copy_out(const Storage& storage, const Node& node, const std::uint8_t* slots,
+                                     std::ptrdiff_t step, std::span<Record> records, char* keys);
 
   [[nodiscard]] static bool value_equals(const Storage& storage, const Node& node, unsigned slot, Value value) {
     const Stored stored(node, slot);
@@ -202,11 +248,15 @@ struct PackedLayout {
     return gone != 0 && 3 * bytes_in(node, added) < bytes_in(node, gone);
   }
 
+  [[nodiscard]] static std::size_t prefix_for(Key anchor, std::span<const Record> records) noexcept;
   /// Leaves room to fill so many slots with records of the same mean size.
-  [[nodiscard]] static std::size_t bytes_for(Key anchor, std::span<const Record> records, std::size_t slots) noexcept;
+  [[nodiscard]] static std::size_t bytes_for(Key anchor, std::span<const Record> records, std::size_t slots,
+                                             std::size_t prefix_bytes = 0) noexcept;
   [[nodiscard]] static std::size_t bytes_for(const Node& node, std::size_t slots) noexcept;
-  [[nodiscard]] static std::size_t written_for(Key anchor, std::span<const Record> records) noexcept;
-  static void fill(Node& node, std::size_t block_bytes, Key anchor, std::span<const Record> records) noexcept;
+  [[nodiscard]] static std::size_t written_for(Key anchor, std::span<const Record> records,
+                                               std::size_t prefix_bytes = 0) noexcept;
+  static void fill(Node& node, std::size_t block_bytes, Key anchor, std::span<const Record> records,
+                   std::size_t prefix_bytes = 0) noexcept;
   [[nodiscard]] static std::uint64_t bound(const Node& node, const Node* next) noexcept;
 
   [[nodiscard]] static std::size_t separator_bytes(Key left, Key right) noexcept {

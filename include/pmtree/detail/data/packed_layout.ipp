@@ -11,24 +11,29 @@ using Record = PackedLayout::Record;
 constexpr std::size_t kOverflows = PackedLayout::kOverflows;
 constexpr std::size_t kLargestRecord = 2 + 2 * (kOverflows - 1);
 
-std::size_t stored_bytes(const Record& record) noexcept {
-  return 2 + (record.key.size() < kOverflows ? record.key.size() : 0) +
+/// Fewer records tell too little of the keys to come, and each that lacks the prefix has the node rebuilt.
+constexpr std::size_t kLeastRecordsForPrefix = 16;
+/// A new node gives up room for so many records rather than take one more block of the media.
+constexpr std::size_t kSpareSlots = 3;
+
+std::size_t stored_bytes(const Record& record, std::size_t prefix_bytes) noexcept {
+  return 2 + (record.key.size() < kOverflows ? record.key.size() - prefix_bytes : 0) +
          (record.overflow != 0 ? sizeof(Ref) : record.value.size());
 }
 
-std::size_t stored_bytes(std::span<const Record> records) noexcept {
+std::size_t stored_bytes(std::span<const Record> records, std::size_t prefix_bytes) noexcept {
   std::size_t total = 0;
-  for (const Record& record : records) total += stored_bytes(record);
+  for (const Record& record : records) total += stored_bytes(record, prefix_bytes);
   return total;
 }
 
-char* write_record(char* to, const Record& record) noexcept {
-  *to++ = static_cast<char>(std::min(record.key.size(), kOverflows));
+char* write_record(char* to, const Record& record, std::size_t prefix_bytes) noexcept {
+  const bool holds_key = record.key.size() < kOverflows;
+  *to++ = static_cast<char>(holds_key ? record.key.size() - prefix_bytes : kOverflows);
   *to++ = static_cast<char>(record.overflow != 0 ? kOverflows : record.value.size());
-  if (record.key.size() < kOverflows) to = append_bytes(to, record.key);
+  if (holds_key) to = append_short(to, record.key.substr(prefix_bytes));
   if (record.overflow == 0) return append_bytes(to, record.value);
-  const std::uint64_t link =
-      record.key.size() < kOverflows ? record.overflow : link_to_key(record.overflow, record.key);
+  const std::uint64_t link = holds_key ? record.overflow : link_to_key(record.overflow, record.key);
   return append_bytes(to, {reinterpret_cast<const char*>(&link), sizeof link});
 }
 
@@ -37,7 +42,14 @@ bool slot_is_sound(const Node& node, unsigned slot) noexcept {
   const std::size_t end = node.start(slot + 1);
   if (node.start(slot) + 2 > end || end > node.heap_bytes()) return false;
   const PackedLayout::Stored stored(node, slot);
-  return node.start(slot) + stored.bytes().size() <= end && (stored.overflows() || !stored.key_overflows());
+  return node.start(slot) + stored.bytes().size() <= end &&
+         (stored.key_overflows() ? stored.overflows() : node.prefix_bytes() + stored.suffix().size() < kOverflows);
+}
+
+std::uint64_t slot_checksum(const Node& node, unsigned slot, std::string_view suffix, std::string_view value,
+                            std::uint8_t fingerprint, std::uint64_t salt) noexcept {
+  const std::uint64_t seed = salt ^ (node.start(slot + 1) << 8 | fingerprint);
+  return hash_bytes(value.data(), value.size(), hash_bytes(suffix.data(), suffix.size(), seed));
 }
 
 }  // namespace
@@ -46,18 +58,18 @@ std::uint64_t PackedLayout::checksum(const Node& node, unsigned slot, std::uint6
   // Only a record that lies wholly in its node is ever written under an intent.
   if (!slot_is_sound(node, slot) || Stored(node, slot).overflows()) return mix(salt);
   const Stored stored(node, slot);
-  return checksum(node, slot, {stored.key(), stored.value()}, node.fingerprints[slot], salt);
+  return slot_checksum(node, slot, stored.suffix(), stored.value(), node.fingerprints[slot], salt);
 }
 
 std::uint64_t PackedLayout::checksum(const Node& node, unsigned slot, const Record& record, std::uint8_t fingerprint,
                                      std::uint64_t salt) noexcept {
-  const std::uint64_t seed = salt ^ (node.start(slot + 1) << 8 | fingerprint);
-  return hash_bytes(record.value.data(), record.value.size(), hash_bytes(record.key.data(), record.key.size(), seed));
+  return slot_checksum(node, slot, record.key.substr(node.prefix_bytes()), record.value, fingerprint, salt);
 }
 
 unsigned PackedLayout::place(Node& node, std::uint64_t occupied, const LookupKey& lookup,
                              const Record& record) noexcept {
-  const std::size_t bytes = stored_bytes(record);
+  if (!has_start(record.key, node.prefix())) return kNoSlot;
+  const std::size_t bytes = stored_bytes(record, node.prefix_bytes());
   const unsigned cut = slots_cut(occupied);
   unsigned slot = kNoSlot;
   std::size_t room = SIZE_MAX;
@@ -73,7 +85,7 @@ unsigned PackedLayout::place(Node& node, std::uint64_t occupied, const LookupKey
     slot = cut;
     node.ends[slot] = static_cast<std::uint16_t>(node.start(slot) + bytes);
   }
-  write_record(node.heap() + node.start(slot), record);
+  write_record(node.heap() + node.start(slot), record, node.prefix_bytes());
   node.fingerprints[slot] = lookup.fingerprint();
   return slot;
 }
@@ -84,9 +96,48 @@ void PackedLayout::flush_slot(const Persistence& persistence, const Node& node, 
   persistence.flush(Site::slot_end, &node.ends[slot], 1);
 }
 
-std::size_t PackedLayout::bytes_for(Key anchor, std::span<const Record> records, std::size_t slots) noexcept {
-  const std::size_t heap = records.empty() ? 0 : stored_bytes(records) * slots / records.size();
-  return std::max(kLeastNodeBytes, sizeof(Node) + anchor.size() + heap);
+bool PackedLayout::copy_out(const Storage& storage, const Node& node, const std::uint8_t* slots, std::ptrdiff_t step,
+                            std::span<Record> records, char* keys) {
+  const auto copy_and_more = [](char* to, const char* from, std::size_t bytes) {
+    std::memcpy(to, from, kCopySlack);
+    if (bytes > kCopySlack) std::memcpy(to, from, bytes);
+  };
+  // Read once, since the compiler must assume that each key's bytes overwrite them.
+  const char* const heap = node.heap();
+  const std::string_view prefix = node.prefix();
+  bool any_chain = false;
+  for (Record& own : records) {
+    const unsigned slot = *slots;
+    slots += step;
+    const char* const start = heap + node.start(slot);
+    const std::size_t suffix_bytes = static_cast<std::uint8_t>(start[0]);
+    const std::size_t value_bytes = static_cast<std::uint8_t>(start[1]);
+    if (value_bytes == kOverflows) {
+      own = record(storage, node, slot, keys);
+      any_chain = true;
+      continue;
+    }
+    own = {{prefix.empty() ? start + 2 : keys, prefix.size() + suffix_bytes}, {start + 2 + suffix_bytes, value_bytes}};
+    if (prefix.empty()) continue;
+    copy_and_more(keys, prefix.data(), prefix.size());
+    copy_and_more(keys + prefix.size(), start + 2, suffix_bytes);
+    keys += prefix.size() + suffix_bytes;
+  }
+  return any_chain;
+}
+
+std::size_t PackedLayout::prefix_for(Key anchor, std::span<const Record> records) noexcept {
+  if (records.size() < kLeastRecordsForPrefix) return 0;
+  return common_prefix(anchor.substr(0, kOverflows - 1), records.back().key);
+}
+
+/// A node that is to fill up takes whole blocks of the media. Its header then lies in one, which a write dirties alone.
+std::size_t PackedLayout::bytes_for(Key anchor, std::span<const Record> records, std::size_t slots,
+                                    std::size_t prefix_bytes) noexcept {
+  const bool fills_up = slots == kSlots;
+  if (fills_up) slots = std::max(kSlots - kSpareSlots, records.size() + 1);
+  const std::size_t heap = records.empty() ? 0 : stored_bytes(records, prefix_bytes) * slots / records.size();
+  return std::max(kLeastNodeBytes, round_up(sizeof(Node) + anchor.size() + heap, fills_up ? kMediaBytes : 1));
 }
 
 std::size_t PackedLayout::bytes_for(const Node& node, std::size_t slots) noexcept {
@@ -95,18 +146,19 @@ std::size_t PackedLayout::bytes_for(const Node& node, std::size_t slots) noexcep
   return std::max(kLeastNodeBytes, sizeof(Node) + node.anchor_bytes() + heap);
 }
 
-std::size_t PackedLayout::written_for(Key anchor, std::span<const Record> records) noexcept {
-  return sizeof(Node) + anchor.size() + stored_bytes(records);
+std::size_t PackedLayout::written_for(Key anchor, std::span<const Record> records, std::size_t prefix_bytes) noexcept {
+  return sizeof(Node) + anchor.size() + stored_bytes(records, prefix_bytes);
 }
 
-void PackedLayout::fill(Node& node, std::size_t block_bytes, Key anchor, std::span<const Record> records) noexcept {
+void PackedLayout::fill(Node& node, std::size_t block_bytes, Key anchor, std::span<const Record> records,
+                        std::size_t prefix_bytes) noexcept {
   const std::uint64_t heap_bytes = std::min(block_bytes - sizeof(Node) - anchor.size(), kSlots * kLargestRecord);
-  node.low.store(heap_bytes << 32 | anchor.size());
+  node.low.store(heap_bytes << 32 | prefix_bytes << 16 | anchor.size());
   node.ends = {};  // A reader with an old bitmap may use any of them, and must stay near the node.
   char* const heap = append_bytes(node.tail(), anchor);
   char* end = heap;
   for (std::size_t slot = 0; slot < records.size(); ++slot) {
-    end = write_record(end, records[slot]);
+    end = write_record(end, records[slot], prefix_bytes);
     node.ends[slot] = static_cast<std::uint16_t>(end - heap);
     node.fingerprints[slot] = LookupKey(records[slot].key).fingerprint();
   }
@@ -120,7 +172,9 @@ std::uint64_t PackedLayout::bound(const Node& node, const Node* next) noexcept {
 }
 
 bool PackedLayout::anchor_is_sound(const Node& node, std::size_t block_bytes) noexcept {
-  return block_bytes >= kLeastNodeBytes && node.low.load() == (node.heap_bytes() << 32 | node.anchor_bytes()) &&
+  return block_bytes >= kLeastNodeBytes &&
+         node.low.load() == (node.heap_bytes() << 32 | node.prefix_bytes() << 16 | node.anchor_bytes()) &&
+         node.prefix_bytes() <= std::min(node.anchor_bytes(), kOverflows - 1) &&
          sizeof(Node) + node.anchor_bytes() + node.heap_bytes() <= block_bytes;
 }
 
@@ -149,6 +203,7 @@ std::uint64_t PackedLayout::hash_records(const Node& node, std::uint64_t bitmap,
 }
 
 bool PackedLayout::may_cover(const Node& node, Key key) noexcept {
+  if (!key.starts_with(node.prefix())) return false;
   if (node.next.load() == 0) return true;
   const std::uint64_t high = node.high.load();
   const std::size_t shared = high >> 48;

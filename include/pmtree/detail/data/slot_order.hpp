@@ -15,7 +15,7 @@ namespace pmtree::detail {
 struct SlotOrder {
   static constexpr unsigned kStride = 8;
 
-  /// Sentinel i is the sort word of the key at position 8 * (i + 1), so that a seek compares at most a few whole keys.
+  /// Sentinel i is the sort word of the key at position 8 * (i + 1). A seek learns from them which few records to read.
   std::array<std::uint64_t, kSlots / kStride - 1> sentinels;
   std::array<std::uint8_t, kSlots> slots;
 };
@@ -29,7 +29,6 @@ void rank_sort(const std::array<std::int32_t, kSlots>& numbers, unsigned count,
 template <NodeLayout Layout>
 void sort_slots(const std::array<typename Layout::Record, kSlots>& records, std::uint64_t bitmap,
                 SlotOrder& order) noexcept {
-  order.sentinels.fill(UINT64_MAX);
   if (bitmap == 0) return;
   const auto for_each_slot = [&](const auto& visit) {
     for (std::uint64_t rest = bitmap; rest != 0; rest &= rest - 1) visit(lowest_bit(rest));
@@ -63,8 +62,14 @@ void sort_slots(const std::array<typename Layout::Record, kSlots>& records, std:
     std::sort(order.slots.data() + first, order.slots.data() + end,
               [&](unsigned a, unsigned b) { return records[a].key < records[b].key; });
   }
+}
+
+/// `word_at(slot)` gives the sort word of each of the `count` keys.
+template <class WordAt>
+void set_sentinels(SlotOrder& order, unsigned count, const WordAt& word_at) {
+  order.sentinels.fill(UINT64_MAX);
   for (unsigned at = SlotOrder::kStride; at < count; at += SlotOrder::kStride) {
-    order.sentinels[at / SlotOrder::kStride - 1] = words[order.slots[at]];
+    order.sentinels[at / SlotOrder::kStride - 1] = word_at(order.slots[at]);
   }
 }
 
@@ -74,22 +79,20 @@ inline void order_as_stored(std::uint64_t bitmap, SlotOrder& order) noexcept {
     order.slots[at++] = static_cast<std::uint8_t>(lowest_bit(bitmap));
 }
 
-/// How many of the `count` keys are less than `key` (or, with `or_equal`, at most `key`). `key_at(slot)` gives each.
-template <NodeLayout Layout, class KeyAt>
-[[nodiscard]] unsigned count_before(const SlotOrder& order, unsigned count, typename Layout::Key key, bool or_equal,
-                                    const KeyAt& key_at) noexcept {
-  if (count == 0) return 0;
-  const auto first = key_at(order.slots[0]);
-  const std::size_t skipped = Layout::skippable(first, key_at(order.slots[count - 1]));
-  if (Layout::skippable(first, key) < skipped) return key < first ? 0 : count;
-  const std::uint64_t word = Layout::sort_word(key, skipped);
-  unsigned position = 0;
-  for (const std::uint64_t sentinel : order.sentinels) position += sentinel < word ? SlotOrder::kStride : 0;
-  for (; position < count; ++position) {
-    const auto other = key_at(order.slots[position]);
-    if (or_equal ? key < other : key <= other) break;
+/// Some positions in an order, from `first` up to `end`.
+struct Positions {
+  unsigned first;
+  unsigned end;
+};
+
+/// Of `count` keys, those before the result are less than any key with this sort word, and those after it greater.
+[[nodiscard]] inline Positions undecided(const SlotOrder& order, unsigned count, std::uint64_t word) noexcept {
+  Positions positions = {0, SlotOrder::kStride};
+  for (const std::uint64_t sentinel : order.sentinels) {
+    positions.first += sentinel < word ? SlotOrder::kStride : 0;
+    positions.end += sentinel <= word ? SlotOrder::kStride : 0;
   }
-  return position;
+  return {positions.first, std::min(positions.end, count)};
 }
 
 }  // namespace pmtree::detail

@@ -7,21 +7,26 @@ namespace {
 
 using Numbers = std::array<std::int32_t, kSlots>;
 
-/// Ranks 16 numbers at a time, in as many of `Vector` as that takes.
+/// Ranks two vectors of numbers at a time. They are named one by one, since GCC would keep an array of them in memory.
 template <class Vector>
 [[gnu::always_inline]] inline void rank_sort_with(const Numbers& numbers, unsigned count, Numbers& sorted) noexcept {
-  constexpr unsigned kGroup = 16;
-  constexpr unsigned kVectors = kGroup * sizeof(std::int32_t) / sizeof(Vector);
+  constexpr unsigned kEach = sizeof(Vector) / sizeof(std::int32_t);
   Numbers ranks;
-  for (unsigned first = 0; first < count; first += kGroup) {
-    Vector own[kVectors];  // Not std::array, which drops a vector's attributes.
-    Vector less[kVectors] = {};
-    std::memcpy(own, &numbers[first], sizeof own);
+  for (unsigned first = 0; first < count; first += 2 * kEach) {
+    Vector low;
+    Vector high;
+    std::memcpy(&low, &numbers[first], sizeof low);
+    std::memcpy(&high, &numbers[first + kEach], sizeof high);
+    Vector below_low = {};
+    Vector below_high = {};
     for (unsigned other = 0; other < count; ++other) {
-#pragma GCC unroll 4
-      for (unsigned at = 0; at < kVectors; ++at) less[at] -= own[at] > numbers[other];
+      below_low -= low > numbers[other];
+      below_high -= high > numbers[other];
     }
-    std::memcpy(&ranks[first], less, sizeof less);
+    for (unsigned at = 0; at < kEach; ++at) {
+      ranks[first + at] = below_low[at];
+      ranks[first + kEach + at] = below_high[at];
+    }
   }
   for (unsigned at = 0; at < count; ++at) sorted[static_cast<std::size_t>(ranks[at])] = numbers[at];
 }

@@ -4,9 +4,11 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "pmtree/detail/data/layout.hpp"
 #include "pmtree/detail/platform/simd.hpp"
@@ -103,8 +105,25 @@ struct WordLayout {
   [[nodiscard]] static constexpr Ref chain(const Node& /*node*/, unsigned /*slot*/) noexcept { return 0; }
   [[nodiscard]] static constexpr bool overflows(const Record& /*record*/) noexcept { return false; }
 
-  [[nodiscard]] static Record record(const Storage& /*storage*/, const Node& node, unsigned slot) noexcept {
+  // A node of words has no prefix.
+  [[nodiscard]] static Record suffix_record(const Storage& /*storage*/, const Node& node, unsigned slot) noexcept {
     return {node.slots[slot].key.load(), node.slots[slot].value.load()};
+  }
+  [[nodiscard]] static Record record(const Storage& storage, const Node& node, unsigned slot,
+                                     char*& /*keys*/) noexcept {
+    return suffix_record(storage, node, slot);
+  }
+  [[nodiscard]] static bool copy_out(const Storage& storage, const Node& node, const std::uint8_t* slots,
+                                     std::ptrdiff_t step, std::span<Record> records, char* /*keys*/) noexcept {
+    for (Record& own : records) own = suffix_record(storage, node, *std::exchange(slots, slots + step));
+    return false;
+  }
+  [[nodiscard]] static std::optional<Key> suffix_of(const Node& /*node*/, Key key) noexcept { return key; }
+  [[nodiscard]] static constexpr std::size_t prefix_bytes(const Node& /*node*/) noexcept { return 0; }
+  [[nodiscard]] static constexpr std::size_t shared_suffix_bytes(const Node& /*node*/) noexcept { return 0; }
+  [[nodiscard]] static constexpr std::size_t key_room(const Node& /*node*/) noexcept { return 0; }
+  [[nodiscard]] static constexpr std::size_t prefix_for(Key /*anchor*/, std::span<const Record> /*records*/) noexcept {
+    return 0;
   }
 
   [[nodiscard]] static bool value_equals(const Storage& /*storage*/, const Node& node, unsigned slot,
@@ -138,8 +157,8 @@ struct WordLayout {
     persistence.flush(Site::word_fingerprint, &node.fingerprints, 1);
   }
 
-  [[nodiscard]] static std::size_t bytes_for(Key /*anchor*/, std::span<const Record> /*records*/,
-                                             std::size_t /*slots*/) noexcept {
+  [[nodiscard]] static std::size_t bytes_for(Key /*anchor*/, std::span<const Record> /*records*/, std::size_t /*slots*/,
+                                             std::size_t /*prefix_bytes*/ = 0) noexcept {
     return sizeof(Node);
   }
   [[nodiscard]] static std::size_t bytes_for(const Node& /*node*/, std::size_t /*slots*/) noexcept {
@@ -149,11 +168,13 @@ struct WordLayout {
                                                std::uint64_t /*added*/) noexcept {
     return false;
   }
-  [[nodiscard]] static std::size_t written_for(Key /*anchor*/, std::span<const Record> /*records*/) noexcept {
+  [[nodiscard]] static std::size_t written_for(Key /*anchor*/, std::span<const Record> /*records*/,
+                                               std::size_t /*prefix_bytes*/ = 0) noexcept {
     return sizeof(Node);
   }
 
-  static void fill(Node& node, std::size_t /*block_bytes*/, Key anchor, std::span<const Record> records) noexcept {
+  static void fill(Node& node, std::size_t /*block_bytes*/, Key anchor, std::span<const Record> records,
+                   std::size_t /*prefix_bytes*/ = 0) noexcept {
     std::uint64_t bitmap = 0;
     for (const Record& record : records) bitmap |= bit(place(node, bitmap, LookupKey(record.key), record));
     node.bitmap.store(bitmap);

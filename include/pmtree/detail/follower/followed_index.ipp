@@ -104,7 +104,7 @@ template <class Take>
       if (node == nullptr) continue;
     }
     if (const unsigned slot = Layout::find(storage, *node, lookup, version); slot != kNoSlot) [[likely]] {
-      const typename Layout::Record record = Layout::record(storage, *node, slot);
+      const typename Layout::Record record = Layout::suffix_record(storage, *node, slot);
       if (!node->lock.validate(version)) continue;
       take(record, nullptr);
       if (node->lock.validate(version)) return true;

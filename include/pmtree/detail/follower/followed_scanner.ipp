@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "pmtree/detail/data/node_records.hpp"
 #include "pmtree/detail/follower/followed_index.hpp"
 #include "pmtree/detail/storage/read_ahead.hpp"
 
@@ -135,8 +136,9 @@ class FollowedScanner<Layout>::Pages {
     }
     nodes_ahead_.note(storage, ref_, Layout::block_bytes(*node));
     low_ = Layout::anchor(*node);
+    records_.read(storage, *node, node->bitmap.load());
     for (std::uint64_t slots = node->bitmap.load(); slots != 0; slots &= slots - 1) {
-      Record record = Layout::record(storage, *node, lowest_bit(slots));
+      Record record = records_[lowest_bit(slots)];
       if constexpr (!Layout::kFixedSize) {
         if (record.key.size() >= Layout::kOverflows) record.key = texts_.emplace_back(record.key);
       }
@@ -249,6 +251,7 @@ class FollowedScanner<Layout>::Pages {
   ReadAhead nodes_ahead_;
   ReadAhead values_ahead_;
   std::vector<typename FollowedIndex<Layout>::Line> lines_;
+  NodeRecords<Layout> records_;
   std::deque<std::string> texts_;
   std::vector<Entry> entries_;
   std::vector<Entry> merged_;

@@ -71,6 +71,27 @@ inline char* append_bytes(char* to, std::string_view bytes) noexcept {
   return to + bytes.size();
 }
 
+/// The same without a call, which for a few bytes would cost more than the copy.
+[[gnu::always_inline]] inline char* append_short(char* to, std::string_view bytes) noexcept {
+  const char* const from = bytes.data();
+  const std::size_t size = bytes.size();
+  if (size >= 8) {
+    for (std::size_t at = 0; at + 8 < size; at += 8) {
+      std::memcpy(to + at, from + at, 8);
+      asm("");  // Or the compiler would make the loop a call.
+    }
+    std::memcpy(to + size - 8, from + size - 8, 8);
+  } else if (size >= 4) {
+    std::memcpy(to, from, 4);
+    std::memcpy(to + size - 4, from + size - 4, 4);
+  } else if (size != 0) {
+    to[0] = from[0];
+    to[size / 2] = from[size / 2];
+    to[size - 1] = from[size - 1];
+  }
+  return to + size;
+}
+
 [[nodiscard]] constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t step) noexcept {
   return (value + step - 1) / step * step;
 }

@@ -28,6 +28,7 @@ static_assert(std::endian::native == std::endian::little && sizeof(void*) == 8,
               "pmtree needs a 64-bit little-endian machine");
 
 inline constexpr std::size_t kLineBytes = 64;
+inline constexpr std::size_t kMediaBytes = 256;  ///< Persistent memory writes whole blocks of this size.
 inline constexpr std::uint64_t kPageBytes = 4096;
 inline constexpr std::uint64_t kHugePageBytes = std::uint64_t{2} << 20;
 
@@ -40,7 +41,7 @@ inline constexpr std::uint64_t kHugePageBytes = std::uint64_t{2} << 20;
 /// Also takes the line away from other cores. Without `-mprfchw`, the builtin would not.
 [[gnu::always_inline]] inline void prefetch_to_write(const void* address) noexcept {
 #if defined(__x86_64__)
-  asm volatile("prefetchw %a0" : : "p"(address));
+  asm volatile("prefetchw (%0)" : : "r"(address));
 #else
   __builtin_prefetch(address, 1);
 #endif

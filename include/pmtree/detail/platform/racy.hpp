@@ -78,4 +78,16 @@ template <class T>
 #endif
 }
 
+/// As `starts_with`, without a call. It may read up to eight bytes past the end of `start`, and ignores them.
+[[nodiscard, gnu::always_inline]] inline bool has_start(std::string_view own, std::string_view start) noexcept {
+  if (own.size() < 8 || own.size() < start.size()) return own.starts_with(start);
+  const auto difference = [&](std::size_t at) {
+    return racy_load<std::uint64_t>(own.data() + at) ^ racy_load<std::uint64_t>(start.data() + at);
+  };
+  if (start.size() < 8) return (difference(0) & ((std::uint64_t{1} << 8 * start.size()) - 1)) == 0;
+  std::uint64_t any = difference(start.size() - 8);
+  for (std::size_t at = 0; at + 8 < start.size(); at += 8) any |= difference(at);
+  return any == 0;
+}
+
 }  // namespace pmtree::detail

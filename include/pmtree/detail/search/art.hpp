@@ -106,13 +106,20 @@ class Art {
     return floor_of_any_shape(key, large, rest, erased(check));
   }
 
-  /// Sets the first of `nodes` to `floor(key)` and the rest, as far as the last ART node on the way knows them, to the
-  /// data nodes that follow it. Returns how many it has set.
+  /// Sets the first of `nodes` to `floor(key)` and the rest, as far as the last two ART nodes on the way lead to them,
+  /// to data nodes that are likely to follow it. Returns how many it has set.
   template <class C = Unchecked>
   [[nodiscard]] std::size_t floor_and_following(std::string_view key, std::span<Ref> nodes, const C& check = {}) const {
     Search search = start();
-    while (is_inner(search.here)) step(search, key, check);
-    return following(search, key, nodes);
+    Search above = {};
+    while (is_inner(search.here)) {
+      above = search;
+      step(search, key, check);
+      if (nodes.size() > 1 && is_inner(search.here))
+        prefetch(addresses_.at<ArtNode>(untagged(next_child(search, key))));
+    }
+    nodes[0] = search.here;
+    return nodes.size() > 1 ? following(search, above, key, nodes, erased(check)) : 1;
   }
 
   /// The data node with the greatest anchor.
@@ -146,7 +153,21 @@ class Art {
   [[nodiscard]] Ref floor_thoroughly(std::string_view key, C check) const;
   template <class C>
   [[nodiscard]] Ref last_with(C check) const;
-  [[nodiscard]] std::size_t following(const Search& search, std::string_view key, std::span<Ref> nodes) const noexcept;
+  /// The slot after the one that a search has come from, or 0 unless that was in a Node4 or Node16 and is not its last.
+  [[nodiscard, gnu::always_inline]] unsigned next_slot(const Search& search, std::string_view key) const noexcept {
+    if ((search.parent & ArtTag::kKind) != ArtTag::kSorted) return 0;
+    const ArtNode& parent = *addresses_.at<ArtNode>(untagged(search.parent));
+    const unsigned slot =
+        count_at_most(parent.bytes.data(), parent.count, static_cast<std::uint8_t>(key[search.depth - 1]));
+    return slot < parent.count ? slot + 1 : 0;
+  }
+  [[nodiscard, gnu::always_inline]] Ref next_child(const Search& search, std::string_view key) const noexcept {
+    const unsigned slot = next_slot(search, key);
+    return slot != 0 ? addresses_.at<ArtNode>(untagged(search.parent))->slot(slot).load() : 0;
+  }
+  template <class C>
+  [[nodiscard]] std::size_t following(const Search& search, const Search& above, std::string_view key,
+                                      std::span<Ref> nodes, C check) const;
   [[nodiscard]] Ref child_below(Ref tagged, unsigned limit) const noexcept;
   template <class F>
   [[nodiscard]] Ref last_under(Ref child, const F& may_enter) const;

@@ -37,15 +37,29 @@ Ref Art::floor_of_any_shape(std::uint64_t key, const ArtNode* large, std::uint64
   return floor(WordBytes(key).first(8), check);
 }
 
-std::size_t Art::following(const Search& search, std::string_view key, std::span<Ref> nodes) const noexcept {
-  nodes[0] = search.here;
-  if ((search.parent & ArtTag::kKind) != ArtTag::kSorted) return 1;
-  const ArtNode& parent = *addresses_.at<ArtNode>(untagged(search.parent));
-  unsigned slot = count_at_most(parent.bytes.data(), parent.count, static_cast<std::uint8_t>(key[search.depth - 1]));
+/// They serve only to be prefetched, so a subtree that is deep or wide just ends the list.
+template <class C>
+std::size_t Art::following(const Search& search, const Search& above, std::string_view key, std::span<Ref> nodes,
+                           C check) const {
   std::size_t count = 1;
-  for (; count < nodes.size() && ++slot <= parent.count; ++count) {
-    nodes[count] = parent.slot(slot).load();
-    if (nodes[count] == 0 || is_inner(nodes[count])) break;
+  // Returns whether it has taken the rest of the node.
+  const auto take_from = [&](Ref tagged, unsigned slot) {
+    const ArtNode& node = *addresses_.at<ArtNode>(untagged(tagged));
+    for (; slot <= node.count; ++slot) {
+      const Ref child = node.slot(slot).load();
+      if (is_inner(child) || count == nodes.size()) return false;
+      if (child != 0) nodes[count++] = child;
+    }
+    return count != nodes.size();
+  };
+  if ((search.parent & ArtTag::kKind) != ArtTag::kSorted) return count;
+  if (const unsigned slot = next_slot(search, key); slot != 0 && !take_from(search.parent, slot)) return count;
+  const Ref uncle = next_child(above, key);
+  if ((uncle & ArtTag::kKind) == ArtTag::kSorted) {
+    check(uncle);
+    take_from(uncle, 0);
+  } else if (uncle != 0 && !is_inner(uncle)) {
+    nodes[count++] = uncle;
   }
   return count;
 }

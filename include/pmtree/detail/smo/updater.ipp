@@ -17,6 +17,9 @@ using namespace std::chrono_literals;
 /// Within this size a record can be written even in a full store.
 constexpr std::size_t kMostRecordWords = 8192;
 
+/// Where fences are cheap, a record is kept within its lane. The change that passes this adds a dozen words at most.
+constexpr std::size_t kLaneRecordWords = 46;
+
 /// Waking a thread would cost a writer more than its split did, so while there is work the updater polls.
 constexpr unsigned kIdlePollsBeforeSleep = 100;
 
@@ -104,12 +107,12 @@ void Updater::replay_round() {
     const std::span<const Ref> logged = log_.nodes_of(*entry);
     nodes += logged.size() + 1;
     if (count != 0 && nodes > SmoEntry::kMostListed) break;
-    // Syncs, and the changes of a whole batch, are worth sharing a record. Otherwise most changes need none.
-    const bool share = storage_.persistence().syncs_files() || logged.size() > entry->nodes.size();
+    // Syncs, and the changes of a whole batch, are worth a long record.
+    const bool is_long = storage_.persistence().syncs_files() || logged.size() > entry->nodes.size();
     for (const Ref node : logged) {
       storage_.persistence().reached(Moment::replaying);
       replay_node(*update, node);
-      if (!share || update->record_words() > kMostRecordWords) commit_and_renew();
+      if (update->record_words() > (is_long ? kMostRecordWords : kLaneRecordWords)) commit_and_renew();
     }
   }
 

@@ -72,6 +72,8 @@ class AtomicUpdate {
   void set_unreachable(Site site, Ref block, Word& word, std::uint64_t value);
   /// Flushes a direct write into a block that is not new. What it wrote must not be `set` afterwards.
   void flush(Site site, const void* address, std::size_t bytes) noexcept;
+  /// The caller has flushed such a write itself.
+  void note_flush() noexcept { flushed_ = true; }
 
   /// The size of the redo record so far.
   [[nodiscard]] std::size_t record_words() const noexcept;
@@ -83,7 +85,8 @@ class AtomicUpdate {
   /// Readers may then see its words at once, with no lock to keep them waiting for `finish`.
   void commit_unseen();
   void apply() noexcept;
-  void finish();
+  /// A caller that stays pinned until this returns may say so, which lets the last fence overlap its next steps.
+  void finish(const Epochs::Pin* pin = nullptr);
 
   void commit() {
     stage();
@@ -110,6 +113,7 @@ class AtomicUpdate {
     Site site;
   };
 
+  void retire_freed() noexcept;
   void encode_steps() noexcept;
   void encode_table_sum() noexcept;
   [[nodiscard]] bool needs_record() const noexcept;
@@ -126,6 +130,7 @@ class AtomicUpdate {
   std::optional<RedoLog::Writer> writer_;
   bool flushed_ = false;
   bool applied_ = false;
+  bool has_retired_ = false;
 };
 
 }  // namespace pmtree::detail

@@ -1,6 +1,7 @@
 #include "pmtree/detail/storage/atomic_update.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "pmtree/detail/storage/heap.hpp"
 #include "pmtree/detail/storage/seals.hpp"
@@ -10,11 +11,10 @@ namespace {
 
 std::uint64_t address_of(const void* pointer) noexcept { return reinterpret_cast<std::uintptr_t>(pointer); }
 
-constexpr std::uint64_t step_word(Step step, Ref ref) noexcept { return ref | static_cast<std::uint8_t>(step); }
-
 }  // namespace
 
 AtomicUpdate::~AtomicUpdate() {
+  if (has_retired_) storage_.heap().reclaim_if_due();  // By now the caller has let go of its nodes.
   if (applied_) return;
   for (const Allocation& allocation : allocated_.items()) {
     if (!allocation.adopted) storage_.heap().release(allocation.key);
@@ -28,7 +28,9 @@ Block AtomicUpdate::allocate(Layer layer, std::size_t bytes, std::size_t written
   allocated_.add({block.ref, block.kind, written});
   storage_.verified().add_new(block);
   prefetch(&storage_.at<char>(block.ref), std::min<std::size_t>(written, 4096));
-  prefetch(&storage_.pools().entry_of(block.ref));
+  const ChunkEntry& entry = storage_.pools().entry_of(block.ref);
+  prefetch(&entry);
+  prefetch(&entry.allocated[static_cast<std::uint32_t>(block.ref % kChunkBytes) / block.kind.block_bytes / 64]);
   return block;
 }
 
@@ -154,13 +156,9 @@ void AtomicUpdate::stage() {
   encode_steps();
   if (storage_.has_all_checksums()) encode_table_sum();
   if (steps_.empty()) return;
-  if (needs_record()) {
-    writer_->write(steps_);
-    persistence.fence(Site::redo_record);
-  } else {
-    if (flushed_) persistence.fence(Site::staged_word);
-    writer_->note(steps_.front());
-  }
+  if (needs_record()) return writer_->stage(steps_);
+  if (flushed_) persistence.fence(Site::staged_word);
+  writer_->note(steps_.front());
   persistence.reached(Moment::prepared);
 }
 
@@ -178,14 +176,20 @@ void AtomicUpdate::apply() noexcept {
   applied_ = true;
 }
 
-void AtomicUpdate::finish() {
+void AtomicUpdate::retire_freed() noexcept {
+  if (!freed_.empty() && !std::exchange(has_retired_, true)) storage_.heap().retire(std::move(freed_));
+}
+
+void AtomicUpdate::finish(const Epochs::Pin* pin) {
+  // Retiring takes a lock, which would wait for the last fence. The pin keeps the blocks from reuse until after that.
+  if (pin != nullptr && !storage_.persistence().syncs_files()) retire_freed();
   if (!steps_.empty() && needs_record()) {
     writer_->finish(steps_);
   } else if (!steps_.empty()) {
     storage_.persistence().persist(Site::single_word, &storage_.at<Word>(steps_.front()), sizeof(Word));
   }
   writer_.reset();
-  if (!freed_.empty()) storage_.heap().retire(std::move(freed_));
+  retire_freed();
   storage_.persistence().reached(Moment::committed);
 }
 

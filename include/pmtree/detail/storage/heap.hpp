@@ -3,6 +3,8 @@
 //
 // In a sparse pool a free chunk is either backed or a hole. Only backed ones count as free space: the heap grows by
 // backing a few holes at a time, adds a pool when none is left, and punches what has lain unused (heap_holes.ipp).
+//
+// Each NUMA node's chunks have one lock. A thread takes it only once for many blocks (heap_threads.ipp).
 #pragma once
 
 #include <array>
@@ -55,8 +57,10 @@ class Heap {
 
   /// Takes back a block that nobody else has seen.
   void release(Ref ref) noexcept;
-  /// Takes back these blocks once no reader can hold them. A list, so that this allocates nothing.
+  /// Takes back these blocks once no reader can hold them. A list of one element, so that this needs no memory.
   void retire(std::list<RetiredBlocks>&& retired) noexcept;
+  /// Frees what the caller has retired, if that has become much. It is best called with no lock or pin.
+  void reclaim_if_due() noexcept;
   /// Frees every block retired so far, waiting for readers. The caller must not be pinned.
   void reclaim_all() noexcept;
 
@@ -91,6 +95,7 @@ class Heap {
   struct Chunk;
   struct ChunkList;
   struct NumaHeap;
+  struct ThreadHeap;
 
   /// Which blocks will do for a request, if its own class has none and no chunk is free.
   enum class Fit : std::uint8_t { close, any_larger };
@@ -106,14 +111,21 @@ class Heap {
   [[nodiscard]] Block take_or_grow(Layer layer, std::size_t bytes, unsigned node);
   void add_free(Chunk& chunk) noexcept;
   void remove_free(Chunk& chunk) noexcept;
-  void give_back(Ref ref, bool was_retired) noexcept;
-  void reclaim() noexcept;
+  void give_back(Chunk& chunk, Ref ref) noexcept;
   [[nodiscard]] bool running_low(unsigned node) const noexcept;
   void grow(unsigned node, const std::stop_token& stop);
   void add_pool(unsigned node, const std::stop_token& stop, std::uint64_t least_bytes = 0);
   void grow_ahead(unsigned node) noexcept;
 
-  void give_back_unless_held() noexcept;
+  [[nodiscard]] ThreadHeap& own_heap() noexcept;
+  [[nodiscard]] std::optional<Block> take_from_bin(const NumaHeap& heap, ChunkKind kind) noexcept;
+  void fill_bin(const NumaHeap& heap, Block taken) noexcept;
+  void empty_bins() noexcept;
+  void advance_epoch() noexcept;
+  void give_back_retired(ThreadHeap& thread) noexcept;
+  [[nodiscard]] bool awaits_readers(Epoch until) noexcept;
+  void reclaim() noexcept;
+  void discount_retired(Stats& stats) noexcept;
 
   [[nodiscard]] std::span<Chunk> find_run(const ChunkList& list, std::size_t chunks);
   void back_chunks(std::span<Chunk> run);
@@ -155,10 +167,9 @@ class Heap {
   std::atomic<std::size_t> taken_chunks_ = 0;
   std::atomic<std::size_t> fewest_free_ = 0;  // Of `free_chunks_`, since the trimmer last looked.
 
-  std::mutex retiring_;
-  std::list<RetiredBlocks> retired_;  // Oldest first.
-  std::list<RetiredBlocks> held_;     // No reader is pinned in them, but one has a Hold on some.
-  std::size_t bytes_since_reclaim_ = 0;
+  std::unique_ptr<PerThread<ThreadHeap, 8>> threads_;
+  std::mutex advancing_;
+  std::atomic<Epoch> safe_ = 0;  // No reader is pinned in a block that was retired in an earlier epoch.
 
   std::mutex growing_;
   std::atomic<bool> may_grow_ahead_;  // False while a grower runs, and after one has failed.

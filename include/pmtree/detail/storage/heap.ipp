@@ -5,7 +5,6 @@
 #include <cerrno>
 
 #include "pmtree/detail/concurrency/background.hpp"
-#include "pmtree/detail/concurrency/backoff.hpp"
 #include "pmtree/detail/platform/at_exit.hpp"
 #include "pmtree/detail/platform/poison.hpp"
 #include "pmtree/detail/storage/heap_chunks.hpp"
@@ -17,7 +16,6 @@ namespace {
 
 /// Chunks that only the search layer may take, so that it can still learn of the last splits in a full store.
 constexpr std::size_t kHeadroomChunks = 2;
-constexpr std::size_t kReclaimBytes = std::size_t{256} << 10;
 /// Enough for the fastest writer to go on while the next pool is built.
 constexpr std::uint64_t kLeastFreeBytes = std::uint64_t{8} << 20;
 
@@ -33,7 +31,8 @@ ChunkKind kind_for(Layer layer, std::size_t bytes) {
   const std::size_t unit = !fine ? std::bit_floor(bytes) / 4 : bytes <= kPageBytes ? std::bit_floor(bytes) / 16 : 0;
   const std::size_t rounded = round_up(bytes, std::max(kLineBytes, unit));
   if (rounded <= kPageBytes) return {layer, static_cast<std::uint32_t>(rounded)};
-  return {layer, static_cast<std::uint32_t>(kChunkBytes / (kChunkBytes / rounded) / kLineBytes * kLineBytes)};
+  const std::size_t step = layer == Layer::data ? kMediaBytes : kLineBytes;
+  return {layer, static_cast<std::uint32_t>(kChunkBytes / (kChunkBytes / round_up(rounded, step)) / step * step)};
 }
 
 }  // namespace
@@ -48,6 +47,7 @@ Heap::Heap(PoolSet& pools, Epochs& epochs, const Holds& holds, const Persistence
       sealed_(sealed),
       on_disk_(pools[0].is_sparse()),
       chunks_(kMaxPools),
+      threads_(std::make_unique<PerThread<ThreadHeap, 8>>()),
       may_grow_ahead_(environment.background),
       may_trim_(environment.background && on_disk_) {
   heaps_.resize(environment.topology->node_count());
@@ -205,6 +205,10 @@ std::optional<Block> Heap::try_reserve(Layer layer, std::size_t bytes) {
   const unsigned node = own_node();
   try {
     std::optional<Block> block = take_nearest(layer, bytes, node, Fit::any_larger);
+    if (!block && !on_disk_) {
+      empty_bins();
+      block = take_nearest(layer, bytes, node, Fit::any_larger);
+    }
     if (block || hole_chunks_ == 0) return block;
     const std::lock_guard guard(growing_);
     while (!block && back_any_holes(node)) block = take_nearest(layer, bytes, node, Fit::any_larger);
@@ -224,6 +228,7 @@ Block Heap::take_or_grow(Layer layer, std::size_t bytes, unsigned node) {
     while (!(block = take_nearest(layer, bytes, node, Fit::close))) grow(node, {});
   } catch (const Error& error) {
     if (error.code() != Errc::no_space) throw;
+    empty_bins();
     while (!block && reopen_chunk(layer, bytes)) block = take_nearest(layer, bytes, node, Fit::any_larger);
     if (!block) block = take_nearest(layer, bytes, node, Fit::any_larger);
     if (!block) throw;
@@ -237,7 +242,10 @@ Block Heap::reserve(Layer layer, std::size_t bytes, std::optional<unsigned> numa
     fail_system(ENOSPC, pools_.path(), "allocate a block");
   }
   const unsigned node = numa_node ? pools_.home_of(*numa_node) : own_node();
+  const ChunkKind kind = kind_for(layer, bytes);
+  if (const std::optional<Block> ready = on_disk_ ? std::nullopt : take_from_bin(*heaps_[node], kind)) return *ready;
   const Block block = take_or_grow(layer, bytes, node);
+  if (!on_disk_ && block.kind.bits() == kind.bits()) fill_bin(*heaps_[node], block);
   if (running_low(node)) grow_ahead(node);
   return block;
 }
@@ -271,16 +279,18 @@ bool Heap::running_low(unsigned node) const noexcept {
   return heap.free_bytes < std::max(kLeastFreeBytes, heap.file_bytes / 4);
 }
 
-void Heap::release(Ref ref) noexcept { give_back(ref, false); }
-
-void Heap::give_back(Ref ref, bool was_retired) noexcept {
+void Heap::release(Ref ref) noexcept {
   Chunk& chunk = chunk_of(ref);
-  NumaHeap& heap = *chunk.heap;
-  const std::lock_guard guard(heap.mutex);
+  const std::lock_guard guard(chunk.heap->mutex);
+  give_back(chunk, ref);
+}
+
+/// The caller holds the chunk's mutex.
+void Heap::give_back(Chunk& chunk, Ref ref) noexcept {
   // A probe reads whole pools. So may the verification of a damaged block, which a new store has none of.
   if (environment_.probe == nullptr && pools_.found_at_open() == 0)
     poison(pools_[pool_of(ref)].bytes().subspan(offset_of(ref), chunk.kind.block_bytes));
-  if (!was_retired) heap.count(chunk.kind, -1);
+  chunk.heap->count(chunk.kind, -1);
   const std::size_t block = (ref - chunk.first) / chunk.kind.block_bytes;
   chunk.taken[block / 64] &= ~bit(block % 64);
   if (chunk.taken_count-- == chunk.kind.blocks()) chunk.peers->push(chunk);
@@ -288,67 +298,6 @@ void Heap::give_back(Ref ref, bool was_retired) noexcept {
   chunk.peers->remove(chunk);
   --taken_chunks_;
   add_free(chunk);
-}
-
-void Heap::retire(std::list<RetiredBlocks>&& retired) noexcept {
-  std::size_t bytes = 0;
-  for (const Ref ref : retired.front().blocks) {
-    const Chunk& chunk = chunk_of(ref);
-    const std::lock_guard guard(chunk.heap->mutex);
-    chunk.heap->count(chunk.kind, -1);
-    bytes += chunk.kind.block_bytes;
-  }
-  {
-    const std::lock_guard guard(retiring_);
-    retired.front().stamp = epochs_.stamp();
-    retired_.splice(retired_.end(), retired);
-    bytes_since_reclaim_ += bytes;
-    if (bytes_since_reclaim_ < kReclaimBytes) return;
-  }
-  reclaim();
-  trim_later();
-}
-
-void Heap::reclaim() noexcept {
-  const std::lock_guard guard(retiring_);
-  bytes_since_reclaim_ = 0;
-  if (retired_.empty() && held_.empty()) return;
-  const Epoch oldest = epochs_.advance();
-  const auto is_in_use = [&](const RetiredBlocks& retired) { return retired.stamp >= oldest; };
-  held_.splice(held_.end(), retired_, retired_.begin(), std::ranges::find_if(retired_, is_in_use));
-  give_back_unless_held();
-}
-
-void Heap::give_back_unless_held() noexcept {
-  std::vector<Ref> held;
-  try {
-    held = holds_.held();
-  } catch (const std::bad_alloc&) {
-    return;
-  }
-  if (!held_.empty()) pools_.beacon().note_reuse();
-  for (RetiredBlocks& retired : held_) {
-    std::size_t kept = 0;
-    for (bool is_held = false; const Ref ref : retired.blocks) {
-      if ((ref & RetiredBlocks::kContinues) == 0) is_held = std::ranges::binary_search(held, ref);
-      if (is_held) {
-        retired.blocks[kept++] = ref;
-      } else {
-        give_back(ref & ~RetiredBlocks::kContinues, true);
-      }
-    }
-    retired.blocks.resize(kept);
-  }
-  held_.remove_if([](const RetiredBlocks& retired) { return retired.blocks.empty(); });
-}
-
-void Heap::reclaim_all() noexcept {
-  const Epoch now = epochs_.stamp();
-  for (Backoff backoff;; backoff.wait()) {
-    reclaim();
-    const std::lock_guard guard(retiring_);
-    if (retired_.empty() || retired_.front().stamp > now) return;
-  }
 }
 
 void Heap::grow(unsigned node, const std::stop_token& stop) {
@@ -405,6 +354,7 @@ void Heap::stop_growing() noexcept {
 
 void Heap::report(Stats& stats) {
   load();
+  empty_bins();
   stats.pools = loaded_pools_;
   for (const auto& heap : heaps_) {
     const std::lock_guard guard(heap->mutex);
@@ -413,6 +363,7 @@ void Heap::report(Stats& stats) {
     stats.used_bytes += heap->used_bytes;
     stats.nodes += heap->data_blocks;
   }
+  discount_retired(stats);
 }
 
 }  // namespace pmtree::detail

@@ -1,4 +1,4 @@
-// What the heap keeps in DRAM for each chunk. Only its own definitions include this.
+// What the heap keeps in DRAM for each chunk, NUMA node and thread. Only its own definitions include this.
 #pragma once
 
 #include <map>
@@ -44,13 +44,32 @@ struct Heap::NumaHeap {
   std::map<std::uint64_t, ChunkList> partial;  // By kind.
   std::atomic<std::uint64_t> free_bytes = 0;   // In the chunks on `free`.
   std::atomic<std::uint64_t> file_bytes = 0;
-  std::uint64_t used_bytes = 0;
+  std::uint64_t used_bytes = 0;  // Of the blocks that are taken.
   std::uint64_t data_blocks = 0;
 
   void count(ChunkKind kind, std::int64_t blocks) noexcept {
     used_bytes += static_cast<std::uint64_t>(blocks * kind.block_bytes);
     if (kind.layer == Layer::data) data_blocks += static_cast<std::uint64_t>(blocks);
   }
+};
+
+/// Other threads take its mutex only when space runs short. It comes after `growing_`, and before a NumaHeap's.
+struct alignas(2 * kLineBytes) Heap::ThreadHeap {
+  /// Blocks of one kind that have been taken ahead of need, all from one word of a chunk's bitmap.
+  struct Bin {
+    Chunk* chunk = nullptr;
+    std::uint64_t key = 0;  // Of the kind and the NUMA node.
+    std::uint64_t blocks = 0;
+    std::uint32_t word = 0;
+    std::uint32_t refill = 0;  // How many the last refill asked for.
+  };
+
+  std::mutex mutex;
+  std::array<Bin, 32> bins;
+  std::list<RetiredBlocks> retired;          // Oldest first.
+  std::atomic<std::size_t> fresh_bytes = 0;  // Retired since the thread last looked for some to free.
+  std::size_t waiting_bytes = 0;             // Retired since `safe_` became `safe_seen`.
+  Epoch safe_seen = 0;
 };
 
 }  // namespace pmtree::detail

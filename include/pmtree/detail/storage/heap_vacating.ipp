@@ -114,15 +114,18 @@ bool Heap::vacate_emptiest(NumaHeap& heap, std::size_t lasting_pools) {
 bool Heap::vacate_chunks() {
   load();
   const std::lock_guard guard(growing_);
+  empty_bins();
   const std::size_t lasting_pools = pools_needed();
   bool any = false;
   for (const auto& heap : heaps_) any = vacate_emptiest(*heap, lasting_pools) || any;
+  empty_bins();  // Those that were filled meanwhile.
   return any;
 }
 
 bool Heap::vacate_pools() {
   load();
   const std::lock_guard growing(growing_);
+  empty_bins();
   const std::size_t first = pools_needed();
   if (first == loaded_pools_) return false;
   close_pools(first);
@@ -133,6 +136,7 @@ bool Heap::vacate_pools() {
       if (chunk.taken_count != 0) change_peers(chunk, heap.vacating);
     }
   }
+  empty_bins();
   return true;
 }
 

@@ -23,8 +23,8 @@ class FileSync;
 class Persistence {
  public:
   /// Under eADR a larger block is written back at once, since eviction would send its lines to the media one by one
-  /// and out of order. 256 bytes is the media's own block.
-  static constexpr std::size_t kEagerBytes = 256;
+  /// and out of order.
+  static constexpr std::size_t kEagerBytes = kMediaBytes;
 
   /// `mode` is not `automatic`.
   Persistence(Durability mode, FileSync& files, Probe* probe) noexcept

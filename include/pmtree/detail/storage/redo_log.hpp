@@ -21,6 +21,10 @@ enum class Step : std::uint8_t {
   free,      ///< Mark the block free.
 };
 
+[[nodiscard]] constexpr std::uint64_t step_word(Step step, Ref ref) noexcept {
+  return ref | static_cast<std::uint8_t>(step);
+}
+
 /// Calls `visit(step, ref, operand)` until it returns false, and says whether all were visited.
 template <class F>
 bool for_each_step(std::span<const std::uint64_t> steps, const F& visit) {
@@ -54,6 +58,11 @@ class RedoLog {
   /// Whether a writer in another process is between two steps of an atomic update, or has died there.
   [[nodiscard]] bool is_half_applied() const;
 
+  /// The lane's last flush may have taken it out of the cache.
+  void prefetch_own_lane() const noexcept {
+    prefetch(&storage_.pools().root().lanes[current_thread_number % kRedoLanes], 2 * kLineBytes);
+  }
+
   /// A lane, with room for a record of a given size.
   class Writer {
    public:
@@ -63,8 +72,8 @@ class RedoLog {
     Writer& operator=(const Writer&) = delete;
     ~Writer();
 
-    /// Writes and flushes the record; the caller fences.
-    void write(std::span<const std::uint64_t> steps) noexcept;
+    /// Makes the record durable, and with it all that the caller has flushed.
+    void stage(std::span<const std::uint64_t> steps);
     /// Makes the applied steps durable, and then the record's absence.
     void finish(std::span<const std::uint64_t> steps);
     /// The table sum that belongs to the lane.

@@ -208,7 +208,7 @@ void RedoLog::Writer::release_room() noexcept {
   for (const Segment& segment : spill_) log_.storage_.heap().release(segment.ref);
 }
 
-void RedoLog::Writer::write(Steps steps) noexcept {
+void RedoLog::Writer::stage(Steps steps) {
   const Storage& storage = log_.storage_;
   RedoLane& own = lane();
   std::size_t lane_bytes = offsetof(RedoLane, steps);
@@ -232,10 +232,13 @@ void RedoLog::Writer::write(Steps steps) noexcept {
   storage.persistence().store(own.checksum, checksum_of(steps));
   storage.persistence().flush(Site::redo_record, &own, lane_bytes);
   written_ = true;
+  storage.persistence().fence(Site::redo_record);
+  storage.persistence().reached(Moment::prepared);
 }
 
 void RedoLog::Writer::finish(Steps steps) {
   const Persistence& persistence = log_.storage_.persistence();
+  prefetch_to_write(&lane());
   flush_steps(log_.storage_.pools(), persistence, steps);
   persistence.fence(Site::applied_word);
   persistence.store(lane().checksum, 0);

@@ -56,6 +56,7 @@ enum class Site : std::uint8_t {
   unseen_commit,      ///< An allocation bit that commits an atomic update before any reader can see it.
   upgraded_header,    ///< The first pool's header, which now names the current format.
   dirty_region,       ///< That a region of a pool is about to change.
+  large_value,        ///< Flush: the overflow block of a single put.
   count,
 };
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "pmtree/detail/data/node_checksum.hpp"
+#include "pmtree/detail/data/node_records.hpp"
 #include "pmtree/detail/data/slot_order.hpp"
 #include "pmtree/detail/search/art_editor.hpp"
 #include "pmtree/detail/tree/attach_chain.hpp"
@@ -155,11 +156,10 @@ class TreeMerge {
     const Node& node = node_at(ref);
     dropped_.push_back(ref);
     const std::uint64_t bitmap = node.bitmap.load();
-    for (std::uint64_t rest = bitmap; rest != 0; rest &= rest - 1) {
-      old_[lowest_bit(rest)] = Layout::record(storage_, node, lowest_bit(rest));
-    }
+    old_.read(storage_, node, bitmap);
+    if (Layout::prefix_bytes(node) != 0) old_keys_.push_back(old_.release_keys());
     SlotOrder order;
-    node.is_sorted() ? order_as_stored(bitmap, order) : sort_slots<Layout>(old_, bitmap, order);
+    node.is_sorted() ? order_as_stored(bitmap, order) : sort_slots<Layout>(old_.by_slot(), bitmap, order);
 
     std::span<const std::uint8_t> slots(order.slots.data(), count_bits(bitmap));
     for (; !writes.empty() && Layout::covers(storage_, node, writes.front().key()); writes = writes.subspan(1)) {
@@ -188,8 +188,9 @@ class TreeMerge {
     Ref previous = left;
     Block block = {0, {Layer::data, 0}};
     do {
-      const auto [count, block_bytes] = page_cut(anchor, rest, bytes);
-      const Block own = update_.allocate(Layer::data, block_bytes, 1);
+      const PageCut cut = page_cut(anchor, rest, bytes);
+      const std::size_t count = cut.count;
+      const Block own = update_.allocate(Layer::data, cut.block_bytes, 1);
       build(images_[1], own, anchor, rest.first(count), previous);
       if (previous != left) write_node(block, own.ref, &image(1));
       std::swap(images_[0], images_[1]);
@@ -219,7 +220,8 @@ class TreeMerge {
     node.lock.unlock();
     node.set_prev(block.ref, previous);
     node.flags.store(tree_.owner());
-    Layout::fill(node, block.kind.block_bytes, anchor, records);
+    Layout::fill(node, block.kind.block_bytes, anchor,
+                 records);  // No prefix, so the next merge need not copy the keys.
     tree_.orders().forget(block.ref);
   }
 
@@ -238,7 +240,8 @@ class TreeMerge {
   Storage& storage_;
   OwnCounter& count_;
   LockedRun<Layout> locked_;
-  std::array<Record, kSlots> old_;           // Of the node in hand, by slot.
+  NodeRecords<Layout> old_;  // Of the node in hand.
+  std::vector<std::vector<char>> old_keys_;
   std::vector<Record> records_;              // Of the run in hand.
   std::array<std::vector<Line>, 2> images_;  // Of the last new node, and of the one after it.
   std::vector<Created> created_;

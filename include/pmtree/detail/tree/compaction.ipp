@@ -49,8 +49,9 @@ Ref copy_chain(AtomicUpdate& update, BlockWriter& writer, Ref first) {
 /// It leaves a slot free, for an overwrite.
 template <NodeLayout Layout>
 PageCut tight_cut(typename Layout::Key anchor, std::span<const typename Layout::Record> records) noexcept {
-  const std::size_t count = next_cut<Layout>(records, true, false);
-  return {count, Layout::bytes_for(anchor, records.first(count), count + 1)};
+  const auto own = records.first(next_cut<Layout>(records, true, false));
+  const std::size_t prefix_bytes = Layout::prefix_for(anchor, own);
+  return {own.size(), Layout::bytes_for(anchor, own, own.size() + 1, prefix_bytes), prefix_bytes};
 }
 
 /// It takes no lock, so that a node which stays is not written to. The caller is pinned.
@@ -92,11 +93,13 @@ std::optional<typename Layout::OwnedKey> Restructure<Layout>::repack(Key from, s
 
   std::pmr::vector<Ref> old(update_.scratch());
   std::vector<Record> records;
+  std::vector<std::vector<char>> keys;
   for (ref = held_.lock_covering(from, true);; held_.lock(ref)) {
     const Node& node = node_at(ref);
     old.push_back(ref);
     gather(node, node.bitmap.load(), {});
     records.insert(records.end(), contents_.records.begin(), contents_.records.end());
+    keys.push_back(std::move(keys_));
     ref = node.next.load();
     if (ref == 0 || old.size() == most_nodes) break;
   }
@@ -122,7 +125,7 @@ void Restructure<Layout>::pack(std::span<const Ref> old, std::span<const Record>
     const PageCut cut = in_pages ? page_cut(anchor, rest, bytes) : tight_cut<Layout>(anchor, rest);
     const std::span<const Record> own = rest.first(cut.count);
     bytes -= record_bytes<Layout>(own);
-    packed.push_back(create(anchor, own, cut.block_bytes));
+    packed.push_back(create(anchor, own, cut.block_bytes, cut.prefix_bytes));
     link(left, packed.back());
     left = packed.back();
     done += own.size();

@@ -3,6 +3,7 @@
 // node itself.
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <stop_token>
 #include <vector>
@@ -29,10 +30,17 @@ class EarlySplitter {
     unsigned numa_node;             // The writer's.
   };
 
+  void split_taken(const std::stop_token& stop) noexcept;
   static void split(Participant& self, const Note& note);
 
-  std::mutex mutex_;
-  std::vector<Note> noted_;
+  /// One writer's.
+  struct alignas(2 * kLineBytes) Notes {
+    std::mutex mutex;
+    std::vector<Note> notes;
+    std::atomic<bool> any = false;  // Spares the others' mutexes.
+  };
+
+  PerThread<Notes, 8> noted_;
   std::mutex splitting_;
   std::vector<Note> taken_;
 };

@@ -7,7 +7,7 @@
 namespace pmtree::detail {
 namespace {
 
-/// Bounds the memory, and how long the updater's own work waits.
+/// For each writer. It bounds the memory, and how long the updater's own work waits.
 constexpr std::size_t kMostNoted = 256;
 
 }  // namespace
@@ -16,8 +16,11 @@ template <NodeLayout Layout>
 void EarlySplitter<Layout>::note(Tree<Layout>& tree, typename Layout::Key key) noexcept {
   const unsigned numa_node = tree.storage().environment().topology->current_node();
   try {
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (lock && noted_.size() < kMostNoted) noted_.push_back({&tree, typename Layout::OwnedKey(key), numa_node});
+    Notes& own = noted_.own();
+    const std::unique_lock lock(own.mutex, std::try_to_lock);
+    if (!lock || own.notes.size() == kMostNoted) return;
+    own.notes.push_back({&tree, typename Layout::OwnedKey(key), numa_node});
+    own.any.store(true, std::memory_order_relaxed);
   } catch (const std::bad_alloc&) {
     return;
   }
@@ -27,18 +30,32 @@ void EarlySplitter<Layout>::note(Tree<Layout>& tree, typename Layout::Key key) n
 template <NodeLayout Layout>
 void EarlySplitter<Layout>::forget(const Tree<Layout>& tree) noexcept {
   const std::lock_guard not_splitting(splitting_);
-  const std::lock_guard guard(mutex_);
-  std::erase_if(noted_, [&](const Note& note) { return note.tree == &tree; });
+  noted_.for_each([&](Notes& writer) {
+    const std::lock_guard guard(writer.mutex);
+    std::erase_if(writer.notes, [&](const Note& note) { return note.tree == &tree; });
+  });
 }
 
 template <NodeLayout Layout>
 bool EarlySplitter<Layout>::split_noted(const std::stop_token& stop) noexcept {
   const std::lock_guard splitting(splitting_);
-  taken_.clear();
-  {
-    const std::lock_guard guard(mutex_);
-    noted_.swap(taken_);
-  }
+  bool any = false;
+  noted_.for_each([&](Notes& writer) {
+    if (!writer.any.load(std::memory_order_relaxed)) return;
+    taken_.clear();
+    {
+      const std::lock_guard guard(writer.mutex);
+      writer.notes.swap(taken_);
+      writer.any.store(false, std::memory_order_relaxed);
+    }
+    any = any || !taken_.empty();
+    split_taken(stop);
+  });
+  return any;
+}
+
+template <NodeLayout Layout>
+void EarlySplitter<Layout>::split_taken(const std::stop_token& stop) noexcept {
   try {
     for (const Note& note : taken_) {
       Storage& storage = note.tree->storage();
@@ -50,7 +67,6 @@ bool EarlySplitter<Layout>::split_noted(const std::stop_token& stop) noexcept {
     }
   } catch (...) {  // NOLINT(bugprone-empty-catch): the writer that needs the split meets the same failure.
   }
-  return !taken_.empty();
 }
 
 template <NodeLayout Layout>

@@ -60,8 +60,8 @@ Ref LockedRun<Layout>::lock_covering(Key key, bool with_left) {
       tree_.storage().fail_at(ref, "the list of data nodes is broken");
     if (last != 0 && Layout::anchor(tree_.node_at(ref)) <= Layout::anchor(tree_.node_at(last))) continue;
     const Node& node = tree_.node_at(ref);
-    // An edit of words often needs only a few of the node's lines.
-    if (Layout::kFixedSize && !with_left) {
+    // An edit in place needs only a few of the node's lines.
+    if (!with_left) {
       Layout::prefetch_for(node, typename Layout::LookupKey(key));
     } else {
       prefetch_whole(node);

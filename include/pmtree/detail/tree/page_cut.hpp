@@ -15,6 +15,7 @@ namespace pmtree::detail {
 struct PageCut {
   std::size_t count;  ///< Of the records that the next node takes.
   std::size_t block_bytes;
+  std::size_t prefix_bytes = 0;
 };
 
 /// What the records add to a node's size.

@@ -86,7 +86,8 @@ class Restructure final : TreeUpdate::Edit {
   void rebuild(Ref ref, bool appending, bool prepending);
   void refill(Ref ref, std::size_t count);
   [[nodiscard]] Ref create(Key anchor, std::span<const Record> records);
-  [[nodiscard]] Ref create(Key anchor, std::span<const Record> records, std::size_t block_bytes);
+  [[nodiscard]] Ref create(Key anchor, std::span<const Record> records, std::size_t block_bytes,
+                           std::size_t prefix_bytes);
   void replace(Ref ref, std::size_t block_bytes);
   void link(Ref left, Ref right);
   void drop(Ref ref, Ref search_instead);
@@ -102,6 +103,7 @@ class Restructure final : TreeUpdate::Edit {
   LockedRun<Layout> held_;
   std::pmr::vector<Ref> rewritten_;  // The nodes whose intents must go, as a rule because their bitmaps are set.
   std::pmr::vector<Ref> changed_;    // Others that need new checksums, in the modes that keep those.
+  std::vector<char> keys_;           // Of the node that was gathered last, if it has a prefix.
   Contents contents_;
   std::vector<typename Layout::OwnedKey> sparse_;
   std::int64_t entries_added_ = 0;
@@ -112,8 +114,9 @@ class Restructure final : TreeUpdate::Edit {
 /// Makes a new node that is locked and not linked. `block_bytes` is at least what its records need.
 template <NodeLayout Layout>
 [[nodiscard]] Ref create_node(AtomicUpdate& update, Owner owner, typename Layout::Key anchor,
-                              std::span<const typename Layout::Record> records, std::size_t block_bytes) {
-  const Block block = update.allocate(Layer::data, block_bytes, Layout::written_for(anchor, records));
+                              std::span<const typename Layout::Record> records, std::size_t block_bytes,
+                              std::size_t prefix_bytes = 0) {
+  const Block block = update.allocate(Layer::data, block_bytes, Layout::written_for(anchor, records, prefix_bytes));
   auto& node = update.storage().template at<typename Layout::Node>(block.ref);
 
   node.lock.start_locked(update.storage().generation());
@@ -121,7 +124,7 @@ template <NodeLayout Layout>
   node.set_next(block.ref, 0);
   node.set_prev(block.ref, 0);
   node.flags.store(owner);
-  Layout::fill(node, block.kind.block_bytes, anchor, records);
+  Layout::fill(node, block.kind.block_bytes, anchor, records, prefix_bytes);
   node.high.store(Layout::bound(node, nullptr));
   return block.ref;
 }

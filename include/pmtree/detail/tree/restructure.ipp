@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "pmtree/detail/data/node_checksum.hpp"
+#include "pmtree/detail/data/node_records.hpp"
 #include "pmtree/detail/data/order_cache.hpp"
 #include "pmtree/detail/tree/next_cut.hpp"
 
@@ -53,6 +54,7 @@ bool Restructure<Layout>::try_in_place([[maybe_unused]] Ref ref,
 
 template <NodeLayout Layout>
 void Restructure<Layout>::flush_slots(const Node& node, std::uint64_t slots) {
+  if (slots != 0) update_.note_flush();
   for (; slots != 0; slots &= slots - 1) Layout::flush_slot(storage_.persistence(), node, lowest_bit(slots));
 }
 
@@ -118,7 +120,7 @@ std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, con
     const std::uint64_t bitmap = node.bitmap.load();
 
     const bool is_alone = writes.size() == 1 || !Layout::covers(storage_, node, writes[1].key());
-    if (Layout::kFixedSize && !is_alone) held_.prefetch_whole(node);
+    if (!is_alone) held_.prefetch_whole(node);
 
     std::size_t count = 0;
     std::size_t puts = 0;
@@ -146,13 +148,14 @@ std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, con
     // The flushes make the node slow to read, so they come last.
     const bool shortens = fits && puts != 0 && Layout::shortens(node, gone, occupied & ~bitmap);
     const std::uint64_t chained = slots_with_chains(node, gone);
-    flush_slots(node, occupied & ~bitmap);
     // A packed node is rebuilt as a copy, which its left neighbour must then point to.
-    if (!fits && !Layout::kFixedSize && !held_.holds_left_of(ref)) {
+    const bool lacks_left = !fits && !Layout::kFixedSize && !held_.holds_left_of(ref);
+    if (!lacks_left) free_chains(node, chained);
+    flush_slots(node, occupied & ~bitmap);
+    if (lacks_left) {
       held_.unlock_last();
       continue;
     }
-    free_chains(node, chained);
     entries_added_ += static_cast<std::int64_t>(puts) - count_bits(gone);
     if (fits) {
       if (shortens) sparse_.emplace_back(Layout::anchor(node));
@@ -172,12 +175,10 @@ std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, con
 template <NodeLayout Layout>
 void Restructure<Layout>::gather(const Node& node, std::uint64_t kept, std::span<const Write<Layout>> writes) {
   if constexpr (Layout::kFixedSize) held_.prefetch_whole(node);
-  std::array<Record, kSlots> old;
-  for (std::uint64_t rest = kept; rest != 0; rest &= rest - 1) {
-    old[lowest_bit(rest)] = Layout::record(storage_, node, lowest_bit(rest));
-  }
+  NodeRecords<Layout> old;
+  old.read(storage_, node, kept);
   SlotOrder order;
-  sort_slots<Layout>(old, kept, order);
+  sort_slots<Layout>(old.by_slot(), kept, order);
 
   const unsigned old_count = count_bits(kept);
   auto& [records, slots] = contents_;
@@ -199,6 +200,7 @@ void Restructure<Layout>::gather(const Node& node, std::uint64_t kept, std::span
     slots.push_back(kNoSlot);
   }
   for (; at < old_count; ++at) take_old();
+  keys_ = old.release_keys();
 }
 
 /// Spreads the gathered records over the node, or its replacement, and as many new nodes as they need.
@@ -257,12 +259,14 @@ void Restructure<Layout>::refill(Ref ref, std::size_t count) {
 
 template <NodeLayout Layout>
 Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records) {
-  return create(anchor, records, Layout::bytes_for(anchor, records, kSlots));
+  const std::size_t prefix_bytes = Layout::prefix_for(anchor, records);
+  return create(anchor, records, Layout::bytes_for(anchor, records, kSlots, prefix_bytes), prefix_bytes);
 }
 
 template <NodeLayout Layout>
-Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records, std::size_t block_bytes) {
-  const Ref ref = create_node<Layout>(update_, tree_.owner(), anchor, records, block_bytes);
+Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records, std::size_t block_bytes,
+                                std::size_t prefix_bytes) {
+  const Ref ref = create_node<Layout>(update_, tree_.owner(), anchor, records, block_bytes, prefix_bytes);
   if constexpr (!Layout::kFixedSize) node_at(ref).intent.store(SlotIntent::kSorted);
   tree_.orders().forget(ref);
   change_.log_created(ref);
@@ -274,7 +278,7 @@ Ref Restructure<Layout>::create(Key anchor, std::span<const Record> records, std
 template <NodeLayout Layout>
 void Restructure<Layout>::replace(Ref ref, std::size_t block_bytes) {
   const Node& node = node_at(ref);
-  const Ref copy = create(Layout::anchor(node), contents_.records, block_bytes);
+  const Ref copy = create(Layout::anchor(node), contents_.records, block_bytes, Layout::prefix_bytes(node));
   link(pending(node.prev), copy);
   link(copy, pending(node.next));
   drop(ref, copy);
@@ -317,17 +321,17 @@ std::optional<typename Layout::OwnedKey> Restructure<Layout>::erase_range(Key fr
                                                                           std::size_t most_nodes, unsigned most_keys) {
   for (Ref ref = held_.lock_covering(from, true);;) {
     const Node& node = node_at(ref);
-    std::array<Record, kSlots> records;
+    NodeRecords<Layout> records;
+    records.read(storage_, node, node.bitmap.load());
     std::uint64_t gone = 0;
     for (std::uint64_t rest = node.bitmap.load(); rest != 0; rest &= rest - 1) {
       const unsigned slot = lowest_bit(rest);
-      records[slot] = Layout::record(storage_, node, slot);
       if (records[slot].key >= from && (!to || records[slot].key < *to)) gone |= bit(slot);
     }
     std::optional<Key> resume;
     if (count_bits(gone) > most_keys) {
       SlotOrder order;
-      sort_slots<Layout>(records, gone, order);
+      sort_slots<Layout>(records.by_slot(), gone, order);
       resume = records[order.slots[most_keys]].key;
       gone = 0;
       for (unsigned at = 0; at < most_keys; ++at) gone |= bit(order.slots[at]);
@@ -373,10 +377,12 @@ bool Restructure<Layout>::merge_with_next(Key key) {
   }
   const Node& right = node_at(right_ref);
 
+  NodeRecords<Layout> rights;
+  rights.read(storage_, right, right.bitmap.load());
   std::pmr::vector<Write<Layout>> moving(update_.scratch());
   moving.reserve(right.count());
   for (std::uint64_t rest = right.bitmap.load(); rest != 0; rest &= rest - 1) {
-    moving.push_back({Layout::record(storage_, right, lowest_bit(rest))});
+    moving.push_back({rights[lowest_bit(rest)]});
   }
   std::uint64_t occupied = left.bitmap.load();
   const bool fits = std::ranges::all_of(moving, [&](const auto& write) { return place(left, occupied, write.record); });
@@ -386,7 +392,7 @@ bool Restructure<Layout>::merge_with_next(Key key) {
     unlink(right_ref);
     return true;
   }
-  // The slots suffice and the bytes do not, so both go into a copy of the right size.
+  // The slots suffice, and the bytes or the prefix do not. So both go into a copy that suits them.
   std::sort(moving.begin(), moving.end(), [](const auto& a, const auto& b) { return a.key() < b.key(); });
   gather(left, left.bitmap.load(), moving);
   rebuild(left_ref, false, false);
@@ -407,10 +413,10 @@ void Restructure<Layout>::before_stage() {
   // certain to follow, and under its lock, which makes the next run flush the node if this one is killed first.
   for (const Ref ref : rewritten_) {
     if (!storage_.keeps_checksums()) {  // Or else a step of the atomic update replaces it.
-      if (node_at(ref).intent.load() != 0) held_.take_deferred_locks();
+      if (node_at(ref).intent.load() == 0) continue;
+      held_.take_deferred_locks();
       storage_.persistence().store(node_at(ref).intent, 0);
     }
-    // Flushed even if it was clear already, which also tells the atomic update that a fence is due for what was placed.
     update_.flush(Site::rewritten_node, &node_at(ref), 1);
   }
 }

@@ -295,6 +295,8 @@ class Tree : public TreeBase {
   /// Does what `outcome` calls for, unpinned. Returns whether the condition held.
   bool follow_up(Participant& self, Outcome outcome, const Write<Layout>& write, const Condition<Layout>& condition);
 
+  /// Gives `needs_atomic_update`, having changed nothing, unless the put is of the usual kind.
+  [[nodiscard]] Outcome put_large(Participant& self, const Write<Layout>& write, const Condition<Layout>& condition);
   [[nodiscard]] Outcome write_with_checksum(Ref ref, const LookupKey& lookup, const Write<Layout>& write, unsigned old);
   [[nodiscard]] Ref checked_hint(Participant& self, Key key);
   void checked_hint_all(Participant& self, std::span<const LookupKey> lookups, std::span<Art::Search> searches);

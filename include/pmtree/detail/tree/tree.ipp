@@ -219,6 +219,10 @@ auto Tree<Layout>::keep_trying(Participant& self, Ref ref, const Write<Layout>& 
 template <NodeLayout Layout>
 bool Tree<Layout>::follow_up(Participant& self, Outcome outcome, const Write<Layout>& write,
                              const Condition<Layout>& condition) {
+  if (outcome == Outcome::needs_atomic_update) {
+    outcome = reporting_memory(storage_.path(), [&] { return put_large(self, write, condition); });
+  }
+  if (outcome == Outcome::refused) return false;
   if (outcome == Outcome::needs_atomic_update) return write_with(self, [&](AtomicUpdate&) { return write; }, condition);
   if (outcome == Outcome::sparse) merge_around(self, write.key());
   if (outcome == Outcome::filled && forest_.splits_early()) forest_.splitter<Layout>().note(*this, write.key());

@@ -13,6 +13,8 @@
 
 namespace pmtree::detail {
 
+struct SlotOrder;
+
 enum class Direction : std::uint8_t { forward, backward };
 
 enum class Reading : std::uint8_t { records, keys };
@@ -67,11 +69,14 @@ class TreeScanner {
   using Node = typename Layout::Node;
 
   [[nodiscard]] Page load(std::size_t wanted, bool may_step);
-  [[nodiscard]] bool copy_covering(Participant& self, std::size_t wanted);
+  [[nodiscard]] bool copy_covering(Participant& self);
   [[nodiscard]] bool step();
   void prefetch_pages(Ref ref) const noexcept;
   void copy_node(Ref ref);
-  void fill_page(bool whole_node, std::size_t wanted);
+  [[nodiscard]] bool copy_records(std::uint64_t slots);
+  [[nodiscard]] bool read_order(SlotOrder& order);
+  [[nodiscard]] bool fill_page(bool whole_node);
+  [[nodiscard]] char* room_for_keys();
   void hold_chains();
   [[nodiscard]] const Node& copy() const noexcept { return *reinterpret_cast<const Node*>(copy_); }
 
@@ -81,10 +86,12 @@ class TreeScanner {
   Direction direction_ = Direction::forward;
   std::optional<typename Layout::OwnedKey> from_;
   bool inclusive_ = true;
+  std::size_t wanted_ = 0;
 
   Ref ref_ = 0;  // The node that was copied, in which version and epoch.
   Version version_;
   Epoch epoch_ = 0;
+  bool lacks_records_ = false;  // Only the header has been copied, and the records that were asked for.
   bool node_exhausted_ = false;
   ReadAhead nodes_ahead_;
 
@@ -94,6 +101,8 @@ class TreeScanner {
   std::array<Line, Layout::kFixedSize ? sizeof(Node) / kLineBytes : 64> small_copy_;
   std::vector<Line> large_copy_;
   Line* copy_ = nullptr;
+  std::array<char, Layout::kFixedSize ? kCopySlack : 4096> small_keys_;  // The page's keys, if the node has a prefix.
+  std::vector<char> large_keys_;
   std::string long_keys_;  // The page's keys that lay outside the node.
   std::array<Record, kSlots> page_;
   std::size_t size_ = 0;

@@ -11,6 +11,8 @@ namespace {
 constexpr std::size_t kMostLongKeyBytes = std::size_t{64} << 10;
 /// In a node, after random inserts.
 constexpr std::size_t kUsualRecords = 44;
+/// For no more records than this, waiting for the sentinels costs less than fetching all of a usual node.
+constexpr std::size_t kFewRecords = 12;
 
 }  // namespace
 
@@ -44,27 +46,31 @@ auto TreeScanner<Layout>::load(std::size_t wanted, bool may_step) -> Page {
   bool stepping = may_step && storage.epochs().current() == epoch_;
   epoch_ = pin.epoch();
   size_ = 0;
+  wanted_ = wanted;
   large_.clear();
   for (Backoff backoff;; stepping = true) {
     if (stepping && (direction_ == Direction::forward ? copy().next : copy().prev).load() == 0) return {};
     if (!stepping || !step()) {
       if (stepping) backoff.wait();
       stepping = false;
-      while (!copy_covering(self, wanted)) backoff.wait();
+      while (!copy_covering(self)) backoff.wait();
     }
-    fill_page(stepping, wanted);
+    for (bool is_stale = !fill_page(stepping); is_stale; is_stale = !copy_covering(self) || !fill_page(false)) {
+      backoff.wait();
+    }
     if (size_ != 0) return {page_.data(), size_};
   }
 }
 
 /// Copies the node in which the scan starts or resumes, or returns false if the list moved meanwhile.
 template <NodeLayout Layout>
-bool TreeScanner<Layout>::copy_covering(Participant& self, std::size_t wanted) {
+bool TreeScanner<Layout>::copy_covering(Participant& self) {
   if (from_) {
     const typename Layout::Key key = *from_;
     // Along the list each node's cache misses would wait for the last one's.
     std::array<Ref, 3> nodes;
-    const std::size_t ahead = direction_ == Direction::forward ? std::min(wanted / kUsualRecords, nodes.size() - 1) : 0;
+    const std::size_t ahead =
+        direction_ == Direction::forward ? std::min(wanted_ / kUsualRecords, nodes.size() - 1) : 0;
     const std::size_t known = tree_.floor_and_following(self, key, std::span(nodes).first(1 + ahead));
     for (const Ref node : std::span(nodes).first(known)) prefetch_pages(node);
     const Ref ref = nodes[0];
@@ -98,70 +104,137 @@ void TreeScanner<Layout>::prefetch_pages(Ref ref) const noexcept {
   tree_.orders().prefetch_entry(ref);
   const auto* const first = reinterpret_cast<const std::byte*>(&tree_.storage().template at<Node>(ref));
   prefetch(first);
-  prefetch(first + Layout::kScanBytes - 1);
+  if (wanted_ > kFewRecords) prefetch(first + Layout::kScanBytes - 1);
 }
 
+/// The records of a packed node are left for later if only some may be needed, and sentinels can tell which.
 template <NodeLayout Layout>
 void TreeScanner<Layout>::copy_node(Ref ref) {
   const Node& node = tree_.storage().template at<Node>(ref);  // Waiting for its version verifies it.
-  prefetch(&node, Layout::kScanBytes);
+  const bool wants_few = !Layout::kFixedSize && wanted_ <= kFewRecords;
+  wants_few ? prefetch(&node, sizeof(Node) + kLineBytes) : prefetch(&node, Layout::kScanBytes);
   ref_ = ref;
   do {
     version_ = tree_.await_version(ref);
-    const std::size_t bytes = Layout::used_bytes(node);
+    std::size_t bytes = Layout::used_bytes(node);
     copy_ = small_copy_.data();
-    if (bytes > sizeof small_copy_) {
-      large_copy_.resize(std::max(large_copy_.size(), bytes / kLineBytes + 1));
+    if (!Layout::kFixedSize && bytes + kCopySlack > sizeof small_copy_) {
+      large_copy_.resize(std::max(large_copy_.size(), (bytes + kCopySlack) / kLineBytes + 1));
       copy_ = large_copy_.data();
+    }
+    if constexpr (!Layout::kFixedSize) {
+      lacks_records_ = !node.is_sorted() && (wants_few || bytes > 2 * Layout::kScanBytes);
+      if (lacks_records_) bytes = sizeof(Node) + node.anchor_bytes();
     }
     racy_copy(copy_, &node, bytes);
   } while (!node.lock.validate(version_));
 }
 
+/// Makes sure that the copy has these records, or returns false if the node has changed.
 template <NodeLayout Layout>
-void TreeScanner<Layout>::fill_page(bool whole_node, std::size_t wanted) {
+bool TreeScanner<Layout>::copy_records([[maybe_unused]] std::uint64_t slots) {
+  if constexpr (!Layout::kFixedSize) {
+    if (!lacks_records_) return true;
+    const Node& own = copy();
+    const Node& node = tree_.storage().template at<Node>(ref_);
+    const auto copy_heap = [&](std::size_t from, std::size_t to) {
+      racy_copy(own.heap() + from, node.heap() + from, to - from);
+    };
+    if (4 * count_bits(slots) > 3 * own.count()) {
+      copy_heap(0, Layout::used_bytes(own) - sizeof(Node) - own.anchor_bytes());
+      lacks_records_ = false;
+    } else {
+      for (std::uint64_t rest = slots; rest != 0; rest &= rest - 1) {
+        prefetch(node.heap() + own.start(lowest_bit(rest)));
+        prefetch(node.heap() + own.start(lowest_bit(rest) + 1) - 1);
+      }
+      for (; slots != 0; slots &= slots - 1) copy_heap(own.start(lowest_bit(slots)), own.start(lowest_bit(slots) + 1));
+    }
+    return node.lock.validate(version_);
+  }
+  return true;
+}
+
+/// For a node that is not sorted. Returns false if it has changed.
+template <NodeLayout Layout>
+bool TreeScanner<Layout>::read_order(SlotOrder& order) {
+  OrderCache::Entry* const cached = tree_.orders().entry_for(ref_);
+  if (cached != nullptr && cached->read(version_, order)) return true;
+  const Node& node = copy();
+  const std::uint64_t bitmap = node.bitmap.load();
+  if (!copy_records(bitmap)) return false;
+  const Storage& storage = tree_.storage();
+  for (std::uint64_t rest = bitmap; rest != 0; rest &= rest - 1)
+    page_[lowest_bit(rest)] = Layout::suffix_record(storage, node, lowest_bit(rest));
+  sort_slots<Layout>(page_, bitmap, order);
+  set_sentinels(order, node.count(),
+                [&](unsigned slot) { return Layout::sort_word(page_[slot].key, Layout::shared_suffix_bytes(node)); });
+  if (cached != nullptr) cached->publish(tree_.node_at(ref_).lock, version_, order);
+  return true;
+}
+
+template <NodeLayout Layout>
+char* TreeScanner<Layout>::room_for_keys() {
+  const std::size_t bytes = Layout::key_room(copy()) + kCopySlack;
+  if (bytes <= small_keys_.size()) return small_keys_.data();
+  large_keys_.resize(std::max(large_keys_.size(), bytes));
+  return large_keys_.data();
+}
+
+/// Returns false if the node has changed since its header was copied.
+template <NodeLayout Layout>
+bool TreeScanner<Layout>::fill_page(bool whole_node) {
   const Storage& storage = tree_.storage();
   const Node& node = copy();
   const bool forward = direction_ == Direction::forward;
-  const std::uint64_t bitmap = node.bitmap.load();
-  const unsigned count = count_bits(bitmap);
+  const unsigned count = node.count();
+  const auto wanted = static_cast<unsigned>(std::min<std::size_t>(wanted_, kSlots + 1));
   // Part of the first node is passed over, so then the neighbour is likely to be needed even for fewer.
   if (const Ref neighbour = (forward ? node.next : node.prev).load();
-      neighbour != 0 && wanted > (whole_node ? count : count / 2)) {
+      neighbour > DataNode::kDead && wanted > (whole_node ? count : count / 2)) {
     prefetch_pages(neighbour);
     prefetch(&storage.at<Node>(neighbour), Layout::kScanBytes);
   }
 
   SlotOrder order;
-  OrderCache::Entry* const cached = node.is_sorted() ? nullptr : tree_.orders().entry_for(ref_);
   if (node.is_sorted()) {
-    order_as_stored(bitmap, order);
-  } else if (cached == nullptr || !cached->read(version_, order)) {
-    for (std::uint64_t rest = bitmap; rest != 0; rest &= rest - 1)
-      page_[lowest_bit(rest)] = Layout::record(storage, node, lowest_bit(rest));
-    sort_slots<Layout>(page_, bitmap, order);
-    if (cached != nullptr) cached->publish(tree_.node_at(ref_).lock, version_, order);
+    order_as_stored(node.bitmap.load(), order);
+  } else if (!read_order(order)) {
+    return false;
   }
+  const std::uint8_t* const slots = order.slots.data();
 
-  unsigned boundary = forward ? 0 : count;
-  if (!whole_node && from_) {
-    const typename Layout::Key from = *from_;
-    const auto key_at = [&](unsigned slot) { return Layout::record(storage, node, slot).key; };
-    const auto is_before = [&](unsigned slot) {
-      return forward != inclusive_ ? key_at(slot) <= from : key_at(slot) < from;
-    };
-    const std::uint8_t* const slots = order.slots.data();
-    boundary = node.is_sorted() ? static_cast<unsigned>(std::partition_point(slots, slots + count, is_before) - slots)
-                                : count_before<Layout>(order, count, from, forward != inclusive_, key_at);
+  // The page starts among these. A key that the node covers and that lacks its prefix is above all of its records.
+  Positions start = forward && (whole_node || !from_) ? Positions{0, 0} : Positions{count, count};
+  const auto from = !whole_node && from_ ? Layout::suffix_of(node, *from_) : std::nullopt;
+  if (from) {
+    start = node.is_sorted() ? Positions{0, count}
+                             : undecided(order, count, Layout::sort_word(*from, Layout::shared_suffix_bytes(node)));
   }
-  const std::size_t available = forward ? count - boundary : boundary;
-  const std::size_t size = std::min(wanted, available);
-  for (std::size_t at = 0; at < size; ++at) {
-    page_[at] = Layout::record(storage, node, order.slots[forward ? boundary + at : boundary - 1 - at]);
+  if (lacks_records_) {
+    const unsigned end = forward ? std::min(count, start.end + wanted) : start.end;
+    std::uint64_t needed = 0;
+    for (unsigned at = start.first - (forward ? 0 : std::min(start.first, wanted)); at < end; ++at) {
+      needed |= bit(slots[at]);
+    }
+    if (!copy_records(needed)) return false;
   }
+  const auto is_before = [&](unsigned slot) {
+    const auto key = Layout::suffix_record(storage, node, slot).key;
+    return forward != inclusive_ ? key <= *from : key < *from;
+  };
+  const auto boundary =
+      static_cast<unsigned>(std::partition_point(slots + start.first, slots + start.end, is_before) - slots);
+
+  const unsigned available = forward ? count - boundary : boundary;
+  const unsigned size = std::min(wanted, available);
   size_ = size;
-  hold_chains();
+  if (size != 0 && Layout::copy_out(storage, node, slots + boundary - (forward ? 0 : 1), forward ? 1 : -1,
+                                    std::span(page_).first(size), room_for_keys())) {
+    hold_chains();
+  }
   node_exhausted_ = size_ == available;
+  return true;
 }
 
 template <NodeLayout Layout>

@@ -14,6 +14,7 @@ TreeUpdate::TreeUpdate(Forest& forest, Participant& self, AtomicUpdate& update, 
       log_(updater_.log()),
       edits_(update.scratch()),
       logged_(update.scratch()) {
+  update.storage().redo_log().prefetch_own_lane();
   await_log_room(likely_nodes);
   logged_.reserve(4);
   pin_.emplace(update.storage().epochs(), self);
@@ -51,7 +52,7 @@ void TreeUpdate::commit() {
   update_.apply();
   if (role_ == Role::sole_writer) unlock_new_nodes();
   for (Edit* const edit : edits_) edit->after_apply();
-  update_.finish();
+  update_.finish(&*pin_);
   if (logged_.empty()) return;
   log_.publish();
   updater_.wake();

@@ -1,0 +1,212 @@
+// What each thread keeps to itself: blocks that it has taken ahead of need, and blocks that it has retired.
+//
+// Starting an epoch interrupts every core that runs the process. So a thread starts one only if no other has while it
+// retired its last `kReclaimBytes`, and the rate of those interrupts does not grow with the number of writers.
+#include <algorithm>
+
+#include "pmtree/detail/concurrency/backoff.hpp"
+#include "pmtree/detail/platform/poison.hpp"
+#include "pmtree/detail/storage/heap_chunks.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+constexpr std::size_t kReclaimBytes = std::size_t{256} << 10;
+constexpr std::size_t kMostBinBytes = std::size_t{64} << 10;
+/// Small retirements of one epoch are gathered into lists of so many blocks.
+constexpr std::size_t kGatheredBlocks = 128;
+
+std::uint64_t bin_key(const void* heap, ChunkKind kind) noexcept {
+  return mix(reinterpret_cast<std::uintptr_t>(heap)) ^ kind.bits();
+}
+
+}  // namespace
+
+/// Without memory for its own, a thread shares another's.
+Heap::ThreadHeap& Heap::own_heap() noexcept {
+  try {
+    return threads_->own();
+  } catch (const std::bad_alloc&) {
+    return threads_->first();
+  }
+}
+
+std::optional<Block> Heap::take_from_bin(const NumaHeap& heap, ChunkKind kind) noexcept {
+  ThreadHeap& own = own_heap();
+  const std::lock_guard guard(own.mutex);
+  const auto bin = std::ranges::find(own.bins, bin_key(&heap, kind), &ThreadHeap::Bin::key);
+  if (bin == own.bins.end() || bin->blocks == 0 || bin->chunk->kind.bits() != kind.bits()) return std::nullopt;
+  const Ref ref = bin->chunk->first + (std::size_t{bin->word} * 64 + lowest_bit(bin->blocks)) * kind.block_bytes;
+  bin->blocks &= bin->blocks - 1;
+  unpoison({&pools_.at<std::byte>(ref), kind.block_bytes});
+  return Block{ref, kind};
+}
+
+/// Takes free neighbours of a block that has just been taken, so their chunk is ready for writing. Each refill of a bin
+/// asks for twice as many, so a size that is seldom used ties up nothing.
+void Heap::fill_bin(const NumaHeap& heap, Block taken) noexcept {
+  Chunk& chunk = chunk_of(taken.ref);
+  if (chunk.heap != &heap) return;
+  ThreadHeap& own = own_heap();
+  const std::lock_guard guard(own.mutex);
+  const std::uint64_t key = bin_key(&heap, taken.kind);
+  auto bin = std::ranges::find(own.bins, key, &ThreadHeap::Bin::key);
+  if (bin == own.bins.end()) {
+    bin = std::ranges::min_element(own.bins, {}, [](const auto& each) { return std::pair(each.blocks, each.refill); });
+    if (bin->blocks == 0) *bin = {.key = key, .refill = 1};
+    return;
+  }
+  if (bin->blocks != 0) return;
+  const std::size_t most = std::min<std::size_t>(64, kMostBinBytes / taken.kind.block_bytes);
+  bin->refill = static_cast<std::uint32_t>(std::min<std::size_t>(2 * std::size_t{bin->refill}, most));
+
+  const std::lock_guard chunks_guard(chunk.heap->mutex);
+  if (chunk.peers == &heap.vacating || chunk.peers == &heap.damaged || chunk.taken_count == taken.kind.blocks()) return;
+  bin->chunk = &chunk;
+  for (bin->word = 0; chunk.taken[bin->word] == UINT64_MAX;) ++bin->word;
+  const std::uint64_t& word = chunk.taken[bin->word];
+  for (unsigned count = 0; count < bin->refill && word != UINT64_MAX; ++count) {
+    const std::size_t block = std::size_t{bin->word} * 64 + lowest_bit(~word);
+    if (block >= taken.kind.blocks()) break;
+    take_block(chunk, *chunk.peers, taken.kind, block);
+    bin->blocks |= bit(block % 64);
+  }
+}
+
+void Heap::empty_bins() noexcept {
+  if (on_disk_) return;
+  threads_->for_each([&](ThreadHeap& thread) {
+    const std::lock_guard guard(thread.mutex);
+    for (ThreadHeap::Bin& bin : thread.bins) {
+      for (; bin.blocks != 0; bin.blocks &= bin.blocks - 1) {
+        release(bin.chunk->first + (std::size_t{bin.word} * 64 + lowest_bit(bin.blocks)) * bin.chunk->kind.block_bytes);
+      }
+      bin = {};
+    }
+  });
+}
+
+void Heap::retire(std::list<RetiredBlocks>&& retired) noexcept {
+  std::vector<Ref>& blocks = retired.front().blocks;
+  std::size_t bytes = 0;
+  for (const Ref ref : blocks) bytes += chunk_of(ref).kind.block_bytes;
+  ThreadHeap& own = own_heap();
+  const std::lock_guard guard(own.mutex);
+  own.fresh_bytes.store(own.fresh_bytes.load(std::memory_order_relaxed) + bytes, std::memory_order_relaxed);
+  const Epoch stamp = retired.front().stamp = epochs_.stamp();
+  if (!own.retired.empty() && own.retired.back().stamp == stamp &&
+      own.retired.back().blocks.size() + blocks.size() <= kGatheredBlocks) {
+    std::vector<Ref>& gathered = own.retired.back().blocks;
+    try {
+      gathered.reserve(kGatheredBlocks);
+      gathered.insert(gathered.end(), blocks.begin(), blocks.end());
+      return;
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): they keep their own list.
+    }
+  }
+  own.retired.splice(own.retired.end(), retired);
+}
+
+/// The caller holds `advancing_`. Readers in other processes are told before any thread can reuse a block.
+void Heap::advance_epoch() noexcept {
+  const Epoch oldest = epochs_.advance();
+  if (oldest <= safe_.load()) return;
+  pools_.beacon().note_reuse();
+  safe_.store(oldest);
+}
+
+void Heap::reclaim_if_due() noexcept {
+  ThreadHeap& own = own_heap();
+  if (own.fresh_bytes.load(std::memory_order_relaxed) < kReclaimBytes / 4) return;
+  {
+    const std::lock_guard guard(own.mutex);
+    if (const Epoch safe = safe_.load(); std::exchange(own.safe_seen, safe) != safe) own.waiting_bytes = 0;
+    own.waiting_bytes += own.fresh_bytes.exchange(0);
+    if (own.waiting_bytes >= kReclaimBytes) {
+      if (const std::unique_lock advancing(advancing_, std::try_to_lock); advancing) advance_epoch();
+      own.waiting_bytes = 0;
+    }
+    give_back_retired(own);
+  }
+  trim_later();
+}
+
+/// The caller holds the thread's mutex. Blocks on which a reader has a Hold stay for a later call.
+void Heap::give_back_retired(ThreadHeap& thread) noexcept {
+  const Epoch safe = safe_.load();
+  if (thread.retired.empty() || thread.retired.front().stamp >= safe) return;
+  std::vector<Ref> held;
+  try {
+    held = holds_.held();
+  } catch (const std::bad_alloc&) {
+    return;
+  }
+  for (auto retired = thread.retired.begin(); retired != thread.retired.end() && retired->stamp < safe;) {
+    std::unique_lock<std::mutex> lock;
+    std::size_t kept = 0;
+    for (bool is_held = false; const Ref ref : retired->blocks) {
+      if ((ref & RetiredBlocks::kContinues) == 0) is_held = std::ranges::binary_search(held, ref);
+      if (is_held) {
+        retired->blocks[kept++] = ref;
+        continue;
+      }
+      Chunk& chunk = chunk_of(ref);
+      if (lock.mutex() != &chunk.heap->mutex) {
+        lock = {};  // No thread holds two.
+        lock = std::unique_lock(chunk.heap->mutex);
+      }
+      give_back(chunk, ref & ~RetiredBlocks::kContinues);
+    }
+    retired->blocks.resize(kept);
+    retired = kept == 0 ? thread.retired.erase(retired) : std::next(retired);
+  }
+}
+
+/// Whether a reader may be pinned in a block that was retired in that epoch or before.
+bool Heap::awaits_readers(Epoch until) noexcept {
+  const Epoch safe = safe_.load();
+  bool any = false;
+  threads_->for_each([&](ThreadHeap& thread) {
+    const std::lock_guard guard(thread.mutex);
+    const auto awaits = [&](const RetiredBlocks& retired) { return retired.stamp >= safe && retired.stamp <= until; };
+    any = any || std::ranges::any_of(thread.retired, awaits);
+  });
+  return any;
+}
+
+/// Takes back all that any thread can spare just now.
+void Heap::reclaim() noexcept {
+  if (awaits_readers(UINT64_MAX)) {
+    const std::lock_guard guard(advancing_);
+    advance_epoch();
+  }
+  threads_->for_each([&](ThreadHeap& thread) {
+    const std::lock_guard guard(thread.mutex);
+    give_back_retired(thread);
+  });
+  empty_bins();
+}
+
+void Heap::reclaim_all() noexcept {
+  const Epoch now = epochs_.stamp();
+  for (Backoff backoff; awaits_readers(now); backoff.wait()) reclaim();
+  reclaim();
+}
+
+/// While writers run, a block may be discounted that was not counted.
+void Heap::discount_retired(Stats& stats) noexcept {
+  const auto take_off = [](std::uint64_t& total, std::uint64_t part) { total -= std::min(total, part); };
+  threads_->for_each([&](ThreadHeap& thread) {
+    const std::lock_guard guard(thread.mutex);
+    for (const RetiredBlocks& retired : thread.retired) {
+      for (const Ref ref : retired.blocks) {
+        const ChunkKind kind = chunk_of(ref).kind;
+        take_off(stats.used_bytes, kind.block_bytes);
+        take_off(stats.numa_used_bytes[pools_[pool_of(ref)].numa_node()], kind.block_bytes);
+        take_off(stats.nodes, kind.layer == Layer::data ? 1 : 0);
+      }
+    }
+  });
+}
+
+}  // namespace pmtree::detail

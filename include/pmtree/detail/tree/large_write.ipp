@@ -1,0 +1,116 @@
+// The put of one value that takes an overflow block, into a node with a free slot. It is the atomic update that
+// Restructure would make, in the same three fences. But its few steps are known, so it needs no lists, and it can start
+// all of its cache misses at once.
+#include <array>
+
+#include "pmtree/detail/platform/at_exit.hpp"
+#include "pmtree/detail/storage/heap.hpp"
+#include "pmtree/detail/storage/redo_log.hpp"
+#include "pmtree/detail/tree/tree.hpp"
+
+namespace pmtree::detail {
+namespace {
+
+/// A longer value is better copied before its node is locked.
+constexpr std::size_t kMostCopiedUnderLock = std::size_t{8} << 10;
+
+/// Whether freeing the chain takes one step. If not, or if it is damaged, that is for the general path.
+bool is_single_block(const Storage& storage, Ref chain) {
+  return trusted_chain(storage, chain).next() == 0 && storage.block_bytes(chain, Layer::overflow) != 0;
+}
+
+}  // namespace
+
+template <NodeLayout Layout>
+auto Tree<Layout>::put_large([[maybe_unused]] Participant& self, [[maybe_unused]] const Write<Layout>& write,
+                             [[maybe_unused]] const Condition<Layout>& condition) -> Outcome {
+  if constexpr (Layout::kFixedSize) {
+    return Outcome::needs_atomic_update;
+  } else {
+    const auto [key, value, given_chain] = write.record;
+    if (write.erase || given_chain != 0 || key.size() >= Layout::kOverflows || value.size() < Layout::kOverflows ||
+        value.size() > kMostCopiedUnderLock || storage_.writes_in_bulk()) {
+      return Outcome::needs_atomic_update;
+    }
+    Heap& heap = storage_.heap();
+    const PoolSet& pools = storage_.pools();
+    const Persistence& persistence = storage_.persistence();
+    const std::size_t bytes = sizeof(OverflowPiece) + value.size();
+    std::list<RetiredBlocks> retired;
+    OwnCounter& count = entries().own();
+    Block block = {};
+    try {
+      block = heap.reserve(Layer::overflow, bytes);
+    } catch (const Error& error) {
+      if (error.code() != Errc::no_space) throw;
+      return Outcome::needs_atomic_update;  // That waits for the space which others are holding up.
+    }
+    bool is_linked = false;
+    const AtExit tidy([&] { is_linked ? heap.reclaim_if_due() : heap.release(block.ref); });
+    char* const piece = &storage_.at<char>(block.ref);
+    storage_.redo_log().prefetch_own_lane();
+    prefetch(piece, bytes);
+    prefetch(&pools.entry_of(block.ref), 2 * kLineBytes);
+
+    const LookupKey lookup(key);
+    const Epochs::Pin pin(storage_.epochs(), self);
+    const Ref ref = locate(self, key);
+    Node& node = node_at(ref);
+    const Version seen = await_version(ref);
+    if (!storage_.try_lock(ref, node.lock, seen)) return Outcome::needs_atomic_update;
+    const Unlocker unlocker(storage_, node.lock);
+    persistence.reached(Moment::locked);
+    const unsigned old = Layout::find(storage_, node, lookup, node.lock.peek());
+    if (old == kNoSlot && !Layout::covers(storage_, node, key)) return Outcome::needs_atomic_update;
+    if (condition.rules_out(old != kNoSlot) ||
+        (condition.kind == condition.equal && !Layout::value_equals(storage_, node, old, condition.expected))) {
+      return Outcome::refused;
+    }
+    const Ref old_chain = old != kNoSlot ? Layout::chain(node, old) : 0;
+    if (old != kNoSlot && old_chain == 0) return Outcome::needs_atomic_update;  // The node may become oversized.
+    if (old_chain != 0) {
+      prefetch(&storage_.at<char>(old_chain));
+      prefetch(&pools.entry_of(old_chain), 2 * kLineBytes);
+      retired.emplace_back().blocks.push_back(old_chain);
+    }
+    const std::uint64_t bitmap = node.bitmap.load();
+    const unsigned slot = Layout::place(node, bitmap, lookup, {key, {}, block.ref});
+    if (slot == kNoSlot) return Outcome::needs_atomic_update;
+    const std::uint64_t after = (bitmap | bit(slot)) & ~slot_bit(old);
+    const bool filled = Layout::is_full(node, after);
+    storage_.verified().add_new(block);
+    *reinterpret_cast<OverflowPiece*>(piece) = first_piece(0, 0, value.size());
+    append_bytes(piece + sizeof(OverflowPiece), value);
+    if (old_chain != 0) {
+      if (!is_single_block(storage_, old_chain)) return Outcome::needs_atomic_update;
+      pools.touch(old_chain);
+    }
+    if (condition.is_vetoed()) return Outcome::refused;
+
+    std::array<std::uint64_t, 7> words;
+    std::size_t size = 0;
+    const auto add_step = [&](Step step, Ref target, std::uint64_t operand) {
+      words[size++] = step_word(step, target);
+      if (step != Step::free) words[size++] = operand;
+    };
+    if (node.intent.load() != 0) add_step(Step::set, storage_.ref_within(ref, &node.intent), 0);
+    add_step(Step::set, storage_.ref_within(ref, &node.bitmap), after);
+    add_step(Step::allocate, block.ref, block.kind.bits());
+    if (old_chain != 0) add_step(Step::free, old_chain, 0);
+    const std::span<const std::uint64_t> steps(words.data(), size);
+
+    RedoLog::Writer record(storage_.redo_log(), size);
+    Layout::flush_slot(persistence, node, slot);
+    persistence.flush(Site::large_value, piece, bytes);
+    record.stage(steps);
+    apply_steps(pools, persistence, steps);
+    is_linked = true;
+    count.add(old == kNoSlot ? 1 : 0);
+    if (old_chain != 0) heap.retire(std::move(retired));  // The pin keeps it from reuse until the record is cleared.
+    record.finish(steps);
+    persistence.reached(Moment::committed);
+    return filled ? Outcome::filled : Outcome::written;
+  }
+}
+
+}  // namespace pmtree::detail
