@@ -192,7 +192,7 @@ TEST_F(Buffer, ABurstSplitsARangeInMoreWays) {
 TEST_F(Buffer, ADrainStepChangesNoMoreNodesThanAllowed) {
   struct Counter final : detail::Probe {
     bool flushing(detail::Site site, std::span<const std::byte> /*bytes*/) override {
-      nodes += site == detail::Site::rewritten_node ? 1 : 0;  // Once for each node whose bitmap is set.
+      nodes += site == detail::Site::applied_word ? 1 : 0;  // Once for each node whose bitmap is set.
       return true;
     }
     std::size_t nodes = 0;

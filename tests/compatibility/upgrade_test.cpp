@@ -139,6 +139,7 @@ TEST(UpgradeOfWords, NeedsItsFence) {
   const CrashPlan plan = {.images_a_point = 4,
                           .kill_share = 1,
                           .recrash_share = 0,
+                          .later_point_share = 1,
                           .dropped = Barrier{detail::Site::upgraded_header, true}};
   const std::string failure = upgrade_under_crashes(archived, archived.folder.read(), Durability::adr, plan);
   EXPECT_NE(failure.find("the first release"), std::string::npos) << failure;

@@ -55,8 +55,10 @@ TEST_F(Scale, ABatchWaitsForAllTheLogEntriesThatItNeeds) {
   }
 
   Strings::Batch batch;
-  for (std::uint64_t node = 0; node < kNodes; ++node)
-    batch.put(key(node, "a"), model[key(node, "a")] = std::string(250, 'v'));
+  for (std::uint64_t node = 0; node < kNodes; ++node) {
+    for (const char* const rest : {"a", "b", "c"})
+      batch.put(key(node, rest), model[key(node, rest)] = std::string(250, 'v'));
+  }
   const std::uint64_t splits = index.stats().splits;
   index.apply(batch);
   EXPECT_GT(index.stats().splits - splits, 4000U);

@@ -54,7 +54,8 @@ std::size_t Art::following(const Search& search, const Search& above, std::strin
   };
   if ((search.parent & ArtTag::kKind) != ArtTag::kSorted) return count;
   if (const unsigned slot = next_slot(search, key); slot != 0 && !take_from(search.parent, slot)) return count;
-  const Ref uncle = next_child(above, key);
+  // A search that has had to start again has left no note of its last step.
+  const Ref uncle = above.parent != search.parent ? next_child(above, key) : 0;
   if ((uncle & ArtTag::kKind) == ArtTag::kSorted) {
     check(uncle);
     take_from(uncle, 0);

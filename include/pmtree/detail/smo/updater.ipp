@@ -116,7 +116,7 @@ void Updater::replay_round() {
     }
   }
 
-  if (update->record_words() + nodes > kMostRecordWords) commit_and_renew();
+  if (!storage_.persistence().syncs_files() || update->record_words() + nodes > kMostRecordWords) commit_and_renew();
   for (std::size_t ahead = 0; ahead < count; ++ahead) {
     const SmoEntry& entry = *log_.pending(ahead);
     for (const Ref node : log_.nodes_of(entry)) {
