@@ -7,6 +7,7 @@ add_library(pmtree
   layers/data.cpp
   layers/engine.cpp
   layers/engine_read_only.cpp
+  layers/engine_rtree.cpp
   layers/engine_transactions.cpp
   layers/follower.cpp
   layers/history.cpp

@@ -5,14 +5,17 @@
 #include <algorithm>
 #include <chrono>
 #include <ctime>
+#include <fstream>
 #include <functional>
 #include <future>
+#include <limits>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <span>
 
 #include "data.hpp"
+#include "pmtree/index.hpp"
 #include "pmtree/rtree.hpp"
 #include "scratch_dir.hpp"
 #include "subject.hpp"
@@ -38,10 +41,16 @@ struct Settings {
   bool cpu_time = false;
 };
 
+struct Setup {
+  pmtree::Options options;
+  bool one_lock = false;
+  bool reopens = false;  ///< After the inserts, which drains them.
+};
+
 class PmtreeSubject final : public Subject {
  public:
-  PmtreeSubject(const fs::path& dir, pmtree::Durability durability, bool one_lock, std::span<const Rectangle> loaded)
-      : tree_(Tree::open(dir, {.durability = durability, .emulate_pmem = true})), one_lock_(one_lock) {
+  PmtreeSubject(const fs::path& dir, const Setup& setup, std::span<const Rectangle> loaded)
+      : dir_(dir), setup_(setup), tree_(Tree::open(dir, setup.options)) {
     std::vector<Tree::Entry> entries;
     entries.reserve(loaded.size());
     for (const Rectangle& box : loaded) entries.push_back({{box.min, box.max}, entries.size()});
@@ -50,8 +59,15 @@ class PmtreeSubject final : public Subject {
 
   void insert(const Rectangle& box, std::uint64_t id) override {
     std::unique_lock guard(tree_lock_, std::defer_lock);
-    if (one_lock_) guard.lock();
+    if (setup_.one_lock) guard.lock();
     tree_.insert({box.min, box.max}, id);
+  }
+
+  void finish() override {
+    if (tree_.durability() == pmtree::Durability::deferred) tree_.sync();
+    if (!setup_.reopens) return;
+    tree_.close();
+    tree_ = Tree::open(dir_, setup_.options);
   }
 
   void query(const Rectangle& window, Hits& hits) override {
@@ -59,30 +75,54 @@ class PmtreeSubject final : public Subject {
   }
 
  private:
+  fs::path dir_;
+  Setup setup_;
   Tree tree_;
-  bool one_lock_;
   std::mutex tree_lock_;
+};
+
+/// What synced inserts are measured against: an Index that gets the same bytes. It answers no query.
+class IndexSubject final : public Subject {
+ public:
+  explicit IndexSubject(const fs::path& dir) : index_(Boxes::open(dir, {.durability = pmtree::Durability::sync})) {}
+  void insert(const Rectangle& box, std::uint64_t id) override { index_.put(id, box); }
+  void query(const Rectangle& /*window*/, Hits& /*hits*/) override {}
+
+ private:
+  using Boxes = pmtree::Index<std::uint64_t, Rectangle>;
+  Boxes index_;
 };
 
 struct Contender {
   std::string name;
   std::function<std::unique_ptr<Subject>(const fs::path& dir, std::span<const Rectangle> loaded)> make;
   bool concurrent = false;
-  bool on_disk = false;         ///< It is slow, so it runs one round.
+  bool on_disk = false;
   bool mostly_loaded = false;   ///< Only its last inserts are timed, after a bulk load.
-  std::size_t query_share = 1;  ///< It answers one window in so many.
+  std::size_t query_share = 1;  ///< It answers one window in so many. One that is that slow runs one round.
+  bool answers = true;
 };
 
 std::vector<Contender> all_contenders() {
-  const auto pmtree = [](pmtree::Durability durability, bool one_lock) {
+  const auto pmtree = [](const Setup& setup) {
     return [=](const fs::path& dir, std::span<const Rectangle> loaded) {
-      return std::make_unique<PmtreeSubject>(dir, durability, one_lock, loaded);
+      return std::make_unique<PmtreeSubject>(dir, setup, loaded);
     };
   };
+  const pmtree::Options adr = {.durability = pmtree::Durability::adr, .emulate_pmem = true};
+  const pmtree::Options deferred = {.durability = pmtree::Durability::deferred};
   return {
-      {.name = "adr", .make = pmtree(pmtree::Durability::adr, false), .concurrent = true},
-      {.name = "adr-one-lock", .make = pmtree(pmtree::Durability::adr, true), .concurrent = true},
-      {"sync", pmtree(pmtree::Durability::sync, false), true, true, true},
+      {.name = "adr", .make = pmtree({adr}), .concurrent = true},
+      {.name = "adr-one-lock", .make = pmtree({.options = adr, .one_lock = true}), .concurrent = true},
+      {.name = "process", .make = pmtree({{.durability = pmtree::Durability::process}}), .on_disk = true},
+      {.name = "deferred", .make = pmtree({deferred}), .on_disk = true},
+      {.name = "deferred-closed", .make = pmtree({.options = deferred, .reopens = true}), .on_disk = true},
+      {"sync", pmtree({{.durability = pmtree::Durability::sync}}), true, true, true},
+      {.name = "sync-index",
+       .make = [](const fs::path& dir, auto) { return std::make_unique<IndexSubject>(dir); },
+       .on_disk = true,
+       .mostly_loaded = true,
+       .answers = false},
 #ifdef WITH_BOOST
       {.name = "boost", .make = [](const fs::path&, auto) { return make_boost(); }},
 #endif
@@ -99,6 +139,15 @@ double seconds_on(clockid_t clock) {
   timespec now{};
   clock_gettime(clock, &now);
   return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) / 1e9;
+}
+
+/// The bytes that this process has caused to be written to devices.
+double bytes_written() {
+  std::ifstream counts("/proc/self/io");
+  double bytes = 0;
+  for (std::string name; counts >> name >> bytes && name != "write_bytes:";) {
+  }
+  return bytes;
 }
 
 /// Shares [0, count) among threads that each call `work(begin, end)`, and returns the operations per second.
@@ -137,10 +186,14 @@ class Race {
     const std::size_t loaded = boxes.size() - inserts;
     const std::unique_ptr<Subject> subject = contender.make(dir.path(), boxes.first(loaded));
     auto& rates = rates_[{contender.name, threads}];
-    rates[0].push_back(rate_of(settings_, threads, inserts, [&](std::size_t begin, std::size_t end) {
+    const double written_before = bytes_written();
+    const double rate = rate_of(settings_, threads, inserts, [&](std::size_t begin, std::size_t end) {
       for (std::size_t id = loaded + begin; id < loaded + end; ++id) subject->insert(boxes[id], id);
-    }));
-    for (std::size_t size = 0; size < windows_.size(); ++size) {
+    });
+    const double finishing = 1 / rate_of(settings_, 1, 1, [&](std::size_t, std::size_t) { subject->finish(); });
+    rates[0].push_back(1 / (1 / rate + finishing / static_cast<double>(inserts)));
+    written_[{contender.name, threads}] = (bytes_written() - written_before) / static_cast<double>(inserts);
+    for (std::size_t size = 0; contender.answers && size < windows_.size(); ++size) {
       std::vector<Hits> answers(windows_[size].size() / contender.query_share);
       rates[1 + size].push_back(rate_of(settings_, threads, answers.size(), [&](std::size_t begin, std::size_t end) {
         for (std::size_t at = begin; at < end; ++at) subject->query(windows_[size][at], answers[at]);
@@ -151,15 +204,16 @@ class Race {
 
   void print() {
     fmt::print("\n{} boxes, {}: thousands of operations a second, median (least-most)\n", settings_.boxes, kind_);
-    fmt::print("{:<14}{:>8}{:>26}", "", "threads", "insert");
+    fmt::print("{:<16}{:>8}{:>14}{:>26}", "", "threads", "bytes written", "insert");
     for (const std::vector<Hits>& answers : answers_) {
       std::uint64_t total = 0;
       for (const Hits& hits : answers) total += hits.count;
       fmt::print("{:>26}", fmt::format("window of {}", total / std::max<std::size_t>(answers.size(), 1)));
     }
     for (auto& [row, columns] : rates_) {
-      fmt::print("\n{:<14}{:>8}", row.first, row.second);
+      fmt::print("\n{:<16}{:>8}{:>14.0f}", row.first, row.second, written_[row]);
       for (std::vector<double>& rates : columns) {
+        if (rates.empty()) continue;
         std::sort(rates.begin(), rates.end());
         fmt::print("{:>26}", fmt::format("{:.1f} ({:.1f}-{:.1f})", rates[rates.size() / 2] / 1e3, rates.front() / 1e3,
                                          rates.back() / 1e3));
@@ -182,6 +236,7 @@ class Race {
   std::vector<std::vector<Rectangle>> windows_;
   std::vector<std::vector<Hits>> answers_;
   std::map<std::pair<std::string, unsigned>, std::array<std::vector<double>, 1 + kWindowHits.size()>> rates_;
+  std::map<std::pair<std::string, unsigned>, double> written_;  // For each insert, in the last round.
 };
 
 void run_races(const Settings& settings, const std::vector<Contender>& contenders) {
@@ -190,13 +245,34 @@ void run_races(const Settings& settings, const std::vector<Contender>& contender
     // Rounds are outermost, so that a slow spell of the machine falls on every contender.
     for (unsigned round = 0; round < settings.rounds; ++round) {
       for (const Contender& contender : contenders) {
-        if (std::ranges::count(settings.subjects, contender.name) == 0 || (contender.on_disk && round != 0)) continue;
+        if (std::ranges::count(settings.subjects, contender.name) == 0 || (contender.query_share != 1 && round != 0))
+          continue;
         for (const unsigned threads : contender.concurrent ? settings.threads : std::vector{1U}) {
           race.run(contender, threads);
         }
       }
     }
     race.print();
+  }
+}
+
+/// Rays straight up from random points, and windows that each meet about one.
+void time_rays(const Settings& settings) {
+  const Data data(settings.boxes, false);
+  const double width = 1 / static_cast<double>(settings.boxes);
+  for (const double top : {HUGE_VAL, std::numeric_limits<double>::max(), 2.0}) {
+    const ScratchDir dir(settings.memory_dir);
+    Tree tree = Tree::open(dir.path(), {.durability = pmtree::Durability::adr, .emulate_pmem = true});
+    const auto time = [&](const auto& operation) {
+      return 1e6 / rate_of(settings, 1, settings.boxes, [&](std::size_t begin, std::size_t end) {
+               for (std::size_t id = begin; id < end; ++id) operation(data.boxes()[id].min, id);
+             });
+    };
+    const double insert = time([&](Tree::Point foot, std::uint64_t id) { tree.insert({foot, {foot[0], top}}, id); });
+    const double query = time([&](Tree::Point foot, std::uint64_t /*id*/) {
+      tree.intersecting({{foot[0], 1.5}, {foot[0] + width / 100, 1.5}}, [](const Tree::Entry&) {});
+    });
+    fmt::print("Rays up to {}: {:.2f} us an insert, {:.2f} us a query\n", top, insert, query);
   }
 }
 
@@ -211,7 +287,7 @@ int run(int argc, char** argv) {
       ->check(CLI::Range(1, 1'000'000'000));
   app.add_option("--synced-inserts", settings.synced_inserts, "Inserts to time in sync, after loading the rest")
       ->check(CLI::Range(1, 1'000'000'000));
-  app.add_option("--rounds", settings.rounds, "Runs of each subject that is in memory")->check(CLI::Range(1, 1000));
+  app.add_option("--rounds", settings.rounds, "Runs of each subject but libspatialindex")->check(CLI::Range(1, 1000));
   app.add_option("--threads", settings.threads, "Thread counts")->check(CLI::Range(1, 1024));
   app.add_option("--data", settings.data, "Kinds of data")->check(CLI::IsMember(std::vector(settings.data)));
   app.add_option("--subjects", settings.subjects, "Trees to run")->check(CLI::IsMember(std::vector(settings.subjects)));
@@ -224,6 +300,7 @@ int run(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : 2;
   }
   run_races(settings, contenders);
+  if (std::ranges::count(settings.subjects, "adr") != 0) time_rays(settings);
   return 0;
 }
 

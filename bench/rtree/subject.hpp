@@ -28,6 +28,8 @@ class Subject {
  public:
   virtual ~Subject() = default;
   virtual void insert(const Rectangle& box, std::uint64_t id) = 0;
+  /// Ends the inserts, and counts as part of them.
+  virtual void finish() {}
   virtual void query(const Rectangle& window, Hits& hits) = 0;
 };
 

@@ -12,7 +12,7 @@ endfunction()
 
 pmtree_add_example(from_c.c)
 pmtree_add_example(kill_and_recover.cpp 100000)
-pmtree_add_example(rtree_map.cpp)
+pmtree_add_example(gazetteer.cpp)
 pmtree_add_example(table.cpp)
 pmtree_add_example(guide.cpp)
 pmtree_add_example(first.cpp)
@@ -23,6 +23,7 @@ pmtree_add_example(bank.cpp)
 # Released programs must keep working as they were written. To improve one that is listed, first move the released text
 # to tests/compatibility, and go on building it from there.
 pmtree_add_example(${PROJECT_SOURCE_DIR}/tests/compatibility/released_table.cpp)
+pmtree_add_example(${PROJECT_SOURCE_DIR}/tests/compatibility/released_rtree_map.cpp)
 add_test(NAME released_examples_unchanged COMMAND sha256sum --check tests/compatibility/released_examples.sha256
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
@@ -36,6 +37,6 @@ pmtree_match_page(guide ../guide.md guide.cpp photos.cpp)
 pmtree_match_page(operations ../operations.md guide.cpp)
 pmtree_match_page(store ../store.md shop.cpp)
 pmtree_match_page(transactions ../transactions.md bank.cpp)
-pmtree_match_page(rtree ../rtree.md rtree_map.cpp)
+pmtree_match_page(rtree ../rtree.md gazetteer.cpp)
 pmtree_match_page(c_api ../c-api.md from_c.c)
 pmtree_match_page(readme ../../README.md first.cpp)

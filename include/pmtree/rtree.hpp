@@ -12,10 +12,13 @@
 #include <vector>
 
 #include "pmtree/detail/engine/any_rtree.hpp"
+#include "pmtree/detail/engine/rtree_viewpoint.hpp"
 #include "pmtree/detail/system/failure.hpp"
 #include "pmtree/error.hpp"
 #include "pmtree/options.hpp"
 #include "pmtree/report.hpp"
+#include "pmtree/snapshot.hpp"
+#include "pmtree/transaction.hpp"
 
 namespace pmtree {
 
@@ -27,7 +30,7 @@ struct RTreeAccess;
 ///
 /// It is move-only. Every method but `close` may be called from any thread. Each write is atomic, and is as durable as
 /// the mode promises before anybody can read it. Failures are thrown as `Error`.
-template <std::size_t Dims, class Coord = double>
+template <std::size_t Dims, class Coord /* = double */>
 class RTree {
   static_assert(Dims >= 1 && Dims <= detail::spatial::kMaxDims, "an RTree has 1 to 8 dimensions");
   static_assert(detail::spatial::Coordinate<Coord>, "coordinates are float, double or integers of up to 64 bits");
@@ -47,8 +50,11 @@ class RTree {
     friend bool operator==(const Entry&, const Entry&) = default;
   };
 
-  /// Creates, opens or recovers the store in `dir`, without a write buffer, and gives its R-tree named "". This handle
-  /// owns the store. `Durability::deferred` and `write_buffer` are `unsupported`. `Store::rtree` gives any other.
+  class View;
+  class Edit;
+
+  /// Creates, opens or recovers the store in `dir`, and gives its R-tree named "". This handle owns the store.
+  /// `Store::rtree` gives any other.
   [[nodiscard]] static RTree open(const std::filesystem::path& dir, const Options& options = {}) {
     return RTree(dir, options, {});
   }
@@ -68,12 +74,14 @@ class RTree {
   bool erase(const Box& box, std::uint64_t id) { return tree_.erase(encode(box, id).data()); }
 
   /// Packs a range of `Entry`, in any order, into an empty tree (else `invalid_argument`). It is all or nothing, and
-  /// holds the entries in DRAM meanwhile.
+  /// holds the entries in DRAM meanwhile. More than fit in a third of the machine's memory are `too_large`.
   template <class Range>
   void bulk_load(Range&& entries) {
     detail::AnyRTree::Records records;
     detail::reporting_memory(tree_.path(), [&] {
-      for (const Entry& entry : entries) {
+      if constexpr (requires { std::size(entries); }) tree_.require_room(static_cast<std::size_t>(std::size(entries)));
+      for (std::size_t count = 0; const Entry& entry : entries) {
+        if (++count % 1024 == 0) tree_.require_room(count);
         const Record record = encode(entry.box, entry.id);
         records.insert(records.end(), record.begin(), record.end());
       }
@@ -99,13 +107,23 @@ class RTree {
 
   /// Up to `k` entries, nearest first, by the Euclidean distance from `point` to the closest point of each box.
   [[nodiscard]] std::vector<Entry> nearest(const Point& point, std::size_t k) const {
-    const detail::AnyRTree::Records records = tree_.nearest(encode({point, point}, 0).data(), k);
-    return detail::reporting_memory(tree_.path(), [&] {
-      std::vector<Entry> entries(records.size() / kShape.record_words());
-      for (std::size_t at = 0; at < entries.size(); ++at) entries[at] = decode(&records[at * kShape.record_words()]);
-      return entries;
-    });
+    return decode_all(tree_.nearest(encode({point, point}, 0).data(), k));
   }
+
+  /// Calls `visit(const Entry&)` on the entries in that order, and returns the number of calls. `visit` returns false
+  /// to stop, and may call the tree. As a window query does, it gives no entry twice and misses none that stays.
+  template <class F>
+    requires std::is_invocable_v<F&, const Entry&>
+  std::size_t nearest(const Point& point, F&& visit) const {
+    std::size_t count = 0;
+    tree_.visit_nearest(encode({point, point}, 0).data(), counting(visit, count));
+    return count;
+  }
+
+  /// The R-tree as a snapshot of its store has it.
+  [[nodiscard]] View at(const Snapshot& snapshot) const { return View({tree_.handle(), snapshot.state_}); }
+  /// The R-tree within a transaction of its store.
+  [[nodiscard]] Edit in(Transaction& transaction) { return Edit({tree_.handle(), transaction.state_}); }
 
   /// Exact while no write is running. The first call after a crash counts the entries, and holds up writers.
   [[nodiscard]] std::uint64_t size() const { return tree_.size(); }
@@ -115,7 +133,7 @@ class RTree {
   /// The mode in force, never `automatic`.
   [[nodiscard]] Durability durability() const { return tree_.durability(); }
 
-  /// Writes the store out to its device, in the modes that would leave that to `close`.
+  /// Makes every write that has returned durable, in the modes that would leave that for later.
   void sync() { tree_.sync(); }
 
   /// Writes the store as of one instant, packed, to a new or empty folder. It holds R-trees' entries in DRAM meanwhile.
@@ -161,10 +179,18 @@ class RTree {
     return entry;
   }
 
+  static std::vector<Entry> decode_all(const detail::AnyRTree::Records& records) {
+    return detail::reporting_memory("nearest", [&] {
+      std::vector<Entry> entries(records.size() / kShape.record_words());
+      for (std::size_t at = 0; at < entries.size(); ++at) entries[at] = decode(&records[at * kShape.record_words()]);
+      return entries;
+    });
+  }
+
+  /// Gives `visit` each record as an entry, and returns whether to go on.
   template <class F>
-  std::size_t search(detail::spatial::Relation relation, const Box& window, F& visit) const {
-    std::size_t count = 0;
-    tree_.search(relation, encode(window, 0).data(), [&](const std::uint64_t* record) {
+  static auto counting(F& visit, std::size_t& count) noexcept {
+    return [&visit, &count](const std::uint64_t* record) {
       const Entry entry = decode(record);
       ++count;
       if constexpr (std::is_void_v<decltype(visit(entry))>) {
@@ -173,7 +199,13 @@ class RTree {
       } else {
         return static_cast<bool>(visit(entry));
       }
-    });
+    };
+  }
+
+  template <class F>
+  std::size_t search(detail::spatial::Relation relation, const Box& window, F& visit) const {
+    std::size_t count = 0;
+    tree_.search(relation, encode(window, 0).data(), counting(visit, count));
     return count;
   }
 
@@ -190,3 +222,5 @@ struct detail::RTreeAccess {
 };
 
 }  // namespace pmtree
+
+#include "pmtree/rtree_view.hpp"

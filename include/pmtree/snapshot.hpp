@@ -12,7 +12,7 @@ namespace detail {
 class SnapshotState;
 }
 
-/// A whole store at one instant, from `Store::snapshot`. Read it with `Index::at`.
+/// A whole store at one instant, from `Store::snapshot`. Read it with `Index::at` or `RTree::at`.
 ///
 /// It has every write that had returned, and no part of a batch or transaction without the rest. It has none that the
 /// mode's promise could still lose, `deferred` aside. It holds up no writer and takes no room in the files: writers
@@ -29,6 +29,8 @@ class Snapshot {
   friend Store;
   template <class, class>
   friend class Index;
+  template <std::size_t, class>
+  friend class RTree;
 
   explicit Snapshot(std::shared_ptr<detail::SnapshotState> state) noexcept : state_(std::move(state)) {}
 

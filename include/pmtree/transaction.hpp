@@ -14,7 +14,8 @@ namespace detail {
 class Tries;
 }
 
-/// Reads and writes in any of a store's indexes, from `Store::begin` or `Store::transact`. Use it with `Index::in`.
+/// Reads and writes in any of a store's indexes and R-trees, from `Store::begin` or `Store::transact`. Use it with
+/// their `in`.
 ///
 /// It reads the store as it was when it began, with its own writes. Nobody else sees those until it commits. Any number
 /// run at once, and they are serializable, phantoms included, against each other and against plain writes. One that
@@ -41,6 +42,8 @@ class Transaction {
   friend detail::Tries;
   template <class, class>
   friend class Index;
+  template <std::size_t, class>
+  friend class RTree;
 
   explicit Transaction(std::shared_ptr<detail::TransactionState> state) noexcept : state_(std::move(state)) {}
 
@@ -60,6 +63,8 @@ class Erased {
  private:
   template <class, class>
   friend class Index;
+  template <std::size_t, class>
+  friend class RTree;
 
   explicit Erased(std::pair<T, detail::ReadOnDemand> outcome) noexcept
       : found_(outcome.first), read_(std::move(outcome.second)) {}

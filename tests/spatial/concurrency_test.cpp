@@ -4,6 +4,7 @@
 #include <random>
 #include <thread>
 
+#include "pmtree/store.hpp"
 #include "spatial/helpers.hpp"
 
 namespace pmtree::testing {
@@ -140,6 +141,66 @@ TEST_F(RTreeThreads, ChecksAndBackupsSeeOneInstant) {
       {copy, [&] { EXPECT_TRUE(is_sound(tree_.check())); }});
   EXPECT_EQ(ids_in(tree_), ids_from(0, 6000));
   EXPECT_EQ(tree_.size(), 6000U);
+}
+
+class RTreeInStore : public ::testing::TestWithParam<Mode> {};
+INSTANTIATE_TEST_SUITE_P(, RTreeInStore, ::testing::ValuesIn(every_mode()), ::testing::PrintToStringParamName());
+
+// Transactions move places, and an index says where each is. Others book a spot only if a query finds it free.
+TEST_P(RTreeInStore, TransactionsSnapshotsAndPlainWritesKeepItInStepWithAnIndex) {
+  constexpr std::uint64_t kPlaces = 60;
+  constexpr std::uint64_t kPlain = 1000;  // The ids of plain inserts start here.
+  constexpr std::uint64_t kRounds = 150;
+  const Folder folder;
+  Store store = detail::open_store(folder.path(), GetParam().options, small_pools());
+  Plane tree = store.rtree<2>("tree");
+  auto spots = store.index<std::uint64_t, std::uint64_t>("spots");
+  for (const std::uint64_t id : ids_from(0, kPlaces)) tree.insert(box_for(id), id), spots.put(id, id);
+
+  const auto move_and_book = [&](std::uint64_t own) {
+    for (std::uint64_t round = 0; round < kRounds; ++round) {
+      store.transact([&](Transaction& txn) {
+        const std::uint64_t id = detail::mix(2 * round + own) % kPlaces;
+        const std::uint64_t spot = spots.in(txn).get(id).value();
+        EXPECT_TRUE(tree.in(txn).erase(box_for(spot), id));
+        tree.in(txn).insert(box_for(spot + kPlaces), id);
+        spots.in(txn).put(id, spot + kPlaces);
+      });
+      store.transact([&](Transaction& txn) {
+        const Plane::Box room = {{-1 - static_cast<double>(round), -1}, {-1 - static_cast<double>(round), -1}};
+        if (tree.in(txn).intersecting(room, [](const Plane::Entry&) {}) == 0) tree.in(txn).insert(room, kPlaces + own);
+      });
+    }
+  };
+  std::atomic<std::uint64_t> inserted = kPlain;
+  std::atomic<bool> done = false;
+  const std::jthread reader([&] {
+    while (!done) {
+      const std::uint64_t known = inserted;
+      const Ids live = ids_in(tree);
+      const auto first = std::ranges::lower_bound(live, kPlain);
+      EXPECT_TRUE(Ids(first, std::ranges::lower_bound(live, known)) == ids_from(kPlain, known));
+      const Snapshot now = store.snapshot();
+      std::uint64_t places = 0;
+      tree.at(now).intersecting(everywhere<Plane>(), [&](const Plane::Entry& entry) {
+        places += entry.id < kPlaces ? 1 : 0;
+        EXPECT_TRUE(entry.id >= kPlaces || entry.box == box_for(spots.at(now).get(entry.id).value()));
+      });
+      EXPECT_EQ(places, kPlaces);
+      EXPECT_EQ(tree.nearest({0, 0}, 3).size(), 3U);
+    }
+  });
+  {
+    const std::jthread one(move_and_book, 0);
+    const std::jthread other(move_and_book, 1);
+    for (std::uint64_t id = kPlain; id < kPlain + 4 * kRounds; inserted = ++id) {
+      tree.insert(box_for(id), id);
+      if (id % 300 == 0) store.compact();
+    }
+  }
+  done = true;
+  EXPECT_EQ(tree.size(), kPlaces + kRounds + 4 * kRounds);
+  expect_sound(store);
 }
 
 }  // namespace

@@ -93,8 +93,8 @@ TEST_F(RTreeStore, RefusesBadBoxesAndChangesNothing) {
 }
 
 TEST_F(RTreeStore, RefusesWhatItCannotOpen) {
-  EXPECT_EQ(code_of([&] { return Plane::open(dir_, {.durability = Durability::deferred}); }), Errc::unsupported);
-  EXPECT_EQ(code_of([&] { return Plane::open(dir_, {.write_buffer = true}); }), Errc::unsupported);
+  const Options unlogged = {.durability = Durability::deferred, .write_buffer = false};
+  EXPECT_EQ(code_of([&] { return Plane::open(dir_, unlogged); }), Errc::unsupported);
   EXPECT_EQ(code_of([&] { return Plane::open(dir_, {.create_if_missing = false}); }), Errc::not_found);
   EXPECT_FALSE(fs::exists(dir_));
 
@@ -192,6 +192,32 @@ TEST_F(RTreeStore, LeavesHardlyOverlapAndShrinkWithTheirEntries) {
   EXPECT_GT(tree.stats().fill, 0.3);
   tree.close();
   EXPECT_LT(leaves_at_a_point(), 0.55);
+}
+
+TEST_F(RTreeStore, DrainedLeavesHardlyOverlapEither) {
+  Plane tree = open_tree(dir_, {.durability = Durability::deferred, .write_buffer_bytes = 1 << 20});
+  insert_all(tree, ids_from(0, 20'000));
+  tree.close();
+  EXPECT_LT(leaves_at_a_point(), 1.4);
+}
+
+// Rays up from the square of `box_for`. Leaves that kept to columns would give 1.
+TEST_F(RTreeStore, BoxesWithAnInfiniteSideAreGroupedByTheirOthers) {
+  Plane tree = open_tree(dir_);
+  for (const std::uint64_t id : ids_from(0, 20'000)) {
+    const double x = static_cast<double>(detail::mix(id) % 1'000'000) / 1000;
+    tree.insert({{x, box_for(id).min[1]}, {x, HUGE_VAL}}, id);
+  }
+  tree.close();
+  const auto innards = open_innards();
+  double width = 0;
+  for (const spatial::Seen& seen : nodes_of(*innards)) {
+    if (seen.level != 0) continue;
+    std::array<std::uint64_t, 4> bounds;
+    innards->space().bound(*seen.node, seen.slots, bounds.data());
+    width += std::bit_cast<Plane::Box>(bounds).max[0] - std::bit_cast<Plane::Box>(bounds).min[0];
+  }
+  EXPECT_LT(width / 1000, 1.5);
 }
 
 TEST_F(RTreeStore, AFullStoreRefusesInsertsAndStillErases) {

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <iostream>
 #include <set>
 
@@ -90,7 +91,7 @@ class StoreCrash : public ::testing::TestWithParam<Mode> {
     perform(batch, true, [&] { carry_out(*store_, batch); });
   }
   void insert_boxes(const std::string& name, std::uint64_t first, std::uint64_t end) {
-    for (const Change& box : puts_of(name, first, end)) perform({box}, false, [&] { carry_out(*store_, {box}); });
+    for (const Change& box : puts_of(name, first, end)) write({box});
   }
   void drop(const std::string& name) {
     perform(drop_of(name, journal_.latest()), false, [&] { store_->drop(name); });
@@ -370,6 +371,45 @@ TEST_P(StoreCrash, ACommitIsWholeOrAbsentAcrossIndexes) {
   for (std::uint64_t number = 0; number < 70; ++number) pairs[number] = ~number;
   perform(puts_of("w", 0, 70), false, [&] { words.bulk_load(pairs); });
   EXPECT_FALSE(words.at(empty).contains(0));
+  reopen();
+}
+
+TEST_P(StoreCrash, AnRTreeCommitsWithAnIndexAndDrains) {
+  start();
+  create("r");
+  create("w");
+  auto plane = store_->rtree<2>("r");
+  auto words = store_->index<std::uint64_t, std::uint64_t>("w");
+  const auto commit = [&](std::uint64_t first, std::uint64_t end, std::uint64_t erased) {
+    std::vector<Change> changes = puts_of("r", first, end);
+    for (std::uint64_t number = first - erased; number < first; ++number) changes.push_back(erase_of("r", number));
+    Transaction txn = store_->begin();
+    for (const Change& change : changes) {
+      RTree<2>::Entry entry;
+      std::memcpy(&entry, &change.key[2], sizeof entry);
+      change.value ? plane.in(txn).insert(entry.box, entry.id)
+                   : static_cast<void>(plane.in(txn).erase(entry.box, entry.id));
+    }
+    changes.push_back(put_of("w", first, end));
+    words.in(txn).put(first, end);
+    perform(changes, true, [&] { txn.commit(); });
+  };
+  const auto drain = [&] {
+    detail::WriteBuffer* const buffer = detail::engine_of(*store_).write_path().buffer();
+    perform({}, true, [&] { require(buffer == nullptr || buffer->drain(), "the store is full"); });
+  };
+  crash_from_now(2);
+  commit(0, 1, 0);
+  commit(1, 60, 0);
+  insert_boxes("r", 60, 64);
+  if (GetParam().durability == Durability::adr && GetParam().buffered) crash_from_now(0.2);  // It drains one by one.
+  drain();
+  commit(64, 70, 50);  // Leaves are emptied, and dissolved.
+  write({erase_of("r", 69)});
+  drain();
+  crash_from_now(0.5);
+  commit(70, 1000, 0);  // Too large for the log.
+  insert_boxes("r", 1000, 1002);
   reopen();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
 
 #include "pmtree/detail/system/environment.hpp"
@@ -9,6 +10,8 @@ namespace pmtree {
 
 template <class Key, class Value>
 class Index;
+template <std::size_t Dims, class Coord = double>
+class RTree;
 
 namespace detail {
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "pmtree/detail/buffer/memtable_set.hpp"
+#include "pmtree/detail/spatial/tree.hpp"
 #include "pmtree/detail/tree/tree_writes.hpp"
 
 namespace pmtree::detail {
@@ -47,9 +48,14 @@ class Drainer {
 
   void collect(Take take);
   /// Takes whole ranges from `next_` on, until it has `wanted` bytes or the index ends, and returns how many it has.
+  std::size_t collect_writes(const MemtableSet::Member& member, Take take, std::size_t wanted,
+                             FunctionRef<void(const Logged&)> add);
   template <NodeLayout Layout>
   std::size_t collect_part(const MemtableSet::Member& member, Tree<Layout>& tree, Take take, std::size_t wanted);
+  std::size_t collect_part(const MemtableSet::Member& member, spatial::Tree& tree, Take take, std::size_t wanted);
+  [[nodiscard]] std::size_t step_leaves() const noexcept;
   void apply_some();
+  void apply_to_rtree();
   void mark_linked();
   void resume_at(Ref root, std::string_view key) noexcept { next_ = {root, key}; }
   void resume_at(Ref root, std::uint64_t key) noexcept { next_ = {root, (resumed_word_ = WordBytes(key)).first(8)}; }
@@ -70,6 +76,10 @@ class Drainer {
   std::span<AnyTreeWrites> remaining_;
   std::size_t group_writes_ = 0;
   std::deque<Unlinked> unlinked_;
+  // An R-tree's writes end a group.
+  spatial::Tree* rtree_ = nullptr;
+  std::vector<spatial::Tree::Copies> copies_;
+  std::span<const spatial::Tree::Copies> remaining_copies_;
 };
 
 }  // namespace pmtree::detail

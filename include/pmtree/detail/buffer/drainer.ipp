@@ -34,19 +34,30 @@ double Drainer::share_done() const noexcept {
 }
 
 bool Drainer::step(Take take) {
-  if (remaining_.empty()) collect(take);
+  if (remaining_.empty() && remaining_copies_.empty()) collect(take);
   try {
-    if (!remaining_.empty()) apply_some();
+    if (!remaining_.empty()) {
+      apply_some();
+    } else if (!remaining_copies_.empty()) {
+      apply_to_rtree();
+    }
     mark_linked();
   } catch (...) {
     // The set may lose an index, or have a put revoked, before the next try.
-    const AnyTreeWrites first = std::exchange(remaining_, {}).front();
-    std::visit([&](const auto& part) { resume_at(part.tree->root_ref(), part.writes.front().key()); }, first);
+    if (remaining_.empty()) {
+      resume_at(rtree_->root_ref(), remaining_copies_.front().key);
+    } else {
+      std::visit([&](const auto& part) { resume_at(part.tree->root_ref(), part.writes.front().key()); },
+                 remaining_.front());
+    }
+    remaining_ = {};
+    remaining_copies_ = {};
     group_bytes_ = 1;
     throw;
   }
   group_bytes_ = std::min(group_bytes_ * 64, most_group_bytes(forest_.storage()));
-  return !remaining_.empty() || set_.members().lower_bound(next_.root) != set_.members().end();
+  return !remaining_.empty() || !remaining_copies_.empty() ||
+         set_.members().lower_bound(next_.root) != set_.members().end();
 }
 
 void Drainer::mark_linked() {
@@ -56,6 +67,19 @@ void Drainer::mark_linked() {
   for (; !unlinked_.empty() && unlinked_.front().number + left < group_writes_; unlinked_.pop_front()) {
     set_.values.mark_linked(unlinked_.front().first);
   }
+}
+
+std::size_t Drainer::step_leaves() const noexcept {
+  const Storage& storage = forest_.storage();
+  if (storage.environment().drain_leaves != 0) return storage.environment().drain_leaves;
+  return storage.persistence().syncs_files() ? kLeavesOnFiles : kLeavesInCaches;
+}
+
+void Drainer::apply_to_rtree() {
+  Storage& storage = forest_.storage();
+  const std::size_t most_nodes = storage.persistence().syncs_files() ? step_leaves() : 0;
+  remaining_copies_ =
+      remaining_copies_.subspan(rtree_->drain(storage.participants().self(), remaining_copies_, most_nodes));
 }
 
 void Drainer::apply_some() {
@@ -69,8 +93,7 @@ void Drainer::apply_some() {
   }
 
   Storage& storage = forest_.storage();
-  std::size_t leaves = storage.persistence().syncs_files() ? kLeavesOnFiles : kLeavesInCaches;
-  if (storage.environment().drain_leaves != 0) leaves = storage.environment().drain_leaves;
+  std::size_t leaves = step_leaves();
   const std::size_t most_writes = std::min(leaves * kSlots / 2, fitting_writes_);
   try {
     if (storage.persistence().syncs_files() && group_bytes_ != 1 && most_writes != fitting_writes_) {
@@ -101,9 +124,10 @@ void Drainer::collect(Take take) {
   const Position from = next_;
   parts_.clear();
   unlinked_.clear();
+  copies_.clear();
   group_writes_ = 0;
   try {
-    for (std::size_t bytes = 0; bytes < group_bytes_;) {
+    for (std::size_t bytes = 0; bytes < group_bytes_ && copies_.empty();) {
       const auto found = set_.members().lower_bound(next_.root);
       if (found == set_.members().end()) break;
       if (found->first != next_.root) next_ = {found->first, {}};
@@ -116,6 +140,7 @@ void Drainer::collect(Take take) {
     throw;
   }
   remaining_ = parts_;
+  remaining_copies_ = copies_;
 }
 
 template <NodeLayout Layout>
@@ -124,6 +149,24 @@ std::size_t Drainer::collect_part(const MemtableSet::Member& member, Tree<Layout
   if (writes_.size() == parts_.size()) writes_.emplace_back();
   auto& writes = std::get<std::vector<Write<Layout>>>(writes_[parts_.size()]);
   writes.clear();
+  const std::size_t bytes = collect_writes(member, take, wanted, [&](const Logged& write) {
+    writes.push_back(to_write<Layout>(write.change()));
+    if (write.by_pointer()) unlinked_.push_back({group_writes_, write.change().pointer().first});
+    ++group_writes_;
+  });
+  if (!writes.empty()) parts_.emplace_back(TreeWrites<Layout>{&tree, writes});
+  return bytes;
+}
+
+std::size_t Drainer::collect_part(const MemtableSet::Member& member, spatial::Tree& tree, Take take,
+                                  std::size_t wanted) {
+  rtree_ = &tree;
+  return collect_writes(member, take, wanted,
+                        [&](const Logged& write) { copies_.push_back({write.record->key(), copies_after(write)}); });
+}
+
+std::size_t Drainer::collect_writes(const MemtableSet::Member& member, Take take, std::size_t wanted,
+                                    FunctionRef<void(const Logged&)> add) {
   const auto is_taken = [&](const Logged& write) {
     // A value that is no longer reserved was linked by an earlier run.
     if (write.by_pointer() && !set_.values.is_reserved(write.change().pointer().first)) return false;
@@ -131,7 +174,7 @@ std::size_t Drainer::collect_part(const MemtableSet::Member& member, Tree<Layout
            ((write.erase || take == Take::latest) && member.index.find(write.record->key())->record == write.record);
   };
   std::size_t bytes = 0;
-  while (bytes < wanted && next_.root == tree.root_ref()) {
+  while (bytes < wanted && next_.root == member.index.base().root_ref()) {
     [[maybe_unused]] const bool read = member.memtable.read({next_.key, false, next_.key}, UINT64_MAX, slice_);
     PMTREE_ASSERT(read, "a set takes no writes while it is drained");
     for (const Memtable::Entry& entry : slice_.entries)
@@ -139,16 +182,13 @@ std::size_t Drainer::collect_part(const MemtableSet::Member& member, Tree<Layout
     for (const Memtable::Entry& entry : slice_.entries) {
       const Logged write = member.memtable.write_of(entry);
       // Only sort words were compared with the start, and those can tie.
-      if ((writes.empty() && write.record->key() < next_.key) || !is_taken(write)) continue;
-      writes.push_back(to_write<Layout>(write.change()));
-      if (write.by_pointer()) unlinked_.push_back({group_writes_, write.change().pointer().first});
-      ++group_writes_;
+      if ((bytes == 0 && write.record->key() < next_.key) || !is_taken(write)) continue;
+      add(write);
       bytes += write.record->unpadded_bytes();
     }
     ++collected_ranges_;
     next_ = slice_.high ? Position{next_.root, *slice_.high} : Position{next_.root + 1, {}};
   }
-  if (!writes.empty()) parts_.emplace_back(TreeWrites<Layout>{&tree, writes});
   return bytes;
 }
 

@@ -13,16 +13,27 @@
 
 namespace pmtree::detail {
 
+namespace spatial {
+class Tree;
+}
+
 /// All indexes share one filter, and often their keys too. So each XORs this into the hashes of its keys.
 [[nodiscard]] constexpr std::uint32_t salt_for(Owner owner) noexcept { return static_cast<std::uint32_t>(mix(owner)); }
+
+/// For a write to an R-tree.
+[[nodiscard]] inline std::uint64_t copies_after(const Logged& write) noexcept {
+  return write.erase ? 0 : WordLayout::value_from_bytes(write.record->value());
+}
 
 /// One index's part of the write buffer: up to two memtables, and the tree that they drain into.
 class IndexBuffer {
  public:
-  using AnyTree = std::variant<Tree<WordLayout>*, Tree<PackedLayout>*>;
+  using AnyTree = std::variant<Tree<WordLayout>*, Tree<PackedLayout>*, spatial::Tree*>;
 
-  template <NodeLayout Layout>
-  explicit IndexBuffer(Tree<Layout>& tree) : tree_(&tree), base_(tree), salt_(salt_for(tree.owner())) {}
+  /// An R-tree's keys are byte strings (spatial/entry_key.hpp). Its writes have no conditions, and are not counted
+  /// here.
+  template <std::derived_from<TreeBase> OwnTree>
+  explicit IndexBuffer(OwnTree& tree) : tree_(&tree), base_(tree), salt_(salt_for(tree.owner())) {}
 
   [[nodiscard]] AnyTree tree() const noexcept { return tree_; }
   [[nodiscard]] TreeBase& base() const noexcept { return base_; }
@@ -54,6 +65,9 @@ class IndexBuffer {
 
   /// Puts do not ask whether their key is present until someone wants to know the number of entries.
   enum class Counting : std::uint8_t { off, settling, exact };
+
+  template <class F>
+  auto visit_ordered(const F& visit) const;
 
   AnyTree tree_;
   TreeBase& base_;

@@ -8,11 +8,15 @@
 
 namespace pmtree::detail {
 
+template <class F>
+auto IndexBuffer::visit_ordered(const F& visit) const {
+  const auto* const words = std::get_if<Tree<WordLayout>*>(&tree_);
+  return words != nullptr ? visit(*words) : visit(std::get<Tree<PackedLayout>*>(tree_));
+}
+
 std::uint32_t IndexBuffer::hash_of(std::string_view key) const {
-  const auto hash = [&]<class Layout>(Tree<Layout>*) {
-    return typename Layout::LookupKey(Layout::key_from_bytes(key)).hash();
-  };
-  return std::visit(hash, tree_) ^ salt_;
+  const bool has_words = std::holds_alternative<Tree<WordLayout>*>(tree_);
+  return salt_ ^ (has_words ? WordLayout::LookupKey(leading_word(key)).hash() : PackedLayout::LookupKey(key).hash());
 }
 
 auto IndexBuffer::memtables() const noexcept -> Memtables {
@@ -45,7 +49,7 @@ bool IndexBuffer::tree_holds(Participant& self, std::string_view key, std::optio
         });
     return present && sink.result() == Layout::value_from_bytes(*expected);
   };
-  return std::visit(in_tree, tree_);
+  return visit_ordered(in_tree);
 }
 
 std::int64_t IndexBuffer::entries_gained(Participant& self, std::span<const Logged> writes) const {
@@ -61,7 +65,7 @@ std::int64_t IndexBuffer::entries_gained(Participant& self, std::span<const Logg
     }
     return gained;
   };
-  return std::visit(count, tree_);
+  return visit_ordered(count);
 }
 
 }  // namespace pmtree::detail

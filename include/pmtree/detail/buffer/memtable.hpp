@@ -16,8 +16,8 @@
 #include <string_view>
 #include <vector>
 
-#include "pmtree/detail/buffer/arena.hpp"
 #include "pmtree/detail/buffer/log_format.hpp"
+#include "pmtree/detail/platform/arena.hpp"
 
 namespace pmtree::detail {
 

@@ -33,6 +33,8 @@
 
 namespace pmtree::detail {
 
+[[nodiscard]] bool is_buffer_size(std::uint64_t bytes) noexcept;
+[[nodiscard]] bool is_sync_interval(std::chrono::milliseconds interval) noexcept;
 /// Throws if the options that concern the buffer make no sense.
 void check_buffer_options(const std::filesystem::path& dir, const Options& options);
 

@@ -35,12 +35,18 @@ bool is_ripe(std::uint64_t used, std::uint64_t budget) noexcept { return used >=
 
 }  // namespace
 
+bool is_buffer_size(std::uint64_t bytes) noexcept { return bytes >= WriteLog::kLeastBytes && bytes <= kMostBudget; }
+
+bool is_sync_interval(std::chrono::milliseconds interval) noexcept {
+  return interval >= std::chrono::milliseconds(1) && interval <= std::chrono::hours(24);
+}
+
 void check_buffer_options(const std::filesystem::path& dir, const Options& options) {
   if (options.read_only) return;
-  if (options.write_buffer_bytes < WriteLog::kLeastBytes || options.write_buffer_bytes > kMostBudget) {
+  if (!is_buffer_size(options.write_buffer_bytes)) {
     fail(Errc::invalid_argument, dir, "write_buffer_bytes is out of range", "use 64 KiB to 4 GiB");
   }
-  if (options.sync_interval < std::chrono::milliseconds(1) || options.sync_interval > std::chrono::hours(24)) {
+  if (!is_sync_interval(options.sync_interval)) {
     fail(Errc::invalid_argument, dir, "sync_interval is out of range", "use 1 ms to 24 hours");
   }
   if (options.durability == Durability::deferred && options.write_buffer == false) {

@@ -9,7 +9,7 @@
 
 namespace pmtree::detail {
 
-/// Writes on their way into the buffer, as bytes. They ascend by their indexes' roots, and then by key.
+/// Writes on their way into the buffer, as bytes. Those to one index come together, and ascend by key.
 class WritePlan {
  public:
   struct Step {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "pmtree/detail/engine/table_handle.hpp"
+#include "pmtree/detail/platform/function_ref.hpp"
 #include "pmtree/detail/spatial/shape.hpp"
 #include "pmtree/options.hpp"
 #include "pmtree/report.hpp"
@@ -35,10 +36,13 @@ class AnyRTree {
   [[nodiscard]] bool is_open() const noexcept { return handle_.is_open(); }
   [[nodiscard]] Store& store() const { return handle_.store(); }
   [[nodiscard]] RTreeEngine& engine() const;
+  [[nodiscard]] const TableHandle& handle() const noexcept { return handle_; }
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
 
   void insert(const std::uint64_t* record);
   bool erase(const std::uint64_t* record);
+  /// Throws `too_large` if one call may not hold so many.
+  void require_room(std::size_t entries) const;
   void bulk_load(std::span<const std::uint64_t> records);
 
   /// Calls `visit(const std::uint64_t* record)` for each match until it returns false. A null `box` matches all.
@@ -65,6 +69,7 @@ class AnyRTree {
 
   /// `point` is a box with equal corners.
   [[nodiscard]] Records nearest(const std::uint64_t* point, std::size_t count) const;
+  void visit_nearest(const std::uint64_t* point, FunctionRef<bool(const std::uint64_t*)> visit) const;
 
   [[nodiscard]] std::uint64_t size() const { return handle_.table().size(); }
   [[nodiscard]] Durability durability() const { return handle_.table().durability(); }

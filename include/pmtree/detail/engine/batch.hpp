@@ -23,6 +23,7 @@ using AnyBatchPart = std::variant<BatchPart<WordLayout>, BatchPart<PackedLayout>
 void apply_batch(std::span<const AnyBatchPart> parts);
 
 class ReadSet;
+class RTreeWrite;
 
 /// The same, with keys that ascend strictly.
 template <NodeLayout Layout>
@@ -34,8 +35,8 @@ struct SortedPart {
 using AnySortedPart = std::variant<SortedPart<WordLayout>, SortedPart<PackedLayout>>;
 
 /// Applies them, unless any of `reads` has changed, and then returns what `WritePath::await_promise` needs. `reads` may
-/// be null. It may reorder the parts.
+/// be null. It may reorder the parts, and the R-trees' writes.
 [[nodiscard]] std::optional<std::uint64_t> submit_batch(StoreEngine& store, std::span<AnySortedPart> parts,
-                                                        ReadSet* reads);
+                                                        ReadSet* reads, std::span<RTreeWrite> rtrees = {});
 
 }  // namespace pmtree::detail

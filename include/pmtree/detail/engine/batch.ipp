@@ -4,15 +4,19 @@
 #include <memory_resource>
 #include <vector>
 
+#include "pmtree/detail/engine/rtree_write.hpp"
 #include "pmtree/detail/engine/store_engine.hpp"
 
 namespace pmtree::detail {
 namespace {
 
-class BatchMutation final : Mutation {
+class BatchMutation final : Mutation, Rider {
  public:
-  BatchMutation(StoreEngine& store, std::span<AnySortedPart> parts, ReadSet* own_reads) : store_(store), parts_(parts) {
+  BatchMutation(StoreEngine& store, std::span<AnySortedPart> parts, ReadSet* own_reads, std::span<RTreeWrite> rtrees)
+      : store_(store), parts_(parts), rtrees_(rtrees) {
     reads = own_reads;
+    changes_rtrees = merges = !rtrees.empty();
+    std::ranges::sort(rtrees, {}, [](const RTreeWrite& write) { return write.engine().tree().root_ref(); });
     std::ranges::sort(parts, {}, [](const AnySortedPart& any) {
       return std::visit([](const auto& part) { return part.index->tree().root_ref(); }, any);
     });
@@ -21,6 +25,7 @@ class BatchMutation final : Mutation {
       tables_.push_back(part.index);
       count_ += part.writes.size();
     });
+    for (const RTreeWrite& write : rtrees) tables_.push_back(&write.engine());
     const auto is_foreign = [&](const Table* table) { return &table->store() != &store; };
     if (std::ranges::any_of(tables_, is_foreign) || std::ranges::adjacent_find(tables_) != tables_.end()) {
       fail(Errc::invalid_argument, store.storage().path(), "a batch names an index twice, or one of another store",
@@ -29,7 +34,7 @@ class BatchMutation final : Mutation {
   }
 
   [[nodiscard]] std::optional<Sequence> submit() {
-    if (count_ == 0) return 0;
+    if (count_ == 0 && rtrees_.empty()) return 0;
     const Sequence sequence = store_.write_path().submit(tables_, *this);
     return applied_ ? std::optional(sequence) : std::nullopt;
   }
@@ -40,7 +45,24 @@ class BatchMutation final : Mutation {
     for (const AnySortedPart& part : parts_) std::visit(visit, part);
   }
 
+  void begin(Attempt& attempt, bool /*is_recorded*/) override {
+    self_ = &attempt.self;
+    attempt.depends_on = 0;
+    for (RTreeWrite& write : rtrees_) attempt.depends_on = std::max(attempt.depends_on, write.begin(attempt.self));
+  }
+  void end() noexcept override {
+    for (RTreeWrite& write : rtrees_) write.end(applied_);
+  }
+  void join(AtomicUpdate& update) override {
+    for (RTreeWrite& write : rtrees_) write.join(update);
+  }
+  void leave(bool committed) noexcept override {
+    for (RTreeWrite& write : rtrees_) write.leave(*self_, committed);
+  }
+
+  /// No writer waits for an R-tree's keys, since it has their R-tree's lock. So they may come first.
   void save_old_values(Recorder& recorder) override {
+    for (const RTreeWrite& write : rtrees_) write.save_old_values(recorder);
     for_each([&](const auto& part) {
       for (const auto& write : part.writes) {
         if (reads == nullptr) part.index->prefetch_old_value(write.key());  // Otherwise it has probably been read.
@@ -50,16 +72,28 @@ class BatchMutation final : Mutation {
   }
 
   bool try_with(WriteBuffer& buffer, Attempt& attempt) override {
-    WritePlan plan(buffer.filter(), count_);
+    std::size_t count = count_;
+    for (const RTreeWrite& write : rtrees_) count += write.changes();
+    if (count == 0) {
+      // Its erases have found nothing. It must still be refused if it would have written something by now.
+      const Sequence last = buffer.completed();
+      applied_ = attempt.recorder == nullptr || attempt.recorder->reached_in_log(last, last);
+      attempt.depends_on = last;
+      return true;
+    }
+    WritePlan plan(buffer.filter(), count);
     for_each([&](const auto& part) { plan.add(*part.index->own_buffer(), part.writes); });
-    const std::optional<bool> written = buffer.write(attempt.self, plan, {.point = attempt.recorder});
+    for (const RTreeWrite& write : rtrees_) write.add_to(plan);
+    StampingPoint stamping(attempt.recorder, rtrees_);
+    const std::optional<bool> written = buffer.write(
+        attempt.self, plan, {.point = rtrees_.empty() ? static_cast<CommitPoint*>(attempt.recorder) : &stamping});
     applied_ = written.value_or(false);
     attempt.depends_on = plan.depends_on;
     return written.has_value();
   }
 
   void apply(Attempt& attempt) override {
-    if (count_ == 1) {  // It takes one fence, not three.
+    if (count_ == 1 && rtrees_.empty()) {  // It takes one fence, not three.
       for_each([&](const auto& part) {
         for (const auto& write : part.writes)
           part.index->tree().write(attempt.self, write, {.point = attempt.recorder});
@@ -70,7 +104,8 @@ class BatchMutation final : Mutation {
       for_each([&]<class Layout>(const SortedPart<Layout>& part) {
         trees.emplace_back(TreeWrites<Layout>{&part.index->tree(), part.writes});
       });
-      store_.forest().apply(attempt.self, trees, Role::shared_writer, attempt.recorder);
+      store_.forest().apply(attempt.self, trees, Role::shared_writer, attempt.recorder,
+                            rtrees_.empty() ? nullptr : this);
     }
     applied_ = attempt.recorder == nullptr || attempt.recorder->is_stamped();
   }
@@ -81,11 +116,14 @@ class BatchMutation final : Mutation {
         if (part.index->own_buffer()->find(KeyBytes(write.key()).view())) bypass.fail();
       }
     });
+    if (std::ranges::any_of(rtrees_, &RTreeWrite::meets_buffered)) bypass.fail();
     apply(attempt);
   }
 
   StoreEngine& store_;
   std::span<const AnySortedPart> parts_;  // By root.
+  std::span<RTreeWrite> rtrees_;          // Likewise.
+  Participant* self_ = nullptr;
   std::array<std::byte, 256> first_scratch_;
   std::pmr::monotonic_buffer_resource scratch_{first_scratch_.data(), first_scratch_.size()};
   std::pmr::vector<Table*> tables_{&scratch_};
@@ -95,8 +133,9 @@ class BatchMutation final : Mutation {
 
 }  // namespace
 
-std::optional<Sequence> submit_batch(StoreEngine& store, std::span<AnySortedPart> parts, ReadSet* reads) {
-  return BatchMutation(store, parts, reads).submit();
+std::optional<Sequence> submit_batch(StoreEngine& store, std::span<AnySortedPart> parts, ReadSet* reads,
+                                     std::span<RTreeWrite> rtrees) {
+  return BatchMutation(store, parts, reads, rtrees).submit();
 }
 
 void apply_batch(std::span<const AnyBatchPart> parts) {

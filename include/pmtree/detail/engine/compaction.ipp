@@ -58,7 +58,7 @@ class StoreEngine::Compaction {
       relocate_search_nodes(tree);
     });
     for (const auto& [name, table] : tables_) {
-      if (!table->base().schema().is_index()) relocate(static_cast<RTreeEngine&>(*table).tree());
+      if (!table->base().schema().is_index()) relocate(static_cast<RTreeEngine&>(*table));
     }
     settle();
     heap.release_pools(storage_.files());
@@ -110,7 +110,7 @@ class StoreEngine::Compaction {
     }
   }
 
-  void relocate(spatial::Tree& tree) {
+  void relocate(RTreeEngine& tree) {
     spatial::Tree::Cursor cursor = {};
     for (bool more = true; more;) {
       const WriteGate::Pass pass(storage_.gate(), self_);

@@ -5,9 +5,11 @@
 #include <map>
 #include <utility>
 
+#include "pmtree/detail/engine/batch.hpp"
 #include "pmtree/detail/engine/index_scanner.hpp"
 #include "pmtree/detail/engine/read_only_store.hpp"
-#include "pmtree/detail/engine/rtree_engine.hpp"
+#include "pmtree/detail/engine/rtree_write.hpp"
+#include "pmtree/detail/spatial/entry_key.hpp"
 #include "pmtree/detail/storage/staged_copy.hpp"
 
 namespace pmtree::detail {
@@ -59,7 +61,7 @@ class ReadOnlyStore::Backup {
 
  private:
   static constexpr std::string_view kPassedBy =
-      "keeps making changes that pass by its log, such as bulk loads, huge batches or changes to R-trees";
+      "keeps making changes that pass by its log, such as bulk loads or huge batches";
   static constexpr std::string_view kTooFast = "writes faster than the copy can follow";
   static constexpr std::size_t kBatchBytes = std::size_t{1} << 20;
   static constexpr std::size_t kBytesForEachWrite = 160;  // Of a node in the map.
@@ -105,8 +107,8 @@ class ReadOnlyStore::Backup {
     part.source = source_.table_for(info);
     part.copy = &copy;
     if (!info.schema.is_index()) {
-      const FollowedRTree& tree = *static_cast<RTreeEngine&>(*part.source).followed();
-      return static_cast<RTreeEngine&>(copy).bulk_load(tree.search(spatial::Relation::intersects, nullptr));
+      return static_cast<RTreeEngine&>(copy).bulk_load(
+          static_cast<RTreeEngine&>(*part.source).search(spatial::Relation::intersects, nullptr));
     }
     with_layout(info.schema, [&]<class Layout>(Layout) {
       typename IndexEngine<Layout>::Loader loader(static_cast<IndexEngine<Layout>&>(copy));
@@ -135,6 +137,7 @@ class ReadOnlyStore::Backup {
   bool apply(Part& part, bool by_hash) {
     if (part.writes.empty()) return true;
     if (part.copy == nullptr) throw Disturbed(kPassedBy);
+    if (!part.copy->base().schema().is_index()) return by_hash || apply_to_rtree(part);
     return with_layout(part.copy->base().schema(), [&]<class Layout>(Layout) {
       auto& copy = static_cast<IndexEngine<Layout>&>(*part.copy);
       WriteList<Layout> batch;
@@ -152,6 +155,15 @@ class ReadOnlyStore::Backup {
       copy.apply(batch);
       return has_all;
     });
+  }
+
+  static bool apply_to_rtree(Part& part) {
+    auto& copy = static_cast<RTreeEngine&>(*part.copy);
+    std::vector<RTreeWrite::Item> items;
+    for (const auto& [key, write] : part.writes)
+      items.push_back({key, spatial::Recount::to(spatial::copies_in(write.value))});
+    RTreeWrite write(copy, items);
+    return submit_batch(copy.store(), {}, nullptr, {&write, 1}).has_value();
   }
 
   template <NodeLayout Layout>

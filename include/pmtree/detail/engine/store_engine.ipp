@@ -9,7 +9,6 @@
 #include "pmtree/detail/engine/read_only_store.hpp"
 #include "pmtree/detail/engine/rtree_engine.hpp"
 #include "pmtree/detail/engine/snapshot_state.hpp"
-#include "pmtree/detail/platform/at_exit.hpp"
 #include "pmtree/detail/storage/audit.hpp"
 #include "pmtree/detail/storage/file_sync.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
@@ -75,11 +74,12 @@ StoreEngine::StoreEngine(const fs::path& dir, const Schema& built_in, const Opti
 void StoreEngine::load_log() {
   write_path_.buffer()->recover([&](Ref root) -> IndexBuffer& {
     const IndexInfo info = read_index_info(storage_, root);
-    if (!info.schema.is_index() || root == kCatalogueRoot || !is_live_root(storage_, root)) {
+    if (root == kCatalogueRoot || !is_live_root(storage_, root)) {
       storage_.fail_at(root, "the write log has records for an index that does not exist");
     }
     return *open_table(info)->own_buffer();
   });
+  for (const auto& [name, table] : tables_) table->take_in_log();
 }
 
 /// A store that is too full to drain its log keeps the buffer, whatever the options say.
@@ -308,9 +308,6 @@ void StoreEngine::backup(const fs::path& new_dir) {
       const std::lock_guard alone(maintenance_);
       start_copy(copy, staged.path(), storage_.keeps_checksums());
       Tables tables;
-      const AtExit stop([&] {
-        for (const auto& [name, table] : tables) table->stop_backup();
-      });
       std::optional<History::Unlimited> no_expiry;
       const auto snapshot = std::make_shared<SnapshotState>(history_);
       {
@@ -322,7 +319,6 @@ void StoreEngine::backup(const fs::path& new_dir) {
         no_expiry.emplace(*history_);
         start_recording();
         take_snapshot(*snapshot);
-        for (const auto& [name, table] : tables) table->start_backup();
       }
       for (const auto& [name, table] : tables) table->copy_to(*copy->table(name, table->base().schema()), snapshot);
     }

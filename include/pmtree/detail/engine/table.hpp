@@ -93,10 +93,9 @@ class Table : public Openness {
   virtual void leave_store() noexcept {}
   /// The write with this number is buffered, and was not recorded. Saves what it overwrote.
   virtual void record_late(Recorder& /*recorder*/, std::string_view /*key*/, std::uint64_t /*sequence*/) {}
-  /// For a table that snapshots do not show: fixes the instant that `copy_to` will, until `stop_backup`.
-  virtual void start_backup() {}
+  /// The log of an earlier run has been loaded, and has writes to it.
+  virtual void take_in_log() {}
 
-  virtual void stop_backup() noexcept {}
   /// `copy` is an empty table of the same types.
   virtual void copy_to(Table& copy, const std::shared_ptr<SnapshotState>& snapshot) = 0;
 

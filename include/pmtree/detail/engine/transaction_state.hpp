@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "pmtree/detail/engine/batch.hpp"
+#include "pmtree/detail/engine/rtree_part.hpp"
 #include "pmtree/detail/engine/snapshot_state.hpp"
 #include "pmtree/detail/engine/turns.hpp"
 #include "pmtree/detail/engine/viewpoint.hpp"
@@ -119,6 +120,7 @@ class TransactionState final : public SnapshotState {
 
   template <NodeLayout Layout>
   [[nodiscard]] TransactionPart<Layout>& part_for(const IndexHandle<Layout>& handle);
+  [[nodiscard]] RTreePart& rtree_part_for(const std::shared_ptr<Table>& table);
 
   /// Ends it, whatever happens. Returns false after a conflict. It lets go of `turn` before it waits for a sync.
   [[nodiscard]] bool commit(std::optional<Turns::Turn>& turn);
@@ -130,8 +132,10 @@ class TransactionState final : public SnapshotState {
   class Reads;
   using Part = std::variant<TransactionPart<WordLayout>, TransactionPart<PackedLayout>>;
 
+  /// Of the indexes.
   template <class F>
   void for_each_part(const F& visit);
+  /// Of the R-trees too.
   template <class F>
   [[nodiscard]] bool any_part(const F& holds) const;
   [[nodiscard]] std::optional<std::uint64_t> submit_at(SnapshotState& snapshot);
@@ -141,6 +145,7 @@ class TransactionState final : public SnapshotState {
   std::array<std::byte, 1024> first_memory_;  // Enough for a few keys.
   std::pmr::monotonic_buffer_resource memory_{first_memory_.data(), first_memory_.size()};
   std::pmr::map<const Table*, Part> parts_{&memory_};
+  std::pmr::map<const Table*, RTreePart> rtree_parts_{&memory_};
   bool has_ended_ = false;
   bool has_conflicted_ = false;
   bool has_expired_ = false;

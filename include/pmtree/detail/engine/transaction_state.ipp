@@ -33,7 +33,8 @@ void TransactionState::for_each_part(const F& visit) {
 
 template <class F>
 bool TransactionState::any_part(const F& holds) const {
-  return std::ranges::any_of(parts_, [&](const auto& named) { return visit_part(holds, named.second); });
+  return std::ranges::any_of(parts_, [&](const auto& named) { return visit_part(holds, named.second); }) ||
+         std::ranges::any_of(rtree_parts_, [&](const auto& named) { return holds(named.second); });
 }
 
 class TransactionState::Reads final : public ReadSet {
@@ -82,11 +83,18 @@ TransactionPart<Layout>& TransactionState::part_for(const IndexHandle<Layout>& h
   return std::get<TransactionPart<Layout>>(part->second);
 }
 
+RTreePart& TransactionState::rtree_part_for(const std::shared_ptr<Table>& table) {
+  require_running();
+  return rtree_parts_.try_emplace(table.get(), *this, table).first->second;
+}
+
 void TransactionState::add_claims(Turns::Claim& claim) const {
   claim.all = claim.all || has_expired();
-  for (const auto& [table, part] : parts_) {
+  const auto add = [&](const Table* table) {
     if (std::ranges::find(claim.tables, table) == claim.tables.end()) claim.tables.push_back(table);
-  }
+  };
+  for (const auto& [table, part] : parts_) add(table);
+  for (const auto& [table, part] : rtree_parts_) add(table);
 }
 
 void TransactionState::end() noexcept {
@@ -94,6 +102,7 @@ void TransactionState::end() noexcept {
   has_expired_ = has_expired();
   release();
   for_each_part([](auto& part) { part.forget(); });
+  for (auto& [table, part] : rtree_parts_) part.forget();
 }
 
 /// With nothing to write, it takes effect at its snapshot.
@@ -109,13 +118,18 @@ std::optional<Sequence> TransactionState::submit_at(SnapshotState& snapshot) {
     }
     if (!part.sorted_.empty()) batch.emplace_back(SortedPart<Layout>{&part.engine(), part.sorted_});
   });
+  std::vector<RTreeWrite> rtrees;
+  for (auto& [table, part] : rtree_parts_) {
+    if (!part.engine().is_open()) fail_closed();
+    if (const std::span items = part.sorted_writes(); !items.empty()) rtrees.emplace_back(part.engine(), items);
+  }
   const bool erases_a_range = any_part([](const auto& part) { return part.has_unasked_range(); });
   if (!erases_a_range && !any_part([](const auto& part) { return part.has_read(); })) {
-    return submit_batch(store_, batch, nullptr);
+    return submit_batch(store_, batch, nullptr, rtrees);
   }
   Reads reads(*this, snapshot, true);
-  if (batch.empty() && erases_a_range && !reads.is_unchanged_so_far()) return std::nullopt;
-  return submit_batch(store_, batch, &reads);
+  if (batch.empty() && rtrees.empty() && erases_a_range && !reads.is_unchanged_so_far()) return std::nullopt;
+  return submit_batch(store_, batch, &reads, rtrees);
 }
 
 /// A range that was erased without being read must be empty at the commit, whatever has been put there since. So the

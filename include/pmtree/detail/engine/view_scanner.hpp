@@ -7,7 +7,7 @@
 
 #include "pmtree/detail/engine/index_scanner.hpp"
 #include "pmtree/detail/engine/viewpoint.hpp"
-#include "pmtree/detail/history/key_interval.hpp"
+#include "pmtree/detail/platform/key_interval.hpp"
 
 namespace pmtree::detail {
 

@@ -32,6 +32,13 @@ class Mutation {
 
   ReadSet* reads = nullptr;  ///< What must be unchanged for it to go ahead.
 
+  /// Each attempt then lies between a `begin` and an `end`, which follows even if that has thrown.
+  bool changes_rtrees = false;
+  /// It changes R-trees by merges, which need all their other writers to take their locks, or to be paused.
+  bool merges = false;
+  virtual void begin(Attempt& /*attempt*/, bool /*is_recorded*/) {}
+  virtual void end() noexcept {}
+
   virtual void save_old_values(Recorder& /*recorder*/) {}
   /// Returns false, having done nothing, if the change must wait for an empty buffer.
   [[nodiscard]] virtual bool try_with(WriteBuffer& /*buffer*/, Attempt& /*attempt*/) { return false; }
@@ -65,8 +72,7 @@ class WritePath {
   void await_visible() { await_promise(buffer_ != nullptr ? buffer_->completed() : 0); }
 
   enum class Size : std::uint8_t {
-    small,  ///< A few nodes, in a tree that is never buffered. It runs beside buffered writes.
-    root,   ///< The same, and one of them is the root of a new index.
+    root,  ///< The root of a new index, and a few nodes of the catalogue. It runs beside buffered writes.
     any,
   };
   /// Runs `change(self)`, which writes to no index that a snapshot could show.
@@ -126,7 +132,7 @@ void WritePath::run(std::span<Table* const> tables, Size size, const F& change) 
     Direct(Beacon own_beacon, Size own_size, const F& own_change) noexcept
         : beacon(own_beacon), size(own_size), change(own_change) {}
     bool try_with(WriteBuffer& buffer, Attempt& attempt) override {
-      if (size == Size::any || (size == Size::root && buffer.holds_orphans())) return false;
+      if (size == Size::any || buffer.holds_orphans()) return false;
       buffer.make_way();
       const Beacon::DirectChange direct(beacon);
       change(attempt.self);

@@ -27,6 +27,9 @@ auto WritePath::attempt(Run& run, const Make& make) -> Outcome {
   if (history_.snapshots().recording().load(std::memory_order_relaxed) || run.mutation.reads != nullptr) {
     return attempt_recording(run, make);
   }
+  if (!run.mutation.changes_rtrees) return make() ? Outcome::over : Outcome::declined;
+  const AtExit end([&] { run.mutation.end(); });
+  run.mutation.begin(run, false);
   return make() ? Outcome::over : Outcome::declined;
 }
 
@@ -37,8 +40,13 @@ auto WritePath::attempt_recording(Run& run, FunctionRef<bool()> make) -> Outcome
     // Without its snapshot it is refused, as after a conflict. Recording may even have stopped.
     if (!reads->snapshot().is_alive()) return Outcome::over;
   }
-  const AtExit forget([&] { run.recorder = nullptr; });
-  if (run.mutation.reads != nullptr && buffer_ == nullptr && history_.snapshots().size() == 1) {
+  const bool changes_rtrees = run.mutation.changes_rtrees;
+  const AtExit end([&] {
+    run.recorder = nullptr;
+    if (changes_rtrees) run.mutation.end();
+  });
+  if (changes_rtrees) run.mutation.begin(run, true);
+  if (run.mutation.reads != nullptr && buffer_ == nullptr && !changes_rtrees && history_.snapshots().size() == 1) {
     Recorder alone(history_, run.self, run.mutation.reads);
     alone.save_nothing();
     run.recorder = &alone;
@@ -66,6 +74,7 @@ inline auto WritePath::try_to_run(Run& run) -> Outcome {
   const WriteGate::Pass pass(storage_.gate(), run.self);
   return attempt(run, [&] {
     if (buffer_ != nullptr) return run.mutation.try_with(*buffer_, run);
+    if (run.mutation.merges && run.recorder == nullptr) return false;
     run.mutation.apply(run);
     return true;
   });

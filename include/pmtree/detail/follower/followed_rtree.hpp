@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "pmtree/detail/follower/followed_root.hpp"
-#include "pmtree/detail/spatial/space.hpp"
+#include "pmtree/detail/spatial/recounts.hpp"
 
 namespace pmtree::detail {
 
@@ -16,10 +16,15 @@ class FollowedRTree {
   FollowedRTree(Follower& follower, const IndexInfo& info, const spatial::Space& space)
       : follower_(follower), root_(info), space_(space) {}
 
-  /// A null `box` matches every entry.
+  /// The logged writes to the entries that match. Read before the tree, they have all that it may lack.
+  void gather_logged(spatial::Relation relation, const std::uint64_t* box, spatial::Recounts& recounts) const;
+  [[nodiscard]] bool has_logged() const;
+
+  // These three read the tree alone. A null `box` matches every entry.
   [[nodiscard]] std::vector<std::uint64_t> search(spatial::Relation relation, const std::uint64_t* box) const;
   [[nodiscard]] std::vector<std::uint64_t> nearest(const void* point, std::size_t count) const;
-  [[nodiscard]] std::uint64_t count() const;
+  /// It leaves out the entries that have a recount.
+  [[nodiscard]] std::uint64_t count(spatial::Recounts& recounts) const;
 
  private:
   class Walk;

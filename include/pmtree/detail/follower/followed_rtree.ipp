@@ -5,6 +5,8 @@
 #include <optional>
 #include <queue>
 
+#include "pmtree/detail/buffer/index_buffer.hpp"
+#include "pmtree/detail/spatial/entry_key.hpp"
 #include "pmtree/detail/spatial/tree.hpp"
 
 namespace pmtree::detail {
@@ -127,17 +129,69 @@ std::vector<std::uint64_t> FollowedRTree::search(spatial::Relation relation, con
       relation, box, [&] { records.clear(); },
       [&](const spatial::Node& leaf, spatial::Slots slots) {
         const std::size_t before = records.size();
+        spatial::require_room(follower_.storage(), before);
         records.resize(before + count_bits(slots) * space_.record_words());
         space_.read(leaf, slots, records.data() + before);
       });
   return records;
 }
 
-std::uint64_t FollowedRTree::count() const {
+bool FollowedRTree::has_logged() const {
+  return follower_.read([&](Follower::Attempt& attempt) {
+    attempt.catch_up();
+    bool any = false;
+    attempt.log().for_each_memtable(root_.owner(), [&](const Memtable& /*memtable*/) { any = true; });
+    return any;
+  });
+}
+
+void FollowedRTree::gather_logged(spatial::Relation relation, const std::uint64_t* box,
+                                  spatial::Recounts& recounts) const {
+  Memtable::Slice slice;
+  const auto gather = [&](const Memtable& memtable, Sequence drained) {
+    // Returns where the keys go on, unless they end in this range.
+    const auto read = [&](std::string_view from, const KeyInterval& keys) {
+      [[maybe_unused]] const bool is_read = memtable.read({from, false, from, keys.high}, UINT64_MAX, slice);
+      PMTREE_ASSERT(is_read, "a copy of the log takes no writes while it is read");
+      return slice.high && (!keys.high || *slice.high < *keys.high) ? slice.high : std::nullopt;
+    };
+    const auto take = [&](const KeyInterval& keys) {
+      for (std::optional<std::string_view> from = keys.low; from;) {
+        from = read(*from, keys);
+        for (const Memtable::Entry& entry : slice.entries) {
+          const Logged write = memtable.write_of(entry);
+          const spatial::Record record = spatial::record_in(write.record->key());
+          if (write.record->sequence <= drained || (box != nullptr && !space_.stands_in(relation, record.data(), box)))
+            continue;
+          recounts.add(record.data(), spatial::Recount::to(copies_after(write)), write.record->sequence);
+        }
+      }
+      return true;
+    };
+    spatial::for_each_stretch(
+        space_, box, [&](const KeyInterval& keys) { return read(keys.low, keys).has_value(); }, take);
+  };
+  // A copy of the log is private, so no reuse of a block can spoil this.
+  follower_.read([&](Follower::Attempt& attempt) {
+    attempt.catch_up();
+    const Sequence drained = attempt.log().drained();
+    attempt.log().for_each_memtable(root_.owner(), [&](const Memtable& memtable) { gather(memtable, drained); });
+  });
+}
+
+std::uint64_t FollowedRTree::count(spatial::Recounts& recounts) const {
+  recounts.index();
   std::uint64_t count = 0;
   search(
       spatial::Relation::intersects, nullptr, [&] { count = 0; },
-      [&](const spatial::Node& /*leaf*/, spatial::Slots slots) { count += count_bits(slots); });
+      [&](const spatial::Node& leaf, spatial::Slots slots) {
+        count += count_bits(slots);
+        for (; slots != 0 && !recounts.empty(); slots &= slots - 1) {
+          spatial::Record record;
+          space_.read(leaf, spatial::slot_bit(lowest_bit(slots)), record.data());
+          count -= recounts.takes(record.data()) ? 1 : 0;
+        }
+      });
   return count;
 }
 

@@ -22,8 +22,8 @@
 
 #include "pmtree/detail/concurrency/version_lock.hpp"
 #include "pmtree/detail/history/horizon.hpp"
-#include "pmtree/detail/history/key_interval.hpp"
 #include "pmtree/detail/platform/function_ref.hpp"
+#include "pmtree/detail/platform/key_interval.hpp"
 
 namespace pmtree::detail {
 

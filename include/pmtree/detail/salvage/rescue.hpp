@@ -13,8 +13,9 @@ namespace pmtree::detail {
 inline constexpr std::string_view kMissing = "records are missing";
 inline constexpr std::string_view kDoubtful = "a damaged chunk may have given wrong records";
 
-void rescue_rtree(DamagedStore& source, const FoundIndex& found, Table& copy, SalvageReport& report);
-/// `logged` are its writes in the write log, oldest first.
+// `logged` are its writes in the write log, the last to each key.
+void rescue_rtree(DamagedStore& source, const FoundIndex& found, std::span<const Change> logged, Table& copy,
+                  SalvageReport& report);
 void rescue_index(DamagedStore& source, const FoundIndex& found, std::span<const Change> logged, Table& copy,
                   SalvageReport& report);
 

@@ -4,6 +4,7 @@
 
 #include "pmtree/detail/engine/rtree_engine.hpp"
 #include "pmtree/detail/salvage/rescue.hpp"
+#include "pmtree/detail/spatial/entry_key.hpp"
 
 namespace pmtree::detail {
 namespace {
@@ -86,8 +87,18 @@ class RTreeRescue {
 
 }  // namespace
 
-void rescue_rtree(DamagedStore& source, const FoundIndex& found, Table& copy, SalvageReport& report) {
-  static_cast<RTreeEngine&>(copy).bulk_load(RTreeRescue(source, found, report).run());
+void rescue_rtree(DamagedStore& source, const FoundIndex& found, std::span<const Change> logged, Table& copy,
+                  SalvageReport& report) {
+  auto& tree = static_cast<RTreeEngine&>(copy);
+  RTreeRescue::Records records = RTreeRescue(source, found, report).run();
+  spatial::Recounts recounts(tree.space());
+  for (const Change& change : logged) {
+    if (!spatial::is_entry_key(tree.space(), change.key)) continue;
+    recounts.add(spatial::record_in(change.key).data(),
+                 spatial::Recount::to(change.erase ? 0 : spatial::copies_in(change.value)));
+  }
+  recounts.lay_over(records);
+  tree.bulk_load(records);
 }
 
 }  // namespace pmtree::detail

@@ -24,7 +24,7 @@ void copy_indexes(DamagedStore& source, const std::filesystem::path& dir, const 
     if (found.info.schema.is_index()) {
       rescue_index(source, found, logged[found.info.root], *table, report);
     } else {
-      rescue_rtree(source, found, *table, report);
+      rescue_rtree(source, found, logged[found.info.root], *table, report);
     }
     report.records += table->size();
     report.indexes.emplace(name, found.info.schema);

@@ -20,6 +20,7 @@ inline constexpr unsigned kLevels = 20;
 inline constexpr unsigned kRowBytes = 32;
 
 using Record = std::array<std::uint64_t, 2 * kMaxDims + 1>;  ///< Room for the largest.
+using NodeRecords = std::array<std::uint64_t, kSlots * std::tuple_size_v<Record>>;
 
 [[nodiscard]] constexpr Slots slot_bit(unsigned slot) noexcept { return Slots{1} << slot; }
 [[nodiscard]] constexpr Slots first_slots(std::size_t count) noexcept {

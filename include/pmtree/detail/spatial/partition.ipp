@@ -95,21 +95,23 @@ class Sweep {
 
 }  // namespace
 
-// The axis is the one whose cuts have the least margin; the cut on it is the one with the least overlap.
+// The axis is the one whose cuts have the least margin; the cut on it is the one with the least overlap. An infinite
+// side swamps every margin, so then overlap chooses the axis too.
 Slots choose_split(const Space& space, std::span<const std::uint64_t> records) noexcept {
   const unsigned dims = space.layout().dims;
   const auto count = static_cast<unsigned>(records.size() / space.record_words());
   std::array<double, kSlots * 2 * kMaxDims> boxes;
-  space.approximate(records, boxes.data());
+  const bool any_infinite = space.approximate(records, boxes.data());
 
   Slots side = 0;
   double least_margin = 0;
+  Sweep::Cost least_of_all;
   std::array<Sweep, 2> sweeps;
   for (unsigned axis = 0; axis < dims; ++axis) {
     sweeps[0].sort(boxes.data(), count, dims, axis);
     sweeps[1].sort(boxes.data(), count, dims, dims + axis);
     const double margin = sweeps[0].total_margin() + sweeps[1].total_margin();
-    if (axis != 0 && !(margin < least_margin)) continue;
+    if (axis != 0 && !any_infinite && !(margin < least_margin)) continue;
     least_margin = margin;
     std::pair best(sweeps.data(), count / 2);
     Sweep::Cost least = sweeps[0].cost(count / 2);
@@ -121,6 +123,8 @@ Slots choose_split(const Space& space, std::span<const std::uint64_t> records) n
         }
       }
     }
+    if (axis != 0 && any_infinite && !(least < least_of_all)) continue;
+    least_of_all = least;
     side = best.first->before(best.second);
   }
   return side;

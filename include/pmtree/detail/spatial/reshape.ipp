@@ -11,12 +11,8 @@
 namespace pmtree::detail::spatial {
 namespace {
 
-/// A split puts two new slots beside the one that they replace.
-constexpr unsigned kMostChildren = kSlots - 1;
 constexpr unsigned kMostMerged = kSlots * 3 / 4;
 constexpr std::size_t kPacked = kSlots - 2;
-
-using NodeRecords = std::array<std::uint64_t, kSlots * std::tuple_size_v<Record>>;
 
 /// Tells writers with stale pointers to start again. The node is locked, and its unlinking has committed.
 void mark_retired(Node& node) noexcept {
@@ -75,12 +71,13 @@ void Tree::commit_root(AtomicUpdate& update, Link root) {
   update.commit();
 }
 
-bool Tree::try_plant(Version anchor_version, const std::uint64_t* record) {
+bool Tree::try_plant(Version anchor_version, const std::uint64_t* record, CommitPoint* point) {
   Locks locks(storage_);
   if (!locks.take(root_ref(), anchor_version)) return false;
   AtomicUpdate update(storage_);
   Record entry;
   build(update, 0, {record, words_}, entry.data());
+  pass(point);
   commit_root(update, entry[words_ - 1]);
   return true;
 }
@@ -289,11 +286,11 @@ void Tree::tidy_root() {
   }
 }
 
-void Tree::bulk_load(std::span<const std::uint64_t> records) {
-  retrying_when_full([&] { load(records); });
+void Tree::bulk_load(std::span<const std::uint64_t> records, CommitPoint* point) {
+  retrying_when_full([&] { load(records, point); });
 }
 
-void Tree::load(std::span<const std::uint64_t> records) {
+void Tree::load(std::span<const std::uint64_t> records, CommitPoint* point) {
   storage_.health().require_writable();
   AtomicUpdate update(storage_);
   walk(root(), kAnyLevel, [&](const Seen& seen) {
@@ -330,6 +327,7 @@ void Tree::load(std::span<const std::uint64_t> records) {
 
   Locks locks(storage_);
   while (!locks.take(root_ref(), unlocked_version(root_ref()))) cpu_relax();
+  pass(point);
   commit_root(update, entry[words_ - 1]);
   entries().set(packer.all().size());
 }

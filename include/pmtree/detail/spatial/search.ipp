@@ -39,7 +39,10 @@ std::span<const std::uint64_t> WindowSearch::next(Tree& tree) {
       start(tree);
     }
     while (!finished() && used_ < enough) {
-      if (used_ + node_words > words_.size()) make_room(node_words);
+      if (used_ + node_words > words_.size()) {
+        require_room(tree.storage(), used_);
+        make_room(node_words);
+      }
       read_next_node(tree);
     }
   }
@@ -130,7 +133,7 @@ std::vector<std::uint64_t> find_nearest(Tree& tree, const void* point, std::size
     tree.fetch(nodes.front().place);
     const Seen seen = tree.see(nodes.front().place, nodes.front().level);
     std::array<Distance, kSlots> distances;
-    std::array<std::uint64_t, kSlots * std::tuple_size_v<Record>> records;
+    NodeRecords records;
     space.measure(*seen.node, seen.slots, point, distances.data());
     Slots slots = 0;
     for (Slots rest = seen.slots; rest != 0; rest &= rest - 1) {

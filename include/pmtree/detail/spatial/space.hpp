@@ -13,6 +13,7 @@ namespace pmtree::detail::spatial {
 /// A squared distance, good only for comparing: 13 bits of exponent, enough for the square of any double, and then 51
 /// of fraction.
 using Distance = std::uint64_t;
+inline constexpr Distance kInfinitelyFar = UINT64_MAX;
 
 /// Everything that depends on the type of the coordinates. Each call does a node's worth of work, so the rest of the
 /// tree is compiled once. Nodes may be changing while they are read; the caller validates.
@@ -35,7 +36,16 @@ class Space {
   /// Whether the box has no NaN and is not inverted.
   [[nodiscard]] virtual bool sound(const std::uint64_t* box) const noexcept = 0;
   [[nodiscard]] virtual bool covers(const std::uint64_t* outer, const std::uint64_t* inner) const noexcept = 0;
+  [[nodiscard]] virtual bool stands_in(Relation relation, const std::uint64_t* box,
+                                       const std::uint64_t* window) const noexcept = 0;
   [[nodiscard]] virtual std::string to_text(const std::uint64_t* box) const = 0;
+  /// Makes each -0.0 a 0.0, so that equal boxes have equal bytes.
+  virtual void normalize(std::uint64_t* box) const noexcept = 0;
+  /// For each coordinate of the box, a number that never falls as that rises. They are part of the log's format.
+  virtual void ordinals(const std::uint64_t* box, std::uint32_t* ordinals) const noexcept = 0;
+  [[nodiscard]] virtual Distance distance_to(const std::uint64_t* box, const void* point) const noexcept = 0;
+  /// A box that meets every box within `radius` of the point.
+  virtual void around(const void* point, Distance radius, std::uint64_t* box) const noexcept = 0;
 
   /// Those of `slots` whose boxes stand in `relation` to `box`.
   [[nodiscard]] virtual Slots matching(const Node& node, Slots slots, Relation relation,
@@ -54,8 +64,9 @@ class Space {
   virtual void grow(Node& node, unsigned slot, const std::uint64_t* box) const noexcept = 0;
   virtual bool shrink(Node& node, unsigned slot, const std::uint64_t* box) const noexcept = 0;
 
-  /// Writes the records' boxes as finite doubles in the same order and roughly the same proportions.
-  virtual void approximate(std::span<const std::uint64_t> records, double* boxes) const noexcept = 0;
+  /// Writes the records' boxes as finite doubles in the same order and roughly the same proportions. Returns whether
+  /// any side is infinite.
+  virtual bool approximate(std::span<const std::uint64_t> records, double* boxes) const noexcept = 0;
 
  protected:
   explicit Space(Shape shape) noexcept

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstring>
+#include <limits>
 #include <tuple>
 #include <utility>
 
@@ -16,12 +17,25 @@ constexpr unsigned kVectorBytes = 32;
 constexpr unsigned kVectorBytes = 16;  // SSE2, NEON, or whatever the compiler makes of it.
 #endif
 
-/// How far `a` lies above `b`, or 0. Integers are subtracted before they are rounded. For the sake of having no
-/// branch, an infinite `b` may give NaN, which loses every comparison.
+/// Stands for an infinite length in the choice of a subtree, so that the other sides still count. Its square is finite.
+constexpr double kLongestSide = 1e150;
+
+/// From 0 to `kLongestSide`. Two equal infinities differ by NaN, which gives 0. It works in vectors, since compilers
+/// would turn a scalar's two tests into branches.
+inline double as_length(double difference) noexcept {
+  using Pair [[gnu::vector_size(16)]] = double;
+  const Pair own = {difference, 0};
+  const Pair zero = {0, 0};
+  const Pair longest = {kLongestSide, kLongestSide};
+  const Pair positive = own > zero ? own : zero;
+  return (positive < longest ? positive : longest)[0];
+}
+
+/// How far `a` lies above `b`, or 0. Integers are subtracted before they are rounded.
 template <class Real = double, class T>
 Real excess(T a, T b) noexcept {
   if constexpr (std::is_floating_point_v<T>) {
-    return static_cast<Real>(std::max(a, b)) - static_cast<Real>(b);
+    return as_length(static_cast<double>(a) - static_cast<double>(b));
   } else {
     using Unsigned = std::make_unsigned_t<T>;
     return static_cast<Real>(static_cast<Unsigned>(std::max(a, b)) - static_cast<Unsigned>(b));
@@ -44,10 +58,62 @@ Distance to_distance(double square, int scale = 0) noexcept {
 
 Distance to_distance(long double square) noexcept {
   if (square == 0) return 0;
-  if (!std::isfinite(square)) return UINT64_MAX;
+  if (!std::isfinite(square)) return kInfinitelyFar;
   int scale = 0;
   const auto fraction = static_cast<double>(std::frexp(square, &scale));
   return to_distance(fraction, scale);
+}
+
+/// A little more than the square root.
+long double radius_of(Distance distance) noexcept {
+  if (distance == kInfinitelyFar) return HUGE_VALL;
+  const long double fraction = 1 + std::ldexp(static_cast<long double>(distance % bit(51)), -51);
+  return std::sqrt(std::ldexp(fraction, static_cast<int>(distance >> 51) - 2048 - 1023)) * (1 + 1e-9L);
+}
+
+/// A sign, 7 bits of exponent and 24 of fraction. It takes no floating-point operation, whose rounding a host may
+/// change.
+template <class T>
+std::uint32_t ordinal_of(T value) noexcept {
+  bool is_negative = false;
+  int exponent = 0;
+  std::uint64_t fraction = 0;  // From the top.
+  if constexpr (std::is_floating_point_v<T>) {
+    using Bits = std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>;
+    constexpr int kFractionBits = std::numeric_limits<T>::digits - 1;
+    const auto bits = std::bit_cast<Bits>(value);
+    is_negative = bits >> (8 * sizeof(T) - 1) != 0;
+    exponent = static_cast<int>(static_cast<Bits>(bits << 1) >> (kFractionBits + 1)) -
+               (std::numeric_limits<T>::max_exponent - 1);
+    fraction = std::uint64_t{bits} << (64 - kFractionBits);
+  } else {
+    is_negative = std::cmp_less(value, 0);
+    const auto size = is_negative ? 0 - static_cast<std::uint64_t>(value) : static_cast<std::uint64_t>(value);
+    exponent = size != 0 ? 63 - std::countl_zero(size) : -65;
+    fraction = size != 0 ? size << (63 - exponent) << 1 : 0;
+  }
+  constexpr std::uint32_t kZero = 0x8000'0000;
+  const std::uint32_t size =
+      exponent < -64  ? 0
+      : exponent > 63 ? kZero - 1
+                      : static_cast<std::uint32_t>(exponent + 64) << 24 | static_cast<std::uint32_t>(fraction >> 40);
+  return is_negative ? kZero - size : kZero + size;
+}
+
+/// The nearest value of T that is at most `wanted`, or at least it, as far as there is one.
+template <class T>
+T rounded_outwards(long double wanted, bool upwards) noexcept {
+  using Limits = std::numeric_limits<T>;
+  constexpr T kMost = Limits::has_infinity ? Limits::infinity() : Limits::max();
+  constexpr T kLeast = Limits::has_infinity ? 0 - kMost : Limits::lowest();
+  if (std::isnan(wanted)) return upwards ? kMost : kLeast;
+  if (wanted >= static_cast<long double>(Limits::max())) return upwards ? kMost : Limits::max();
+  if (wanted <= static_cast<long double>(Limits::lowest())) return upwards ? Limits::lowest() : kLeast;
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::nextafter(static_cast<T>(wanted), upwards ? kMost : kLeast);
+  } else {
+    return static_cast<T>(upwards ? std::ceil(wanted) : std::floor(wanted));
+  }
 }
 
 /// `FixedDims` is 0 where the number of dimensions is left to run time.
@@ -68,6 +134,39 @@ class SpaceOf final : public Space {
       if (!(get(outer, low) <= get(inner, low) && get(inner, high) <= get(outer, high))) return false;
     }
     return true;
+  }
+
+  bool stands_in(Relation relation, const std::uint64_t* box, const std::uint64_t* window) const noexcept override {
+    if (relation != Relation::intersects)
+      return relation == Relation::within ? covers(window, box) : covers(box, window);
+    for (unsigned low = 0, high = dims(); low < dims(); ++low, ++high) {
+      if (!(get(box, low) <= get(window, high) && get(window, low) <= get(box, high))) return false;
+    }
+    return true;
+  }
+
+  void normalize(std::uint64_t* box) const noexcept override {
+    using Bits = std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>;
+    for (unsigned row = 0; std::is_floating_point_v<T> && row < 2 * dims(); ++row) {
+      if (static_cast<Bits>(std::bit_cast<Bits>(get(box, row)) << 1) == 0) set(box, row, 0);
+    }
+  }
+
+  void ordinals(const std::uint64_t* box, std::uint32_t* ordinals) const noexcept override {
+    for (unsigned row = 0; row < 2 * dims(); ++row) ordinals[row] = ordinal_of(get(box, row));
+  }
+
+  Distance distance_to(const std::uint64_t* box, const void* point) const noexcept override {
+    return measure_box([&](unsigned row) { return get(box, row); }, point);
+  }
+
+  void around(const void* point, Distance radius, std::uint64_t* box) const noexcept override {
+    const long double reach = radius_of(radius);
+    for (unsigned axis = 0; axis < dims(); ++axis) {
+      const auto centre = static_cast<long double>(get(point, axis));
+      set(box, axis, rounded_outwards<T>(centre - reach, false));
+      set(box, dims() + axis, rounded_outwards<T>(centre + reach, true));
+    }
   }
 
   std::string to_text(const std::uint64_t* box) const override {
@@ -96,9 +195,7 @@ class SpaceOf final : public Space {
   void measure(const Node& node, Slots slots, const void* point, Distance* distances) const noexcept override {
     for (; slots != 0; slots &= slots - 1) {
       const unsigned slot = lowest_bit(slots);
-      const auto quick = distance<double>(node, slot, point);
-      distances[slot] =
-          quick > 1e-280 && quick < 1e300 ? to_distance(quick) : to_distance(distance<long double>(node, slot, point));
+      distances[slot] = measure_box([&](unsigned row) { return get(node, slot, row); }, point);
     }
   }
 
@@ -134,7 +231,8 @@ class SpaceOf final : public Space {
     return move_sides(node, slot, box, false);
   }
 
-  void approximate(std::span<const std::uint64_t> records, double* boxes) const noexcept override {
+  bool approximate(std::span<const std::uint64_t> records, double* boxes) const noexcept override {
+    bool any_infinite = false;
     const std::size_t words = record_words();
     const std::size_t count = records.size() / words;
     for (unsigned axis = 0; axis < dims(); ++axis) {
@@ -151,8 +249,10 @@ class SpaceOf final : public Space {
           boxes[at * 2 * dims() + row] = offset<double>(value, origin);
         }
       }
-      if constexpr (std::is_floating_point_v<T>) pull_in_infinities(boxes + axis, 2 * count);
+      if constexpr (std::is_floating_point_v<T>)
+        any_infinite = pull_in_infinities(boxes + axis, 2 * count) || any_infinite;
     }
+    return any_infinite;
   }
 
  private:
@@ -165,6 +265,9 @@ class SpaceOf final : public Space {
     T value;
     std::memcpy(&value, static_cast<const std::byte*>(box) + row * sizeof(T), sizeof(T));
     return value;
+  }
+  static void set(void* box, unsigned row, T value) noexcept {
+    std::memcpy(static_cast<std::byte*>(box) + row * sizeof(T), &value, sizeof(T));
   }
   [[nodiscard]] T get(const Node& node, unsigned slot, unsigned row) const noexcept {
     return racy_load<T>(node.at(fixed_layout().box_of(slot) + row * kRowBytes));
@@ -293,12 +396,19 @@ class SpaceOf final : public Space {
     return volume;
   }
 
-  template <class Real>
-  [[nodiscard]] Real distance(const Node& node, unsigned slot, const void* point) const noexcept {
+  /// `side(row)` gives the box's coordinates.
+  template <class Side>
+  [[nodiscard]] Distance measure_box(const Side& side, const void* point) const noexcept {
+    const auto quick = distance<double>(side, point);
+    return quick > 1e-280 && quick < 1e300 ? to_distance(quick) : to_distance(distance<long double>(side, point));
+  }
+
+  template <class Real, class Side>
+  [[nodiscard]] Real distance(const Side& side, const void* point) const noexcept {
     Real sum = 0;
     for (unsigned axis = 0; axis < dims(); ++axis) {
       const T at = get(point, axis);
-      const T closest = std::min(std::max(at, get(node, slot, axis)), get(node, slot, dims() + axis));
+      const T closest = std::min(std::max(at, side(axis)), side(dims() + axis));
       if (std::is_same_v<Real, long double> && closest == at) continue;  // Both may be infinite.
       const Real gap = offset<Real>(closest, at);
       sum += gap * gap;
@@ -306,23 +416,19 @@ class SpaceOf final : public Space {
     return sum;
   }
 
-  /// Clamps `count` values, one every `dims()`, to the range of the finite ones.
-  void pull_in_infinities(double* values, std::size_t count) const noexcept {
-    double least = HUGE_VAL;
-    double most = -HUGE_VAL;
-    std::size_t finite = 0;
+  /// Of `count` values, one every `dims()`, makes the infinite ones finite, and returns whether there were any. They
+  /// stay so far out that where such a side starts is lost in its length.
+  bool pull_in_infinities(double* values, std::size_t count) const noexcept {
+    double largest = 0;
+    bool any = false;
     for (std::size_t at = 0; at < count; ++at) {
-      const double value = values[at * dims()];
-      if (!std::isfinite(value)) continue;
-      least = std::min(least, value);
-      most = std::max(most, value);
-      ++finite;
+      const double size = std::abs(values[at * dims()]);
+      any = any || size == HUGE_VAL;
+      largest = size != HUGE_VAL ? std::max(largest, size) : largest;
     }
-    if (finite == count) return;
-    for (std::size_t at = 0; at < count; ++at) {
-      double& value = values[at * dims()];
-      value = finite == 0 ? 0 : std::fmin(std::fmax(value, least), most);
-    }
+    const double far = std::max(largest, std::min((largest != 0 ? largest : 1) * 0x1p60, kLongestSide));
+    for (std::size_t at = 0; any && at < count; ++at) values[at * dims()] = std::clamp(values[at * dims()], -far, far);
+    return any;
   }
 };
 

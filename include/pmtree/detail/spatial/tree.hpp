@@ -8,6 +8,8 @@
 //  3. A child's box changes only under the locks of both parent and child. An insert validates the parent after it has
 //     noted the child's version, so once it locks the child at that version, the boxes that it saw still cover.
 //  4. Nobody waits for a lock while holding one.
+//
+// A *merge* makes many writes at once, by copying nodes (merge.ipp). Its caller keeps all other writers out.
 #pragma once
 
 #include <array>
@@ -19,6 +21,7 @@
 #include <span>
 #include <vector>
 
+#include "pmtree/detail/concurrency/commit_point.hpp"
 #include "pmtree/detail/platform/function_ref.hpp"
 #include "pmtree/detail/spatial/space.hpp"
 #include "pmtree/detail/storage/tree_base.hpp"
@@ -35,6 +38,9 @@ namespace pmtree::detail::spatial {
 [[nodiscard]] Schema schema_for(Shape shape);
 /// Throws `type_mismatch`, naming `dir`, unless the schema is an R-tree's.
 [[nodiscard]] Shape shape_of(const Schema& schema, const std::filesystem::path& dir);
+
+/// For a call that holds entries in DRAM. Throws `too_large` if so many words of them are past its limit.
+void require_room(const Storage& storage, std::size_t words);
 
 /// Frees all that hangs from the root of an R-tree which nobody uses. It goes on from wherever a crash has left it, and
 /// throws `corrupt` on meeting damage.
@@ -99,17 +105,45 @@ class Tree : public TreeBase {
   static constexpr unsigned kAnyLevel = kLevels;
   /// A node with no more entries than this is merged if a neighbour has room.
   static constexpr unsigned kSparse = kSlots / 4;
+  /// A split puts two new slots beside the one that they replace.
+  static constexpr unsigned kMostChildren = kSlots - 1;
 
   /// A root of zeros is an empty tree.
   Tree(Storage& storage, Ref root, Shape shape);
 
   [[nodiscard]] const Space& space() const noexcept { return *space_; }
 
-  // Boxes must be sound. The caller is inside the write gate, or has paused it.
-  void insert(Participant& self, const std::uint64_t* record);
-  bool erase(Participant& self, const std::uint64_t* record);
-  /// No other writer may be using this tree.
-  void bulk_load(std::span<const std::uint64_t> records);
+  // Boxes must be sound. The caller is inside the write gate, or has paused it. A commit point must not refuse.
+  void insert(Participant& self, const std::uint64_t* record, CommitPoint* point = nullptr);
+  bool erase(Participant& self, const std::uint64_t* record, CommitPoint* point = nullptr);
+
+  // No other writer may be using this tree for these.
+
+  void bulk_load(std::span<const std::uint64_t> records, CommitPoint* point = nullptr);
+
+  /// A write: the entry with this EntryKey is to have so many copies.
+  struct Copies {
+    std::string_view key;
+    std::uint64_t copies;
+  };
+  struct Merged {
+    std::size_t writes = 0;  ///< That were taken.
+    std::int64_t entries = 0;
+    std::int64_t nodes = 0;
+  };
+  /// Adds the first of the writes to the update, until they have reached `most_nodes`. No key comes twice.
+  [[nodiscard]] Merged merge(AtomicUpdate& update, std::span<const Copies> writes, std::size_t most_nodes);
+  /// Once that has been applied. `count` is the caller's share of `entries`.
+  static void count_in(Participant& self, OwnCounter& count, const Merged& merged) noexcept;
+  /// Between these, queries wait to begin.
+  void lock_anchor();
+  void unlock_anchor() noexcept;
+  /// Makes the first of some writes that are durable in the log already, and returns how many. With `most_nodes` 0, or
+  /// in a full store, that is one, in place.
+  [[nodiscard]] std::size_t drain(Participant& self, std::span<const Copies> writes, std::size_t most_nodes);
+
+  /// The entry of a key from the write log. Throws `corrupt` if it is none.
+  [[nodiscard]] Record checked_record(std::string_view key) const;
 
   /// For each level, the slot that a walk has reached.
   using Cursor = std::array<std::uint8_t, kLevels>;
@@ -118,10 +152,11 @@ class Tree : public TreeBase {
 
   // Writers are paused.
   [[nodiscard]] std::uint64_t count_entries();
-  [[nodiscard]] std::vector<std::uint64_t> all_records();
   void audit(Audit& audit);
 
   // For readers, who must be pinned.
+
+  [[nodiscard]] std::uint64_t copies_of(const std::uint64_t* record);
 
   /// Null in an empty tree.
   [[nodiscard]] Ref root() { return see_anchor().root; }
@@ -167,14 +202,20 @@ class Tree : public TreeBase {
   }
   [[nodiscard]] Anchor& anchor() const noexcept { return storage_.at<Anchor>(root_ref()); }
 
+  static void pass(CommitPoint* point) noexcept {
+    if (point != nullptr) static_cast<void>(point->reached_under_locks());
+  }
+
   // tree.ipp
+  [[nodiscard]] std::uint64_t copies_below(Ref ref, unsigned level, const std::uint64_t* record);
   [[gnu::cold]] Version wait_for(Ref block);
   [[nodiscard]] bool is_torn(Ref block) const noexcept;
   void recover(Ref block);
   [[nodiscard]] SeenAnchor see_anchor();
   [[nodiscard]] bool is_retired(const Seen& seen) const;
-  [[nodiscard]] bool try_insert(const std::uint64_t* record);
-  [[nodiscard]] bool try_commit(const Path& path, unsigned highest_grown, const std::uint64_t* record);
+  [[nodiscard]] bool try_insert(const std::uint64_t* record, CommitPoint* point);
+  [[nodiscard]] bool try_commit(const Path& path, unsigned highest_grown, const std::uint64_t* record,
+                                CommitPoint* point);
   void insert_atomically(const Path& path, unsigned highest_grown, const std::uint64_t* record);
   [[nodiscard]] bool find(Path& path, unsigned level, const std::uint64_t* record);
   [[nodiscard]] bool find_below(Path& path, const Seen& start, unsigned level, const std::uint64_t* record);
@@ -192,7 +233,7 @@ class Tree : public TreeBase {
   void rewrite(AtomicUpdate& update, const Seen& seen, FunctionRef<void(Node&)> change);
 
   // reshape.ipp
-  [[nodiscard]] bool try_plant(Version anchor_version, const std::uint64_t* record);
+  [[nodiscard]] bool try_plant(Version anchor_version, const std::uint64_t* record, CommitPoint* point);
   void try_split(Version anchor_version, const Path& path);
   void tidy(Path& path, unsigned level, Record key);
   [[nodiscard]] Tidied tidy_child(const Seen& parent, unsigned slot, const Seen& child);
@@ -205,7 +246,7 @@ class Tree : public TreeBase {
   /// Commits: `parent` loses the slots `removed` and gains the entries `added`.
   void replace(AtomicUpdate& update, const Seen& parent, Slots removed, std::span<const std::uint64_t> added);
   void commit_root(AtomicUpdate& update, Link root);
-  void load(std::span<const std::uint64_t> records);
+  void load(std::span<const std::uint64_t> records, CommitPoint* point);
 
   /// Runs `write` again if it fails for want of space, which readers may only have been holding on to.
   template <class F>

@@ -1,6 +1,8 @@
 // Inserts and erases within a leaf, and taking over abandoned locks.
 #include "pmtree/detail/spatial/tree.hpp"
 
+#include <unistd.h>
+
 #include <new>
 #include <string>
 
@@ -21,6 +23,15 @@ std::uint64_t checksum_of(const Space& space, unsigned slot, const std::uint64_t
 Schema schema_for(Shape shape) {
   const std::string coordinate = static_cast<char>(shape.number) + std::to_string(shape.bits);
   return {"rtree", "box(" + std::to_string(shape.dims) + "," + coordinate + ")", "u64", 8 * shape.box_words(), 8};
+}
+
+void require_room(const Storage& storage, std::size_t words) {
+  const std::uint64_t given = storage.environment().most_entry_bytes;
+  static const auto third_of_memory =
+      static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE)) / 3;
+  if (words <= (given != 0 ? given : third_of_memory) / sizeof(Word)) return;
+  fail(Errc::too_large, storage.path(), "so many entries of an R-tree would take over a third of this machine's memory",
+       "insert them one by one, query smaller windows, or copy the closed store's files");
 }
 
 Shape shape_of(const Schema& schema, const std::filesystem::path& dir) {
@@ -107,18 +118,18 @@ bool Tree::is_retired(const Seen& seen) const {
   return true;
 }
 
-void Tree::insert(Participant& self, const std::uint64_t* record) {
+void Tree::insert(Participant& self, const std::uint64_t* record, CommitPoint* point) {
   OwnCounter& count = entries().own();
   retrying_when_full([&] {
     const Epochs::Pin pin(storage_.epochs(), self);
-    while (!try_insert(record)) cpu_relax();
+    while (!try_insert(record, point)) cpu_relax();
     count.add(1);
   });
 }
 
-bool Tree::try_insert(const std::uint64_t* record) {
+bool Tree::try_insert(const std::uint64_t* record, CommitPoint* point) {
   const SeenAnchor top = see_anchor();
-  if (top.root == 0) return try_plant(top.version, record);
+  if (top.root == 0) return try_plant(top.version, record, point);
   Seen seen = see(top.root, kAnyLevel);
   if (!anchor().lock.validate(top.version)) return false;
 
@@ -144,13 +155,13 @@ bool Tree::try_insert(const std::uint64_t* record) {
     if (!parent.still_valid()) return false;
   }
   path.nodes[0] = seen;
-  if (seen.slots != first_slots(kSlots)) return try_commit(path, highest_grown, record);
+  if (seen.slots != first_slots(kSlots)) return try_commit(path, highest_grown, record, point);
   try_split(top.version, path);
   return false;
 }
 
 // The record shares the commit's fence, as slot_intent.hpp explains.
-bool Tree::try_commit(const Path& path, unsigned highest_grown, const std::uint64_t* record) {
+bool Tree::try_commit(const Path& path, unsigned highest_grown, const std::uint64_t* record, CommitPoint* point) {
   Locks locks(storage_);
   for (unsigned level = highest_grown + 1; level-- != 0;) {
     if (!locks.take(path.nodes[level].ref, path.nodes[level].version)) return false;
@@ -158,6 +169,7 @@ bool Tree::try_commit(const Path& path, unsigned highest_grown, const std::uint6
   const Persistence& persistence = storage_.persistence();
   const Layout& layout = space_->layout();
   persistence.reached(Moment::locked);
+  pass(point);
   for (unsigned level = 1; level <= highest_grown; ++level) {
     if (ready_to_change_in_place(path.nodes[level])) continue;
     insert_atomically(path, highest_grown, record);
@@ -193,7 +205,7 @@ void Tree::insert_atomically(const Path& path, unsigned highest_grown, const std
   update.commit();
 }
 
-bool Tree::erase(Participant& self, const std::uint64_t* record) {
+bool Tree::erase(Participant& self, const std::uint64_t* record, CommitPoint* point) {
   OwnCounter& count = entries().own();
   const Epochs::Pin pin(storage_.epochs(), self);
   storage_.health().require_writable();
@@ -205,6 +217,7 @@ bool Tree::erase(Participant& self, const std::uint64_t* record) {
     Locks locks(storage_);
     if (is_retired(leaf) || !locks.take(leaf.ref, leaf.version)) continue;
     storage_.persistence().reached(Moment::locked);
+    pass(point);
     const Slots slots = leaf.slots & ~slot_bit(path.slots[0]);
     renew_checksum(leaf.ref, slots);
     storage_.persistence().store(leaf.node->used, slots);
@@ -276,18 +289,32 @@ std::uint64_t Tree::count_entries() {
   return count;
 }
 
-std::vector<std::uint64_t> Tree::all_records() {
-  std::vector<std::uint64_t> records;
-  walk(root(), kAnyLevel, [&](const Seen& seen) {
-    if (seen.level != 0) return;
-    const std::size_t before = records.size();
-    records.resize(before + count_bits(seen.slots) * words_);
-    space_->read(*seen.node, seen.slots, records.data() + before);
-    for (std::size_t at = before; at < records.size(); at += words_) {
-      if (!space_->sound(&records[at])) storage_.fail_at(seen.ref, "a box is inverted or not a number");
+std::uint64_t Tree::copies_of(const std::uint64_t* record) {
+  const Ref ref = root();
+  return ref != 0 ? copies_below(ref, kAnyLevel, record) : 0;
+}
+
+std::uint64_t Tree::copies_below(Ref ref, unsigned level, const std::uint64_t* record) {
+  std::array<std::uint64_t, kSlots> payloads;
+  for (;;) {
+    const Seen seen = see(ref, level);
+    Slots slots = space_->matching(*seen.node, seen.slots, Relation::covers, record);
+    if (seen.level == 0 && slots != 0) slots = space_->matching(*seen.node, slots, Relation::within, record);
+    std::size_t count = 0;
+    for (; slots != 0; slots &= slots - 1) payloads[count++] = space_->payload(*seen.node, lowest_bit(slots));
+    if (!seen.still_valid()) continue;
+    std::uint64_t copies = 0;
+    for (const std::uint64_t payload : std::span(payloads).first(count)) {
+      if (seen.level == 0) {
+        copies += payload == record[words_ - 1] ? 1 : 0;
+        continue;
+      }
+      const Ref child = follow(ref, payload);
+      fetch(child);
+      copies += copies_below(child, seen.level - 1, record);
     }
-  });
-  return records;
+    return copies;
+  }
 }
 
 }  // namespace pmtree::detail::spatial

@@ -15,6 +15,18 @@
 
 namespace pmtree::detail {
 
+/// Changes to other kinds of trees, which are to share an atomic update of the forest's.
+class Rider {
+ public:
+  /// Adds its steps, and locks out readers. It comes before any node's lock, and the caller is not pinned.
+  virtual void join(AtomicUpdate& update) = 0;
+  /// Follows every `join`, even one that has thrown.
+  virtual void leave(bool committed) noexcept = 0;
+
+ protected:
+  ~Rider() = default;
+};
+
 class Forest {
  public:
   explicit Forest(Storage& storage);
@@ -43,7 +55,7 @@ class Forest {
   /// order of keys is the order of all locks. The caller is inside the write gate, and is not pinned.
   /// Only a shared writer may have a commit point. If that refuses, nothing changes.
   void apply(Participant& self, std::span<const AnyTreeWrites> parts, Role role = Role::shared_writer,
-             CommitPoint* point = nullptr);
+             CommitPoint* point = nullptr, Rider* rider = nullptr);
 
   /// For a sole writer. Applies the first `most_writes` of the writes, or as many as reach `most_leaves` nodes, and
   /// returns the parts that are left, of which it may have shortened the first. Readers never wait for its fences.

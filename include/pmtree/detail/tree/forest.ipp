@@ -7,6 +7,7 @@
 
 #include "pmtree/detail/data/node_checksum.hpp"
 #include "pmtree/detail/data/node_validator.hpp"
+#include "pmtree/detail/platform/at_exit.hpp"
 #include "pmtree/detail/tree/attach_chain.hpp"
 #include "pmtree/detail/tree/restructure.hpp"
 
@@ -91,11 +92,12 @@ void Forest::plant(AtomicUpdate& update, Ref root, const Schema& schema) {
   set_root_word(update, art_word(root), head);
 }
 
-void Forest::apply(Participant& self, std::span<const AnyTreeWrites> parts, Role role, CommitPoint* point) {
+void Forest::apply(Participant& self, std::span<const AnyTreeWrites> parts, Role role, CommitPoint* point,
+                   Rider* rider) {
   PMTREE_ASSERT(point == nullptr || role == Role::shared_writer, "a commit point is reached under locks");
   std::size_t total = 0;
   for (const AnyTreeWrites& part : parts) total += count_writes(part);
-  if (total == 0) return;
+  if (total == 0 && rider == nullptr) return;
   const auto sparse = attempt([&](AtomicUpdate& update) {
     std::pmr::list<AnyOf<Part>> prepared(update.scratch());
     for (const AnyTreeWrites& any : parts) {
@@ -106,6 +108,11 @@ void Forest::apply(Participant& self, std::span<const AnyTreeWrites> parts, Role
           any);
     }
 
+    bool committed = false;
+    const AtExit leave([&] {
+      if (rider != nullptr) rider->leave(committed);
+    });
+    if (rider != nullptr) rider->join(update);
     TreeUpdate change(*this, self, update, 3 * total, role);  // As a rule a write replaces a node by two at most.
     std::pmr::list<AnyOf<Restructure>> edits(update.scratch());
     std::vector<AnyOf<Sparse>> left_sparse;
@@ -118,6 +125,7 @@ void Forest::apply(Participant& self, std::span<const AnyTreeWrites> parts, Role
     for (const AnyOf<Part>& part : prepared) std::visit(edit_tree, part);
     if (point != nullptr && !point->reached_under_locks()) return decltype(left_sparse)();
     change.commit();
+    committed = true;
     return left_sparse;
   });
   for (const AnyOf<Sparse>& any : sparse) {

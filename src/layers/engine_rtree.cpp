@@ -1,0 +1,7 @@
+#include "pmtree/detail/engine/any_rtree.ipp"
+#include "pmtree/detail/engine/buffered_entries.ipp"
+#include "pmtree/detail/engine/rtree_engine.ipp"
+#include "pmtree/detail/engine/rtree_part.ipp"
+#include "pmtree/detail/engine/rtree_query.ipp"
+#include "pmtree/detail/engine/rtree_viewpoint.ipp"
+#include "pmtree/detail/engine/rtree_write.ipp"
