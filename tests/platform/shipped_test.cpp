@@ -38,7 +38,7 @@ TEST_F(Shipped, SyncSyncsEveryWriteAndEveryName) {
     watch([&] { index->put(1, 1); });
     watch([&] { index->erase(1); });
     watch([&] { index->backup(dir_ / ".." / "backups" / "copy"); });
-    auto tree = Plane::open(folder_.path() / "tree", {.durability = Durability::sync});
+    auto tree = Plane::open(folder_.path() / "tree", {.durability = Durability::sync, .write_buffer = false});
     tree.insert({{0, 0}, {9, 9}}, 1);
     watch([&] { tree.insert({{1, 1}, {2, 2}}, 2); });
   });

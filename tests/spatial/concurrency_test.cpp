@@ -4,6 +4,7 @@
 #include <random>
 #include <thread>
 
+#include "pmtree/detail/engine/store_engine.hpp"
 #include "pmtree/store.hpp"
 #include "spatial/helpers.hpp"
 
@@ -201,6 +202,64 @@ TEST_P(RTreeInStore, TransactionsSnapshotsAndPlainWritesKeepItInStepWithAnIndex)
   done = true;
   EXPECT_EQ(tree.size(), kPlaces + kRounds + 4 * kRounds);
   expect_sound(store);
+}
+
+// Each commit replaces nodes up to the root, and the writer goes on until the reader has finished.
+TEST(RTreeReadOnly, LongQueriesEndBesideAWriterThatNeverStopsCommitting) {
+  constexpr std::uint64_t kEntries = PMTREE_ASAN || PMTREE_TSAN ? 20'000 : 200'000;
+  const Folder folder;
+  Store store = detail::open_store(folder.path(), {.durability = Durability::process}, single_threaded());
+  Plane tree = store.rtree<2>("tree");
+  tree.bulk_load(entries_for(ids_from(0, kEntries)));
+  Store reader = Store::open(folder.path(), {.read_only = true});
+  const Plane followed = reader.rtree<2>("tree");
+
+  std::atomic<std::uint64_t> commits = 0;
+  const std::jthread writer([&](const std::stop_token& stop) {
+    for (std::uint64_t id = kEntries; !stop.stop_requested(); ++id, ++commits) {
+      store.transact([&](Transaction& txn) {
+        tree.in(txn).erase(box_for(id), id);
+        tree.in(txn).insert(box_for(id + 1), id + 1);
+      });
+    }
+  });
+  while (commits < 1000) std::this_thread::yield();
+  for (int round = 0; round < 3; ++round) {
+    Ids ids = ids_in(followed);
+    ids.erase(std::ranges::lower_bound(ids, kEntries), ids.end());
+    EXPECT_TRUE(ids == ids_from(0, kEntries));
+    EXPECT_NEAR(static_cast<double>(followed.size()), kEntries, kEntries / 100.0);
+  }
+  const auto nearest = followed.nearest({-1, -1}, kEntries / 2);
+  EXPECT_EQ(nearest.size(), kEntries / 2);
+  EXPECT_TRUE(std::ranges::is_sorted(nearest, {}, [](const Plane::Entry& entry) {
+    return (entry.box.min[0] + 1) * (entry.box.min[0] + 1) + (entry.box.min[1] + 1) * (entry.box.min[1] + 1);
+  }));
+}
+
+// An erase revokes its entry's insert here, and queries must not go on seeing that.
+TEST(RTreeInAFullStore, ASnapshotShowsOneStateWhileBufferedEntriesAreErased) {
+  const Folder folder;
+  Store store =
+      detail::open_store(folder.path(), {.durability = Durability::deferred, .max_bytes = 9 << 20}, single_threaded());
+  Plane tree = store.rtree<2>("tree");
+  std::uint64_t count = 0;
+  while (!code_of([&] { tree.insert(box_for(count), count); })) ++count;
+
+  const Snapshot keeps_recording = store.snapshot();
+  std::atomic<std::uint64_t> next = count - 1;
+  const std::jthread reader([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      const Plane::Box box = box_for(next);
+      const Snapshot now = store.snapshot();
+      const auto seen = [&] { return tree.at(now).within(box, [](const Plane::Entry&) {}); };
+      const auto first = seen();
+      EXPECT_EQ(seen(), first);
+    }
+  });
+  const detail::Beacon beacon = detail::engine_of(store).storage().pools().beacon();
+  for (; next != 0 && beacon.revocations() < 1000; --next) EXPECT_TRUE(tree.erase(box_for(next), next));
+  EXPECT_GE(beacon.revocations(), 100U);
 }
 
 }  // namespace

@@ -66,6 +66,7 @@ class Drainer {
   std::size_t collected_ranges_ = 0;
   std::size_t group_bytes_;
   std::size_t fitting_writes_ = SIZE_MAX;  // In a store that is nearly full, about how many a step has room for.
+  std::size_t fitting_nodes_ = SIZE_MAX;   // Likewise, in an R-tree.
 
   // The group in hand, which ends before `next_`. Small indexes share a group, and so its syncs.
   Position next_;

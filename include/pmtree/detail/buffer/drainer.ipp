@@ -77,9 +77,9 @@ std::size_t Drainer::step_leaves() const noexcept {
 
 void Drainer::apply_to_rtree() {
   Storage& storage = forest_.storage();
-  const std::size_t most_nodes = storage.persistence().syncs_files() ? step_leaves() : 0;
-  remaining_copies_ =
-      remaining_copies_.subspan(rtree_->drain(storage.participants().self(), remaining_copies_, most_nodes));
+  std::size_t nodes = storage.persistence().syncs_files() ? std::min(step_leaves(), fitting_nodes_) : 0;
+  remaining_copies_ = remaining_copies_.subspan(rtree_->drain(storage.participants().self(), remaining_copies_, nodes));
+  fitting_nodes_ = 2 * nodes + 1;
 }
 
 void Drainer::apply_some() {

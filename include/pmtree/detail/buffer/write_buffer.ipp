@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "pmtree/detail/platform/at_exit.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
 #include "pmtree/detail/system/failure.hpp"
 #include "pmtree/detail/tree/forest.hpp"
@@ -184,8 +185,12 @@ std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const
         if (const std::uint64_t room_before = is_refused() ? 0 : room_for(changes)) {
           CommitPoint* const point = condition.point;
           if (point != nullptr && !point->reached_in_log(completed(), completed() + changes.size())) return false;
+          bool is_logged = false;
+          const AtExit on_failure([&] {
+            if (point != nullptr && !is_logged) point->failed_in_log();
+          });
           plan.depends_on = append(plan, values, room_before);
-          return true;
+          return is_logged = true;
         }
       } catch (const Error& error) {
         if (error.code() != Errc::no_space) throw;

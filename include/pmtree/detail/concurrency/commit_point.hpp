@@ -12,6 +12,8 @@ class CommitPoint {
   [[nodiscard]] virtual bool reached_under_locks() noexcept = 0;
   /// Readers will see it once the log is complete up to `last`. It takes the numbers after `before`.
   [[nodiscard]] virtual bool reached_in_log(std::uint64_t before, std::uint64_t last) noexcept = 0;
+  /// It has not taken them after all, and the next change will.
+  virtual void failed_in_log() noexcept {}
 
  protected:
   ~CommitPoint() = default;

@@ -117,6 +117,7 @@ class BatchMutation final : Mutation, Rider {
       }
     });
     if (std::ranges::any_of(rtrees_, &RTreeWrite::meets_buffered)) bypass.fail();
+    for (RTreeWrite& write : rtrees_) write.exclude_readers();
     apply(attempt);
   }
 

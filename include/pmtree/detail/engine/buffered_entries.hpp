@@ -23,7 +23,7 @@ class WriteBuffer;
 
 class BufferedEntries {
  public:
-  BufferedEntries(const spatial::Space& space, const WriteBuffer& buffer) noexcept : space_(space), buffer_(buffer) {}
+  BufferedEntries(const spatial::Space& space, const WriteBuffer& buffer) : space_(space), buffer_(buffer) {}
 
   // For the holder of the R-tree's lock. It adds, then stamps unless the write is given up, and then finishes.
 
@@ -35,6 +35,9 @@ class BufferedEntries {
   void add(const Write& write);
   /// `is_logged`: or else they go straight to the tree, and have the number of the last that was.
   void stamp(Sequence sequence, bool is_logged) noexcept;
+  void unstamp() noexcept { stamp(kUnstamped, true); }
+  /// Keeps readers out, as a write that goes straight to the tree must from its commit point until its stamp.
+  [[nodiscard]] std::unique_lock<std::shared_mutex> lock_to_write();
   void finish(bool is_made) noexcept;
   /// The R-tree has no buffered write.
   void clear() noexcept;
@@ -68,10 +71,9 @@ class BufferedEntries {
     std::vector<Revision> revisions;
     Sequence drained_at_start;
     Sequence last = 0;
-    bool is_closed = false;
+    bool has_direct = false;  // A write that went straight to the tree.
   };
 
-  [[nodiscard]] std::unique_lock<std::shared_mutex> lock_to_write();
   [[nodiscard]] std::shared_lock<std::shared_mutex> lock_to_read();
   [[nodiscard]] bool can_settle() const noexcept;
   void settle() noexcept;

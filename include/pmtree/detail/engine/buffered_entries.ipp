@@ -80,14 +80,16 @@ void BufferedEntries::settle() noexcept {
   }
 }
 
-/// A first write follows another to its entry only after a drain, or after one that went straight to the tree. Either
-/// ends the generation, so within one a first write is the oldest.
+/// A first write follows another to its entry only after a drain, or after one that went straight to the tree. It
+/// then starts a generation, so within one a first write is the oldest.
 void BufferedEntries::settle(const Unsettled& write, Sequence drained) {
-  if (generations_.empty() || generations_.back().is_closed || generations_.back().drained_at_start != drained) {
+  const bool is_first = write.is_first && write.is_logged && write.copies == 1;
+  if (generations_.empty() || generations_.back().drained_at_start != drained ||
+      (is_first && generations_.back().has_direct)) {
     generations_.push_back({spatial::Draft(space_), spatial::Draft(space_), {}, drained});
   }
   Generation& generation = generations_.back();
-  if (write.is_first && write.copies == 1) {
+  if (is_first) {
     generation.firsts.insert(write.record.data());
   } else {
     spatial::Record record = write.record;
@@ -97,7 +99,7 @@ void BufferedEntries::settle(const Unsettled& write, Sequence drained) {
     generation.revised.insert(record.data());
   }
   generation.last = write.sequence.load();
-  generation.is_closed = !write.is_logged;
+  generation.has_direct = generation.has_direct || !write.is_logged;
 }
 
 void BufferedEntries::gather(spatial::Relation relation, const std::uint64_t* box, spatial::Recounts& recounts) {

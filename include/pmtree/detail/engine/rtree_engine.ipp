@@ -55,6 +55,7 @@ class SingleChange final : public Mutation {
 
   void apply_in_full_store(Attempt& attempt, const WriteBuffer::Bypass& bypass) override {
     if (write_.changes() == 0) return;
+    write_.exclude_readers();
     if (!item_.is_buffered) return apply(attempt);
     if (item_.after != 0) bypass.fail();
     is_made_ = bypass.revoke(*engine_.own_buffer(), item_.key, attempt.recorder, [&] {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <mutex>
+#include <shared_mutex>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -40,8 +41,11 @@ class RTreeWrite {
   // Through the buffer.
   void add_to(WritePlan& plan) const;
   void stamp(Sequence last) const noexcept { engine_->buffered_->stamp(last, true); }
+  void unstamp() const noexcept { engine_->buffered_->unstamp(); }
 
   // Past it, by a merge, as a Rider does.
+  /// Until `end`. In a full store the buffer may hold older writes to the entries, which would hide the change.
+  void exclude_readers() { no_readers_ = engine_->buffered_->lock_to_write(); }
   void join(AtomicUpdate& update);
   void leave(Participant& self, bool committed) noexcept;
   /// Whoever changes the tree in another way calls this then.
@@ -51,6 +55,7 @@ class RTreeWrite {
   RTreeEngine* engine_;
   std::span<Item> items_;
   std::unique_lock<std::mutex> lock_;
+  std::unique_lock<std::shared_mutex> no_readers_;
   std::size_t changes_ = 0;
   std::int64_t entries_ = 0;
 
@@ -71,6 +76,9 @@ class StampingPoint final : public CommitPoint {
     if (inner_ != nullptr && !inner_->reached_in_log(before, last)) return false;
     for (const RTreeWrite& write : writes_) write.stamp(last);
     return true;
+  }
+  void failed_in_log() noexcept override {
+    for (const RTreeWrite& write : writes_) write.unstamp();
   }
 
  private:

@@ -36,6 +36,7 @@ Sequence RTreeWrite::begin(Participant& self) {
 
 void RTreeWrite::end(bool is_made) noexcept {
   if (!lock_) return;
+  no_readers_ = {};
   if (engine_->buffered_) {
     engine_->buffered_->finish(is_made);
     if (is_made && engine_->entries_ != RTreeEngine::kUncounted) engine_->entries_ += entries_;

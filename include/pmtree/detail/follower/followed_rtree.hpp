@@ -29,9 +29,11 @@ class FollowedRTree {
  private:
   class Walk;
 
-  /// Calls `visit(leaf, slots)` with the matches in each leaf, and `restart()` before each attempt.
+  /// Calls `visit(leaf, slots)` with the matches in each leaf. Before each attempt it calls `restart(is_retry)`, and a
+  /// retry takes back all visits since the call before.
   template <class Restart, class Visit>
   void search(spatial::Relation relation, const std::uint64_t* box, const Restart& restart, const Visit& visit) const;
+  [[nodiscard]] std::vector<std::uint64_t> nearest_of_all(const void* point, std::size_t count) const;
 
   Follower& follower_;
   FollowedRoot root_;

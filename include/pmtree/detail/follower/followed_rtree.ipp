@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <optional>
 #include <queue>
 
@@ -102,31 +103,85 @@ class FollowedRTree::Walk {
   std::array<Pending, spatial::kSlots> children_;
 };
 
+namespace {
+
+/// A part of space, in ordinals. An entry belongs to the one that has its lower corner.
+class Region {
+ public:
+  explicit Region(const spatial::Space& space) noexcept : space_(&space) { high_.fill(UINT32_MAX); }
+
+  [[nodiscard]] bool can_halve() const noexcept { return halvings_ < 32 * space_->layout().dims; }
+  /// Keeps one half, and returns the other.
+  [[nodiscard]] Region halve() noexcept {
+    const unsigned axis = halvings_++ % space_->layout().dims;
+    Region upper = *this;
+    high_[axis] = std::midpoint(low_[axis], high_[axis]);
+    upper.low_[axis] = high_[axis] + 1;
+    return upper;
+  }
+
+  /// Of a leaf's slots those that belong to it, and of an inner node's those that may lead to such.
+  [[nodiscard]] spatial::Slots select(const spatial::Node& node, spatial::Slots slots) const noexcept {
+    const unsigned dims = space_->layout().dims;
+    for (spatial::Slots rest = halvings_ != 0 ? slots : 0; rest != 0; rest &= rest - 1) {
+      const spatial::Slots slot = spatial::slot_bit(lowest_bit(rest));
+      spatial::Record record;
+      space_->read(node, slot, record.data());
+      std::array<std::uint32_t, 2 * spatial::kMaxDims> corners;
+      space_->ordinals(record.data(), corners.data());
+      for (unsigned axis = 0; axis < dims; ++axis) {
+        if (corners[axis] > high_[axis] || corners[node.level() != 0 ? dims + axis : axis] < low_[axis]) slots &= ~slot;
+      }
+    }
+    return slots;
+  }
+
+ private:
+  const spatial::Space* space_;
+  unsigned halvings_ = 0;
+  std::array<std::uint32_t, spatial::kMaxDims> low_ = {};
+  std::array<std::uint32_t, spatial::kMaxDims> high_;
+};
+
+}  // namespace
+
+// A merge replaces the nodes up to the root, so births do not save a walk from a writer that commits often. One that
+// keeps being overtaken goes through space in ever smaller regions, each with its own attempts.
 template <class Restart, class Visit>
 void FollowedRTree::search(spatial::Relation relation, const std::uint64_t* box, const Restart& restart,
                            const Visit& visit) const {
+  Region region(space_);
+  std::vector<Region> later;
   const auto matching = [&](const spatial::Node& node, spatial::Relation wanted) {
-    return box != nullptr ? space_.matching(node, node.slots(), wanted, box) : node.slots();
+    return region.select(node, box != nullptr ? space_.matching(node, node.slots(), wanted, box) : node.slots());
   };
-  follower_.read([&](Follower::Attempt& attempt) {
-    restart();
-    Walk walk(*this, attempt);
-    std::vector<Walk::Pending> stack;
-    if (const std::optional<Walk::Pending> top = walk.top()) stack.push_back(*top);
-    while (!stack.empty()) {
-      const spatial::Node& node = walk.read(
-          stack.back(), [&](const spatial::Node& inner) { return matching(inner, spatial::Relation::intersects); });
-      stack.pop_back();
-      walk.for_each_child([&](unsigned /*slot*/, const Walk::Pending& child) { stack.push_back(child); });
-      if (node.level() == 0) visit(node, matching(node, relation));
-    }
-  });
+  for (unsigned whole_tries = 2;; whole_tries = 1) {
+    unsigned tries = 0;
+    follower_.read([&](Follower::Attempt& attempt) {
+      restart(tries != 0);
+      if (tries++ >= whole_tries && attempt.follows_overtaken() && region.can_halve()) later.push_back(region.halve());
+      Walk walk(*this, attempt);
+      std::vector<Walk::Pending> stack;
+      if (const std::optional<Walk::Pending> top = walk.top()) stack.push_back(*top);
+      while (!stack.empty()) {
+        const spatial::Node& node = walk.read(
+            stack.back(), [&](const spatial::Node& inner) { return matching(inner, spatial::Relation::intersects); });
+        stack.pop_back();
+        walk.for_each_child([&](unsigned /*slot*/, const Walk::Pending& child) { stack.push_back(child); });
+        if (node.level() == 0) visit(node, matching(node, relation));
+      }
+    });
+    if (later.empty()) return;
+    region = later.back();
+    later.pop_back();
+  }
 }
 
 std::vector<std::uint64_t> FollowedRTree::search(spatial::Relation relation, const std::uint64_t* box) const {
   std::vector<std::uint64_t> records;
+  std::size_t kept = 0;
   search(
-      relation, box, [&] { records.clear(); },
+      relation, box, [&](bool is_retry) { records.resize(kept = is_retry ? kept : records.size()); },
       [&](const spatial::Node& leaf, spatial::Slots slots) {
         const std::size_t before = records.size();
         spatial::require_room(follower_.storage(), before);
@@ -182,8 +237,9 @@ void FollowedRTree::gather_logged(spatial::Relation relation, const std::uint64_
 std::uint64_t FollowedRTree::count(spatial::Recounts& recounts) const {
   recounts.index();
   std::uint64_t count = 0;
+  std::uint64_t kept = 0;
   search(
-      spatial::Relation::intersects, nullptr, [&] { count = 0; },
+      spatial::Relation::intersects, nullptr, [&](bool is_retry) { count = kept = is_retry ? kept : count; },
       [&](const spatial::Node& leaf, spatial::Slots slots) {
         count += count_bits(slots);
         for (; slots != 0 && !recounts.empty(); slots &= slots - 1) {
@@ -195,7 +251,21 @@ std::uint64_t FollowedRTree::count(spatial::Recounts& recounts) const {
   return count;
 }
 
-// Nodes and entries share one queue, and come out of it nearest first.
+std::vector<std::uint64_t> FollowedRTree::nearest_of_all(const void* point, std::size_t count) const {
+  const std::size_t words = space_.record_words();
+  const std::vector<std::uint64_t> all = search(spatial::Relation::intersects, nullptr);
+  std::vector<std::pair<spatial::Distance, const std::uint64_t*>> ranked;
+  for (std::size_t at = 0; at < all.size(); at += words)
+    ranked.emplace_back(space_.distance_to(&all[at], point), &all[at]);
+  const std::span first = std::span(ranked).first(std::min(count, ranked.size()));
+  std::partial_sort(ranked.data(), first.data() + first.size(), ranked.data() + ranked.size());
+  std::vector<std::uint64_t> nearest;
+  for (const auto& [distance, record] : first) nearest.insert(nearest.end(), record, record + words);
+  return nearest;
+}
+
+// Nodes and entries share one queue, and come out of it nearest first. That cannot go by regions, so a walk that is
+// too long for the writer's pace gives way to a search of everything.
 std::vector<std::uint64_t> FollowedRTree::nearest(const void* point, std::size_t count) const {
   struct Candidate {
     spatial::Distance distance;
@@ -206,7 +276,10 @@ std::vector<std::uint64_t> FollowedRTree::nearest(const void* point, std::size_t
     }
   };
   const std::size_t words = space_.record_words();
-  return follower_.read([&](Follower::Attempt& attempt) {
+  constexpr unsigned kMostTries = 16;
+  unsigned tries = 0;
+  auto found = follower_.read([&](Follower::Attempt& attempt) -> std::optional<std::vector<std::uint64_t>> {
+    if (attempt.follows_overtaken() && ++tries > kMostTries) return std::nullopt;
     Walk walk(*this, attempt);
     std::priority_queue<Candidate> queue;
     std::vector<Walk::Pending> nodes;
@@ -237,6 +310,7 @@ std::vector<std::uint64_t> FollowedRTree::nearest(const void* point, std::size_t
     }
     return nearest;
   });
+  return found ? std::move(*found) : nearest_of_all(point, count);
 }
 
 }  // namespace pmtree::detail

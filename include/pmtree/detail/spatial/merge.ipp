@@ -53,7 +53,7 @@ void Tree::lock_anchor() {
 
 void Tree::unlock_anchor() noexcept { storage_.unlock(anchor().lock, anchor().lock.peek()); }
 
-std::size_t Tree::drain(Participant& self, std::span<const Copies> writes, std::size_t most_nodes) {
+std::size_t Tree::drain(Participant& self, std::span<const Copies> writes, std::size_t& most_nodes) {
   OwnCounter& count = entries().own();
   // Copies need room until the originals are freed, and fewer need less. An erase in place needs none.
   for (; most_nodes != 0; most_nodes /= 8) {

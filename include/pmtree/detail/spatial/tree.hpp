@@ -139,8 +139,8 @@ class Tree : public TreeBase {
   void lock_anchor();
   void unlock_anchor() noexcept;
   /// Makes the first of some writes that are durable in the log already, and returns how many. With `most_nodes` 0, or
-  /// in a full store, that is one, in place.
-  [[nodiscard]] std::size_t drain(Participant& self, std::span<const Copies> writes, std::size_t most_nodes);
+  /// in a full store, that is one, in place. It lowers `most_nodes` to what there was room for.
+  [[nodiscard]] std::size_t drain(Participant& self, std::span<const Copies> writes, std::size_t& most_nodes);
 
   /// The entry of a key from the write log. Throws `corrupt` if it is none.
   [[nodiscard]] Record checked_record(std::string_view key) const;
