@@ -66,7 +66,7 @@ TEST_F(Waiting, AFailedSyncAheadOfABulkLoadFailsTheLoad) {
   std::atomic<bool> has_failed = false;
   std::atomic<int> writes_left = -1;
   FileWatch watch([&, loader = std::this_thread::get_id()](FileOp operation, const fs::path&) {
-    if (operation == FileOp::write && writes_left > 0 && --writes_left == 0) {
+    if (operation == FileOp::write && writes_left > 0 && writes_left.fetch_sub(1) == 1) {
       EXPECT_TRUE(eventually([&] { return has_failed.load(); }));
     }
     const bool is_ahead = operation == FileOp::sync && std::this_thread::get_id() != loader && writes_left >= 0;

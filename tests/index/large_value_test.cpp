@@ -211,6 +211,7 @@ TEST_F(ThreadsBlocks, AreNotCountedAndServeOthersInAFullStore) {
     auto index = open<Strings>(name);
     const std::uint64_t empty_bytes = index.stats().used_bytes;
     std::vector<std::jthread> writers;
+    writers.reserve(threads);
     std::latch all_alive(static_cast<std::ptrdiff_t>(threads));  // So that each has a number of its own.
     for (std::uint64_t own = 0; own < threads; ++own) {
       writers.emplace_back([&, key = std::to_string(own)] {

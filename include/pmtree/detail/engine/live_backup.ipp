@@ -160,6 +160,7 @@ class ReadOnlyStore::Backup {
   static bool apply_to_rtree(Part& part) {
     auto& copy = static_cast<RTreeEngine&>(*part.copy);
     std::vector<RTreeWrite::Item> items;
+    items.reserve(part.writes.size());
     for (const auto& [key, write] : part.writes)
       items.push_back({key, spatial::Recount::to(spatial::copies_in(write.value))});
     RTreeWrite write(copy, items);

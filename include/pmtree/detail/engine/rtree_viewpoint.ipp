@@ -131,7 +131,8 @@ void visit_nearest(const std::shared_ptr<Table>& table, const std::uint64_t* poi
       const bool is_new = reporting_memory("nearest", [&] {
         const std::string key(spatial::EntryKey(space, record).view());
         std::uint64_t& copies = visited[key];
-        return ++met[key] > copies && ++copies != 0;
+        const std::uint64_t number = ++met[key];
+        return number > std::exchange(copies, std::max(copies, number));
       });
       if (is_new && !visit(record)) return;
     }

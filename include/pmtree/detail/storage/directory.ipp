@@ -136,10 +136,12 @@ std::vector<const Folder*> Directory::folders_for(unsigned numa_node, const Topo
   if (numa_folders_.empty()) return {&folder_};
   std::vector<const Folder*> folders;
   folders.reserve(numa_folders_.size());
-  for (std::size_t distance = 0; distance < numa_folders_.size(); ++distance) {
-    folders.push_back(&numa_folders_[(topology.rank_of(numa_node) + distance) % numa_folders_.size()]);
+  for (const bool is_local : {true, false}) {
+    for (std::size_t distance = 0; distance < numa_folders_.size(); ++distance) {
+      const Folder& folder = numa_folders_[(topology.rank_of(numa_node) + distance) % numa_folders_.size()];
+      if ((node_of(folder) == numa_node) == is_local) folders.push_back(&folder);
+    }
   }
-  std::ranges::stable_partition(folders, [&](const Folder* folder) { return node_of(*folder) == numa_node; });
   return folders;
 }
 

@@ -38,7 +38,7 @@ auto Tree<Layout>::put_large([[maybe_unused]] Participant& self, [[maybe_unused]
     const std::size_t bytes = sizeof(OverflowPiece) + value.size();
     std::list<RetiredBlocks> retired;
     OwnCounter& count = entries().own();
-    Block block = {};
+    Block block = {0, {Layer::overflow, 0}};
     try {
       block = heap.reserve(Layer::overflow, bytes);
     } catch (const Error& error) {
