@@ -67,7 +67,9 @@ TEST_P(DamagedStore, AFlippedBitGivesNoWrongAnswerAndCostsLittle) {
   unsigned noticed = 0;
   unsigned in_chunks = 0;
   double readable = 0;
-  for (unsigned trial = 0; trial < trials(150); ++trial) {
+  // With seals one flip may cost anything from nothing to the whole store, so the mean needs every trial.
+  const bool is_sealed = GetParam().closed && GetParam().durability == Durability::process;
+  for (unsigned trial = 0; trial < trials(is_sealed && PMTREE_ASAN ? 1500 : 150); ++trial) {
     const Victim::Place place = victim_.word(random_());
     const auto bit = static_cast<unsigned>(random_() % 64);
     SCOPED_TRACE(describe(place) + ", bit " + std::to_string(bit));

@@ -98,7 +98,7 @@ class Heap {
   struct ThreadHeap;
 
   /// Which blocks will do for a request, if its own class has none and no chunk is free.
-  enum class Fit : std::uint8_t { close, any_larger };
+  enum class Fit : std::uint8_t { own_class, close, any_larger };
 
   void add_chunks(Pool& pool);
   [[nodiscard]] unsigned own_node() const noexcept { return pools_.home_of(environment_.topology->current_node()); }

@@ -156,7 +156,7 @@ std::optional<Block> Heap::take(NumaHeap& heap, ChunkKind kind, Fit fit) {
     fresh.peers->push(fresh);
   }
   // A block that is too large is better than waiting for libpmemobj to build a pool, and anywhere better than none.
-  if (peers == heap.partial.end() && !on_disk_) peers = first_with_room(2 * kind.block_bytes);
+  if (peers == heap.partial.end() && !on_disk_ && fit != Fit::own_class) peers = first_with_room(2 * kind.block_bytes);
   if (peers == heap.partial.end() && fit == Fit::any_larger) peers = first_with_room(kChunkBytes);
   if (peers == heap.partial.end()) return std::nullopt;
   Chunk& chunk = *peers->second.head;
@@ -220,9 +220,11 @@ std::optional<Block> Heap::try_reserve(Layer layer, std::size_t bytes) {
 }
 
 Block Heap::take_or_grow(Layer layer, std::size_t bytes, unsigned node) {
-  std::optional<Block> block = take_nearest(layer, bytes, node, Fit::close);
+  std::optional<Block> block = take_nearest(layer, bytes, node, Fit::own_class);
   if (block) return *block;
-  reclaim();
+  reclaim();  // First, as a larger block would keep a chunk in its class that only retired blocks hold.
+  block = take_nearest(layer, bytes, node, Fit::close);
+  if (block) return *block;
   const std::lock_guard guard(growing_);
   try {
     while (!(block = take_nearest(layer, bytes, node, Fit::close))) grow(node, {});
