@@ -7,6 +7,7 @@ project(pmtree
 
 option(PMTREE_BUILD_TOOL "Build the pmtree command-line tool" ${PROJECT_IS_TOP_LEVEL})
 option(PMTREE_BUILD_BENCH "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(PMTREE_BUILD_LEVELDB "Build the replacement for libleveldb" OFF)
 option(PMTREE_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(PMTREE_WERROR "Treat warnings in pmtree's own code as errors" OFF)
 
@@ -32,6 +33,9 @@ if(PMTREE_INSTALL)
 endif()
 if(PMTREE_BUILD_TOOL OR PMTREE_FUZZ)
   add_subdirectory(src/cli)
+endif()
+if(PMTREE_BUILD_LEVELDB)
+  add_subdirectory(src/leveldb)
 endif()
 if(PMTREE_BUILD_BENCH)
   add_subdirectory(bench)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from . import disk, readers, release, transactions
+from . import disk, leveldb, readers, release, transactions
 from .programs import Figures, Programs, medians, prefixed
 
 MILLION = 1_000_000
@@ -117,6 +117,7 @@ SECTIONS: dict[str, Callable[[Programs], Figures]] = {
     "snapshots": transactions.snapshots,
     "verification": lambda run: readers.measure(run, "verification"),
     "readers": lambda run: readers.measure(run, "processes"),
+    "leveldb": leveldb.measure,
     "deferred": deferred,
     "sync": sync,
     "space": space,

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from .disk_tables import DISK_TABLES
+from .leveldb import LEVELDB_TABLES
 from .markdown import VERDICT, duration, number, rate, ratio, table, verdict
 from .programs import Figures
 from .record import Record
@@ -285,6 +286,7 @@ TABLES: dict[str, Table] = {
     **DISK_TABLES,
     **TRANSACTION_TABLES,
     **READER_TABLES,
+    **LEVELDB_TABLES,
     "small-stores": small_stores,
     "sync": sync,
     "buffered-gets": buffered_gets,

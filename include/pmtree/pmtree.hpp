@@ -3,4 +3,5 @@
 
 #include "pmtree/index.hpp"
 #include "pmtree/rtree.hpp"
+#include "pmtree/salvage.hpp"
 #include "pmtree/store.hpp"

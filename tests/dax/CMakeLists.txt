@@ -3,4 +3,8 @@ add_executable(dax_test EXCLUDE_FROM_ALL modes_test.cpp placement_test.cpp recov
 target_include_directories(dax_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(dax_test PRIVATE pmtree::pmtree PMDK::pmemobj NUMA::numa GTest::gmock GTest::gtest_main)
 target_compile_options(dax_test PRIVATE -O1)
+if(PMTREE_BUILD_LEVELDB)
+  target_sources(dax_test PRIVATE leveldb_test.cpp)
+  target_link_libraries(dax_test PRIVATE pmtree::leveldb)
+endif()
 pmtree_warnings(dax_test)

@@ -5,6 +5,7 @@
 #include "pmtree/detail/salvage/rescue.hpp"
 #include "pmtree/detail/storage/staged_copy.hpp"
 #include "pmtree/detail/system/failure.hpp"
+#include "pmtree/salvage.hpp"
 
 namespace pmtree::detail {
 namespace {
@@ -48,3 +49,17 @@ SalvageReport salvage(const std::filesystem::path& from, const std::filesystem::
 }
 
 }  // namespace pmtree::detail
+
+namespace pmtree {
+
+SalvageReport salvage(const std::filesystem::path& from, const std::filesystem::path& to,
+                      const std::vector<std::filesystem::path>& numa_dirs) {
+  return detail::reporting_memory(from, [&] {
+    detail::SalvageReport found = detail::salvage(from, to, detail::SalvageOptions{numa_dirs});
+    SalvageReport report = {found.records, found.doubtful_records, {}};
+    for (detail::SalvageReport::Problem& problem : found.problems) report.problems.push_back(std::move(problem.text));
+    return report;
+  });
+}
+
+}  // namespace pmtree

@@ -1,0 +1,17 @@
+# One object, linked to each library.
+add_library(leveldb_race OBJECT race.cpp)
+target_include_directories(leveldb_race PRIVATE .. ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(leveldb_race SYSTEM PRIVATE ${LevelDB_INCLUDE_DIR})
+target_compile_features(leveldb_race PRIVATE cxx_std_20)
+pmtree_warnings(leveldb_race)
+add_executable(pmtree-race-leveldb $<TARGET_OBJECTS:leveldb_race>)
+set(PMTREE_LEVELDB_ROOT "" CACHE PATH "A LevelDB 1.23 to race instead of the system's")
+if(PMTREE_LEVELDB_ROOT)
+  target_link_libraries(pmtree-race-leveldb PRIVATE ${PMTREE_LEVELDB_ROOT}/lib/libleveldb.so)
+else()
+  target_link_libraries(pmtree-race-leveldb PRIVATE pmtree_real_leveldb)
+endif()
+add_executable(pmtree-race-replacement $<TARGET_OBJECTS:leveldb_race>)
+target_link_libraries(pmtree-race-replacement PRIVATE pmtree::leveldb)
+set_target_properties(pmtree-race-leveldb pmtree-race-replacement PROPERTIES
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

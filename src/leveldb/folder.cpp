@@ -1,0 +1,140 @@
+#include "folder.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <fstream>
+#include <system_error>
+#include <utility>
+
+namespace pmtree::ldb {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// LevelDB's snapshots never expire, and many of its callers would take an iterator's failure for the end of the data.
+constexpr std::uint64_t kUnlimitedHistory = std::uint64_t{1} << 50;
+
+const fs::path& made(const fs::path& dir, bool create) {
+  if (create && fs::create_directory(dir)) FolderHandle(dir / "..").sync();
+  return dir;
+}
+
+bool is_leveldb_file(const fs::directory_entry& entry) {
+  const fs::path name = entry.path().filename();
+  if (name.native().starts_with("MANIFEST-")) return true;
+  const bool is_numbered = name.stem().native().find_first_not_of("0123456789") == std::string::npos;
+  return is_numbered && (name.extension() == ".ldb" || name.extension() == ".sst" || name.extension() == ".log");
+}
+
+/// LevelDB reads the line as its manifest's name, and so shows it in its error. It refuses a torn file too.
+void write_guard(const fs::path& file) {
+  std::ofstream out(file);
+  out << "this database is in pmtree's format, which `pmtree-leveldb export` converts\n";
+  if (!out.flush()) fail_system(file);
+}
+
+bool is_on_dax(const fs::path& file) {
+  struct statx status = {};
+  return statx(AT_FDCWD, file.c_str(), 0, 0, &status) == 0 && (status.stx_attributes & STATX_ATTR_DAX) != 0;
+}
+
+}  // namespace
+
+void fail_system(const fs::path& path) {
+  const int error = errno;
+  throw Error(error == ENOENT ? Errc::not_found : Errc::io,
+              path.string() + ": " + std::generic_category().message(error));
+}
+
+FolderHandle::FolderHandle(fs::path path)
+    : path_(std::move(path)), descriptor_(::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+  if (descriptor_ < 0) fail_system(path_);
+}
+
+FolderHandle::~FolderHandle() {
+  flock(descriptor_, LOCK_UN);  // Closing is not enough if a child of `fork` shares the descriptor.
+  close(descriptor_);
+}
+
+void FolderHandle::lock() const {
+  if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return;
+  if (errno != EWOULDBLOCK) fail_system(path_);
+  throw Error(Errc::locked, path_.string() + ": the database is in use; close it first");
+}
+
+void FolderHandle::sync() const {
+  if (fsync(descriptor_) != 0) fail_system(path_);
+}
+
+void FolderHandle::sync_file_system() const {
+  if (syncfs(descriptor_) != 0) fail_system(path_);
+}
+
+DatabaseFolder::DatabaseFolder(const fs::path& dir, bool create)
+    : dir_(dir), store_(dir / "pmtree"), handle_(made(dir, create)) {
+  handle_.lock();
+  if (!holds_leveldb(dir)) return;
+  throw Error(Errc::unsupported,
+              dir.string() + (fs::exists(store_)
+                                  ? " holds both LevelDB's files and pmtree's; move away those that you do not want"
+                                  : " is in LevelDB's own format; convert it with `pmtree-leveldb import OLD NEW`"));
+}
+
+bool DatabaseFolder::holds_leveldb(const fs::path& dir) {
+  return std::ranges::any_of(fs::directory_iterator(dir), is_leveldb_file);
+}
+
+bool DatabaseFolder::has_store() const { return fs::exists(store_ / "PMTREE"); }
+
+Records DatabaseFolder::open(bool create) const {
+  const fs::path guard = dir_ / "CURRENT";
+  if (!fs::exists(guard) && (create || has_store())) write_guard(guard);
+  // In `deferred` a write survives a kill at once, and a power loss after `sync()`: LevelDB's two kinds of write.
+  return Records::open(store_, {.durability = is_on_dax(guard) ? Durability::automatic : Durability::deferred,
+                                .create_if_missing = create,
+                                .history_bytes = kUnlimitedHistory});
+}
+
+void DatabaseFolder::destroy() const {
+  const fs::path remains = dir_ / "pmtree.destroyed";
+  fs::remove_all(remains);
+  if (fs::exists(store_)) {
+    const FolderHandle store(store_);
+    store.lock();
+    fs::rename(store_, remains);
+    handle_.sync();
+    fs::remove_all(remains);
+  }
+  for (const char* const name : {"CURRENT", "LOCK", "LOG", "LOG.old"}) fs::remove(dir_ / name);
+  rmdir(dir_.c_str());
+}
+
+SalvageReport DatabaseFolder::repair() const {
+  const FolderHandle store(store_);
+  const fs::path lost = dir_ / "lost";
+  fs::path other;
+  for (unsigned number = 1; other.empty() || fs::exists(other); ++number) other = lost / std::to_string(number);
+  if (fs::create_directory(lost)) handle_.sync();
+  SalvageReport report;
+  try {
+    report = salvage(store_, other);
+  } catch (...) {
+    rmdir(lost.c_str());
+    throw;
+  }
+  store.lock();
+  if (renameat2(AT_FDCWD, other.c_str(), AT_FDCWD, store_.c_str(), RENAME_EXCHANGE) != 0) fail_system(store_);
+  handle_.sync();
+  FolderHandle(lost).sync();
+  if (report.problems.empty()) fs::remove_all(other);
+  rmdir(lost.c_str());
+  return report;
+}
+
+}  // namespace pmtree::ldb

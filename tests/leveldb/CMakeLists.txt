@@ -1,0 +1,17 @@
+# One object, linked to each library.
+add_library(leveldb_answers OBJECT answers.cpp)
+target_include_directories(leveldb_answers SYSTEM PRIVATE ${LevelDB_INCLUDE_DIR})
+target_compile_features(leveldb_answers PRIVATE cxx_std_20)
+pmtree_warnings(leveldb_answers)
+add_executable(real_answers $<TARGET_OBJECTS:leveldb_answers>)
+target_link_libraries(real_answers PRIVATE pmtree_real_leveldb)
+add_executable(our_answers $<TARGET_OBJECTS:leveldb_answers>)
+target_link_libraries(our_answers PRIVATE pmtree::leveldb)
+
+pmtree_add_test(leveldb_test SHIPPED SOURCES db_test.cpp env_test.cpp programs_test.cpp LIBRARIES pmtree::leveldb)
+target_compile_definitions(leveldb_test PRIVATE
+  REAL_ANSWERS="$<TARGET_FILE:real_answers>"
+  OUR_ANSWERS="$<TARGET_FILE:our_answers>"
+  CONVERTER="$<TARGET_FILE:pmtree-leveldb>"
+)
+add_dependencies(leveldb_test real_answers our_answers pmtree-leveldb)
