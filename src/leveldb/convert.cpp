@@ -41,6 +41,10 @@ std::unique_ptr<leveldb::DB> open_leveldb(const fs::path& dir, bool create) {
 std::uint64_t import_records(const fs::path& from, const fs::path& to) {
   // LevelDB leaves files in any folder that it fails to open.
   if (!DatabaseFolder::holds_leveldb(from)) throw std::runtime_error(from.string() + " holds no LevelDB database");
+  if (fs::exists(from / "pmtree")) {
+    throw std::runtime_error(from.string() +
+                             " holds both LevelDB's files and pmtree's; move away those that you do not want");
+  }
   const std::unique_ptr<leveldb::DB> source = open_leveldb(from, false);
   leveldb::ReadOptions reading;
   reading.verify_checksums = true;

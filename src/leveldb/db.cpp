@@ -128,7 +128,9 @@ class Database final : public leveldb::DB {
   /// wait until the deletes since the last compaction pay for the next.
   void CompactRange(const Slice* begin, const Slice* end) override {
     log_failure_of("CompactRange", [&] {
-      if (!covers_every_key(begin, end) && deletes_.load(std::memory_order_relaxed) < records_.size() / 4) return;
+      constexpr std::uint64_t kFewDeletes = 10'000;  // Not worth a `size`, which after a crash counts the records.
+      const std::uint64_t deletes = deletes_.load(std::memory_order_relaxed);
+      if (!covers_every_key(begin, end) && (deletes < kFewDeletes || deletes < records_.size() / 4)) return;
       deletes_.store(0, std::memory_order_relaxed);
       records_.store().compact();
     });

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <cstdio>
 #include <fstream>
 #include <system_error>
@@ -20,6 +21,9 @@ namespace fs = std::filesystem;
 /// LevelDB's snapshots never expire, and many of its callers would take an iterator's failure for the end of the data.
 constexpr std::uint64_t kUnlimitedHistory = std::uint64_t{1} << 50;
 
+/// A store is renamed to this, and then removed.
+constexpr const char* kRemains = "pmtree.destroyed";
+
 const fs::path& made(const fs::path& dir, bool create) {
   if (create && fs::create_directory(dir)) FolderHandle(dir / "..").sync();
   return dir;
@@ -32,10 +36,17 @@ bool is_leveldb_file(const fs::directory_entry& entry) {
   return is_numbered && (name.extension() == ".ldb" || name.extension() == ".sst" || name.extension() == ".log");
 }
 
-/// LevelDB reads the line as its manifest's name, and so shows it in its error. It refuses a torn file too.
+bool is_store_file(const fs::directory_entry& entry) {
+  const std::string name = entry.path().stem();  // A file that is being made ends in ".new".
+  return entry.is_regular_file() && (name == "PMTREE" || name == "log" || name.starts_with("pool-"));
+}
+
+/// LevelDB reads the line as its manifest's name, and so shows it in its error. A name that is too long gives an I/O
+/// error; a missing one would be a corruption, which many hosts answer by destroying the database.
 void write_guard(const fs::path& file) {
   std::ofstream out(file);
-  out << "this database is in pmtree's format, which `pmtree-leveldb export` converts\n";
+  out << "this database is in pmtree's format, which `pmtree-leveldb export` converts" << std::string(NAME_MAX, '.')
+      << '\n';
   if (!out.flush()) fail_system(file);
 }
 
@@ -93,6 +104,7 @@ bool DatabaseFolder::holds_leveldb(const fs::path& dir) {
 bool DatabaseFolder::has_store() const { return fs::exists(store_ / "PMTREE"); }
 
 Records DatabaseFolder::open(bool create) const {
+  fs::remove_all(dir_ / kRemains);
   const fs::path guard = dir_ / "CURRENT";
   if (!fs::exists(guard) && (create || has_store())) write_guard(guard);
   // In `deferred` a write survives a kill at once, and a power loss after `sync()`: LevelDB's two kinds of write.
@@ -102,9 +114,13 @@ Records DatabaseFolder::open(bool create) const {
 }
 
 void DatabaseFolder::destroy() const {
-  const fs::path remains = dir_ / "pmtree.destroyed";
+  const fs::path remains = dir_ / kRemains;
   fs::remove_all(remains);
   if (fs::exists(store_)) {
+    if (!std::ranges::all_of(fs::directory_iterator(store_), is_store_file)) {
+      throw Error(Errc::invalid_argument,
+                  store_.string() + " holds files that are not a store's; move them away first");
+    }
     const FolderHandle store(store_);
     store.lock();
     fs::rename(store_, remains);
@@ -115,7 +131,21 @@ void DatabaseFolder::destroy() const {
   rmdir(dir_.c_str());
 }
 
+/// A damaged store is only read.
+bool DatabaseFolder::is_sound() const {
+  FolderHandle(store_).lock();  // Only to refuse one that is in use.
+  try {
+    if (!Records::open(store_, {.read_only = true}).check().ok()) return false;
+    open(false).close();
+    return true;
+  } catch (const Error& error) {
+    if (error.code() != Errc::corrupt) throw;
+    return false;
+  }
+}
+
 SalvageReport DatabaseFolder::repair() const {
+  if (is_sound()) return {};
   const FolderHandle store(store_);
   const fs::path lost = dir_ / "lost";
   fs::path other;
@@ -124,16 +154,16 @@ SalvageReport DatabaseFolder::repair() const {
   SalvageReport report;
   try {
     report = salvage(store_, other);
+    store.lock();
+    if (renameat2(AT_FDCWD, other.c_str(), AT_FDCWD, store_.c_str(), RENAME_EXCHANGE) != 0) fail_system(store_);
   } catch (...) {
-    rmdir(lost.c_str());
+    std::error_code ignored;
+    fs::remove_all(other, ignored);
+    fs::remove(lost, ignored);
     throw;
   }
-  store.lock();
-  if (renameat2(AT_FDCWD, other.c_str(), AT_FDCWD, store_.c_str(), RENAME_EXCHANGE) != 0) fail_system(store_);
   handle_.sync();
   FolderHandle(lost).sync();
-  if (report.problems.empty()) fs::remove_all(other);
-  rmdir(lost.c_str());
   return report;
 }
 

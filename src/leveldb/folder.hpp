@@ -47,10 +47,12 @@ class DatabaseFolder {
   [[nodiscard]] Records open(bool create) const;
   /// Atomic. It leaves the host's own files, and the folder if there are any.
   void destroy() const;
-  /// Atomically replaces the store with what can be salvaged of it. A damaged one is kept under `lost`.
+  /// Atomically replaces a damaged store with what can be salvaged of it, and keeps it under `lost`.
   [[nodiscard]] SalvageReport repair() const;
 
  private:
+  [[nodiscard]] bool is_sound() const;
+
   std::filesystem::path dir_;
   std::filesystem::path store_;
   FolderHandle handle_;

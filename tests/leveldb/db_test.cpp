@@ -182,12 +182,26 @@ TEST_F(LevelDb, DestroyLeavesAHostsFilesAndAStoreInUse) {
     EXPECT_TRUE(leveldb::RepairDB(dir_, options_).IsIOError());
     EXPECT_EQ(store.size(), 10U);
   }
+  std::ofstream(dir_ / "pmtree/notes") << "mine";
+  EXPECT_TRUE(leveldb::DestroyDB(dir_, options_).IsInvalidArgument());
+  EXPECT_TRUE(fs::remove(dir_ / "pmtree/notes"));
   EXPECT_OK(leveldb::DestroyDB(dir_, options_));
   EXPECT_EQ(std::distance(fs::directory_iterator(dir_), {}), 1);
   fs::remove(dir_ / "host.log");
   EXPECT_OK(leveldb::DestroyDB(dir_, options_));
   EXPECT_FALSE(fs::exists(dir_));
   EXPECT_OK(leveldb::DestroyDB(dir_, options_));
+}
+
+TEST_F(LevelDb, ADestroyThatWasCutShortIsFinished) {
+  ASSERT_OK(open());
+  fill(10, 10);
+  db_.reset();
+  fs::rename(dir_ / "pmtree", dir_ / "pmtree.destroyed");
+  options_.error_if_exists = true;
+  ASSERT_OK(open());
+  EXPECT_TRUE(contents().empty());
+  EXPECT_FALSE(fs::exists(dir_ / "pmtree.destroyed"));
 }
 
 TEST_F(LevelDb, DamageIsCorruptionAndRepairKeepsTheRest) {

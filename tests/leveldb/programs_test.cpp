@@ -59,8 +59,15 @@ TEST_F(BothLevelDbs, RefuseEachOthersFolders) {
   run(OUR_ANSWERS, "ours 1 1000");
   const std::string listing = run(OUR_ANSWERS, "ours 0 0");
   run(REAL_ANSWERS, "ours 1 1000", 1);
-  EXPECT_THAT(errors_, HasSubstr("pmtree-leveldb export"));
+  EXPECT_THAT(errors_, ::testing::MatchesRegex("IO error: .*pmtree-leveldb export.*"));
   EXPECT_TRUE(run(OUR_ANSWERS, "ours 0 0") == listing);
+
+  fs::remove(root_ / "ours/CURRENT");
+  run(REAL_ANSWERS, "ours 1 10");
+  run(OUR_ANSWERS, "ours 0 0", 1);
+  EXPECT_THAT(errors_, HasSubstr("holds both"));
+  run(CONVERTER, "import ours new", 2);
+  EXPECT_THAT(errors_, HasSubstr("holds both"));
 }
 
 TEST_F(BothLevelDbs, ConvertBothWays) {

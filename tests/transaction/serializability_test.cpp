@@ -188,6 +188,8 @@ TEST_P(Serializability, TotalsHoldWhileSnapshotsComeAndGoAndExpire) {
   Options options = GetParam().options;
   options.history_bytes = 32 << 10;  // Less than a snapshot needs once every key has changed.
   start_over(options, small_pools(&stalls_));
+  // A snapshot of the empty index would need no old values, and so would never expire.
+  for (Number key = 0; key < 2 * kAccounts; ++key) strings_.put(padded(key), std::string(100, 'v'));
   const auto write = [&](unsigned thread) {
     thread_local Dice dice(thread);
     Strings::Batch batch;

@@ -48,7 +48,7 @@ class BatchMutation final : Mutation, Rider {
   void begin(Attempt& attempt, bool /*is_recorded*/) override {
     self_ = &attempt.self;
     attempt.depends_on = 0;
-    for (RTreeWrite& write : rtrees_) attempt.depends_on = std::max(attempt.depends_on, write.begin(attempt.self));
+    for (RTreeWrite& write : rtrees_) attempt.depends_on = std::max(attempt.depends_on, write.begin(attempt));
   }
   void end() noexcept override {
     for (RTreeWrite& write : rtrees_) write.end(applied_);

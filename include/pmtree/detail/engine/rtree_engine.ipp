@@ -28,7 +28,7 @@ class SingleChange final : public Mutation {
     if (!is_counted_) return;
     item_ = {key_.emplace(engine_.space(), record_).view(),
              is_insert_ ? spatial::Recount().then_insert() : spatial::Recount().then_erase()};
-    attempt.depends_on = write_.begin(attempt.self);
+    attempt.depends_on = write_.begin(attempt);
   }
   void end() noexcept override { write_.end(is_made_); }
 

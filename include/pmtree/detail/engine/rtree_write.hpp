@@ -29,7 +29,7 @@ class RTreeWrite {
   [[nodiscard]] RTreeEngine& engine() const noexcept { return *engine_; }
 
   /// Takes the R-tree's lock, and reads the numbers of copies. Returns the last buffered write that they rest on.
-  [[nodiscard]] Sequence begin(Participant& self);
+  [[nodiscard]] Sequence begin(const Mutation::Attempt& attempt);
   /// It must follow `begin`, even one that has thrown.
   void end(bool is_made) noexcept;
 

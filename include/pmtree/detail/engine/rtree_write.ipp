@@ -2,22 +2,30 @@
 
 #include <algorithm>
 
+#include "pmtree/detail/concurrency/backoff.hpp"
 #include "pmtree/detail/engine/store_engine.hpp"
 #include "pmtree/detail/spatial/entry_key.hpp"
 
 namespace pmtree::detail {
 
-Sequence RTreeWrite::begin(Participant& self) {
+Sequence RTreeWrite::begin(const Mutation::Attempt& attempt) {
   RTreeEngine& own = *engine_;
   changes_ = 0;
   entries_ = 0;
-  lock_ = std::unique_lock(own.writing_);
+  lock_ = std::unique_lock(own.writing_, std::defer_lock);
+  if (attempt.is_exclusive) {
+    // The drain's lock is already held, against the order, so this one is only tried. With the writers paused, nobody
+    // who has it waits for the drain.
+    for (Backoff backoff; !lock_.try_lock();) backoff.wait();
+  } else {
+    lock_.lock();
+  }
   own.forget_drained();
   const WriteBuffer* const buffer = own.store().write_path().buffer();
   Sequence newest = 0;
   for (Item& item : items_) {
     {
-      const Epochs::Pin pin(own.tree_.storage().epochs(), self);
+      const Epochs::Pin pin(own.tree_.storage().epochs(), attempt.self);
       const std::uint32_t hash = buffer != nullptr ? own.own_buffer_->hash_of(item.key) : 0;
       const std::optional<Logged> write =
           buffer != nullptr && buffer->filter().may_hold(hash) ? own.own_buffer_->find(item.key, hash) : std::nullopt;

@@ -26,8 +26,9 @@ class Mutation {
   /// One try at the change.
   struct Attempt {
     Participant& self;
-    Recorder* recorder;       ///< The change's commit point. Null unless old values have been saved with it.
-    Sequence depends_on = 0;  ///< The last buffered write that its outcome rests on.
+    Recorder* recorder;         ///< The change's commit point. Null unless old values have been saved with it.
+    Sequence depends_on = 0;    ///< The last buffered write that its outcome rests on.
+    bool is_exclusive = false;  ///< The other writers are paused, and the drain is held.
   };
 
   ReadSet* reads = nullptr;  ///< What must be unchanged for it to go ahead.

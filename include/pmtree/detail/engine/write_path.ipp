@@ -63,6 +63,8 @@ auto WritePath::attempt_recording(Run& run, FunctionRef<bool()> make) -> Outcome
 
 auto WritePath::attempt_alone(Run& run) -> Outcome {
   const Exclusive exclusive(*this);
+  run.is_exclusive = true;
+  const AtExit no_longer([&] { run.is_exclusive = false; });
   return attempt(run, [&] {
     const WriteBuffer::Bypass* const bypass = exclusive.shortage();
     bypass != nullptr ? run.mutation.apply_in_full_store(run, *bypass) : run.mutation.apply(run);
