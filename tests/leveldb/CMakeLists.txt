@@ -8,10 +8,11 @@ target_link_libraries(real_answers PRIVATE pmtree_real_leveldb)
 add_executable(our_answers $<TARGET_OBJECTS:leveldb_answers>)
 target_link_libraries(our_answers PRIVATE pmtree::leveldb)
 
-pmtree_add_test(leveldb_test SHIPPED SOURCES db_test.cpp env_test.cpp programs_test.cpp LIBRARIES pmtree::leveldb)
-target_compile_definitions(leveldb_test PRIVATE
+pmtree_add_test(leveldb_test SHIPPED SOURCES db_test.cpp env_test.cpp LIBRARIES pmtree::leveldb)
+pmtree_add_test(leveldb_programs_test SHIPPED SOURCES programs_test.cpp LIBRARIES pmtree::leveldb LABELS serial)
+target_compile_definitions(leveldb_programs_test PRIVATE
   REAL_ANSWERS="$<TARGET_FILE:real_answers>"
   OUR_ANSWERS="$<TARGET_FILE:our_answers>"
   CONVERTER="$<TARGET_FILE:pmtree-leveldb>"
 )
-add_dependencies(leveldb_test real_answers our_answers pmtree-leveldb)
+add_dependencies(leveldb_programs_test real_answers our_answers pmtree-leveldb)
