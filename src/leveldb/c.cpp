@@ -77,9 +77,9 @@ class CallersFilter final : public leveldb::FilterPolicy {
 
   [[nodiscard]] const char* Name() const override { return callbacks_.name(); }
   void CreateFilter(const Slice* keys, int n, std::string* dst) const override {
-    std::vector<const char*> starts;
-    std::vector<std::size_t> lengths;
-    for (int i = 0; i < n; ++i) starts.push_back(bytes_of(keys[i], &lengths.emplace_back()));
+    std::vector<const char*> starts(static_cast<std::size_t>(n));
+    std::vector<std::size_t> lengths(starts.size());
+    for (std::size_t i = 0; i < starts.size(); ++i) starts[i] = bytes_of(keys[i], &lengths[i]);
     std::size_t length = 0;
     char* const filter = create_(callbacks_.state(), starts.data(), lengths.data(), n, &length);
     dst->append(filter, length);

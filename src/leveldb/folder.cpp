@@ -24,7 +24,7 @@ constexpr std::uint64_t kUnlimitedHistory = std::uint64_t{1} << 50;
 /// A store is renamed to this, and then removed.
 constexpr const char* kRemains = "pmtree.destroyed";
 
-const fs::path& made(const fs::path& dir, bool create) {
+fs::path made(const fs::path& dir, bool create) {
   if (create && fs::create_directory(dir)) FolderHandle(dir / "..").sync();
   return dir;
 }

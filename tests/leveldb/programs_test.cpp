@@ -30,9 +30,10 @@ class BothLevelDbs : public InLevelDb {
 
 TEST_F(BothLevelDbs, GiveTheSameAnswers) {
   for (const std::string seed : {"1", "2", "3"}) {
-    std::istringstream real(run(REAL_ANSWERS, "real" + seed + " " + seed + " 20000"));
-    std::istringstream ours(run(OUR_ANSWERS, "ours" + seed + " " + seed + " 20000"));
-    EXPECT_TRUE(fs::exists(root_ / ("ours" + seed) / "pmtree"));
+    for (const char* const name : {"real", "ours"}) fs::remove_all(root_ / name);
+    std::istringstream real(run(REAL_ANSWERS, "real " + seed + " 20000"));
+    std::istringstream ours(run(OUR_ANSWERS, "ours " + seed + " 20000"));
+    EXPECT_TRUE(fs::exists(root_ / "ours/pmtree"));
     unsigned lines = 0;
     std::string found;
     for (std::string expected; std::getline(real, expected); ++lines) {
