@@ -181,7 +181,10 @@ class Diarist {
     const Number value = digests_.size();
     if (dice_.one_in(50)) {
       index.erase_range(key, key + 100);
-      for (Number erased = key; erased < key + 100; ++erased) note({erased, kAbsent});
+      for (Number erased = key; erased < key + 100; ++erased) {
+        note({erased, kAbsent});
+        midway_.emplace_back(calls_, digest_);
+      }
     } else if (dice_.one_in(4)) {
       std::vector<Entry> batch(20);
       for (Entry& entry : batch) note(entry = {first_ + dice_.below(kSpan), dice_.one_in(5) ? kAbsent : value});
@@ -199,14 +202,17 @@ class Diarist {
 
   [[nodiscard]] std::size_t calls() const { return calls_; }
 
-  /// Whether its part of `entries` is as it was after some number of calls from `least` to `most`.
+  /// Whether its part of `entries` is as it was after some number of calls from `least` to `most`, or between two of
+  /// those, where a range erase, which is not atomic, had got up to some key.
   [[nodiscard]] bool once_had(const std::vector<Entry>& entries, std::size_t least, std::size_t most) const {
     std::uint64_t digest = 0;
     for (const Entry& entry : entries) digest += entry.first - first_ < kSpan ? digest_of(entry) : 0;
     for (std::size_t calls = least; calls <= most && calls < digests_.size(); ++calls) {
       if (digests_[calls] == digest) return true;
     }
-    return false;
+    return std::ranges::any_of(midway_, [&](const auto& state) {
+      return state.first >= least && state.first < most && state.second == digest;
+    });
   }
 
  private:
@@ -222,6 +228,7 @@ class Diarist {
   std::array<Number, kSpan> values_ = {};
   std::uint64_t digest_ = 0;
   std::vector<std::uint64_t> digests_ = {0};
+  std::vector<std::pair<std::size_t, std::uint64_t>> midway_;  // With the number of calls that had ended.
   std::atomic<std::size_t> calls_ = 0;
 };
 
