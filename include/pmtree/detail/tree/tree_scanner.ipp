@@ -127,6 +127,8 @@ void TreeScanner<Layout>::copy_node(Ref ref) {
       if (lacks_records_) bytes = sizeof(Node) + node.anchor_bytes();
     }
     racy_copy(copy_, &node, bytes);
+    // The version does not cover `prev`. Only an atomic load shows all that came before it, such as a new pool.
+    reinterpret_cast<Node*>(copy_)->set_prev(ref, node.prev.load());
   } while (!node.lock.validate(version_));
 }
 
