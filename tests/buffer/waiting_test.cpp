@@ -65,7 +65,8 @@ TEST_F(Waiting, TheLogIsSyncedAheadOfItsDrain) {
 TEST_F(Waiting, AFailedSyncAheadOfABulkLoadFailsTheLoad) {
   std::atomic<bool> has_failed = false;
   std::atomic<int> writes_left = -1;
-  FileWatch watch([&, loader = std::this_thread::get_id()](FileOp operation, const fs::path&) {
+  FileWatch watch([&, loader = std::this_thread::get_id()](FileOp operation, const fs::path& file) {
+    if (file.filename() != "pool-0000") return 0;  // The next pool is built meanwhile, and its failure harms nobody.
     if (operation == FileOp::write && writes_left > 0 && writes_left.fetch_sub(1) == 1) {
       EXPECT_TRUE(eventually([&] { return has_failed.load(); }));
     }
