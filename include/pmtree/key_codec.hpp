@@ -58,11 +58,20 @@ template <EncodableKey First, EncodableKey Second>
 struct KeyCodec<std::pair<First, Second>> : detail::TupleCodec<std::pair<First, Second>, First, Second> {};
 
 /// The key's bytes. As string keys, they let keys of several types share one index, and so one batch.
+/// Do not make a prefix by encoding a shorter tuple: one that ends in "ann" also matches "anna". Use `encode_prefix`.
 template <EncodableKey T>
 [[nodiscard]] std::string encode_key(const T& key) {
   std::string bytes;
   detail::append_key<T>(key, bytes);
   return bytes;
+}
+
+/// The bytes that start the `encode_key` of exactly those tuples or pairs of type T whose first fields equal `leading`.
+/// A last field of variable size has no end to match, so it cannot be among them.
+template <EncodableKey T, class... Leading>
+  requires detail::EndsAfterFields<T, sizeof...(Leading)>
+[[nodiscard]] std::string encode_prefix(const Leading&... leading) {
+  return detail::LeadingFields::encode<T>(leading...);
 }
 
 /// The inverse of `encode_key`. Bytes of the wrong length or form for a T are `corrupt`.

@@ -191,6 +191,41 @@ TEST_F(Types, APrefixOfATupleMatchesWholeFieldsButTheLast) {
   EXPECT_TRUE(keys_in<Key>(index.prefix("", INT16_MIN, "11")) == part(110, 10));
 }
 
+TEST_F(Types, AnEncodedPrefixMatchesWholeFields) {
+  using Key = std::tuple<std::uint8_t, std::string, std::int16_t>;
+  const std::vector names = {""s, "\0"s, "a"s, "a\0"s, "a\0\0"s, "a\0\1"s, "ann"s, "anna"s, "\xff"s};
+  auto index = open<Index<std::string, bool>>();
+  for (const std::string& name : names) {
+    for (const Key& key : {Key(1, name, INT16_MIN), Key(1, name, 7), Key(2, name, 7)}) index.put(encode_key(key), true);
+  }
+  const auto starting_with = [&](const std::string& bytes) {
+    std::vector<Key> keys;
+    for (const std::string_view key : index.prefix(bytes).keys()) keys.push_back(decode_key<Key>(key));
+    return keys;
+  };
+  for (const std::string& name : names) {
+    EXPECT_EQ(starting_with(encode_prefix<Key>(1, name)), (std::vector{Key(1, name, INT16_MIN), Key(1, name, 7)}));
+    EXPECT_EQ(starting_with(encode_prefix<Key>(2, name, 7)), std::vector{Key(2, name, 7)});
+  }
+  EXPECT_EQ(starting_with(encode_prefix<Key>(2)).size(), names.size());
+  EXPECT_EQ(starting_with(encode_prefix<Key>()).size(), 3 * names.size());
+  EXPECT_EQ(code_of([] { return encode_prefix<Key>(256); }), Errc::invalid_argument);
+
+  // Stores hold the bytes of `encode_key`, so its last string stays open.
+  EXPECT_EQ(starting_with(encode_key(std::pair(std::uint8_t{2}, "ann"s))),
+            (std::vector{Key(2, "ann", 7), Key(2, "anna", 7)}));
+  using Nested = std::pair<std::pair<bool, std::string>, std::string>;
+  EXPECT_TRUE(encode_key(Nested({true, "ann"}, "x")).starts_with(encode_prefix<Nested>(std::pair(true, "ann"s))));
+  EXPECT_FALSE(encode_key(Nested({true, "anna"}, "x")).starts_with(encode_prefix<Nested>(std::pair(true, "ann"s))));
+}
+
+template <class Key, class... Leading>
+constexpr bool kHasPrefix = requires(const Leading&... leading) { encode_prefix<Key>(leading...); };
+static_assert(kHasPrefix<std::pair<int, std::string>, int> &&
+              kHasPrefix<std::pair<std::string, int>, std::string, int>);
+static_assert(!kHasPrefix<std::pair<int, std::string>, int, std::string>);
+static_assert(!kHasPrefix<std::pair<int, int>, int, int, int> && !kHasPrefix<std::string, std::string>);
+
 TEST_F(Types, ATupleThatFitsAWordHasPrefixesToo) {
   using Key = std::pair<std::uint8_t, Release>;
   auto index = open<Index<Key, float>>();

@@ -60,6 +60,22 @@ void delimit_field(std::string& out, std::size_t start);
 /// Takes a delimited field off the front of `bytes`.
 [[nodiscard]] std::string take_delimited_field(std::string_view& bytes);
 
+/// Whether the bytes of a tuple's first `Count` fields show where those end. A last field of variable size does not.
+template <class Tuple, std::size_t Count>
+concept EndsAfterFields =
+    Count < std::tuple_size<Tuple>::value ||
+    (Count == std::tuple_size<Tuple>::value && fixed_key_bytes<std::tuple_element_t<Count - 1, Tuple>>() != 0);
+
+/// The way in to `encode_leading`, which is no part of a codec's public face.
+struct LeadingFields {
+  template <class Tuple, class... Leading>
+  [[nodiscard]] static std::string encode(const Leading&... fields) {
+    std::string bytes;
+    KeyCodec<Tuple>::encode_leading(bytes, fields...);
+    return bytes;
+  }
+};
+
 template <class Tuple, class... Fields>
 struct TupleCodec {
   static constexpr std::size_t size =
@@ -84,6 +100,7 @@ struct TupleCodec {
  private:
   template <class Key, class Value>
   friend class pmtree::Index;
+  friend LeadingFields;
 
   /// The bytes that every key with these first fields starts with.
   template <class... Leading>
