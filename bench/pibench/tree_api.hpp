@@ -32,4 +32,4 @@ class tree_api {
 };
 
 /// Null, after a message on standard error, if the store cannot be opened.
-extern "C" [[gnu::visibility("default")]] tree_api* create_tree(const tree_options_t& options);
+extern "C" tree_api* create_tree(const tree_options_t& options);

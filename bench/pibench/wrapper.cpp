@@ -1,16 +1,17 @@
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <optional>
+#include <memory>
 #include <pmtree/index.hpp>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 
+#include "pibench/temporary_folders.hpp"
 #include "pibench/tree_api.hpp"
-#include "scratch_dir.hpp"
 
 namespace {
 
@@ -69,46 +70,63 @@ class Tree final : public tree_api {
   explicit Tree(const tree_options_t& options)
       : key_size_(options.key_size),
         value_size_(options.value_size),
-        index_(Index::open(
-            options.pool_path.empty() ? scratch_.emplace().path() / "store" : std::filesystem::path(options.pool_path),
-            store_options(options))) {}
+        scratch_(options.pool_path.empty() ? bench::TemporaryFolders::make() : nullptr),
+        index_(Index::open(scratch_ ? scratch_->path() / "store" : std::filesystem::path(options.pool_path),
+                           store_options(options))) {}
 
   bool find(const char* key, std::size_t key_size, char* value_out) override {
-    const auto value = index_.get(Keys::decode(key, key_size));
-    if (value) Values::encode(*value, value_size_, value_out);
-    return value.has_value();
+    return or_fail([&] {
+      const auto value = index_.get(Keys::decode(key, key_size));
+      if (value) Values::encode(*value, value_size_, value_out);
+      return value.has_value();
+    });
   }
 
   bool insert(const char* key, std::size_t key_size, const char* value, std::size_t value_size) override {
-    return index_.insert(Keys::decode(key, key_size), Values::decode(value, value_size));
+    return or_fail([&] { return index_.insert(Keys::decode(key, key_size), Values::decode(value, value_size)); });
   }
 
   bool update(const char* key, std::size_t key_size, const char* value, std::size_t value_size) override {
-    return index_.update(Keys::decode(key, key_size), Values::decode(value, value_size));
+    return or_fail([&] { return index_.update(Keys::decode(key, key_size), Values::decode(value, value_size)); });
   }
 
-  bool remove(const char* key, std::size_t key_size) override { return index_.erase(Keys::decode(key, key_size)); }
+  bool remove(const char* key, std::size_t key_size) override {
+    return or_fail([&] { return index_.erase(Keys::decode(key, key_size)); });
+  }
 
   int scan(const char* key, std::size_t key_size, int count, char*& out) override {
     thread_local std::string thread_records;
     std::string& records = thread_records;
     const std::size_t record_size = key_size_ + value_size_;
     std::size_t used = 0;
-    const std::size_t found =
-        index_.scan(Keys::decode(key, key_size), static_cast<std::size_t>(std::max(count, 0)),
-                    [&](typename Index::key_view found_key, typename Index::value_view value) {
-                      if (used + record_size > records.size()) records.resize(2 * (used + record_size));
-                      Values::encode(value, value_size_, Keys::encode(found_key, key_size_, records.data() + used));
-                      used += record_size;
-                    });
+    const auto append = [&](typename Index::key_view found_key, typename Index::value_view value) {
+      if (used + record_size > records.size()) records.resize(2 * (used + record_size));
+      Values::encode(value, value_size_, Keys::encode(found_key, key_size_, records.data() + used));
+      used += record_size;
+    };
+    const auto limit = static_cast<std::size_t>(std::max(count, 0));
+    const std::size_t found = or_fail([&] { return index_.scan(Keys::decode(key, key_size), limit, append); });
     out = records.data();
     return static_cast<int>(found);
   }
 
  private:
+  /// PiBench catches nothing, so an exception becomes a failed operation: false, or no records. Only the first is
+  /// reported, since a full store fails millions.
+  template <class Operation>
+  auto or_fail(const Operation& operation) -> decltype(operation()) {
+    try {
+      return operation();
+    } catch (const std::exception& error) {
+      if (!failed_.exchange(true)) std::fprintf(stderr, "First failed operation: %s\n", error.what());
+      return {};
+    }
+  }
+
   std::size_t key_size_;
   std::size_t value_size_;
-  std::optional<bench::ScratchDir> scratch_;  // Outlives the index.
+  std::atomic<bool> failed_ = false;
+  std::shared_ptr<const bench::ScratchDir> scratch_;  // Outlives the index.
   Index index_;
 };
 
@@ -122,7 +140,8 @@ tree_api* create_with_keys(const tree_options_t& options) {
 
 }  // namespace
 
-extern "C" tree_api* create_tree(const tree_options_t& options) {
+// The attribute is here so that PiBench's own tree_api.hpp can replace ours.
+extern "C" [[gnu::visibility("default")]] tree_api* create_tree(const tree_options_t& options) {
   try {
     return is_integer(options.key_size) ? create_with_keys<Integer>(options) : create_with_keys<Bytes>(options);
   } catch (const std::exception& error) {

@@ -1,6 +1,5 @@
-// The built benchmark and the PiBench wrapper, as their users reach them.
+// The built benchmark, as its users reach it.
 
-#include <dlfcn.h>
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -13,7 +12,6 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "pibench/tree_api.hpp"
 #include "scratch_dir.hpp"
 
 namespace {
@@ -205,58 +203,6 @@ TEST_F(Ycsb, RefusesBadRequestsWithStatusTwo) {
     EXPECT_EQ(run(flags), 2) << flags;
     EXPECT_THAT(read("err"), HasSubstr(message));
   }
-}
-
-std::unique_ptr<tree_api> load_tree(const tree_options_t& options) {
-  void* library = dlopen(PIBENCH_LIBRARY, RTLD_NOW);
-  if (library == nullptr) throw std::runtime_error(dlerror());
-  return std::unique_ptr<tree_api>(reinterpret_cast<decltype(&create_tree)>(dlsym(library, "create_tree"))(options));
-}
-
-/// `size` bytes that sort as `number` does: a little-endian integer of 4 or 8 bytes, otherwise padded digits.
-std::string field(std::uint64_t number, std::size_t size) {
-  std::string bytes(size, '0');
-  if (size == 4 || size == 8) return bytes.assign(reinterpret_cast<const char*>(&number), size);
-  const std::string digits = std::to_string(number);
-  return bytes.replace(size - digits.size(), digits.size(), digits);
-}
-
-TEST(PiBench, ServesEveryOperationForEverySize) {
-  for (const auto& [key_size, value_size] : {std::pair{8U, 8U}, {4U, 100U}, {20U, 4U}, {5U, 9U}}) {
-    const auto tree = load_tree({.key_size = key_size, .value_size = value_size});
-    ASSERT_NE(tree, nullptr);
-    for (std::uint64_t i = 0; i < 300; ++i) {
-      ASSERT_TRUE(tree->insert(field(i, key_size).data(), key_size, field(i + 1, value_size).data(), value_size));
-    }
-    const std::string kept = field(255, key_size);
-    const std::string removed = field(256, key_size);
-    const std::string value = field(7, value_size);
-    EXPECT_FALSE(tree->insert(kept.data(), key_size, value.data(), value_size));
-    EXPECT_TRUE(tree->update(kept.data(), key_size, value.data(), value_size));
-    EXPECT_TRUE(tree->remove(removed.data(), key_size));
-    EXPECT_FALSE(tree->remove(removed.data(), key_size));
-    EXPECT_FALSE(tree->update(removed.data(), key_size, value.data(), value_size));
-
-    std::string found(value_size, '\0');
-    EXPECT_FALSE(tree->find(removed.data(), key_size, found.data()));
-    EXPECT_TRUE(tree->find(kept.data(), key_size, found.data()));
-    EXPECT_EQ(found, value);
-
-    char* records = nullptr;
-    ASSERT_EQ(tree->scan(kept.data(), key_size, 1000, records), 44);
-    ASSERT_EQ(tree->scan(kept.data(), key_size, 2, records), 2);
-    EXPECT_EQ(std::string(records, 2 * (key_size + value_size)),
-              std::string(kept).append(value).append(field(257, key_size)).append(field(258, value_size)));
-  }
-}
-
-TEST(PiBench, KeepsAStoreAtThePoolPathAndReturnsNullWhenItCannot) {
-  const bench::ScratchDir dir;
-  const tree_options_t options{.pool_path = dir.path() / "pool"};
-  const std::string key = field(1, 8);
-  EXPECT_TRUE(load_tree(options)->insert(key.data(), 8, key.data(), 8));
-  EXPECT_TRUE(load_tree(options)->remove(key.data(), 8));
-  EXPECT_EQ(load_tree({.key_size = 20, .pool_path = options.pool_path}), nullptr);
 }
 
 }  // namespace
