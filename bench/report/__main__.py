@@ -67,7 +67,7 @@ def main() -> int:
         for block in rewrite(page, record, figures_dir):
             print("\n".join(line for line in block.splitlines() if line.startswith("|")), end="\n\n")
         print(f"== {name} took {time.monotonic() - start:.0f} s", flush=True)
-    print(f"{page.relative_to(ROOT)} is rewritten; targets missed: {page.read_text('utf-8').count('**missed**')}")
+    print(f"{page.relative_to(ROOT)} is rewritten")
     if failed:
         raise BenchError(f"these sections failed, and keep their earlier figures: {', '.join(failed)}")
     return 0

@@ -7,22 +7,16 @@ from .programs import Figures, Programs, medians, prefixed
 
 
 class Case(NamedTuple):
-    """A size of store, and its targets: times the faster peer's rates, and the most disk for a byte of data."""
-
     label: str
     records: int
     value_bytes: int
-    write: float
-    get: float
-    seek: float
-    space: float
 
 
 CASES = [
-    Case("2M of 100 B", 2_000_000, 100, write=1.3, get=1.5, seek=1.2, space=1.7),
-    Case("500k of 1 KiB", 500_000, 1 << 10, write=1.3, get=1.3, seek=1.2, space=1.3),
-    Case("40k of 16 KiB", 40_000, 16 << 10, write=1, get=1, seek=0.8, space=1.2),
-    Case("600 of 1 MiB", 600, 1 << 20, write=0.8, get=0.9, seek=0.5, space=1.1),
+    Case("2M of 100 B", 2_000_000, 100),
+    Case("500k of 1 KiB", 500_000, 1 << 10),
+    Case("40k of 16 KiB", 40_000, 16 << 10),
+    Case("600 of 1 MiB", 600, 1 << 20),
 ]
 ALL_ENGINES = "pmtree,lmdb,rocksdb"
 

@@ -1,17 +1,16 @@
 """The race of the real LevelDB against its replacement, and its tables."""
 
 import os
-from collections.abc import Callable
 
-from .markdown import VERDICT, duration, rate, ratio, table
+from .markdown import duration, rate, speed_up, table
 from .programs import Figures, Programs, medians, prefixed
-from .record import Record
+from .record import Record, Table
 
 RECORDS = 1_000_000
 SIDES = ("replacement", "leveldb")
-WRITES = (("fill", "random fill", 1.5), ("overwrite", "overwrite", 1.5), ("ascending", "sequential fill", 1))
-READS = (("first-get", "random read", 2), ("first-scan", "scan", 1),
-         ("get", "random read, once compacted", 2), ("scan", "scan, once compacted", 1))
+WRITES = {"fill": "random fill", "overwrite": "overwrite", "ascending": "sequential fill"}
+READS = {"first-get": "random read", "first-scan": "scan",
+         "get": "random read, once compacted", "scan": "scan, once compacted"}
 
 
 def measure(run: Programs) -> Figures:
@@ -31,16 +30,16 @@ def both(record: Record, name: str) -> list[float]:
 
 def rates(record: Record) -> str:
     rows = []
-    for name, label, target in WRITES + READS:
+    for name, label in (WRITES | READS).items():
         ours, theirs = both(record, name)
-        rows.append([label, rate(ours), rate(theirs), *ratio(ours, theirs, target)])
-    return table(["Operation", "pmtree", "LevelDB", "Speed-up", *VERDICT], rows)
+        rows.append([label, rate(ours), rate(theirs), speed_up(ours, theirs)])
+    return table(["Operation", "pmtree", "LevelDB", "Speed-up"], rows)
 
 
 def costs(record: Record) -> str:
     rows = [[label, *map(duration, both(record, f"{name}/worst")),
-             *(f"{space:.2f}x" for space in both(record, f"{name}/space"))] for name, label, _ in WRITES]
+             *(f"{space:.2f}x" for space in both(record, f"{name}/space"))] for name, label in WRITES.items()]
     return table(["Operation", "pmtree's slowest put", "LevelDB's", "pmtree's files over the data", "LevelDB's"], rows)
 
 
-LEVELDB_TABLES: dict[str, Callable[[Record], str]] = {"leveldb": rates, "leveldb-costs": costs}
+LEVELDB_TABLES: dict[str, Table] = {"leveldb": rates, "leveldb-costs": costs}

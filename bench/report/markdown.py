@@ -1,11 +1,9 @@
-"""Numbers, verdicts and tables as Markdown."""
+"""Numbers, ratios and tables as Markdown."""
 
 import math
-import operator
 from collections.abc import Iterable, Sequence
 
-RELATIONS = {"at least": operator.ge, "at most": operator.le, "over": operator.gt, "under": operator.lt}
-VERDICT = ("Target", "Result")
+ENGINES = {"pmtree": "pmtree", "lmdb": "LMDB", "rocksdb": "RocksDB"}
 
 
 def number(value: float) -> str:
@@ -29,15 +27,14 @@ def duration(nanoseconds: float) -> str:
     return with_unit(nanoseconds, (" ns", " µs", " ms", " s"))
 
 
-def verdict(value: float, relation: str, target: float | None, unit: str = "") -> list[str]:
-    if target is None:
-        return ["", ""]
-    return [f"{relation} {target:.3g}{unit}", "met" if RELATIONS[relation](value, target) else "**missed**"]
+def ratio(value: float, base: float) -> str:
+    return f"{value / base:.2f}x"
 
 
-def ratio(ours: float, theirs: float, target: float | None, relation: str = "at least") -> list[str]:
-    """Three cells: the ratio, the target and the result."""
-    return [f"{ours / theirs:.2f}x", *verdict(ours / theirs, relation, target, "x")]
+def speed_up(ours: float, *peers: float) -> str:
+    """Our rate over the fastest peer's, in bold where it is a loss."""
+    text = ratio(ours, max(peers))
+    return f"**{text}**" if text.startswith("0") else text
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

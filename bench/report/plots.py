@@ -8,9 +8,10 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from .micro_tables import BUFFERINGS, grid
 from .record import Record
 from .sections import SKEWS
-from .tables import BUFFERINGS, PHASES, grid, rates_by_size, rates_by_threads
+from .ycsb_tables import PHASES, rates_by_size, rates_by_threads
 
 Plot = Callable[[Record, Axes], None]
 X = TypeVar("X", str, float)
@@ -25,8 +26,8 @@ STYLE = {
 
 
 def headline(record: Record, axes: Axes) -> None:
-    for section, keys, phases in (("int", "8-byte keys", ("Load", "get", "get-many", "scan", "A")),
-                                  ("string", "string keys", ("Load", "get", "scan"))):
+    for section, keys, phases in (("int", "8-byte keys", ("Load", "get", "get-many", "first-scan", "scan", "A")),
+                                  ("string", "string keys", ("Load", "get", "first-scan", "scan"))):
         ratios = [record[section][f"{phase}/pmtree"] / record[section][f"{phase}/lmdb"] for phase in phases]
         bars = axes.barh([f"{PHASES[phase].strip('`')}, {keys}" for phase in phases], ratios)
         axes.bar_label(bars, fmt="%.1fx", padding=3)

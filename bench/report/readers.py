@@ -1,11 +1,10 @@
 """The sections that run pmtree-readers, and their tables."""
 
 import json
-from collections.abc import Callable
 
-from .markdown import VERDICT, duration, ratio, table
+from .markdown import duration, ratio, table
 from .programs import Figures, Programs, medians, prefixed
-from .record import Record
+from .record import Record, Table
 
 RECORDS = 1_000_000
 MODES = ("adr", "deferred")
@@ -25,12 +24,11 @@ def measure(run: Programs, what: str) -> Figures:
 def verification(record: Record) -> str:
     rows = []
     for keys, mode in CASES:
-        for read, label, target in (("get", "get", 1.05), ("scan", "scan of 100", 1.05), ("first", "first gets", None)):
+        for read, label in (("get", "get"), ("scan", "scan of 100"), ("first", "first gets")):
             written, reopened = (record["verification"][f"{mode}/{keys}/{read}/{side}"]
                                  for side in ("written", "reopened"))
-            rows.append([f"{keys}, `{mode}`", label, duration(written), duration(reopened),
-                         *ratio(reopened, written, target, "at most")])
-    return table(["Keys", "Read", "Just written", "Reopened", "Ratio", *VERDICT], rows)
+            rows.append([f"{keys}, `{mode}`", label, duration(written), duration(reopened), ratio(reopened, written)])
+    return table(["Keys", "Read", "Just written", "Reopened", "Ratio"], rows)
 
 
 def reader_gets(record: Record) -> str:
@@ -38,20 +36,19 @@ def reader_gets(record: Record) -> str:
     for keys, mode in CASES:
         for writer in ("idle", "busy"):
             own, reader = (record["readers"][f"{mode}/{keys}/{writer}/{side}"] for side in ("own", "reader"))
-            rows.append([f"{keys}, `{mode}`", writer, duration(own), duration(reader),
-                         *ratio(reader, own, 1.5, "at most")])
-    return table(["Keys", "Writer", "Its own get", "The reader's", "Ratio", *VERDICT], rows)
+            rows.append([f"{keys}, `{mode}`", writer, duration(own), duration(reader), ratio(reader, own)])
+    return table(["Keys", "Writer", "Its own get", "The reader's", "Ratio"], rows)
 
 
 def writer_puts(record: Record) -> str:
     rows = []
     for keys, mode in CASES:
         alone, other, reader = (record["readers"][f"{mode}/{keys}/put/{side}"] for side in ("alone", "other", "reader"))
-        rows.append([f"{keys}, `{mode}`", *map(duration, (alone, other, reader)), *ratio(other, reader, 0.95)])
-    return table(["Keys", "Alone", "Beside another store's reader", "Beside its reader", "Rate kept", *VERDICT], rows)
+        rows.append([f"{keys}, `{mode}`", *map(duration, (alone, other, reader)), ratio(other, reader)])
+    return table(["Keys", "Alone", "Beside another store's reader", "Beside its reader", "Rate kept"], rows)
 
 
-READER_TABLES: dict[str, Callable[[Record], str]] = {
+READER_TABLES: dict[str, Table] = {
     "verification": verification,
     "reader-gets": reader_gets,
     "writer-puts": writer_puts,

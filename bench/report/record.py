@@ -1,11 +1,13 @@
-"""The current figures, and the machine that each section's came from."""
+"""The current figures, and when and where each section's were measured."""
 
 import json
 import os
 import platform
 import re
 import subprocess
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 from typing import TypedDict
 
@@ -18,6 +20,7 @@ class Peers(TypedDict, total=False):
 
 
 class Measured(Peers):
+    date: str
     machine: str
     repeats: int
     figures: Figures
@@ -73,11 +76,15 @@ class Record:
 
     def add(self, section: str, figures: Figures, run: Programs) -> None:
         rounded = {name: float(f"{value:.5g}") for name, value in figures.items()}
-        self.sections[section] = {"machine": describe_machine(run), "repeats": run.repeats,
-                                  "builds": run.builds, "warnings": sorted(run.warnings), "figures": rounded}
+        self.sections[section] = {
+            "date": date.today().isoformat(), "machine": describe_machine(run), "repeats": run.repeats,
+            "builds": run.builds, "warnings": sorted(run.warnings), "figures": rounded}
 
     def __getitem__(self, section: str) -> Figures:
         if section not in self.sections:
             raise NotMeasured(section)
         self.consulted.add(section)
         return self.sections[section]["figures"]
+
+
+Table = Callable[[Record], str]

@@ -9,7 +9,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
+from .markdown import duration, ratio, speed_up, table
 from .programs import BenchError, Figures, Programs
+from .record import Record
 
 RELEASE = "e5107c3"
 ROOT = Path(__file__).resolve().parents[2]
@@ -89,3 +91,14 @@ def race(run: Programs, released_bin_dir: Path) -> Figures:
         figures |= {f"{name}/ratio": statistics.median(ratios), f"{name}/least": min(ratios),
                     f"{name}/greatest": max(ratios)}
     return figures
+
+
+def release_table(record: Record) -> str:
+    rows = []
+    for keys, durability, _ in CASES:
+        for operation in OPERATIONS:
+            now, released, median, least, greatest = (record["release"][f"{keys}/{durability}/{operation}/{what}"]
+                                                      for what in ("now", "released", "ratio", "least", "greatest"))
+            rows.append([f"{keys}, `{durability}`", operation, duration(now), duration(released),
+                         f"{ratio(least, 1)} to {ratio(greatest, 1)}", speed_up(median, 1)])
+    return table(["Keys", "Operation", "Now", "1.0", "Rounds", "Speed-up"], rows)

@@ -103,7 +103,7 @@ def rtree(run: Programs) -> Figures:
 # They take medians of their own, need a process to themselves, or measure no time.
 RUN_ONCE = frozenset({"reopen", "grow", "buffered-gets", "space"})
 
-# In the order in which they run: those with targets first.
+# In the order in which they run: the headline figures first.
 SECTIONS: dict[str, Callable[[Programs], Figures]] = {
     "int": integers,
     "string": against_lmdb("--keys string"),
