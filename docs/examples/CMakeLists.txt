@@ -19,6 +19,8 @@ pmtree_add_example(first.cpp)
 pmtree_add_example(shop.cpp)
 pmtree_add_example(photos.cpp)
 pmtree_add_example(bank.cpp)
+pmtree_add_example(orders.cpp)
+pmtree_add_example(killed_bank.cpp 20000)
 
 # Released programs must keep working as they were written. To improve one that is listed, first move the released text
 # to tests/compatibility, and go on building it from there.
@@ -39,4 +41,4 @@ pmtree_match_page(store ../store.md shop.cpp)
 pmtree_match_page(transactions ../transactions.md bank.cpp)
 pmtree_match_page(rtree ../rtree.md gazetteer.cpp)
 pmtree_match_page(c_api ../c-api.md from_c.c)
-pmtree_match_page(readme ../../README.md first.cpp)
+pmtree_match_page(readme ../../README.md orders.cpp)
