@@ -7,6 +7,7 @@
 #include <string>
 
 #include "pmtree/options.hpp"
+#include "text/csv_records.hpp"
 
 namespace pmtree::cli {
 
@@ -16,10 +17,13 @@ enum class Exit { done = 0, absent_or_problems = 1, failure = 2 };
 struct Arguments {
   std::filesystem::path dir;
   Options options;
-
-  std::string key;
-  std::string value;
+  std::optional<std::string> index;
   bool escaped = false;
+
+  std::optional<std::string> key;
+  std::optional<std::string> value;
+  std::optional<std::string> value_file;
+  bool keys_from_stdin = false;
   bool raw = false;
 
   std::optional<std::string> from;
@@ -27,13 +31,17 @@ struct Arguments {
   std::optional<std::string> prefix;
   std::uint64_t limit = std::numeric_limits<std::uint64_t>::max();
   bool reverse = false;
+  bool keys_only = false;
 
   std::string file;
   std::optional<std::string> key_type;
   std::optional<std::string> value_type;
+  bool is_csv = false;
+  CsvOptions csv;
 
   std::filesystem::path new_dir;
   bool json = false;
+  bool in_detail = false;
 };
 
 // Each throws for Exit::failure.
@@ -41,16 +49,16 @@ struct Arguments {
 // single_key.cpp
 Exit put(const Arguments& arguments);
 Exit get(const Arguments& arguments);
-Exit erase(const Arguments& arguments);
 
-// listing.cpp
+// Each in the file of its name.
+Exit erase(const Arguments& arguments);
 Exit scan(const Arguments& arguments);
 Exit dump(const Arguments& arguments);
-
-// load.cpp
 Exit load(const Arguments& arguments);
 
 // maintenance.cpp
+Exit list(const Arguments& arguments);
+Exit drop(const Arguments& arguments);
 Exit stat(const Arguments& arguments);
 Exit check(const Arguments& arguments);
 Exit backup(const Arguments& arguments);

@@ -1,10 +1,6 @@
-#include <cerrno>
-#include <fstream>
-#include <iostream>
-#include <system_error>
-#include <vector>
-
+#include "batch_writer.hpp"
 #include "commands.hpp"
+#include "input_file.hpp"
 #include "output.hpp"
 #include "progress.hpp"
 #include "store.hpp"
@@ -14,107 +10,84 @@
 namespace pmtree::cli {
 namespace {
 
-/// Stores records in batches, as a batch costs a few syncs whatever its size. It opens the store as late as it can, so
-/// that a file which is refused at its start leaves no new store behind.
-class BatchWriter {
+/// In a dump, each of an R-tree's entries is a value: its box and its id. The key only numbers them.
+RecordType entry_type(const detail::Schema& schema) {
+  return {FieldType::key("u64"),
+          FieldType::value("raw<" + std::to_string(schema.key_bytes + schema.value_bytes) + ">")};
+}
+
+class Load {
  public:
-  BatchWriter(const Arguments& arguments, detail::Schema schema) : arguments_(arguments), schema_(std::move(schema)) {}
+  explicit Load(const Arguments& arguments) : arguments_(arguments), file_(arguments.file), input_(file_.stream()) {}
 
-  void add(Record record) {
-    open();
-    pending_bytes_ += record.key.size() + record.value.size();
-    pending_.push_back(std::move(record));
-    if (pending_.size() == kBatchRecords || pending_bytes_ >= kBatchBytes) flush();
+  Exit run() {
+    std::optional<std::string> fault;
+    try {
+      fault = copy_file();
+    } catch (const std::exception& error) {
+      fault = escape(error.what());
+    }
+    if (reader_) {
+      for (const std::string& warning : reader_->warnings()) complain("warning: " + file_.name() + ": " + warning);
+    }
+    if (replaced_ != 0) complain("warning: " + count_of(replaced_, "row") + " repeated a key, and replaced its value");
+    return conclude("stored " + count_of(stored_ + (writer_ ? writer_->written() : 0), "record"), fault);
   }
-
-  void open() {
-    if (!index_) index_ = detail::AnyIndex::open(arguments_.dir, schema_, arguments_.options);
-  }
-
-  void close() {
-    if (!index_) return;
-    flush();
-    index_->close();
-  }
-
-  [[nodiscard]] std::uint64_t stored() const { return stored_; }
 
  private:
-  static constexpr std::size_t kBatchRecords = 100'000;
-  static constexpr std::size_t kBatchBytes = std::size_t{16} << 20;
+  /// Returns what was wrong with the input, having stored every record before that.
+  std::optional<std::string> copy_file() {
+    Progress progress("Loading");
+    std::optional<std::string> fault;
+    try {
+      const ReadOptions options = {arguments_.index.has_value(), arguments_.key_type == "bytes"};
+      reader_ = arguments_.is_csv ? read_csv(input_, arguments_.csv) : open_records(input_, options);
+      std::optional<Section> section = reader_->next_section();
+      destination_.emplace(arguments_);  // Only now, since what writes the file may be opening the store too.
+      for (; section; section = reader_->next_section()) {
+        if (arguments_.index) section->name = index_name(arguments_);
+        copy_section(*section, progress);
+      }
+      static_cast<void>(destination_->store());  // The dump of a store without indexes has made none yet.
+    } catch (const BadInput& error) {
+      fault = file_.name() + ": line " + std::to_string(reader_ ? reader_->line() : 1) + ": " + error.what();
+    }
+    if (writer_) writer_->flush();
+    if (destination_) destination_->close();
+    return fault;
+  }
 
-  void flush() {
-    std::vector<detail::AnyIndex::Change> changes;
-    changes.reserve(pending_.size());
-    for (const Record& record : pending_) changes.push_back({record.key, record.value});
-    index_->apply(changes);
-    stored_ += pending_.size();
-    pending_.clear();
-    pending_bytes_ = 0;
+  void copy_section(const Section& section, Progress& progress) {
+    const detail::Schema schema = destination_.value().schema(section);
+    if (!section.is_of_a_dump) refuse_rtree(schema);
+    const RecordType type = schema.is_index() ? record_type(schema) : entry_type(schema);
+    Record record;
+    bool has_record = reader_->read(type, record);  // If that is refused, nothing has been created.
+    writer_ = store_in_batches(destination_.value().store_for(section.name, schema), section.name, schema);
+    // A column that was taken for unique often is not.
+    const bool counts_repeats = arguments_.is_csv && writer_->size() == 0;
+    for (; has_record; has_record = reader_->read(type, record)) {
+      writer_->add(std::exchange(record, {}));
+      progress.report(++read_, input_.bytes_read(), file_.bytes());
+    }
+    writer_->flush();
+    if (counts_repeats) replaced_ = writer_->written() - writer_->size();
+    stored_ += std::exchange(writer_, nullptr)->written();
   }
 
   const Arguments& arguments_;
-  detail::Schema schema_;
-  std::unique_ptr<detail::AnyIndex> index_;
-  std::vector<Record> pending_;
-  std::size_t pending_bytes_ = 0;
-  std::uint64_t stored_ = 0;
+  InputFile file_;
+  TextInput input_;
+  std::unique_ptr<RecordReader> reader_;
+  std::optional<Destination> destination_;
+  std::unique_ptr<BatchWriter> writer_;  // Of the present section.
+  std::uint64_t read_ = 0;
+  std::uint64_t stored_ = 0;  // In the sections before.
+  std::uint64_t replaced_ = 0;
 };
-
-struct Source {
-  std::string name;
-  std::istream& stream;
-  std::uint64_t bytes;  ///< 0 if unknown.
-};
-
-/// Returns what was wrong with the input, having stored every record before that.
-std::optional<std::string> copy_records(const Source& source, const RecordType& type, BatchWriter& writer) {
-  Progress progress("Loading");
-  TextInput input(source.stream);
-  std::optional<std::string> fault;
-  try {
-    const auto reader = open_records(input);
-    std::uint64_t records = 0;
-    for (Record record; reader->read(type, record); record = {}) {
-      writer.add(std::move(record));
-      progress.report(++records, input.bytes_read(), source.bytes);
-    }
-    writer.open();
-  } catch (const BadInput& error) {
-    fault = escape(source.name) + ": line " + std::to_string(input.line()) + ": " + error.what();
-  }
-  writer.close();
-  return fault;
-}
-
-Exit load_from(const Source& source, const Arguments& arguments) {
-  const detail::Schema schema = schema_for_writing(arguments);
-  BatchWriter writer(arguments, schema);
-  std::optional<std::string> fault;
-  try {
-    fault = copy_records(source, record_type(schema), writer);
-  } catch (const std::exception& error) {
-    fault = escape(error.what());
-  }
-  const std::string stored = "stored " + count_of(writer.stored(), "record");
-  if (!fault) {
-    print(stored + '\n');
-    return Exit::done;
-  }
-  complain(*fault);
-  complain(stored + " before that");
-  return Exit::failure;
-}
 
 }  // namespace
 
-Exit load(const Arguments& arguments) {
-  if (arguments.file == "-") return load_from({"standard input", std::cin, 0}, arguments);
-  std::ifstream file(arguments.file, std::ios::binary);
-  if (!file) throw std::system_error(errno, std::generic_category(), "cannot open " + arguments.file);
-  std::error_code not_a_plain_file;
-  const std::uint64_t bytes = std::filesystem::file_size(arguments.file, not_a_plain_file);
-  return load_from({arguments.file, file, not_a_plain_file ? 0 : bytes}, arguments);
-}
+Exit load(const Arguments& arguments) { return Load(arguments).run(); }
 
 }  // namespace pmtree::cli

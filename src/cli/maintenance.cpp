@@ -11,33 +11,36 @@
 namespace pmtree::cli {
 namespace {
 
-/// Opens the store, calls `use(store)`, and closes it.
-template <class Use>
-void with_store(const Arguments& arguments, const Options& options, std::string_view task, const Use& use) {
-  const Progress progress(task);
-  Store store = Store::open(arguments.dir, options);
-  use(store);
-  store.close();
+/// For the commands that cover the whole store whichever index is named. A name that it lacks is still a mistake.
+Store with_any_index(Store store, const Arguments& arguments) {
+  if (arguments.index) static_cast<void>(named_schema(store, arguments));
+  return store;
 }
 
-nlohmann::ordered_json describe(const Store& store) {
-  const std::vector<std::string> names = store.names();
-  const bool has_unnamed = !names.empty() && names.front().empty();
-  const detail::Schema schema = has_unnamed ? detail::schema_of(store, "") : detail::Schema::none();
+std::uint64_t size_of(const Store& store, const std::string& name, const detail::Schema& schema) {
+  return schema.is_index() ? detail::AnyIndex::open(store, name, schema)->size()
+                           : detail::AnyRTree::open(store, name).size();
+}
+
+nlohmann::ordered_json describe(const Arguments& arguments) {
+  const Progress progress("Counting");
+  const Store store = with_any_index(open_to_read(arguments), arguments);
+  const std::string name = index_name(arguments);
+  const detail::Schema schema = find_schema(store, name).value_or(detail::Schema::none());
   const Stats stats = store.stats();
   // The counts of events since the open are left out, as the tool's own open has seen none.
   return {{"kind", schema.kind},
           {"key_type", schema.key_type},
           {"value_type", schema.value_type},
           {"durability", to_string(store.durability())},
-          {"entries", stats.entries},
+          {"entries", arguments.index ? size_of(store, name, schema) : stats.entries},
           {"nodes", stats.nodes},
           {"fill", stats.fill},
           {"file_bytes", stats.file_bytes},
           {"used_bytes", stats.used_bytes},
           {"pools", stats.pools},
           {"numa_used_bytes", stats.numa_used_bytes},
-          {"indexes", names.size()}};
+          {"indexes", store.names().size()}};
 }
 
 Exit print_problems(const std::vector<std::string>& problems) {
@@ -58,9 +61,30 @@ std::string describe(const detail::Schema& schema, const detail::SalvageReport::
 
 }  // namespace
 
+Exit list(const Arguments& arguments) {
+  const Store store = open_to_read(arguments);
+  for (const std::string& name : store.names()) {
+    std::string line = escape(name);
+    if (arguments.in_detail) {
+      const detail::Schema schema = detail::schema_of(store, name);
+      for (const std::string& fact : {schema.kind, schema.key_type, schema.value_type}) line += '\t' + escape(fact);
+      line += '\t' + std::to_string(size_of(store, name, schema));
+    }
+    print(line += '\n');
+  }
+  return Exit::done;
+}
+
+Exit drop(const Arguments& arguments) {
+  const Progress progress("Dropping");
+  Store store = open_to_change(arguments);
+  const bool dropped = store.drop(index_name(arguments));
+  store.close();
+  return dropped ? Exit::done : Exit::absent_or_problems;
+}
+
 Exit stat(const Arguments& arguments) {
-  nlohmann::ordered_json facts;
-  with_store(arguments, for_reading(arguments), "Counting", [&](const Store& store) { facts = describe(store); });
+  const nlohmann::ordered_json facts = describe(arguments);
   if (arguments.json) {
     print(facts.dump(2, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace) + '\n');
     return Exit::done;
@@ -77,7 +101,8 @@ Exit stat(const Arguments& arguments) {
 Exit check(const Arguments& arguments) {
   CheckReport report;
   try {
-    with_store(arguments, for_reading(arguments), "Checking", [&](const Store& store) { report = store.check(); });
+    const Progress progress("Checking");
+    report = with_any_index(open_to_read(arguments), arguments).check();
   } catch (const Error& error) {
     if (error.code() != Errc::corrupt) throw;
     report.problems.emplace_back(error.what());
@@ -88,19 +113,22 @@ Exit check(const Arguments& arguments) {
 }
 
 Exit backup(const Arguments& arguments) {
-  with_store(arguments, for_reading(arguments), "Copying",
-             [&](const Store& store) { store.backup(arguments.new_dir); });
+  const Progress progress("Copying");
+  with_any_index(open_to_read(arguments), arguments).backup(arguments.new_dir);
   return Exit::done;
 }
 
 Exit compact(const Arguments& arguments) {
-  with_store(arguments, existing(arguments), "Compacting", [](Store& store) { store.compact(); });
+  const Progress progress("Compacting");
+  Store store = with_any_index(open_to_change(arguments), arguments);
+  store.compact();
+  store.close();
   return Exit::done;
 }
 
 Exit salvage(const Arguments& arguments) {
   detail::SalvageOptions options = {arguments.options.numa_dirs};
-  if (arguments.key_type || arguments.value_type) options.schema = new_schema(arguments);
+  if (arguments.key_type || arguments.value_type) options.schema = new_schema(arguments, {});
   const detail::SalvageReport report = [&] {
     const Progress progress("Salvaging");
     return detail::salvage(arguments.dir, arguments.new_dir, options);

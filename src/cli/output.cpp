@@ -18,6 +18,16 @@ void complain(std::string_view message) {
   std::fputs((std::string(kPrefix) + std::string(message) + '\n').c_str(), stderr);
 }
 
+Exit conclude(const std::string& done, const std::optional<std::string>& fault) {
+  if (!fault) {
+    print(done + '\n');
+    return Exit::done;
+  }
+  complain(*fault);
+  complain(done + " before that");
+  return Exit::failure;
+}
+
 std::string count_of(std::uint64_t count, std::string_view noun) {
   return std::to_string(count) + ' ' + std::string(noun) + (count == 1 ? "" : "s");
 }

@@ -1,4 +1,4 @@
-// Any text is either refused or read. What was read survives being written and read again, in both formats.
+// Any text is either refused or read. What was read survives being written and read again, in each format.
 
 #include <array>
 #include <cstdint>
@@ -25,6 +25,19 @@ void require_round_trips(const std::string& text, const RecordType& type) {
   }
 }
 
+void require_csv_round_trips(const std::string& text) {
+  for (const CsvOptions& options :
+       {CsvOptions(), CsvOptions{.dialect = {'\t', {}}, .skipped_lines = 1, .value_column = "b"}}) {
+    test::Records records = test::read_records(text, test::strings(), options).records;
+    std::erase_if(records, [](const auto& record) {
+      return (record.first + record.second).find_first_not_of(" \t") == std::string::npos;
+    });
+    const test::Reading again =
+        test::read_records(test::as_csv(records, ','), test::strings(), CsvOptions{.dialect = {',', {}}});
+    require(again.error.empty() && again.records == records);
+  }
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
@@ -36,6 +49,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   }};
   const std::string text(data, data + size);
   for (const RecordType& type : kTypes) require_round_trips(text, type);
+  require_csv_round_trips(text);
   require(unescape(escape(text)) == text);
 
   // A store's type names come from its files, which may be damaged.

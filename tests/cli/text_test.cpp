@@ -14,17 +14,9 @@ namespace pmtree::cli::test {
 namespace {
 
 using namespace std::string_literals;
+using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::StartsWith;
-
-RecordType strings() { return {FieldType::key("bytes"), FieldType::value("bytes")}; }
-
-std::string replaced(std::string text, const std::string& from, const std::string& to) {
-  for (std::size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size()) {
-    text.replace(at, from.size(), to);
-  }
-  return text;
-}
 
 void expect_records(const std::string& text, const Records& expected) {
   const Reading reading = read_records(text, strings());
@@ -115,6 +107,38 @@ TEST(TabLines, RefuseWhatIsMalformed) {
   expect_refusal(std::string(65536, 'k') + "\t1\n", 1, "at most 65535 bytes");
 }
 
+TEST(TabLines, NameTheFlagForWhatASpreadsheetWrote) {
+  for (const std::string text : {"Key\tValue\n", "k\tC:\\temp\\new\n", R"(k	"says ""hi"", ok")", "\"k\"\tv\n"}) {
+    const Reading reading = read_records(text, strings());
+    EXPECT_EQ(reading.records.size(), 1) << text;
+    EXPECT_THAT(reading.warnings, AllOf(StartsWith("line 1: "), HasSubstr("--csv"))) << text;
+  }
+  expect_refusal("k\tv\tmore\n", 1, "--csv");
+  const Records own = {{"name", "Ada"}, {"key", "value"}, {"path", "C:\\temp"}, {"note:\n", R"("a" or "b")"}};
+  EXPECT_EQ(read_records(as_tab_lines(own, strings()), strings()).warnings, "");
+}
+
+TEST(LmdbDump, CarriesAnyNameAndTheTypes) {
+  const std::vector<std::string> names = {"", "a", "a ", " a=b\\", "a\0\r\n\xff"s};
+  std::string text;
+  for (std::size_t left = names.size(); const std::string& name : names) {
+    text += lmdb_header_text(name, {"acme Date ", "raw<3>", 4}, left--, 0) + "DATA=END\n";
+  }
+  for (const std::string& saved : {text, replaced(text, " \n", "\n"), replaced(text, "\n", " \r\n")}) {
+    const Reading reading = read_records(saved, strings());
+    EXPECT_EQ(reading.error, "");
+    ASSERT_EQ(reading.sections.size(), names.size());
+    for (std::size_t at = 0; at < names.size(); ++at) {
+      const TypeNames types = reading.sections[at].types.value_or(TypeNames());
+      EXPECT_EQ(std::tie(reading.sections[at].name, types.key, types.value, types.key_bytes),
+                std::tuple(names[at], "acme Date ", "raw<3>", 4U));
+    }
+  }
+  for (std::size_t size = 1; size + 1 < text.size(); ++size) {
+    EXPECT_NE(read_records(text.substr(0, size), strings()).error, "") << size;
+  }
+}
+
 TEST(LmdbDump, RefusesWhatIsMalformed) {
   expect_refusal("VERSION=2\n", 1, "version 3");
   expect_refusal(dump_of("", "base64"), 2, "only bytevalue and print");
@@ -128,7 +152,10 @@ TEST(LmdbDump, RefusesWhatIsMalformed) {
   expect_refusal(dump_of("61\n"), 4, "expected a space");
   expect_refusal(dump_of(" 61\nDATA=END\n"), 5, "last key's value");
   expect_refusal(dump_of(" a\\z\n b\nDATA=END\n", "print"), 4, "without -p");
-  expect_refusal(dump_of(" 61\n 62\nDATA=END\nVERSION=3\n"), 7, "one database", 1);
+  expect_refusal(dump_of(" 61\n 62\nDATA=END\nVERSION=3\n"), 7, "cut short", 1);
+  expect_refusal(dump_of(" 61\n 62\nDATA=END\n 63\n"), 7, "expected VERSION=3", 1);
+  expect_refusal("VERSION=3\nreversekey=1\nHEADER=END\nDATA=END\n", 3, "reversekey");
+  expect_refusal("VERSION=3\npmtree_key_bytes=65536\n", 2, "does not give a count");
   expect_refusal(dump_of(" " + std::string(2 * 65536, '6') + "\n \nDATA=END\n"), 4, "at most 65535 bytes");
 }
 
@@ -145,22 +172,6 @@ TEST(LmdbDump, GivesNoPartOfARecordWhereverItIsCut) {
     EXPECT_EQ(reading.records, Records(records.begin(), records.begin() + std::ssize(reading.records))) << size;
   }
 }
-
-// A line that never ends: only a reader that stops at the limit returns.
-class Endless : public std::streambuf {
- public:
-  explicit Endless(std::string start) : text_(std::move(start)) { show(); }
-
- private:
-  int_type underflow() override {
-    text_.assign(4096, '6');
-    show();
-    return '6';
-  }
-  void show() { setg(text_.data(), text_.data(), text_.data() + text_.size()); }
-
-  std::string text_;
-};
 
 TEST(Formats, StopAtTheLimitInAnEndlessLine) {
   const RecordType numbers = {FieldType::key("bytes"), FieldType::value("u64")};

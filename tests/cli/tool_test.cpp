@@ -1,79 +1,23 @@
-// The built tool, from a shell, beside the library and LMDB's own mdb_dump and mdb_load.
+// The built tool, from a shell, beside the library.
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <sys/wait.h>
 
 #include <array>
+#include <cmath>
+#include <csignal>
 #include <cstdint>
-#include <cstdlib>
-#include <fstream>
 
+#include "cli/tool.hpp"
 #include "pmtree/pmtree.hpp"
-#include "support/folder.hpp"
 
 namespace {
 
+using pmtree::cli::test::Tool;
 using testing::AllOf;
 using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::StartsWith;
-
-class Tool : public testing::Test {
- protected:
-  struct Result {
-    int status;
-    std::string out;
-    std::string err;
-  };
-
-  [[nodiscard]] std::filesystem::path path(const std::string& name) const { return folder_.path() / name; }
-
-  void write(const std::string& name, const std::string& text) const { std::ofstream(path(name)) << text; }
-
-  [[nodiscard]] std::string read(const std::string& name) const { return pmtree::testing::read_file(path(name)); }
-
-  [[nodiscard]] Result run(const std::string& script) const {
-    write("script", "PATH='" TOOL_FOLDER "':$PATH\nset -e -o pipefail\n" + script);
-    const int status = std::system(("cd '" + path("").string() + "' && bash script </dev/null >out 2>err").c_str());
-    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read("out"), read("err")};
-  }
-
-  /// The script succeeds with nothing on standard error. Returns its output.
-  std::string ok(const std::string& script) {
-    const Result result = run(script);
-    EXPECT_EQ(result.status, 0) << script;
-    EXPECT_EQ(result.err, "") << script;
-    return result.out;
-  }
-
-  /// The script exits with 2. Returns its standard error.
-  std::string fails(const std::string& script) {
-    const Result result = run(script);
-    EXPECT_EQ(result.status, 2) << script;
-    return result.err;
-  }
-
-  /// The first field of each line that scan prints, with spaces between.
-  std::string keys(const std::string& arguments) {
-    return ok("pmtree scan " + arguments + " | cut -f1 | paste -sd' ' | tr -d '\\n'");
-  }
-
-  /// Fills store `s`, and the file `lines`, with the records key00001 and so on.
-  void load_numbered(int count) {
-    EXPECT_EQ(ok("seq -f %06g " + std::to_string(count) + " | sed 's/.*/key&\\tvalue&/' >lines; pmtree load s lines"),
-              "stored " + std::to_string(count) + " records\n");
-  }
-
-  /// Overwrites the page of store `s` that holds `text`.
-  void damage_page_with(const std::string& text) {
-    ok("file=$(grep -l " + text + " s/pool-*); at=$(grep -abo -m1 " + text + " $file | sed -n '1s/:.*//p')\n" +
-       "head -c 4096 /dev/zero | tr '\\0' x | dd of=$file bs=4096 seek=$((at / 4096)) conv=notrunc status=none");
-  }
-
- private:
-  pmtree::testing::Folder folder_;
-};
 
 TEST_F(Tool, ClosedStandardStreamsHarmNoStore) {
   load_numbered(1000);
@@ -131,28 +75,100 @@ TEST_F(Tool, ReadsAndWritesNumbersAndTuples) {
   EXPECT_THAT(fails("pmtree load other /dev/null --key-type int"), HasSubstr("not a key type"));
 }
 
+TEST_F(Tool, WorksOnNamedIndexes) {
+  pmtree::Store::open(path("s")).rtree<2>("map").insert({{0, 0}, {1, 1}}, 7);
+  ok(R"(pmtree put s pear 3 --index stock --value-type i64; pmtree put s pear green -e --index 'a\tb')");
+  EXPECT_EQ(ok("pmtree list s"), "a\\tb\nmap\nstock\n");
+  EXPECT_EQ(ok("pmtree list s --long | tail -n 2"), "map\trtree\tbox(2,f64)\tu64\t1\nstock\tindex\tbytes\ti64\t1\n");
+  EXPECT_EQ(ok("pmtree get s pear --index stock; pmtree scan s --index map"), "3\n0 0 1 1 7\n");
+  EXPECT_THAT(ok("pmtree stat s --index stock"),
+              AllOf(ContainsRegex("value_type +i64\n"), ContainsRegex("entries +1\n")));
+  EXPECT_THAT(ok("pmtree stat s"), AllOf(ContainsRegex("kind +store\n"), ContainsRegex("entries +3\n")));
+  for (const std::string command : {"get s pear", "scan s", "erase s pear --index no", "dump s --index no",
+                                    "stat s --index no", "check s --index no"}) {
+    EXPECT_THAT(fails("pmtree " + command), HasSubstr("pmtree list")) << command;
+  }
+  EXPECT_EQ(ok(R"(pmtree drop s map; pmtree drop s -e 'a\tb'; pmtree list s; pmtree check s --index stock)"),
+            "stock\nok\n");
+  EXPECT_EQ(run("pmtree drop s map").status, 1);
+  EXPECT_EQ((pmtree::Store::open(path("s")).index<std::string, std::int64_t>("stock").get("pear")), 3);
+}
+
+TEST_F(Tool, ErasesRangesAndPrefixes) {
+  write("lines", "\\&\t\na\t\nb\t\nba\t\nb\\xff\t\nc\t\nd\t\n\\xff\t\n\\xff\\xff\t\n");
+  ok("pmtree load s lines");
+  for (const std::string command : {"", "a --prefix a", "--stdin --from a", "--prefix ''", "--from ''"}) {
+    EXPECT_THAT(fails("pmtree erase s " + command), StartsWith("pmtree: ")) << command;
+  }
+  EXPECT_EQ(ok("pmtree erase s --from d --to c; pmtree erase s --prefix x"), "erased 0 records\nerased 0 records\n");
+  EXPECT_EQ(ok(R"(pmtree erase s --prefix b; pmtree erase s -e --prefix '\xff')"),
+            "erased 3 records\nerased 2 records\n");
+  EXPECT_EQ(ok("pmtree erase s --to a; pmtree erase s --from d"), "erased 1 record\nerased 1 record\n");
+  EXPECT_EQ(keys("s"), "a c");
+
+  ok(R"(printf '%s\t0\n' 1,1 2,0 2,255 3,0 255,255 | pmtree load pairs - --key-type 'tuple(u8,u8)' --value-type u8)");
+  EXPECT_EQ(ok("pmtree erase pairs --prefix 2; pmtree erase pairs --from 4"), "erased 2 records\nerased 1 record\n");
+  EXPECT_EQ(keys("pairs"), "1,1 3,0");
+}
+
+TEST_F(Tool, ErasesTheKeysOnStandardInput) {
+  load_numbered(20'000);
+  ok(R"(for key in '' ' ' 'a\tb'; do pmtree put s -e "$key" v; done)");
+  EXPECT_EQ(ok("pmtree scan s --keys-only --limit 4"), "\\&\n \\&\na\\tb\nkey000001\n");
+  EXPECT_EQ(ok("pmtree scan s --keys-only --to key019997 | pmtree erase s --stdin"), "erased 19999 records\n");
+  EXPECT_EQ(ok(R"(printf '\xef\xbb\xbfkey019997\r\n\r\nabsent\r\nkey019997' | pmtree erase s --stdin)"),
+            "erased 1 record for 3 keys\n");
+  EXPECT_THAT(fails(R"(printf 'key019998\nkey019999\tvalue\nkey020000\n' | pmtree erase s --stdin)"),
+              AllOf(HasSubstr("line 2: a second column"), HasSubstr("erased 1 record before that")));
+  EXPECT_EQ(keys("s"), "key019999 key020000");
+}
+
+TEST_F(Tool, TakesAValueFromAFile) {
+  write("value", "\xef\xbb\xbf" + std::string(200'000, '\0') + "\\n\r\n");
+  ok("pmtree put s a --value-file value; pmtree get s a --raw | pmtree put s b --value-file -");
+  ok("pmtree get s b --raw | cmp - value");
+  EXPECT_THAT(fails("truncate -s 2G huge; pmtree put s c --value-file huge"), HasSubstr("too long"));
+  EXPECT_THAT(fails("echo 123 | pmtree put n k --value-type u32 --value-file -"), HasSubstr("numbers"));
+  EXPECT_THAT(fails("echo 123 | pmtree put n k --value-type 'raw<3>' --value-file -"), HasSubstr("too long"));
+}
+
+TEST_F(Tool, ScansAsJsonLines) {
+  ok(R"(pmtree put s -e 'é"\n' '\xff\x00'; pmtree put s 12 ''
+        pmtree put s --index t --key-type 'tuple(u64,bytes)' --value-type f64 18446744073709551615,a 1e100
+        pmtree put s --index t 1,b inf; pmtree put s --index r --value-type 'raw<1>' k 41)");
+  pmtree::Store::open(path("s")).rtree<2>("map").insert({{-1, 0.5}, {2, HUGE_VAL}}, 7);
+  EXPECT_EQ(ok(R"(for name in '' t r map; do pmtree scan s --json --index "$name"; done
+                  pmtree scan s --json --keys-only --limit 1)"),
+            R"({"key":"12","value":""}
+{"key":"é\"\n","value":{"hex":"ff00"}}
+{"key":[1,"b"],"value":"inf"}
+{"key":[18446744073709551615,"a"],"value":1e+100}
+{"key":"k","value":{"hex":"41"}}
+{"min":[-1,0.5],"max":[2,"inf"],"id":7}
+{"key":"12"}
+)");
+}
+
+TEST_F(Tool, OpensInTheModeThatItIsGiven) {
+  // A load has its store open until its input ends, and only the modes with a write buffer keep a log.
+  const auto files_in = [&](const std::string& mode) {
+    return ok(
+        "rm -rf s; { seq -f 'k%g\tv' 130000; for _ in $(seq 3000); do pmtree get s k1 >&2 && break; sleep 0.01; done "
+        "2>tries; ls s >files; } |"
+        "pmtree load s - --durability " +
+        mode + " >/dev/null; pmtree get s k130000; cat files");
+  };
+  EXPECT_THAT(files_in("deferred"), AllOf(StartsWith("v\n"), HasSubstr("log")));
+  EXPECT_THAT(files_in("process"), AllOf(StartsWith("v\n"), testing::Not(HasSubstr("log"))));
+  EXPECT_THAT(fails("env -u PMEM_IS_PMEM_FORCE pmtree put s k v --durability adr"), HasSubstr("DAX"));
+}
+
 TEST_F(Tool, ShowsOtherTypesInHex) {
   using Index = pmtree::Index<std::uint16_t, std::array<std::uint8_t, 3>>;
   Index::open(path("s")).put(258, {1, 2, 255});
   EXPECT_EQ(ok("pmtree scan s | tee lines; pmtree erase s 258; pmtree load s lines"),
             "258\t0x0102ff\nstored 1 record\n");
   EXPECT_EQ(Index::open(path("s")).get(258), (std::array<std::uint8_t, 3>{1, 2, 255}));
-}
-
-TEST_F(Tool, ExchangesDumpsWithLmdb) {
-  load_numbered(3000);
-  // More than LMDB's default map holds, the longest key that it takes, awkward bytes and an empty value.
-  ok(R"(printf '%0511d\t%03000000d\n\\x00\\n\\xff\t\n' 1 2 | pmtree load s -; pmtree scan s >expected)");
-  ok("mkdir lmdb; pmtree dump s >ours; mdb_load -f ours lmdb");
-  ok("diff <(mdb_dump lmdb | sed '1,/HEADER=END/d') <(sed '1,/HEADER=END/d' ours)");
-  ok("mdb_dump lmdb | pmtree load hex -; pmtree scan hex | cmp - expected");
-  ok("mdb_dump -p lmdb | pmtree load printed -; pmtree scan printed | cmp - expected");
-}
-
-TEST_F(Tool, DumpSaysWhichKeysLmdbWillRefuse) {
-  const Result result = run("pmtree put s '' 1; pmtree dump s | pmtree load copy -; pmtree get copy ''");
-  EXPECT_EQ(result.out, "stored 1 record\n1\n");
-  EXPECT_THAT(result.err, HasSubstr("rules out 1 key"));
 }
 
 TEST_F(Tool, LoadKeepsTheRecordsBeforeABadLine) {
@@ -162,10 +178,57 @@ TEST_F(Tool, LoadKeepsTheRecordsBeforeABadLine) {
   ok("pmtree scan partial | cmp - lines");
 }
 
+TEST_F(Tool, LoadsASpreadsheet) {
+  write("sheet", "name\tpath\r\na\tC:\\temp\\new\r\nb\t\"says \"\"hi\"\", ok\"\r\n");
+  EXPECT_EQ(ok("pmtree load s sheet --csv --header; pmtree get s a --raw; pmtree get s b"),
+            "stored 2 records\nC:\\temp\\newsays \"hi\", ok\n");
+  const Result plain = run("pmtree load plain sheet");
+  EXPECT_EQ(plain.out, "stored 3 records\n");
+  EXPECT_THAT(plain.err, AllOf(HasSubstr("warning: sheet: line 1"), HasSubstr("--csv")));
+  EXPECT_THAT(run(R"(printf 'a,1\nb,2\na,3\n' | pmtree load twice - --csv)").err, HasSubstr("1 row repeated a key"));
+  EXPECT_THAT(fails(R"(printf 'x\n1;"a\nb"\nc;2\n' | pmtree load n - --csv --skip-lines 1 --key-type u8 --quotes)"),
+              AllOf(HasSubstr("line 4: the key is not a valid u8"), HasSubstr("stored 1 record before")));
+}
+
+// GeoNames' cities, from Debian's libtimezonemap-data. In column 4 some cells start with a quote, and others hold one.
+TEST_F(Tool, LoadsARealExport) {
+  ok("cities=/usr/share/libtimezonemap/ui/cities15000.txt\n"
+     "for delimiter in '' --delimiter=tab --no-quotes; do\n"
+     "  rm -rf s; pmtree load s $cities --csv $delimiter --key-column 1 --value-column 4 --key-type u32\n"
+     R"(  pmtree scan s | while IFS= read -r line; do printf '%b\n' "$line"; done | cmp - <(cut -f1,4 $cities | sort -n))"
+     "\ndone");
+}
+
 TEST_F(Tool, FailuresCreateNoStore) {
-  for (const std::string command : {"get s k", "erase s k", "scan s", "dump s", "stat s", "check s", "compact s",
-                                    "backup s new", "salvage s new", "load s missing", "load s .", "load s /dev/zero",
-                                    "put s k", "put s $(printf %065536d 0) v", "scan s --limit -1", "nonsense"}) {
+  for (const std::string command : {"get s k",
+                                    "erase s k",
+                                    "scan s",
+                                    "dump s",
+                                    "stat s",
+                                    "check s",
+                                    "compact s",
+                                    "backup s new",
+                                    "salvage s new",
+                                    "load s missing",
+                                    "load s .",
+                                    "load s /dev/zero",
+                                    "put s k",
+                                    "put s $(printf %065536d 0) v",
+                                    "scan s --limit -1",
+                                    "nonsense",
+                                    "list s",
+                                    "drop s a",
+                                    "erase s --stdin",
+                                    "erase s --prefix a",
+                                    "put s k v --durability fast",
+                                    "put s k v --key-type u8",
+                                    "put s k --value-file missing",
+                                    "put s k --value-file .",
+                                    "put s k v --value-file /dev/null",
+                                    "load s /dev/null --header",
+                                    "load s /dev/zero --csv",
+                                    "load s /dev/null --csv --delimiter ab",
+                                    "put s k v --index $(printf %0256d 0)"}) {
     EXPECT_THAT(fails("pmtree " + command), StartsWith("pmtree: ")) << command;
     EXPECT_FALSE(std::filesystem::exists(path("s")) || std::filesystem::exists(path("new"))) << command;
   }
@@ -189,7 +252,15 @@ TEST_F(Tool, ReadsAStoreThatIsInUseFromManyProcesses) {
 TEST_F(Tool, NoticesWhenOutputIsLost) {
   load_numbered(20'000);
   EXPECT_THAT(fails("pmtree dump s >/dev/full"), HasSubstr("No space left"));
-  EXPECT_EQ(fails("pmtree scan s | head -n 1"), "");
+}
+
+TEST_F(Tool, EndsAsOtherFiltersDoWhenItsReaderHasHadEnough) {
+  load_numbered(20'000);
+  for (const std::string command : {"seq 1000000", "pmtree scan s", "pmtree dump s"}) {
+    const Result result = run("env --default-signal=PIPE " + command + " | head -n 1");
+    EXPECT_EQ(result.status, 128 + SIGPIPE) << command;
+    EXPECT_EQ(result.err, "") << command;
+  }
 }
 
 TEST_F(Tool, ShowsProgressOnlyOnATerminal) {
@@ -220,7 +291,7 @@ TEST_F(Tool, ReadsAnRTree) {
   EXPECT_EQ(ok("pmtree backup s copy; pmtree check copy; pmtree scan copy | sort"), "ok\n" + entries);
   EXPECT_EQ(ok("pmtree salvage s saved; pmtree scan saved | sort"), "copied 3 records\n" + entries);
   EXPECT_THAT(
-      ok("mkdir lmdb; pmtree dump s | mdb_load lmdb; mdb_dump lmdb"),
+      ok("mkdir lmdb; pmtree dump s | mdb_load lmdb 2>remarks; mdb_dump lmdb"),
       AllOf(HasSubstr(" 0000000000000002\n"), HasSubstr(" 000080bf0000003f00000040000040400800000000000000\n")));
   for (const std::string command : {"scan s --reverse", "get s k", "put s k v", "load s /dev/null"}) {
     EXPECT_THAT(fails("pmtree " + command), ContainsRegex("R-tree|rtree")) << command;

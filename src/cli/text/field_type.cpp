@@ -18,10 +18,11 @@ std::size_t raw_bytes(std::string_view name) {
   return parse_number<std::uint32_t>(name.substr(4, name.size() - 5)).value_or(0);
 }
 
-std::string join_elements(const std::vector<std::string>& elements) {
+std::string join_elements(const std::vector<Shape::Leaf>& leaves) {
   std::string text;
-  for (const std::string& element : elements) {
-    if (&element != &elements.front()) text += ',';
+  for (const Shape::Leaf& leaf : leaves) {
+    const std::string& element = leaf.text;
+    if (&leaf != &leaves.front()) text += ',';
     if (element.find_first_of(",\"") == std::string::npos) {
       text += element;
       continue;
@@ -109,11 +110,15 @@ std::string FieldType::encode(std::string text, bool whole) const try {
   throw BadInput("the " + role_ + " is not a valid " + escape(name_) + ": " + error.what());
 }
 
+std::optional<std::vector<Shape::Leaf>> FieldType::leaves_of(std::string_view bytes) const {
+  std::vector<Shape::Leaf> leaves;
+  if (!shape_ || !shape_->decode(bytes, leaves)) return std::nullopt;
+  return leaves;
+}
+
 void FieldType::append_escaped_text(std::string& out, std::string_view bytes) const {
   if (is_string()) return append_escaped(out, bytes);
-  if (std::vector<std::string> leaves; shape_ && shape_->decode(bytes, leaves)) {
-    return append_escaped(out, join_elements(leaves));
-  }
+  if (const auto leaves = leaves_of(bytes)) return append_escaped(out, join_elements(*leaves));
   out += "0x";
   append_hex(out, bytes);
 }
@@ -122,8 +127,7 @@ void FieldType::validate(std::string_view bytes) const {
   validate_size(bytes);
   if (!shape_ || is_string() || role_ == "value") return;
   // Each key has one encoding. Any other bytes would be a key that no lookup finds.
-  std::vector<std::string> leaves;
-  if (!shape_->decode(bytes, leaves) || parse(join_elements(leaves)) != bytes) {
+  if (const auto leaves = leaves_of(bytes); !leaves || parse(join_elements(*leaves)) != bytes) {
     throw BadInput("the key's bytes are not the encoding of any " + escape(name_));
   }
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "text/shape.hpp"
 
@@ -19,6 +20,10 @@ class FieldType {
 
   /// Whether the name alone says how a store of this type is laid out.
   [[nodiscard]] bool is_built_in() const;
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] bool is_string() const { return shape_ && shape_->is_string(); }
+  [[nodiscard]] bool is_tuple() const { return shape_ && shape_->is_tuple(); }
+  [[nodiscard]] bool is_number() const { return shape_ && !is_string() && !is_tuple(); }
   /// 0 if sizes vary.
   [[nodiscard]] std::size_t fixed_bytes() const { return fixed_bytes_; }
 
@@ -27,6 +32,8 @@ class FieldType {
   /// Likewise, but takes the first elements of a tuple, or the first bytes of hex.
   [[nodiscard]] std::string parse_start(std::string text) const;
 
+  /// The numbers and strings in stored bytes. Nothing if the type is not made of those, or the bytes cannot be of it.
+  [[nodiscard]] std::optional<std::vector<Shape::Leaf>> leaves_of(std::string_view bytes) const;
   /// From stored bytes to escaped text. Bytes that cannot be of this type are shown in hex.
   void append_escaped_text(std::string& out, std::string_view bytes) const;
 
@@ -42,7 +49,6 @@ class FieldType {
   FieldType(std::string_view role, std::string_view name, std::optional<Shape> shape, std::size_t fixed_bytes,
             std::size_t limit);
 
-  [[nodiscard]] bool is_string() const { return shape_ && shape_->is_string(); }
   [[nodiscard]] std::string encode(std::string text, bool whole) const;
   void validate_size(std::string_view bytes) const;
 

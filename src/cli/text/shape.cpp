@@ -117,10 +117,10 @@ bool Shape::encode(std::span<const std::string>& leaves, std::string& out) const
   return true;
 }
 
-bool Shape::decode(std::string_view bytes, std::vector<std::string>& leaves) const {
+bool Shape::decode(std::string_view bytes, std::vector<Leaf>& leaves) const {
   if (!is_tuple()) {
     if (!is_string() && bytes.size() != number_->size) return false;
-    leaves.push_back(is_string() ? std::string(bytes) : number_->decode(bytes, bytes_));
+    leaves.push_back({is_string() ? std::string(bytes) : number_->decode(bytes, bytes_), !is_string()});
     return true;
   }
   for (const Shape& field : fields_) {

@@ -18,6 +18,11 @@ class Shape {
     native,   ///< As values lie in memory.
   };
 
+  struct Leaf {
+    std::string text;
+    bool is_number;
+  };
+
   /// Nothing if the name, or any part of it, is not one of pmtree's own.
   [[nodiscard]] static std::optional<Shape> parse(std::string_view name, Bytes bytes);
 
@@ -32,7 +37,7 @@ class Shape {
   bool encode(std::span<const std::string>& leaves, std::string& out) const;
 
   /// Appends the leaves of `bytes`. False if those cannot be of this shape.
-  bool decode(std::string_view bytes, std::vector<std::string>& leaves) const;
+  bool decode(std::string_view bytes, std::vector<Leaf>& leaves) const;
 
  private:
   struct Number;

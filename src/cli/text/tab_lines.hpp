@@ -1,6 +1,6 @@
 #pragma once
 
-// The format that `scan` prints: on each line a key, a tab and a value, both as escaped text.
+// The format that `scan` prints: on each line a key, a tab and a value, both as escaped text. Or else keys alone.
 
 #include <memory>
 #include <string>
@@ -11,7 +11,10 @@
 namespace pmtree::cli {
 
 void append_tab_line(std::string& out, const RecordType& type, std::string_view key, std::string_view value);
+void append_key_line(std::string& out, const FieldType& type, std::string_view key);
 
 [[nodiscard]] std::unique_ptr<RecordReader> read_tab_lines(TextInput& input);
+/// Its records have no values.
+[[nodiscard]] std::unique_ptr<RecordReader> read_key_lines(TextInput& input);
 
 }  // namespace pmtree::cli

@@ -2,7 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <fstream>
 #include <istream>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -29,6 +32,14 @@ class TextInput {
     return byte == '\n' || byte == '\r' ? end_line(byte) : byte;
   }
 
+  /// The next stretch of bytes as they are, for a reader that counts its own lines. It is empty only at the end.
+  [[nodiscard]] std::string_view take();
+
+  /// After `mark`, `rewind` goes back to that place, once. What comes from a pipe meanwhile is kept in a temporary
+  /// file.
+  void mark();
+  void rewind();
+
   [[nodiscard]] bool at_end() { return next_ == end_ && !refill(); }
 
   /// The number, from 1, of the line that the last byte belongs to.
@@ -37,6 +48,14 @@ class TextInput {
   [[nodiscard]] std::uint64_t bytes_read() const { return bytes_read_; }
 
  private:
+  struct Mark {
+    std::string buffered;
+    std::streampos position;  ///< In the stream, or -1 in a pipe.
+    std::uint64_t bytes_read;
+    std::uint64_t line;
+    bool after_line_end;
+  };
+
   [[nodiscard]] std::string_view buffered() const { return {next_, end_}; }
   bool refill();
   char end_line(char byte);
@@ -48,6 +67,8 @@ class TextInput {
   std::uint64_t bytes_read_ = 0;
   std::uint64_t line_ = 1;
   bool after_line_end_ = false;
+  std::optional<Mark> mark_;
+  std::fstream spool_;  // It is written while there is a mark, and then read before the rest of the stream.
 };
 
 }  // namespace pmtree::cli

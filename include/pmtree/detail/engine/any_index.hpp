@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,8 +8,6 @@
 #include <string_view>
 
 #include "pmtree/detail/engine/table_handle.hpp"
-#include "pmtree/options.hpp"
-#include "pmtree/report.hpp"
 
 namespace pmtree::detail {
 
@@ -38,25 +35,21 @@ class AnyIndex {
     [[nodiscard]] virtual std::string_view value() = 0;
   };
 
-  /// `schema` comes from `read_schema`, or describes a new store.
-  [[nodiscard]] static std::unique_ptr<AnyIndex> open(const std::filesystem::path& dir, const Schema& schema,
-                                                      const Options& options);
+  /// `schema` comes from `schema_of`, or describes a new index.
   [[nodiscard]] static std::unique_ptr<AnyIndex> open(const Store& store, std::string_view name, const Schema& schema);
 
   virtual ~AnyIndex() = default;
-  virtual void close() = 0;
 
   [[nodiscard]] virtual std::optional<std::string> get(std::string_view key) = 0;
   virtual void put(std::string_view key, std::string_view value) = 0;
   virtual bool erase(std::string_view key) = 0;
+  virtual std::size_t erase_range(std::string_view from, std::string_view to) = 0;
   virtual void apply(std::span<const Change> changes) = 0;
   /// A cursor may seek to bytes of any length.
   [[nodiscard]] virtual std::unique_ptr<Cursor> cursor() = 0;
-
-  [[nodiscard]] virtual Durability durability() = 0;
-  virtual void backup(const std::filesystem::path& new_dir) = 0;
-  [[nodiscard]] virtual Stats stats() = 0;
-  [[nodiscard]] virtual CheckReport check() = 0;
+  /// One that reads no value.
+  [[nodiscard]] virtual std::unique_ptr<Cursor> key_cursor() = 0;
+  [[nodiscard]] virtual std::uint64_t size() = 0;
 };
 
 }  // namespace pmtree::detail

@@ -19,7 +19,8 @@ std::string_view callers_value(const typename Layout::Value& value, const Schema
 template <NodeLayout Layout>
 class LayoutCursor final : public AnyIndex::Cursor {
  public:
-  explicit LayoutCursor(const IndexHandle<Layout>& engine) : cursor_(engine), schema_(engine->tree().schema()) {}
+  LayoutCursor(const IndexHandle<Layout>& engine, Reading reading)
+      : cursor_(RawCursor<Layout>(engine).another(reading)), schema_(engine->tree().schema()) {}
 
   // Padding or cutting the bytes to a word may make them equal to a key that they lie beside.
   void seek(std::string_view key) override {
@@ -57,8 +58,6 @@ class LayoutIndex final : public AnyIndex {
  public:
   explicit LayoutIndex(IndexHandle<Layout> engine) noexcept : engine_(std::move(engine)) {}
 
-  void close() override { engine_.close(); }
-
   std::optional<std::string> get(std::string_view key) override {
     OwnedSink<Layout> sink;
     if (!engine_->get(to_write({key, {}}).key(), sink)) return std::nullopt;
@@ -66,6 +65,9 @@ class LayoutIndex final : public AnyIndex {
   }
   void put(std::string_view key, std::string_view value) override { write({key, value}, {}); }
   bool erase(std::string_view key) override { return write({key, {}}, {Condition<Layout>::present}); }
+  std::size_t erase_range(std::string_view from, std::string_view to) override {
+    return engine_->erase_range(to_write({from, {}}).key(), to_write({to, {}}).key());
+  }
 
   void apply(std::span<const Change> changes) override {
     WriteList<Layout> batch;
@@ -73,11 +75,13 @@ class LayoutIndex final : public AnyIndex {
     engine_->apply(batch);
   }
 
-  std::unique_ptr<Cursor> cursor() override { return std::make_unique<LayoutCursor<Layout>>(engine_); }
-  Durability durability() override { return engine_->durability(); }
-  void backup(const std::filesystem::path& new_dir) override { engine_->backup(new_dir); }
-  Stats stats() override { return engine_->stats(); }
-  CheckReport check() override { return engine_->check(); }
+  std::unique_ptr<Cursor> cursor() override {
+    return std::make_unique<LayoutCursor<Layout>>(engine_, Reading::records);
+  }
+  std::unique_ptr<Cursor> key_cursor() override {
+    return std::make_unique<LayoutCursor<Layout>>(engine_, Reading::keys);
+  }
+  std::uint64_t size() override { return engine_->size(); }
 
  private:
   bool write(const Change& change, const Condition<Layout>& condition) {
@@ -104,24 +108,13 @@ class LayoutIndex final : public AnyIndex {
   IndexHandle<Layout> engine_;
 };
 
-template <class... Arguments>
-std::unique_ptr<AnyIndex> open_any(const Schema& schema, const Arguments&... arguments) {
-  return with_layout(schema, [&]<class Layout>(Layout) -> std::unique_ptr<AnyIndex> {
-    return std::make_unique<LayoutIndex<Layout>>(IndexHandle<Layout>(arguments...));
-  });
-}
-
 }  // namespace
-
-std::unique_ptr<AnyIndex> AnyIndex::open(const std::filesystem::path& dir, const Schema& schema,
-                                         const Options& options) {
-  if (!schema.is_index()) fail(Errc::type_mismatch, dir, "the store is an " + schema.kind, "open it as one");
-  return open_any(schema, dir, schema, options, Environment());
-}
 
 std::unique_ptr<AnyIndex> AnyIndex::open(const Store& store, std::string_view name, const Schema& schema) {
   if (!schema.is_index()) fail(Errc::type_mismatch, name, "this is an " + schema.kind, "open it as one");
-  return open_any(schema, store, name, schema);
+  return with_layout(schema, [&]<class Layout>(Layout) -> std::unique_ptr<AnyIndex> {
+    return std::make_unique<LayoutIndex<Layout>>(IndexHandle<Layout>(store, name, schema));
+  });
 }
 
 }  // namespace pmtree::detail

@@ -38,6 +38,8 @@ namespace pmtree::detail::spatial {
 [[nodiscard]] Schema schema_for(Shape shape);
 /// Throws `type_mismatch`, naming `dir`, unless the schema is an R-tree's.
 [[nodiscard]] Shape shape_of(const Schema& schema, const std::filesystem::path& dir);
+/// From a schema's `key_type`, such as "box(2,f64)".
+[[nodiscard]] std::optional<Shape> shape_named(std::string_view key_type);
 
 /// For a call that holds entries in DRAM. Throws `too_large` if so many words of them are past its limit.
 void require_room(const Storage& storage, std::size_t words);

@@ -34,14 +34,19 @@ void require_room(const Storage& storage, std::size_t words) {
        "insert them one by one, query smaller windows, or copy the closed store's files");
 }
 
-Shape shape_of(const Schema& schema, const std::filesystem::path& dir) {
+std::optional<Shape> shape_named(std::string_view key_type) {
   for (unsigned dims = 1; dims <= kMaxDims; ++dims) {
     for (const Number number : {Number::floating, Number::signed_integer, Number::unsigned_integer}) {
       for (unsigned bits = number == Number::floating ? 32 : 8; bits <= 64; bits *= 2) {
-        if (const Shape shape = {dims, number, bits}; schema_for(shape) == schema) return shape;
+        if (const Shape shape = {dims, number, bits}; schema_for(shape).key_type == key_type) return shape;
       }
     }
   }
+  return std::nullopt;
+}
+
+Shape shape_of(const Schema& schema, const std::filesystem::path& dir) {
+  if (const auto shape = shape_named(schema.key_type); shape && schema_for(*shape) == schema) return *shape;
   fail(Errc::type_mismatch, dir, "the store is not an R-tree", "open it with the types that created it");
 }
 
