@@ -43,9 +43,13 @@ target_link_libraries(pmtree_leveldb PRIVATE pmtree_leveldb_folder)
 target_link_options(pmtree_leveldb PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 pmtree_warnings(pmtree_leveldb)
 
-add_executable(pmtree-leveldb convert.cpp)
+add_library(pmtree_leveldb_convert STATIC convert.cpp)
+target_link_libraries(pmtree_leveldb_convert PUBLIC pmtree_leveldb_folder pmtree_real_leveldb)
+pmtree_warnings(pmtree_leveldb_convert)
+
+add_executable(pmtree-leveldb convert_main.cpp)
 set_target_properties(pmtree-leveldb PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-target_link_libraries(pmtree-leveldb PRIVATE pmtree_leveldb_folder pmtree_real_leveldb)
+target_link_libraries(pmtree-leveldb PRIVATE pmtree_leveldb_convert)
 pmtree_warnings(pmtree-leveldb)
 
 if(PMTREE_INSTALL)

@@ -1,15 +1,14 @@
-// pmtree-leveldb: copies a database between LevelDB's format and the replacement's. It links the real LevelDB.
+#include "convert.hpp"
+
 #include <fcntl.h>
 #include <leveldb/db.h>
+#include <leveldb/env.h>
 #include <leveldb/write_batch.h>
 
 #include <cstdio>
 #include <cstdlib>
-#include <iostream>
 #include <memory>
 #include <stdexcept>
-#include <string_view>
-#include <vector>
 
 #include "folder.hpp"
 
@@ -20,17 +19,30 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t kBatchBytes = std::size_t{4} << 20;
 
-constexpr std::string_view kUsage =
-    "Usage: pmtree-leveldb import OLD NEW   Copies a LevelDB database into pmtree's format\n"
-    "       pmtree-leveldb export OLD NEW   Copies it back\n"
-    "OLD must not be in use, and NEW must not exist. NEW appears only when it is complete.\n";
-
 void require(const leveldb::Status& status) {
   if (!status.ok()) throw std::runtime_error(status.ToString());
 }
 
+/// On opening, LevelDB renames a new `CURRENT` into place and removes the old manifest and log with no sync between.
+/// A power loss that kept only the removals would break the database that is being copied.
+class OrderedRemovals final : public leveldb::EnvWrapper {
+ public:
+  OrderedRemovals() : EnvWrapper(Default()) {}
+
+  leveldb::Status RemoveFile(const std::string& file) override {
+    try {
+      FolderHandle(fs::path(file).parent_path()).sync();
+    } catch (const Error& error) {
+      return leveldb::Status::IOError(error.what());
+    }
+    return target()->RemoveFile(file);
+  }
+};
+
 std::unique_ptr<leveldb::DB> open_leveldb(const fs::path& dir, bool create) {
+  static OrderedRemovals env;
   leveldb::Options options;
+  options.env = &env;
   options.create_if_missing = create;
   options.paranoid_checks = true;
   leveldb::DB* db = nullptr;
@@ -41,10 +53,6 @@ std::unique_ptr<leveldb::DB> open_leveldb(const fs::path& dir, bool create) {
 std::uint64_t import_records(const fs::path& from, const fs::path& to) {
   // LevelDB leaves files in any folder that it fails to open.
   if (!DatabaseFolder::holds_leveldb(from)) throw std::runtime_error(from.string() + " holds no LevelDB database");
-  if (fs::exists(from / "pmtree")) {
-    throw std::runtime_error(from.string() +
-                             " holds both LevelDB's files and pmtree's; move away those that you do not want");
-  }
   const std::unique_ptr<leveldb::DB> source = open_leveldb(from, false);
   leveldb::ReadOptions reading;
   reading.verify_checksums = true;
@@ -104,29 +112,10 @@ std::uint64_t convert(decltype(import_records)& copy, const fs::path& from, fs::
   }
 }
 
-int run(const std::vector<std::string_view>& arguments) {
-  if (arguments.size() == 1 && (arguments[0] == "--help" || arguments[0] == "-h")) {
-    std::cout << kUsage;
-    return 0;
-  }
-  if (arguments.size() != 3 || (arguments[0] != "import" && arguments[0] != "export")) {
-    std::cerr << kUsage;
-    return 2;
-  }
-  const std::uint64_t count =
-      convert(arguments[0] == "import" ? import_records : export_records, arguments[1], arguments[2]);
-  std::cout << "records copied: " << count << '\n';
-  return 0;
-}
-
 }  // namespace
-}  // namespace pmtree::ldb
 
-int main(int argc, char** argv) {
-  try {
-    return pmtree::ldb::run({argv + 1, argv + argc});
-  } catch (const std::exception& failure) {
-    std::cerr << "pmtree-leveldb: " << failure.what() << '\n';
-    return 2;
-  }
-}
+std::uint64_t import_database(const fs::path& from, const fs::path& to) { return convert(import_records, from, to); }
+
+std::uint64_t export_database(const fs::path& from, const fs::path& to) { return convert(export_records, from, to); }
+
+}  // namespace pmtree::ldb

@@ -21,11 +21,13 @@ namespace fs = std::filesystem;
 /// LevelDB's snapshots never expire, and many of its callers would take an iterator's failure for the end of the data.
 constexpr std::uint64_t kUnlimitedHistory = std::uint64_t{1} << 50;
 
+constexpr const char* kStore = "pmtree";
 /// A store is renamed to this, and then removed.
 constexpr const char* kRemains = "pmtree.destroyed";
+constexpr const char* kLost = "lost";
 
 fs::path made(const fs::path& dir, bool create) {
-  if (create && fs::create_directory(dir)) FolderHandle(dir / "..").sync();
+  if (create) fs::create_directory(dir);
   return dir;
 }
 
@@ -43,11 +45,23 @@ bool is_store_file(const fs::directory_entry& entry) {
 
 /// LevelDB reads the line as its manifest's name, and so shows it in its error. A name that is too long gives an I/O
 /// error; a missing one would be a corruption, which many hosts answer by destroying the database.
-void write_guard(const fs::path& file) {
-  std::ofstream out(file);
-  out << "this database is in pmtree's format, which `pmtree-leveldb export` converts" << std::string(NAME_MAX, '.')
-      << '\n';
-  if (!out.flush()) fail_system(file);
+std::string guard_text() {
+  return "this database is in pmtree's format, which `pmtree-leveldb export` converts" + std::string(NAME_MAX, '.') +
+         '\n';
+}
+
+/// A crash may have left the file torn, or whole and not synced.
+void keep_guard(const fs::path& file) {
+  const std::string text = guard_text();
+  std::string found(text.size() + 1, '\0');
+  found.resize(static_cast<std::size_t>(std::ifstream(file).read(found.data(), std::ssize(found)).gcount()));
+  if (found != text && !(std::ofstream(file) << text << std::flush)) fail_system(file);
+  const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) fail_system(file);
+  const int error = fsync(descriptor) == 0 ? 0 : errno;
+  close(descriptor);
+  errno = error;
+  if (error != 0) fail_system(file);
 }
 
 bool is_on_dax(const fs::path& file) {
@@ -88,17 +102,29 @@ void FolderHandle::sync_file_system() const {
 }
 
 DatabaseFolder::DatabaseFolder(const fs::path& dir, bool create)
-    : dir_(dir), store_(dir / "pmtree"), handle_(made(dir, create)) {
+    : dir_(dir), store_(dir / kStore), handle_(made(dir, create)) {
   handle_.lock();
-  if (!holds_leveldb(dir)) return;
-  throw Error(Errc::unsupported,
-              dir.string() + (fs::exists(store_)
-                                  ? " holds both LevelDB's files and pmtree's; move away those that you do not want"
-                                  : " is in LevelDB's own format; convert it with `pmtree-leveldb import OLD NEW`"));
+  if (holds_leveldb(dir)) {
+    throw Error(Errc::unsupported,
+                dir.string() + " is in LevelDB's own format; convert it with `pmtree-leveldb import OLD NEW`");
+  }
+  // A run that was killed may have left names that a power loss would take back, with all that is built on them.
+  sync_names();
+}
+
+void DatabaseFolder::sync_names() const {
+  for (const char* const name : {"..", ".", kLost}) {
+    // One that is missing, or closed to us, has no name in it that we changed.
+    const fs::path folder = dir_ / name / "";
+    if (faccessat(AT_FDCWD, folder.c_str(), R_OK | W_OK, AT_EACCESS) == 0) FolderHandle(folder).sync();
+  }
 }
 
 bool DatabaseFolder::holds_leveldb(const fs::path& dir) {
-  return std::ranges::any_of(fs::directory_iterator(dir), is_leveldb_file);
+  if (std::ranges::none_of(fs::directory_iterator(dir), is_leveldb_file)) return false;
+  if (!fs::exists(dir / kStore)) return true;
+  throw Error(Errc::unsupported,
+              dir.string() + " holds both LevelDB's files and pmtree's; move away those that you do not want");
 }
 
 bool DatabaseFolder::has_store() const { return fs::exists(store_ / "PMTREE"); }
@@ -106,7 +132,10 @@ bool DatabaseFolder::has_store() const { return fs::exists(store_ / "PMTREE"); }
 Records DatabaseFolder::open(bool create) const {
   fs::remove_all(dir_ / kRemains);
   const fs::path guard = dir_ / "CURRENT";
-  if (!fs::exists(guard) && (create || has_store())) write_guard(guard);
+  if (create || fs::exists(store_)) {
+    keep_guard(guard);
+    handle_.sync();
+  }
   // In `deferred` a write survives a kill at once, and a power loss after `sync()`: LevelDB's two kinds of write.
   return Records::open(store_, {.durability = is_on_dax(guard) ? Durability::automatic : Durability::deferred,
                                 .create_if_missing = create,
@@ -128,6 +157,7 @@ void DatabaseFolder::destroy() const {
     fs::remove_all(remains);
   }
   for (const char* const name : {"CURRENT", "LOCK", "LOG", "LOG.old"}) fs::remove(dir_ / name);
+  handle_.sync();
   rmdir(dir_.c_str());
 }
 
@@ -147,7 +177,7 @@ bool DatabaseFolder::is_sound() const {
 SalvageReport DatabaseFolder::repair() const {
   if (is_sound()) return {};
   const FolderHandle store(store_);
-  const fs::path lost = dir_ / "lost";
+  const fs::path lost = dir_ / kLost;
   fs::path other;
   for (unsigned number = 1; other.empty() || fs::exists(other); ++number) other = lost / std::to_string(number);
   if (fs::create_directory(lost)) handle_.sync();
@@ -162,8 +192,7 @@ SalvageReport DatabaseFolder::repair() const {
     fs::remove(lost, ignored);
     throw;
   }
-  handle_.sync();
-  FolderHandle(lost).sync();
+  sync_names();
   return report;
 }
 

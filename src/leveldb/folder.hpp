@@ -41,6 +41,7 @@ class DatabaseFolder {
   /// A missing folder is `not_found` unless `create` is set. One with a real LevelDB's files is `unsupported`.
   DatabaseFolder(const std::filesystem::path& dir, bool create);
 
+  /// Whether the folder has a real LevelDB's files. One that has a store too is `unsupported`.
   [[nodiscard]] static bool holds_leveldb(const std::filesystem::path& dir);
   [[nodiscard]] bool has_store() const;
 
@@ -51,6 +52,8 @@ class DatabaseFolder {
   [[nodiscard]] SalvageReport repair() const;
 
  private:
+  /// Makes durable the folder's own name, those in it, and those in `lost`.
+  void sync_names() const;
   [[nodiscard]] bool is_sound() const;
 
   std::filesystem::path dir_;

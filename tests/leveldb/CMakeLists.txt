@@ -16,3 +16,8 @@ target_compile_definitions(leveldb_programs_test PRIVATE
   CONVERTER="$<TARGET_FILE:pmtree-leveldb>"
 )
 add_dependencies(leveldb_programs_test real_answers our_answers pmtree-leveldb)
+
+# The replacement's folder steps beside the real library, which cannot share a program with the replacement's `DB`.
+pmtree_add_test(leveldb_crash_test SHIPPED SOURCES crash_test.cpp disk.cpp recorder.cpp
+                LIBRARIES pmtree_crash_simulator pmtree_leveldb_convert LABELS serial)
+target_include_directories(leveldb_crash_test PRIVATE ${PROJECT_SOURCE_DIR}/src/leveldb)
