@@ -2,6 +2,7 @@ pmtree_require(CSV libcsv-dev PMTREE_BUILD_TOOL)
 
 # The text formats stand apart, so that they are fuzzed in builds that have no tool.
 add_library(pmtree_cli_text STATIC EXCLUDE_FROM_ALL
+  text/csv_delimiter.cpp
   text/csv_records.cpp
   text/csv_rows.cpp
   text/escape.cpp

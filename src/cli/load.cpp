@@ -16,9 +16,16 @@ RecordType entry_type(const detail::Schema& schema) {
           FieldType::value("raw<" + std::to_string(schema.key_bytes + schema.value_bytes) + ">")};
 }
 
+/// What no line of the file is to blame for.
+class BadArgument : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 class Load {
  public:
-  explicit Load(const Arguments& arguments) : arguments_(arguments), file_(arguments.file), input_(file_.stream()) {}
+  explicit Load(const Arguments& arguments)
+      : arguments_(arguments), index_(index_name(arguments)), file_(arguments.file), input_(file_.stream()) {}
 
   Exit run() {
     std::optional<std::string> fault;
@@ -45,10 +52,12 @@ class Load {
       std::optional<Section> section = reader_->next_section();
       destination_.emplace(arguments_);  // Only now, since what writes the file may be opening the store too.
       for (; section; section = reader_->next_section()) {
-        if (arguments_.index) section->name = index_name(arguments_);
+        choose_index(*section);
         copy_section(*section, progress);
       }
       static_cast<void>(destination_->store());  // The dump of a store without indexes has made none yet.
+    } catch (const BadArgument& error) {
+      fault = error.what();
     } catch (const BadInput& error) {
       fault = file_.name() + ": line " + std::to_string(reader_ ? reader_->line() : 1) + ": " + error.what();
     }
@@ -57,9 +66,25 @@ class Load {
     return fault;
   }
 
-  void copy_section(const Section& section, Progress& progress) {
-    const detail::Schema schema = destination_.value().schema(section);
+  void choose_index(Section& section) const {
+    if (arguments_.index) section.name = index_;
+    // Scripts rely on `mdb_dump -s NAME` to fill the index named "".
+    if (!section.is_lmdbs_only_named || destination_.value().find(section.name)) return;
+    complain("note: the only database, " + quote(section.name) +
+             R"(, goes to the index named ""; --index names another)");
+    section.name.clear();
+  }
+
+  [[nodiscard]] detail::Schema schema_for(const Section& section) const try {
+    detail::Schema schema = destination_.value().schema(section);
     if (!section.is_of_a_dump) refuse_rtree(schema);
+    return schema;
+  } catch (const BadInput& error) {
+    throw BadArgument(error.what());
+  }
+
+  void copy_section(const Section& section, Progress& progress) {
+    const detail::Schema schema = schema_for(section);
     const RecordType type = schema.is_index() ? record_type(schema) : entry_type(schema);
     Record record;
     bool has_record = reader_->read(type, record);  // If that is refused, nothing has been created.
@@ -76,6 +101,7 @@ class Load {
   }
 
   const Arguments& arguments_;
+  std::string index_;
   InputFile file_;
   TextInput input_;
   std::unique_ptr<RecordReader> reader_;

@@ -88,9 +88,20 @@ Destination::Destination(const Arguments& arguments) : arguments_(arguments) {
   if (holds_a_store(arguments.dir)) static_cast<void>(store());
 }
 
+std::optional<detail::Schema> Destination::find(std::string_view name) const {
+  return store_ ? find_schema(*store_, name) : std::nullopt;
+}
+
 detail::Schema Destination::schema(const Section& section) const {
   const TypeNames in_file = section.types.value_or(TypeNames());
-  const std::optional<detail::Schema> existing = store_ ? find_schema(*store_, section.name) : std::nullopt;
+  const std::optional<detail::Schema> existing = find(section.name);
+  const auto contradicts = [](const std::optional<std::string>& given, const std::string& dumped) {
+    return given && given != dumped;
+  };
+  if (section.is_one_of_many && section.types && !section.types_are_a_default &&
+      (contradicts(arguments_.key_type, in_file.key) || contradicts(arguments_.value_type, in_file.value))) {
+    throw BadInput("the dump has several indexes, with their types; to give one others, dump it alone with --index");
+  }
   if (!existing) return new_schema(arguments_, in_file);
   const auto require_match = [&](const std::string& own, const std::optional<std::string>& given,
                                  const std::string& dumped, const std::string& flag) {

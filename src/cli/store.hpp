@@ -45,6 +45,7 @@ class Destination {
  public:
   explicit Destination(const Arguments& arguments);
 
+  [[nodiscard]] std::optional<detail::Schema> find(std::string_view name) const;
   /// The types that the section's index has or will have: the arguments', or else its own, or else the file's.
   [[nodiscard]] detail::Schema schema(const Section& section) const;
   /// The store, in which that index is about to be opened.

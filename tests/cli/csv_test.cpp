@@ -72,6 +72,12 @@ TEST(Csv, FindsTheDelimiterOrAsksForIt) {
   expect_rows("a\t1,5\nb\t2,5\n", {{"a", "1,5"}, {"b", "2,5"}});
   expect_rows("\"a;b\",\"c;d\"\n", {{"a;b", "c;d"}});
   expect_bad_row("a;1,5\nb;2,5\n", 1, "--delimiter");
+  expect_bad_row("a;1,5;x\nb;2,5\n", 1, "--delimiter");
+  expect_rows("a,\"x\ty\"\n", {{"a", "x\ty"}});
+  expect_rows("Doe,J\t1\nRoe,A\t2\t\n", {{"Doe,J", "1"}, {"Roe,A", "2"}});
+  expect_rows("sep=;\r\na,b;1\r\n", {{"a,b", "1"}});
+  const std::string long_cell = replaced(std::string(30'000, '\n'), "\n", "a\tb\n");
+  expect_rows("k,\"" + long_cell + "\"\n", {{"k", long_cell}});
   expect_bad_row("a:1\n", 1, "--delimiter");
   expect_rows("a:1,5\n", {{"a", "1,5"}}, {.dialect = {':', {}}});
 }
@@ -83,6 +89,8 @@ TEST(Csv, ChoosesColumnsByNameOrNumber) {
   expect_rows(text, {{"30", "1"}}, columns("3", "id"));
   expect_rows("ID,Name,name\n1,2,3\n", {{"1", "3"}}, columns("id", "name"));
   EXPECT_THAT(read_records("a, b\n", strings(), CsvOptions()).warnings, HasSubstr("spaces"));
+  EXPECT_THAT(read_records("\nArtikel,Preis\na,1\nb,2.5\n", strings(), CsvOptions()).warnings,
+              StartsWith("line 2: this was"));
   expect_rows("a,b,c\n", {{"c", "a"}}, columns("3", "1"));
   expect_rows("a,b\n", {{"b", "a"}}, {.key_column = "2"});
   expect_bad_row(text, 1, "could mean column 2 or column 4", columns("id", "2"));
@@ -99,7 +107,8 @@ TEST(Csv, ChoosesColumnsByNameOrNumber) {
 TEST(Csv, TakesAStrayQuoteBetweenTabsAsText) {
   expect_rows("a\t\"x\nb\ty\"z\nc\t\"Al\" Y\nd\t\"", {{"a", "\"x"}, {"b", "y\"z"}, {"c", "\"Al\" Y"}, {"d", "\""}});
   expect_rows("a\t\"one\ntwo\"\nb\t\"x\ty\"\n", {{"a", "one\ntwo"}, {"b", "x\ty"}});
-  expect_rows("k\tv\tw\na\t\"x\t5\"\n", {{"\"x", "5\""}}, columns("v", "w"));
+  expect_bad_row("k\tv\tw\na\t\"x\t5\"\n", 2, "--no-quotes", columns("v", "w"));
+  expect_bad_row("1\t\"Big\tx\n \n2\tmid\n3\t6\"\tz\n", 1, "--no-quotes");
   expect_rows("k\tv\tw\na\t\"x\ty\nb\tz\t5\"\n", {{"\"x", "y"}, {"z", "5\""}}, columns("v", "w"));
   EXPECT_THAT(read_records("a\t\"x\"\nb\t\"y\n", strings(), CsvOptions()).warnings, HasSubstr("--no-quotes"));
 
@@ -125,7 +134,7 @@ TEST(Csv, NamesTheLineOfARowThatItRefuses) {
 
 TEST(Csv, StopsAtTheLimitInAnEndlessRow) {
   for (const auto& [start, filler, cause] :
-       {std::tuple("k,", '6', "too long"), {"k,\"", '6', "does not close"}, {"k", ',', "cells"}}) {
+       {std::tuple("k,", '6', "too long"), {"k,\"", '6', "too long"}, {"k", ',', "cells"}}) {
     Endless endless(start, filler);
     std::istream stream(&endless);
     EXPECT_THAT(read_records(stream, strings(), CsvOptions()).error, HasSubstr(cause)) << start;

@@ -80,6 +80,8 @@ TEST_F(Tool, DumpCarriesAWholeStore) {
   EXPECT_EQ((pmtree::Index<std::uint64_t, std::uint64_t>::open(path("copy")).get(1)), 2U);
 
   EXPECT_THAT(fails("sed /DATA=END/q dump | pmtree load cut -"), HasSubstr("lacks 4 of its databases"));
+  EXPECT_THAT(fails("pmtree load one dump --value-type u64"), HasSubstr("dump it alone"));
+  std::filesystem::remove_all(path("one"));
   EXPECT_THAT(fails("pmtree load one dump --index x"), AllOf(HasSubstr("--index takes one"), HasSubstr("stored 0")));
   EXPECT_EQ(
       ok("pmtree dump s --index days | pmtree load one -; pmtree dump s --index days | pmtree load one - --index x\n"
@@ -129,6 +131,7 @@ TEST_F(Tool, ExchangesNamedDatabasesWithLmdb) {
   EXPECT_EQ(one.out, "stored 5000 records\n\n");
   EXPECT_THAT(one.err, HasSubstr("--index"));
   EXPECT_EQ(ok("mdb_dump -s big lmdb | pmtree load two - --index big; pmtree list two"), "stored 5000 records\nbig\n");
+  EXPECT_EQ(ok("mdb_dump -s big lmdb | pmtree load two -; pmtree list two"), "stored 5000 records\nbig\n");
 }
 
 TEST_F(Tool, LoadTakesNoListOfLmdbsDatabasesForRecords) {

@@ -72,7 +72,7 @@ TEST_F(Tool, ReadsAndWritesNumbersAndTuples) {
   ok("pmtree dump s | pmtree load copy - --key-type 'tuple(i32,bytes)' --value-type f64");
   EXPECT_EQ(Index::open(path("copy")).get({9, "y"}), -2.0);
   EXPECT_THAT(fails("pmtree load copy /dev/null --key-type u8"), HasSubstr("tuple(i32,bytes)"));
-  EXPECT_THAT(fails("pmtree load other /dev/null --key-type int"), HasSubstr("not a key type"));
+  EXPECT_THAT(fails("pmtree load other /dev/null --key-type int"), StartsWith("pmtree: \"int\" is not a key type"));
 }
 
 TEST_F(Tool, WorksOnNamedIndexes) {

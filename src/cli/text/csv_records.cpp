@@ -5,6 +5,7 @@
 
 #include "text/bad_input.hpp"
 #include "text/escape.hpp"
+#include "text/header_guess.hpp"
 #include "text/number.hpp"
 
 namespace pmtree::cli {
@@ -56,11 +57,15 @@ class CsvReader final : public RecordReader {
   CsvReader(TextInput& input, const CsvOptions& options) : rows_(input, options.dialect), options_(options) {}
 
   bool read(const RecordType& type, Record& record) override {
-    if (!(std::exchange(has_columns_, true) ? rows_.read(row_) : read_first_row())) return false;
+    if (!(std::exchange(has_columns_, true) ? rows_.read(row_) : read_first_row())) {
+      if (guess_.is_likely()) warn("this was read as a record; if it is a header, pass --header", guess_.first_line());
+      return false;
+    }
     if (rows_.quotes_are_mixed() && !std::exchange(has_warned_of_quotes_, true)) {
       warn("quotes around whole cells were dropped, though other cells start with one as text; --no-quotes keeps all");
     }
     require_columns();
+    if (!has_header()) guess_.see(row_[key_], row_[value_], line());
     record.key = type.key.parse(row_[key_]);
     record.value = type.value.parse(std::move(row_[value_]));
     return true;
@@ -69,15 +74,19 @@ class CsvReader final : public RecordReader {
   [[nodiscard]] std::uint64_t line() const override { return rows_.line(); }
 
  private:
+  [[nodiscard]] bool names_a_column() const {
+    return is_a_name(options_.key_column) || is_a_name(options_.value_column);
+  }
+  [[nodiscard]] bool has_header() const { return options_.has_header || names_a_column(); }
+
   bool read_first_row() {
     for (std::uint64_t skipped = 0; skipped < options_.skipped_lines && rows_.skip_line();) ++skipped;
     if (!rows_.read(row_)) return false;
-    const bool has_header = options_.has_header || is_a_name(options_.key_column) || is_a_name(options_.value_column);
-    choose_columns(has_header ? row_ : CsvRows::Row());
+    choose_columns(has_header() ? row_ : CsvRows::Row());
     require_columns();
     const auto is_filled = [](const std::string& cell) { return !cell.empty(); };
     const auto filled = std::ranges::count_if(row_, is_filled);
-    if (has_header && filled == 1 && !is_a_name(options_.key_column) && !is_a_name(options_.value_column)) {
+    if (has_header() && filled == 1 && !names_a_column()) {
       warn("the header has one name; if it is a title above the header, pass --skip-lines");
     }
     if (filled > 2 && !(options_.key_column && options_.value_column)) {
@@ -87,10 +96,7 @@ class CsvReader final : public RecordReader {
     if (std::all_of(row_.begin() + 1, row_.end(), starts_with_a_space) && row_.size() > 1) {
       warn("the spaces after the delimiters are read as part of the cells; remove them if they are not");
     }
-    if (has_header) return rows_.read(row_);
-    if (looks_like_a_header(row_[key_], row_[value_]))
-      warn("this was read as a record; if it is a header, pass --header");
-    return true;
+    return !has_header() || rows_.read(row_);
   }
 
   void choose_columns(const CsvRows::Row& header) {
@@ -110,6 +116,7 @@ class CsvReader final : public RecordReader {
   CsvRows rows_;
   CsvOptions options_;
   CsvRows::Row row_;
+  HeaderGuess guess_;
   bool has_columns_ = false;
   std::size_t key_ = 0;
   std::size_t value_ = 1;

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <new>
-#include <sstream>
 #include <utility>
 
 #include "text/bad_input.hpp"
+#include "text/csv_delimiter.hpp"
 #include "text/escape.hpp"
 
 namespace pmtree::cli {
@@ -17,38 +17,16 @@ bool is_blank(const CsvRows::Row& row) {
   return std::ranges::all_of(row, [](const std::string& cell) { return cell.find_first_not_of(" \t") == cell.npos; });
 }
 
-/// How many cells each line of tab-separated text has if quotes mean nothing, empty lines aside.
+/// How many cells each line of tab-separated text has if quotes mean nothing, blank lines aside.
 std::vector<std::size_t> widths_without_quotes(std::string_view text) {
   std::vector<std::size_t> widths;
   while (!text.empty()) {
     const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-    if (!line.empty()) widths.push_back(1 + static_cast<std::size_t>(std::ranges::count(line, '\t')));
+    if (line.find_first_not_of(' ') != line.npos)
+      widths.push_back(1 + static_cast<std::size_t>(std::ranges::count(line, '\t')));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
   }
   return widths;
-}
-
-/// How a delimiter splits the first rows of a file, from worst to best.
-enum class Fit : std::uint8_t { not_at_all, unevenly, evenly };
-
-Fit fit_of(std::string_view sample, CsvDialect dialect) {
-  constexpr int kRows = 20;
-  std::istringstream stream{std::string(sample)};
-  TextInput input(stream);
-  CsvRows rows(input, dialect);
-  std::size_t width = 0;
-  try {
-    CsvRows::Row row;
-    for (int count = 0; count < kRows && rows.read(row); ++count) {
-      if (count == 0) width = row.size();
-      if (width < 2) return Fit::not_at_all;
-      if (row.size() != width) return Fit::unevenly;
-    }
-  } catch (const BadInput&) {  // The sample may end within a quoted cell.
-    if (width == 0 && sample.substr(0, sample.find('"')).find(dialect.delimiter.value()) != sample.npos)
-      return Fit::unevenly;
-  }
-  return width == 0 ? Fit::not_at_all : Fit::evenly;
 }
 
 }  // namespace
@@ -60,24 +38,27 @@ CsvRows::CsvRows(TextInput& input, CsvDialect dialect) : input_(input), dialect_
 
 CsvRows::~CsvRows() { csv_free(&parser_); }
 
-char CsvRows::find_delimiter() {
-  constexpr std::size_t kSampleBytes = std::size_t{64} << 10;
-  if (text_.size() - next_ < kSampleBytes) text_ += input_.take();
-  std::string_view sample = std::string_view(text_).substr(next_);
-  if (!input_.at_end()) sample = sample.substr(0, sample.find_last_of("\r\n"));
-  std::string best;
-  Fit best_fit = Fit::unevenly;
-  for (const char candidate : {'\t', ',', ';', '|'}) {
-    const Fit fit = fit_of(sample, {candidate, dialect_.quotes});
-    if (fit > best_fit) best.clear();
-    if (fit >= best_fit) best += candidate;
-    best_fit = std::max(best_fit, fit);
+/// Excel may name the delimiter on a line of its own.
+void CsvRows::read_sep_line() {
+  constexpr std::string_view kStart = "sep=";
+  const std::string_view start = std::string_view(text_).substr(next_, kStart.size() + 2);
+  if (start.size() != kStart.size() + 2 || !start.starts_with(kStart) || !ends_a_line(start.back())) return;
+  const char named = start[kStart.size()];
+  if (std::string_view(",;\t|").find(named) == start.npos) return;
+  if (!dialect_.delimiter) dialect_.delimiter = named;
+  skip_line();
+  start_row();
+}
+
+/// Some whole rows from `next_` on: up to a line break with an even number of quotes before it.
+std::string_view CsvRows::sample() {
+  constexpr std::size_t kLeastBytes = std::size_t{32} << 10;
+  const std::size_t first = next_;
+  for (bool in_quotes = false; next_ - first < kMaxRowBytes && has_byte(); ++next_) {
+    if (text_[next_] == '"') in_quotes = !in_quotes;
+    if (next_ - first >= kLeastBytes && !in_quotes && ends_a_line(text_[next_])) break;
   }
-  if (best.empty()) return ',';
-  // Commas are common in text, and tabs are not.
-  if (best.size() == 1 || best.front() == '\t') return best.front();
-  throw BadInput("the delimiter could be " + quote(best.substr(0, 1)) + " or " + quote(best.substr(1, 1)) +
-                 "; name it with --delimiter");
+  return std::string_view(text_).substr(first, std::exchange(next_, first) - first);
 }
 
 bool CsvRows::has_byte() {
@@ -109,7 +90,8 @@ bool CsvRows::read(Row& row) {
   do {
     start_row();
     if (!has_byte()) return false;
-    if (!dialect_.delimiter) dialect_.delimiter = find_delimiter();
+    if (line_ == 1) read_sep_line();
+    if (!dialect_.delimiter) dialect_.delimiter = find_delimiter(sample(), dialect_.quotes);
     csv_set_delim(&parser_, static_cast<unsigned char>(*dialect_.delimiter));
     read_row(row, dialect_.quotes.value_or(true));
     if (dialect_.delimiter == '\t' && !dialect_.quotes) settle_quotes_across_tabs(row);
@@ -133,6 +115,7 @@ void CsvRows::read_row(Row& row, bool honours_quotes) {
     end = read_cell(row.emplace_back(), is_quoted);
     if (end != End::bad_quote) {
       row_has_quoted_cell_ |= is_quoted;
+      has_quote_as_text_ |= !is_quoted && row.back().find('"') != std::string::npos;
       continue;
     }
     if (dialect_.delimiter != '\t' || dialect_.quotes) {
@@ -141,7 +124,7 @@ void CsvRows::read_row(Row& row, bool honours_quotes) {
     }
     next_ = cell_start;
     end = read_cell(row.back(), false);
-    has_stray_quote_ = true;
+    has_stray_quote_ = has_quote_as_text_ = true;
   }
 }
 
@@ -172,12 +155,14 @@ auto CsvRows::read_cell(std::string& cell, bool is_quoted) -> End {
         rest.substr(0, static_cast<std::size_t>(std::ranges::find_if(rest, may_end_it) - rest.begin()) + 1);
     if (piece.find('\0') != piece.npos) throw BadInput("a zero byte, so this is not a text file");
     if (!is_past_the_end) next_ += piece.size();
-    const bool is_too_long = next_ - start_ > kMaxRowBytes;
-    if (is_too_long && !is_quoted) throw BadInput("the row is too long: it may have 64 MiB");
+    if (next_ - start_ > kMaxRowBytes) {
+      throw BadInput(std::string("the row is too long: it may have 64 MiB") +
+                     (is_quoted ? "; if its quote is text, pass --no-quotes" : ""));
+    }
     cell.reserve(next_ - cell_start);
     const bool is_sound = csv_parse(&parser_, piece.data(), piece.size(), on_cell, on_row, &found) == piece.size();
     if (!is_sound && csv_error(&parser_) != CSV_EPARSE) throw std::bad_alloc();
-    if (!is_sound || is_too_long || (is_past_the_end && !found.end)) {
+    if (!is_sound || (is_past_the_end && !found.end)) {
       csv_fini(&parser_, nullptr, nullptr, nullptr);
       return End::bad_quote;
     }
@@ -190,15 +175,15 @@ auto CsvRows::read_cell(std::string& cell, bool is_quoted) -> End {
 void CsvRows::settle_quotes_across_tabs(Row& row) {
   if (std::ranges::none_of(row, [](const std::string& cell) { return cell.find('\t') != cell.npos; })) return;
   const std::vector<std::size_t> widths = widths_without_quotes(row_text());
-  const std::size_t width = widths.front();
-  if (std::ranges::count(widths, width) != std::ssize(widths) || (width_ != 0 && width != width_)) return;
-  if (width_ != 0 && row.size() != width_) {
+  const bool lines_fit = std::ranges::count(widths, width_) == std::ssize(widths);
+  if (widths.size() > 1 && lines_fit && row.size() != width_) {
     next_ = start_;
     read_row(row, false);
     has_stray_quote_ = true;
-  } else if (widths.size() > 1) {
-    throw BadInput("this is either one row with a quoted cell, or " + std::to_string(widths.size()) +
-                   " rows with quotes in their text; say which with --quotes or --no-quotes");
+  } else if (widths.size() > 1 ? std::ranges::min(widths) > 1 : lines_fit) {
+    throw BadInput(
+        "a tab lies between quotes that may belong to the text; say with --quotes or --no-quotes whether they make it "
+        "one cell");
   }
 }
 

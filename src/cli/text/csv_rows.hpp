@@ -44,11 +44,13 @@ class CsvRows {
   [[nodiscard]] std::uint64_t line() const { return line_; }
   /// Whether the file so far has had both quoted cells and a cell that starts with a quote of its own.
   [[nodiscard]] bool quotes_are_mixed() const { return has_quoted_cell_ && has_stray_quote_; }
+  [[nodiscard]] bool has_quote_as_text() const { return has_quote_as_text_; }
 
  private:
   enum class End : std::uint8_t { cell, row, bad_quote };
 
-  [[nodiscard]] char find_delimiter();
+  void read_sep_line();
+  [[nodiscard]] std::string_view sample();
   void start_row();
   /// These two read from `next_` on.
   void read_row(Row& row, bool honours_quotes);
@@ -70,6 +72,7 @@ class CsvRows {
   bool row_has_quoted_cell_ = false;
   bool has_quoted_cell_ = false;
   bool has_stray_quote_ = false;
+  bool has_quote_as_text_ = false;  // Anywhere in a cell that is not quoted.
 };
 
 }  // namespace pmtree::cli

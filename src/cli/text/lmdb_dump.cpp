@@ -54,15 +54,14 @@ class LmdbDumpReader final : public RecordReader {
       if (start_data_line(/*for_value=*/false)) throw BadInput("a record, though the header says that there is none");
       return next_section_after_empty_store();
     }
-    if (++sections_ > 1 || header_.databases_left > 1U) require_no_destination();
+    const bool is_one_of_many = ++sections_ > 1 || header_.databases_left > 1U;
+    if (is_one_of_many) require_no_destination();
     if (header_.has_reversed_keys && !options_.takes_any_order) {
       throw BadInput("reversekey=1: pmtree compares keys from their start; to take that order, pass --key-type bytes");
     }
     Section section = {.name = header_.database.value_or(""), .types = header_.types, .is_of_a_dump = true};
-    if (is_a_lone_database_of_lmdb()) {
-      warn("the only database, " + quote(section.name) + R"(, went to the index named ""; --index names another)");
-      section.name.clear();
-    }
+    section.is_one_of_many = is_one_of_many;
+    section.is_lmdbs_only_named = is_a_lone_database_of_lmdb();
     if (header_.has_integer_keys) suggest_integer_type(section);
     return section;
   }
@@ -99,7 +98,7 @@ class LmdbDumpReader final : public RecordReader {
     throw BadInput("--index takes one database, and the dump has more; leave it out to load each under its own name");
   }
 
-  /// `mdb_dump -s NAME` has always filled the index named "". Only a second database tells `mdb_dump -a` from it.
+  /// Only a second database tells `mdb_dump -a` from `mdb_dump -s NAME`.
   bool is_a_lone_database_of_lmdb() {
     if (sections_ > 1 || !header_.database || header_.types || options_.has_destination) return false;
     input_.mark();

@@ -1,8 +1,6 @@
 #include "text/record_reader.hpp"
 
 #include <algorithm>
-#include <array>
-#include <cctype>
 
 #include "text/lmdb_dump.hpp"
 #include "text/tab_lines.hpp"
@@ -23,20 +21,6 @@ bool starts_like_a_dump(std::string_view text) {
 
 std::unique_ptr<RecordReader> open_records(TextInput& input, const ReadOptions& options) {
   return starts_like_a_dump(input.start()) ? read_lmdb_dump(input, options) : read_tab_lines(input);
-}
-
-bool equals_ignoring_case(std::string_view a, std::string_view b) {
-  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
-  return std::ranges::equal(a, b, {}, lower, lower);
-}
-
-bool looks_like_a_header(std::string_view key, std::string_view value) {
-  const auto is_a_column_name = [](std::string_view text) {
-    constexpr std::array<std::string_view, 12> kUsual = {"key",  "value", "id",   "name", "code", "path",
-                                                         "data", "text",  "note", "type", "date", "description"};
-    return std::ranges::any_of(kUsual, [&](std::string_view name) { return equals_ignoring_case(text, name); });
-  };
-  return is_a_column_name(key) && is_a_column_name(value);
 }
 
 }  // namespace pmtree::cli

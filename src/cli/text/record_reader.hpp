@@ -38,6 +38,8 @@ struct Section {
   /// Whether `types` only suits the records, so that any other type which the reader can fill will do as well.
   bool types_are_a_default = false;
   bool is_of_a_dump = false;
+  bool is_one_of_many = false;  ///< As far as the file has told.
+  bool is_lmdbs_only_named = false;
 };
 
 /// What the command line says about the file.
@@ -66,7 +68,10 @@ class RecordReader {
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
 
  protected:
-  void warn(const std::string& text) { warnings_.push_back("line " + std::to_string(line()) + ": " + text); }
+  void warn(const std::string& text, std::uint64_t at_line) {
+    warnings_.push_back("line " + std::to_string(at_line) + ": " + text);
+  }
+  void warn(const std::string& text) { warn(text, line()); }
 
  private:
   bool has_started_ = false;
@@ -75,11 +80,5 @@ class RecordReader {
 
 /// Tells an LMDB dump from tab-separated lines by the first line that is not blank.
 [[nodiscard]] std::unique_ptr<RecordReader> open_records(TextInput& input, const ReadOptions& options = {});
-
-/// Only the case of ASCII letters is ignored.
-[[nodiscard]] bool equals_ignoring_case(std::string_view a, std::string_view b);
-
-/// Whether a file's first key and value are more likely the names of its columns.
-[[nodiscard]] bool looks_like_a_header(std::string_view key, std::string_view value);
 
 }  // namespace pmtree::cli

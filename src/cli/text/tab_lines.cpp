@@ -4,6 +4,7 @@
 
 #include "text/bad_input.hpp"
 #include "text/escape.hpp"
+#include "text/header_guess.hpp"
 
 namespace pmtree::cli {
 namespace {
@@ -93,11 +94,13 @@ class TabLineReader final : public LineReader {
       }
       if (!signs.text) continue;  // A spreadsheet's blank row.
       if (warnings().empty()) warn_if_from_a_spreadsheet(type, record, signs);
-      is_first_ = false;
+      header_.see(record.key, record.value, line());
       record.key = type.key.parse(std::move(record.key));
       record.value = type.value.parse(std::move(record.value));
       return true;
     }
+    if (header_.is_likely())
+      warn("this was read as a record; if it is a header, pass --csv --header", header_.first_line());
     return false;
   } catch (const BadInput& error) {
     throw BadInput(error.what() + std::string("; if this is a spreadsheet or an export, pass --csv"));
@@ -105,16 +108,14 @@ class TabLineReader final : public LineReader {
 
  private:
   void warn_if_from_a_spreadsheet(const RecordType& type, const Record& text, const Signs& signs) {
-    if (is_first_ && looks_like_a_header(text.key, text.value)) {
-      warn("this was read as a record; if it is a header, pass --csv --header");
-    } else if (signs.escape_after_drive) {
+    if (signs.escape_after_drive) {
       warn("a backslash was read as an escape; if it belongs to a path, pass --csv");
     } else if ((type.key.is_string() && is_quoted_cell(text.key)) || is_quoted_cell(text.value)) {
       warn("quotes were read as part of the text; if a spreadsheet added them, pass --csv");
     }
   }
 
-  bool is_first_ = true;
+  HeaderGuess header_;
 };
 
 class KeyLineReader final : public LineReader {
