@@ -1,60 +1,10 @@
-// Tests the C interface as a C99 program sees it.
+// One live index: its keys, scans, cursors, batches, bulk loads and options.
 
-#include <ftw.h>
-#include <pmtree.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-static int failures = 0;
-
-static void expect(bool met, const char* condition, int line) {
-  if (met) return;
-  fprintf(stderr, "line %d: expected %s; the last error is \"%s\"\n", line, condition, pmtree_last_error());
-  ++failures;
-}
-
-#define EXPECT(condition) expect(condition, #condition, __LINE__)
-#define EXPECT_OK(call) expect((call) == PMTREE_OK, #call, __LINE__)
-#define T(text) pmtree_text(text)
-
-static bool equals(pmtree_bytes bytes, const char* text) {
-  return bytes.size == strlen(text) && (bytes.size == 0 || memcmp(bytes.data, text, bytes.size) == 0);
-}
-
-static bool holds(const pmtree_index* index, const char* key, const char* expected) {
-  void* value = NULL;
-  size_t size = 0;
-  const bool same =
-      pmtree_get(index, T(key), &value, &size) == PMTREE_OK && size == strlen(expected) && strcmp(value, expected) == 0;
-  pmtree_free(value);
-  return same;
-}
-
-static uint64_t size_of(const pmtree_index* index) {
-  uint64_t size = 0;
-  EXPECT_OK(pmtree_size(index, &size));
-  return size;
-}
-
-static pmtree_options fast_options(void) {
-  const pmtree_options options = {.struct_size = sizeof options, .durability = PMTREE_DURABILITY_PROCESS};
-  return options;
-}
-
-// A new store in which each letter of `keys` is a key, and its own value.
-static pmtree_index* store_of(const char* dir, const char* keys) {
-  const pmtree_options options = fast_options();
-  pmtree_index* index = NULL;
-  EXPECT_OK(pmtree_open(dir, &options, &index));
-  for (; *keys != '\0'; ++keys) {
-    const pmtree_bytes letter = {keys, 1};
-    EXPECT_OK(pmtree_put(index, letter, letter));
-  }
-  return index;
-}
+#include "support.h"
 
 static void single_keys_survive_reopening(void) {
   pmtree_index* index = NULL;
@@ -209,83 +159,107 @@ static void stats_show_the_write_buffer(void) {
   EXPECT_OK(pmtree_close(index));
 }
 
-static void newer_options_work_until_one_is_set(void) {
-  struct {
-    pmtree_options known;
-    uint64_t newer;
-  } options = {fast_options(), 1};
-  options.known.struct_size = sizeof options;
-  pmtree_index* index = NULL;
-  EXPECT(pmtree_open("newer", &options.known, &index) == PMTREE_ERROR_UNSUPPORTED);
-  options.newer = 0;
-  EXPECT_OK(pmtree_open("newer", &options.known, &index));
+static void a_batch_is_counted_and_cleared(void) {
+  pmtree_index* index = store_of("cleared", "a");
+  pmtree_batch* batch = NULL;
+  size_t size = 0;
+  EXPECT_OK(pmtree_batch_create(&batch));
+  EXPECT_OK(pmtree_batch_erase(batch, T("a")));
+  EXPECT_OK(pmtree_batch_put(batch, T("b"), T("1")));
+  EXPECT(pmtree_batch_size(batch, &size) == PMTREE_OK && size == 2);
+  EXPECT_OK(pmtree_batch_clear(batch));
+  EXPECT(pmtree_batch_size(batch, &size) == PMTREE_OK && size == 0);
+  EXPECT_OK(pmtree_batch_put(batch, T("c"), T("2")));
+  EXPECT_OK(pmtree_apply(index, batch));
+  pmtree_batch_destroy(batch);
+  EXPECT(has_keys(index, "a c "));
+  EXPECT_OK(pmtree_erase_blind(index, T("a")));
+  EXPECT_OK(pmtree_erase_blind(index, T("a")));
+  EXPECT(has_keys(index, "c "));
   EXPECT_OK(pmtree_close(index));
 }
 
-static void bad_arguments_are_refused(void) {
-  pmtree_index* index = NULL;
-  pmtree_options options = {0};
-  EXPECT(pmtree_open("bad", &options, &index) == PMTREE_ERROR_INVALID_ARGUMENT);
-  options = fast_options();
-  options.durability = 99;
-  EXPECT(pmtree_open("bad", &options, &index) == PMTREE_ERROR_INVALID_ARGUMENT);
-  options = fast_options();
-  options.write_buffer_bytes = 1;
-  EXPECT(pmtree_open("bad", &options, &index) == PMTREE_ERROR_INVALID_ARGUMENT);
-  options = fast_options();
-  options.sync_interval_ms = UINT64_MAX;
-  EXPECT(pmtree_open("bad", &options, &index) == PMTREE_ERROR_INVALID_ARGUMENT);
-  options = fast_options();
-  options.numa_dir_count = 1;
-  EXPECT(pmtree_open("bad", &options, &index) == PMTREE_ERROR_INVALID_ARGUMENT);
-  EXPECT(pmtree_open(NULL, NULL, &index) == PMTREE_ERROR_INVALID_ARGUMENT);
-  EXPECT(pmtree_open("bad", NULL, NULL) == PMTREE_ERROR_INVALID_ARGUMENT);
-  EXPECT(access("bad", F_OK) != 0);
-  EXPECT(pmtree_put(NULL, T("k"), T("v")) == PMTREE_ERROR_INVALID_ARGUMENT);
-  EXPECT(pmtree_cursor_next(NULL) == PMTREE_ERROR_INVALID_ARGUMENT);
-  EXPECT_OK(pmtree_close(NULL));
-
-  index = store_of("bad", "");
-  EXPECT(pmtree_put(index, (pmtree_bytes){NULL, 1}, T("v")) == PMTREE_ERROR_INVALID_ARGUMENT);
-  EXPECT(pmtree_scan(index, T(""), 1, NULL, NULL, NULL) == PMTREE_ERROR_INVALID_ARGUMENT);
-  EXPECT(pmtree_apply(index, NULL) == PMTREE_ERROR_INVALID_ARGUMENT);
-  EXPECT(size_of(index) == 0);
+static void get_many_tells_absent_from_empty(void) {
+  enum { kCount = 99 };  // Several of the groups that are looked up together.
+  pmtree_index* index = store_of("many", "a");
+  EXPECT_OK(pmtree_put(index, T("empty"), T("")));
+  pmtree_bytes keys[kCount];
+  for (int at = 0; at < kCount; ++at) keys[at] = T(at % 3 == 0 ? "a" : at % 3 == 1 ? "absent" : "empty");
+  pmtree_bytes* values = NULL;
+  EXPECT_OK(pmtree_get_many(index, NULL, 0, &values));
+  pmtree_free(values);
+  EXPECT_OK(pmtree_get_many(index, keys, kCount, &values));
   EXPECT_OK(pmtree_close(index));
-}
-
-static void* fail_on_a_batch(void* unused) {
-  EXPECT(strcmp(pmtree_last_error(), "") == 0);
-  EXPECT(pmtree_batch_erase(NULL, T("k")) == PMTREE_ERROR_INVALID_ARGUMENT);
-  EXPECT(strstr(pmtree_last_error(), "`batch`") != NULL);
-  return unused;
-}
-
-static void each_thread_has_its_own_last_error(void) {
-  EXPECT(pmtree_sync(NULL) == PMTREE_ERROR_INVALID_ARGUMENT);
-  pthread_t thread;
-  EXPECT(pthread_create(&thread, NULL, fail_on_a_batch, NULL) == 0 && pthread_join(thread, NULL) == 0);
-  EXPECT(strstr(pmtree_last_error(), "`index`") != NULL);
-}
-
-static void every_status_has_its_name(void) {
-  static const char* const kNames[] = {"value_differs", "key_present",      "key_absent",  "ok",      "not_found",
-                                       "locked",        "type_mismatch",    "unsupported", "corrupt", "too_large",
-                                       "no_space",      "invalid_argument", "io",          "closed",  "no_memory",
-                                       "unexpected",    "unknown"};
-  for (int status = PMTREE_VALUE_DIFFERS; status <= PMTREE_ERROR_UNEXPECTED + 1; ++status) {
-    EXPECT(strcmp(pmtree_status_name((pmtree_status)status), kNames[status - PMTREE_VALUE_DIFFERS]) == 0);
+  for (int at = 0; at < kCount; at += 3) {
+    EXPECT(values[at].size == 1 && strcmp(values[at].data, "a") == 0);
+    EXPECT(values[at + 1].size == 0 && values[at + 1].data == NULL);
+    EXPECT(values[at + 2].size == 0 && values[at + 2].data != NULL && strcmp(values[at + 2].data, "") == 0);
   }
+  pmtree_free(values);
 }
 
-static int remove_entry(const char* path, const struct stat* status, int kind, struct FTW* place) {
-  (void)status, (void)kind, (void)place;
-  return remove(path);
+static bool is_at(void* place, pmtree_bytes key, pmtree_bytes value) {
+  pmtree_bytes* expected = place;
+  EXPECT(equals(key, "large") && value.data == expected->data && value.size == expected->size);
+  expected->size = 0;
+  return true;
 }
 
-int main(void) {
-  char scratch[] = "c_api_test.XXXXXX";
-  if (mkdtemp(scratch) == NULL || chdir(scratch) != 0) return 2;
+// Two copies could not have the same address while both are in use.
+static void a_large_value_is_read_in_place(void) {
+  static const char kLarge[100000] = "first bytes";
+  pmtree_index* index = store_of("in place", "");
+  EXPECT_OK(pmtree_put(index, T("large"), (pmtree_bytes){kLarge, sizeof kLarge}));
+  pmtree_cursor* cursor = NULL;
+  pmtree_bytes value = {NULL, 0};
+  EXPECT_OK(pmtree_cursor_create(index, &cursor));
+  EXPECT_OK(pmtree_cursor_seek_first(cursor));
+  EXPECT_OK(pmtree_cursor_get(cursor, NULL, &value));
+  pmtree_bytes unvisited = value;
+  EXPECT(pmtree_read(index, T("absent"), is_at, &unvisited) == PMTREE_KEY_ABSENT && unvisited.size == sizeof kLarge);
+  EXPECT(pmtree_read(index, T("large"), is_at, &unvisited) == PMTREE_OK && unvisited.size == 0);
+  EXPECT_OK(pmtree_close(index));
+  EXPECT(value.size == sizeof kLarge && memcmp(value.data, kLarge, sizeof kLarge) == 0);
+  pmtree_cursor_destroy(cursor);
+}
 
+typedef struct Numbers {
+  int next;
+  int end;
+  int step;
+  pmtree_status at_end;
+  char digits[16];
+} Numbers;
+
+static pmtree_status next_number(void* context, pmtree_bytes* key, pmtree_bytes* value) {
+  Numbers* numbers = context;
+  if (numbers->next == numbers->end) return numbers->at_end;
+  snprintf(numbers->digits, sizeof numbers->digits, "%06d", numbers->next);
+  numbers->next += numbers->step;
+  *key = *value = T(numbers->digits);
+  return PMTREE_OK;
+}
+
+static pmtree_status load(pmtree_index* index, int first, int end, pmtree_status at_end) {
+  Numbers numbers = {first, end, first < end ? 1 : -1, at_end, ""};
+  return pmtree_bulk_load(index, next_number, &numbers);
+}
+
+static void a_bulk_load_is_whole_or_undone(void) {
+  pmtree_index* index = store_of("loaded", "");
+  EXPECT(load(index, 0, 50000, PMTREE_ERROR_ABORTED) == PMTREE_ERROR_ABORTED && size_of(index) == 0);
+  EXPECT(strstr(pmtree_last_error(), "callback returned aborted") != NULL);
+  EXPECT(load(index, 0, 3, PMTREE_KEY_PRESENT) == PMTREE_KEY_PRESENT && size_of(index) == 0);
+  EXPECT(load(index, 3, 0, PMTREE_KEY_ABSENT) == PMTREE_ERROR_INVALID_ARGUMENT && size_of(index) == 0);
+  EXPECT(load(index, 0, 0, PMTREE_KEY_ABSENT) == PMTREE_OK && size_of(index) == 0);
+  EXPECT(load(index, 0, 5000, PMTREE_KEY_ABSENT) == PMTREE_OK && size_of(index) == 5000);
+  EXPECT(holds(index, "000000", "000000") && holds(index, "004999", "004999"));
+  EXPECT(load(index, 6000, 6001, PMTREE_KEY_ABSENT) == PMTREE_ERROR_INVALID_ARGUMENT && size_of(index) == 5000);
+  EXPECT_OK(pmtree_check(index, NULL, NULL));
+  EXPECT_OK(pmtree_close(index));
+}
+
+void test_index(void) {
   single_keys_survive_reopening();
   keys_and_values_are_any_bytes();
   ranges_are_scanned_and_erased();
@@ -294,11 +268,8 @@ int main(void) {
   a_backup_is_whole_and_sound();
   options_take_effect();
   stats_show_the_write_buffer();
-  newer_options_work_until_one_is_set();
-  bad_arguments_are_refused();
-  each_thread_has_its_own_last_error();
-  every_status_has_its_name();
-
-  EXPECT(chdir("..") == 0 && nftw(scratch, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0);
-  return failures == 0 ? 0 : 1;
+  a_batch_is_counted_and_cleared();
+  get_many_tells_absent_from_empty();
+  a_large_value_is_read_in_place();
+  a_bulk_load_is_whole_or_undone();
 }
