@@ -6,6 +6,9 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/pmtree)
 get_target_property(PMTREE_LIBRARY_TYPE pmtree TYPE)
 
 install(TARGETS pmtree EXPORT pmtree INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(TARGET pmtree_shared)
+  install(TARGETS pmtree_shared EXPORT pmtree INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+endif()
 if(TARGET pmtree_so1)
   install(TARGETS pmtree_so1 LIBRARY NAMELINK_SKIP)
 endif()
@@ -15,7 +18,7 @@ install(EXPORT pmtree NAMESPACE pmtree:: FILE pmtree-targets.cmake DESTINATION $
 
 # For PMTREE_FROM_SOURCE.
 get_target_property(PMTREE_SOURCES pmtree SOURCES)
-install(DIRECTORY src/layers src/system DESTINATION ${CMAKE_INSTALL_DATADIR}/pmtree/src)
+install(DIRECTORY src/c_api src/layers src/system DESTINATION ${CMAKE_INSTALL_DATADIR}/pmtree/src)
 install(FILES src/c_api.cpp DESTINATION ${CMAKE_INSTALL_DATADIR}/pmtree/src)
 set(full_package_dir ${CMAKE_INSTALL_FULL_LIBDIR}/cmake/pmtree)
 file(RELATIVE_PATH PMTREE_PACKAGE_TO_SOURCES ${full_package_dir} ${CMAKE_INSTALL_FULL_DATADIR}/pmtree/src)
@@ -32,19 +35,38 @@ install(FILES
   cmake/FindNUMA.cmake
   cmake/FindPMDK.cmake
   cmake/FindXXHashHeader.cmake
+  cmake/PmtreeOptimization.cmake
   DESTINATION ${package_dir}
 )
 
-# A static library passes its dependencies on even without `pkg-config --static`, as there is no other to choose.
-set(dependencies "-lpmemobj -lpmem -lnuma -lstdc++ -lm")
-if(PMTREE_LIBRARY_TYPE STREQUAL "STATIC_LIBRARY")
-  set(PMTREE_PC_LIBS " ${dependencies}")
+# Installs `name`.pc, for a library of the given type in a subfolder of the library folder, or in that itself.
+function(pmtree_install_pkg_config name type subfolder)
+  # A static library passes its dependencies on even without `pkg-config --static`, as there is no other to choose.
+  set(dependencies "-lpmemobj -lpmem -lnuma -lstdc++ -lm")
+  if(type STREQUAL "STATIC_LIBRARY")
+    set(PMTREE_PC_LIBS " ${dependencies}")
+  else()
+    set(PMTREE_PC_LIBS_PRIVATE " ${dependencies}")
+  endif()
+  set(PMTREE_PC_SUBFOLDER "${subfolder}")
+  file(RELATIVE_PATH PMTREE_PC_TO_INCLUDE ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  configure_file(cmake/pmtree.pc.in ${name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+
+if(TARGET pmtree_shared)
+  # The linker would prefer the shared library, and a program that ran by itself would then need the loader to find
+  # that. So pmtree.pc names a folder that has only the archive, which more build tools follow than -l:libpmtree.a.
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/static)
+  file(CREATE_LINK ../../libpmtree.a ${PROJECT_BINARY_DIR}/static/libpmtree.a SYMBOLIC)
+  install(FILES ${PROJECT_BINARY_DIR}/static/libpmtree.a DESTINATION ${CMAKE_INSTALL_LIBDIR}/pmtree/static)
+  pmtree_install_pkg_config(pmtree STATIC_LIBRARY /pmtree/static)
 else()
-  set(PMTREE_PC_LIBS_PRIVATE " ${dependencies}")
+  pmtree_install_pkg_config(pmtree ${PMTREE_LIBRARY_TYPE} "")
 endif()
-file(RELATIVE_PATH PMTREE_PC_TO_INCLUDE ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-configure_file(cmake/pmtree.pc.in pmtree.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/pmtree.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+if(TARGET pmtree_shared OR PMTREE_LIBRARY_TYPE STREQUAL "SHARED_LIBRARY")
+  pmtree_install_pkg_config(pmtree-shared SHARED_LIBRARY "")
+endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   if(BUILD_SHARED_LIBS AND NOT DEFINED CMAKE_INSTALL_RPATH)
@@ -60,6 +82,8 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
   set(CPACK_DEBIAN_PACKAGE_DEPENDS "libpmemobj-dev, libpmem-dev, libnuma-dev")
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ${BUILD_SHARED_LIBS})
+  if(BUILD_SHARED_LIBS OR TARGET pmtree_shared)
+    set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+  endif()
   include(CPack)
 endif()
