@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <memory>
@@ -19,12 +21,15 @@ class Arena {
   /// After this, `take` can give that many bytes.
   void reserve(std::size_t bytes) {
     if (bytes <= room_.size()) return;
-    const std::size_t size = std::max(2 * bytes, std::min(taken_, kMostStep)) + kLineBytes;
-    blocks_.push_back(std::make_unique_for_overwrite<std::byte[]>(size));
+    const std::size_t size = std::max(2 * bytes, std::min(taken_, kMostStep));
+    // An arena that has grown large is searched at random, which on small pages would miss the TLB at every step.
+    const std::size_t alignment = taken_ >= kMostStep ? kHugePageBytes : kLineBytes;
+    std::size_t left = round_up(size, alignment) + alignment;
+    blocks_.push_back(std::make_unique_for_overwrite<std::byte[]>(left));
     void* first = blocks_.back().get();
-    std::size_t left = size;
-    std::align(kLineBytes, bytes, first, left);
+    std::align(alignment, bytes, first, left);
     room_ = {static_cast<std::byte*>(first), left};
+    if (alignment == kHugePageBytes) madvise(first, left / alignment * alignment, MADV_HUGEPAGE);
   }
 
   /// `bytes` is a multiple of the cache line, and the result starts one.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -24,7 +25,7 @@ class Draft {
 
   void insert(const std::uint64_t* record);
   bool erase(const std::uint64_t* record);
-  [[nodiscard]] std::size_t nodes() const noexcept { return nodes_.size(); }
+  [[nodiscard]] std::size_t nodes() const noexcept { return nodes_; }
 
   // For one without a base.
 
@@ -45,12 +46,12 @@ class Draft {
   [[nodiscard]] std::span<const Ref> copied() const noexcept { return copied_; }
 
  private:
-  /// A child is a Link to a node of the base, or else the number from 1 of one of the draft's own, or 0 for none.
+  /// A child is a Link to a node of the base, or else the address of one of the draft's own, or 0 for none.
   using Child = std::uint64_t;
   using Way = std::array<unsigned, kLevels>;  // By level, the slot that leads on.
 
   [[nodiscard]] static bool is_stored(Child child) noexcept { return child >= bit(63); }
-  [[nodiscard]] Node& node_of(Child own) const noexcept { return *nodes_[own - 1]; }
+  [[nodiscard]] static Node& node_of(Child own) noexcept { return *std::bit_cast<Node*>(own); }
   [[nodiscard]] const Node& look_at(Child child, unsigned level) const;
   [[nodiscard]] Child make_node(unsigned level);
   [[nodiscard]] Child copy_of(Child child, unsigned level);
@@ -72,7 +73,7 @@ class Draft {
   Child root_ = 0;
   unsigned top_ = 0;  // The root's level.
   Arena arena_;
-  std::vector<Node*> nodes_;
+  std::size_t nodes_ = 0;
   std::vector<Ref> copied_;
 };
 

@@ -30,9 +30,11 @@ const Node& Draft::look_at(Child child, unsigned level) const {
 auto Draft::make_node(unsigned level) -> Child {
   const std::size_t bytes = round_up(space_.layout().node_bytes(), kLineBytes);
   arena_.reserve(bytes);
-  nodes_.push_back(static_cast<Node*>(std::memset(arena_.take(bytes), 0, bytes)));
-  node_of(nodes_.size()).tag.store(Node::kTag + level);
-  return nodes_.size();
+  const auto own = std::bit_cast<Child>(std::memset(arena_.take(bytes), 0, bytes));
+  PMTREE_ASSERT(!is_stored(own), "no address has the top bit");
+  node_of(own).tag.store(Node::kTag + level);
+  ++nodes_;
+  return own;
 }
 
 /// Its links are checked, since a damaged one could pass for a node of the draft.
