@@ -131,5 +131,20 @@ TEST(Pacer, SpreadsTheWaitForADrainOverManyWrites) {
   EXPECT_LT(longest_wait(20s), 100ms);
 }
 
+TEST(Pacer, CountsWhatWritersWouldHaveWrittenWhileTheyWaited) {
+  const detail::Pacer::Clock::time_point start;
+  detail::Pacer pacer;
+  pacer.start_drain(start);
+  ASSERT_TRUE(pacer.is_due(1000, 1000));
+  static_cast<void>(pacer.delay(start + 1s, 1000, 0.5));
+  ASSERT_FALSE(pacer.is_due(500, kMiB));
+  EXPECT_DOUBLE_EQ(pacer.demand_bytes(start + 1s), 1500);
+  pacer.note_wait(3s);
+  EXPECT_DOUBLE_EQ(pacer.demand_bytes(start + 4s), 6000);
+
+  pacer.start_drain(start + 5s);
+  EXPECT_DOUBLE_EQ(pacer.demand_bytes(start + 5s), 0);
+}
+
 }  // namespace
 }  // namespace pmtree::testing

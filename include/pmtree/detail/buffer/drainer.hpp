@@ -33,6 +33,8 @@ class Drainer {
   bool step(Take take = Take::all);
   /// From 0 to 1.
   [[nodiscard]] double share_done() const noexcept;
+  /// Whether it has merged a node for less than a node's worth of writes. A larger set then costs little more to drain.
+  [[nodiscard]] bool is_scattered() const noexcept { return merged_nodes_ * kSlots > all_writes_; }
 
  private:
   struct Position {
@@ -54,6 +56,7 @@ class Drainer {
   std::size_t collect_part(const MemtableSet::Member& member, Tree<Layout>& tree, Take take, std::size_t wanted);
   std::size_t collect_part(const MemtableSet::Member& member, spatial::Tree& tree, Take take, std::size_t wanted);
   [[nodiscard]] std::size_t step_leaves() const noexcept;
+  [[nodiscard]] std::size_t writes_left() const noexcept;
   void apply_some();
   void apply_to_rtree();
   void mark_linked();
@@ -64,6 +67,8 @@ class Drainer {
   MemtableSet& set_;
   std::size_t all_ranges_ = 0;
   std::size_t collected_ranges_ = 0;
+  std::size_t all_writes_ = 0;  // That have been collected.
+  std::size_t merged_nodes_ = 0;
   std::size_t group_bytes_;
   std::size_t fitting_writes_ = SIZE_MAX;  // In a store that is nearly full, about how many a step has room for.
   std::size_t fitting_nodes_ = SIZE_MAX;   // Likewise, in an R-tree.
@@ -76,6 +81,7 @@ class Drainer {
   std::vector<AnyTreeWrites> parts_;
   std::span<AnyTreeWrites> remaining_;
   std::size_t group_writes_ = 0;
+  std::size_t group_ranges_ = 0;
   std::deque<Unlinked> unlinked_;
   // An R-tree's writes end a group.
   spatial::Tree* rtree_ = nullptr;

@@ -15,10 +15,16 @@ namespace {
 /// LodgeTree's leaf-count flush, since readers wait while its nodes change.
 constexpr std::size_t kLeavesOnFiles = 4096;
 constexpr std::size_t kLeavesInCaches = 2;
-constexpr std::size_t kGroupBytesOnFiles = std::size_t{8} << 20;
+/// The more values a step frees at once, the more of their blocks are neighbours, which the next step fills with fewer
+/// writes. But the old and the new ones take room together, so a group is a small share of the store.
+constexpr std::uint64_t kGroupsInStore = 12;
+constexpr std::uint64_t kLeastGroupBytes = std::uint64_t{8} << 20;
+constexpr std::uint64_t kMostGroupBytes = std::uint64_t{64} << 20;
+constexpr std::size_t kMostGroupWrites = 200'000;  // It bounds the DRAM of a group of small records.
 
 std::size_t most_group_bytes(const Storage& storage) noexcept {
-  return storage.persistence().syncs_files() ? kGroupBytesOnFiles : 1;
+  if (!storage.persistence().syncs_files()) return 1;
+  return std::clamp(storage.pools().file_bytes() / kGroupsInStore, kLeastGroupBytes, kMostGroupBytes);
 }
 
 }  // namespace
@@ -29,8 +35,15 @@ Drainer::Drainer(Forest& forest, MemtableSet& set)
 }
 
 double Drainer::share_done() const noexcept {
-  return collected_ranges_ < all_ranges_ ? static_cast<double>(collected_ranges_) / static_cast<double>(all_ranges_)
-                                         : 1;
+  const std::size_t unapplied = group_writes_ != 0 ? group_ranges_ * writes_left() / group_writes_ : 0;
+  const std::size_t applied = collected_ranges_ - unapplied;
+  return applied < all_ranges_ ? static_cast<double>(applied) / static_cast<double>(all_ranges_) : 1;
+}
+
+std::size_t Drainer::writes_left() const noexcept {
+  std::size_t left = 0;
+  for (const AnyTreeWrites& part : remaining_) left += count_writes(part);
+  return left;
 }
 
 bool Drainer::step(Take take) {
@@ -62,8 +75,7 @@ bool Drainer::step(Take take) {
 
 void Drainer::mark_linked() {
   if (unlinked_.empty()) return;
-  std::size_t left = 0;
-  for (const AnyTreeWrites& part : remaining_) left += count_writes(part);
+  const std::size_t left = writes_left();
   for (; !unlinked_.empty() && unlinked_.front().number + left < group_writes_; unlinked_.pop_front()) {
     set_.values.mark_linked(unlinked_.front().first);
   }
@@ -97,7 +109,10 @@ void Drainer::apply_some() {
   const std::size_t most_writes = std::min(leaves * kSlots / 2, fitting_writes_);
   try {
     if (storage.persistence().syncs_files() && group_bytes_ != 1 && most_writes != fitting_writes_) {
-      remaining_ = merge_first(forest_, storage.participants().self(), remaining_, leaves, MergeOf::buffered_writes);
+      const Merged merged =
+          merge_first(forest_, storage.participants().self(), remaining_, leaves, MergeOf::buffered_writes);
+      remaining_ = merged.parts_left;
+      merged_nodes_ += merged.old_nodes;
       return;
     }
   } catch (const Error& error) {
@@ -125,9 +140,9 @@ void Drainer::collect(Take take) {
   parts_.clear();
   unlinked_.clear();
   copies_.clear();
-  group_writes_ = 0;
+  group_writes_ = group_ranges_ = 0;
   try {
-    for (std::size_t bytes = 0; bytes < group_bytes_ && copies_.empty();) {
+    for (std::size_t bytes = 0; bytes < group_bytes_ && group_writes_ < kMostGroupWrites && copies_.empty();) {
       const auto found = set_.members().lower_bound(next_.root);
       if (found == set_.members().end()) break;
       if (found->first != next_.root) next_ = {found->first, {}};
@@ -139,6 +154,7 @@ void Drainer::collect(Take take) {
     next_ = from;
     throw;
   }
+  all_writes_ += group_writes_;
   remaining_ = parts_;
   remaining_copies_ = copies_;
 }
@@ -174,7 +190,7 @@ std::size_t Drainer::collect_writes(const MemtableSet::Member& member, Take take
            ((write.erase || take == Take::latest) && member.index.find(write.record->key())->record == write.record);
   };
   std::size_t bytes = 0;
-  while (bytes < wanted && next_.root == member.index.base().root_ref()) {
+  while (bytes < wanted && group_writes_ < kMostGroupWrites && next_.root == member.index.base().root_ref()) {
     [[maybe_unused]] const bool read = member.memtable.read({next_.key, false, next_.key}, UINT64_MAX, slice_);
     PMTREE_ASSERT(read, "a set takes no writes while it is drained");
     for (const Memtable::Entry& entry : slice_.entries)
@@ -187,6 +203,7 @@ std::size_t Drainer::collect_writes(const MemtableSet::Member& member, Take take
       bytes += write.record->unpadded_bytes();
     }
     ++collected_ranges_;
+    ++group_ranges_;
     next_ = slice_.high ? Position{next_.root, *slice_.high} : Position{next_.root + 1, {}};
   }
   return bytes;

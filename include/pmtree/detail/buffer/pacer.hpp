@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <utility>
 
 namespace pmtree::detail {
 
@@ -14,7 +15,8 @@ class Pacer {
 
   void start_drain(Clock::time_point now) noexcept {
     started_ = last_ = now;
-    unpaced_bytes_ = 0;
+    waited_ = {};
+    unpaced_bytes_ = paced_bytes_ = 0;
   }
 
   /// Counts a write, and says whether enough has been written to ask for the `delay`.
@@ -31,8 +33,18 @@ class Pacer {
     const auto fair = std::chrono::duration_cast<Clock::duration>((now - started_) * still_to_do * share_of_room);
     const Clock::duration wait = std::clamp(last_ + fair - now, Clock::duration::zero(), kMostDelay);
     last_ = now + wait;
-    unpaced_bytes_ = 0;
+    paced_bytes_ += std::exchange(unpaced_bytes_, 0);
     return wait;
+  }
+
+  /// A short sleep takes much longer than was asked for, so the caller says how long it took.
+  void note_wait(Clock::duration wait) noexcept { waited_ += wait; }
+
+  /// What the writers would have written since the drain began, had they not been slowed.
+  [[nodiscard]] double demand_bytes(Clock::time_point now) const noexcept {
+    const std::chrono::duration<double> all = now - started_;
+    const std::chrono::duration<double> running = std::max(now - started_ - waited_, Clock::duration(1));
+    return static_cast<double>(paced_bytes_ + unpaced_bytes_) * (all / running);
   }
 
  private:
@@ -42,6 +54,8 @@ class Pacer {
 
   Clock::time_point started_;
   Clock::time_point last_;
+  Clock::duration waited_{};
+  std::uint64_t paced_bytes_ = 0;
   std::uint64_t unpaced_bytes_ = 0;
 };
 

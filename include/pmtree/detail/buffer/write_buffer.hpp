@@ -197,6 +197,7 @@ class WriteBuffer {
   std::uint64_t sets_ = 0;
   std::atomic<std::uint64_t> memory_bytes_ = 0;
   Pacer pacer_;
+  bool drains_late_ = false;
   std::uint64_t unsynced_bytes_ = 0;  // Since the last request to `syncing_ahead_`.
 
   alignas(kLineBytes) std::mutex draining_;

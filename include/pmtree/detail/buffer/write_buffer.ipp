@@ -31,8 +31,11 @@ bool is_match(const Storage& storage, const Logged& write, std::optional<std::st
                             : write.record->value() == *expected;
 }
 
-/// A set is drained when it has taken a little less than half, so that the next has as much room meanwhile.
-bool is_ripe(std::uint64_t used, std::uint64_t budget) noexcept { return used >= budget / 16 * 7; }
+/// A set is drained when it has taken a little less than half, so that the next has as much room meanwhile. A late
+/// drain gives up most of that room to serve more writes with each node that it rewrites.
+bool is_ripe(std::uint64_t used, std::uint64_t budget, bool late) noexcept {
+  return used >= budget / 16 * (late ? 13 : 7);
+}
 
 }  // namespace
 
@@ -311,9 +314,10 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values, std::uint64
 
   memory_bytes_.store(set.memory_bytes() + (frozen_.empty() ? 0 : frozen_.front().memory_bytes()),
                       std::memory_order_relaxed);
-  if (is_ripe(std::max(set.log_bytes, set.value_bytes * kValueWeight), log_bytes_) ||
-      is_ripe(set.memory_bytes(), memory_budget_))
+  if (is_ripe(set.log_bytes, log_bytes_, drains_late_) || is_ripe(set.memory_bytes(), memory_budget_, drains_late_) ||
+      is_ripe(set.value_bytes * kValueWeight, log_bytes_, false)) {
     want_drain();
+  }
   if (!frozen_.empty()) pace(room_before);
   return last;
 }
@@ -322,7 +326,9 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values, std::uint64
 void WriteBuffer::pace(std::uint64_t room_before) {
   const std::uint64_t left = std::min(room(), log_.free_bytes());
   if (!pacer_.is_due(room_before - left, left) || !storage_.environment().background || full_) return;
-  std::this_thread::sleep_for(pacer_.delay(Pacer::Clock::now(), left, share_drained_));
+  const Pacer::Clock::time_point now = Pacer::Clock::now();
+  std::this_thread::sleep_for(pacer_.delay(now, left, share_drained_));
+  pacer_.note_wait(Pacer::Clock::now() - now);
 }
 
 /// The writes that come meanwhile are looked up, and added to the count by their writers.

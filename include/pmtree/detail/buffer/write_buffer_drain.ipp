@@ -15,6 +15,9 @@ namespace {
 constexpr std::uint64_t kSkipsInADrain = 64 << 10;
 constexpr std::uint64_t kSkipsInAWrite = 4;
 
+/// As a share of the log. Writers who ask for this much during one drain are slowed however early it starts.
+constexpr double kDemandForLateDrains = 0.6;
+
 constexpr std::chrono::milliseconds kPollInterval(1);
 
 }  // namespace
@@ -164,9 +167,12 @@ bool WriteBuffer::step(Drainer::Take take) {
 void WriteBuffer::retire_frozen() {
   MemtableSet& set = frozen_.front();
   log_.file().record(&LogRoot::drained, set.last);
+  const bool was_scattered = drainer_->is_scattered();
   drainer_.reset();
   {
     const std::lock_guard guard(writing_);
+    const double demand = pacer_.demand_bytes(Pacer::Clock::now());
+    drains_late_ = was_scattered && demand > kDemandForLateDrains * static_cast<double>(log_bytes_);
     changes_ += 2;  // First, so that a scan which misses the memtables cannot keep an older page of the tree.
     set.detach();
     changes_ += 2;  // And again, for a scan that has met the memtables in between.

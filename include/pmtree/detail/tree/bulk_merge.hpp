@@ -20,9 +20,13 @@ enum class MergeOf : std::uint8_t {
   new_writes,
 };
 
-/// For a sole writer. Applies the first of the writes, as far as they reach about `most_nodes` nodes, and returns the
-/// parts that are left, of which it may have shortened the first.
-[[nodiscard]] std::span<AnyTreeWrites> merge_first(Forest& forest, Participant& self, std::span<AnyTreeWrites> parts,
-                                                   std::size_t most_nodes, MergeOf what);
+struct Merged {
+  std::span<AnyTreeWrites> parts_left;  ///< The first may have been shortened.
+  std::size_t old_nodes;                ///< How many were replaced.
+};
+
+/// For a sole writer. Applies the first of the writes, as far as they reach about `most_nodes` nodes.
+[[nodiscard]] Merged merge_first(Forest& forest, Participant& self, std::span<AnyTreeWrites> parts,
+                                 std::size_t most_nodes, MergeOf what);
 
 }  // namespace pmtree::detail

@@ -18,6 +18,10 @@ namespace pmtree::detail {
 namespace {
 
 constexpr std::size_t kMostNodesAhead = 2048;
+/// A long run is written while it is gathered, so that its records are still in the processor's cache. Enough are held
+/// back that the last nodes can share them evenly.
+constexpr std::size_t kMostRecordsInHand = 16 * kSlots;
+constexpr std::size_t kLeastRecordsInHand = 3 * kSlots;
 
 /// What the trees of one atomic update share.
 struct MergeStep {
@@ -49,8 +53,8 @@ class TreeMerge {
     read_ahead(writes);
     while (!writes.empty() && step_.nodes_left > 0) {
       const Ref first = tree_.locate(step_.self, writes.front().key());
-      const Ref after = gather_run(first, writes);
-      write_run(node_at(first).prev.load(), Layout::anchor(node_at(first)), after);
+      start_run(node_at(first));
+      finish_run(gather_run(first, writes));
     }
     return writes;
   }
@@ -101,6 +105,13 @@ class TreeMerge {
     Ref ref;
   };
 
+  struct Run {
+    Ref left;           ///< The node before it.
+    std::size_t first;  ///< Its first node's place in `created_`.
+    Key anchor;         ///< Of its next node.
+    Block last;         ///< Its latest node, which has yet to be written, if it has one.
+  };
+
   [[nodiscard]] Node& node_at(Ref ref) const { return tree_.node_at(ref); }
 
   /// The ART tells where the nodes are without touching them. A chunk is read whole if its seal is yet to be verified.
@@ -132,11 +143,11 @@ class TreeMerge {
   /// Takes nodes from `ref` on, with their writes, and returns the first that it leaves. A run goes on over a gap of
   /// two nodes, since copying those costs no more than changing their links would.
   Ref gather_run(Ref ref, Writes& writes) {
-    records_.clear();
     for (Ref target = ref;;) {
       const Ref next = node_at(ref).next.load();
-      if (next != 0) prefetch(&storage_.at<Node>(next), Layout::kScanBytes);
+      if (next != 0) prefetch(&storage_.at<Node>(next), Layout::kFixedSize ? sizeof(Node) : kPageBytes);
       gather_node(ref, writes);
+      if (records_.size() >= kMostRecordsInHand) write_nodes(kLeastRecordsInHand);
       --step_.nodes_left;
       if (next == 0) return 0;
       if (ref == target) target = writes.empty() ? 0 : tree_.locate(step_.self, writes.front().key());
@@ -179,35 +190,41 @@ class TreeMerge {
     for (const unsigned slot : slots) records_.push_back(old_[slot]);
   }
 
-  /// The run keeps its first anchor, so its left neighbour keeps its bound. Each link is one word, and needs no lock.
-  void write_run(Ref left, Key anchor, Ref after) {
-    const std::size_t first = created_.size();
+  /// The run keeps its first anchor, so its left neighbour keeps its bound.
+  void start_run(const Node& first) {
+    run_ = {first.prev.load(), created_.size(), Layout::anchor(first), {0, {Layer::data, 0}}};
+  }
+
+  /// Cuts nodes off the records in hand, until at most `kept` are left. A node is written once the next is known.
+  void write_nodes(std::size_t kept) {
     std::span<const Record> rest = records_;
     std::size_t bytes = record_bytes<Layout>(rest);
-    // A node is written once the next is known.
-    Ref previous = left;
-    Block block = {0, {Layer::data, 0}};
     do {
-      const PageCut cut = page_cut(anchor, rest, bytes);
+      const PageCut cut = page_cut(run_.anchor, rest, bytes);
       const std::size_t count = cut.count;
       const Block own = update_.allocate(Layer::data, cut.block_bytes, 1);
-      build(images_[1], own, anchor, rest.first(count), previous);
-      if (previous != left) write_node(block, own.ref, &image(1));
+      build(images_[1], own, run_.anchor, rest.first(count), run_.last.ref != 0 ? run_.last.ref : run_.left);
+      if (run_.last.ref != 0) write_node(run_.last, own.ref, &image(1));
       std::swap(images_[0], images_[1]);
-      created_.push_back({anchor, own.ref});
-      previous = (block = own).ref;
+      created_.push_back({run_.anchor, own.ref});
+      run_.last = own;
       bytes -= record_bytes<Layout>(rest.first(count));
-      if (count < rest.size()) anchor = Layout::separator(rest[count - 1].key, rest[count].key);
+      if (count < rest.size()) run_.anchor = Layout::separator(rest[count - 1].key, rest[count].key);
       rest = rest.subspan(count);
-    } while (!rest.empty());
-    write_node(block, after, after != 0 ? &node_at(after) : nullptr);
+    } while (rest.size() > kept);
+    records_.erase(records_.begin(), records_.end() - std::ssize(rest));
+  }
 
-    if (left != 0) {
-      update_.set(left, node_at(left).next, created_[first].ref);
+  /// Each link is one word, and needs no lock.
+  void finish_run(Ref after) {
+    write_nodes(0);
+    write_node(run_.last, after, after != 0 ? &node_at(after) : nullptr);
+    if (run_.left != 0) {
+      update_.set(run_.left, node_at(run_.left).next, created_[run_.first].ref);
     } else {
-      set_root_word(update_, tree_.root_ref(), created_[first].ref);
+      set_root_word(update_, tree_.root_ref(), created_[run_.first].ref);
     }
-    if (after != 0) update_.set(after, node_at(after).prev, block.ref);
+    if (after != 0) update_.set(after, node_at(after).prev, run_.last.ref);
   }
 
   [[nodiscard]] Node& image(std::size_t at) noexcept { return *reinterpret_cast<Node*>(images_[at].data()); }
@@ -242,7 +259,8 @@ class TreeMerge {
   LockedRun<Layout> locked_;
   NodeRecords<Layout> old_;  // Of the node in hand.
   std::vector<std::vector<char>> old_keys_;
-  std::vector<Record> records_;              // Of the run in hand.
+  Run run_ = {};
+  std::vector<Record> records_;              // Of the run, and not yet in a node.
   std::array<std::vector<Line>, 2> images_;  // Of the last new node, and of the one after it.
   std::vector<Created> created_;
   std::vector<Ref> dropped_;
@@ -262,8 +280,8 @@ std::unique_lock<std::mutex> await_replay(Forest& forest) {
 
 }  // namespace
 
-std::span<AnyTreeWrites> merge_first(Forest& forest, Participant& self, std::span<AnyTreeWrites> parts,
-                                     std::size_t most_nodes, MergeOf what) {
+Merged merge_first(Forest& forest, Participant& self, std::span<AnyTreeWrites> parts, std::size_t most_nodes,
+                   MergeOf what) {
   Storage& storage = forest.storage();
   return reporting_memory(storage.path(), [&] {
     AtomicUpdate update(storage);
@@ -299,7 +317,7 @@ std::span<AnyTreeWrites> merge_first(Forest& forest, Participant& self, std::spa
     for_each_tree([](auto& merge) { merge.after_apply(); });
     update.finish();
     if (left != 0) std::visit([&](auto& part) { part.writes = part.writes.last(left); }, parts[whole]);
-    return parts.subspan(whole);
+    return Merged{parts.subspan(whole), most_nodes - static_cast<std::size_t>(step.nodes_left)};
   });
 }
 
