@@ -29,7 +29,7 @@ namespace detail {
 /// came from it throw `closed`. To a child of `fork`, its parent's Store is closed.
 class Store {
  public:
-  /// Creates, opens or recovers the store in `dir`. It can be open only once at a time, in all processes together.
+  /// Creates, opens or recovers the store in `dir`. It can be open for writing only once, in all processes together.
   [[nodiscard]] static Store open(const std::filesystem::path& dir, const Options& options = {});
 
   Store(Store&& other) noexcept;

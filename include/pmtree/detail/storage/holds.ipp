@@ -167,7 +167,8 @@ void Hold::clear_record() noexcept {
 std::string_view Hold::hand_out(Ref first, std::size_t bytes) noexcept {
   const std::uint64_t line = offset_of(first) / kLineBytes;
   const std::uint64_t end = (offset_of(first) + bytes + kLineBytes - 1) / kLineBytes;
-  record_->handed_out.store({pool_of(first) & (bit(10) - 1), line & (bit(28) - 1), (end - line) & (bit(26) - 1)},
+  // Without optimization, only a literal mask shows GCC that a field fits.
+  record_->handed_out.store({pool_of(first) & 0x3ff, line & 0xfff'ffff, (end - line) & 0x3ff'ffff},
                             std::memory_order_release);
   return {holds_->addresses_.at<char>(first), bytes};
 }
