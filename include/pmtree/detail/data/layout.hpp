@@ -97,8 +97,11 @@ concept EditsNodes = requires(
   // Writes the record into a slot outside `occupied` and returns that slot, or `kNoSlot` if it fits in none.
   { L::place(node, occupied, lookup, record) } -> std::same_as<unsigned>;
   L::flush_slot(persistence, node, slot);
-  // Whether the records in the second set of slots take much less room than those in the first, which they replace.
-  { L::shortens(node, occupied, occupied) } -> std::same_as<bool>;
+  // What a record takes in a node whose prefix has that length.
+  { L::stored_bytes(record, std::size_t{}) } -> std::same_as<std::size_t>;
+  // Whether records of so many bytes take much less room than those in these slots, which they replace. To read the
+  // new ones back instead would be to wait for their lines.
+  { L::shortens(node, occupied, std::size_t{}) } -> std::same_as<bool>;
   // The length of the prefix that suits a new node with these ascending records.
   { L::prefix_for(anchor, records) } -> std::same_as<std::size_t>;
   // The block that a new node should get if it is to hold `slots` such records, and how much of it `fill` writes.

@@ -244,8 +244,12 @@ struct PackedLayout {
   [[nodiscard]] static unsigned place(Node& node, std::uint64_t occupied, const LookupKey& lookup,
                                       const Record& record) noexcept;
   static void flush_slot(const Persistence& persistence, const Node& node, unsigned slot) noexcept;
-  [[nodiscard]] static bool shortens(const Node& node, std::uint64_t gone, std::uint64_t added) noexcept {
-    return gone != 0 && 3 * bytes_in(node, added) < bytes_in(node, gone);
+  [[nodiscard]] static std::size_t stored_bytes(const Record& record, std::size_t prefix_bytes) noexcept {
+    return 2 + (record.key.size() < kOverflows ? record.key.size() - prefix_bytes : 0) +
+           (record.overflow != 0 ? sizeof(Ref) : record.value.size());
+  }
+  [[nodiscard]] static bool shortens(const Node& node, std::uint64_t gone, std::size_t added_bytes) noexcept {
+    return gone != 0 && 3 * added_bytes < bytes_in(node, gone);
   }
 
   [[nodiscard]] static std::size_t prefix_for(Key anchor, std::span<const Record> records) noexcept;

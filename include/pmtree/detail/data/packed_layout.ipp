@@ -16,14 +16,9 @@ constexpr std::size_t kLeastRecordsForPrefix = 16;
 /// A new node gives up room for so many records rather than take one more block of the media.
 constexpr std::size_t kSpareSlots = 3;
 
-std::size_t stored_bytes(const Record& record, std::size_t prefix_bytes) noexcept {
-  return 2 + (record.key.size() < kOverflows ? record.key.size() - prefix_bytes : 0) +
-         (record.overflow != 0 ? sizeof(Ref) : record.value.size());
-}
-
-std::size_t stored_bytes(std::span<const Record> records, std::size_t prefix_bytes) noexcept {
+std::size_t total_bytes(std::span<const Record> records, std::size_t prefix_bytes) noexcept {
   std::size_t total = 0;
-  for (const Record& record : records) total += stored_bytes(record, prefix_bytes);
+  for (const Record& record : records) total += PackedLayout::stored_bytes(record, prefix_bytes);
   return total;
 }
 
@@ -136,7 +131,7 @@ std::size_t PackedLayout::bytes_for(Key anchor, std::span<const Record> records,
                                     std::size_t prefix_bytes) noexcept {
   const bool fills_up = slots == kSlots;
   if (fills_up) slots = std::max(kSlots - kSpareSlots, records.size() + 1);
-  const std::size_t heap = records.empty() ? 0 : stored_bytes(records, prefix_bytes) * slots / records.size();
+  const std::size_t heap = records.empty() ? 0 : total_bytes(records, prefix_bytes) * slots / records.size();
   return std::max(kLeastNodeBytes, round_up(sizeof(Node) + anchor.size() + heap, fills_up ? kMediaBytes : 1));
 }
 
@@ -147,7 +142,7 @@ std::size_t PackedLayout::bytes_for(const Node& node, std::size_t slots) noexcep
 }
 
 std::size_t PackedLayout::written_for(Key anchor, std::span<const Record> records, std::size_t prefix_bytes) noexcept {
-  return sizeof(Node) + anchor.size() + stored_bytes(records, prefix_bytes);
+  return sizeof(Node) + anchor.size() + total_bytes(records, prefix_bytes);
 }
 
 void PackedLayout::fill(Node& node, std::size_t block_bytes, Key anchor, std::span<const Record> records,

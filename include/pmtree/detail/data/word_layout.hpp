@@ -164,8 +164,12 @@ struct WordLayout {
   [[nodiscard]] static std::size_t bytes_for(const Node& /*node*/, std::size_t /*slots*/) noexcept {
     return sizeof(Node);
   }
+  [[nodiscard]] static constexpr std::size_t stored_bytes(const Record& /*record*/,
+                                                          std::size_t /*prefix_bytes*/) noexcept {
+    return 2 * sizeof(Word);
+  }
   [[nodiscard]] static constexpr bool shortens(const Node& /*node*/, std::uint64_t /*gone*/,
-                                               std::uint64_t /*added*/) noexcept {
+                                               std::size_t /*added_bytes*/) noexcept {
     return false;
   }
   [[nodiscard]] static std::size_t written_for(Key /*anchor*/, std::span<const Record> /*records*/,

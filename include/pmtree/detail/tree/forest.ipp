@@ -119,7 +119,7 @@ void Forest::apply(Participant& self, std::span<const AnyTreeWrites> parts, Role
     const auto edit_tree = [&]<class Layout>(const Part<Layout>& part) {
       auto& edit =
           std::get<Restructure<Layout>>(edits.emplace_back(std::in_place_type<Restructure<Layout>>, change, part.tree));
-      for (auto rest = part.writes; !rest.empty();) rest = rest.subspan(edit.edit(rest));
+      edit.edit_all(part.writes);
       if (!edit.sparse().empty()) left_sparse.emplace_back(Sparse<Layout>{&part.tree, std::move(edit.sparse())});
     };
     for (const AnyOf<Part>& part : prepared) std::visit(edit_tree, part);

@@ -141,12 +141,15 @@ std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, con
     if (puts == count && count_bits(gone) == count && try_in_place(ref, own)) return count;
 
     std::uint64_t occupied = bitmap;
+    std::size_t added_bytes = 0;
     const bool fits =
         puts <= kSlots - count_bits(bitmap) && std::all_of(own.begin(), own.end(), [&](const auto& write) {
-          return write.erase || place(node, occupied, write.record);
+          if (write.erase) return true;
+          added_bytes += Layout::stored_bytes(write.record, Layout::prefix_bytes(node));
+          return place(node, occupied, write.record);
         });
     // The flushes make the node slow to read, so they come last.
-    const bool shortens = fits && puts != 0 && Layout::shortens(node, gone, occupied & ~bitmap);
+    const bool shortens = fits && puts != 0 && Layout::shortens(node, gone, added_bytes);
     const std::uint64_t chained = slots_with_chains(node, gone);
     // A packed node is rebuilt as a copy, which its left neighbour must then point to.
     const bool lacks_left = !fits && !Layout::kFixedSize && !held_.holds_left_of(ref);
@@ -168,6 +171,17 @@ std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, con
       rebuild(ref, appending, !appending && gone == 0 && std::is_partitioned(slots.begin(), slots.end(), is_new));
     }
     return count;
+  }
+}
+
+template <NodeLayout Layout>
+void Restructure<Layout>::edit_all(std::span<const Write<Layout>> writes) {
+  for (std::size_t prefetched = 0; !writes.empty();) {
+    const std::size_t count = edit(writes);
+    writes = writes.subspan(count);
+    prefetched -= std::min(prefetched, count);
+    // A write that had its node to itself suggests that the next ones will too.
+    if (count == 1 && prefetched == 0 && writes.size() > 1) prefetched = tree_.prefetch_for(writes);
   }
 }
 

@@ -146,6 +146,9 @@ class Tree : public TreeBase {
   void locate_with(CheckedLocator<Layout>* locator) noexcept { locator_ = locator; }
   [[nodiscard]] bool has_locator() const noexcept { return locator_ != nullptr; }
 
+  /// Starts the cache misses of the first few writes together, and returns how many those are.
+  std::size_t prefetch_for(std::span<const Write<Layout>> writes) const;
+
   /// How many of `writes` can be taken before they reach more than `most_leaves` nodes, counting on from `leaves`.
   /// The first node is always taken.
   [[nodiscard]] std::size_t writes_within(Participant& self, std::span<const Write<Layout>> writes, std::size_t& leaves,
@@ -258,7 +261,8 @@ class Tree : public TreeBase {
     persistence.store(node.intent, intent_for(slot, after));
     persistence.store(node.bitmap, after);
     const bool filled = Layout::is_full(node, after);  // Before the flushes, which make the node slow to read.
-    const bool shortened = Layout::shortens(node, slot_bit(old), bit(slot));
+    const bool shortened =
+        Layout::shortens(node, slot_bit(old), Layout::stored_bytes(record, Layout::prefix_bytes(node)));
     count.add(old == kNoSlot ? 1 : 0);
     Layout::flush_slot(persistence, node, slot);
     persistence.persist(Site::node_commit, &node, 1);

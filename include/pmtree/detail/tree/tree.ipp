@@ -184,6 +184,22 @@ Ref Tree<Layout>::locate(Participant& self, Key key) const {
 }
 
 template <NodeLayout Layout>
+std::size_t Tree<Layout>::prefetch_for(std::span<const Write<Layout>> writes) const {
+  constexpr std::size_t kAtOnce = 16;
+  if ((state() & kUnverified) != 0 || has_locator()) return writes.size();  // No pointer may be followed unchecked.
+  const std::size_t count = std::min(writes.size(), kAtOnce);
+  std::array<LookupKey, kAtOnce> lookups;
+  std::array<Art::Search, kAtOnce> searches;
+  for (std::size_t at = 0; at < count; ++at) lookups[at] = LookupKey(writes[at].key());
+  search_all(std::span(lookups).first(count), searches, Art::Unchecked());
+  if constexpr (!Layout::kFixedSize) {
+    for (std::size_t at = 0; at < count; ++at)
+      Layout::prefetch_record(storage_.at<Node>(searches[at].here), lookups[at]);
+  }
+  return count;
+}
+
+template <NodeLayout Layout>
 Ref Tree<Layout>::walk_and_help(Participant& self, Ref ref, Key key) {
   const std::uint64_t before = self.hops.read();
   ref = walk(self, ref, key);
