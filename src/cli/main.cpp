@@ -113,7 +113,8 @@ class CommandLine {
     const auto assign = [=, &target](const CLI::results_t& texts) {
       const auto parsed = parse(texts.front());
       if (!parsed) throw CLI::ValidationError(name, '"' + texts.front() + "\" is not a valid " + type);
-      target = *parsed;
+      const auto& value = *parsed;  // The target may be optional, or not.
+      target = value;
       return true;
     };
     return *app.add_option(name, assign, help)->type_name(type);

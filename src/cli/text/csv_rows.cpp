@@ -82,7 +82,9 @@ bool CsvRows::skip_line() {
     ++next_;
     start_row();
   }
-  if (has_byte() && text_[next_++] == '\r' && has_byte() && text_[next_] == '\n') ++next_;
+  if (!has_byte()) return true;
+  const char ending = text_[next_++];
+  if (ending == '\r' && has_byte() && text_[next_] == '\n') ++next_;
   return true;
 }
 

@@ -32,7 +32,7 @@ class Drainer {
   /// Does one bounded piece, and returns whether any is left. After a failure it can be called again.
   bool step(Take take = Take::all);
   /// From 0 to 1.
-  [[nodiscard]] double share_done() const noexcept;
+  [[nodiscard]] double share_done() const;
   /// Whether it has merged a node for less than a node's worth of writes. A larger set then costs little more to drain.
   [[nodiscard]] bool is_scattered() const noexcept { return merged_nodes_ * kSlots > all_writes_; }
 
@@ -56,7 +56,7 @@ class Drainer {
   std::size_t collect_part(const MemtableSet::Member& member, Tree<Layout>& tree, Take take, std::size_t wanted);
   std::size_t collect_part(const MemtableSet::Member& member, spatial::Tree& tree, Take take, std::size_t wanted);
   [[nodiscard]] std::size_t step_leaves() const noexcept;
-  [[nodiscard]] std::size_t writes_left() const noexcept;
+  [[nodiscard]] std::size_t writes_left() const;
   void apply_some();
   void apply_to_rtree();
   void mark_linked();

@@ -34,13 +34,13 @@ Drainer::Drainer(Forest& forest, MemtableSet& set)
   for (const auto& [root, member] : set.members()) all_ranges_ += member.memtable.ranges();
 }
 
-double Drainer::share_done() const noexcept {
+double Drainer::share_done() const {
   const std::size_t unapplied = group_writes_ != 0 ? group_ranges_ * writes_left() / group_writes_ : 0;
   const std::size_t applied = collected_ranges_ - unapplied;
   return applied < all_ranges_ ? static_cast<double>(applied) / static_cast<double>(all_ranges_) : 1;
 }
 
-std::size_t Drainer::writes_left() const noexcept {
+std::size_t Drainer::writes_left() const {
   std::size_t left = 0;
   for (const AnyTreeWrites& part : remaining_) left += count_writes(part);
   return left;

@@ -106,10 +106,10 @@ class TreeMerge {
   };
 
   struct Run {
-    Ref left;           ///< The node before it.
-    std::size_t first;  ///< Its first node's place in `created_`.
-    Key anchor;         ///< Of its next node.
-    Block last;         ///< Its latest node, which has yet to be written, if it has one.
+    Ref left = 0;                        ///< The node before it.
+    std::size_t first = 0;               ///< Its first node's place in `created_`.
+    Key anchor = {};                     ///< Of its next node.
+    Block last = {0, {Layer::data, 0}};  ///< Its latest node, which has yet to be written, if it has one.
   };
 
   [[nodiscard]] Node& node_at(Ref ref) const { return tree_.node_at(ref); }
@@ -191,9 +191,7 @@ class TreeMerge {
   }
 
   /// The run keeps its first anchor, so its left neighbour keeps its bound.
-  void start_run(const Node& first) {
-    run_ = {first.prev.load(), created_.size(), Layout::anchor(first), {0, {Layer::data, 0}}};
-  }
+  void start_run(const Node& first) { run_ = {first.prev.load(), created_.size(), Layout::anchor(first)}; }
 
   /// Cuts nodes off the records in hand, until at most `kept` are left. A node is written once the next is known.
   void write_nodes(std::size_t kept) {
@@ -259,7 +257,7 @@ class TreeMerge {
   LockedRun<Layout> locked_;
   NodeRecords<Layout> old_;  // Of the node in hand.
   std::vector<std::vector<char>> old_keys_;
-  Run run_ = {};
+  Run run_;
   std::vector<Record> records_;              // Of the run, and not yet in a node.
   std::array<std::vector<Line>, 2> images_;  // Of the last new node, and of the one after it.
   std::vector<Created> created_;
