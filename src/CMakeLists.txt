@@ -40,6 +40,8 @@ set_target_properties(pmtree PROPERTIES
   VERSION 2.${PROJECT_VERSION}
   SOVERSION 2  # Of the C ABI, so it stays. cmake/PmtreeAbi.cmake ties the C++ symbols to one release.
 )
+# The others must not get its instructions.
+set_source_files_properties(system/hash_avx2.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # The release preset turns this off, since clang-tidy needs a command for every file.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   pmtree_join_system_sources(pmtree)

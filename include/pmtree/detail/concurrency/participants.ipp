@@ -28,33 +28,34 @@ struct ThreadNumbers {
 
 constinit std::mutex numbers_mutex;
 // Never destroyed, since threads may start and end during `exit`.
-constinit std::atomic<ThreadNumbers*> numbers = nullptr;
+constinit std::atomic<ThreadNumbers*> thread_numbers = nullptr;
 constinit std::atomic<bool> unloaded = false;
 
 void give_back_number(void* /*value*/) {
   const std::lock_guard guard(numbers_mutex);
-  numbers.load()->taken[current_thread_number] = false;
+  thread_numbers.load()->taken[current_thread_number] = false;
   current_thread_number = kNoThreadNumber;
 }
 
 std::uint32_t take_number() {
   const std::lock_guard guard(numbers_mutex);
-  if (numbers == nullptr) {
+  if (thread_numbers == nullptr) {
     auto first = std::make_unique<ThreadNumbers>();
     if (pthread_key_create(&first->key, &give_back_number) != 0) throw std::bad_alloc();
-    numbers = first.release();
+    thread_numbers = first.release();
   }
-  std::vector<bool>& taken = numbers.load()->taken;
+  std::vector<bool>& taken = thread_numbers.load()->taken;
   const auto number = static_cast<std::uint32_t>(std::find(taken.begin(), taken.end(), false) - taken.begin());
   if (number == taken.size()) taken.push_back(false);
-  if (!unloaded && pthread_setspecific(numbers.load()->key, numbers) != 0 && !unloaded) throw std::bad_alloc();
+  if (!unloaded && pthread_setspecific(thread_numbers.load()->key, thread_numbers) != 0 && !unloaded)
+    throw std::bad_alloc();
   taken[number] = true;
   return number;
 }
 
 void free_other_threads_numbers() noexcept {
-  if (numbers == nullptr) return;
-  std::vector<bool>& taken = numbers.load()->taken;
+  if (thread_numbers == nullptr) return;
+  std::vector<bool>& taken = thread_numbers.load()->taken;
   for (std::size_t number = 0; number < taken.size(); ++number) taken[number] = number == current_thread_number;
 }
 
@@ -64,7 +65,7 @@ PMTREE_AT_LOAD void guard_thread_numbers() noexcept { hold_across_fork<numbers_m
 /// signal handler, which may have interrupted the holder of any.
 PMTREE_AT_UNLOAD void stop_watching_threads() noexcept {
   unloaded = true;
-  if (const ThreadNumbers* const known = numbers.load()) pthread_key_delete(known->key);
+  if (const ThreadNumbers* const known = thread_numbers.load()) pthread_key_delete(known->key);
 }
 
 bool membarrier(int command) noexcept { return syscall(SYS_membarrier, command, 0, 0) == 0; }

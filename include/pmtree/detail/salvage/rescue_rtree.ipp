@@ -9,8 +9,6 @@
 namespace pmtree::detail {
 namespace {
 
-using spatial::Node;
-
 constexpr unsigned kAnyLevel = spatial::Tree::kAnyLevel;
 
 class RTreeRescue {
@@ -38,7 +36,7 @@ class RTreeRescue {
     if (!seen_.insert(ref).second) return;
     std::vector<std::byte> bytes(space_->layout().node_bytes());
     source_.read(ref, bytes);
-    Node& node = *reinterpret_cast<Node*>(bytes.data());
+    spatial::Node& node = *reinterpret_cast<spatial::Node*>(bytes.data());
     const std::uint64_t level = node.level();
     if (level >= spatial::kLevels || (expected_level != kAnyLevel && level != expected_level) ||
         node.owner.load() != owner_for(found_.info.root)) {
