@@ -1,12 +1,11 @@
 if(PMTREE_BUILD_BENCH)
   pmtree_require(nlohmann_json nlohmann-json3-dev PMTREE_BUILD_BENCH)
-  pmtree_add_test(bench_test SHIPPED
+  pmtree_add_test(bench_test SHIPPED UNOPTIMIZED
     SOURCES disk_test.cpp ${PROJECT_SOURCE_DIR}/bench/disk/records.cpp harness_test.cpp input_test.cpp
             pibench_test.cpp programs_test.cpp
     LIBRARIES ycsb_harness nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS}
   )
   add_dependencies(bench_test pmtree-ycsb pmtree_pibench)
-  target_compile_options(bench_test PRIVATE -O0)
   target_compile_definitions(bench_test PRIVATE
     YCSB_PROGRAM="$<TARGET_FILE:pmtree-ycsb>"
     YCSB_ENGINES="$<JOIN:$<TARGET_PROPERTY:pmtree-ycsb,BENCH_ENGINES>,$<COMMA>>"

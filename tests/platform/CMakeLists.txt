@@ -1,12 +1,11 @@
 pmtree_add_test(simd_test SOURCES simd_test.cpp LABELS serial)
 target_compile_definitions(simd_test PRIVATE PMTREE_EVERY_SIMD_WIDTH)
 
-pmtree_add_test(shipped_test SHIPPED
+pmtree_add_test(shipped_test SHIPPED UNOPTIMIZED
   SOURCES shipped_test.cpp tracer.cpp
   LIBRARIES pmtree_crash_simulator
   LABELS unsanitized
 )
-target_compile_options(shipped_test PRIVATE -O0)
 
 # The target is never built: it only gives clang-tidy the file's flags.
 add_library(aarch64_drain OBJECT EXCLUDE_FROM_ALL aarch64_drain.cpp)
