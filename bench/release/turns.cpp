@@ -1,7 +1,7 @@
 // One side of a race between two versions of the library. The sides take short turns, so that the machine's noise falls
 // on both alike. It uses only the first release's API.
 //
-//   pmtree-turns NEW_DIR int|string DURABILITY
+//   pmtree-turns NEW_DIR int|string|box DURABILITY
 //
 // Each line of the input is an operation and a count. The answer is a line with the nanoseconds that they took.
 
@@ -10,6 +10,7 @@
 #include <iostream>
 #include <optional>
 #include <pmtree/index.hpp>
+#include <pmtree/rtree.hpp>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -28,85 +29,118 @@ std::uint64_t scramble(std::uint64_t number) {
   return (number ^ number >> 32) * 0xd6e8feb86659fd93;
 }
 
-/// It holds the keys that are numbered from `first_` up to `end_`.
 template <class T>
-class Side {
+class IndexSide {
  public:
-  Side(const char* dir, const pmtree::Options& options) : index_(Index::open(dir, options)) {}
+  using Key = T;
+  using Table = pmtree::Index<T, T>;
 
-  void serve() {
-    std::string operation;
-    for (std::size_t count = 0; std::cin >> operation >> count;) {
-      const std::vector<T> keys = choose_keys(operation, count);
-      const auto start = std::chrono::steady_clock::now();
-      run(operation, keys);
-      std::cout << std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count() << '\n' << std::flush;
+  static Key key_of(std::uint64_t number) {
+    if constexpr (std::is_integral_v<T>) {
+      return scramble(number);
+    } else {
+      return "user" + std::to_string(scramble(number));
     }
-    require(index_.size() == end_ - first_, "the size is wrong");
-    index_.close();
-  }
-
- private:
-  using Index = pmtree::Index<T, T>;
-  static constexpr std::size_t kGroup = 100;
-
-  std::vector<T> choose_keys(std::string_view operation, std::size_t count) {
-    const auto next_number = [&] {
-      if (operation == "insert") return end_++;
-      require(first_ != end_, "the index is empty");
-      return operation == "erase" ? first_++ : first_ + (scramble(++draws_) >> 16) % (end_ - first_);
-    };
-    std::vector<T> keys(count);
-    for (T& key : keys) {
-      if constexpr (std::is_integral_v<T>) {
-        key = scramble(next_number());
-      } else {
-        key = "user" + std::to_string(scramble(next_number()));
-      }
-    }
-    return keys;
   }
 
   /// Each key is its own value.
-  void run(std::string_view operation, const std::vector<T>& keys) {
+  static void run(Table& index, std::string_view operation, const std::vector<Key>& keys) {
     if (operation == "insert" || operation == "update") {
-      for (const T& key : keys) index_.put(key, key);
+      for (const Key& key : keys) index.put(key, key);
     } else if (operation == "get") {
-      for (const T& key : keys) require(index_.get(key) == key, "a get is wrong");
+      for (const Key& key : keys) require(index.get(key) == key, "a get is wrong");
     } else if (operation == "erase") {
-      for (const T& key : keys) require(index_.erase(key), "an erase missed");
+      for (const Key& key : keys) require(index.erase(key), "an erase missed");
     } else if (operation == "scan") {
       for (std::size_t at = 0; at < keys.size(); at += kGroup / 10) {
-        index_.scan(keys[at], kGroup, [](auto key, auto value) { require(key == value, "a scan is wrong"); });
+        index.scan(keys[at], kGroup, [](auto key, auto value) { require(key == value, "a scan is wrong"); });
       }
     } else {
       require(operation == "batch", "the operation is unknown");
-      typename Index::Batch batch;
-      for (const T& key : keys) {
+      typename Table::Batch batch;
+      for (const Key& key : keys) {
         batch.put(key, key);
         if (batch.size() < kGroup) continue;
-        index_.apply(batch);
+        index.apply(batch);
         batch.clear();
       }
     }
   }
 
-  Index index_;
-  std::uint64_t first_ = 0;
-  std::uint64_t end_ = 0;
-  std::uint64_t draws_ = 0;
+ private:
+  static constexpr std::size_t kGroup = 100;
 };
+
+/// Small boxes, spread evenly over the unit square.
+class RTreeSide {
+ public:
+  using Table = pmtree::RTree<2>;
+  using Key = Table::Entry;
+
+  static Key key_of(std::uint64_t number) {
+    const double x = static_cast<double>(scramble(2 * number)) * 0x1p-64;
+    const double y = static_cast<double>(scramble(2 * number + 1)) * 0x1p-64;
+    return {{{x, y}, {x + kSide, y + kSide}}, number};
+  }
+
+  static void run(Table& tree, std::string_view operation, const std::vector<Key>& entries) {
+    if (operation == "insert") {
+      for (const auto& [box, id] : entries) tree.insert(box, id);
+    } else if (operation == "erase") {
+      for (const auto& [box, id] : entries) require(tree.erase(box, id), "an erase missed");
+    } else if (operation == "nearest") {
+      for (const Key& entry : entries) require(!tree.nearest(entry.box.min, 10).empty(), "nothing is near");
+    } else {
+      require(operation == "window", "the operation is unknown");
+      for (const auto& [box, id] : entries) {
+        const Table::Box window = {box.min, {box.min[0] + kWindow, box.min[1] + kWindow}};
+        require(tree.intersecting(window, [](const Key&) {}) != 0, "a window is empty");
+      }
+    }
+  }
+
+ private:
+  static constexpr double kSide = 1e-4;
+  static constexpr double kWindow = 0.014;  // It meets about 100 of 500,000 boxes.
+};
+
+template <class Side>
+void serve(const char* dir, const pmtree::Options& options) {
+  auto table = Side::Table::open(dir, options);
+  // The table holds the keys that are numbered from `first` up to `end`.
+  std::uint64_t first = 0;
+  std::uint64_t end = 0;
+  std::uint64_t draws = 0;
+  std::string operation;
+  const auto next_number = [&] {
+    if (operation == "insert") return end++;
+    require(first != end, "the table is empty");
+    return operation == "erase" ? first++ : first + (scramble(++draws) >> 16) % (end - first);
+  };
+  for (std::size_t count = 0; std::cin >> operation >> count;) {
+    std::vector<typename Side::Key> keys(count);
+    for (auto& key : keys) key = Side::key_of(next_number());
+    const auto start = std::chrono::steady_clock::now();
+    Side::run(table, operation, keys);
+    std::cout << std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count() << '\n' << std::flush;
+  }
+  require(table.size() == end - first, "the size is wrong");
+  table.close();
+}
 
 }  // namespace
 
 int main(int argc, char** argv) try {
   const std::optional<pmtree::Durability> mode = argc == 4 ? pmtree::parse_durability(argv[3]) : std::nullopt;
-  if (!mode) throw std::runtime_error("usage: pmtree-turns NEW_DIR int|string DURABILITY");
+  if (!mode) throw std::runtime_error("usage: pmtree-turns NEW_DIR int|string|box DURABILITY");
   const pmtree::Options options = {.durability = *mode, .emulate_pmem = true};
-  if (std::string_view(argv[2]) == "int") {
-    Side<std::uint64_t>(argv[1], options).serve();
+  if (const std::string_view keys = argv[2]; keys == "int") {
+    serve<IndexSide<std::uint64_t>>(argv[1], options);
+  } else if (keys == "string") {
+    serve<IndexSide<std::string>>(argv[1], options);
   } else {
-    Side<std::string>(argv[1], options).serve();
+    require(keys == "box", "the kind of key is unknown");
+    serve<RTreeSide>(argv[1], options);
   }
   return 0;
 } catch (const std::exception& error) {

@@ -22,10 +22,11 @@ class Case(NamedTuple):
     keys: str
     durability: str
     records: int
+    operations: tuple[str, ...] = ("insert", "get", "scan", "update", "batch", "erase")
 
 
-CASES = [Case("int", "adr", 2_000_000), Case("string", "adr", 1_000_000), Case("string", "deferred", 1_000_000)]
-OPERATIONS = ("insert", "get", "scan", "update", "batch", "erase")
+CASES = [Case("int", "adr", 2_000_000), Case("string", "adr", 1_000_000), Case("string", "deferred", 1_000_000),
+         Case("box", "adr", 500_000, ("insert", "window", "nearest", "erase"))]
 
 
 def build_release() -> Path:
@@ -64,7 +65,7 @@ def one_round(run: Programs, bin_dirs: dict[str, Path], case: Case) -> Iterator[
             [bin_dir / "pmtree-turns", folder / name, case.keys, case.durability],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)) for name, bin_dir in bin_dirs.items()}
         order = list(sides)
-        for operation in OPERATIONS:
+        for operation in case.operations:
             times = dict.fromkeys(sides, 0.0)
             for _ in range(TURNS):
                 for name in order:
@@ -95,8 +96,8 @@ def race(run: Programs, released_bin_dir: Path) -> Figures:
 
 def release_table(record: Record) -> str:
     rows = []
-    for keys, durability, _ in CASES:
-        for operation in OPERATIONS:
+    for keys, durability, _, operations in CASES:
+        for operation in operations:
             now, released, median, least, greatest = (record["release"][f"{keys}/{durability}/{operation}/{what}"]
                                                       for what in ("now", "released", "ratio", "least", "greatest"))
             rows.append([f"{keys}, `{durability}`", operation, duration(now), duration(released),
