@@ -21,7 +21,8 @@ using Generation = std::uint32_t;
 
 class Version {
  public:
-  constexpr Version() = default;
+  /// Like an integer it is left unset, or zeroed by `{}`. A path of them then costs no stores.
+  Version() = default;
   constexpr explicit Version(std::uint64_t bits) noexcept : bits_(bits) {}
 
   [[nodiscard]] constexpr std::uint64_t bits() const noexcept { return bits_; }
@@ -46,7 +47,7 @@ class Version {
   friend constexpr bool operator==(Version, Version) = default;
 
  private:
-  std::uint64_t bits_ = 0;
+  std::uint64_t bits_;
 };
 
 class VersionLock {

@@ -45,7 +45,7 @@ class BatchMutation final : Mutation, Rider {
     for (const AnySortedPart& part : parts_) std::visit(visit, part);
   }
 
-  void begin(Attempt& attempt, bool /*is_recorded*/) override {
+  void begin(Attempt& attempt) override {
     self_ = &attempt.self;
     attempt.depends_on = 0;
     for (RTreeWrite& write : rtrees_) attempt.depends_on = std::max(attempt.depends_on, write.begin(attempt));

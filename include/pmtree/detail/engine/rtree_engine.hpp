@@ -72,6 +72,9 @@ class RTreeEngine final : public Table {
   void record_late(Recorder& recorder, std::string_view key, std::uint64_t sequence) override;
   void copy_to(Table& copy, const std::shared_ptr<SnapshotState>& snapshot) override;
 
+  template <class F>
+  bool change(const std::uint64_t* record, bool is_insert, const F& write_plainly);
+  [[gnu::noinline]] bool change_in_general(const std::uint64_t* record, bool is_insert);
   void save_old_value(Recorder& recorder, std::string_view key, std::uint64_t copies);
   /// The last buffered write to each entry. No drain and no writer is running.
   [[nodiscard]] std::vector<Logged> buffered_writes() const;
@@ -81,6 +84,7 @@ class RTreeEngine final : public Table {
   [[nodiscard]] bool has_buffered();
   [[nodiscard]] Records nearest_in_tree(const std::uint64_t* point, std::size_t count);
 
+  const std::atomic<bool>& recording_;  // The history's.
   spatial::Tree tree_;
   std::unique_ptr<IndexBuffer> own_buffer_;
   std::optional<BufferedEntries> buffered_;

@@ -12,24 +12,23 @@
 namespace pmtree::detail {
 namespace {
 
-/// An insert or an erase. One that is neither buffered nor recorded needs no key and no count.
+/// An insert or an erase.
 class SingleChange final : public Mutation {
  public:
   SingleChange(RTreeEngine& engine, const std::uint64_t* record, bool is_insert) noexcept
-      : engine_(engine), record_(record), is_insert_(is_insert), write_(engine, {&item_, 1}) {
+      : engine_(engine),
+        record_(record),
+        is_insert_(is_insert),
+        key_(engine.space(), record),
+        write_(engine, {&item_, 1}) {
+    item_ = {key_.view(), is_insert ? spatial::Recount().then_insert() : spatial::Recount().then_erase()};
     changes_rtrees = true;
   }
 
   [[nodiscard]] bool is_made() const noexcept { return is_made_; }
 
  private:
-  void begin(Attempt& attempt, bool is_recorded) override {
-    is_counted_ = is_recorded || engine_.own_buffer() != nullptr;
-    if (!is_counted_) return;
-    item_ = {key_.emplace(engine_.space(), record_).view(),
-             is_insert_ ? spatial::Recount().then_insert() : spatial::Recount().then_erase()};
-    attempt.depends_on = write_.begin(attempt);
-  }
+  void begin(Attempt& attempt) override { attempt.depends_on = write_.begin(attempt); }
   void end() noexcept override { write_.end(is_made_); }
 
   void save_old_values(Recorder& recorder) override { write_.save_old_values(recorder); }
@@ -50,7 +49,7 @@ class SingleChange final : public Mutation {
   void apply(Attempt& attempt) override {
     if (is_insert_) engine_.tree().insert(attempt.self, record_, attempt.recorder);
     is_made_ = is_insert_ || engine_.tree().erase(attempt.self, record_, attempt.recorder);
-    if (is_counted_) write_.note_direct();
+    write_.note_direct();
   }
 
   void apply_in_full_store(Attempt& attempt, const WriteBuffer::Bypass& bypass) override {
@@ -68,9 +67,8 @@ class SingleChange final : public Mutation {
   RTreeEngine& engine_;
   const std::uint64_t* record_;
   bool is_insert_;
-  bool is_counted_ = false;
   bool is_made_ = false;
-  std::optional<spatial::EntryKey> key_;
+  spatial::EntryKey key_;
   RTreeWrite::Item item_;
   RTreeWrite write_;
 };
@@ -116,6 +114,7 @@ class RTreeEngine::Load final : public Mutation {
 
 RTreeEngine::RTreeEngine(StoreEngine& store, const IndexInfo& info)
     : Table(store),
+      recording_(store.history()->snapshots().recording()),
       tree_(store.storage(), info.root, spatial::shape_of(info.schema, store.storage().path())),
       undo_tree_(std::make_shared<UndoTree>()) {
   if (const WriteBuffer* const buffer = store.write_path().buffer()) {
@@ -138,15 +137,38 @@ void RTreeEngine::require_sound(const std::uint64_t* box) const {
   });
 }
 
-void RTreeEngine::insert(const std::uint64_t* record) {
-  SingleChange change(*this, record, true);
+/// The first branch is the write path where none of its steps applies. It must make few stores: they all queue behind
+/// the last write's fence, and once the queue is full the search for a leaf no longer overlaps that wait.
+template <class F>
+[[gnu::always_inline]] inline bool RTreeEngine::change(const std::uint64_t* record, bool is_insert,
+                                                       const F& write_plainly) {
+  if (Storage& storage = tree_.storage(); own_buffer_ == nullptr && !storage.is_read_only()) {
+    const std::optional<bool> is_made = reporting_memory(storage.path(), [&] {
+      Participant& self = storage.participants().self();
+      const WriteGate::Pass pass(storage.gate(), self);
+      const bool is_plain = is_undisturbed() && !recording_.load(std::memory_order_relaxed);
+      return is_plain ? std::optional(write_plainly(self)) : std::nullopt;
+    });
+    if (is_made) return *is_made;
+  }
+  return change_in_general(record, is_insert);
+}
+
+bool RTreeEngine::change_in_general(const std::uint64_t* record, bool is_insert) {
+  SingleChange change(*this, record, is_insert);
   store().write_path().run(std::array<Table*, 1>{this}, change);
+  return change.is_made();
+}
+
+void RTreeEngine::insert(const std::uint64_t* record) {
+  change(record, true, [&](Participant& self) {
+    tree_.insert(self, record);
+    return true;
+  });
 }
 
 bool RTreeEngine::erase(const std::uint64_t* record) {
-  SingleChange change(*this, record, false);
-  store().write_path().run(std::array<Table*, 1>{this}, change);
-  return change.is_made();
+  return change(record, false, [&](Participant& self) { return tree_.erase(self, record); });
 }
 
 void RTreeEngine::bulk_load(std::span<const std::uint64_t> records) {

@@ -37,7 +37,7 @@ class Mutation {
   bool changes_rtrees = false;
   /// It changes R-trees by merges, which need all their other writers to take their locks, or to be paused.
   bool merges = false;
-  virtual void begin(Attempt& /*attempt*/, bool /*is_recorded*/) {}
+  virtual void begin(Attempt& /*attempt*/) {}
   virtual void end() noexcept {}
 
   virtual void save_old_values(Recorder& /*recorder*/) {}

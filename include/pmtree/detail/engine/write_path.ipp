@@ -29,7 +29,7 @@ auto WritePath::attempt(Run& run, const Make& make) -> Outcome {
   }
   if (!run.mutation.changes_rtrees) return make() ? Outcome::over : Outcome::declined;
   const AtExit end([&] { run.mutation.end(); });
-  run.mutation.begin(run, false);
+  run.mutation.begin(run);
   return make() ? Outcome::over : Outcome::declined;
 }
 
@@ -45,7 +45,7 @@ auto WritePath::attempt_recording(Run& run, FunctionRef<bool()> make) -> Outcome
     run.recorder = nullptr;
     if (changes_rtrees) run.mutation.end();
   });
-  if (changes_rtrees) run.mutation.begin(run, true);
+  if (changes_rtrees) run.mutation.begin(run);
   if (run.mutation.reads != nullptr && buffer_ == nullptr && !changes_rtrees && history_.snapshots().size() == 1) {
     Recorder alone(history_, run.self, run.mutation.reads);
     alone.save_nothing();

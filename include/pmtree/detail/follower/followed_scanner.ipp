@@ -241,7 +241,7 @@ class FollowedScanner<Layout>::Pages {
   // The last attempt's.
   Moment moment_ = {};
   Ref ref_ = 0;
-  Version version_;
+  Version version_ = {};
   OwnedKey low_ = {};  // It answers for the keys from here up to `high_`.
   std::optional<OwnedKey> high_;
   std::optional<OwnedKey> long_key_;  // The first record's, if its value is too long for an attempt.

@@ -41,6 +41,12 @@ class Sweep {
     }
   }
 
+  /// Whether a sort by this row would keep the order.
+  [[nodiscard]] bool is_sorted_by(const double* boxes, unsigned row) const noexcept {
+    return std::ranges::is_sorted(std::span(order_).first(count_), {},
+                                  [&](unsigned at) { return boxes[at * 2 * dims_ + row]; });
+  }
+
   [[nodiscard]] double total_margin() const noexcept {
     double sum = 0;
     for (unsigned axis = 0; axis < dims_; ++axis) {
@@ -106,11 +112,13 @@ Slots choose_split(const Space& space, std::span<const std::uint64_t> records) n
   Slots side = 0;
   double least_margin = 0;
   Sweep::Cost least_of_all;
-  std::array<Sweep, 2> sweeps;
+  std::array<Sweep, 2> both;
   for (unsigned axis = 0; axis < dims; ++axis) {
-    sweeps[0].sort(boxes.data(), count, dims, axis);
-    sweeps[1].sort(boxes.data(), count, dims, dims + axis);
-    const double margin = sweeps[0].total_margin() + sweeps[1].total_margin();
+    both[0].sort(boxes.data(), count, dims, axis);
+    // Points, and boxes of one size, lie in the same order by either side.
+    const std::span<Sweep> sweeps(both.data(), both[0].is_sorted_by(boxes.data(), dims + axis) ? 1 : 2);
+    if (sweeps.size() == 2) both[1].sort(boxes.data(), count, dims, dims + axis);
+    const double margin = sweeps.front().total_margin() + sweeps.back().total_margin();
     if (axis != 0 && !any_infinite && !(margin < least_margin)) continue;
     least_margin = margin;
     std::pair best(sweeps.data(), count / 2);

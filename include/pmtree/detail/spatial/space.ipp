@@ -20,25 +20,34 @@ constexpr unsigned kVectorBytes = 16;  // SSE2, NEON, or whatever the compiler m
 /// Stands for an infinite length in the choice of a subtree, so that the other sides still count. Its square is finite.
 constexpr double kLongestSide = 1e150;
 
-/// From 0 to `kLongestSide`. Two equal infinities differ by NaN, which gives 0. It works in vectors, since compilers
-/// would turn a scalar's two tests into branches.
-inline double as_length(double difference) noexcept {
-  using Pair [[gnu::vector_size(16)]] = double;
-  const Pair own = {difference, 0};
+using Pair [[gnu::vector_size(16)]] = double;
+
+/// From 0 to `kLongestSide`. Two equal infinities differ by NaN, which gives 0. Even one length is taken in a vector,
+/// since compilers would turn a scalar's two tests into branches.
+inline Pair as_lengths(Pair differences) noexcept {
   const Pair zero = {0, 0};
   const Pair longest = {kLongestSide, kLongestSide};
-  const Pair positive = own > zero ? own : zero;
-  return (positive < longest ? positive : longest)[0];
+  const Pair positive = differences > zero ? differences : zero;
+  return positive < longest ? positive : longest;
 }
 
 /// How far `a` lies above `b`, or 0. Integers are subtracted before they are rounded.
 template <class Real = double, class T>
 Real excess(T a, T b) noexcept {
   if constexpr (std::is_floating_point_v<T>) {
-    return as_length(static_cast<double>(a) - static_cast<double>(b));
+    return as_lengths(Pair{static_cast<double>(a) - static_cast<double>(b), 0})[0];
   } else {
     using Unsigned = std::make_unsigned_t<T>;
     return static_cast<Real>(static_cast<Unsigned>(std::max(a, b)) - static_cast<Unsigned>(b));
+  }
+}
+
+template <class T>
+Pair excesses(std::array<T, 2> a, std::array<T, 2> b) noexcept {
+  if constexpr (std::is_floating_point_v<T>) {
+    return as_lengths(Pair{a[0], a[1]} - Pair{b[0], b[1]});
+  } else {
+    return Pair{excess(a[0], b[0]), excess(a[1], b[1])};
   }
 }
 
@@ -354,13 +363,17 @@ class SpaceOf final : public Space {
   [[nodiscard]] unsigned least_harmed(const Node& node, Slots slots, const std::uint64_t* box) const noexcept {
     constexpr unsigned kCandidates = 3;
     std::array<double, kSlots> growth;
-    for (Slots rest = slots; rest != 0; rest &= rest - 1) {
-      const unsigned slot = lowest_bit(rest);
-      double sum = 0;
+    for (unsigned slot = 0; slot < kSlots && slots >> slot != 0; slot += 2) {
+      using Two = std::array<T, 2>;
+      const auto theirs = [&](unsigned row) {
+        return racy_load<Two>(node.at(fixed_layout().box_of(slot) + row * kRowBytes));
+      };
+      const auto own = [&](unsigned row) { return Two{get(box, row), get(box, row)}; };
+      Pair sums = {};
       for (unsigned low = 0, high = dims(); low < dims(); ++low, ++high) {
-        sum += excess(get(node, slot, low), get(box, low)) + excess(get(box, high), get(node, slot, high));
+        sums += excesses(theirs(low), own(low)) + excesses(own(high), theirs(high));
       }
-      growth[slot] = sum;
+      std::memcpy(&growth[slot], &sums, sizeof sums);
     }
     unsigned best = 0;
     double least = HUGE_VAL;

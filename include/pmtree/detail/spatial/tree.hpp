@@ -53,7 +53,7 @@ void free_tree(StepwiseFree& steps, const IndexInfo& info);
 [[nodiscard]] Checksum node_checksum(const Space& space, const Node& node, Ref ref) noexcept;
 /// Comes to trust the node at `ref`, or throws `corrupt`.
 void verify_node(const Storage& storage, const Space& space, Ref ref);
-[[nodiscard]] inline Node& trusted_node(const Storage& storage, const Space& space, Ref ref) {
+[[nodiscard, gnu::always_inline]] inline Node& trusted_node(const Storage& storage, const Space& space, Ref ref) {
   if (!storage.verified().has_node(ref)) [[unlikely]] {
     verify_node(storage, space, ref);
   }
@@ -173,7 +173,7 @@ class Tree : public TreeBase {
   }
 
   /// Waits until the node is unlocked. Levels are checked, so no walk is endless.
-  [[nodiscard]] Seen see(Ref ref, unsigned expected_level) {
+  [[nodiscard, gnu::always_inline]] Seen see(Ref ref, unsigned expected_level) {
     Node& node = trusted_node(storage_, *space_, ref);
     const std::uint64_t level = node.level();
     if (level >= kLevels || (level != expected_level && expected_level != kAnyLevel)) [[unlikely]] {
@@ -203,6 +203,13 @@ class Tree : public TreeBase {
     return version.locked() ? wait_for(block) : version;
   }
   [[nodiscard]] Anchor& anchor() const noexcept { return storage_.at<Anchor>(root_ref()); }
+  [[nodiscard, gnu::always_inline]] SeenAnchor see_anchor() {
+    for (;;) {
+      const Version version = unlocked_version(root_ref());
+      const Link root = anchor().root.load();
+      if (anchor().lock.validate(version)) return {version, root == 0 ? 0 : follow(root_ref(), root)};
+    }
+  }
 
   static void pass(CommitPoint* point) noexcept {
     if (point != nullptr) static_cast<void>(point->reached_under_locks());
@@ -213,7 +220,6 @@ class Tree : public TreeBase {
   [[gnu::cold]] Version wait_for(Ref block);
   [[nodiscard]] bool is_torn(Ref block) const noexcept;
   void recover(Ref block);
-  [[nodiscard]] SeenAnchor see_anchor();
   [[nodiscard]] bool is_retired(const Seen& seen) const;
   [[nodiscard]] bool try_insert(const std::uint64_t* record, CommitPoint* point);
   [[nodiscard]] bool try_commit(const Path& path, unsigned highest_grown, const std::uint64_t* record,
@@ -271,14 +277,15 @@ void Tree::walk(Ref ref, unsigned level, const F& visit) {
 }
 
 template <class F>
-void Tree::retrying_when_full(const F& write) {
-  try {
-    return write();
-  } catch (const Error& error) {
-    if (error.code() != Errc::no_space) throw;
+[[gnu::always_inline]] inline void Tree::retrying_when_full(const F& write) {
+  for (bool is_first = true;; is_first = false) {
+    try {
+      return write();
+    } catch (const Error& error) {
+      if (error.code() != Errc::no_space || !is_first) throw;
+    }
+    storage_.reclaim();
   }
-  storage_.reclaim();
-  write();
 }
 
 }  // namespace pmtree::detail::spatial

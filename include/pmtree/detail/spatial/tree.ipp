@@ -108,14 +108,6 @@ void Tree::recover(Ref block) {
                       block == root_ref() ? sizeof(Anchor) : node_bytes_);
 }
 
-Tree::SeenAnchor Tree::see_anchor() {
-  for (;;) {
-    const Version version = unlocked_version(root_ref());
-    const Link root = anchor().root.load();
-    if (anchor().lock.validate(version)) return {version, root == 0 ? 0 : follow(root_ref(), root)};
-  }
-}
-
 bool Tree::is_retired(const Seen& seen) const {
   if (seen.node->retired.load() == 0) return false;
   // A stray mark would have the caller start again for ever.
@@ -125,14 +117,14 @@ bool Tree::is_retired(const Seen& seen) const {
 
 void Tree::insert(Participant& self, const std::uint64_t* record, CommitPoint* point) {
   OwnCounter& count = entries().own();
-  retrying_when_full([&] {
+  retrying_when_full([&]() __attribute__((always_inline)) {
     const Epochs::Pin pin(storage_.epochs(), self);
     while (!try_insert(record, point)) cpu_relax();
     count.add(1);
   });
 }
 
-bool Tree::try_insert(const std::uint64_t* record, CommitPoint* point) {
+[[gnu::always_inline]] inline bool Tree::try_insert(const std::uint64_t* record, CommitPoint* point) {
   const SeenAnchor top = see_anchor();
   if (top.root == 0) return try_plant(top.version, record, point);
   Seen seen = see(top.root, kAnyLevel);

@@ -89,7 +89,7 @@ class TreeScanner {
   std::size_t wanted_ = 0;
 
   Ref ref_ = 0;  // The node that was copied, in which version and epoch.
-  Version version_;
+  Version version_ = {};
   Epoch epoch_ = 0;
   bool lacks_records_ = false;  // Only the header has been copied, and the records that were asked for.
   bool node_exhausted_ = false;
