@@ -104,10 +104,11 @@ struct PackedLayout {
     prefetch(&node, sizeof(Node) + kLineBytes);  // As far as the anchor.
   }
 
-  /// Starts the second cache miss of a lookup, once the header has arrived.
-  static void prefetch_record(const Node& node, const LookupKey& lookup) noexcept {
+  /// Starts the second cache miss of a lookup, once the header has arrived. Returns false if the key is not here.
+  [[gnu::always_inline]] static bool prefetch_record(const Node& node, const LookupKey& lookup) noexcept {
     const std::uint64_t matches = match_bytes(node.fingerprints.data(), lookup.fingerprint()) & node.bitmap.load();
     if (matches != 0) prefetch(node.heap() + node.start(lowest_bit(matches)), 2 * kLineBytes);
+    return matches != 0;
   }
 
   [[nodiscard, gnu::always_inline]] static unsigned find(const Storage& storage, const Node& node,

@@ -74,10 +74,6 @@ class IndexEngine final : public Table {
       for (const LookupKey& lookup : lookups) require_within_limits(lookup.key());
       while (done < lookups.size() && !may_be_buffered(lookups[done])) ++done;
       tree_.hint_all(self, lookups, hints);
-      if constexpr (!Layout::kFixedSize) {
-        for (std::size_t at = 0; at < lookups.size(); ++at)
-          Layout::prefetch_record(storage().template at<Node>(hints[at].here), lookups[at]);
-      }
       for (std::size_t at = 0; at < done; ++at) {
         if (Sink sink; get_from(self, lookups[at], hints[at].here, sink)) found(at, sink);
       }

@@ -63,6 +63,7 @@ class Tree : public TreeBase {
                                        std::span<Art::Search> searches) {
     (state() & kUnverified) != 0 ? checked_hint_all(self, lookups, searches)
                                  : search_all(lookups, searches, Art::Unchecked());
+    prefetch_records(lookups, searches);
   }
 
   /// Calls `read(node, slot, seen)` on the key's record until it returns true, which it does by validating.
@@ -185,6 +186,14 @@ class Tree : public TreeBase {
     }
   }
 
+  /// The searches have ended, at trusted nodes.
+  void prefetch_records(std::span<const LookupKey> lookups, std::span<const Art::Search> searches) const noexcept {
+    if constexpr (!Layout::kFixedSize) {
+      for (std::size_t at = 0; at < lookups.size(); ++at)
+        Layout::prefetch_record(storage_.at<Node>(searches[at].here), lookups[at]);
+    }
+  }
+
   /// For a key that was not found in `node`: whether it is in no other either.
   [[nodiscard, gnu::always_inline]] bool is_missing(const Node& node, Key key, Version seen) const {
     return Layout::covers(storage_, node, key) && node.lock.validate(seen);
@@ -210,8 +219,13 @@ class Tree : public TreeBase {
   [[gnu::always_inline]] Outcome try_write(Storage& storage, Ref ref, Node& node, Version seen, const LookupKey& lookup,
                                            const Write<Layout>& write, const Condition<Layout>& condition,
                                            bool with_checksum) {
-    const unsigned old = Layout::find(storage, node, lookup, seen);
-    const bool found = old != kNoSlot;
+    // Locking waits for all earlier loads. So a packed record that is likely to be the key's is read under the lock,
+    // where its cache miss overlaps the rest of this write, and the search of the next.
+    const bool may_presume = !Layout::kFixedSize && !with_checksum && !condition.rules_out(true);
+    bool is_presumed = false;
+    if constexpr (!Layout::kFixedSize) is_presumed = may_presume && Layout::prefetch_record(node, lookup);
+    unsigned old = may_presume ? kNoSlot : Layout::find(storage, node, lookup, seen);
+    bool found = is_presumed || old != kNoSlot;
     if (!found && !Layout::covers(storage, node, lookup.key())) [[unlikely]] {
       return Outcome::wrong_node;
     }
@@ -224,6 +238,12 @@ class Tree : public TreeBase {
     Unlocker unlocker(storage, node.lock);
     const Persistence& persistence = storage.persistence();
     persistence.reached(Moment::locked);
+    if (is_presumed) {
+      old = Layout::find(storage, node, lookup, node.lock.peek());
+      found = old != kNoSlot;
+      if (!found && !Layout::covers(storage, node, lookup.key())) return Outcome::wrong_node;
+      if (condition.rules_out(found)) return Outcome::refused;
+    }
     if (condition.kind == condition.equal && !Layout::value_equals(storage, node, old, condition.expected)) {
       return Outcome::refused;
     }

@@ -192,10 +192,7 @@ std::size_t Tree<Layout>::prefetch_for(std::span<const Write<Layout>> writes) co
   std::array<Art::Search, kAtOnce> searches;
   for (std::size_t at = 0; at < count; ++at) lookups[at] = LookupKey(writes[at].key());
   search_all(std::span(lookups).first(count), searches, Art::Unchecked());
-  if constexpr (!Layout::kFixedSize) {
-    for (std::size_t at = 0; at < count; ++at)
-      Layout::prefetch_record(storage_.at<Node>(searches[at].here), lookups[at]);
-  }
+  prefetch_records(std::span(lookups).first(count), searches);
   return count;
 }
 
