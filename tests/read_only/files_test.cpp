@@ -8,6 +8,8 @@
 #include <cstring>
 
 #include "damage/specimens.hpp"
+#include "pmtree/detail/engine/store_engine.hpp"
+#include "pmtree/detail/follower/followed_index.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
 #include "pmtree/pmtree.hpp"
 #include "storage/real_disks.hpp"
@@ -210,6 +212,78 @@ TEST_P(ReadOnly, AHandleToADroppedIndexIsClosedThoughItsRootIsReused) {
     EXPECT_EQ(code_of([&] { return index.get(1); }), Errc::closed);
     EXPECT_EQ(code_of([&] { return index.size(); }), Errc::closed);
   }
+}
+
+TEST_P(ReadOnly, AGetOfWordsNoticesANewPoolAndADrop) {
+  Store writer = open();
+  auto own = writer.index<std::uint64_t, std::uint64_t>("words");
+  Store store = open(reading());
+  const auto index = store.index<std::uint64_t, std::uint64_t>("words");
+  const detail::PoolSet& pools = detail::engine_of(writer).storage().pools();
+  EXPECT_EQ(index.get(0), std::nullopt);
+  // A load frees nothing, so only the pool can change the beacon.
+  const std::uint64_t before = pools.beacon().reuses();
+  writer.index<std::string, std::string>("large").bulk_load(ModelOf<Strings>{{"", std::string(9 * kMiB, 'v')}});
+  ASSERT_GT(pools.size(), 1U);
+  EXPECT_NE(pools.beacon().reuses(), before);
+  for (std::uint64_t key = 0; key < 200; ++key) {
+    own.put(key, key + 1);
+    if (key % 2 != 0) own.erase(key - 1);
+    for (int again = 0; again < 2; ++again) {  // The second can rely on the first.
+      ASSERT_EQ(index.get(key), key + 1);
+      ASSERT_EQ(index.get(key / 2 * 2).has_value(), key % 2 == 0);
+    }
+  }
+  ASSERT_TRUE(writer.check().ok());  // It drains.
+  EXPECT_EQ(index.get(1), 2U);
+  writer.drop("words");
+  EXPECT_EQ(code_of([&] { return index.get(1); }), Errc::closed);
+}
+
+TEST_P(ReadOnly, ReliesOnAWriterOnlyOnceThatHasVerifiedEveryNode) {
+  constexpr std::uint64_t kValue = 0x6c75'6176'6572'6172;
+  ModelOf<Words> model = {{1000, kValue}};
+  for (std::uint64_t key = 0; key < 300; ++key) model[key] = key;
+  // Its checksums keep the damage to one node.
+  open({.durability = Durability::sync}).index<std::uint64_t, std::uint64_t>("words").bulk_load(model);
+  for (const bool is_damaged : {false, true}) {
+    const fs::path pool = detail::engine_of(open(reading())).storage().pools()[0].path();
+    if (is_damaged) overwrite(pool, read_file(pool).find(detail::value_bytes(kValue)), "!");
+    Store writer = open();
+    const auto own = writer.index<std::uint64_t, std::uint64_t>("words");
+    const detail::Beacon beacon = detail::engine_of(writer).storage().pools().beacon();
+    EXPECT_FALSE(beacon.is_verified(beacon.reuses()));
+    for (int count = 0; count < 20'000; ++count) ASSERT_EQ(own.get(1), 1U);
+    EXPECT_EQ(beacon.is_verified(beacon.reuses()), !is_damaged);
+    Store store = open(reading());
+    const auto index = store.index<std::uint64_t, std::uint64_t>("words");
+    EXPECT_EQ(index.get(1), 1U);
+    EXPECT_EQ(code_of([&] { EXPECT_EQ(index.get(1000), kValue); }),
+              is_damaged ? std::optional(Errc::corrupt) : std::nullopt);
+  }
+}
+
+TEST(ReadOnlyBesideALog, FollowsItOnlyForAKeyThatMayBeThere) {
+  const Folder folder;
+  const fs::path dir = folder.path() / "store";
+  const fs::path killed = folder.path() / "killed";
+  auto writer = open_small<Strings>(dir, {.durability = Durability::deferred});
+  const auto reader = Strings::open(dir, reading());
+  const detail::LogTail& log = detail::engine_of(reader).followed()->follower().log();
+  writer.put("one", "1");
+  EXPECT_EQ(reader.get("one"), "1");
+  writer.put("two", "2");
+  EXPECT_EQ(reader.get("one"), "1");
+  EXPECT_EQ(log.copied(), 1U);
+  EXPECT_EQ(reader.get("two"), "2");
+
+  // After a power loss the beacon knows nothing of the records that the next writer recovers.
+  fs::copy(dir, killed);
+  overwrite(killed / detail::engine_of(writer).storage().pools()[0].path().filename(),
+            detail::kRootOffset + offsetof(detail::Root, last_writes),
+            std::string(sizeof(detail::Root::last_writes), 0));
+  const auto next_writer = open_small<Strings>(killed, {.durability = Durability::deferred});
+  EXPECT_EQ(Strings::open(killed, reading()).get("two"), "2");
 }
 
 TEST(ReadOnlyBesideAFullStore, SeesAnEraseThatOnlyRevokesARecord) {

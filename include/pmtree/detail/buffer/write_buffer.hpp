@@ -180,6 +180,7 @@ class WriteBuffer {
 
   Forest& forest_;
   Storage& storage_;
+  const Beacon beacon_;
   const std::uint64_t wanted_log_bytes_;
   const std::uint64_t memory_budget_;
   const std::chrono::milliseconds sync_interval_;

@@ -61,6 +61,7 @@ void check_buffer_options(const std::filesystem::path& dir, const Options& optio
 WriteBuffer::WriteBuffer(Forest& forest, const Options& options)
     : forest_(forest),
       storage_(forest.storage()),
+      beacon_(storage_.pools().beacon()),
       wanted_log_bytes_(options.write_buffer_bytes),
       memory_budget_(options.write_buffer_bytes / kFilterShare * (kFilterShare - 1)),
       sync_interval_(options.sync_interval),
@@ -156,6 +157,7 @@ bool WriteBuffer::write_and_count(Participant& self, WritePlan& plan, CommitPoin
 std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const ByteCondition& condition,
                                        bool looks_up) {
   const std::span<const Change> changes = plan.changes();
+  beacon_.prefetch_last_write(plan.steps().front().hash);
   storage_.health().require_writable();
   const auto is_accepted = [&] { return WriteLog::accepts(log_bytes_, changes, large_bytes()); };
   if (!started_.load(std::memory_order_acquire) && !(is_accepted() && start_log())) return std::nullopt;
@@ -293,6 +295,7 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values, std::uint64
     IndexBuffer& index = *steps[at].index;
     const LogRecord& record = log_.append(changes[at], at + 1 != steps.size());
     if (is_unsynced) unsynced.front()[at].record = &record;
+    beacon_.note_write_to(steps[at].hash, record.sequence);
     index.newest_.store(record.sequence, std::memory_order_release);
     set.memtable_for(index).add({&record, changes[at].erase}, steps[at].hash, steps.size() == 1);
     filter_.add(set.side(), steps[at].hash);  // Last, to give its prefetch time.

@@ -9,6 +9,7 @@
 #include "pmtree/detail/buffer/key_filter.hpp"
 #include "pmtree/detail/data/owned_sink.hpp"
 #include "pmtree/detail/engine/table.hpp"
+#include "pmtree/detail/follower/glimpse.hpp"
 #include "pmtree/detail/tree/tree.hpp"
 #include "pmtree/detail/tree/write_list.hpp"
 
@@ -42,6 +43,13 @@ class IndexEngine final : public Table {
       const Epochs::Pin pin(storage().epochs(), storage().participants(), self);
       if (const TreeBase::State state = tree_.state(); tree_can_answer(state, lookup)) [[likely]] {
         return get_from(self, lookup, tree_.hint(self, lookup, state), sink);
+      }
+      if constexpr (Layout::kFixedSize) {
+        const Glimpse seen = followed_ != nullptr ? glimpse_followed(key) : Glimpse{Glimpse::unsure};
+        if (seen.outcome != Glimpse::unsure) {
+          sink.take(seen.value);
+          return seen.outcome == Glimpse::found;
+        }
       }
     }
     return get_through_buffer(key, sink);
@@ -242,6 +250,7 @@ class IndexEngine final : public Table {
   /// One function and no `requires`, which GCC and Clang would put into its symbol differently.
   using CopyTarget = std::conditional_t<Layout::kFixedSize, std::uint64_t&, FunctionRef<char*(std::size_t)>>;
   [[nodiscard]] bool copy_followed(Key key, CopyTarget target);
+  [[nodiscard]] Glimpse glimpse_followed(std::uint64_t key) const noexcept;
   [[nodiscard]] bool contains_followed(Key key);
   bool write_in_general(Write<Layout> write, Condition<Layout> condition);
 

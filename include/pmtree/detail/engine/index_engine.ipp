@@ -178,6 +178,11 @@ bool IndexEngine<Layout>::copy_followed(Key key, CopyTarget target) {
 }
 
 template <NodeLayout Layout>
+Glimpse IndexEngine<Layout>::glimpse_followed(std::uint64_t key) const noexcept {
+  return followed_->glimpse(key);
+}
+
+template <NodeLayout Layout>
 bool IndexEngine<Layout>::contains_followed(Key key) {
   return followed_->contains(key);
 }

@@ -62,7 +62,8 @@ StoreEngine::StoreEngine(const fs::path& dir, const Schema& built_in, const Opti
   has_log ? load_log() : LogFile::remove_leftover(storage_);
   const Beacon beacon = storage_.pools().beacon();
   beacon.light(storage_.pools().directory().folder(), storage_.generation(),
-               write_path_.buffer() != nullptr ? write_path_.buffer()->completed() : Beacon::kNoLog);
+               write_path_.buffer() != nullptr ? write_path_.buffer()->completed() : Beacon::kNoLog,
+               storage_.verified().has_all_nodes());
   catalogue_.free_dropped();
   if (has_log && !wants_buffer(storage_, options)) drain_and_remove_buffer();
   if (write_path_.buffer() != nullptr) history_->clock().follow_log(write_path_.buffer()->visible());
@@ -257,6 +258,7 @@ bool StoreEngine::drop(std::string_view name) {
       forest_.updater().catch_up();
       const auto drop = [&] {
         catalogue_.mark_dropped(storage_.participants().self(), *info);
+        storage_.pools().beacon().note_reuse();
         table->mark_closed();
         ++table->disturbances_;
         table->base().mark_dropped();

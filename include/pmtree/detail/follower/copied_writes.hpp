@@ -20,7 +20,7 @@ namespace pmtree::detail {
 /// record only enters it in a hash table. It is sorted into a memtable if a scan asks for that.
 ///
 /// Entering a record takes two cache misses, for its slot and for the record that this holds. So the last few records
-/// wait in a queue, which lookups also search, while those are fetched.
+/// wait in a queue while those are fetched.
 ///
 /// One thread at a time may call it, and any number may `find` beside that one.
 class CopiedWrites {
@@ -35,10 +35,14 @@ class CopiedWrites {
   /// Where the next record is to be copied.
   [[nodiscard]] std::span<std::byte> room() const noexcept { return {records_.get() + used_, capacity_ - used_}; }
   void add(const Logged& write);
+  /// Lets `find` see all that has been added.
+  void flush() noexcept;
 
   struct Key {
     Key(Owner own_owner, std::string_view own_bytes) noexcept
-        : owner(own_owner), bytes(own_bytes), hash((hash_bytes(bytes.data(), bytes.size()) ^ mix(owner)) >> 32) {}
+        : owner(own_owner),
+          bytes(own_bytes),
+          hash(mix(owner ^ (bytes.size() <= 8 ? leading_word(bytes) : hash_bytes(bytes.data(), bytes.size()))) >> 32) {}
 
     Owner owner;
     std::string_view bytes;
@@ -76,7 +80,7 @@ class CopiedWrites {
   std::atomic<const Slots*> slots_ = nullptr;
   std::vector<std::unique_ptr<Slots>> all_slots_;  // One that has been outgrown stays readable.
   std::size_t keys_ = 0;
-  std::array<Word, 8> queue_ = {};  // Of slots. The oldest is overwritten once the table has it.
+  std::array<std::uint64_t, 8> queue_ = {};  // Of slots. The oldest is overwritten once the table has it.
   std::size_t added_ = 0;
 
   Memtable::Shared shared_;

@@ -30,8 +30,8 @@ bool CopiedWrites::holds(std::uint64_t slot, Owner owner, std::string_view key) 
   return record.owner() == owner && record.key() == key;
 }
 
-std::pair<std::size_t, std::uint64_t> CopiedWrites::probe(const Slots& slots, std::uint64_t hash, Owner owner,
-                                                          std::string_view key) const noexcept {
+inline std::pair<std::size_t, std::uint64_t> CopiedWrites::probe(const Slots& slots, std::uint64_t hash, Owner owner,
+                                                                 std::string_view key) const noexcept {
   const std::size_t mask = slots.size() - 1;
   for (std::size_t at = hash & mask;; at = (at + 1) & mask) {
     const std::uint64_t slot = slots[at].load();
@@ -65,26 +65,25 @@ void CopiedWrites::add(const Logged& write) {
   if (write.erase) record.flags |= LogRecord::kErase;  // It may have been revoked.
   const Key key(record.owner(), record.key());
   prefetch_for(key);
-  if (const std::uint64_t halfway = queue_[(added_ + queue_.size() / 2) % queue_.size()].load()) {
+  if (const std::uint64_t halfway = queue_[(added_ + queue_.size() / 2) % queue_.size()]) {
     const std::uint64_t old = home_of(halfway >> 32).load();
     if (old != 0 && old >> 32 == halfway >> 32) prefetch(write_in(old).record, 2 * kLineBytes);
   }
-  Word& oldest = queue_[added_++ % queue_.size()];
-  if (oldest.load() != 0) enter(oldest.load());
-  oldest.store(key.hash << 32 | (used_ / 8 + 1));
+  if (const std::uint64_t oldest = std::exchange(queue_[added_++ % queue_.size()], key.hash << 32 | (used_ / 8 + 1)))
+    enter(oldest);
   used_ += round_up(record.unpadded_bytes(), 8);
   last_.store(record.sequence, std::memory_order_relaxed);
 }
 
-/// The queue comes first, since a record may move to the table meanwhile. Of one key's slots the later is the greater.
-std::optional<Logged> CopiedWrites::find(const Key& key) const noexcept {
-  std::uint64_t latest = 0;
-  for (const Word& word : queue_) {
-    const std::uint64_t slot = word.load();
-    if (slot >> 32 == key.hash && slot > latest && holds(slot, key.owner, key.bytes)) latest = slot;
+void CopiedWrites::flush() noexcept {
+  for (std::size_t age = 0; age < queue_.size(); ++age) {
+    if (const std::uint64_t slot = std::exchange(queue_[(added_ + age) % queue_.size()], 0)) enter(slot);
   }
-  latest = std::max(latest, probe(*slots_.load(std::memory_order_acquire), key.hash, key.owner, key.bytes).second);
-  return latest != 0 ? std::optional(write_in(latest)) : std::nullopt;
+}
+
+std::optional<Logged> CopiedWrites::find(const Key& key) const noexcept {
+  const std::uint64_t slot = probe(*slots_.load(std::memory_order_acquire), key.hash, key.owner, key.bytes).second;
+  return slot != 0 ? std::optional(write_in(slot)) : std::nullopt;
 }
 
 const Memtable* CopiedWrites::sorted(Owner owner) {

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <vector>
 
+#include "pmtree/detail/buffer/index_buffer.hpp"
 #include "pmtree/detail/data/overflow.hpp"
 #include "pmtree/detail/follower/followed_root.hpp"
+#include "pmtree/detail/follower/glimpse.hpp"
 #include "pmtree/detail/search/art.hpp"
 
 namespace pmtree::detail {
@@ -21,12 +24,15 @@ class FollowedIndex {
   /// Gives a place for a value of that size. Only the last call counts.
   using Room = FunctionRef<char*(std::size_t)>;
 
-  FollowedIndex(Follower& follower, const IndexInfo& info) : follower_(follower), root_(info) {}
+  FollowedIndex(Follower& follower, const IndexInfo& info)
+      : follower_(follower), root_(info), salt_(salt_for(root_.owner())) {}
 
   [[nodiscard]] bool get(Key key, Room room) const
     requires(!Layout::kFixedSize);
   [[nodiscard]] bool get(Key key, std::uint64_t& value) const
     requires Layout::kFixedSize;
+  /// For an index of words. The caller is pinned, and must `get` the key if this is unsure.
+  [[nodiscard]] Glimpse glimpse(std::uint64_t key) const noexcept;
   [[nodiscard]] bool contains(Key key) const;
 
   // For the scanner.
@@ -59,10 +65,16 @@ class FollowedIndex {
   /// Only the last call counts.
   template <class Take>
   [[nodiscard]] bool find(Attempt& attempt, const IndexRoot& root, Key key, const Take& take) const;
+  [[nodiscard]] Glimpse glimpse_in_tree(std::uint64_t key, std::uint64_t reuses) const noexcept;
+  [[nodiscard, gnu::noinline]] Glimpse glimpse_through_log(std::uint64_t key, std::uint64_t reuses) const noexcept;
   static void copy_long_value(const Attempt& attempt, Ref first, OverflowPiece header, Room room, LongValue& value);
 
   Follower& follower_;
   FollowedRoot root_;
+  std::uint32_t salt_;
+  // While a live writer's beacon shows this, every pointer from the root is sound and leads into a mapped pool.
+  mutable std::atomic<std::uint64_t> trusted_reuses_ = 0;
+  mutable std::atomic<bool> has_log_ = true;
 };
 
 }  // namespace pmtree::detail

@@ -87,7 +87,7 @@ template <class Take>
   Layout::prefetch_for(likely, lookup);
   // The checks keep the next lookup from starting meanwhile, so a second miss in this node would be paid in full.
   if constexpr (Layout::kFixedSize) prefetch(&likely.slots, sizeof likely.slots);
-  attempt.catch_up();
+  attempt.catch_up(lookup.hash() ^ salt_);
   if (!attempt.log().is_empty()) {
     if (!logged) logged.emplace(root_.owner(), lookup.bytes());
     if (const std::optional<Logged> write = attempt.log().find(*logged)) {
@@ -155,6 +155,58 @@ void FollowedIndex<Layout>::copy_long_value(const Attempt& attempt, Ref first, O
   storage.verified().add(first);
 }
 
+/// A get of words is so short that the processor overlaps several, unless verifying makes it long. This one relies on
+/// the writer's verification, and only makes sure that each pointer was read before any block was reused.
+template <NodeLayout Layout>
+[[gnu::always_inline]] inline Glimpse FollowedIndex<Layout>::glimpse_in_tree(std::uint64_t key,
+                                                                             std::uint64_t reuses) const noexcept {
+  const Storage& storage = follower_.storage();
+  const Beacon beacon = follower_.beacon();
+  const auto require_no_reuse = [beacon, reuses](Ref /*next*/) {
+    thread_fence<std::memory_order_acquire>();
+    if (beacon.reuses() != reuses) Attempt::give_up();
+  };
+  Ref ref = 0;
+  try {
+    ref = Art(storage.addresses(), storage.at<IndexRoot>(root_.ref())).floor(key, require_no_reuse);
+    require_no_reuse(ref);
+  } catch (const Follower::Overtaken&) {
+    return {Glimpse::unsure};
+  }
+  const WordLayout::LookupKey lookup(key);
+  const auto& node = storage.at<WordLayout::Node>(ref);
+  WordLayout::prefetch_for(node, lookup);
+  const Version version = node.lock.peek();
+  const unsigned slot = WordLayout::find(node, lookup);
+  if (slot == kNoSlot && !WordLayout::covers(storage, node, key)) return {Glimpse::unsure};
+  const Glimpse seen =
+      slot != kNoSlot ? Glimpse{Glimpse::found, node.slots[slot].value.load()} : Glimpse{Glimpse::missing};
+  if (version.locked() || !node.lock.validate(version) || beacon.reuses() != reuses) return {Glimpse::unsure};
+  return seen;
+}
+
+template <NodeLayout Layout>
+Glimpse FollowedIndex<Layout>::glimpse_through_log(std::uint64_t key, std::uint64_t reuses) const noexcept {
+  const WordLayout::LookupKey lookup(key);
+  const LogTail& log = follower_.log();
+  if (log.is_behind(lookup.hash() ^ salt_)) return {Glimpse::unsure};
+  if (!log.is_empty()) {
+    if (log.is_revoked()) return {Glimpse::unsure};
+    if (const std::optional<Logged> write = log.find({root_.owner(), lookup.bytes()})) {
+      return write->erase ? Glimpse{Glimpse::missing}
+                          : Glimpse{Glimpse::found, to_write<WordLayout>(write->change()).record.value};
+    }
+  }
+  return glimpse_in_tree(key, reuses);
+}
+
+template <NodeLayout Layout>
+Glimpse FollowedIndex<Layout>::glimpse(std::uint64_t key) const noexcept {
+  const std::uint64_t reuses = trusted_reuses_.load(std::memory_order_acquire);
+  if (!follower_.has_writer() || follower_.beacon().reuses() != reuses) return {Glimpse::unsure};
+  return has_log_.load(std::memory_order_relaxed) ? glimpse_through_log(key, reuses) : glimpse_in_tree(key, reuses);
+}
+
 template <NodeLayout Layout>
 bool FollowedIndex<Layout>::get(Key key, std::uint64_t& value) const
   requires Layout::kFixedSize
@@ -164,6 +216,11 @@ bool FollowedIndex<Layout>::get(Key key, std::uint64_t& value) const
     const bool found = find(attempt, root, key,
                             [&](const typename Layout::Record& record, const LogRecord*) { value = record.value; });
     root_.leave(attempt, root);
+    if (attempt.is_beside_writer() && Beacon::is_verified(attempt.reuses()) && attempt.reuses() != trusted_reuses_ &&
+        !attempt.storage().pools().lacks_pools()) {
+      has_log_ = follower_.beacon().visible() != Beacon::kNoLog;
+      trusted_reuses_ = attempt.reuses();
+    }
     return found;
   });
 }

@@ -13,6 +13,7 @@
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <optional>
 
 #include "pmtree/detail/concurrency/backoff.hpp"
 #include "pmtree/detail/follower/log_tail.hpp"
@@ -36,6 +37,14 @@ class Follower {
   /// Calls `body(attempt)` until it returns. It must end with `require_valid`, unless it has read nothing.
   template <class F>
   auto read(const F& body);
+
+  // A pinned thread may also read without an attempt, while the beacon shows what an earlier one has seen.
+
+  /// Whether it is attached to a writer that has not closed the store.
+  [[nodiscard, gnu::always_inline]] bool has_writer() const noexcept {
+    return attachment_.load() != 0 && beside_writer_ && super_.state.load() == state_;
+  }
+  [[nodiscard]] const LogTail& log() const noexcept { return log_; }
 
   /// Reads ask whether the writer lives only when they are held up. This asks at once.
   void notice_death() {
@@ -109,10 +118,10 @@ class Follower::Attempt {
   /// Lets it go on though blocks have been reused, for a caller that has other means to tell which.
   void renew();
 
-  /// Takes in the writes that a live writer has logged by now.
-  [[gnu::always_inline]] void catch_up() const {
+  /// Takes in the writes that a live writer has logged by now, or at least those to the keys with some hash.
+  [[gnu::always_inline]] void catch_up(std::optional<std::uint32_t> hash = {}) const {
     if (!is_beside_writer()) return;
-    log().catch_up();
+    if (!hash || log().is_behind(*hash)) log().catch_up();
     if (!log().is_empty() && log().is_revoked()) give_up();
   }
 

@@ -34,6 +34,9 @@ class LogTail {
     if (visible != Beacon::kNoLog && visible > copied()) copy_up_to(visible);
   }
 
+  /// Whether it may lack a write to a key with this hash.
+  [[nodiscard]] bool is_behind(std::uint32_t hash) const noexcept { return beacon_.last_write_to(hash) > copied(); }
+
   /// Whether the writer has changed a record since `clear`, which is then due again.
   [[nodiscard]] bool is_revoked() const noexcept { return beacon_.revocations() != revocations_; }
   [[nodiscard]] bool is_empty() const noexcept { return sets_.load(std::memory_order_acquire) == nullptr; }
@@ -61,6 +64,7 @@ class LogTail {
   /// Returns the set for the record with this number.
   CopiedWrites& make_room(Sequence sequence, Sequence drained);
   void forget_up_to(Sequence drained);
+  void flush() noexcept;
   void publish(const Sets& sets);
 
   Storage& storage_;

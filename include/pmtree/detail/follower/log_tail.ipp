@@ -43,6 +43,13 @@ void LogTail::load(FunctionRef<bool()> is_still_so) {
     if (!write) fail_lost_record(storage_);
     set.add(*write);
   }
+  flush();
+}
+
+void LogTail::flush() noexcept {
+  for (std::size_t at = 0; owned_ != nullptr && at < owned_->size(); ++at) {
+    if ((*owned_)[at] != nullptr) (*owned_)[at]->flush();
+  }
 }
 
 void LogTail::publish(const Sets& sets) {
@@ -76,7 +83,12 @@ void LogTail::copy_up_to(Sequence visible) {
   const std::lock_guard guard(copying_);
   Sequence before = drained();
   forget_up_to(before);
-  for (Sequence next = std::max(copied(), before) + 1; next <= visible; ++next) {
+  Sequence next = std::max(copied(), before) + 1;
+  const AtExit show([&] {
+    flush();
+    copied_.store(next - 1, std::memory_order_release);
+  });
+  for (; next <= visible; ++next) {
     std::optional<Logged> write;
     CopiedWrites* set = nullptr;
     if (cursor_.open()) {
@@ -85,7 +97,6 @@ void LogTail::copy_up_to(Sequence visible) {
     }
     if (write) {
       set->add(*write);
-      copied_.store(next, std::memory_order_release);
       continue;
     }
     before = drained();
@@ -96,7 +107,6 @@ void LogTail::copy_up_to(Sequence visible) {
     forget_up_to(before);
     next = before;
   }
-  if (visible > copied()) copied_.store(visible, std::memory_order_release);
 }
 
 void LogTail::prefetch_for(const CopiedWrites::Key& key) const noexcept {

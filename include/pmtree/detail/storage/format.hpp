@@ -109,10 +109,11 @@ struct Root {
   std::array<std::uint64_t, kReserveSpillWords> reserve_spill;
   std::array<std::byte, 144 << 10> client;  // The fixed index roots, and the logs that all trees share.
   std::array<Word, kRedoLanes> table_sums;  // seals.hpp. Each belongs to the lane of its number.
-  Word direct_changes;                      // beacon.hpp, like the next two.
+  Word direct_changes;                      // beacon.hpp, like the rest.
   Word revocations;
   alignas(2 * kLineBytes) Word visible;  // Alone in its line, since it changes with every buffered write.
-  std::array<Word, 463> unused;
+  std::array<Word, 15> unused;
+  std::array<Word, 448> last_writes;
 };
 static_assert(sizeof(Superblock) == kLineBytes && sizeof(RedoLane) == 512 && sizeof(Root) == 240 << 10);
 

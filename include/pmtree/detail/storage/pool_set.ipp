@@ -375,6 +375,7 @@ void PoolSet::add_pool_in(const Folder& folder, unsigned numa_node, std::uint64_
 void PoolSet::commit_pools(const Persistence& persistence, std::size_t count) {
   Word& word = root().super.pool_count;
   persistence.store(word, with_check_bits(count));
+  beacon().note_reuse();
   persistence.persist(Site::pool_count, &word, sizeof word);
 }
 

@@ -98,7 +98,10 @@ void Sweep::step() noexcept {
 void Sweep::advance() {
   constexpr unsigned kMostChunks = 256;
   PoolSet& pools = storage_.pools();
-  if (pool_ == pools.found_at_open()) return storage_.verified().add_all_nodes();
+  if (pool_ == pools.found_at_open()) {
+    if (!storage_.is_read_only()) pools.beacon().note_verified();
+    return storage_.verified().add_all_nodes();
+  }
   Pool& pool = pools[pool_];
   for (unsigned taken = 0; chunk_ < pool.geometry().chunk_count; ++chunk_) {
     if (++taken > kMostChunks) return;
