@@ -84,9 +84,11 @@ void Folder::lock() {
   hold_range(*this, 0, getpid());
 }
 
-void Folder::show(std::uint32_t number) const { hold_range(*this, kShownFrom + number, 1); }
+void Folder::show(std::uint64_t number) const { hold_range(*this, kShownFrom + static_cast<off_t>(number), 1); }
 
-bool Folder::is_shown(std::uint32_t number) const { return locked_length(*this, kShownFrom + number) != 0; }
+bool Folder::is_shown(std::uint64_t number) const {
+  return locked_length(*this, kShownFrom + static_cast<off_t>(number)) != 0;
+}
 
 void Folder::require_no_earlier_release() const {
   // This release's writer, too, holds it for an instant before it shows its id.

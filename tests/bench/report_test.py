@@ -105,7 +105,7 @@ class ReportTest(unittest.TestCase):
         other.write_text("#!/bin/sh\nwhile read -r line; do echo 1; done\n")  # It claims a nanosecond a turn.
         other.chmod(0o755)
         self.record.add("release", release.race(run, self.folder), run)
-        self.assertEqual(self.table("release").count("| **0."), len(release.CASES) * len(release.OPERATIONS))
+        self.assertEqual(self.table("release").count("| **0."), sum(len(case.operations) for case in release.CASES))
 
         other.write_text("#!/bin/sh\nread -r line\nexit 3\n")
         with self.assertRaisesRegex(BenchError, "status 3"):

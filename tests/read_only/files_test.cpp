@@ -251,10 +251,13 @@ TEST_P(ReadOnly, ReliesOnAWriterOnlyOnceThatHasVerifiedEveryNode) {
     if (is_damaged) overwrite(pool, read_file(pool).find(detail::value_bytes(kValue)), "!");
     Store writer = open();
     const auto own = writer.index<std::uint64_t, std::uint64_t>("words");
-    const detail::Beacon beacon = detail::engine_of(writer).storage().pools().beacon();
-    EXPECT_FALSE(beacon.is_verified(beacon.reuses()));
+    const auto is_verified = [&] {
+      return detail::Beacon::is_verified(detail::Folder(dir_, nullptr),
+                                         detail::engine_of(writer).storage().generation());
+    };
+    EXPECT_FALSE(is_verified());
     for (int count = 0; count < 20'000; ++count) ASSERT_EQ(own.get(1), 1U);
-    EXPECT_EQ(beacon.is_verified(beacon.reuses()), !is_damaged);
+    EXPECT_EQ(is_verified(), !is_damaged);
     Store store = open(reading());
     const auto index = store.index<std::uint64_t, std::uint64_t>("words");
     EXPECT_EQ(index.get(1), 1U);

@@ -15,7 +15,7 @@ namespace pmtree::detail {
 struct alignas(2 * kLineBytes) Participant {
   std::atomic<std::uint64_t> epoch = 0;  ///< The epoch it has pinned, or 0.
   std::atomic<bool> writing = false;     ///< It is inside the write gate.
-  std::uint32_t checked_lookups = 0;     ///< Since it last took a step of the sweep.
+  std::uint32_t checked_lookups = 0;     ///< Since it last took a step of the sweep. A follower counts its own.
   OwnCounter splits;
   OwnCounter merges;
   OwnCounter hops;

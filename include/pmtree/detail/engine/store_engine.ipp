@@ -62,8 +62,9 @@ StoreEngine::StoreEngine(const fs::path& dir, const Schema& built_in, const Opti
   has_log ? load_log() : LogFile::remove_leftover(storage_);
   const Beacon beacon = storage_.pools().beacon();
   beacon.light(storage_.pools().directory().folder(), storage_.generation(),
-               write_path_.buffer() != nullptr ? write_path_.buffer()->completed() : Beacon::kNoLog,
-               storage_.verified().has_all_nodes());
+               write_path_.buffer() != nullptr ? write_path_.buffer()->completed() : Beacon::kNoLog);
+  if (storage_.verified().has_all_nodes())
+    Beacon::show_verified(storage_.pools().directory().folder(), storage_.generation());
   catalogue_.free_dropped();
   if (has_log && !wants_buffer(storage_, options)) drain_and_remove_buffer();
   if (write_path_.buffer() != nullptr) history_->clock().follow_log(write_path_.buffer()->visible());

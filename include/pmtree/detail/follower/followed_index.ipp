@@ -216,7 +216,7 @@ bool FollowedIndex<Layout>::get(Key key, std::uint64_t& value) const
     const bool found = find(attempt, root, key,
                             [&](const typename Layout::Record& record, const LogRecord*) { value = record.value; });
     root_.leave(attempt, root);
-    if (attempt.is_beside_writer() && Beacon::is_verified(attempt.reuses()) && attempt.reuses() != trusted_reuses_ &&
+    if (attempt.reuses() != trusted_reuses_ && attempt.writer_has_verified() &&
         !attempt.storage().pools().lacks_pools()) {
       has_log_ = follower_.beacon().visible() != Beacon::kNoLog;
       trusted_reuses_ = attempt.reuses();

@@ -83,6 +83,7 @@ class Follower {
   std::uint64_t reuses_ = 0;
   std::uint64_t fixed_bits_ = 0;  // Of `reuses_`.
   bool beside_writer_ = false;
+  std::atomic<bool> writer_has_verified_ = false;  // Attempts may also set this.
   LogTail log_;
 
   std::mutex attaching_;
@@ -96,6 +97,8 @@ class Follower::Attempt {
   [[nodiscard]] LogTail& log() const noexcept { return follower_.log_; }
   [[nodiscard]] Attachment attachment() const noexcept { return attachment_; }
   [[nodiscard]] bool is_beside_writer() const noexcept { return follower_.beside_writer_; }
+  /// Whether a live writer has verified every node. It may say so late, since asking takes a system call.
+  [[nodiscard]] bool writer_has_verified() const;
   /// As the beacon showed it when the attempt began, or was renewed.
   [[nodiscard]] std::uint64_t reuses() const noexcept { return reuses_; }
   [[nodiscard]] bool follows_overtaken() const noexcept { return tries_.overtaken != 0; }

@@ -13,6 +13,7 @@ namespace {
 constexpr unsigned kTriesBesideWriter = 32;
 /// A wait for a lock ends after so many rounds, to let the follower ask whether the writer lives.
 constexpr unsigned kRoundsOfWaiting = 256;
+constexpr unsigned kReadsPerQuestion = 1024;
 
 }  // namespace
 
@@ -31,6 +32,7 @@ void Follower::attach() {
   attachment_ = 0;
   storage_.epochs().await_readers();
   detached_();
+  writer_has_verified_ = false;
   const auto is_still_so = [&] { return shows_same_run(beacon_.reuses()); };
   do {
     log_.clear();
@@ -101,6 +103,15 @@ bool Follower::hold(Attachment attachment, FunctionRef<void()> work) {
   }
   thread_fence<std::memory_order_acquire>();
   return is_unchanged();
+}
+
+bool Follower::Attempt::writer_has_verified() const {
+  std::atomic<bool>& known = follower_.writer_has_verified_;
+  if (!known && is_beside_writer() && storage().participants().self().checked_lookups++ % kReadsPerQuestion == 0 &&
+      Beacon::is_verified(storage().pools().directory().folder(), storage().generation())) {
+    known = true;
+  }
+  return known;
 }
 
 void Follower::Attempt::give_up() { throw Overtaken(); }

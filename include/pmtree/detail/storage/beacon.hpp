@@ -1,4 +1,4 @@
-// What a writer tells the readers in other processes, of whom it knows nothing: some words in the root, and a lock on
+// What a writer tells the readers in other processes, of whom it knows nothing: some words in the root, and locks on
 // the folder. Only a close flushes the words, and they mean something only while the writer that set them lives.
 #pragma once
 
@@ -17,14 +17,14 @@ class Beacon {
   explicit Beacon(Root& root) noexcept : root_(root) {}
 
   /// The writer has recovered, and has yet to change what the store holds or to reuse a block.
-  void light(const Folder& folder, Generation generation, std::uint64_t visible, bool is_verified) const {
+  void light(const Folder& folder, Generation generation, std::uint64_t visible) const {
     set_visible(visible);
     for (Word& last : root_.last_writes) last.store(visible != kNoLog ? visible : 0);
     if (const std::uint64_t changes = direct_changes(); !is_at_rest(changes)) {
       root_.direct_changes.store(changes + kEnded - changes % kEnded);
     }
     folder.show(generation);
-    root_.super.reuses.store(std::uint64_t{generation} << 32 | (is_verified ? kVerified : 0));
+    root_.super.reuses.store(std::uint64_t{generation} << 32);
   }
   /// Given the superblock's state and `reuses`: whether a writer that has come that far still lives.
   [[nodiscard]] static bool is_lit(const Folder& folder, std::uint64_t state, std::uint64_t reuses) {
@@ -38,13 +38,17 @@ class Beacon {
   /// Before a freed block is written, a dropped tree is taken apart, or anything points into a new pool.
   void note_reuse() const noexcept {
     for (std::uint64_t before = reuses();
-         !root_.super.reuses.compare_exchange(before, before / kVerified * kVerified + (before + 1) % kVerified);)
+         !root_.super.reuses.compare_exchange(before, before >> 32 << 32 | static_cast<std::uint32_t>(before + 1));)
       before = reuses();
     thread_fence<std::memory_order_release>();
   }
-  /// The writer has verified or written every node, so a reader need not verify any.
-  void note_verified() const noexcept { root_.super.reuses.set_bits(kVerified); }
-  [[nodiscard]] static constexpr bool is_verified(std::uint64_t reuses) noexcept { return (reuses & kVerified) != 0; }
+
+  /// The writer has verified or written every node, so a reader need not verify any. It is told by a lock, since a
+  /// lookup finds it out, and lookups write nothing to the store.
+  static void show_verified(const Folder& folder, Generation generation) { folder.show(kVerified + generation); }
+  [[nodiscard]] static bool is_verified(const Folder& folder, Generation generation) {
+    return folder.is_shown(kVerified + generation);
+  }
 
   /// The last record of the write log that readers may see. It ends a batch.
   [[nodiscard]] std::uint64_t visible() const noexcept { return root_.visible.load(); }
@@ -81,7 +85,7 @@ class Beacon {
   void note_revocation() const noexcept { root_.revocations.add(1); }
 
  private:
-  static constexpr std::uint64_t kVerified = bit(31);
+  static constexpr std::uint64_t kVerified = bit(33);
   static constexpr std::uint64_t kEnded = std::uint64_t{1} << 24;  // Those that are running count one each.
 
   [[nodiscard]] Word& last_write(std::uint32_t hash) const noexcept {

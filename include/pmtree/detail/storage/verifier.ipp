@@ -99,8 +99,9 @@ void Sweep::advance() {
   constexpr unsigned kMostChunks = 256;
   PoolSet& pools = storage_.pools();
   if (pool_ == pools.found_at_open()) {
-    if (!storage_.is_read_only()) pools.beacon().note_verified();
-    return storage_.verified().add_all_nodes();
+    storage_.verified().add_all_nodes();
+    if (!storage_.is_read_only()) Beacon::show_verified(pools.directory().folder(), storage_.generation());
+    return;
   }
   Pool& pool = pools[pool_];
   for (unsigned taken = 0; chunk_ < pool.geometry().chunk_count; ++chunk_) {

@@ -23,8 +23,8 @@ class Folder : public Inode {
   /// Takes the folder for this object alone until it is destroyed, or throws `locked`.
   void lock();
   /// Its holder shows everyone this number, for as long as it lives and holds it. That takes no write.
-  void show(std::uint32_t number) const;
-  [[nodiscard]] bool is_shown(std::uint32_t number) const;
+  void show(std::uint64_t number) const;
+  [[nodiscard]] bool is_shown(std::uint64_t number) const;
   /// Throws `locked` if a release that shows nothing holds it. To find that out, it takes the lock for an instant.
   void require_no_earlier_release() const;
 
