@@ -1,20 +1,49 @@
 #include "pmtree/detail/data/large_values.hpp"
 
+#include <algorithm>
+
 #include "pmtree/detail/data/overflow.hpp"
 #include "pmtree/detail/storage/storage.hpp"
 #include "pmtree/detail/system/failure.hpp"
 
 namespace pmtree::detail {
+namespace {
+
+/// A chain's header is fetched so many values before its turn, and the ends of its value, which that gives, later.
+constexpr std::size_t kHeadersAhead = 16;
+constexpr std::size_t kValuesAhead = 5;
+
+}  // namespace
 
 void LargeValues::hold(Ref chain) {
   hold_.add(storage_.holds(), chain);
-  prefetch(&storage_.at<OverflowPiece>(chain));
+  if (held_++ < kHeadersAhead) prefetch(&storage_.at<OverflowPiece>(chain));
+}
+
+/// The values lie anywhere, and the caller's misses would come one after another. A header that has not been verified
+/// is left alone, since it may be damaged, or cost a read of the disk.
+void LargeValues::prefetch_following() noexcept {
+  if (const Ref chain = hold_.block(read_ + kHeadersAhead)) prefetch(&storage_.at<OverflowPiece>(chain));
+  for (++read_; prefetched_ < std::min({held_, 2 * read_, read_ + kValuesAhead}); ++prefetched_) {
+    const Ref chain = hold_.block(prefetched_);
+    if (!storage_.verified().has(chain)) continue;
+    const auto& first = storage_.at<OverflowPiece>(chain);
+    if (const Ref value = first.whole_value(chain)) {
+      prefetch(&storage_.at<char>(value));
+      prefetch(&storage_.at<char>(value) + first.value_bytes - 1);
+    }
+  }
 }
 
 std::string_view LargeValues::value_of(Ref chain) {
   if (!hold_.is_open()) fail_closed();
+  prefetch_following();
   const auto& first = storage_.at<OverflowPiece>(chain);
-  if (first.next() == 0) ahead_.note(storage_, chain, sizeof first + first.key_bytes + first.part_bytes());
+  if (first.next() == 0) {
+    ahead_.note(storage_, chain, sizeof first + first.key_bytes + first.part_bytes());
+  } else if (first.value_bytes < kChunkBytes && storage_.room_at(first.extent()) != 0) {
+    ahead_.note(storage_, first.extent(), first.value_bytes);
+  }
   if (!storage_.verified().has(chain)) verify_value(storage_, chain);
   if (const Ref value = first.whole_value(chain)) return hold_.hand_out(value, first.value_bytes);
   reporting_memory(storage_.path(), [&] { joined_.resize(first.value_bytes); });

@@ -73,6 +73,9 @@ class Hold {
     if (record_ != nullptr) clear_record();
   }
 
+  /// The blocks, in the order in which they were added. Null beyond the last.
+  [[nodiscard]] Ref block(std::size_t at) const noexcept;
+
   /// Whether the blocks can still be read. It holds some.
   [[nodiscard]] bool is_open() const noexcept { return holds_->is_open(); }
   /// Gives these bytes of a held block to user code, until the next call or `clear`.

@@ -159,6 +159,11 @@ void Hold::add(const std::shared_ptr<Holds>& holds, Ref block) {
   record_->count.store(count + 1, std::memory_order_release);
 }
 
+Ref Hold::block(std::size_t at) const noexcept {
+  const bool is_held = record_ != nullptr && at < record_->count.load(std::memory_order_relaxed);
+  return is_held ? record_->blocks[at].load(std::memory_order_relaxed) : 0;
+}
+
 void Hold::clear_record() noexcept {
   record_->handed_out.store({}, std::memory_order_release);
   record_->count.store(0, std::memory_order_release);

@@ -18,6 +18,8 @@ namespace pmtree::detail {
 namespace {
 
 constexpr std::size_t kMostNodesAhead = 2048;
+/// Writes in the order of their keys lie anywhere in the log.
+constexpr std::size_t kWritesAhead = 8;
 /// A long run is written while it is gathered, so that its records are still in the processor's cache. Enough are held
 /// back that the last nodes can share them evenly.
 constexpr std::size_t kMostRecordsInHand = 16 * kSlots;
@@ -172,14 +174,22 @@ class TreeMerge {
     SlotOrder order;
     node.is_sorted() ? order_as_stored(bitmap, order) : sort_slots<Layout>(old_.by_slot(), bitmap, order);
 
+    std::array<Ref, kSlots> replaced;  // Chains, which are freed once their headers have arrived.
+    std::size_t replaced_count = 0;
     std::span<const std::uint8_t> slots(order.slots.data(), count_bits(bitmap));
     for (; !writes.empty() && Layout::covers(storage_, node, writes.front().key()); writes = writes.subspan(1)) {
       const Write<Layout>& write = writes.front();
+      if constexpr (!Layout::kFixedSize) {
+        if (writes.size() > kWritesAhead) prefetch(writes[kWritesAhead].key().data(), 3 * kLineBytes);
+      }
       const auto lower =
           std::ranges::partition_point(slots, [&](unsigned slot) { return old_[slot].key < write.key(); });
       for (; slots.begin() != lower; slots = slots.subspan(1)) records_.push_back(old_[slots.front()]);
       if (!slots.empty() && old_[slots.front()].key == write.key()) {
-        if (const Ref chain = Layout::chain(node, slots.front())) free_overflow(update_, chain);
+        if (const Ref chain = Layout::chain(node, slots.front())) {
+          prefetch(&storage_.at<char>(chain));
+          replaced[replaced_count++] = chain;
+        }
         slots = slots.subspan(1);
         --entries_added_;
       }
@@ -188,6 +198,7 @@ class TreeMerge {
       ++entries_added_;
     }
     for (const unsigned slot : slots) records_.push_back(old_[slot]);
+    for (const Ref chain : std::span(replaced).first(replaced_count)) free_overflow(update_, chain);
   }
 
   /// The run keeps its first anchor, so its left neighbour keeps its bound.
