@@ -433,16 +433,16 @@ TEST_F(Buffer, SizeIsExactWhereverTheDrainStands) {
 }
 
 TEST_F(Buffer, ALostValueEndsTheLogUnlessItWasDurable) {
-  for (const bool synced : {false, true}) {
+  for (const auto& [synced, bytes] : {std::pair(false, 20'000U), {true, 20'000U}, {false, 16'384U}, {true, 16'384U}}) {
     fs::remove_all(dir_);
     auto index = open(buffered(kMiB));
     index.put("before", "kept");
-    const std::string large(20'000, '!');
+    const std::string large(bytes, '!');
     index.put("large", large);
     if (synced) index.sync();
     index.put("after", "lost");
     copy_as_killed();
-    const fs::path copy = folder_.path() / (synced ? "synced" : "unsynced");
+    const fs::path copy = folder_.path() / ((synced ? "synced" : "unsynced") + std::to_string(bytes));
     EXPECT_EQ(detail::salvage(killed_, copy, {}).records, 3U);
     EXPECT_TRUE(open_small<Strings>(copy).get("large") == large);
 

@@ -320,7 +320,7 @@ void large_values(Workload& run) {
     run.put(3, 3000);
     run.erase(200);
     run.sync();
-    run.sampled(0.3, [&] { run.put(5, 140'000); });
+    run.sampled(0.3, [&] { run.apply({run.put_of(5, 140'000), run.put_of(6, 8192)}); });
     run.sampled(0.3, [&] { run.sweep(); });
   }
 }

@@ -279,7 +279,7 @@ void overflow_records(Trial& trial) {
   };
   trial.fill(0, 40);
   const std::string long_key = trial.key(5) + text(300);
-  for (const std::size_t bytes : {255U, 3000U, 10U, 300'000U, 254U}) trial.write({trial.key(7), text(bytes)});
+  for (const std::size_t bytes : {255U, 3000U, 10U, 8192U, 300'000U, 254U}) trial.write({trial.key(7), text(bytes)});
   for (const std::size_t bytes : {0U, 1000U}) trial.write({long_key, text(bytes)});
   trial.write({long_key, {}});
   // Long keys with a long common start make long anchors.

@@ -136,6 +136,73 @@ TEST_F(Seals, ARepairedStoreForgetsItsDamage) {
   EXPECT_TRUE(is_whole(open_small<Strings>(dir_), {{"a", "1"}, {"b", "the true value"}, {"c", "3"}}));
 }
 
+class LightSeals : public Seals {
+ protected:
+  static constexpr std::size_t kValueBytes = 8192;  // Its header lies in another block.
+
+  void SetUp() override {
+    auto index = open();
+    index.put("a", std::string(kValueBytes, 'a'));
+    index.put("b", std::string(kValueBytes, 'b'));
+    index.put(long_key_, std::string(1000, 'c'));
+  }
+  [[nodiscard]] Strings open() const { return open_small<Strings>(dir_, {.durability = Durability::sync}); }
+
+  /// Makes the header of "a" lead to the value of "b".
+  void misdirect_header() const {
+    const std::string pool = read_file(dir_ / "pool-0000");
+    const auto link_to = [&](char byte) {
+      return pool.find(std::string(kValueBytes, byte)) | detail::OverflowPiece::kExtent;
+    };
+    const std::size_t header =
+        pool.find(detail::value_bytes(link_to('a')).substr(0, 4), detail::Geometry(0, pool.size()).chunks_offset);
+    ASSERT_EQ(header % detail::kLineBytes, 0U);
+    overwrite(dir_ / "pool-0000", header, detail::value_bytes(link_to('b')).substr(0, 4));
+  }
+
+  const std::string long_key_ = std::string(300, 'k');
+};
+
+TEST_F(LightSeals, LeaveADamagedValueToItsChecksumAndLetItBeErased) {
+  overwrite(dir_ / "pool-0000", read_file(dir_ / "pool-0000").find(std::string(kValueBytes, 'a')) + 100, "#");
+  EXPECT_EQ(salvage().doubtful_records, 1U);
+  auto index = open();
+  EXPECT_EQ(code_of([&] { return index.get("a"); }), Errc::corrupt);
+  EXPECT_FALSE(index.check().ok());
+  index.erase("a");
+  index.close();
+  EXPECT_TRUE(is_whole(open(), {{"b", std::string(kValueBytes, 'b')}, {long_key_, std::string(1000, 'c')}}));
+}
+
+TEST_F(LightSeals, LeaveADamagedKeyToItsChecksum) {
+  // A key with the same fingerprint, in the same place in the order.
+  std::string other = long_key_;
+  const auto fingerprint = [](std::string_view key) { return detail::PackedLayout::LookupKey(key).fingerprint(); };
+  for (unsigned number = 0; other == long_key_ || fingerprint(other) != fingerprint(long_key_); ++number) {
+    other.replace(100, std::to_string(number).size(), std::to_string(number));
+  }
+  overwrite(dir_ / "pool-0000", read_file(dir_ / "pool-0000").find(long_key_ + 'c'), other);
+  EXPECT_EQ(salvage().doubtful_records, 1U);
+  EXPECT_FALSE(open().check().ok());
+}
+
+TEST_F(LightSeals, KeepADamagedHeaderFromFreeingAnotherValue) {
+  for (const bool after_a_crash : {false, true}) {
+    fs::remove_all(dir_);
+    SetUp();
+    if (after_a_crash) {
+      in_child([&] {
+        const auto index = open();
+        _exit(0);
+      });
+    }
+    misdirect_header();
+    open().close();
+    auto index = open_small<Strings>(dir_, {.durability = Durability::sync, .write_buffer = false});
+    EXPECT_EQ(code_of([&] { index.erase("a"); }), Errc::corrupt);
+  }
+}
+
 TEST(AnyChunksSeal, LeavesAStoreThatClosesAndOpensAgain) {
   const Folder folder;
   const fs::path sound = folder.path() / "sound";

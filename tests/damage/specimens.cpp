@@ -123,8 +123,10 @@ Records build_many(const Specimen& specimen, const fs::path& scratch, const fs::
   if (specimen.end == Specimen::killed) camera.updates_left = 2;  // The mark, and two steps of the freeing.
   drop(store, records, "s_dropped");
   if (specimen.end == Specimen::killed) return records;
-  // A log gets each kind of record: those of both node layouts, an R-tree's, and one that points to a large value.
-  carry_out(store, records, {put_of("strings", 450, 3, 9000), put_of("rtree", 400, 3), erase_of("rtree", 7)});
+  // A log gets each kind of record: those of both node layouts, an R-tree's, and two that point to large values.
+  carry_out(store, records,
+            {put_of("strings", 450, 3, 9000), put_of("strings", 451, 3, 8192), put_of("rtree", 400, 3),
+             erase_of("rtree", 7)});
   for (const char* const name : {"words", "strings"}) carry_out(store, records, puts_of(name, 350, 450, 3));
   finish(store, specimen, scratch, dir);
   return records;

@@ -39,7 +39,8 @@ TEST_P(LargeValues, EverySizeIsReadInPlace) {
   std::map<std::string, std::string> model;
   for (const std::size_t key_bytes : {8U, 300U}) {
     const std::size_t fits = kChunkBytes - 16 - (key_bytes == 8 ? 0 : key_bytes);
-    for (const std::size_t bytes : {std::size_t{1000}, fits, fits + 1, kChunkBytes, kChunkBytes + 1, 8 * kChunkBytes}) {
+    for (const std::size_t bytes : std::to_array<std::size_t>(
+             {1000, 8176, 8177, 8192, 65'536, fits, fits + 1, kChunkBytes, kChunkBytes + 1, 8 * kChunkBytes})) {
       const std::string key = padded(bytes, key_bytes);
       index.put(key, model[key] = pattern(bytes, key_bytes));
     }
@@ -63,6 +64,23 @@ TEST_P(LargeValues, EverySizeIsReadInPlace) {
   }
   for (const auto& [key, value] : model) EXPECT_TRUE(index.compare_exchange(key, value, "short")) << key;
   expect_sound(index);
+}
+
+TEST(ValuesOfWholePages, TakeNoMoreOfADiskThanTheirSizeAndAHeader) {
+  constexpr std::size_t kBytes = 64 << 10;
+  constexpr std::uint64_t kValues = 40;
+  for (const Options& options :
+       {Options{.durability = Durability::deferred}, Options{.durability = Durability::sync, .write_buffer = false}}) {
+    const Folder folder;
+    auto index = open_small<Strings>(folder.path(), options);
+    for (std::uint64_t number = 0; number < 2 * kValues; ++number)
+      index.put(padded(number / 2), pattern(kBytes, number));
+    for (std::uint64_t number = 0; number < kValues; number += 2) index.erase(padded(number));
+    index.store().compact();
+    expect_sound(index);
+    EXPECT_LT(index.stats().used_bytes, kValues / 2 * kBytes * 101 / 100);
+    EXPECT_TRUE(index.get(padded(1)) == pattern(kBytes, 3));
+  }
 }
 
 TEST_P(LargeValues, ReadGivesSmallAndFixedValuesAndNoMissingOne) {

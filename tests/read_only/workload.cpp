@@ -18,7 +18,11 @@ std::string twin_of(std::uint64_t slot) { return key_of(slot) + "/twin"; }
 
 /// Of every size that is stored in a way of its own.
 std::string value_of(std::uint64_t step) {
-  const std::size_t bytes = step % 331 == 5 ? 400'000 : step % 37 == 3 ? 20'000 : step % 7 == 1 ? 600 : step % 90;
+  const std::size_t bytes = step % 331 == 5  ? 400'000
+                            : step % 37 == 3 ? 20'000
+                            : step % 37 == 4 ? 8180
+                            : step % 7 == 1  ? 600
+                                             : step % 90;
   return std::to_string(step) + ':' + std::string(bytes, static_cast<char>('a' + step % 26));
 }
 

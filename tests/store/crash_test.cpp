@@ -177,7 +177,7 @@ TEST_P(StoreCrash, CompactingKeepsEveryRecord) {
     for (const char* const name : {"w", "s", "r", "ballast"}) carry_out(store, {creation_of(name)});
     for (std::uint64_t round = 0; round < 2; ++round) {
       carry_out(store, puts_of("ballast", 28 * round, 28 * round + 28, 100'000));
-      carry_out(store, {put_of("s", 1000 + round, 1, 140'000), put_of("s", 1002 + round, 1, 400 + 3000 * round)});
+      carry_out(store, {put_of("s", 1000 + round, 1, 140'000), put_of("s", 1002 + round, 1, round == 0 ? 400 : 8192)});
     }
     carry_out(store, puts_of("w", 0, 9000));
     carry_out(store, puts_of("s", 0, 400, 60));

@@ -16,9 +16,10 @@ using Sequence = std::uint64_t;
 /// Stands in the log for a large value that was written straight to where it will stay. Its blocks are only reserved
 /// until a drain links them.
 struct ValuePointer {
-  Ref first;                  ///< The overflow block.
-  Ref extent;                 ///< Null if the value lies in that.
-  std::uint32_t block_bytes;  ///< Of the first.
+  Ref first;                   ///< The overflow block.
+  Ref extent;                  ///< Null if the value lies in that.
+  std::uint16_t first_lines;   ///< The first block's size.
+  std::uint16_t extent_lines;  ///< That of each of the extent's.
   std::uint32_t value_bytes;
   std::uint64_t checksum;  ///< Of the value.
 };

@@ -19,12 +19,19 @@ OverflowPiece piece_for(const ValuePointer& pointer, std::string_view key) noexc
   return first_piece(pointer.extent, key.size(), pointer.value_bytes).with_checksum(pointer.first, pointer.checksum);
 }
 
+std::uint16_t lines_in(std::size_t block_bytes) noexcept {
+  return static_cast<std::uint16_t>(block_bytes / kLineBytes);
+}
+
 /// The first block comes first. Either it or the extent may be null.
 template <class F>
 void for_each_block(const ValuePointer& pointer, const F& visit) {
-  if (pointer.first != 0) visit(Block{pointer.first, {Layer::overflow, pointer.block_bytes}});
+  const auto kind_of = [](std::uint16_t lines) {
+    return ChunkKind{Layer::overflow, static_cast<std::uint32_t>(lines * kLineBytes)};
+  };
+  if (pointer.first != 0) visit(Block{pointer.first, kind_of(pointer.first_lines)});
   for (std::size_t at = 0; pointer.extent != 0 && at < extent_chunks(pointer.value_bytes); ++at) {
-    visit(Block{pointer.extent + at * kChunkBytes, {Layer::overflow, kChunkBytes}});
+    visit(Block{pointer.extent + at * kChunkBytes, kind_of(pointer.extent_lines)});
   }
 }
 
@@ -72,14 +79,19 @@ bool WrittenValues::write(std::span<Change> changes, std::size_t least_bytes) {
       const std::string_view value = change.value;
       ValuePointer& pointer = pointers_.emplace_back();
       pointer.value_bytes = static_cast<std::uint32_t>(value.size());
-      if (key.size() + value.size() > OverflowPiece::kMostPayload) {
+      if (const std::size_t bytes = extent_block_bytes(storage_, key.size(), value.size()); bytes == kChunkBytes) {
         pointer.extent = heap.reserve_run(extent_chunks(value.size())).value_or(0);
+        pointer.extent_lines = lines_in(kChunkBytes);
         if (pointer.extent == 0) return false;
+      } else if (bytes != 0) {
+        const Block extent = heap.reserve(Layer::overflow, bytes);
+        pointer.extent = extent.ref;
+        pointer.extent_lines = lines_in(extent.kind.block_bytes);
       }
       const Block first =
           heap.reserve(Layer::overflow, sizeof(OverflowPiece) + key.size() + (pointer.extent != 0 ? 0 : value.size()));
       pointer.first = first.ref;
-      pointer.block_bytes = first.kind.block_bytes;
+      pointer.first_lines = lines_in(first.kind.block_bytes);
       pointer.checksum = hash_bytes(value.data(), value.size());
       storage_.verified().add_new(first);
       fill_overflow(writer, first, piece_for(pointer, key), key, value);

@@ -53,8 +53,8 @@ class Inspector {
   /// The bytes of the overflow block at `ref`, to which `holder` points, or none if there is no such block. They need
   /// last only until the next call.
   [[nodiscard]] virtual std::span<const std::byte> overflow_block(Ref holder, Ref ref) = 0;
-  /// The same for one chunk of an extent.
-  [[nodiscard]] virtual std::span<const std::byte> extent_chunk(Ref holder, Ref ref) {
+  /// The same for a block of an extent, of which so many bytes are wanted.
+  [[nodiscard]] virtual std::span<const std::byte> extent_block(Ref holder, Ref ref, std::size_t /*bytes*/) {
     return overflow_block(holder, ref);
   }
   /// A record is unreadable, for a reason that lies in the block at `where`. This may throw.

@@ -56,14 +56,15 @@ auto NodeValidator<WordLayout>::read(Ref /*ref*/, const Node& node, unsigned slo
 
 template <NodeLayout Layout>
 bool NodeValidator<Layout>::read_extent(Ref holder, Ref extent, std::size_t value_bytes, bool with_value) {
+  const std::size_t least_bytes = std::min(value_bytes, kChunkBytes);
   for (std::size_t done = 0; done < value_bytes; done += kChunkBytes) {
-    const std::span<const std::byte> chunk = inspector_.extent_chunk(holder, extent + done);
-    if (chunk.size() != kChunkBytes) {
+    const std::span<const std::byte> block = inspector_.extent_block(holder, extent + done, least_bytes);
+    if (block.size() < least_bytes) {
       inspector_.damaged(holder, "the pointer to a long value is damaged");
       return false;
     }
     if (with_value)
-      long_value_.append(reinterpret_cast<const char*>(chunk.data()), std::min(kChunkBytes, value_bytes - done));
+      long_value_.append(reinterpret_cast<const char*>(block.data()), std::min(kChunkBytes, value_bytes - done));
   }
   return true;
 }

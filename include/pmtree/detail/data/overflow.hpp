@@ -2,6 +2,9 @@
 // an extent: a run of whole chunks, so that it can be read in place. Where the heap has no such run, it lies in a chain
 // of blocks instead. All three are called the record's chain.
 //
+// On a disk an extent may also be one block of whole pages. That is for a value of 16 KiB, say, which its header would
+// push out of line with the pages and into a much larger block.
+//
 // The bitmap of the node that refers to a chain commits it, and it never changes afterwards.
 //
 // Its first block has a checksum of the whole value, if it was written to a disk or the value takes more blocks. That
@@ -67,6 +70,10 @@ static_assert(sizeof(OverflowPiece) == 16);
   return (value_bytes + kChunkBytes - 1) / kChunkBytes;
 }
 
+/// The size of the blocks of the value's extent, or 0 if it is better off in its first block.
+[[nodiscard]] std::size_t extent_block_bytes(const Storage& storage, std::size_t key_bytes,
+                                             std::size_t value_bytes) noexcept;
+
 /// What a node holds for a chain with this key in it.
 [[nodiscard]] inline std::uint64_t link_to_key(Ref first, std::string_view key) noexcept {
   return first | in_spare_bits(kRefBits, hash_bytes(key.data(), key.size(), first));
@@ -92,10 +99,13 @@ void verify_value(const Storage& storage, Ref first);
   return storage.at<OverflowPiece>(first);
 }
 
+/// The same if at least its headers are. That may not need the value to be read.
+[[nodiscard]] const OverflowPiece& trusted_headers(const Storage& storage, Ref first);
+
 /// Calls `visit(block)` for each block of the chain.
 template <class F>
 void for_each_overflow_block(const Storage& storage, Ref first, const F& visit) {
-  const OverflowPiece& piece = trusted_chain(storage, first);
+  const OverflowPiece& piece = trusted_headers(storage, first);
   visit(first);
   if (const Ref extent = piece.extent()) {
     for (std::size_t at = 0; at < extent_chunks(piece.value_bytes); ++at) visit(extent + at * kChunkBytes);

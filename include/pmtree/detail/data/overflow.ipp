@@ -1,6 +1,7 @@
 #include "pmtree/detail/data/overflow.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "pmtree/detail/storage/atomic_update.hpp"
@@ -66,19 +67,34 @@ Ref write_pieces(AtomicUpdate& update, BlockWriter& writer, std::string_view key
 
 }  // namespace
 
+std::size_t extent_block_bytes(const Storage& storage, std::size_t key_bytes, std::size_t value_bytes) noexcept {
+  if (key_bytes + value_bytes > OverflowPiece::kMostPayload) return kChunkBytes;
+  const std::size_t block_bytes = std::bit_ceil(value_bytes);
+  const bool is_pushed_out =
+      key_bytes == 0 && block_bytes > kPageBytes && sizeof(OverflowPiece) + value_bytes > block_bytes;
+  return is_pushed_out && storage.writes_in_bulk() ? block_bytes : 0;
+}
+
 void fill_overflow(BlockWriter& writer, Block first, OverflowPiece piece, std::string_view key,
                    std::string_view value) {
-  writer.write(first.ref, first.kind.block_bytes, {bytes_of(piece), key, piece.extent() != 0 ? "" : value});
-  if (piece.extent() != 0) writer.write(piece.extent(), extent_chunks(value.size()) * kChunkBytes, {value});
+  if (piece.extent() == 0) return writer.write(first.ref, first.kind.block_bytes, {bytes_of(piece), key, value});
+  writer.write_in_place(first.ref, {bytes_of(piece), key});
+  writer.write(piece.extent(), std::min(std::bit_ceil(value.size()), extent_chunks(value.size()) * kChunkBytes),
+               {value});
 }
 
 Ref write_overflow(AtomicUpdate& update, BlockWriter& writer, std::string_view key, std::string_view value) {
-  const bool fits = key.size() + value.size() <= OverflowPiece::kMostPayload;
-  const Ref extent = fits ? 0 : update.allocate_run(extent_chunks(value.size())).value_or(0);
-  if (!fits && extent == 0) return write_pieces(update, writer, key, value);
-  const Block first = update.allocate(Layer::overflow, sizeof(OverflowPiece) + key.size() + (fits ? value.size() : 0));
+  Ref extent = 0;
+  if (const std::size_t bytes = extent_block_bytes(update.storage(), key.size(), value.size()); bytes == kChunkBytes) {
+    extent = update.allocate_run(extent_chunks(value.size())).value_or(0);
+    if (extent == 0) return write_pieces(update, writer, key, value);
+  } else if (bytes != 0) {
+    extent = update.allocate(Layer::overflow, bytes).ref;
+  }
+  const Block first =
+      update.allocate(Layer::overflow, sizeof(OverflowPiece) + key.size() + (extent != 0 ? 0 : value.size()));
   OverflowPiece piece = first_piece(extent, key.size(), value.size());
-  if (!fits || update.storage().writes_in_bulk()) piece = piece.with_checksum(first.ref, hash_part(value));
+  if (extent != 0 || update.storage().writes_in_bulk()) piece = piece.with_checksum(first.ref, hash_part(value));
   fill_overflow(writer, first, piece, key, value);
   return first.ref;
 }
@@ -152,6 +168,17 @@ void verify_value(const Storage& storage, Ref first) {
   storage.verified().add(first);
 }
 
+const OverflowPiece& trusted_headers(const Storage& storage, Ref first) {
+  if (!storage.verified().has(first) && storage.block_bytes(first, Layer::overflow) != 0) {
+    Pool& pool = storage.pools()[pool_of(first)];
+    const auto& piece = storage.at<OverflowPiece>(first);
+    if (storage.pools().ask_seal(pool, pool.chunk_at(offset_of(first))) == Checksum::right &&
+        piece.whole_value(first) != 0)
+      return piece;
+  }
+  return trusted_chain(storage, first);
+}
+
 void adopt_overflow(AtomicUpdate& update, Ref first) {
   const Storage& storage = update.storage();
   PMTREE_ASSERT(storage.block_bytes(first, Layer::overflow) == 0, "a value is linked only once");
@@ -179,7 +206,9 @@ bool overflow_equals(const Storage& storage, Ref first, std::string_view value) 
 
 bool piece_is_sound(const OverflowPiece& piece, std::size_t block_bytes,
                     std::optional<std::size_t> remaining) noexcept {
-  if (piece.extent() % kChunkBytes != 0 || piece.next() == OverflowPiece::kExtent) return false;
+  const std::size_t into_chunk = piece.extent() % kChunkBytes;
+  if (into_chunk % kLineBytes != 0 || (into_chunk != 0 && into_chunk + piece.value_bytes > kChunkBytes)) return false;
+  if (piece.next() == OverflowPiece::kExtent) return false;
   if (remaining && (piece.extent() != 0 || piece.key_bytes != 0 || piece.value_bytes != *remaining)) return false;
   return piece.value_bytes <= kMaxValueBytes && sizeof piece + piece.key_bytes + piece.part_bytes() <= block_bytes &&
          (piece.next() != 0) == (piece.part_bytes() < piece.value_bytes);

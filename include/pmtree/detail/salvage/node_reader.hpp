@@ -37,7 +37,7 @@ class NodeReader final : Inspector {
   }
 
   /// Calls `visit(record, doubtful)` for each sound record of the loaded node; `doubtful` is null, or a block of the
-  /// record that lies in a damaged chunk. Returns, for each record that is unreadable, the block that makes it so.
+  /// record that may be damaged. Returns, for each record that is unreadable, the block that makes it so.
   template <class F>
   [[nodiscard]] std::vector<Ref> read_records(const F& visit) {
     damaged_.clear();
@@ -47,7 +47,10 @@ class NodeReader final : Inspector {
             : 0;
     const std::uint64_t slots = slots_in_use<Layout>(node(), ref_, source_.store_id().value_or(0));
     validator_.validate(ref_, node(), slots, std::nullopt, [&](const typename Layout::Record& record) {
-      const Ref doubtful = std::exchange(doubtful_, 0);
+      Ref doubtful = std::exchange(doubtful_, 0);
+      if (const Ref first = std::exchange(first_, 0);
+          doubtful == 0 && first != 0 && fails_checksums(first, record, slots))
+        doubtful = first;
       visit(record, doubtful != 0 ? doubtful : own_doubt);
     });
     return std::move(damaged_);
@@ -73,12 +76,30 @@ class NodeReader final : Inspector {
     source_.read(ref, std::as_writable_bytes(std::span(lines_)).first(bytes));
   }
 
-  std::span<const std::byte> overflow_block(Ref /*holder*/, Ref ref) override {
+  /// For a record whose chain starts at `first`.
+  [[nodiscard]] bool fails_checksums([[maybe_unused]] Ref first, [[maybe_unused]] const typename Layout::Record& record,
+                                     [[maybe_unused]] std::uint64_t slots) const {
+    if constexpr (!Layout::kFixedSize) {
+      const auto piece = source_.read<OverflowPiece>(first);
+      if (piece.has_checksum() && !matches_checksum(first, piece, record.value)) return true;
+      for (; piece.key_bytes != 0 && slots != 0; slots &= slots - 1) {
+        const typename Layout::Stored stored(node(), lowest_bit(slots));
+        if (stored.overflow() == first)
+          return stored.link() != first && stored.link() != link_to_key(first, record.key);
+      }
+    }
+    return false;
+  }
+
+  std::span<const std::byte> overflow_block(Ref holder, Ref ref) override {
+    if (holder == ref_) first_ = ref;
     const auto piece = source_.read<OverflowPiece>(ref);
     const std::size_t claimed = sizeof piece + std::size_t{piece.key_bytes} + piece.value_bytes;
     return read_block(ref, piece.extent() != 0 ? claimed - piece.value_bytes : claimed);
   }
-  std::span<const std::byte> extent_chunk(Ref /*holder*/, Ref ref) override { return read_block(ref, kChunkBytes); }
+  std::span<const std::byte> extent_block(Ref /*holder*/, Ref ref, std::size_t bytes) override {
+    return read_block(ref, bytes);
+  }
 
   std::span<const std::byte> read_block(Ref ref, std::size_t bytes) {
     block_.resize(std::min(bytes, DamagedStore::room_at(ref)));
@@ -89,7 +110,7 @@ class NodeReader final : Inspector {
 
   void damaged(Ref where, std::string_view /*what*/) override {
     damaged_.push_back(where);
-    doubtful_ = 0;
+    doubtful_ = first_ = 0;
   }
 
   DamagedStore& source_;
@@ -98,7 +119,9 @@ class NodeReader final : Inspector {
   std::vector<Line> lines_;
   std::vector<std::byte> block_;
   std::vector<Ref> damaged_;
-  Ref doubtful_ = 0;  // In the chain of the record in hand.
+  // Of the chain of the record in hand.
+  Ref first_ = 0;
+  Ref doubtful_ = 0;
 };
 
 }  // namespace pmtree::detail

@@ -26,6 +26,8 @@ class BlockWriter {
 
   /// Writes the parts one after another from `ref` on. Up to `room` bytes there may be overwritten.
   void write(Ref ref, std::size_t room, std::initializer_list<std::string_view> parts);
+  /// The same through the mapping, for a block that shares its page with many others which are written one by one.
+  void write_in_place(Ref ref, std::initializer_list<std::string_view> parts) noexcept;
   /// Only after this can all of it be read through the mapping.
   void finish();
 

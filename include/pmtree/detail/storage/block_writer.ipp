@@ -7,11 +7,7 @@
 namespace pmtree::detail {
 
 void BlockWriter::write(Ref ref, std::size_t room, std::initializer_list<std::string_view> parts) {
-  if (!storage_.writes_in_bulk()) {
-    char* to = &storage_.at<char>(ref);
-    for (const std::string_view part : parts) to = append_bytes(to, part);
-    return;
-  }
+  if (!storage_.writes_in_bulk()) return write_in_place(ref, parts);
   if (ref != end_ || ref / run_bytes_ != first_ / run_bytes_) {
     finish();
     first_ = ref;
@@ -27,6 +23,11 @@ void BlockWriter::write(Ref ref, std::size_t room, std::initializer_list<std::st
     }
     run_ += part;
   }
+}
+
+void BlockWriter::write_in_place(Ref ref, std::initializer_list<std::string_view> parts) noexcept {
+  char* to = &storage_.at<char>(ref);
+  for (const std::string_view part : parts) to = append_bytes(to, part);
 }
 
 void BlockWriter::finish() {

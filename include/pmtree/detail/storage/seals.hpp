@@ -1,6 +1,9 @@
 // Seals are the checksums that a clean close leaves, so that damage to a store at rest can be found. The first write to
 // a chunk verifies its seal and notes that it is touched. After a crash only those of the clean regions hold.
 //
+// Where every value has a checksum in its header, a chunk of values gets a *light* seal, of the headers alone. So a
+// close does not read the values again, nor a write those that it frees.
+//
 // The file modes keep the chunk tables verifiable across a crash too. Each allocated block has a *weight*, and an
 // atomic update adds what it changes to its lane's *table sum*, as one of its steps. The sums add up to the tables'
 // weight.
@@ -20,7 +23,7 @@ inline constexpr std::string_view kChunkHasChanged = "the chunk has changed sinc
 
 [[nodiscard]] bool root_matches_seal(const Root& root) noexcept;
 [[nodiscard]] bool table_matches_seal(const Pool& pool) noexcept;
-/// `unvouched`: the chunk is as the close left it, but had a malformed node then, which a crash had kept from notice.
+/// `unvouched`: the chunk is as the close left it, but a crash may have kept damage in it from notice.
 enum class Seal : std::uint8_t { broken, sound, unvouched };
 [[nodiscard]] Seal read_seal(const ChunkEntry& entry, std::span<const std::byte> chunk);
 
@@ -30,9 +33,9 @@ void require_table_seal(const Pool& pool);
 void require_table_sums(const PoolSet& pools);
 
 /// Seals whatever has been touched and flushes it, and returns whether the caller must fence. Nothing else may be
-/// running. Damage must not be sealed as sound, hence the last two. `unverified_tables`: they are as the last close
+/// running. Damage must not be sealed as sound, hence two arguments. `unverified_tables`: they are as the last close
 /// left them. `is_sound(pool, chunk)` judges a chunk that no seal has vouched for.
 [[nodiscard]] bool write_seals(const PoolSet& pools, const Persistence& persistence, bool unverified_tables,
-                               FunctionRef<bool(const Pool&, std::size_t)> is_sound);
+                               bool has_all_checksums, FunctionRef<bool(const Pool&, std::size_t)> is_sound);
 
 }  // namespace pmtree::detail

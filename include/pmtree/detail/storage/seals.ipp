@@ -1,6 +1,7 @@
 #include "pmtree/detail/storage/seals.hpp"
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "pmtree/detail/platform/poison.hpp"
@@ -18,6 +19,18 @@ std::uint64_t chunk_checksum(std::span<const std::byte> chunk) noexcept {
   return hash_bytes(chunk.data(), chunk.size());
 }
 
+bool holds_values(ChunkKind kind) noexcept { return kind.sound() && kind.layer == Layer::overflow; }
+
+std::uint64_t light_checksum(ChunkKind kind, std::span<const std::byte> chunk) noexcept {
+  constexpr std::size_t kHeaderBytes = 16;
+  std::uint64_t sum = 0;
+  for (std::size_t block = 0; block < kind.blocks(); ++block) {
+    sum += hash_bytes(racy_load<std::array<std::byte, kHeaderBytes>>(&chunk[block * kind.block_bytes]).data(),
+                      kHeaderBytes, block);
+  }
+  return sum;
+}
+
 /// Of the first of the 64 blocks in a word of the bitmap. Each next one weighs twice as much, so a whole word's weight
 /// is one product.
 std::uint64_t unit_weight(const Pool& pool, std::size_t chunk, std::size_t word, std::uint64_t kind) noexcept {
@@ -26,7 +39,7 @@ std::uint64_t unit_weight(const Pool& pool, std::size_t chunk, std::size_t word,
 
 /// Returns whether the run has touched the pool.
 /// Unlocking and some notes are never flushed, so the media must be brought up to what the checksums saw.
-bool seal_pool(const Pool& pool, const Persistence& persistence, bool unverified_table,
+bool seal_pool(const Pool& pool, const Persistence& persistence, bool unverified_table, bool has_all_checksums,
                FunctionRef<bool(const Pool&, std::size_t)> is_sound) {
   bool changed = !unverified_table && pool.table_seal().load() == 0;
   for (std::size_t index = 0; index < pool.table().size(); ++index) {
@@ -38,7 +51,9 @@ bool seal_pool(const Pool& pool, const Persistence& persistence, bool unverified
     if (entry.allocated_blocks() == 0) continue;
     if (pool.touched_before_crash(index)) pool.require_readable(pool.geometry().chunks(index, 1));
     unpoison(pool.chunk(index));
-    const std::uint64_t seal = chunk_checksum(pool.chunk(index));
+    const ChunkKind kind = ChunkKind::from_bits(entry.kind.load());
+    const std::uint64_t seal = has_all_checksums && holds_values(kind) ? light_checksum(kind, pool.chunk(index))
+                                                                       : chunk_checksum(pool.chunk(index));
     entry.seal.store(!pool.is_unvouched(index) || is_sound(pool, index) ? seal : ~seal);
     persistence.flush(Site::close_chunk, pool.chunk(index).data(), kChunkBytes);
   }
@@ -65,6 +80,9 @@ Seal read_seal(const ChunkEntry& entry, std::span<const std::byte> chunk) {
     const std::uint64_t seal = entry.seal.load();
     return seal == checksum ? Seal::sound : seal == ~checksum ? Seal::unvouched : Seal::broken;
   };
+  if (const ChunkKind kind = ChunkKind::from_bits(entry.kind.load()); holds_values(kind)) {
+    if (const Seal light = judge(light_checksum(kind, chunk)); light != Seal::broken) return light;
+  }
   if constexpr (PMTREE_TSAN == 0 && PMTREE_ASAN == 0) return judge(chunk_checksum(chunk));
   // Another thread may be changing it just now; the caller then finds the chunk touched.
   auto copy = reporting_memory("verifying a checksum", [&] { return std::vector<std::byte>(chunk.size()); });
@@ -97,11 +115,11 @@ void require_table_sums(const PoolSet& pools) {
   if (rest != 0) fail_corrupt(pools.size() == 1 ? pools[0].path() : pools.path(), "a chunk table is damaged");
 }
 
-bool write_seals(const PoolSet& pools, const Persistence& persistence, bool unverified_tables,
+bool write_seals(const PoolSet& pools, const Persistence& persistence, bool unverified_tables, bool has_all_checksums,
                  FunctionRef<bool(const Pool&, std::size_t)> is_sound) {
   bool changed = !unverified_tables;
   for (std::size_t number = 0; number < pools.size(); ++number) {
-    changed = seal_pool(pools[number], persistence, unverified_tables, is_sound) || changed;
+    changed = seal_pool(pools[number], persistence, unverified_tables, has_all_checksums, is_sound) || changed;
   }
   Root& root = pools.root();
   const std::uint64_t seal = seal_of(root);

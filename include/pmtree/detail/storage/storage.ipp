@@ -254,8 +254,13 @@ void Storage::close() {
   if (health_.failed()) return;
   heap_->trim(false);
   pools_->root().super.entries.store(built_in_entries_.value_or(Superblock::kUncounted));
-  const auto is_sound = [&](const Pool& pool, std::size_t chunk) { return sweep_->verify_nodes(pool, chunk); };
-  if (write_seals(*pools_, persistence_, sealed_ && !heap_->loaded(), is_sound)) persistence_.fence(Site::close_seals);
+  const auto is_sound = [&](const Pool& pool, std::size_t chunk) {
+    // Only reading all of a chunk's values could vouch for their headers, unless this run has written them.
+    const bool holds_values = ChunkKind::from_bits(pool.table()[chunk].kind.load()).layer == Layer::overflow;
+    return holds_values ? pools_->found_at_open() == 0 : sweep_->verify_nodes(pool, chunk);
+  };
+  if (write_seals(*pools_, persistence_, sealed_ && !heap_->loaded(), has_all_checksums_, is_sound))
+    persistence_.fence(Site::close_seals);
   sync();
   write_state(Site::close_state, generation_ | Superblock::kUpgraded | Superblock::kCreated | Superblock::kClosed |
                                      (has_all_checksums_ ? Superblock::kChecksummed : 0));
