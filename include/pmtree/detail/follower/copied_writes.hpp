@@ -80,7 +80,7 @@ class CopiedWrites {
   std::atomic<const Slots*> slots_ = nullptr;
   std::vector<std::unique_ptr<Slots>> all_slots_;  // One that has been outgrown stays readable.
   std::size_t keys_ = 0;
-  std::array<std::uint64_t, 8> queue_ = {};  // Of slots. The oldest is overwritten once the table has it.
+  std::array<std::uint64_t, 8> queue_ = {};  // Of slots.
   std::size_t added_ = 0;
 
   Memtable::Shared shared_;

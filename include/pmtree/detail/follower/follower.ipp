@@ -13,6 +13,7 @@ namespace {
 constexpr unsigned kTriesBesideWriter = 32;
 /// A wait for a lock ends after so many rounds, to let the follower ask whether the writer lives.
 constexpr unsigned kRoundsOfWaiting = 256;
+/// A thread asks so seldom whether the writer has verified every node.
 constexpr unsigned kReadsPerQuestion = 1024;
 
 }  // namespace

@@ -27,7 +27,7 @@ Block AtomicUpdate::allocate(Layer layer, std::size_t bytes, std::size_t written
   const Block block = storage_.heap().reserve(layer, bytes, numa_node_);
   allocated_.add({block.ref, block.kind, written});
   storage_.verified().add_new(block);
-  // Otherwise a system call fills it.
+  // On a disk a system call fills an overflow block, which gains nothing from this.
   if (layer != Layer::overflow || !storage_.writes_in_bulk())
     prefetch(&storage_.at<char>(block.ref), std::min<std::size_t>(written, 4096));
   const ChunkEntry& entry = storage_.pools().entry_of(block.ref);

@@ -1,8 +1,8 @@
 // Seals are the checksums that a clean close leaves, so that damage to a store at rest can be found. The first write to
 // a chunk verifies its seal and notes that it is touched. After a crash only those of the clean regions hold.
 //
-// Where every value has a checksum in its header, a chunk of values gets a *light* seal, of the headers alone. So a
-// close does not read the values again, nor a write those that it frees.
+// Where every value has a checksum in its header, a chunk of values gets a *light* seal, of the start of each block. So
+// a close does not read the values again, nor a write those that it frees.
 //
 // The file modes keep the chunk tables verifiable across a crash too. Each allocated block has a *weight*, and an
 // atomic update adds what it changes to its lane's *table sum*, as one of its steps. The sums add up to the tables'
@@ -33,8 +33,8 @@ void require_table_seal(const Pool& pool);
 void require_table_sums(const PoolSet& pools);
 
 /// Seals whatever has been touched and flushes it, and returns whether the caller must fence. Nothing else may be
-/// running. Damage must not be sealed as sound, hence two arguments. `unverified_tables`: they are as the last close
-/// left them. `is_sound(pool, chunk)` judges a chunk that no seal has vouched for.
+/// running. Damage must not be sealed as sound. So `unverified_tables` says that they are as the last close left
+/// them, and `is_sound(pool, chunk)` judges a chunk that no seal has vouched for.
 [[nodiscard]] bool write_seals(const PoolSet& pools, const Persistence& persistence, bool unverified_tables,
                                bool has_all_checksums, FunctionRef<bool(const Pool&, std::size_t)> is_sound);
 
