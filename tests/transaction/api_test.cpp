@@ -30,6 +30,24 @@ TEST_P(Transactions, ShowNothingUntilTheyCommitAndThenAll) {
   EXPECT_FALSE(strings_.at(before).contains("a"));
 }
 
+TEST_P(Transactions, AScanAtASnapshotMissesWhatItsVisitorWritesAhead) {
+  constexpr std::uint64_t kEnd = 4000;
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> before;
+  for (std::uint64_t key = 0; key < kEnd; key += 2) before.emplace_back(key, key);
+  words_.bulk_load(before);
+  const Snapshot snapshot = store_.snapshot();
+  words_.put(kEnd, 0);
+  decltype(before) seen;
+  words_.at(snapshot).scan(0, SIZE_MAX, [&](std::uint64_t key, std::uint64_t value) {
+    seen.emplace_back(key, value);
+    if (key % 50 != 0) return;
+    words_.put(key + 300, 1);
+    words_.put(key + 301, 1);
+    words_.erase(key + 302);
+  });
+  EXPECT_EQ(seen, before);
+}
+
 TEST_P(Transactions, ConflictExactlyWhereTheyHaveRead) {
   for (std::uint64_t key = 0; key <= 100; key += 10) words_.put(key, key);
   const auto conflicts_of = [&](const std::function<void(const Words::Edit&)>& read) {

@@ -50,8 +50,11 @@ std::size_t Index<Key, Value>::View::scan(const key_view& from, std::size_t limi
   std::size_t count = 0;
   for (bool valid = limit != 0 && scanner.seek({kForward, Encoding::encode_key(from)}, {}, limit); valid;
        valid = scanner.next(limit - count)) {
-    ++count;
-    if (!Encoding::call(visit, scanner.record()) || count == limit) break;
+    for (const auto& stored : scanner.take_run(limit - count)) {
+      ++count;
+      if (!Encoding::call(visit, scanner.whole(stored))) return count;
+    }
+    if (count == limit) break;
   }
   return count;
 }

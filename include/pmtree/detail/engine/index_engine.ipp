@@ -22,10 +22,7 @@ class SingleWrite final : public Mutation {
   [[nodiscard]] bool written() const noexcept { return written_; }
 
  private:
-  void save_old_values(Recorder& recorder) override {
-    index_.prefetch_old_value(write_.key());
-    index_.save_old_value(recorder, write_.key());
-  }
+  void save_old_values(Recorder& recorder) override { index_.save_old_value(recorder, write_.key()); }
 
   bool try_with(WriteBuffer& buffer, Attempt& attempt) override {
     WritePlan plan(buffer.filter(), 1);
@@ -65,6 +62,7 @@ IndexEngine<Layout>::IndexEngine(StoreEngine& store, const IndexInfo& info)
     : Table(store),
       salt_(salt_for(owner_for(info.root))),
       recording_(store.history()->snapshots().recording()),
+      history_filter_(store.history()->filter()),
       tree_(store.forest(), info.root, info.schema),
       undo_tree_(std::make_shared<UndoTree>()) {
   if (WriteBuffer* const shared = buffer()) {
@@ -114,6 +112,8 @@ bool IndexEngine<Layout>::get_as_of(Key key, Sequence last, Sink& sink) {
 
 template <NodeLayout Layout>
 bool IndexEngine<Layout>::write_in_general(Write<Layout> write, Condition<Layout> condition) {
+  // First of all, since stores queue behind the last write's fence, and loads do not.
+  if (recording_.load(std::memory_order_acquire) && followed_ == nullptr) prefetch_old_value(write.key());
   SingleWrite<Layout> mutation(*this, write, condition);
   store().write_path().run(std::array<Table*, 1>{this}, mutation);
   return mutation.written();
@@ -217,7 +217,10 @@ void IndexEngine<Layout>::prefetch_old_value(Key key) {
   if (filter_ != nullptr) filter_->prefetch_for(lookup.hash() ^ salt_);
   Participant& self = storage().participants().self();
   const TreeBase::Pin pin(tree_, self);
-  static_cast<void>(tree_.hint(self, lookup));
+  history_filter_.prefetch_for(lookup.hash() ^ salt_);
+  [[maybe_unused]] const Ref hint = tree_.hint(self, lookup);
+  undo_tree_->prefetch_for(lookup.bytes());
+  if constexpr (!Layout::kFixedSize) Layout::prefetch_record(storage().template at<Node>(hint), lookup);
 }
 
 template <NodeLayout Layout>

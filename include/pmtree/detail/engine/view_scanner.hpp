@@ -1,12 +1,17 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory_resource>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "pmtree/detail/engine/index_scanner.hpp"
 #include "pmtree/detail/engine/viewpoint.hpp"
+#include "pmtree/detail/history/undo_cursor.hpp"
 #include "pmtree/detail/platform/key_interval.hpp"
 
 namespace pmtree::detail {
@@ -35,13 +40,24 @@ class ViewScanner {
     return true;
   }
   /// It lasts until the next call.
-  [[nodiscard]] Record record() { return live_.whole(rest_.front()); }
+  [[nodiscard]] Record record() { return whole(rest_.front()); }
+
+  /// The present record, and as many of the following as need no call of `next`, up to `most` in all. The last of them
+  /// becomes the present one. They lack their large values.
+  [[nodiscard]] std::span<const Record> take_run(std::size_t most) noexcept {
+    const Page run = rest_.first(viewpoint_.part() != nullptr ? 1 : std::min(most, rest_.size()));
+    rest_ = rest_.subspan(run.size() - 1);
+    return run;
+  }
+  [[nodiscard]] Record whole(const Record& record) { return live_.whole(record); }
 
  private:
   using Page = typename IndexScanner<Layout>::Page;
   struct Override {
-    typename Layout::OwnedKey key;
-    SharedValue value;
+    Record record;
+    bool is_present;
+
+    [[nodiscard]] Key key() const noexcept { return record.key; }
   };
 
   [[nodiscard]] bool precedes(Key a, Key b) const noexcept { return forward_ ? a < b : b < a; }
@@ -50,8 +66,15 @@ class ViewScanner {
   [[nodiscard]] bool next_in_general(std::size_t wanted);
   [[nodiscard]] bool load(std::size_t wanted);
   [[nodiscard]] bool load_past_gap(std::size_t wanted);
-  /// Sets `keys` to those from the position up to and including `last`, or with none up to `until_`.
-  void set_stretch(KeyInterval& keys, std::optional<Key> last) const;
+  [[nodiscard]] KeyInterval keys_ahead() const;
+  /// Whether the key, which is not before the position, is in the stretch up to `last`, or with none up to `until_`.
+  [[nodiscard]] bool is_within(Key key, const std::optional<Key>& last) const noexcept {
+    return last ? !precedes(*last, key) : !is_past_until(key);
+  }
+  [[nodiscard]] bool may_have_old_values() const;
+  void seek_old_values(const Epochs::Pin& pin);
+  /// Makes a copy that lasts as long as the page.
+  void add_override(Key key, const SharedValue& value);
   /// These fill `overrides_` for the stretch up to `last`, and bring that nearer if there are too many.
   void gather_old_values(std::optional<Key>& last);
   void gather_own_writes(std::optional<Key>& last);
@@ -70,7 +93,13 @@ class ViewScanner {
   bool follows_live_ = false;  // Right after the last page of `live_`.
   bool is_over_ = false;
 
-  KeyInterval stretch_;
+  UndoTree::Cursor history_;
+  Epoch history_epoch_ = 0;  // In which it was at the position, or 0.
+
+  // The page.
+  std::array<std::byte, Layout::kFixedSize ? 1 : 8192> first_copies_;
+  std::pmr::monotonic_buffer_resource copies_{first_copies_.data(), first_copies_.size()};
+  std::vector<SharedValue> large_values_;
   std::vector<Override> overrides_;  // In the order of travel.
   std::vector<Override> old_values_;
   std::vector<Record> merged_;

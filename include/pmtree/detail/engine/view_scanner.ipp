@@ -13,6 +13,8 @@ namespace {
 
 /// A transaction that writes as it scans reads its page again at each step, so it takes short ones.
 constexpr std::size_t kRecordsBetweenEdits = 4;
+/// Copying a shorter value costs less than sharing it.
+constexpr std::size_t kLeastSharedBytes = 256;
 
 }  // namespace
 
@@ -31,9 +33,7 @@ bool ViewScanner<Layout>::seek(const Start<Layout>& start, std::optional<Key> un
     until_ = until;
     follows_live_ = is_over_ = false;
     if (viewpoint_.part() == nullptr) return load(wanted);
-    KeyInterval keys;
-    set_stretch(keys, std::nullopt);
-    read_ = &viewpoint_.part()->note_scan(std::move(keys));
+    read_ = &viewpoint_.part()->note_scan(keys_ahead());
     const bool found = viewpoint_.part()->writes().empty() ? load(wanted) : load_past_gap(wanted);
     note_progress();
     return found;
@@ -89,39 +89,44 @@ void ViewScanner<Layout>::note_progress() {
 }
 
 template <NodeLayout Layout>
-void ViewScanner<Layout>::set_stretch(KeyInterval& keys, std::optional<Key> last) const {
+KeyInterval ViewScanner<Layout>::keys_ahead() const {
   const auto set = [](std::string& bound, Key key, bool above) {
     const KeyBytes bytes(key);
     above ? KeyInterval::set_above(bound, bytes.view()) : static_cast<void>(bound = bytes.view());
   };
-  const std::optional<Key> end = last ? last : std::optional<Key>(until_);
-  const std::optional<Key> low = forward_ ? std::optional<Key>(from_) : end;
-  const std::optional<Key> high = forward_ ? end : std::optional<Key>(from_);
-  low ? set(keys.low, *low, forward_ && !inclusive_) : keys.low.clear();
-  if (!high) return keys.high.reset();
-  set(keys.high ? *keys.high : keys.high.emplace(), *high, forward_ ? last.has_value() : inclusive_);
+  KeyInterval keys;
+  if (const auto& low = forward_ ? from_ : until_) set(keys.low, *low, forward_ && !inclusive_);
+  if (const auto& high = forward_ ? until_ : from_) set(keys.high.emplace(), *high, !forward_ && inclusive_);
+  return keys;
 }
 
 template <NodeLayout Layout>
 bool ViewScanner<Layout>::load(std::size_t wanted) {
-  static_cast<void>(viewpoint_.engine());  // A visitor may have closed the store.
+  Storage& storage = viewpoint_.engine().storage();  // A visitor may have closed the store.
   const Direction direction = forward_ ? Direction::forward : Direction::backward;
   if (viewpoint_.part() != nullptr) edits_ = viewpoint_.part()->edits();
   for (rest_ = {}; rest_.empty() && !is_over_; wanted = std::max<std::size_t>(wanted, kSlots)) {
-    Page live =
-        std::exchange(follows_live_, false) ? live_.more(wanted) : live_.seek({direction, from_, inclusive_}, wanted);
+    Page live;
+    if (std::exchange(follows_live_, false)) {
+      live = live_.more(wanted);
+    } else {
+      history_epoch_ = 0;
+      // The history's cache misses then overlap with the index's.
+      if (may_have_old_values()) seek_old_values(Epochs::Pin(storage.epochs(), storage.participants().self()));
+      live = live_.seek({direction, from_, inclusive_}, wanted);
+    }
     // The last key of the stretch that this page answers for. None: all the rest.
     std::optional<Key> last;
     if (!live.empty() && !is_past_until(live.back().key)) last = live.back().key;
+    if constexpr (!Layout::kFixedSize) copies_.release();
+    large_values_.clear();
     overrides_.clear();
     gather_old_values(last);
     gather_own_writes(last);
     viewpoint_.snapshot().require_alive();
 
     const std::size_t size = live.size();
-    while (!live.empty() && (last ? precedes(*last, live.back().key) : is_past_until(live.back().key))) {
-      live = live.first(live.size() - 1);
-    }
+    while (!live.empty() && !is_within(live.back().key, last)) live = live.first(live.size() - 1);
     const Page page = overrides_.empty() ? live : merge(live);
     from_ = last;
     inclusive_ = false;
@@ -133,36 +138,84 @@ bool ViewScanner<Layout>::load(std::size_t wanted) {
 }
 
 template <NodeLayout Layout>
-void ViewScanner<Layout>::gather_old_values(std::optional<Key>& last) {
+bool ViewScanner<Layout>::may_have_old_values() const {
   const SnapshotState& snapshot = viewpoint_.snapshot();
-  IndexEngine<Layout>& engine = viewpoint_.engine();
-  if (snapshot.history().clock().stands_at(snapshot.time) || engine.undo_tree().is_empty()) return;
-  set_stretch(stretch_, last);
-  const Epochs::Pin pin(engine.storage().epochs(), engine.storage().participants().self());
-  const bool is_whole = engine.undo_tree().for_each(stretch_, forward_, snapshot.time, [&](const UndoRecord& newest) {
-    const UndoRecord* const record = newest.version_at(snapshot.time);
-    if (record == nullptr) return true;
-    if (overrides_.size() == kSlots) return false;
-    overrides_.push_back({typename Layout::OwnedKey(Layout::key_from_bytes(newest.key())), record->value});
-    return true;
-  });
-  if (!is_whole) last = overrides_.back().key;
+  return !snapshot.history().clock().stands_at(snapshot.time) && !viewpoint_.engine().undo_tree().is_empty();
+}
+
+template <NodeLayout Layout>
+void ViewScanner<Layout>::seek_old_values(const Epochs::Pin& pin) {
+  const KeyBytes from(from_ ? Key(*from_) : Key());
+  history_.seek(viewpoint_.engine().undo_tree(), viewpoint_.snapshot().time,
+                {forward_, from_ ? std::optional(from.view()) : std::nullopt, inclusive_});
+  history_epoch_ = pin.epoch();
+}
+
+template <NodeLayout Layout>
+[[gnu::always_inline]] inline void ViewScanner<Layout>::add_override(Key key, const SharedValue& value) {
+  if (value.is_lost()) viewpoint_.snapshot().expire();
+  if (overrides_.capacity() == 0) overrides_.reserve(kSlots);
+  Override& added = overrides_.emplace_back();
+  added.is_present = value.is_present();
+  if constexpr (Layout::kFixedSize) {
+    added.record.key = key;
+    added.record.value = value.word();
+  } else {
+    const bool is_shared = value.bytes().size() >= kLeastSharedBytes;
+    const std::string_view copied = is_shared ? std::string_view() : value.bytes();
+    auto* const copy = static_cast<char*>(copies_.allocate(key.size() + copied.size() + 1, 1));
+    append_bytes(append_bytes(copy, key), copied);
+    added.record.key = {copy, key.size()};
+    added.record.value = {copy + key.size(), copied.size()};
+    if (is_shared) added.record.value = large_values_.emplace_back(value).bytes();
+  }
+}
+
+template <NodeLayout Layout>
+void ViewScanner<Layout>::gather_old_values(std::optional<Key>& last) {
+  if (!may_have_old_values()) {
+    history_epoch_ = 0;
+    return;
+  }
+  Storage& storage = viewpoint_.engine().storage();
+  const Epochs::Pin pin(storage.epochs(), storage.participants().self());
+  if (storage.epochs().current() != history_epoch_ || !history_.is_current()) seek_old_values(pin);
+
+  const Time time = viewpoint_.snapshot().time;
+  const auto is_in_stretch = [&](std::string_view key) { return is_within(Layout::key_from_bytes(key), last); };
+  std::array<const UndoRecord*, kSlots> records;
+  std::size_t count = 0;
+  bool is_whole = true;
+  while (const UndoRecord* const newest = history_.next(is_in_stretch)) {
+    const UndoRecord* const record = newest->version_at(time);
+    if (record == nullptr) continue;
+    if (!(is_whole = count != records.size())) break;
+    records[count++] = record;
+    if constexpr (!Layout::kFixedSize) record->value.prefetch_start();
+  }
+  for (const UndoRecord* const record : std::span(records).first(count)) {
+    add_override(Layout::key_from_bytes(record->key()), record->value);
+  }
+  if (is_whole) return;
+  last = overrides_.back().key();
+  history_epoch_ = 0;
 }
 
 template <NodeLayout Layout>
 void ViewScanner<Layout>::gather_own_writes(std::optional<Key>& last) {
   if (viewpoint_.part() == nullptr || viewpoint_.part()->writes().empty()) return;
-  old_values_.swap(overrides_);  // They stay as they are, since `last` may point into one.
+  history_epoch_ = 0;  // The stretch may get shorter.
+  old_values_.swap(overrides_);
   overrides_.clear();
   auto old = old_values_.begin();
   const auto take = [&](const auto& writes) {
     for (std::size_t count = 0; const auto& [key, value] : writes) {
-      if (last ? precedes(*last, key) : is_past_until(key)) return;
-      for (; old != old_values_.end() && !precedes(key, old->key); ++old) {
-        if (old->key != key) overrides_.push_back(*old);
+      if (!is_within(key, last)) return;
+      for (; old != old_values_.end() && !precedes(key, old->key()); ++old) {
+        if (old->key() != key) overrides_.push_back(*old);
       }
-      overrides_.push_back({key, value});
-      if (++count == kSlots) last = key;
+      add_override(key, value);
+      if (++count == kSlots) last = overrides_.back().key();
     }
   };
   const auto& writes = viewpoint_.part()->writes();
@@ -170,22 +223,31 @@ void ViewScanner<Layout>::gather_own_writes(std::optional<Key>& last) {
   if (from_) start = forward_ == inclusive_ ? writes.lower_bound(*from_) : writes.upper_bound(*from_);
   forward_ ? take(std::ranges::subrange(start, writes.end()))
            : take(std::ranges::subrange(std::make_reverse_iterator(start), writes.rend()));
-  for (; old != old_values_.end() && !(last && precedes(*last, old->key)); ++old) overrides_.push_back(*old);
+  for (; old != old_values_.end() && is_within(old->key(), last); ++old) overrides_.push_back(*old);
 }
 
 template <NodeLayout Layout>
 auto ViewScanner<Layout>::merge(Page live) -> Page {
-  merged_.clear();
-  merged_.reserve(live.size() + overrides_.size());
+  if (const std::size_t most = live.size() + overrides_.size(); most > merged_.size())
+    merged_.resize(most + kSlots / 2);
+  Record* out = merged_.data();
   auto next = live.begin();
-  for (const auto& [key, value] : overrides_) {
-    for (; next != live.end() && precedes(next->key, key); ++next) merged_.push_back(*next);
-    if (next != live.end() && next->key == key) ++next;
-    if (value.is_lost()) viewpoint_.snapshot().expire();
-    if (value.is_present()) merged_.push_back({key, Layout::value_from_bytes(value.bytes())});
+  for (const Override& other : overrides_) {
+    const auto is_before = [&](const Record& record) { return precedes(record.key, other.key()); };
+    const auto is_replaced = [&] { return next != live.end() && next->key == other.key(); };
+    if constexpr (Layout::kFixedSize) {
+      for (; next != live.end() && is_before(*next); ++next) *out++ = *next;
+      if (is_replaced()) ++next;
+    } else if (is_replaced()) {
+      ++next;
+    } else {
+      const auto first = std::exchange(next, std::partition_point(next, live.end(), is_before));
+      out = std::copy(first, next, out);
+      if (is_replaced()) ++next;
+    }
+    if (other.is_present) *out++ = other.record;
   }
-  merged_.insert(merged_.end(), next, live.end());
-  return merged_;
+  return {merged_.data(), std::copy(next, live.end(), out)};
 }
 
 }  // namespace pmtree::detail

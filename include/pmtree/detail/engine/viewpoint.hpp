@@ -44,6 +44,12 @@ class Viewpoint {
   /// Null at a snapshot.
   [[nodiscard]] TransactionPart<Layout>* part() const noexcept { return part_; }
 
+  /// What to give without reading the live index, if anything. An old value is final once the history has it.
+  [[nodiscard, gnu::always_inline]] std::optional<SharedValue> settled_value(const IndexEngine<Layout>& engine,
+                                                                             Key key) const {
+    return part_ == nullptr && may_have_changed(engine, key) ? old_value(key) : std::nullopt;
+  }
+
   // A reader asks these after it has read the live index.
 
   /// Whether what it has read is certainly the answer.

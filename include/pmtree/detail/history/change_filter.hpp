@@ -40,7 +40,7 @@ class ChangeFilter {
     std::atomic<std::uint64_t>& word = words_[hash & mask_];
     if ((~word.load(std::memory_order_acquire) & bits_of(hash)) == 0) return;
     word.fetch_or(bits_of(hash));
-    added_.fetch_add(1, std::memory_order_relaxed);
+    added_.store(added_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);  // A rough count will do.
   }
   void prefetch_for(std::uint32_t hash) const noexcept { prefetch(&words_[hash & mask_]); }
   [[nodiscard]] bool is_crowded() const noexcept {

@@ -2,11 +2,14 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <string_view>
 #include <utility>
+
+#include "pmtree/detail/platform/cpu.hpp"
 
 namespace pmtree::detail {
 
@@ -40,6 +43,12 @@ class SharedValue {
   [[nodiscard]] std::string_view bytes() const noexcept {
     if (kind_ != Kind::shared) return {word_.data(), size_};
     return {reinterpret_cast<const char*>(block() + 1), block()->size};
+  }
+
+  /// A value of at most eight bytes, padded with zeros.
+  [[nodiscard]] std::uint64_t word() const noexcept { return std::bit_cast<std::uint64_t>(word_); }
+  void prefetch_start() const noexcept {
+    if (kind_ == Kind::shared) prefetch(block(), 3 * kLineBytes);
   }
 
   /// The DRAM that a value of this size takes outside the object.

@@ -14,16 +14,17 @@ namespace pmtree::detail {
 /// Keys in ascending order. A leaf's are the newest records of their chains, and an inner node's are separators.
 ///
 /// Each has a *word*: its eight bytes after a prefix that all the node's keys share. A search reads a key itself only
-/// where the words are equal.
+/// where the words are equal. The words that are not in use are all ones.
 struct UndoTree::Node {
-  static constexpr unsigned kKeys = 48;
   static constexpr std::size_t kMostPrefix = 32;
   /// A leaf is swept when its records number this many more than twice what the last sweep left.
   static constexpr std::uint32_t kSlack = 32;
 
   static constexpr Time kNoCeiling = UINT64_MAX;
 
-  explicit Node(bool leaf) noexcept : is_leaf(leaf) {}
+  explicit Node(std::uint8_t own_height) noexcept : height(own_height) {
+    for (std::atomic<std::uint64_t>& unused : words) unused.store(UINT64_MAX, std::memory_order_relaxed);
+  }
 
   class Guard {
    public:
@@ -44,6 +45,7 @@ struct UndoTree::Node {
 
   [[nodiscard]] bool try_lock(Version seen) noexcept { return !seen.locked() && lock.try_lock(seen, seen.as_locked()); }
 
+  [[nodiscard]] bool is_leaf() const noexcept { return height == 0; }
   [[nodiscard]] unsigned size() const noexcept { return count.load(std::memory_order_acquire); }
   [[nodiscard]] UndoRecord& at(unsigned place) const noexcept { return *keys[place].load(std::memory_order_acquire); }
   [[nodiscard]] std::uint64_t word(unsigned place) const noexcept {
@@ -55,18 +57,32 @@ struct UndoTree::Node {
     unsigned place;  ///< How many keys are less.
     bool found;
   };
-  [[nodiscard]] Position search(std::string_view key) const noexcept {
+  /// It compares several words at a time, since the steps of a binary search would each wait for the last.
+  [[nodiscard, gnu::always_inline]] unsigned words_below(std::uint64_t wanted) const noexcept {
+    constexpr unsigned kGroup = 8;
+    unsigned groups = 0;
+#pragma GCC unroll 8
+    for (unsigned last = kGroup - 1; last + 1 < kKeys; last += kGroup) groups += word(last) < wanted ? 1 : 0;
+    unsigned below = groups * kGroup;
+#pragma GCC unroll 8
+    for (unsigned at = 0; at < kGroup; ++at) below += word(groups * kGroup + at) < wanted ? 1 : 0;
+    return below;
+  }
+  [[nodiscard, gnu::always_inline]] Position search(std::string_view key) const noexcept {
     const unsigned size = this->size();
     const std::size_t skip = skipped.load(std::memory_order_relaxed);
-    if (size == 0) return {0, false};
-    if (skip != 0) {
+    if (skip != 0 && size != 0) {
       const auto own = racy_load<decltype(prefix)>(&prefix);
-      if (const int order = key.substr(0, skip).compare({own.data(), skip})) return {order < 0 ? 0 : size, false};
+      if (!has_start(key, {own.data(), skip})) return {key < std::string_view(own.data(), skip) ? 0 : size, false};
     }
     const std::uint64_t wanted = leading_word(key, skip);
-    unsigned first = 0;
-    for (unsigned span = size; span > 1; span -= span / 2) first += word(first + span / 2) < wanted ? span / 2 : 0;
-    first += word(first) < wanted ? 1 : 0;
+    const unsigned first = std::min(words_below(wanted), size);
+    if (first == size || word(first) != wanted) return {first, false};
+    return search_among_equal(key, first, size);
+  }
+  /// The word at `first` is the key's.
+  [[nodiscard]] Position search_among_equal(std::string_view key, unsigned first, unsigned size) const noexcept {
+    const std::uint64_t wanted = word(first);
     unsigned end = first;
     while (end < size && word(end) == wanted) ++end;
     while (first < end) {
@@ -84,7 +100,11 @@ struct UndoTree::Node {
     words[place].store(own_word, std::memory_order_relaxed);
     keys[place].store(record, std::memory_order_release);
   }
-  void resize(unsigned size) noexcept { count.store(size, std::memory_order_release); }
+  void resize(unsigned size) noexcept {
+    const unsigned before = this->size();
+    count.store(size, std::memory_order_release);
+    for (unsigned unused = size; unused < before; ++unused) words[unused].store(UINT64_MAX, std::memory_order_relaxed);
+  }
 
   void insert(unsigned place, UndoRecord& record) noexcept {
     const std::string_view key = record.key();
@@ -123,8 +143,8 @@ struct UndoTree::Node {
 
   VersionLock lock = {};
   std::atomic<std::uint32_t> count = 0;
-  std::atomic<std::uint8_t> skipped = 0;  ///< The prefix's length.
-  const bool is_leaf;
+  std::atomic<std::uint8_t> skipped = 0;   ///< The prefix's length.
+  const std::uint8_t height;               ///< Above the leaves.
   std::atomic<Time> ceiling = kNoCeiling;  ///< At least each child's. A leaf gets one only under its lock.
 
   // A leaf's, under its lock.
@@ -133,17 +153,17 @@ struct UndoTree::Node {
   Time floor = 0;  ///< Its records are newer. If that is wrong, some are only kept for longer.
 
   std::array<char, kMostPrefix> prefix = {};
-  std::array<std::atomic<std::uint64_t>, kKeys> words = {};
+  std::array<std::atomic<std::uint64_t>, kKeys> words;
   std::array<std::atomic<UndoRecord*>, kKeys> keys = {};
 };
 
 /// It has one child more than keys. A child holds the keys from the separator before it up to the one after.
 struct UndoTree::Inner : Node {
-  Inner() noexcept : Node(false) {}
+  using Node::Node;
 
   [[nodiscard]] Node& child(unsigned place) const noexcept { return *children[place].load(std::memory_order_acquire); }
   void set_child(unsigned place, Node& node) noexcept { children[place].store(&node, std::memory_order_release); }
-  [[nodiscard]] unsigned place_for(std::string_view key, bool below = false) const noexcept {
+  [[nodiscard, gnu::always_inline]] unsigned place_for(std::string_view key, bool below = false) const noexcept {
     const Position position = search(key);
     return position.place + (position.found && !below ? 1 : 0);
   }
@@ -158,7 +178,7 @@ struct UndoTree::Inner : Node {
 };
 
 inline std::size_t UndoTree::Node::memory_bytes() const noexcept {
-  return SharedValue::allocated_bytes(is_leaf ? sizeof(Node) : sizeof(Inner));
+  return SharedValue::allocated_bytes(is_leaf() ? sizeof(Node) : sizeof(Inner));
 }
 
 }  // namespace pmtree::detail

@@ -30,8 +30,11 @@ namespace pmtree::detail {
 class UndoTree {
   struct Node;
   struct Inner;
+  static constexpr unsigned kKeys = 48;  // In a node.
 
  public:
+  class Cursor;
+
   struct DeleteNode {
     void operator()(Node* node) const noexcept;
   };
@@ -59,8 +62,10 @@ class UndoTree {
 
   [[nodiscard]] bool is_empty() const noexcept { return root_.load(std::memory_order_acquire) == nullptr; }
 
-  // The caller is pinned for these three.
+  // The caller is pinned for these four.
 
+  /// Starts fetching the key's leaf.
+  void prefetch_for(std::string_view key) const noexcept;
   /// The key's newest record, or null.
   [[nodiscard]] const UndoRecord* find(std::string_view key) const noexcept;
   /// Calls `visit` with the newest record of each key that may have been written after `since`, in order, until it
@@ -93,6 +98,8 @@ class UndoTree {
     Version seen;
     const UndoRecord* low;
     const UndoRecord* high;
+    const Node* before = nullptr;  ///< Its neighbours under the same parent, only to be prefetched.
+    const Node* after = nullptr;
   };
 
   /// The leaf of `key`, or with `below` of the keys just below it, or with no key the last. It stops early, at any

@@ -2,31 +2,47 @@
 
 #include <utility>
 
+#include "pmtree/detail/history/undo_cursor.hpp"
 #include "pmtree/detail/history/undo_node.hpp"
 
 namespace pmtree::detail {
 
 void UndoTree::DeleteNode::operator()(Node* node) const noexcept {
-  node->is_leaf ? delete node : delete static_cast<Inner*>(node);
+  node->is_leaf() ? delete node : delete static_cast<Inner*>(node);
 }
 
-auto UndoTree::descend(std::optional<std::string_view> key, bool below, Time least_ceiling) const noexcept -> Place {
+[[gnu::always_inline]] inline auto UndoTree::descend(std::optional<std::string_view> key, bool below,
+                                                     Time least_ceiling) const noexcept -> Place {
   for (Backoff backoff;; backoff.wait()) {
     Place place = {root_.load(std::memory_order_acquire), {}, nullptr, nullptr};
     if (place.leaf == nullptr) return place;
     place.seen = place.leaf->lock.peek();
     bool is_sound = root_.load(std::memory_order_acquire) == place.leaf;
     while (is_sound && !place.seen.locked()) {
-      if (place.leaf->is_leaf || place.leaf->ceiling.load() < least_ceiling) return place;
+      if (place.leaf->is_leaf() || place.leaf->ceiling.load() < least_ceiling) return place;
       const auto& inner = static_cast<const Inner&>(*place.leaf);
       const unsigned size = inner.size();
       const unsigned at = key ? std::min(inner.place_for(*key, below), size) : size;
       if (at != 0) place.low = &inner.at(at - 1);
       if (at != size) place.high = &inner.at(at);
+      place.before = at != 0 ? &inner.child(at - 1) : nullptr;
+      place.after = at != size ? &inner.child(at + 1) : nullptr;
       place.leaf = &inner.child(at);
       prefetch(place.leaf, sizeof(Node));
+      if (inner.height > 1) prefetch(place.leaf + 1, sizeof(Inner) - sizeof(Node));
       is_sound = inner.lock.validate(std::exchange(place.seen, place.leaf->lock.peek()));
     }
+  }
+}
+
+/// It must not read the leaf, or whatever follows would wait for that. All leaves are equally deep.
+void UndoTree::prefetch_for(std::string_view key) const noexcept {
+  const Node* node = root_.load(std::memory_order_acquire);
+  for (unsigned height = node != nullptr ? node->height : 0; height != 0; --height) {
+    const auto& inner = static_cast<const Inner&>(*node);
+    node = &inner.child(inner.place_for(key));
+    prefetch(node, sizeof(Node));
+    if (height > 1) prefetch(node + 1, sizeof(Inner) - sizeof(Node));
   }
 }
 
@@ -42,41 +58,74 @@ const UndoRecord* UndoTree::find(std::string_view key) const noexcept {
 
 bool UndoTree::for_each(const KeyInterval& keys, bool forward, Time since,
                         FunctionRef<bool(const UndoRecord&)> visit) const {
-  std::string_view low = keys.low;
-  std::optional<std::string_view> high = keys.high;
-  while (!high || low < *high) {
-    const Place place = forward ? descend(low, false, since + 1) : descend(high, true, since + 1);
-    if (place.leaf == nullptr) break;
-    const Node& leaf = *place.leaf;
-    const bool is_skipped = !leaf.is_leaf || leaf.ceiling.load() <= since;
-    const unsigned size = is_skipped ? 0 : leaf.size();
-    const unsigned first = is_skipped ? 0 : leaf.search(low).place;
-    const unsigned count = std::max(high && !is_skipped ? leaf.search(*high).place : size, first) - first;
-    std::array<const UndoRecord*, Node::kKeys> records;
-    for (unsigned at = 0; at < count; ++at) {
-      records[at] = &leaf.at(first + (forward ? at : count - 1 - at));
-      prefetch(records[at]);
-      prefetch(records[at] + 1);
-    }
-    if (!leaf.lock.validate(place.seen)) continue;
-    bool is_stale = count != 0 && count == size;
-    for (const UndoRecord* const record : std::span(records).first(count)) {
-      if (!record->has_changed_since(since, UndoRecord::kNobody)) continue;
-      if (!visit(*record)) return false;
-      is_stale = false;
-    }
-    if (is_stale) try_to_cap(records[0]->key());
-    const UndoRecord* const edge = forward ? place.high : place.low;
-    if (edge == nullptr) break;
-    forward ? low = edge->key() : *(high = edge->key());
+  if (keys.high && *keys.high <= keys.low) return true;
+  Cursor cursor;
+  forward ? cursor.seek(*this, since, {true, keys.low, true}) : cursor.seek(*this, since, {false, keys.high, false});
+  const auto is_within = [&](std::string_view key) {
+    return forward ? !keys.high || key < *keys.high : key >= keys.low;
+  };
+  while (const UndoRecord* const record = cursor.next(is_within)) {
+    if (!visit(*record)) return false;
   }
   return true;
 }
 
+void UndoTree::Cursor::seek(const UndoTree& tree, Time since, const Start& start) noexcept {
+  tree_ = &tree;
+  since_ = since;
+  forward_ = start.forward;
+  read_leaf(start.key, start.inclusive);
+  prefetch_up_to(kFirstRecords);
+}
+
+void UndoTree::Cursor::step() noexcept {
+  if (is_stale_) tree_->try_to_cap(records_[0]->key());
+  read_leaf(edge_->key(), forward_);
+  fetch_rest();
+}
+
+void UndoTree::Cursor::read_leaf(std::optional<std::string_view> key, bool inclusive) noexcept {
+  if (forward_ && !key) key.emplace(), inclusive = true;
+  for (next_ = prefetched_ = 0;;) {
+    const Place place = tree_->descend(key, !forward_ && !inclusive, since_ + 1);
+    leaf_ = place.leaf != nullptr && place.leaf->is_leaf() ? place.leaf : nullptr;
+    seen_ = place.seen;
+    edge_ = forward_ ? place.high : place.low;
+    following_ = forward_ ? place.after : place.before;
+    count_ = 0;
+    is_stale_ = false;
+    if (leaf_ != nullptr && leaf_->ceiling.load() > since_) {
+      const unsigned size = leaf_->size();
+      const auto [less, found] = key ? leaf_->search(*key) : Node::Position{size, false};
+      const unsigned boundary = std::min(less + (found && forward_ != inclusive ? 1 : 0), size);
+      count_ = forward_ ? size - boundary : boundary;
+      for (unsigned at = 0; at < count_; ++at) records_[at] = &leaf_->at(forward_ ? boundary + at : boundary - 1 - at);
+      is_stale_ = count_ != 0 && count_ == size;
+    }
+    if (place.leaf == nullptr || place.leaf->lock.validate(seen_)) return;
+  }
+}
+
+void UndoTree::Cursor::prefetch_up_to(unsigned end) noexcept {
+  const auto fetch = [](const UndoRecord* record) {
+    prefetch(record);
+    prefetch(reinterpret_cast<const char*>(record + 1) + 7);
+  };
+  for (; prefetched_ < std::min(end, count_); ++prefetched_) fetch(records_[prefetched_]);
+  if (end > count_ && edge_ != nullptr) fetch(edge_);
+}
+
+void UndoTree::Cursor::fetch_rest() noexcept {
+  prefetch_up_to(kKeys + 1);
+  if (following_ != nullptr) prefetch(std::exchange(following_, nullptr), sizeof(Node));
+}
+
+bool UndoTree::Cursor::is_current() const noexcept { return leaf_ != nullptr && leaf_->lock.validate(seen_); }
+
 void UndoTree::try_to_cap(std::string_view key) const noexcept {
   const std::unique_lock alone(restructuring_, std::try_to_lock);
   const auto cap = [&](const auto& recur, Node& node) -> bool {
-    if (!node.is_leaf) {
+    if (!node.is_leaf()) {
       auto& inner = static_cast<Inner&>(node);
       if (!recur(recur, inner.child(inner.place_for(key)))) return false;
       inner.take_ceiling_from_children();
@@ -102,8 +151,8 @@ auto UndoTree::push(UndoRecord& record) noexcept -> Push {
     const auto [at, found] = leaf.search(record.key());
     if (found && leaf.at(at).is_held()) return Push::held;
     if (!leaf.try_lock(place.seen)) continue;
-    const bool is_crowded = leaf.ceiling.load() != Node::kNoCeiling || leaf.records >= leaf.sweep_at ||
-                            (!found && leaf.size() == Node::kKeys);
+    const bool is_crowded =
+        leaf.ceiling.load() != Node::kNoCeiling || leaf.records >= leaf.sweep_at || (!found && leaf.size() == kKeys);
     if (!is_crowded) {
       record.older.store(found ? &leaf.at(at) : nullptr, std::memory_order_relaxed);
       found ? leaf.set(at, leaf.word(at), &record) : leaf.insert(at, record);
@@ -169,7 +218,7 @@ void UndoTree::sweep_locked(Node& leaf, Sweep& sweep) {
 void UndoTree::make_room(std::string_view key, Sweep& sweep) {
   const std::lock_guard alone(restructuring_);
   if (is_empty()) {
-    auto* const leaf = new Node(true);
+    auto* const leaf = new Node(0);
     leaf->floor = sweep.horizon.now;
     root_.store(leaf, std::memory_order_release);
     sweep.allocated_bytes += leaf->memory_bytes();
@@ -177,7 +226,7 @@ void UndoTree::make_room(std::string_view key, Sweep& sweep) {
     return;
   }
   Node* node = root_.load();
-  for (; !node->is_leaf; node = &static_cast<Inner*>(node)->child(static_cast<Inner*>(node)->place_for(key))) {
+  for (; !node->is_leaf(); node = &static_cast<Inner*>(node)->child(static_cast<Inner*>(node)->place_for(key))) {
     node->ceiling = Node::kNoCeiling;
   }
   node->ceiling = Node::kNoCeiling;
@@ -185,7 +234,7 @@ void UndoTree::make_room(std::string_view key, Sweep& sweep) {
     Node& leaf = *node;
     const Node::Guard guard(leaf);
     sweep_locked(leaf, sweep);
-    if (leaf.size() <= Node::kKeys / 4 * 3) return;
+    if (leaf.size() <= kKeys / 4 * 3) return;
   }
   while (!split_towards(key, sweep)) {
   }
@@ -195,34 +244,34 @@ bool UndoTree::split_towards(std::string_view key, Sweep& sweep) {
   Inner* parent = nullptr;
   unsigned place = 0;
   Node* node = root_.load();
-  while (!node->is_leaf && node->size() < Node::kKeys) {
+  while (!node->is_leaf() && node->size() < kKeys) {
     parent = static_cast<Inner*>(node);
     place = parent->place_for(key);
     node = &parent->child(place);
   }
   split(parent, place, *node, sweep);
-  return node->is_leaf;
+  return node->is_leaf();
 }
 
 /// `node` is at `place` in `parent`, which has room, or else is the root.
 void UndoTree::split(Inner* parent, unsigned place, Node& node, Sweep& sweep) {
-  std::unique_ptr<Inner> new_root(parent == nullptr ? new Inner : nullptr);
-  std::unique_ptr<Node, DeleteNode> right(node.is_leaf ? new Node(true) : new Inner);
+  std::unique_ptr<Inner> new_root(parent == nullptr ? new Inner(static_cast<std::uint8_t>(node.height + 1)) : nullptr);
+  std::unique_ptr<Node, DeleteNode> right(node.is_leaf() ? new Node(0) : new Inner(node.height));
   if (parent == nullptr) (parent = new_root.get())->set_child(0, node);
   const Node::Guard parents_guard(*parent);
   const Node::Guard guard(node);
   const unsigned size = node.size();
   const unsigned half = size / 2;
-  UndoRecord& separator = node.is_leaf ? *UndoRecord::make(node.at(half).key(), 0).release() : node.at(half);
+  UndoRecord& separator = node.is_leaf() ? *UndoRecord::make(node.at(half).key(), 0).release() : node.at(half);
 
   // Nothing below fails.
-  const unsigned first = node.is_leaf ? half : half + 1;
+  const unsigned first = node.is_leaf() ? half : half + 1;
   right->prefix = node.prefix;
   right->skipped = node.skipped.load();
   for (unsigned at = first; at < size; ++at) right->set(at - first, node.word(at), &node.at(at));
   right->resize(size - first);
   node.resize(half);
-  if (node.is_leaf) {
+  if (node.is_leaf()) {
     right->records = right->size();
     for (unsigned at = 0; node.records != size && at < right->size(); ++at) {
       for (const UndoRecord* older = right->at(at).older; older != nullptr; older = older->older) ++right->records;
@@ -266,7 +315,7 @@ void UndoTree::remove_if_empty(std::string_view key, Sweep& sweep) {
   Inner* parent = nullptr;  // The lowest that stays.
   unsigned place = 0;
   std::vector<Node*> doomed = {root_.load()};
-  while (!doomed.back()->is_leaf) {
+  while (!doomed.back()->is_leaf()) {
     auto* const inner = static_cast<Inner*>(doomed.back());
     const unsigned at = inner->place_for(key);
     if (inner->size() != 0) {
@@ -296,7 +345,7 @@ void UndoTree::remove_if_empty(std::string_view key, Sweep& sweep) {
 
 void UndoTree::clear() noexcept {
   const auto destroy = [](const auto& recur, Node* node) -> void {
-    for (unsigned at = 0; !node->is_leaf && at <= node->size(); ++at) {
+    for (unsigned at = 0; !node->is_leaf() && at <= node->size(); ++at) {
       recur(recur, &static_cast<Inner*>(node)->child(at));
     }
     for (unsigned at = 0; at < node->size(); ++at) {
