@@ -125,6 +125,7 @@ class Memtable {
   std::atomic<Fence*> fences_ = nullptr;    // An array that has been outgrown stays readable.
   std::atomic<std::size_t> fence_count_ = 0;
   std::size_t fence_room_ = 0;
+  bool wrote_last_range_ = false;  // Ascending keys then need no search.
 };
 
 }  // namespace pmtree::detail

@@ -4,6 +4,7 @@
 
 #include "pmtree/detail/search/art_image.hpp"
 #include "pmtree/detail/storage/atomic_update.hpp"
+#include "pmtree/detail/storage/pool_set.hpp"
 #include "pmtree/detail/storage/verifier.hpp"
 #include "pmtree/detail/system/failure.hpp"
 
@@ -59,8 +60,10 @@ Checksum art_checksum(const Storage& storage, Ref tagged) noexcept {
 }
 
 void verify_art_node(const Storage& storage, Ref tagged) {
+  const Ref ref = untagged(tagged);
+  if (storage.room_at(ref) != 0) storage.pools()[pool_of(ref)].note_search_node(offset_of(ref));
   verify_node(
-      storage, untagged(tagged), "a search node is damaged", [&](std::size_t) { return art_checksum(storage, tagged); },
+      storage, ref, "a search node is damaged", [&](std::size_t) { return art_checksum(storage, tagged); },
       [&] { return leads_to_nodes(storage, tagged); });
 }
 

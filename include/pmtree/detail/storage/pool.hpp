@@ -136,6 +136,9 @@ class Pool {
   void read_ahead(ByteRange range) const noexcept;
   /// The same for whoever goes through all the chunks that are in use, and has come to this one.
   void read_ahead_in_pass(std::size_t chunk) const noexcept;
+  /// A search node there is about to be used for the first time. After a few, its chunk is read whole: lookups are then
+  /// likely to need the rest too, and would wait for each page.
+  void note_search_node(std::uint64_t offset) const noexcept;
   /// For pages that the last run may have failed to write: those may fail to be read. Throws `io` if they do.
   void require_readable(ByteRange range) const { mapping_.require_readable(file_, range); }
 
@@ -176,6 +179,7 @@ class Pool {
   unsigned numa_node_;
   std::vector<std::atomic<Standing>> standings_;
   mutable std::vector<std::atomic<bool>> unvouched_;
+  mutable std::vector<std::atomic<std::uint8_t>> search_nodes_used_;  // By chunk, up to a few.
   std::mutex backing_;  // Where the C library emulates allocation it writes, which must not race with a store.
   std::vector<std::atomic<bool>> backed_;
   std::uint64_t crashed_regions_ = 0;

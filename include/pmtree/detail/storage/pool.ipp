@@ -180,6 +180,7 @@ Pool::Pool(const Place& place, File::Mode mode, const Environment& environment, 
       numa_node_(device_node.value_or(header_.numa_node % environment.topology->node_count())),
       standings_(geometry_.chunk_count),
       unvouched_(geometry_.chunk_count),
+      search_nodes_used_(sparse_ ? geometry_.chunk_count : 0),
       backed_(sparse_ ? geometry_.chunk_count : 0) {
   const bool writes = mode == File::Mode::update;
   if (writes && sparse_) {
@@ -289,6 +290,13 @@ void Pool::read_ahead_in_pass(std::size_t chunk) const noexcept {
   for (std::size_t at = chunk == 0 ? 0 : chunk + kAhead; at <= chunk + kAhead && at < geometry_.chunk_count; ++at) {
     if (table()[at].allocated_blocks() != 0) read_ahead(geometry_.chunks(at, 1));
   }
+}
+
+void Pool::note_search_node(std::uint64_t offset) const noexcept {
+  constexpr std::uint8_t kFew = 4;
+  const std::size_t index = chunk_at(offset);
+  if (index >= search_nodes_used_.size() || search_nodes_used_[index].load(std::memory_order_relaxed) >= kFew) return;
+  if (++search_nodes_used_[index] == kFew) read_ahead(geometry_.chunks(index, 1));
 }
 
 void Pool::sync() { file_.sync(bytes()); }

@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "pmtree/detail/storage/background_reads.hpp"
 #include "pmtree/detail/storage/beacon.hpp"
 #include "pmtree/detail/storage/directory.hpp"
 #include "pmtree/detail/storage/guarded_word.hpp"
@@ -89,6 +90,8 @@ class PoolSet {
   /// Throws `corrupt` if any chunk is damaged.
   void require_undamaged() const;
 
+  [[nodiscard]] BackgroundReads& background_reads() const noexcept { return background_reads_; }
+
   /// "FILE: at offset N", or the store's folder if `ref` lies in no file.
   [[nodiscard]] std::string describe(Ref ref) const;
 
@@ -147,6 +150,7 @@ class PoolSet {
   std::jthread freeing_;  // Of a half-built pool.
   std::array<std::unique_ptr<Pool>, kMaxPools> pools_;
   std::atomic<std::size_t> count_ = 0;
+  mutable BackgroundReads background_reads_{environment_.background};  // After the pools, which its thread uses.
 };
 
 }  // namespace pmtree::detail

@@ -109,6 +109,7 @@ void PoolSet::open_missing() {
 }
 
 void PoolSet::reopen() {
+  background_reads_.cancel();
   while (size() > 1) pools_[--count_].reset();
   verified_.clear();
   verified_.add_pool(0, pools_[0]->bytes().size());

@@ -32,7 +32,10 @@ void ReadAhead::note(const Storage& storage, Ref ref, std::uint64_t bytes) noexc
   const bool goes_on = ref >= asked_from_ && ref < asked_to_;
   const Ref from = !forward && in_order ? ref - behind : goes_on ? asked_to_ : ref;
   const Ref to = forward || !in_order ? ref + bytes + in_order_ : goes_on ? asked_from_ : ref + bytes;
-  storage.pools()[pool_of(ref)].read_ahead({offset_of(from), offset_of(to)});
+  const Pool& pool = storage.pools()[pool_of(ref)];
+  const ByteRange range = {offset_of(from), offset_of(to)};
+  const bool is_far_ahead = goes_on && in_order_ == kMostAheadBytes;
+  is_far_ahead ? storage.pools().background_reads().request(pool, range) : pool.read_ahead(range);
   asked_from_ = goes_on ? std::min(asked_from_, from) : from;
   asked_to_ = goes_on ? std::max(asked_to_, to) : to;
 }

@@ -1,0 +1,66 @@
+// What a store that is out of the page cache asks its disk for.
+#include <sys/resource.h>
+
+#include <ranges>
+#include <thread>
+
+#include "pmtree/detail/storage/pool_set.hpp"
+#include "storage/real_disks.hpp"
+
+namespace pmtree::testing {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uint64_t kRecords = 150'000;
+
+void load(const fs::path& dir) {
+  const std::string value(200, 'v');
+  Strings::open(dir).bulk_load(std::views::iota(std::uint64_t{0}, kRecords) |
+                               std::views::transform([&](std::uint64_t number) {
+                                 return std::pair(key_for<Strings>(number), std::string_view(value));
+                               }));
+}
+
+Strings open_cold(const fs::path& dir, const Options& options = {}) {
+  for (const fs::directory_entry& file : fs::directory_iterator(dir)) {
+    detail::File(file.path(), detail::File::Mode::read).drop_cached_pages();
+  }
+  return Strings::open(dir, options);
+}
+
+/// How often the calling thread has waited for a page that nobody had asked for.
+long waits() {
+  rusage usage = {};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_majflt;
+}
+
+TEST(ReadAhead, ColdLookupsWaitForTheirDataNodesAndForFewSearchNodes) {
+  on_real_disks([](const fs::path& disk) {
+    load(disk / "store");
+    const Strings index = open_cold(disk / "store");
+    constexpr long kLookups = 300;
+    const long before = waits();
+    for (std::uint64_t number = 0; number < kRecords; number += kRecords / kLookups) {
+      ASSERT_TRUE(index.contains(key_for<Strings>(number)));
+    }
+    EXPECT_GE(waits() - before, kLookups);
+    EXPECT_LT(waits() - before, kLookups + 40);
+  });
+}
+
+TEST(ReadAhead, ALongScanWaitsForFewPagesAndMayEndAnywhere) {
+  on_real_disks([](const fs::path& disk) {
+    load(disk / "store");
+    for (const std::uint64_t limit : {kRecords, kRecords / 2}) {
+      const Strings index = open_cold(disk / "store", {.read_only = limit != kRecords});
+      const long before = waits();
+      EXPECT_EQ(index.scan("", limit, [](auto, auto) {}), limit);
+      EXPECT_LT(waits() - before, 800) << "it reads over 8,000";
+    }
+  });
+}
+
+}  // namespace
+}  // namespace pmtree::testing
