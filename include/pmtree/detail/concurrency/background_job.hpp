@@ -14,8 +14,8 @@ class BackgroundJob {
  public:
   BackgroundJob(bool may_run, std::function<void()> work) : work_(std::move(work)), may_run_(may_run) {}
 
-  /// All the requests that come before a run begins share it.
-  void request() noexcept;
+  /// All the requests that come before a run begins share it. Returns false if the request is dropped.
+  bool request() noexcept;
   /// Waits for the run that is under way, and refuses any more.
   void stop() noexcept;
 

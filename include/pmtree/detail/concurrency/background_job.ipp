@@ -4,16 +4,17 @@
 
 namespace pmtree::detail {
 
-void BackgroundJob::request() noexcept {
+bool BackgroundJob::request() noexcept {
   const std::lock_guard guard(mutex_);
-  if (!may_run_) return;
+  if (!may_run_) return false;
   is_wanted_ = true;
-  if (thread_.joinable()) return requested_.notify_one();
+  requested_.notify_one();
   try {
-    thread_ = start_background([this](const std::stop_token& stop) { run(stop); });
+    if (!thread_.joinable()) thread_ = start_background([this](const std::stop_token& stop) { run(stop); });
   } catch (const std::exception&) {
     may_run_ = false;
   }
+  return may_run_;
 }
 
 void BackgroundJob::stop() noexcept {

@@ -30,32 +30,41 @@ template <NodeLayout Layout>
 void sort_slots(const std::array<typename Layout::Record, kSlots>& records, std::uint64_t bitmap,
                 SlotOrder& order) noexcept {
   if (bitmap == 0) return;
-  const auto for_each_slot = [&](const auto& visit) {
-    for (std::uint64_t rest = bitmap; rest != 0; rest &= rest - 1) visit(lowest_bit(rest));
-  };
-  const typename Layout::Key any = records[lowest_bit(bitmap)].key;
-  std::size_t skipped = SIZE_MAX;
-  for_each_slot([&](unsigned slot) { skipped = std::min(skipped, Layout::skippable(any, records[slot].key)); });
+  std::array<std::int32_t, kSlots> numbers = {};
+  unsigned count = 0;
+  for (; bitmap != 0; bitmap &= bitmap - 1) numbers[count++] = static_cast<std::int32_t>(lowest_bit(bitmap));
+  const auto key_at = [&](unsigned at) { return records[static_cast<std::size_t>(numbers[at])].key; };
 
   std::array<std::uint64_t, kSlots> words;
-  std::uint64_t least = UINT64_MAX;
+  std::uint64_t least = 0;
   std::uint64_t most = 0;
-  for_each_slot([&](unsigned slot) {
-    words[slot] = Layout::sort_word(records[slot].key, skipped);
-    least = std::min(least, words[slot]);
-    most = std::max(most, words[slot]);
-  });
+  const auto read_words = [&](std::size_t skipped) {
+    least = UINT64_MAX;
+    most = 0;
+    for (unsigned at = 0; at < count; ++at) {
+      words[at] = Layout::sort_word(key_at(at), skipped);
+      least = std::min(least, words[at]);
+      most = std::max(most, words[at]);
+    }
+  };
+  read_words(0);
+  // A node has a prefix as a rule, and then the keys' first words tell them apart.
+  if (!Layout::kFixedSize && (most - least) >> 24 == 0) {
+    std::size_t skipped = SIZE_MAX;
+    for (unsigned at = 0; at < count; ++at) skipped = std::min(skipped, Layout::skippable(key_at(0), key_at(at)));
+    read_words(skipped);
+  }
 
   // The leading 25 bits in which the keys differ, and then the slot.
   const int shift = std::max(0, 39 - std::countl_zero(most - least));
-  std::array<std::int32_t, kSlots> numbers = {};
+  for (unsigned at = 0; at < count; ++at) numbers[at] |= static_cast<std::int32_t>((words[at] - least) >> shift << 6);
   std::array<std::int32_t, kSlots> sorted;
-  unsigned count = 0;
-  for_each_slot(
-      [&](unsigned slot) { numbers[count++] = static_cast<std::int32_t>((words[slot] - least) >> shift << 6 | slot); });
   rank_sort(numbers, count, sorted);
 
   for (unsigned at = 0; at < count; ++at) order.slots[at] = sorted[at] & 63;
+  unsigned ties = 0;
+  for (unsigned at = 1; at < count; ++at) ties += sorted[at] >> 6 == sorted[at - 1] >> 6 ? 1 : 0;
+  if (ties == 0) return;
   for (unsigned first = 0, end = 1; end < count; first = end++) {
     while (end < count && sorted[end] >> 6 == sorted[first] >> 6) ++end;
     if (end - first == 1) continue;

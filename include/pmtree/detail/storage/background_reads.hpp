@@ -12,7 +12,7 @@ namespace pmtree::detail {
 /// asks for them, which takes much of a scan's time.
 class BackgroundReads {
  public:
-  explicit BackgroundReads(bool may_run) : may_run_(may_run), job_(may_run, [this] { serve(); }) {}
+  explicit BackgroundReads(bool may_run) : job_(may_run, [this] { serve(); }) {}
 
   /// As `Pool::read_ahead`. If the thread has yet to begin the last request, the caller serves that one. So a busy
   /// machine makes a scan no slower than it would be alone.
@@ -29,7 +29,6 @@ class BackgroundReads {
   [[nodiscard]] std::optional<Request> exchange(std::optional<Request> next) noexcept;
   void serve() noexcept;
 
-  const bool may_run_;
   std::mutex serving_;
   std::mutex mutex_;
   std::optional<Request> waiting_;

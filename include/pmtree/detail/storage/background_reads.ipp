@@ -10,9 +10,9 @@ auto BackgroundReads::exchange(std::optional<Request> next) noexcept -> std::opt
 }
 
 void BackgroundReads::request(const Pool& pool, ByteRange range) noexcept {
-  if (!may_run_ || !pool.is_sparse()) return pool.read_ahead(range);
+  if (!pool.is_sparse()) return;
   if (const std::optional<Request> late = exchange(Request{&pool, range})) late->pool->read_ahead(late->range);
-  job_.request();
+  if (!job_.request()) serve();
 }
 
 void BackgroundReads::serve() noexcept {
