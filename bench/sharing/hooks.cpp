@@ -13,34 +13,34 @@
   void __tsan_read##bytes(void*) { sharing::note_read(); } \
   void __tsan_write##bytes(void* address) { NOTE_WRITE(address); }
 
-#define UPDATE_HOOK(bits, Type, name, builtin)                          \
+#define UPDATE_HOOK(bits, Type, name, builtin)                           \
   Type __tsan_atomic##bits##_##name(volatile Type* at, Type with, int) { \
-    NOTE_WRITE(at);                                                     \
-    return builtin(at, with, __ATOMIC_SEQ_CST);                         \
+    NOTE_WRITE(at);                                                      \
+    return builtin(at, with, __ATOMIC_SEQ_CST);                          \
   }
 
 // Even one that fails takes the line.
-#define COMPARE_HOOK(bits, Type, name)                                                               \
-  bool __tsan_atomic##bits##_##name(volatile Type* at, Type* expected, Type with, int, int) {        \
-    NOTE_WRITE(at);                                                                                  \
+#define COMPARE_HOOK(bits, Type, name)                                                                 \
+  bool __tsan_atomic##bits##_##name(volatile Type* at, Type* expected, Type with, int, int) {          \
+    NOTE_WRITE(at);                                                                                    \
     return __atomic_compare_exchange_n(at, expected, with, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST); \
   }
 
-#define ATOMIC_HOOKS(bits, Type)                                     \
-  Type __tsan_atomic##bits##_load(const volatile Type* at, int) {    \
-    sharing::note_read();                                            \
-    return __atomic_load_n(at, __ATOMIC_SEQ_CST);                    \
-  }                                                                  \
+#define ATOMIC_HOOKS(bits, Type)                                        \
+  Type __tsan_atomic##bits##_load(const volatile Type* at, int) {       \
+    sharing::note_read();                                               \
+    return __atomic_load_n(at, __ATOMIC_SEQ_CST);                       \
+  }                                                                     \
   void __tsan_atomic##bits##_store(volatile Type* at, Type with, int) { \
-    NOTE_WRITE(at);                                                  \
-    __atomic_store_n(at, with, __ATOMIC_SEQ_CST);                    \
-  }                                                                  \
-  UPDATE_HOOK(bits, Type, exchange, __atomic_exchange_n)             \
-  UPDATE_HOOK(bits, Type, fetch_add, __atomic_fetch_add)             \
-  UPDATE_HOOK(bits, Type, fetch_sub, __atomic_fetch_sub)             \
-  UPDATE_HOOK(bits, Type, fetch_and, __atomic_fetch_and)             \
-  UPDATE_HOOK(bits, Type, fetch_or, __atomic_fetch_or)               \
-  COMPARE_HOOK(bits, Type, compare_exchange_strong)                  \
+    NOTE_WRITE(at);                                                     \
+    __atomic_store_n(at, with, __ATOMIC_SEQ_CST);                       \
+  }                                                                     \
+  UPDATE_HOOK(bits, Type, exchange, __atomic_exchange_n)                \
+  UPDATE_HOOK(bits, Type, fetch_add, __atomic_fetch_add)                \
+  UPDATE_HOOK(bits, Type, fetch_sub, __atomic_fetch_sub)                \
+  UPDATE_HOOK(bits, Type, fetch_and, __atomic_fetch_and)                \
+  UPDATE_HOOK(bits, Type, fetch_or, __atomic_fetch_or)                  \
+  COMPARE_HOOK(bits, Type, compare_exchange_strong)                     \
   COMPARE_HOOK(bits, Type, compare_exchange_weak)
 
 extern "C" {

@@ -39,6 +39,10 @@ void list(std::string_view kind, const std::vector<Shared>& all, const Counts& c
   }
 }
 
+struct Divisions final : pmtree::detail::Probe {
+  void dividing(bool begins) override { begins ? begin_divisible() : end_divisible(); }
+};
+
 class Counter {
  public:
   explicit Counter(const Settings& settings) : settings_(settings) {}
@@ -74,7 +78,8 @@ class Counter {
       locks += static_cast<double>(mutex.uses) / operations;
       serial = std::max(serial, static_cast<double>(mutex.work) / static_cast<double>(counts.work));
     }
-    figures_[name + "/hottest"] = counts.lines.empty() ? 0 : static_cast<double>(counts.lines.front().uses) / operations;
+    figures_[name + "/hottest"] =
+        counts.lines.empty() ? 0 : static_cast<double>(counts.lines.front().uses) / operations;
     if (!settings_.lists) return;
     std::cerr << name << '\n';
     list("line", counts.lines, counts, operations);
@@ -84,8 +89,9 @@ class Counter {
   template <class Key, class Value>
   void count_all(const std::string& name, Key (*key_of)(std::uint64_t), const Value& value) {
     const bench::ScratchDir scratch(settings_.dir);
-    auto index =
-        pmtree::Index<Key, Value>::open(scratch.path(), {.durability = pmtree::Durability::adr, .emulate_pmem = true});
+    Divisions divisions;
+    auto index = pmtree::detail::open_index<Key, Value>(
+        scratch.path(), {.durability = pmtree::Durability::adr, .emulate_pmem = true}, {.probe = &divisions});
     const auto insert = [&](std::uint64_t number) { return index.insert(key_of(number), value); };
     run(0, insert);
     count(name + "/insert", settings_.records, insert);
@@ -124,7 +130,8 @@ int main(int argc, char** argv) try {
   counter.count_all("int", sharing::word_key, std::uint64_t{7});
   counter.count_all("string", sharing::string_key, std::uint64_t{7});
   counter.count_all("1 KB", sharing::string_key, std::string(1000, 'v'));
-  bench::require(!!(std::cout << nlohmann::json(counter.figures()).dump(1) << '\n' << std::flush),
+  bench::require(!!(std::cout << nlohmann::json(counter.figures()).dump(1) << '\n'
+                              << std::flush),
                  "cannot write to standard output");
   return 0;
 } catch (const std::exception& error) {

@@ -79,6 +79,7 @@ struct Held {
   std::uint64_t work;
 };
 thread_local Held held[16];
+thread_local std::uint64_t divisible_from = 0;
 
 std::span<Slot> slots_of(const Table& table) { return {table.slots, std::size_t{1} << table.bits}; }
 
@@ -113,6 +114,12 @@ Counts stop_counting(std::uint64_t least_uses) {
   return all;
 }
 
+void begin_divisible() noexcept { divisible_from = own_work(); }
+
+void end_divisible() noexcept {
+  for (Held& place : held) place.work += own_work() - divisible_from;
+}
+
 void note_read() noexcept {
   if (counts()) ++own_work();
 }
@@ -120,7 +127,8 @@ void note_read() noexcept {
 void note_write(const volatile void* address, const void* code) noexcept {
   if (!counts()) return;
   ++own_work();
-  if (Slot* const slot = slot_for(lines, reinterpret_cast<std::uintptr_t>(address) >> kLineShift, code)) note_use(*slot);
+  if (Slot* const slot = slot_for(lines, reinterpret_cast<std::uintptr_t>(address) >> kLineShift, code))
+    note_use(*slot);
 }
 
 void note_lock(const void* mutex, const void* code) noexcept {

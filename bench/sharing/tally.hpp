@@ -25,6 +25,10 @@ void start_counting();
 /// Fewer uses than `least_uses` count as none. The lists have what has uses or work, the most used first.
 [[nodiscard]] Counts stop_counting(std::uint64_t least_uses);
 
+/// Work between these two does not count as done under the mutexes that the thread held at the first.
+void begin_divisible() noexcept;
+void end_divisible() noexcept;
+
 // For the hooks.
 
 void note_read() noexcept;

@@ -270,6 +270,22 @@ void lagging_updater(Trial& trial) {
   }
 }
 
+/// Two threads replay the splits and removals of several subtrees, one of which is emptied and filled again.
+void divided_replay(Trial& trial) {
+  if (trial.mode() == Durability::sync) return;
+  trial.quietly([&] {
+    for (std::uint64_t child = 1; child <= 5; ++child) trial.apply(trial.puts(child << 56, 120, 1 << 20));
+    trial.catch_up();
+    for (std::uint64_t child = 1; child <= 3; ++child) trial.apply(trial.puts((child << 56) + 1, 70, 1 << 20));
+    trial.erase_range(std::uint64_t{3} << 56, std::uint64_t{5} << 56);
+    trial.apply(trial.puts(std::uint64_t{4} << 56, 120, 1 << 20));
+  });
+  require(trial.index().stats().updater_lag >= 5, "the updater does not lag");
+  auto second = std::async(std::launch::async, [&] { trial.index().catch_up(); });
+  trial.catch_up();
+  second.get();
+}
+
 void overflow_records(Trial& trial) {
   if (!trial.packed()) return;
   const auto text = [&](std::size_t bytes) {
@@ -520,6 +536,11 @@ constexpr std::array kScenarios = {
     Scenario{"art_sizes", art_sizes},
     Scenario{"art_prefixes", art_prefixes},
     Scenario{"lagging_updater", lagging_updater},
+    Scenario{"divided_replay", divided_replay,
+             [](TrialPlan& plan) {
+               plan.divides_replay = true;
+               plan.crashes.kill_share = 0.1;
+             }},
     Scenario{"overflow_records", overflow_records},
     Scenario{"large_values", large_values, make_much_of_kills},
     Scenario{"node_prefixes", node_prefixes},

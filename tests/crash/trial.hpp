@@ -15,8 +15,9 @@ struct TrialPlan {
   Layout layout = Layout::words;
   Durability mode = Durability::adr;
   CrashPlan crashes = {};
-  bool from_nothing = false;  ///< The store is created under the simulator.
-  bool changes_mode = false;  ///< Images are reopened in any mode.
+  bool from_nothing = false;    ///< The store is created under the simulator.
+  bool changes_mode = false;    ///< Images are reopened in any mode.
+  bool divides_replay = false;  ///< Even the shortest rounds.
   std::uint64_t max_bytes = 0;
   unsigned numa_dirs = 0;
 };

@@ -46,6 +46,7 @@ inline detail::Environment small_pools(detail::Probe* probe = nullptr) {
           .huge_pages = false,
           .sync_ahead_bytes = 16 << 10,
           .buffer_range_entries = 32,
+          .replay_part_changes = 2,
           .first_pool_bytes = std::uint64_t{8} << 20};
 }
 

@@ -255,6 +255,32 @@ TEST_F(Opening, AnOperatorCanVouchForOneBoot) {
   });
 }
 
+TEST_F(Opening, AThreadTakesAgainTheBlocksThatItHasRetiredUnlessTheyAreToBeVacated) {
+  const auto index = open_small<Words>(dir_, {.durability = Durability::process}, environment_);
+  detail::Heap& heap = detail::engine_of(index).storage().heap();
+  if (detail::engine_of(index).storage().pools()[0].is_sparse()) GTEST_SKIP() << "a disk's heap has no bins";
+  const auto take = [&] { return heap.reserve(detail::Layer::overflow, 1024).ref; };
+  const auto retire_most = [&](const std::function<void()>& meanwhile) {
+    std::list<detail::RetiredBlocks> retired(1);
+    for (unsigned count = 0; count < 400; ++count) {
+      if (const detail::Ref ref = take(); count % 100 != 0) retired.front().blocks.push_back(ref);
+    }
+    const detail::Ref last = retired.front().blocks.back();
+    meanwhile();
+    heap.retire(std::move(retired));
+    heap.reclaim_if_due();
+    return last;
+  };
+  const detail::Ref last = retire_most([] {});
+  EXPECT_EQ(take(), last);
+
+  const detail::Ref kept_back = retire_most([&] {
+    static_cast<void>(heap.vacate_chunks());
+    for (unsigned count = 0; count < 3; ++count) static_cast<void>(take());  // The thread has a bin again.
+  });
+  EXPECT_NE(take(), kept_back);
+}
+
 struct TwoNodes final : detail::Topology {
   unsigned node = 0;
   [[nodiscard]] unsigned node_count() const noexcept override { return 2; }

@@ -83,7 +83,7 @@ WriteBuffer* IndexEngine<Layout>::buffer() const noexcept {
 
 template <NodeLayout Layout>
 void IndexEngine<Layout>::leave_store() noexcept {
-  tree_.forest().template splitter<Layout>().forget(tree_);
+  tree_.forest().forget_filled(tree_);
 }
 
 template <NodeLayout Layout>
@@ -272,7 +272,7 @@ IndexEngine<Layout>::Loader::Loader(IndexEngine& engine)
     : engine_(engine),
       lock_(reporting_memory(engine.storage().path(), [&] { return std::make_unique<LoadLock>(engine); })),
       step_bytes_(engine.storage().environment().bulk_step_bytes * (engine.storage().writes_in_bulk() ? 32 : 1)) {
-  engine.tree_.forest().template splitter<Layout>().forget(engine.tree_);  // The load is the tree's sole writer.
+  engine.tree_.forest().forget_filled(engine.tree_);  // The load is the tree's sole writer.
   engine.store().write_path().run({}, WritePath::Size::any, [&](Participant&) {
     if (!IndexScanner<Layout>(engine, Reading::keys).seek({}, 1).empty()) {
       fail(Errc::invalid_argument, engine.storage().path(), "bulk_load needs an empty index",

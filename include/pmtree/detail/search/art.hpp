@@ -1,4 +1,4 @@
-// Searching the ART. Only the updater changes it, by single words and copies, so a pinned reader needs no lock. What a
+// Searching the ART. It changes only by single words and copies, so a pinned reader needs no lock. What a
 // word leads to always spells the same bytes: a search may be out of date, but never returns an anchor above its key.
 #pragma once
 

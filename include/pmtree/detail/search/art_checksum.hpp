@@ -36,6 +36,7 @@ class ArtLink {
     return link;
   }
 
+  [[nodiscard]] std::uint64_t hash() const noexcept { return mix(reinterpret_cast<std::uintptr_t>(word_)); }
   [[nodiscard]] Ref get(const AtomicUpdate& update) const noexcept;
   void set(AtomicUpdate& update, std::uint64_t value) const;
   /// For a Node48's slot that its index does not lead to yet, and will in this update.

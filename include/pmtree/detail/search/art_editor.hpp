@@ -3,6 +3,7 @@
 // only the copy's allocation passes through a redo record.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "pmtree/detail/search/art_checksum.hpp"
@@ -15,7 +16,19 @@ namespace pmtree::detail {
 class ArtEditor {
  public:
   ArtEditor(AtomicUpdate& update, Ref root_word) noexcept
-      : update_(update), storage_(update.storage()), root_(Link::in_root(storage_, root_word)) {}
+      : ArtEditor(update, Link::in_root(update.storage(), root_word)) {}
+  /// Of a subtree. Anchors are given without the bytes that lead to it.
+  ArtEditor(AtomicUpdate& update, ArtLink top) noexcept : update_(update), storage_(update.storage()), root_(top) {}
+
+  struct Subtree {
+    ArtLink link;
+    std::size_t depth;  ///< How many bytes lead to it.
+  };
+  /// The first few levels divide the tree into subtrees, which atomic updates may change side by side while those
+  /// levels keep their shape. None if the anchor lies in no such subtree.
+  [[nodiscard]] std::optional<Subtree> subtree_for(std::string_view anchor) const;
+  /// Whether no removal could empty it. That of a subtree might leave its parent with holes alone.
+  [[nodiscard]] bool is_branched() const;
 
   /// Makes `anchor` lead to `leaf`. Returns false, having changed nothing, if that needs space and there is none.
   [[nodiscard]] bool insert(std::string_view anchor, Ref leaf);

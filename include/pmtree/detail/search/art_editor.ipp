@@ -12,6 +12,9 @@ namespace {
 /// A node shrinks only when it is well inside the next size down, so that one anchor cannot make it flap.
 constexpr std::array<std::size_t, 5> kShrinkAt = {0, 3, 12, 36, 3};
 
+/// About so many, in a tree that is large enough.
+constexpr std::size_t kLeastSubtrees = 64;
+
 /// Thrown by `build` alone. Any other failure may come half-way through a change, and must end the whole update.
 struct NoRoomForNode : std::exception {};
 
@@ -26,6 +29,25 @@ ArtNode& ArtEditor::node_at(Ref tagged) const {
   }
   return trusted_art_node(storage_, tagged);
 }
+
+auto ArtEditor::subtree_for(std::string_view anchor) const -> std::optional<Subtree> {
+  Subtree subtree = {root_, 0};
+  for (std::size_t ways = 1; ways < kLeastSubtrees && is_inner(get(subtree.link));) {
+    const Ref here = get(subtree.link);
+    ArtNode& node = node_at(here);
+    if (node.checksum() != nullptr && node.checksum()->load() != 0)
+      break;  // A change to any child would set that word.
+    const std::string_view rest = anchor.substr(subtree.depth);
+    if (rest.size() <= node.prefix_bytes || !rest.starts_with(node.prefix())) return std::nullopt;
+    const unsigned slot = node.slot_for(here, first_byte(rest.substr(node.prefix_bytes)), loader());
+    if (slot == 0) return std::nullopt;
+    ways *= node.is_sorted() ? node.count : ArtNode::kCapacity[static_cast<std::size_t>(node.size)] / 2;
+    subtree = {{untagged(here), node.slot(slot)}, subtree.depth + node.prefix_bytes + 1};
+  }
+  return subtree;
+}
+
+bool ArtEditor::is_branched() const { return is_inner(get(root_)) && image_of(get(root_)).entries() > 1; }
 
 Ref ArtEditor::build(const ArtImage& image) {
   if (image.count == 0 && image.prefix.empty()) return image.terminal;

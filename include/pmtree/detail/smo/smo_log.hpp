@@ -45,7 +45,7 @@ class SmoLog {
     std::uint64_t first_ = 0;  // The number of the first one.
   };
 
-  // For the one thread that replays.
+  // For the thread that leads the replay.
 
   /// The entry that is `ahead` places after the last one replayed, or null if it has not been published.
   [[nodiscard]] const SmoEntry* pending(std::size_t ahead) const noexcept;

@@ -1,70 +1,63 @@
-// Replays the SMO logs into the ARTs of all a store's trees, in the background or on behalf of a writer that cannot
-// wait.
-//
-// Replay touches only the ART, and repeating it from any earlier point gives the same result. An unlinked node is
-// freed by the atomic update that retires its entry, so every node that a pending entry names still has its anchor.
+// Has the SMO logs replayed, in the background or by writers that cannot wait.
 #pragma once
 
 #include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <mutex>
-#include <optional>
-#include <string>
 #include <thread>
+#include <vector>
 
-#include "pmtree/detail/smo/smo_log.hpp"
+#include "pmtree/detail/smo/replayer.hpp"
 
 namespace pmtree::detail {
 
 class Updater {
  public:
-  /// Where a data node belongs in the search layer.
-  struct Place {
-    Ref index_root;
-    std::string anchor;  ///< As the ART spells it.
-  };
-  /// Throws `corrupt` if there is no such node.
-  using PlaceOf = Place (*)(const Storage&, Ref node);
+  /// More work for a NUMA node's thread, done before each replay. It returns whether there was any, and must not throw.
+  using IdleTask = std::function<bool(unsigned numa_node, const std::stop_token&)>;
 
-  /// More work for the thread, done before each replay. It returns whether there was any, and must not throw.
-  using IdleTask = std::function<bool(const std::stop_token&)>;
-
-  Updater(Storage& storage, PlaceOf place_of, IdleTask idle_task);
+  Updater(Storage& storage, Replayer::PlaceOf place_of, IdleTask idle_task);
   ~Updater() { stop(); }
 
   [[nodiscard]] SmoLog& log() noexcept { return log_; }
 
-  /// Called after publishing. It makes a system call only if the updater has gone to sleep for lack of work.
-  void wake() noexcept;
+  /// Called after publishing. It makes a system call only if the node's thread has gone to sleep for lack of work.
+  void wake(unsigned numa_node) noexcept;
+  void wake() noexcept { wake(storage_.environment().topology->current_node()); }
 
   /// Replays what has been published. While the result is held, nothing else changes any ART.
   std::unique_lock<std::mutex> catch_up();
   /// The same, without replaying anything.
   [[nodiscard]] std::unique_lock<std::mutex> hold() { return std::unique_lock(replaying_); }
-  /// As `catch_up`, unless another thread is at it. A failure is left for whoever next needs the log's room.
+  /// As `catch_up`, but if another thread is at it this only assists that one. A failure is left for whoever next needs
+  /// the log's room.
   void help() noexcept;
 
   void stop() noexcept;
-  /// From now on it has a thread whenever there is work.
+  /// From now on each NUMA node has a thread whenever its writers make work.
   void start() noexcept;
 
  private:
-  void run(const std::stop_token& stop) noexcept;
-  void replay();
-  void replay_round();
-  void replay_node(AtomicUpdate& update, Ref logged) const;
+  struct alignas(kLineBytes) Worker {
+    std::atomic<bool> asleep = false;
+    std::mutex sleeping;
+    std::condition_variable_any woken;
+    bool may_run = false;
+    std::jthread thread;  // Started by the first change to replay, so a store that is only read needs none.
+  };
+
+  void run(unsigned numa_node, const std::stop_token& stop) noexcept;
+  /// The caller holds `replaying_`.
+  void lead();
 
   Storage& storage_;
-  PlaceOf place_of_;
   IdleTask idle_task_;
   SmoLog log_;
-  std::mutex replaying_;
-
-  alignas(kLineBytes) std::atomic<bool> asleep_ = false;
-  std::mutex sleeping_;
-  std::condition_variable_any woken_;
-  std::jthread thread_;  // Started by the first change to replay, so a store that is only read needs none.
+  Replayer replayer_;
+  std::vector<Worker> workers_;  // By NUMA node.
+  alignas(kLineBytes) std::mutex replaying_;
+  std::atomic<bool> may_divide_ = false;  // Its holder is replaying, and may have parts for others.
 };
 
 }  // namespace pmtree::detail

@@ -111,6 +111,7 @@ class Heap {
   [[nodiscard]] Block take_or_grow(Layer layer, std::size_t bytes, unsigned node);
   void add_free(Chunk& chunk) noexcept;
   void remove_free(Chunk& chunk) noexcept;
+  void poison_freed(Ref ref) const noexcept;
   void give_back(Chunk& chunk, Ref ref) noexcept;
   [[nodiscard]] bool running_low(unsigned node) const noexcept;
   void grow(unsigned node, const std::stop_token& stop);
@@ -122,7 +123,8 @@ class Heap {
   void fill_bin(const NumaHeap& heap, Block taken) noexcept;
   void empty_bins() noexcept;
   void advance_epoch() noexcept;
-  void give_back_retired(ThreadHeap& thread) noexcept;
+  [[nodiscard]] bool recycle(ThreadHeap& thread, Ref ref) noexcept;
+  void give_back_retired(ThreadHeap& thread, bool may_recycle) noexcept;
   [[nodiscard]] bool awaits_readers(Epoch until) noexcept;
   void reclaim() noexcept;
   void discount_retired(Stats& stats) noexcept;
@@ -160,6 +162,7 @@ class Heap {
   std::atomic<bool> loaded_ = false;
   std::atomic<std::size_t> loaded_pools_ = 0;          // Any further pools are not, or no longer, part of the store.
   std::atomic<std::size_t> first_closed_ = kMaxPools;  // No chunk is taken from it on. Changes under `growing_`.
+  std::atomic<bool> is_vacating_ = false;
   std::vector<std::unique_ptr<NumaHeap>> heaps_;
   std::vector<std::vector<Chunk>> chunks_;  // By pool; never resized.
   std::atomic<std::size_t> free_chunks_ = 0;

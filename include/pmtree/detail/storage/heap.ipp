@@ -287,11 +287,15 @@ void Heap::release(Ref ref) noexcept {
   give_back(chunk, ref);
 }
 
+void Heap::poison_freed(Ref ref) const noexcept {
+  // A probe reads whole pools. So may the verification of a damaged block, which a new store has none of.
+  if (PMTREE_ASAN && environment_.probe == nullptr && pools_.found_at_open() == 0)
+    poison(pools_[pool_of(ref)].bytes().subspan(offset_of(ref), chunk_of(ref).kind.block_bytes));
+}
+
 /// The caller holds the chunk's mutex.
 void Heap::give_back(Chunk& chunk, Ref ref) noexcept {
-  // A probe reads whole pools. So may the verification of a damaged block, which a new store has none of.
-  if (environment_.probe == nullptr && pools_.found_at_open() == 0)
-    poison(pools_[pool_of(ref)].bytes().subspan(offset_of(ref), chunk.kind.block_bytes));
+  poison_freed(ref);
   chunk.heap->count(chunk.kind, -1);
   const std::size_t block = (ref - chunk.first) / chunk.kind.block_bytes;
   chunk.taken[block / 64] &= ~bit(block % 64);

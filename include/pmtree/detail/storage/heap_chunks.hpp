@@ -55,17 +55,22 @@ struct Heap::NumaHeap {
 
 /// Other threads take its mutex only when space runs short. It comes after `growing_`, and before a NumaHeap's.
 struct alignas(2 * kLineBytes) Heap::ThreadHeap {
-  /// Blocks of one kind that have been taken ahead of need, all from one word of a chunk's bitmap.
+  /// Blocks of one kind that have been taken ahead of need, all from one word of a chunk's bitmap, and others that the
+  /// thread has retired and may use again.
   struct Bin {
+    [[nodiscard]] bool is_empty() const noexcept { return blocks == 0 && recycled.empty(); }
+
     Chunk* chunk = nullptr;
     std::uint64_t key = 0;  // Of the kind and the NUMA node.
     std::uint64_t blocks = 0;
     std::uint32_t word = 0;
     std::uint32_t refill = 0;  // How many the last refill asked for.
+    std::vector<Ref> recycled = {};
   };
 
   std::mutex mutex;
   std::array<Bin, 32> bins;
+  std::size_t recycled_bytes = 0;
   std::list<RetiredBlocks> retired;          // Oldest first.
   std::atomic<std::size_t> fresh_bytes = 0;  // Retired since the thread last looked for some to free.
   std::size_t waiting_bytes = 0;             // Retired since `safe_` became `safe_seen`.

@@ -12,6 +12,7 @@ namespace pmtree::detail {
 namespace {
 
 constexpr std::size_t kReclaimBytes = std::size_t{256} << 10;
+constexpr std::size_t kMostRecycledBytes = 2 * kReclaimBytes;
 constexpr std::size_t kMostBinBytes = std::size_t{64} << 10;
 /// Small retirements of one epoch are gathered into lists of so many blocks.
 constexpr std::size_t kGatheredBlocks = 128;
@@ -35,9 +36,18 @@ std::optional<Block> Heap::take_from_bin(const NumaHeap& heap, ChunkKind kind) n
   ThreadHeap& own = own_heap();
   const std::lock_guard guard(own.mutex);
   const auto bin = std::ranges::find(own.bins, bin_key(&heap, kind), &ThreadHeap::Bin::key);
-  if (bin == own.bins.end() || bin->blocks == 0 || bin->chunk->kind.bits() != kind.bits()) return std::nullopt;
-  const Ref ref = bin->chunk->first + (std::size_t{bin->word} * 64 + lowest_bit(bin->blocks)) * kind.block_bytes;
-  bin->blocks &= bin->blocks - 1;
+  if (bin == own.bins.end()) return std::nullopt;
+  Ref ref = 0;
+  if (!bin->recycled.empty() && chunk_of(bin->recycled.back()).kind.bits() == kind.bits()) {
+    ref = bin->recycled.back();
+    bin->recycled.pop_back();
+    own.recycled_bytes -= kind.block_bytes;
+  } else if (bin->blocks != 0 && bin->chunk->kind.bits() == kind.bits()) {
+    ref = bin->chunk->first + (std::size_t{bin->word} * 64 + lowest_bit(bin->blocks)) * kind.block_bytes;
+    bin->blocks &= bin->blocks - 1;
+  } else {
+    return std::nullopt;
+  }
   unpoison({&pools_.at<std::byte>(ref), kind.block_bytes});
   return Block{ref, kind};
 }
@@ -52,8 +62,9 @@ void Heap::fill_bin(const NumaHeap& heap, Block taken) noexcept {
   const std::uint64_t key = bin_key(&heap, taken.kind);
   auto bin = std::ranges::find(own.bins, key, &ThreadHeap::Bin::key);
   if (bin == own.bins.end()) {
-    bin = std::ranges::min_element(own.bins, {}, [](const auto& each) { return std::pair(each.blocks, each.refill); });
-    if (bin->blocks == 0) *bin = {.key = key, .refill = 1};
+    bin = std::ranges::min_element(own.bins, {},
+                                   [](const auto& each) { return std::pair(!each.is_empty(), each.refill); });
+    if (bin->is_empty()) *bin = {.key = key, .refill = 1};
     return;
   }
   if (bin->blocks != 0) return;
@@ -81,8 +92,10 @@ void Heap::empty_bins() noexcept {
       for (; bin.blocks != 0; bin.blocks &= bin.blocks - 1) {
         release(bin.chunk->first + (std::size_t{bin.word} * 64 + lowest_bit(bin.blocks)) * bin.chunk->kind.block_bytes);
       }
+      for (const Ref ref : bin.recycled) release(ref);
       bin = {};
     }
+    thread.recycled_bytes = 0;
   });
 }
 
@@ -126,13 +139,29 @@ void Heap::reclaim_if_due() noexcept {
       if (const std::unique_lock advancing(advancing_, std::try_to_lock); advancing) advance_epoch();
       own.waiting_bytes = 0;
     }
-    give_back_retired(own);
+    give_back_retired(own, !on_disk_ && !is_vacating_.load());
   }
   trim_later();
 }
 
+/// Keeps a block of a kind that the thread has been taking, so that its overwrites need no NUMA node's lock.
+bool Heap::recycle(ThreadHeap& thread, Ref ref) noexcept {
+  const Chunk& chunk = chunk_of(ref);
+  if (thread.recycled_bytes + chunk.kind.block_bytes > kMostRecycledBytes) return false;
+  const auto bin = std::ranges::find(thread.bins, bin_key(chunk.heap, chunk.kind), &ThreadHeap::Bin::key);
+  if (bin == thread.bins.end()) return false;
+  try {
+    bin->recycled.push_back(ref);
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+  thread.recycled_bytes += chunk.kind.block_bytes;
+  poison_freed(ref);
+  return true;
+}
+
 /// The caller holds the thread's mutex. Blocks on which a reader has a Hold stay for a later call.
-void Heap::give_back_retired(ThreadHeap& thread) noexcept {
+void Heap::give_back_retired(ThreadHeap& thread, bool may_recycle) noexcept {
   const Epoch safe = safe_.load();
   if (thread.retired.empty() || thread.retired.front().stamp >= safe) return;
   std::vector<Ref> held;
@@ -150,6 +179,7 @@ void Heap::give_back_retired(ThreadHeap& thread) noexcept {
         retired->blocks[kept++] = ref;
         continue;
       }
+      if (may_recycle && recycle(thread, ref & ~RetiredBlocks::kContinues)) continue;
       Chunk& chunk = chunk_of(ref);
       if (lock.mutex() != &chunk.heap->mutex) {
         lock = {};  // No thread holds two.
@@ -182,7 +212,7 @@ void Heap::reclaim() noexcept {
   }
   threads_->for_each([&](ThreadHeap& thread) {
     const std::lock_guard guard(thread.mutex);
-    give_back_retired(thread);
+    give_back_retired(thread, false);
   });
   empty_bins();
 }

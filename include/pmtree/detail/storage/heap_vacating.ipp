@@ -114,6 +114,7 @@ bool Heap::vacate_emptiest(NumaHeap& heap, std::size_t lasting_pools) {
 bool Heap::vacate_chunks() {
   load();
   const std::lock_guard guard(growing_);
+  is_vacating_ = true;
   empty_bins();
   const std::size_t lasting_pools = pools_needed();
   bool any = false;
@@ -125,6 +126,7 @@ bool Heap::vacate_chunks() {
 bool Heap::vacate_pools() {
   load();
   const std::lock_guard growing(growing_);
+  is_vacating_ = true;
   empty_bins();
   const std::size_t first = pools_needed();
   if (first == loaded_pools_) return false;
@@ -196,6 +198,7 @@ void Heap::release_pools(FileSync& files) {
 
 void Heap::stop_vacating() noexcept {
   const std::lock_guard growing(growing_);
+  is_vacating_ = false;
   reopen_pools();
   for (std::size_t number = 0; number < loaded_pools_; ++number) {
     NumaHeap& heap = *chunks_[number].front().heap;

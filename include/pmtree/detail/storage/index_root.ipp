@@ -88,6 +88,7 @@ Checksum root_checksum(const Storage& storage, Ref root, bool is_index) noexcept
 void verify_root(const Storage& storage, Ref root, bool is_index) {
   constexpr std::string_view kCause = "the root of an index is damaged";
   VerifiedBlocks& verified = storage.verified();
+  if (verified.has(root)) return;
   const std::lock_guard guard(verified.mutex_for(root));
   if (verified.has(root)) return;
   require_intact(storage, root, root_checksum(storage, root, is_index), kCause);

@@ -106,6 +106,8 @@ class Probe {
   virtual bool allocating(std::size_t /*bytes*/) { return true; }
 
   virtual void reached(Moment /*moment*/) {}
+  /// The caller begins or ends work that any other thread could share, whatever locks the caller holds.
+  virtual void dividing(bool /*begins*/) {}
 };
 
 /// The persistent memory that a file system lies on.
@@ -152,6 +154,7 @@ struct Environment {
   std::size_t bulk_step_bytes = std::size_t{256} << 10;  ///< How much of a bulk load each atomic update takes.
   std::size_t buffer_range_entries = 256;                ///< At which a buffer splits.
   bool multiple_split = true;                            ///< Off: buffers always split in two.
+  std::size_t replay_part_changes = 64;                  ///< About how many a part of a divided replay has.
   std::size_t drain_leaves = 0;      ///< How many nodes a drain step may reach; 0 is as the mode suggests.
   std::size_t compaction_nodes = 0;  ///< The same for a step of a compaction.
   /// The redo record at which a drop commits what it has freed. With the largest value, it fits the store's reserve.
@@ -164,6 +167,22 @@ struct Environment {
   std::uint64_t most_entry_bytes = 0;  ///< Of an R-tree's entries that one call holds. 0 is a third of the memory.
   bool sparse_on_tmpfs = false;        ///< Pools there have holes as on a disk, which is safe only while it has room.
   std::chrono::milliseconds trim_interval{5000};  ///< How long free space lies unused before a disk gets it back.
+};
+
+/// Tells the probe, for as long as it exists.
+class DivisibleWork {
+ public:
+  explicit DivisibleWork(const Environment& environment) : probe_(environment.probe) {
+    if (probe_ != nullptr) probe_->dividing(true);
+  }
+  DivisibleWork(const DivisibleWork&) = delete;
+  DivisibleWork& operator=(const DivisibleWork&) = delete;
+  ~DivisibleWork() {
+    if (probe_ != nullptr) probe_->dividing(false);
+  }
+
+ private:
+  Probe* probe_;
 };
 
 }  // namespace pmtree::detail

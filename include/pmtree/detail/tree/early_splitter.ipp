@@ -13,18 +13,17 @@ constexpr std::size_t kMostNoted = 256;
 }  // namespace
 
 template <NodeLayout Layout>
-void EarlySplitter<Layout>::note(Tree<Layout>& tree, typename Layout::Key key) noexcept {
-  const unsigned numa_node = tree.storage().environment().topology->current_node();
+bool EarlySplitter<Layout>::note(Tree<Layout>& tree, typename Layout::Key key) noexcept {
   try {
     Notes& own = noted_.own();
     const std::unique_lock lock(own.mutex, std::try_to_lock);
-    if (!lock || own.notes.size() == kMostNoted) return;
-    own.notes.push_back({&tree, typename Layout::OwnedKey(key), numa_node});
+    if (!lock || own.notes.size() == kMostNoted) return false;
+    own.notes.push_back({&tree, typename Layout::OwnedKey(key)});
     own.any.store(true, std::memory_order_relaxed);
+    return true;
   } catch (const std::bad_alloc&) {
-    return;
+    return false;
   }
-  tree.forest().updater().wake();
 }
 
 template <NodeLayout Layout>
@@ -37,7 +36,7 @@ void EarlySplitter<Layout>::forget(const Tree<Layout>& tree) noexcept {
 }
 
 template <NodeLayout Layout>
-bool EarlySplitter<Layout>::split_noted(const std::stop_token& stop) noexcept {
+bool EarlySplitter<Layout>::split_noted(unsigned numa_node, const std::stop_token& stop) noexcept {
   const std::lock_guard splitting(splitting_);
   bool any = false;
   noted_.for_each([&](Notes& writer) {
@@ -49,28 +48,29 @@ bool EarlySplitter<Layout>::split_noted(const std::stop_token& stop) noexcept {
       writer.any.store(false, std::memory_order_relaxed);
     }
     any = any || !taken_.empty();
-    split_taken(stop);
+    split_taken(numa_node, stop);
   });
   return any;
 }
 
 template <NodeLayout Layout>
-void EarlySplitter<Layout>::split_taken(const std::stop_token& stop) noexcept {
+void EarlySplitter<Layout>::split_taken(unsigned numa_node, const std::stop_token& stop) noexcept {
   try {
     for (const Note& note : taken_) {
       Storage& storage = note.tree->storage();
       // A split that nobody needs yet must not hold its locks while a pool is built.
       if (stop.stop_requested() || !storage.heap().has_room()) break;
+      const DivisibleWork divisible(storage.environment());
       Participant& self = storage.participants().self();
       // Whoever has paused the writers may be waiting for this thread, or for the ART.
-      storage.gate().pass_if_open(self, [&] { split(self, note); });
+      storage.gate().pass_if_open(self, [&] { split(self, note, numa_node); });
     }
   } catch (...) {  // NOLINT(bugprone-empty-catch): the writer that needs the split meets the same failure.
   }
 }
 
 template <NodeLayout Layout>
-void EarlySplitter<Layout>::split(Participant& self, const Note& note) {
+void EarlySplitter<Layout>::split(Participant& self, const Note& note, unsigned numa_node) {
   Tree<Layout>& tree = *note.tree;
   {
     // Ascending inserts split their own nodes at once, and should not have them locked for nothing.
@@ -78,7 +78,7 @@ void EarlySplitter<Layout>::split(Participant& self, const Note& note) {
     const auto& node = tree.node_at(tree.locate(self, note.key));
     if (!Layout::is_full(node, node.bitmap.load())) return;
   }
-  AtomicUpdate update(tree.storage(), note.numa_node);
+  AtomicUpdate update(tree.storage(), numa_node);
   TreeUpdate change(tree.forest(), self, update, 1);
   Restructure<Layout> edit(change, tree);
   if (edit.split_if_full(note.key)) change.commit();

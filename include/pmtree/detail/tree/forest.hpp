@@ -6,6 +6,7 @@
 #include <span>
 #include <tuple>
 #include <variant>
+#include <vector>
 
 #include "pmtree/detail/data/order_cache.hpp"
 #include "pmtree/detail/smo/updater.hpp"
@@ -37,16 +38,23 @@ class Forest {
   [[nodiscard]] Storage& storage() const noexcept { return storage_; }
   [[nodiscard]] Updater& updater() noexcept { return updater_; }
   [[nodiscard]] OrderCache& orders() noexcept { return orders_; }
-  template <NodeLayout Layout>
-  [[nodiscard]] EarlySplitter<Layout>& splitter() noexcept {
-    return std::get<EarlySplitter<Layout>>(splitters_);
-  }
 
   /// From now on nodes are split in the background as they fill. Not for trees that have a sole writer.
   void start_splitting_early() noexcept { splits_early_ = true; }
   [[nodiscard]] bool splits_early() const noexcept { return splits_early_; }
-  /// Splits the nodes that have filled, as the updater's thread does, and returns whether there were any.
-  bool split_noted(const std::stop_token& stop = {}) noexcept;
+  /// Inserting `key` has filled its node. The thread of the caller's NUMA node will split it.
+  template <NodeLayout Layout>
+  void note_filled(Tree<Layout>& tree, typename Layout::Key key) noexcept {
+    const unsigned numa_node = storage_.environment().topology->current_node();
+    if (std::get<EarlySplitter<Layout>>(splitters_[numa_node]).note(tree, key)) updater_.wake(numa_node);
+  }
+  /// After this none of the tree's nodes is split early. It gets no more notes.
+  template <NodeLayout Layout>
+  void forget_filled(const Tree<Layout>& tree) noexcept {
+    for (Splitters& own : splitters_) std::get<EarlySplitter<Layout>>(own).forget(tree);
+  }
+  /// Splits the nodes that have filled, as the updater's threads do, and returns whether there were any.
+  bool split_noted() noexcept;
 
   /// Makes `root`, whose words are zero, the root of an empty tree.
   void plant(AtomicUpdate& update, Ref root, const Schema& schema);
@@ -67,11 +75,15 @@ class Forest {
   auto attempt(const F& change);
 
  private:
+  using Splitters = std::tuple<EarlySplitter<WordLayout>, EarlySplitter<PackedLayout>>;
+
+  bool split_noted(unsigned numa_node, const std::stop_token& stop) noexcept;
+
   Storage& storage_;
   OrderCache orders_;
-  std::tuple<EarlySplitter<WordLayout>, EarlySplitter<PackedLayout>> splitters_;
+  std::vector<Splitters> splitters_;  // By NUMA node.
   bool splits_early_ = false;
-  Updater updater_;  // Last, since its thread uses the rest.
+  Updater updater_;  // Last, since its threads use the rest.
 };
 
 template <class F>

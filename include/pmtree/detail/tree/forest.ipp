@@ -18,7 +18,7 @@ namespace {
 /// would otherwise walk through all the new nodes.
 constexpr std::size_t kMostWritesUnreplayed = 2048;
 
-Updater::Place place_of(const Storage& storage, Ref ref) {
+Replayer::Place place_of(const Storage& storage, Ref ref) {
   if (storage.block_bytes(ref, Layer::data) < sizeof(DataNode)) storage.fail_at(ref, "a data node is damaged");
   const Owner owner = storage.at<DataNode>(ref).owner();
   const auto spell = [&]<class Layout>(Layout) {
@@ -28,7 +28,7 @@ Updater::Place place_of(const Storage& storage, Ref ref) {
   };
   const auto place_in = [&](const Schema& schema) {
     if (!schema.is_index()) storage.fail_at(ref, "a data node is damaged");
-    return Updater::Place{root_of(owner), with_layout(schema, spell)};
+    return Replayer::Place{root_of(owner), with_layout(schema, spell)};
   };
   return owner == 0 ? place_in(storage.built_in_schema()) : place_in(read_index_info(storage, owner).schema);
 }
@@ -68,11 +68,20 @@ using AnyOf = std::variant<Typed<WordLayout>, Typed<PackedLayout>>;
 Forest::Forest(Storage& storage)
     : storage_(storage),
       orders_(storage),
-      updater_(storage, &place_of, [this](const std::stop_token& stop) { return split_noted(stop); }) {}
+      splitters_(storage.environment().topology->node_count()),
+      updater_(storage, &place_of,
+               [this](unsigned numa_node, const std::stop_token& stop) { return split_noted(numa_node, stop); }) {}
 
-bool Forest::split_noted(const std::stop_token& stop) noexcept {
-  const bool words = splitter<WordLayout>().split_noted(stop);
-  return splitter<PackedLayout>().split_noted(stop) || words;
+bool Forest::split_noted(unsigned numa_node, const std::stop_token& stop) noexcept {
+  auto& [words, packed] = splitters_[numa_node];
+  const bool any = words.split_noted(numa_node, stop);
+  return packed.split_noted(numa_node, stop) || any;
+}
+
+bool Forest::split_noted() noexcept {
+  bool any = false;
+  for (unsigned numa_node = 0; numa_node < splitters_.size(); ++numa_node) any = split_noted(numa_node, {}) || any;
+  return any;
 }
 
 void Forest::close() {

@@ -238,7 +238,7 @@ bool Tree<Layout>::follow_up(Participant& self, Outcome outcome, const Write<Lay
   if (outcome == Outcome::refused) return false;
   if (outcome == Outcome::needs_atomic_update) return write_with(self, [&](AtomicUpdate&) { return write; }, condition);
   if (outcome == Outcome::sparse) merge_around(self, write.key());
-  if (outcome == Outcome::filled && forest_.splits_early()) forest_.splitter<Layout>().note(*this, write.key());
+  if (outcome == Outcome::filled && forest_.splits_early()) forest_.note_filled(*this, write.key());
   return true;
 }
 

@@ -1,0 +1,39 @@
+#include "pmtree/detail/concurrency/shared_loop.hpp"
+
+#include <utility>
+
+namespace pmtree::detail {
+
+void SharedLoop::lead(std::size_t count, FunctionRef<void(std::size_t)> task) {
+  std::unique_lock lock(mutex_);
+  task_ = &task;
+  left_ = count;
+  lock.unlock();
+  assist();
+  lock.lock();
+  ended_.wait(lock, [this] { return running_ == 0; });
+  if (failure_ != nullptr) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+bool SharedLoop::assist() noexcept {
+  if (left_.load(std::memory_order_relaxed) == 0) return false;
+  std::unique_lock lock(mutex_);
+  const bool any = left_ != 0;
+  while (left_ != 0) {
+    const std::size_t number = --left_;
+    ++running_;
+    lock.unlock();
+    try {
+      (*task_)(number);
+      lock.lock();
+    } catch (...) {
+      lock.lock();
+      if (failure_ == nullptr) failure_ = std::current_exception();
+      left_ = 0;
+    }
+    if (--running_ == 0) ended_.notify_one();
+  }
+  return any;
+}
+
+}  // namespace pmtree::detail
