@@ -113,7 +113,9 @@ bool IndexEngine<Layout>::get_as_of(Key key, Sequence last, Sink& sink) {
 template <NodeLayout Layout>
 bool IndexEngine<Layout>::write_in_general(Write<Layout> write, Condition<Layout> condition) {
   // First of all, since stores queue behind the last write's fence, and loads do not.
-  if (recording_.load(std::memory_order_acquire) && followed_ == nullptr) prefetch_old_value(write.key());
+  if (recording_.load(std::memory_order_acquire) && followed_ == nullptr) {
+    reporting_memory(storage().path(), [&] { prefetch_old_value(write.key()); });
+  }
   SingleWrite<Layout> mutation(*this, write, condition);
   store().write_path().run(std::array<Table*, 1>{this}, mutation);
   return mutation.written();

@@ -56,6 +56,7 @@ class ViewScanner {
   struct Override {
     Record record;
     bool is_present;
+    bool is_lost;
 
     [[nodiscard]] Key key() const noexcept { return record.key; }
   };

@@ -153,10 +153,10 @@ void ViewScanner<Layout>::seek_old_values(const Epochs::Pin& pin) {
 
 template <NodeLayout Layout>
 [[gnu::always_inline]] inline void ViewScanner<Layout>::add_override(Key key, const SharedValue& value) {
-  if (value.is_lost()) viewpoint_.snapshot().expire();
   if (overrides_.capacity() == 0) overrides_.reserve(kSlots);
   Override& added = overrides_.emplace_back();
   added.is_present = value.is_present();
+  added.is_lost = value.is_lost();
   if constexpr (Layout::kFixedSize) {
     added.record.key = key;
     added.record.value = value.word();
@@ -245,6 +245,7 @@ auto ViewScanner<Layout>::merge(Page live) -> Page {
       out = std::copy(first, next, out);
       if (is_replaced()) ++next;
     }
+    if (other.is_lost) viewpoint_.snapshot().expire();
     if (other.is_present) *out++ = other.record;
   }
   return {merged_.data(), std::copy(next, live.end(), out)};
