@@ -12,6 +12,8 @@ namespace {
 static_assert(Tree::kAnyLevel < kLineBytes, "a level fits below a node's alignment");
 constexpr Ref without_level(Ref pending) noexcept { return pending - pending % kLineBytes; }
 
+constexpr unsigned kUsualSlots = kSlots * 3 / 4;
+
 /// An entry, by its place among the kept records, or a node.
 struct Candidate {
   Distance distance;
@@ -58,11 +60,10 @@ void WindowSearch::start(Tree& tree) {
 void WindowSearch::read_next_node(Tree& tree) {
   const Space& space = tree.space();
   const Ref next = pending_[--pending_count_];
-  // Memory is the limit. A node's header is fetched when it is queued, and the part in use just before its turn.
-  if (pending_count_ != 0) {
-    const Node& after = tree.storage().at<Node>(without_level(pending_[pending_count_ - 1]));
-    prefetch(&after, space.layout().bytes_for(static_cast<unsigned>(std::bit_width(after.slots() | 1))));
-  }
+  // Memory is the limit. A node's header is fetched when it is queued, and the part that is usually in use just before
+  // its turn. Asking the header how much that is would mean waiting for it.
+  const std::size_t usual_bytes = space.layout().bytes_for(kUsualSlots);
+  if (pending_count_ != 0) prefetch(&tree.storage().at<Node>(without_level(pending_[pending_count_ - 1])), usual_bytes);
   for (;;) {
     const Seen seen = tree.see(without_level(next), next % kLineBytes);
     const Relation relation = seen.level == 0 ? relation_ : Relation::intersects;
