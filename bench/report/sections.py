@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from . import disk, leveldb, readers, release, transactions
+from . import disk, leveldb, readers, release, sharing, transactions
 from .programs import Figures, Programs, medians, prefixed
 
 MILLION = 1_000_000
@@ -122,6 +122,7 @@ SECTIONS: dict[str, Callable[[Programs], Figures]] = {
     "sync": sync,
     "space": space,
     "threads": threads,
+    "sharing": sharing.measure,
     "reopen": lambda run: run.micro("reopen"),
     "release": lambda run: release.race(run, release.build_release()),
     "indexes": lambda run: run.micro("indexes"),

@@ -9,6 +9,7 @@ from .micro_tables import MICRO_TABLES
 from .readers import READER_TABLES
 from .record import Record, Table
 from .release import release_table
+from .sharing import sharing_table
 from .transactions import TRANSACTION_TABLES
 from .ycsb_tables import PEERS, YCSB_TABLES
 
@@ -39,6 +40,7 @@ def machines(record: Record) -> str:
 TABLES: dict[str, Table] = {
     "machines": machines,
     "release": release_table,
+    "sharing": sharing_table,
     **YCSB_TABLES,
     **MICRO_TABLES,
     **DISK_TABLES,
