@@ -245,6 +245,8 @@ struct PackedLayout {
   [[nodiscard]] static unsigned place(Node& node, std::uint64_t occupied, const LookupKey& lookup,
                                       const Record& record) noexcept;
   static void flush_slot(const Persistence& persistence, const Node& node, unsigned slot) noexcept;
+  /// There is at least one.
+  static void flush_slots(const Persistence& persistence, const Node& node, std::uint64_t slots) noexcept;
   [[nodiscard]] static std::size_t stored_bytes(const Record& record, std::size_t prefix_bytes) noexcept {
     return 2 + (record.key.size() < kOverflows ? record.key.size() - prefix_bytes : 0) +
            (record.overflow != 0 ? sizeof(Ref) : record.value.size());

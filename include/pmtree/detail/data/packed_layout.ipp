@@ -85,10 +85,21 @@ unsigned PackedLayout::place(Node& node, std::uint64_t occupied, const LookupKey
   return slot;
 }
 
-void PackedLayout::flush_slot(const Persistence& persistence, const Node& node, unsigned slot) noexcept {
-  persistence.flush(Site::packed_record, node.heap() + node.start(slot), node.start(slot + 1) - node.start(slot));
+[[gnu::flatten]] void PackedLayout::flush_slot(const Persistence& persistence, const Node& node,
+                                               unsigned slot) noexcept {
+  flush_slots(persistence, node, bit(slot));
+}
+
+/// The ends come last, since reading a line that has just been flushed waits for the media.
+void PackedLayout::flush_slots(const Persistence& persistence, const Node& node, std::uint64_t slots) noexcept {
+  const unsigned first = lowest_bit(slots);
+  const unsigned end = slots_cut(slots);
+  for (; slots != 0; slots &= slots - 1) {
+    const unsigned slot = lowest_bit(slots);
+    persistence.flush(Site::packed_record, node.heap() + node.start(slot), node.start(slot + 1) - node.start(slot));
+  }
   persistence.flush(Site::packed_fingerprint, &node.fingerprints, 1);
-  persistence.flush(Site::slot_end, &node.ends[slot], 1);
+  persistence.flush(Site::slot_end, &node.ends[first], (end - first) * sizeof node.ends[0]);
 }
 
 bool PackedLayout::copy_out(const Storage& storage, const Node& node, const std::uint8_t* slots, std::ptrdiff_t step,

@@ -54,8 +54,13 @@ bool Restructure<Layout>::try_in_place([[maybe_unused]] Ref ref,
 
 template <NodeLayout Layout>
 void Restructure<Layout>::flush_slots(const Node& node, std::uint64_t slots) {
-  if (slots != 0) update_.note_flush();
-  for (; slots != 0; slots &= slots - 1) Layout::flush_slot(storage_.persistence(), node, lowest_bit(slots));
+  if (slots == 0) return;
+  update_.note_flush();
+  if constexpr (Layout::kFixedSize) {
+    for (; slots != 0; slots &= slots - 1) Layout::flush_slot(storage_.persistence(), node, lowest_bit(slots));
+  } else {
+    Layout::flush_slots(storage_.persistence(), node, slots);
+  }
 }
 
 template <NodeLayout Layout>
