@@ -6,7 +6,9 @@ foreach(call lock trylock unlock)
 endforeach()
 # Without the macro, pmtree compiles as it does for its users.
 target_compile_options(sharing_tally INTERFACE
-  -fsanitize=thread -U__SANITIZE_THREAD__ --param=tsan-instrument-func-entry-exit=0 -Wno-tsan -g1
+  -fsanitize=thread -U__SANITIZE_THREAD__ --param=tsan-instrument-func-entry-exit=0 -g1
+  -Wno-tsan
+  -Wno-unknown-warning-option -Wno-unused-command-line-argument  # clang-tidy does not know those of GCC.
 )
 pmtree_warnings(sharing_tally)
 

@@ -189,7 +189,8 @@ void ViewScanner<Layout>::gather_old_values(std::optional<Key>& last) {
   while (const UndoRecord* const newest = history_.next(is_in_stretch)) {
     const UndoRecord* const record = newest->version_at(time);
     if (record == nullptr) continue;
-    if (!(is_whole = count != records.size())) break;
+    is_whole = count != records.size();
+    if (!is_whole) break;
     records[count++] = record;
     if constexpr (!Layout::kFixedSize) record->value.prefetch_start();
   }
