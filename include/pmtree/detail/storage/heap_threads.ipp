@@ -144,9 +144,11 @@ void Heap::reclaim_if_due() noexcept {
   trim_later();
 }
 
-/// Keeps a block of a kind that the thread has been taking, so that its overwrites need no NUMA node's lock.
+/// Keeps a value's block, of a size that the thread has been taking, so that its overwrites need no NUMA node's lock.
+/// Nodes come in many sizes, and a few blocks of each would keep many chunks from emptying.
 bool Heap::recycle(ThreadHeap& thread, Ref ref) noexcept {
   const Chunk& chunk = chunk_of(ref);
+  if (chunk.kind.layer != Layer::overflow) return false;
   if (thread.recycled_bytes + chunk.kind.block_bytes > kMostRecycledBytes) return false;
   const auto bin = std::ranges::find(thread.bins, bin_key(chunk.heap, chunk.kind), &ThreadHeap::Bin::key);
   if (bin == thread.bins.end()) return false;
