@@ -65,8 +65,7 @@ TEST_F(Waiting, TheLogIsSyncedAheadOfItsDrain) {
 TEST_F(Waiting, AFailedSyncAheadOfABulkLoadFailsTheLoad) {
   std::atomic<bool> has_failed = false;
   std::atomic<int> writes_left = -1;
-  FileWatch watch([&, loader = std::this_thread::get_id()](FileOp operation, const fs::path& file) {
-    if (file.filename() != "pool-0000") return 0;  // The next pool is built meanwhile, and its failure harms nobody.
+  FileWatch watch([&, loader = std::this_thread::get_id()](FileOp operation, const fs::path& /*file*/) {
     if (operation == FileOp::write && writes_left > 0 && writes_left.fetch_sub(1) == 1) {
       EXPECT_TRUE(eventually([&] { return has_failed.load(); }));
     }
@@ -75,7 +74,8 @@ TEST_F(Waiting, AFailedSyncAheadOfABulkLoadFailsTheLoad) {
   });
   detail::Environment environment = watched_by(&watch, true);
   environment.sync_ahead_bytes = 1;
-  auto index = open({.durability = Durability::sync, .write_buffer = false}, environment);
+  // With no room for another pool, no other thread builds or syncs one.
+  auto index = open({.durability = Durability::sync, .max_bytes = 8 * kMiB, .write_buffer = false}, environment);
   for (unsigned key = 0; key < 2000; ++key) model_[std::to_string(key)] = std::string(200, 'v');
   writes_left = 4;
   EXPECT_EQ(code_of([&] { index.bulk_load(model_); }), Errc::io);
