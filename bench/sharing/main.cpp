@@ -1,13 +1,12 @@
 #include <dlfcn.h>
 #include <malloc.h>
 
-#include <CLI/CLI.hpp>
 #include <future>
 #include <iostream>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <pmtree/index.hpp>
 
+#include "json_program.hpp"
 #include "measuring.hpp"
 #include "scratch_dir.hpp"
 #include "signals.hpp"
@@ -110,31 +109,23 @@ std::string string_key(std::uint64_t number) { return "user" + std::to_string(wo
 }  // namespace
 }  // namespace sharing
 
-int main(int argc, char** argv) try {
+int main(int argc, char** argv) {
   sharing::Settings settings;
-  CLI::App app("Counts the cache lines and mutexes that threads share, in adr. It prints JSON.", "pmtree-sharing");
-  app.option_defaults()->always_capture_default();
-  app.add_option("--dir", settings.dir, "Where to make temporary stores");
-  app.add_option("--records", settings.records)->check(CLI::Range(100, 4'000'000));
-  app.add_option("--threads", settings.threads)->check(CLI::Range(2, 256));
-  app.add_flag("--list", settings.lists, "Also print each one's first use, as an address for addr2line");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
-
-  mallopt(M_ARENA_MAX, 1024);  // As on a large machine, where threads do not share their scratch memory.
-  bench::stop_on_signals();
-  sharing::Counter counter(settings);
-  counter.count_all("int", sharing::word_key, std::uint64_t{7});
-  counter.count_all("string", sharing::string_key, std::uint64_t{7});
-  counter.count_all("1 KB", sharing::string_key, std::string(1000, 'v'));
-  bench::require(!!(std::cout << nlohmann::json(counter.figures()).dump(1) << '\n'
-                              << std::flush),
-                 "cannot write to standard output");
-  return 0;
-} catch (const std::exception& error) {
-  std::cerr << "pmtree-sharing: " << error.what() << '\n';
-  return 2;
+  const auto declare = [&](CLI::App& app) {
+    app.add_option("--dir", settings.dir, "Where to make temporary stores");
+    app.add_option("--records", settings.records)->check(CLI::Range(100, 4'000'000));
+    app.add_option("--threads", settings.threads)->check(CLI::Range(2, 256));
+    app.add_flag("--list", settings.lists, "Also print each one's first use, as an address for addr2line");
+  };
+  const auto measure = [&] {
+    mallopt(M_ARENA_MAX, 1024);  // As on a large machine, where threads do not share their scratch memory.
+    sharing::Counter counter(settings);
+    counter.count_all("int", sharing::word_key, std::uint64_t{7});
+    counter.count_all("string", sharing::string_key, std::uint64_t{7});
+    counter.count_all("1 KB", sharing::string_key, std::string(1000, 'v'));
+    return counter.figures();
+  };
+  return bench::run_json_program("pmtree-sharing",
+                                 "Counts the cache lines and mutexes that threads share, in adr. It prints JSON.", argc,
+                                 argv, declare, measure);
 }
