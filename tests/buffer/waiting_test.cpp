@@ -61,6 +61,21 @@ TEST_F(Waiting, TheLogIsSyncedAheadOfItsDrain) {
   EXPECT_EQ(drained(index), 0U);
 }
 
+TEST_F(Waiting, NeighbouringNodesOfABulkLoadShareASystemCall) {
+  std::atomic<std::size_t> writes = 0;
+  FileWatch watch([&](FileOp operation, const fs::path& /*file*/) {
+    writes += operation == FileOp::write ? 1 : 0;
+    return 0;
+  });
+  auto index = open({.durability = Durability::sync, .write_buffer = false}, watched_by(&watch, true));
+  for (unsigned key = 0; key < 20'000; ++key) model_[std::to_string(key)] = std::string(100, 'v');
+  const std::size_t before = writes;
+  index.bulk_load(model_);
+  const std::size_t pages = model_.size() * 100 / detail::kPageBytes;
+  EXPECT_GT(writes - before, 0U);
+  EXPECT_LT(writes - before, pages / 3);
+}
+
 // Nobody waits for that sync, and the next might succeed without the pages that it has lost.
 TEST_F(Waiting, AFailedSyncAheadOfABulkLoadFailsTheLoad) {
   std::atomic<bool> has_failed = false;

@@ -32,6 +32,9 @@ class BlockWriter {
   void finish();
 
  private:
+  /// From this size on, a system call of its own costs a part less than a copy into the run.
+  static constexpr std::size_t kUncopiedBytes = std::size_t{128} << 10;
+
   void write_out(Ref ref, std::string_view bytes);
 
   Storage& storage_;

@@ -15,7 +15,7 @@ void BlockWriter::write(Ref ref, std::size_t room, std::initializer_list<std::st
   run_.resize(ref - first_);
   end_ = ref + room;
   for (std::string_view part : parts) {
-    if (run_.empty() && part.size() >= run_bytes_ / 8) {  // It is not worth copying.
+    if (run_.empty() && part.size() >= kUncopiedBytes) {
       const std::size_t whole_pages = part.size() / kPageBytes * kPageBytes;
       write_out(first_, part.substr(0, whole_pages));
       first_ += whole_pages;

@@ -50,7 +50,7 @@ template <NodeLayout Layout>
   const bool shares = !is_last && bytes <= room + room / 2 && records.size() <= kSlots + kSlots / 2;
   const std::size_t most = std::min<std::size_t>(shares ? (records.size() + 1) / 2 : records.size(), kSlots);
   std::size_t count = 0;
-  for (std::size_t used = 0; count < most && (used += record_bytes<PackedLayout>(records.subspan(count, 1))) <= room;) {
+  for (std::size_t used = 0; count < most && (used += PackedLayout::stored_bytes(records[count], 0)) <= room;) {
     ++count;
   }
   // A shorter anchor for the next node keeps the ART shallow, and is worth a few records.
