@@ -10,13 +10,13 @@ namespace pmtree::detail {
 
 template Ref Art::floor_of_any_shape(std::uint64_t, const ArtNode*, std::uint64_t, Art::Unchecked) const;
 template Ref Art::floor_nearby(std::string_view, Ref, Ref, Way, Art::Unchecked) const;
-template Ref Art::floor_thoroughly(std::string_view, Art::Unchecked) const;
+template Ref Art::floor_beside(std::string_view, Ref, Ref, std::size_t, Art::Unchecked) const;
 template Ref Art::last_with(Art::Unchecked) const;
 template std::size_t Art::following(const Search&, const Search&, std::string_view, std::span<Ref>,
                                     Art::Unchecked) const;
 template Ref Art::floor_of_any_shape(std::uint64_t, const ArtNode*, std::uint64_t, Art::Check) const;
 template Ref Art::floor_nearby(std::string_view, Ref, Ref, Way, Art::Check) const;
-template Ref Art::floor_thoroughly(std::string_view, Art::Check) const;
+template Ref Art::floor_beside(std::string_view, Ref, Ref, std::size_t, Art::Check) const;
 template Ref Art::last_with(Art::Check) const;
 template std::size_t Art::following(const Search&, const Search&, std::string_view, std::span<Ref>, Art::Check) const;
 

@@ -132,11 +132,11 @@ std::size_t Memtable::make_room(std::size_t writes) {
 
 void Memtable::add(const Logged& write, std::uint32_t hash, bool alone) noexcept {
   const std::string_view key = write.record->key();
-  Range* const last = fences_.load(std::memory_order_relaxed)[ranges() - 1].range;
-  auto [fence, range] = wrote_last_range_ && last->low <= key
+  Range* const last = wrote_last_range_ ? fences_.load(std::memory_order_relaxed)[ranges() - 1].range : nullptr;
+  auto [fence, range] = last != nullptr && last->low <= key
                             ? std::pair(ranges() - 1, last)
                             : search(key, false, version_.load(std::memory_order_relaxed));
-  wrote_last_range_ = range == last;
+  wrote_last_range_ = fence == ranges() - 1;
   if (range->size.load(std::memory_order_relaxed) == shared_.range_entries) {
     rearrange(fence, *range, key, write.record->sequence, alone);
     range = search(key, false, version_.load(std::memory_order_relaxed)).second;

@@ -97,6 +97,7 @@ concept EditsNodes = requires(
   // Writes the record into a slot outside `occupied` and returns that slot, or `kNoSlot` if it fits in none.
   { L::place(node, occupied, lookup, record) } -> std::same_as<unsigned>;
   L::flush_slot(persistence, node, slot);
+  L::flush_slots(persistence, node, std::uint64_t{1});
   // What a record takes in a node whose prefix has that length.
   { L::stored_bytes(record, std::size_t{}) } -> std::same_as<std::size_t>;
   // Whether records of so many bytes take much less room than those in these slots, which they replace. To read the

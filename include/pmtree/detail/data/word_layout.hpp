@@ -153,8 +153,18 @@ struct WordLayout {
 
   [[gnu::always_inline]] static void flush_slot(const Persistence& persistence, const Node& node,
                                                 unsigned slot) noexcept {
-    persistence.flush(Site::word_record, &node.slots[slot], 1);
-    persistence.flush(Site::word_fingerprint, &node.fingerprints, 1);
+    flush_record(persistence, node, slot);
+    flush_fingerprints(persistence, node);
+  }
+  /// Flushes no line twice.
+  static void flush_slots(const Persistence& persistence, const Node& node, std::uint64_t slots) noexcept {
+    constexpr unsigned kInLine = kLineBytes / sizeof node.slots[0];
+    while (slots != 0) {
+      const unsigned first = lowest_bit(slots) / kInLine * kInLine;
+      flush_record(persistence, node, first);
+      slots &= ~((bit(kInLine) - 1) << first);
+    }
+    flush_fingerprints(persistence, node);
   }
 
   [[nodiscard]] static std::size_t bytes_for(Key /*anchor*/, std::span<const Record> /*records*/, std::size_t /*slots*/,
@@ -227,6 +237,15 @@ struct WordLayout {
   [[nodiscard]] static bool may_cover(const Node& node, Key key) noexcept { return key <= node.high.load(); }
   [[nodiscard]] static bool has_sizes(const Schema& schema, Key key, std::size_t /*value_bytes*/) noexcept {
     return schema.key_bytes == 8 || key << 8 * schema.key_bytes == 0;
+  }
+
+ private:
+  [[gnu::always_inline]] static void flush_record(const Persistence& persistence, const Node& node,
+                                                  unsigned slot) noexcept {
+    persistence.flush(Site::word_record, &node.slots[slot], 1);
+  }
+  [[gnu::always_inline]] static void flush_fingerprints(const Persistence& persistence, const Node& node) noexcept {
+    persistence.flush(Site::word_fingerprint, &node.fingerprints, 1);
   }
 };
 static_assert(NodeLayout<WordLayout>);

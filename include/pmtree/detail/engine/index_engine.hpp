@@ -259,7 +259,6 @@ class IndexEngine final : public Table {
   std::uint32_t salt_;
   std::unique_ptr<IndexBuffer> own_buffer_;
   const std::atomic<bool>& recording_;  // The history's.
-  const ChangeFilter& history_filter_;
   Tree<Layout> tree_;
   std::shared_ptr<UndoTree> undo_tree_;
   std::unique_ptr<FollowedIndex<Layout>> followed_;

@@ -62,7 +62,6 @@ IndexEngine<Layout>::IndexEngine(StoreEngine& store, const IndexInfo& info)
     : Table(store),
       salt_(salt_for(owner_for(info.root))),
       recording_(store.history()->snapshots().recording()),
-      history_filter_(store.history()->filter()),
       tree_(store.forest(), info.root, info.schema),
       undo_tree_(std::make_shared<UndoTree>()) {
   if (WriteBuffer* const shared = buffer()) {
@@ -219,7 +218,6 @@ void IndexEngine<Layout>::prefetch_old_value(Key key) {
   if (filter_ != nullptr) filter_->prefetch_for(lookup.hash() ^ salt_);
   Participant& self = storage().participants().self();
   const TreeBase::Pin pin(tree_, self);
-  history_filter_.prefetch_for(lookup.hash() ^ salt_);
   [[maybe_unused]] const Ref hint = tree_.hint(self, lookup);
   undo_tree_->prefetch_for(lookup.bytes());
   if constexpr (!Layout::kFixedSize) Layout::prefetch_record(storage().template at<Node>(hint), lookup);

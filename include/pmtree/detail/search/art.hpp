@@ -45,7 +45,7 @@ class Art {
       depth = node.prefix_starts(key.substr(depth)) ? depth + node.prefix_bytes : key.size();
     }
     if (depth >= key.size()) [[unlikely]] {
-      search.here = floor_thoroughly(key, erased(check));
+      search.here = floor_beside(key, here, search.parent, search.depth, erased(check));
       return;
     }
     const auto byte = static_cast<std::uint8_t>(key[depth]);
@@ -150,6 +150,10 @@ class Art {
   template <class C>
   [[nodiscard]] Ref floor_nearby(std::string_view key, Ref here, Ref parent, Way way, C check) const;
   template <class C>
+  [[nodiscard]] Ref floor_beside(std::string_view key, Ref here, Ref parent, std::size_t depth, C check) const;
+  template <class C>
+  [[nodiscard]] Ref floor_under(Ref lower, std::string_view key, Ref parent, std::size_t depth, C check) const;
+  template <class C>
   [[nodiscard]] Ref floor_thoroughly(std::string_view key, C check) const;
   template <class C>
   [[nodiscard]] Ref last_with(C check) const;
@@ -172,7 +176,7 @@ class Art {
   template <class F>
   [[nodiscard]] Ref last_under(Ref child, const F& may_enter) const;
   template <class F>
-  [[nodiscard]] Ref last_subtree_at_most(std::string_view key, const F& may_enter) const;
+  [[nodiscard]] Ref last_subtree_at_most(Ref here, std::string_view key, const F& may_enter) const;
   template <class F>
   [[nodiscard]] Ref keep_searching(const F& search) const;
 

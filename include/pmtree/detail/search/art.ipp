@@ -112,8 +112,19 @@ Ref Art::last_with(C check) const {
 /// `here`, which the first `depth` bytes lead to, has no child at `byte`.
 template <class C>
 Ref Art::floor_nearby(std::string_view key, Ref here, Ref parent, Way way, C check) const {
-  Ref lower = child_below(here, way.byte);
-  if (lower == 0 && parent != 0) lower = child_below(parent, static_cast<std::uint8_t>(key[way.depth - 1]));
+  return floor_under(child_below(here, way.byte), key, parent, way.depth, check);
+}
+
+/// The key leaves the prefix of `here`, or ends there.
+template <class C>
+Ref Art::floor_beside(std::string_view key, Ref here, Ref parent, std::size_t depth, C check) const {
+  return floor_under(last_subtree_at_most(here, key.substr(depth), entering_with(check)), key, parent, depth, check);
+}
+
+/// The last data node under `lower`, or with none under the child of `parent` that is left of the key's way.
+template <class C>
+Ref Art::floor_under(Ref lower, std::string_view key, Ref parent, std::size_t depth, C check) const {
+  if (lower == 0 && parent != 0) lower = child_below(parent, static_cast<std::uint8_t>(key[depth - 1]));
   const Ref found = last_under(lower, entering_with(check));
   return found != 0 ? found : floor_thoroughly(key, check);
 }
@@ -121,19 +132,18 @@ Ref Art::floor_nearby(std::string_view key, Ref here, Ref parent, Way way, C che
 template <class C>
 Ref Art::floor_thoroughly(std::string_view key, C check) const {
   const auto may_enter = entering_with(check);
-  return keep_searching([&] { return last_under(last_subtree_at_most(key, may_enter), may_enter); });
+  return keep_searching([&] { return last_under(last_subtree_at_most(root_.art.load(), key, may_enter), may_enter); });
 }
 
 Ref Art::floor_around_damage(std::string_view key, FunctionRef<bool(Ref)> is_sound) const {
-  const Ref found = last_under(last_subtree_at_most(key, is_sound), is_sound);
+  const Ref found = last_under(last_subtree_at_most(root_.art.load(), key, is_sound), is_sound);
   return found != 0 ? found : root_.head.load();
 }
 
-/// Follows the key as far as it goes, remembering the closest subtree that lies wholly to its left.
+/// Follows the key from `here` as far as it goes, remembering the closest subtree that lies wholly to its left.
 template <class F>
-Ref Art::last_subtree_at_most(std::string_view key, const F& may_enter) const {
+Ref Art::last_subtree_at_most(Ref here, std::string_view key, const F& may_enter) const {
   Ref to_the_left = 0;
-  Ref here = root_.art.load();
   while (is_inner(here)) {
     if (!may_enter(here)) return to_the_left;
     const ArtNode& node = *addresses_.at<ArtNode>(untagged(here));

@@ -132,13 +132,21 @@ std::vector<std::uint64_t> find_nearest(Tree& tree, const void* point, std::size
   if (const Ref root = tree.root(); root != 0 && count != 0) nodes.push_back({0, root, Tree::kAnyLevel});
   while (!nodes.empty() && wanted(nodes.front().distance)) {
     tree.fetch(nodes.front().place);
+    if (nodes.front().level == 0 && nodes.size() > 2) {  // A leaf adds no node, so the next is already known.
+      const Candidate& next = std::min(nodes[1], nodes[2], kNearer);
+      if (wanted(next.distance)) prefetch(&tree.storage().at<Node>(next.place), space.layout().bytes_for(kUsualSlots));
+    }
     const Seen seen = tree.see(nodes.front().place, nodes.front().level);
     std::array<Distance, kSlots> distances;
     NodeRecords records;
     space.measure(*seen.node, seen.slots, point, distances.data());
     Slots slots = 0;
-    for (Slots rest = seen.slots; rest != 0; rest &= rest - 1) {
-      if (wanted(distances[lowest_bit(rest)])) slots |= slot_bit(lowest_bit(rest));
+    if (best.size() < count) {
+      slots = seen.slots;
+    } else {
+      for (Slots rest = seen.slots; rest != 0; rest &= rest - 1) {
+        slots |= Slots{distances[lowest_bit(rest)] < best.front().distance} << lowest_bit(rest);
+      }
     }
     space.read(*seen.node, slots, records.data());
     if (!seen.still_valid()) continue;

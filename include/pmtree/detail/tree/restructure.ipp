@@ -56,11 +56,7 @@ template <NodeLayout Layout>
 void Restructure<Layout>::flush_slots(const Node& node, std::uint64_t slots) {
   if (slots == 0) return;
   update_.note_flush();
-  if constexpr (Layout::kFixedSize) {
-    for (; slots != 0; slots &= slots - 1) Layout::flush_slot(storage_.persistence(), node, lowest_bit(slots));
-  } else {
-    Layout::flush_slots(storage_.persistence(), node, slots);
-  }
+  Layout::flush_slots(storage_.persistence(), node, slots);
 }
 
 template <NodeLayout Layout>
