@@ -1,15 +1,16 @@
 pmtree_require(GTest "libgtest-dev and libgmock-dev" BUILD_TESTING)
 include(checked_library.cmake)
 
-# Parsing GoogleTest is a good part of each test's compile time. The release build goes without, since clang-tidy reads
-# its commands.
-if(PMTREE_SANITIZE AND NOT PMTREE_FUZZ)
-  file(GENERATE OUTPUT precompiled.cpp CONTENT "int main() {}\n")
-  add_executable(pmtree_precompiled EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp)
-  target_compile_features(pmtree_precompiled PRIVATE cxx_std_20)
-  target_link_libraries(pmtree_precompiled PRIVATE GTest::gmock)
-  target_precompile_headers(pmtree_precompiled PRIVATE <gmock/gmock.h> <filesystem> <future> <random> <ranges>)
-endif()
+# Parsing GoogleTest is a good part of each test's compile time. A precompiled header serves one level of optimization.
+file(GENERATE OUTPUT precompiled.cpp CONTENT "int main() {}\n")
+foreach(level O0 O1)
+  add_executable(pmtree_precompiled_${level} EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp)
+  target_compile_features(pmtree_precompiled_${level} PRIVATE cxx_std_20)
+  target_compile_options(pmtree_precompiled_${level} PRIVATE -${level})
+  target_link_libraries(pmtree_precompiled_${level} PRIVATE GTest::gmock)
+  pmtree_warnings(pmtree_precompiled_${level})
+  target_precompile_headers(pmtree_precompiled_${level} PRIVATE <gmock/gmock.h> <filesystem> <future> <random> <ranges>)
+endforeach()
 
 # Registers the program `name` as one ctest entry, unless this build skips one of the labels that follow.
 # The presets skip "unsanitized" under every sanitizer, and "serial" under ThreadSanitizer.
@@ -24,12 +25,12 @@ function(pmtree_register_test name)
   set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 600)
 endfunction()
 
-# pmtree_add_test(name [SHIPPED] [UNOPTIMIZED] SOURCES file... [LIBRARIES target...] [LABELS label...])
+# pmtree_add_test(name [SHIPPED] [OPTIMIZED] SOURCES file... [LIBRARIES target...] [LABELS label...])
 # A GoogleTest program. Its sources include from tests/, as in "support/folder.hpp". It links the library with
-# assertions, or with SHIPPED the one that users get. UNOPTIMIZED is for sources that take longer to optimize than
-# to run.
+# assertions, or with SHIPPED the one that users get. Most tests take longer to optimize than to run, and the
+# library keeps its own level. OPTIMIZED is for the others, and for those whose threads should meet as often as they can.
 function(pmtree_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "SHIPPED;UNOPTIMIZED" "" "SOURCES;LIBRARIES;LABELS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SHIPPED;OPTIMIZED" "" "SOURCES;LIBRARIES;LABELS")
   set(library pmtree_checked)
   if(arg_SHIPPED)
     set(library pmtree::pmtree)
@@ -37,11 +38,12 @@ function(pmtree_add_test name)
   add_executable(${name} ${arg_SOURCES})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} ${library} GTest::gmock GTest::gtest_main)
-  # Optimizing these further takes longer than it saves. The library, the examples and the benchmarks keep their level.
-  target_compile_options(${name} PRIVATE $<IF:$<BOOL:${arg_UNOPTIMIZED}>,-O0,$<$<CONFIG:Release>:-O1>>)
-  if(TARGET pmtree_precompiled AND NOT arg_UNOPTIMIZED)
-    target_precompile_headers(${name} REUSE_FROM pmtree_precompiled)
+  set(level O0)
+  if(arg_OPTIMIZED)
+    set(level O1)
   endif()
+  target_compile_options(${name} PRIVATE -${level})
+  target_precompile_headers(${name} REUSE_FROM pmtree_precompiled_${level})
   pmtree_warnings(${name})
   pmtree_register_test(${name} ${arg_LABELS})
 endfunction()

@@ -1,6 +1,6 @@
 if(PMTREE_BUILD_BENCH)
   pmtree_require(nlohmann_json nlohmann-json3-dev PMTREE_BUILD_BENCH)
-  pmtree_add_test(bench_test SHIPPED UNOPTIMIZED
+  pmtree_add_test(bench_test SHIPPED
     SOURCES disk_test.cpp ${PROJECT_SOURCE_DIR}/bench/disk/records.cpp harness_test.cpp input_test.cpp
             pibench_test.cpp programs_test.cpp
     LIBRARIES ycsb_harness nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS}

@@ -1,4 +1,4 @@
-pmtree_add_test(concurrency_test
+pmtree_add_test(concurrency_test OPTIMIZED
   SOURCES group_commit_test.cpp history.cpp linearizability_test.cpp promises_test.cpp replay_test.cpp
           subject.cpp
   LIBRARIES pmtree_crash_simulator

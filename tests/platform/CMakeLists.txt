@@ -1,7 +1,7 @@
 pmtree_add_test(simd_test SOURCES simd_test.cpp LABELS serial)
 target_compile_definitions(simd_test PRIVATE PMTREE_EVERY_SIMD_WIDTH)
 
-pmtree_add_test(shipped_test SHIPPED UNOPTIMIZED
+pmtree_add_test(shipped_test SHIPPED
   SOURCES shipped_test.cpp tracer.cpp
   LIBRARIES pmtree_crash_simulator
   LABELS unsanitized

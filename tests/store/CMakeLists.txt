@@ -8,5 +8,5 @@ pmtree_add_test(store_test
   LIBRARIES pmtree_any_store
   LABELS serial
 )
-pmtree_add_test(store_concurrency_test SOURCES concurrency_test.cpp LIBRARIES pmtree_any_store)
+pmtree_add_test(store_concurrency_test OPTIMIZED SOURCES concurrency_test.cpp LIBRARIES pmtree_any_store)
 pmtree_add_test(store_crash_test SOURCES crash_test.cpp LIBRARIES pmtree_any_store LABELS serial)

@@ -3,7 +3,7 @@ pmtree_add_test(transaction_test
   LIBRARIES pmtree_crash_simulator
   LABELS serial
 )
-pmtree_add_test(transaction_concurrency_test
+pmtree_add_test(transaction_concurrency_test OPTIMIZED
   SOURCES checker.cpp serializability_test.cpp waiting_test.cpp
   LIBRARIES pmtree_crash_simulator
 )
