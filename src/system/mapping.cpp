@@ -86,11 +86,15 @@ void Mapping::remap(const File& file, Mode mode) {
   if (const int error = map_over(bytes_, file, mode)) fail_system(error, file.path(), kMapFile);
 }
 
-void Mapping::require_readable(const File& file, ByteRange range) const {
+bool Mapping::populate(ByteRange range) const noexcept {
   constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ; older C libraries lack the name.
   const auto page_bytes = static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
   const std::uint64_t begin = range.begin / page_bytes * page_bytes;
-  if (madvise(bytes_.data() + begin, range.end - begin, kPopulateRead) == 0 || errno != EFAULT) return;
+  return madvise(bytes_.data() + begin, range.end - begin, kPopulateRead) == 0 || errno != EFAULT;
+}
+
+void Mapping::require_readable(const File& file, ByteRange range) const {
+  if (populate(range)) return;
   fail(Errc::io, file.path(), "the device cannot read all of the file",
        "repair the device and mount it again, or copy what is readable with `pmtree salvage`");
 }

@@ -62,5 +62,21 @@ TEST(ReadAhead, ALongScanWaitsForFewPagesAndMayEndAnywhere) {
   });
 }
 
+TEST(ReadAhead, ACheckAndABackupWaitForFewPages) {
+  on_real_disks([](const fs::path& disk) {
+    load(disk / "store");
+    const auto waits_of = [&](const auto& pass) {
+      Strings index = open_cold(disk / "store");
+      const long before = waits();
+      pass(index);
+      return waits() - before;
+    };
+    // Each reads over 8,000.
+    EXPECT_LT(waits_of([](Strings& index) { EXPECT_TRUE(index.check().ok()); }), 800);
+    EXPECT_LT(waits_of([&](Strings& index) { index.backup(disk / "copy"); }), 800);
+    EXPECT_EQ(Strings::open(disk / "copy").size(), kRecords);
+  });
+}
+
 }  // namespace
 }  // namespace pmtree::testing

@@ -34,7 +34,7 @@ void Audit::verify_pool(std::size_t number) {
     problem(make_ref(number, 0), "libpmemobj's metadata is damaged");
   }
   for (std::size_t index = 0; index < pool.table().size(); ++index) {
-    pool.read_ahead_in_pass(index);
+    storage_.pools().background_reads().request_in_pass(pool, index);
     const ChunkEntry& entry = pool.table()[index];
     if (entry.allocated_blocks() == 0) continue;
     const Ref chunk = pool.chunk_ref(index);

@@ -8,15 +8,17 @@
 
 namespace pmtree::detail {
 
-/// Reads ahead of long scans, on a thread of its own. The kernel allocates cold pages one by one during the call that
-/// asks for them, which takes much of a scan's time.
+/// Reads and maps pages ahead of long scans, on a thread of its own. The kernel allocates cold pages one by one during
+/// the call that asks for them, and maps a few at each fault, which together take much of a scan's time.
 class BackgroundReads {
  public:
   explicit BackgroundReads(bool may_run) : job_(may_run, [this] { serve(); }) {}
 
-  /// As `Pool::read_ahead`. If the thread has yet to begin the last request, the caller serves that one. So a busy
-  /// machine makes a scan no slower than it would be alone.
+  /// If the thread has yet to begin the last request, the caller starts the reads for that one. So a busy machine
+  /// makes a scan no slower than it would be alone.
   void request(const Pool& pool, ByteRange range) noexcept;
+  /// For whoever goes through all the chunks that are in use, and has come to this one.
+  void request_in_pass(const Pool& pool, std::size_t chunk) noexcept;
   /// After this no pool is in use. Nobody is making a request.
   void cancel() noexcept;
 

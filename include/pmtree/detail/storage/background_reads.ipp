@@ -11,13 +11,27 @@ auto BackgroundReads::exchange(std::optional<Request> next) noexcept -> std::opt
 
 void BackgroundReads::request(const Pool& pool, ByteRange range) noexcept {
   if (!pool.is_sparse()) return;
-  if (const std::optional<Request> late = exchange(Request{&pool, range})) late->pool->read_ahead(late->range);
-  if (!job_.request()) serve();
+  const auto read = [](std::optional<Request> own) {
+    if (own) own->pool->read_used_ahead(own->range);
+  };
+  read(exchange(Request{&pool, range}));
+  if (!job_.request()) read(exchange(std::nullopt));
+}
+
+void BackgroundReads::request_in_pass(const Pool& pool, std::size_t chunk) noexcept {
+  constexpr std::size_t kStep = 64;
+  constexpr std::size_t kAhead = 2 * kStep;
+  if (chunk == 0) pool.read_used_ahead(pool.geometry().chunks(0, kAhead));
+  if (chunk % kStep == 0 && chunk + kAhead < pool.geometry().chunk_count)
+    request(pool, pool.geometry().chunks(chunk + kAhead, kStep));
 }
 
 void BackgroundReads::serve() noexcept {
   const std::lock_guard guard(serving_);
-  if (const std::optional<Request> next = exchange(std::nullopt)) next->pool->read_ahead(next->range);
+  const std::optional<Request> next = exchange(std::nullopt);
+  if (!next) return;
+  next->pool->read_used_ahead(next->range);
+  next->pool->map_used_ahead(next->range);
 }
 
 void BackgroundReads::cancel() noexcept {

@@ -14,6 +14,7 @@
 #include <stop_token>
 #include <vector>
 
+#include "pmtree/detail/platform/function_ref.hpp"
 #include "pmtree/detail/storage/format.hpp"
 #include "pmtree/detail/storage/holds.hpp"
 #include "pmtree/detail/storage/schema.hpp"
@@ -134,8 +135,10 @@ class Pool {
   [[nodiscard]] bool is_cached(ByteRange range) const noexcept { return mapping_.is_cached(range); }
   /// On a disk, starts reading whichever of these pages are not cached. The range may run past the file's end.
   void read_ahead(ByteRange range) const noexcept;
-  /// The same for whoever goes through all the chunks that are in use, and has come to this one.
-  void read_ahead_in_pass(std::size_t chunk) const noexcept;
+  /// The same for those parts that lie in chunks that are in use.
+  void read_used_ahead(ByteRange range) const noexcept;
+  /// Waits for those, and maps them. Holes are left alone: a writer cannot evict what another process has mapped.
+  void map_used_ahead(ByteRange range) const noexcept;
   /// A search node there is about to be used for the first time. After a few, its chunk is read whole: lookups are then
   /// likely to need the rest too, and would wait for each page.
   void note_search_node(std::uint64_t offset) const noexcept;
@@ -160,6 +163,7 @@ class Pool {
   void distrust_cache() noexcept { distrust_cache_ = true; }
 
  private:
+  void each_used_part(ByteRange range, FunctionRef<void(ByteRange)> visit) const noexcept;
   template <class T>
   [[nodiscard]] T* at(std::uint64_t offset) const noexcept {
     return reinterpret_cast<T*>(&bytes()[offset]);

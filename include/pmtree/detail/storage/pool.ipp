@@ -285,11 +285,23 @@ void Pool::read_ahead(ByteRange range) const noexcept {
   }
 }
 
-void Pool::read_ahead_in_pass(std::size_t chunk) const noexcept {
-  constexpr std::size_t kAhead = 64;
-  for (std::size_t at = chunk == 0 ? 0 : chunk + kAhead; at <= chunk + kAhead && at < geometry_.chunk_count; ++at) {
-    if (table()[at].allocated_blocks() != 0) read_ahead(geometry_.chunks(at, 1));
+void Pool::each_used_part(ByteRange range, FunctionRef<void(ByteRange)> visit) const noexcept {
+  if (!sparse_) return;
+  for (std::size_t index = chunk_at(std::max(range.begin, geometry_.chunks_offset)); index < geometry_.chunk_count;
+       ++index) {
+    const ByteRange chunk = geometry_.chunks(index, 1);
+    if (chunk.begin >= range.end) break;
+    if (table()[index].allocated_blocks() != 0)
+      visit({std::max(chunk.begin, range.begin), std::min(chunk.end, range.end)});
   }
+}
+
+void Pool::read_used_ahead(ByteRange range) const noexcept {
+  each_used_part(range, [&](ByteRange part) { read_ahead(part); });
+}
+
+void Pool::map_used_ahead(ByteRange range) const noexcept {
+  each_used_part(range, [&](ByteRange part) { static_cast<void>(mapping_.populate(part)); });
 }
 
 void Pool::note_search_node(std::uint64_t offset) const noexcept {

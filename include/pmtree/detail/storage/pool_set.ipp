@@ -294,7 +294,7 @@ void PoolSet::require_undamaged() const {
   for (std::size_t number = 0; number < size(); ++number) {
     const Pool& pool = *pools_[number];
     for (std::size_t chunk = 0; chunk < pool.geometry().chunk_count; ++chunk) {
-      pool.read_ahead_in_pass(chunk);
+      background_reads_.request_in_pass(pool, chunk);
       if (!find_damage(pool, chunk)) continue;
       fail_corrupt(describe(pool.chunk_ref(chunk)), kChunkHasChanged);
     }

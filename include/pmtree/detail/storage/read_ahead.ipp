@@ -11,7 +11,9 @@ namespace {
 
 /// Asking costs a system call even if all is cached, so a short scan does not.
 constexpr std::uint64_t kLeastInOrderBytes = std::uint64_t{64} << 10;
-constexpr std::uint64_t kMostAheadBytes = std::uint64_t{4} << 20;
+/// From here on another thread asks, which takes a longer lead.
+constexpr std::uint64_t kFarAheadBytes = std::uint64_t{4} << 20;
+constexpr std::uint64_t kMostAheadBytes = std::uint64_t{16} << 20;
 
 }  // namespace
 
@@ -34,7 +36,7 @@ void ReadAhead::note(const Storage& storage, Ref ref, std::uint64_t bytes) noexc
   const Ref to = forward || !in_order ? ref + bytes + in_order_ : goes_on ? asked_from_ : ref + bytes;
   const Pool& pool = storage.pools()[pool_of(ref)];
   const ByteRange range = {offset_of(from), offset_of(to)};
-  const bool is_far_ahead = goes_on && in_order_ == kMostAheadBytes;
+  const bool is_far_ahead = goes_on && in_order_ >= kFarAheadBytes;
   is_far_ahead ? storage.pools().background_reads().request(pool, range) : pool.read_ahead(range);
   asked_from_ = goes_on ? std::min(asked_from_, from) : from;
   asked_to_ = goes_on ? std::max(asked_to_, to) : to;

@@ -41,10 +41,15 @@ std::uint64_t unit_weight(const Pool& pool, std::size_t chunk, std::size_t word,
 /// Unlocking and some notes are never flushed, so the media must be brought up to what the checksums saw.
 bool seal_pool(const Pool& pool, const Persistence& persistence, bool unverified_table, bool has_all_checksums,
                FunctionRef<bool(const Pool&, std::size_t)> is_sound) {
+  constexpr std::size_t kChunksAhead = 64;
+  std::size_t asked_to = 0;
   bool changed = !unverified_table && pool.table_seal().load() == 0;
   for (std::size_t index = 0; index < pool.table().size(); ++index) {
     if (!pool.touched(index)) continue;
-    if (pool.touched_before_crash(index)) pool.read_ahead_in_pass(index);
+    if (pool.touched_before_crash(index) && index >= asked_to) {
+      asked_to = index + kChunksAhead;
+      pool.read_used_ahead(pool.geometry().chunks(index, kChunksAhead));
+    }
     if (!changed && unverified_table && !table_matches_seal(pool)) return true;
     changed = true;
     ChunkEntry& entry = pool.table()[index];

@@ -28,7 +28,9 @@ class Mapping {
   [[nodiscard]] std::span<std::byte> bytes() const noexcept { return bytes_; }
   /// Maps the file anew, at the same address.
   void remap(const File& file, Mode mode);
-  /// Reads these pages in, and throws `io` where a later access would signal. Before Linux 5.14 it does nothing.
+  /// Reads these pages in and maps them. Returns false where an access would signal. Before Linux 5.14 it does nothing.
+  [[nodiscard]] bool populate(ByteRange range) const noexcept;
+  /// The same, but throws `io`.
   void require_readable(const File& file, ByteRange range) const;
   /// Whether reading these bytes, which lie within one huge page, would need no disk.
   [[nodiscard]] bool is_cached(ByteRange range) const noexcept;

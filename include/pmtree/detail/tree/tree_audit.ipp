@@ -51,6 +51,8 @@ class TreeAudit final : Inspector {
         audit_.problem(ref, "a data node's header is damaged");
         return false;
       }
+      if (const Ref next = node.next.load(); storage_.pools().contains(next, bytes))
+        prefetch(&storage_.at<char>(next), std::min<std::size_t>(bytes, 2 * kPageBytes));
       audit_.judge(ref, node_checksum<Layout>(node, ref, bytes), "a data node does not match its checksum");
       if (node.prev.load() != previous) audit_.problem(ref, "a data node's back link is wrong");
       if (!node.lock.peek().is_possible(storage_.generation())) audit_.problem(ref, "a data node's lock is damaged");

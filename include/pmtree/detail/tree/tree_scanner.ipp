@@ -195,7 +195,9 @@ bool TreeScanner<Layout>::fill_page(bool whole_node) {
   if (const Ref neighbour = (forward ? node.next : node.prev).load();
       neighbour > DataNode::kDead && wanted > (whole_node ? count : count / 2)) {
     prefetch_pages(neighbour);
-    prefetch(&storage.at<Node>(neighbour), Layout::kScanBytes);
+    // A scan that is under way reads all of a neighbour, which is likely to be as large as this node.
+    const std::size_t own_bytes = whole_node ? Layout::used_bytes(node) : 0;
+    prefetch(&storage.at<Node>(neighbour), std::clamp<std::size_t>(own_bytes, Layout::kScanBytes, 2 * kPageBytes));
   }
 
   SlotOrder order;
