@@ -35,7 +35,7 @@ class Pmtree {
 
     template <class See>
     void get(Key key, const See& see) {
-      if (const auto value = index_.get(key)) see(*value);
+      index_.read(key, see);
     }
 
     template <class See>
