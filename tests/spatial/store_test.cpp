@@ -202,22 +202,31 @@ TEST_F(RTreeStore, DrainedLeavesHardlyOverlapEither) {
 }
 
 // Rays up from the square of `box_for`. Leaves that kept to columns would give 1.
-TEST_F(RTreeStore, BoxesWithAnInfiniteSideAreGroupedByTheirOthers) {
-  Plane tree = open_tree(dir_);
-  for (const std::uint64_t id : ids_from(0, 20'000)) {
-    const double x = static_cast<double>(detail::mix(id) % 1'000'000) / 1000;
-    tree.insert({{x, box_for(id).min[1]}, {x, HUGE_VAL}}, id);
+TEST_F(RTreeStore, BoxesWithALongSideAreGroupedByTheirOthers) {
+  for (const auto& [top, in_bulk] : {std::pair(HUGE_VAL, false), {HUGE_VAL, true}, {2000, false}, {2000, true}}) {
+    std::vector<Plane::Entry> entries;
+    for (const std::uint64_t id : ids_from(0, 20'000)) {
+      const double x = static_cast<double>(detail::mix(id) % 1'000'000) / 1000;
+      entries.push_back({{{x, box_for(id).min[1]}, {x, top}}, id});
+    }
+    fs::remove_all(dir_);
+    Plane tree = open_tree(dir_);
+    if (in_bulk) {
+      tree.bulk_load(entries);
+    } else {
+      for (const Plane::Entry& entry : entries) tree.insert(entry.box, entry.id);
+    }
+    tree.close();
+    const auto innards = open_innards();
+    double width = 0;
+    for (const spatial::Seen& seen : nodes_of(*innards)) {
+      if (seen.level != 0) continue;
+      std::array<std::uint64_t, 4> bounds;
+      innards->space().bound(*seen.node, seen.slots, bounds.data());
+      width += std::bit_cast<Plane::Box>(bounds).max[0] - std::bit_cast<Plane::Box>(bounds).min[0];
+    }
+    EXPECT_LT(width / 1000, 1.5) << "up to " << top << (in_bulk ? ", in bulk" : "");
   }
-  tree.close();
-  const auto innards = open_innards();
-  double width = 0;
-  for (const spatial::Seen& seen : nodes_of(*innards)) {
-    if (seen.level != 0) continue;
-    std::array<std::uint64_t, 4> bounds;
-    innards->space().bound(*seen.node, seen.slots, bounds.data());
-    width += std::bit_cast<Plane::Box>(bounds).max[0] - std::bit_cast<Plane::Box>(bounds).min[0];
-  }
-  EXPECT_LT(width / 1000, 1.5);
 }
 
 TEST_F(RTreeStore, AFullStoreRefusesInsertsAndStillErases) {

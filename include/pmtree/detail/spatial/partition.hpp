@@ -29,11 +29,13 @@ class Packer {
   void divide(Group group, std::size_t parts, std::vector<Group>& groups) const;
 
  private:
-  [[nodiscard]] unsigned widest_axis(Group group) const noexcept;
+  [[nodiscard]] const double* box_of(const Item& item) const noexcept { return &boxes_[item.record * 2 * dims_]; }
+  [[nodiscard]] double centre(const double* box, unsigned axis) const noexcept;
+  [[nodiscard]] unsigned axis_to_cut(Group group) const noexcept;
 
   unsigned dims_;
-  std::vector<double> centres_;
   std::vector<Item> items_;
+  std::vector<double> boxes_;
 };
 
 }  // namespace pmtree::detail::spatial

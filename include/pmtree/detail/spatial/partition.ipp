@@ -99,10 +99,18 @@ class Sweep {
   std::array<std::array<Side, kSlots>, kMaxDims> after_;
 };
 
+/// Whether the halves share more than half of their mean volume.
+bool mostly_overlaps(const Sweep::Cost& cost) noexcept { return 4 * std::get<0>(cost) > std::get<1>(cost); }
+
+bool gives_way(const Sweep::Cost& cost, const Sweep::Cost& other) noexcept {
+  return mostly_overlaps(cost) && 2 * std::get<0>(other) < std::get<0>(cost);
+}
+
 }  // namespace
 
-// The axis is the one whose cuts have the least margin; the cut on it is the one with the least overlap. An infinite
-// side swamps every margin, so then overlap chooses the axis too.
+// The axis is the one whose cuts have the least margin; the cut on it is the one with the least overlap. But margins
+// favour cutting long boxes across their length, which does not part them. So an axis whose halves would mostly overlap
+// gives way to a far better one. An infinite side swamps every margin, so then overlap alone chooses the axis.
 Slots choose_split(const Space& space, std::span<const std::uint64_t> records) noexcept {
   const unsigned dims = space.layout().dims;
   const auto count = static_cast<unsigned>(records.size() / space.record_words());
@@ -119,8 +127,8 @@ Slots choose_split(const Space& space, std::span<const std::uint64_t> records) n
     const std::span<Sweep> sweeps(both.data(), both[0].is_sorted_by(boxes.data(), dims + axis) ? 1 : 2);
     if (sweeps.size() == 2) both[1].sort(boxes.data(), count, dims, dims + axis);
     const double margin = sweeps.front().total_margin() + sweeps.back().total_margin();
-    if (axis != 0 && !any_infinite && !(margin < least_margin)) continue;
-    least_margin = margin;
+    const bool has_less_margin = margin < least_margin;
+    if (axis != 0 && !any_infinite && !has_less_margin && !mostly_overlaps(least_of_all)) continue;
     std::pair best(sweeps.data(), count / 2);
     Sweep::Cost least = sweeps[0].cost(count / 2);
     for (Sweep& sweep : sweeps) {
@@ -131,7 +139,11 @@ Slots choose_split(const Space& space, std::span<const std::uint64_t> records) n
         }
       }
     }
-    if (axis != 0 && any_infinite && !(least < least_of_all)) continue;
+    const bool is_better = any_infinite      ? least < least_of_all
+                           : has_less_margin ? !gives_way(least, least_of_all)
+                                             : gives_way(least_of_all, least);
+    if (axis != 0 && !is_better) continue;
+    least_margin = margin;
     least_of_all = least;
     side = best.first->before(best.second);
   }
@@ -139,25 +151,20 @@ Slots choose_split(const Space& space, std::span<const std::uint64_t> records) n
 }
 
 Packer::Packer(const Space& space, std::span<const std::uint64_t> records)
-    : dims_(space.layout().dims), items_(records.size() / space.record_words()) {
-  centres_.resize(items_.size() * 2 * dims_);
-  space.approximate(records, centres_.data());
-  for (std::size_t record = 0; record < items_.size(); ++record) {
-    items_[record].record = record;
-    for (unsigned axis = 0; axis < dims_; ++axis) {
-      const double* const box = &centres_[record * 2 * dims_];
-      centres_[record * dims_ + axis] = box[axis] / 2 + box[dims_ + axis] / 2;
-    }
-  }
+    : dims_(space.layout().dims), items_(records.size() / space.record_words()), boxes_(items_.size() * 2 * dims_) {
+  space.approximate(records, boxes_.data());
+  for (std::size_t record = 0; record < items_.size(); ++record) items_[record].record = record;
 }
+
+double Packer::centre(const double* box, unsigned axis) const noexcept { return box[axis] / 2 + box[dims_ + axis] / 2; }
 
 void Packer::divide(Group group, std::size_t parts, std::vector<Group>& groups) const {
   if (parts == 1) {
     groups.push_back(group);
     return;
   }
-  const unsigned axis = widest_axis(group);
-  for (Item& item : group) item.key = centres_[item.record * dims_ + axis];
+  const unsigned axis = axis_to_cut(group);
+  for (Item& item : group) item.key = centre(box_of(item), axis);
   const std::size_t cut = group.size() * (parts / 2) / parts;
   std::nth_element(group.begin(), group.begin() + static_cast<std::ptrdiff_t>(cut), group.end(),
                    [](const Item& a, const Item& b) { return a.key < b.key; });
@@ -165,18 +172,24 @@ void Packer::divide(Group group, std::size_t parts, std::vector<Group>& groups) 
   divide(group.subspan(cut), parts - parts / 2, groups);
 }
 
-/// Judged from a sample, by the mean distance between its members, which a few outliers do not swamp as they do a
-/// range.
-unsigned Packer::widest_axis(Group group) const noexcept {
+/// The widest, of those on which the boxes lie apart at least half as often as on any. Width is judged from a sample,
+/// by the mean distance between its members, which a few outliers do not swamp as they do a range.
+unsigned Packer::axis_to_cut(Group group) const noexcept {
   constexpr std::size_t kSample = 128;
   const std::size_t step = std::max<std::size_t>(1, group.size() / kSample);
   std::array<double, kMaxDims> spread = {};
+  std::array<unsigned, kMaxDims> apart = {};
   for (std::size_t at = 0; at < group.size(); at += step) {
-    const double* const one = &centres_[group[at].record * dims_];
-    const double* const other = &centres_[group[mix(at) % group.size()].record * dims_];
-    for (unsigned axis = 0; axis < dims_; ++axis) spread[axis] += std::abs(one[axis] - other[axis]);
+    const double* const one = box_of(group[at]);
+    const double* const other = box_of(group[mix(at) % group.size()]);
+    for (unsigned axis = 0; axis < dims_; ++axis) {
+      spread[axis] += std::abs(centre(one, axis) - centre(other, axis));
+      apart[axis] += std::max(one[axis], other[axis]) > std::min(one[dims_ + axis], other[dims_ + axis]) ? 1 : 0;
+    }
   }
-  return static_cast<unsigned>(std::max_element(spread.begin(), spread.end()) - spread.begin());
+  const unsigned most_apart = std::ranges::max(apart);
+  for (unsigned axis = 0; axis < dims_; ++axis) spread[axis] = 2 * apart[axis] >= most_apart ? spread[axis] : 0;
+  return static_cast<unsigned>(std::ranges::max_element(spread) - spread.begin());
 }
 
 }  // namespace pmtree::detail::spatial
