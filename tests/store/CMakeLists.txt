@@ -3,7 +3,7 @@ target_link_libraries(pmtree_any_store PUBLIC pmtree_crash_simulator pmtree_chec
 target_compile_options(pmtree_any_store PRIVATE $<$<CONFIG:Release>:-O1>)
 pmtree_warnings(pmtree_any_store)
 
-pmtree_add_test(store_test
+pmtree_add_test(store_test OPTIMIZED
   SOURCES api_test.cpp compaction_test.cpp limits_test.cpp salvage_test.cpp ../storage/counted_new.cpp
   LIBRARIES pmtree_any_store
   LABELS serial
