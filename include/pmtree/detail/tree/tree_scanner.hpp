@@ -51,12 +51,15 @@ class TreeScanner {
   }
   /// The record of the last page, with its value. That lasts until the next call of any kind.
   [[nodiscard]] Record whole(const Record& record) {
-    if constexpr (!Layout::kFixedSize) {
-      if (record.overflow != 0) [[unlikely]] {
-        return {record.key, reading_ == Reading::records ? large_.value_of(record.overflow) : std::string_view()};
-      }
+    if constexpr (Layout::kFixedSize) {
+      return record;
+    } else {
+      // One return: given two, GCC joins them on the stack, in stores that the next load cannot be forwarded from.
+      std::string_view value = record.value;
+      if (record.overflow != 0) [[unlikely]]
+        value = reading_ == Reading::records ? large_.value_of(record.overflow) : std::string_view();
+      return {record.key, value};
     }
-    return record;
   }
 
   /// Where the last page was asked to start. It lasts until the next call.
