@@ -201,6 +201,23 @@ TEST_F(RTreeStore, DrainedLeavesHardlyOverlapEither) {
   EXPECT_LT(leaves_at_a_point(), 1.4);
 }
 
+// A sync for each insert would write several pages for it.
+TEST_F(RTreeStore, DeferredInsertsShareTheirSyncs) {
+  struct Watch final : detail::Probe {
+    int file_operation(detail::FileOp operation, const fs::path& /*file*/) override {
+      syncs += operation == detail::FileOp::sync ? 1 : 0;
+      return 0;
+    }
+    int syncs = 0;
+  } watch;
+  const Ids ids = ids_from(0, 20'000);
+  Plane tree = open_tree(dir_, {.durability = Durability::deferred}, &watch);
+  insert_all(tree, ids);
+  tree.close();
+  EXPECT_LT(watch.syncs, 100);
+  EXPECT_EQ(ids_in(open_tree(dir_)), ids);
+}
+
 // Rays up from the square of `box_for`. Leaves that kept to columns would give 1.
 TEST_F(RTreeStore, BoxesWithALongSideAreGroupedByTheirOthers) {
   for (const auto& [top, in_bulk] : {std::pair(HUGE_VAL, false), {HUGE_VAL, true}, {2000, false}, {2000, true}}) {
