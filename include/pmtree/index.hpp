@@ -180,16 +180,17 @@ class Index {
   using Range = detail::Range<Key, Value>;
 
   /// The keys from `from` up to but not including `to`.
-  [[nodiscard]] Range range(const key_view& from, const key_view& to) const { return between(bound(from), bound(to)); }
-  [[nodiscard]] Range range_from(const key_view& from) const { return between(bound(from), {}); }
+  [[nodiscard]] Range range(const key_view& from, const key_view& to) const {
+    return between(Encoding::encode_key(from), Encoding::encode_key(to));
+  }
+  [[nodiscard]] Range range_from(const key_view& from) const { return between(Encoding::encode_key(from), {}); }
   [[nodiscard]] Range all() const { return between({}, {}); }
 
   /// The string keys that start with the given bytes, or the tuple keys whose first fields equal the given ones. If
   /// every field is given and the last is a string, that one need only start with what is given.
   template <class... Leading>
   [[nodiscard]] Range prefix(const Leading&... leading) const {
-    auto [from, to] = prefix_bounds(leading...);
-    return between(std::move(from), std::move(to));
+    return Range(detail::RawCursor<Layout>(engine_), encode_prefix(leading...));
   }
 
   class View;
@@ -237,13 +238,12 @@ class Index {
   [[gnu::always_inline]] bool write(const key_view& key, const value_view& value, const Condition& condition) {
     return engine_->write({{Encoding::encode_key(key), Encoding::encode_value(value)}}, condition);
   }
-  [[nodiscard]] static Bound bound(const key_view& key) { return Bound(Encoding::encode_key(key)); }
   template <class... Leading>
-  [[nodiscard]] static std::pair<Bound, Bound> prefix_bounds(const Leading&... leading);
+  [[nodiscard]] static auto encode_prefix(const Leading&... leading);
   static void get_many_from(detail::IndexEngine<Layout>& engine, std::span<const key_view> keys,
                             std::span<std::optional<Value>> results);
   [[nodiscard]] Range between(Bound from, Bound to) const {
-    return Range(detail::RawCursor<Layout>(engine_), std::move(from), std::move(to));
+    return Range(detail::RawCursor<Layout>(engine_), from, to);
   }
 
   detail::IndexHandle<Layout> engine_;

@@ -42,13 +42,14 @@ class Index<Key, Value>::View {
   std::size_t scan(const key_view& from, std::size_t limit, F&& visit) const;
 
   [[nodiscard]] Cursor cursor() const { return Cursor(detail::RawCursor<Layout>(viewpoint_)); }
-  [[nodiscard]] Range range(const key_view& from, const key_view& to) const { return between(bound(from), bound(to)); }
-  [[nodiscard]] Range range_from(const key_view& from) const { return between(bound(from), {}); }
+  [[nodiscard]] Range range(const key_view& from, const key_view& to) const {
+    return between(Encoding::encode_key(from), Encoding::encode_key(to));
+  }
+  [[nodiscard]] Range range_from(const key_view& from) const { return between(Encoding::encode_key(from), {}); }
   [[nodiscard]] Range all() const { return between({}, {}); }
   template <class... Leading>
   [[nodiscard]] Range prefix(const Leading&... leading) const {
-    auto [from, to] = prefix_bounds(leading...);
-    return between(std::move(from), std::move(to));
+    return Range(detail::RawCursor<Layout>(viewpoint_), encode_prefix(leading...));
   }
 
  private:
@@ -59,7 +60,7 @@ class Index<Key, Value>::View {
 
   [[nodiscard]] static std::optional<Value> copy_of(const detail::SharedValue& value);
   [[nodiscard]] Range between(Bound from, Bound to) const {
-    return Range(detail::RawCursor<Layout>(viewpoint_), std::move(from), std::move(to));
+    return Range(detail::RawCursor<Layout>(viewpoint_), from, to);
   }
 
   detail::Viewpoint<Layout> viewpoint_;

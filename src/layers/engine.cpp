@@ -5,6 +5,7 @@
 #include "pmtree/detail/engine/index_engine.ipp"
 #include "pmtree/detail/engine/maintenance_lock.ipp"
 #include "pmtree/detail/engine/raw_cursor.ipp"
+#include "pmtree/detail/engine/raw_range.ipp"
 #include "pmtree/detail/engine/snapshot_state.ipp"
 #include "pmtree/detail/engine/store.ipp"
 #include "pmtree/detail/engine/store_engine.ipp"
@@ -18,5 +19,7 @@ template class IndexEngine<WordLayout>;
 template class IndexEngine<PackedLayout>;
 template class RawCursor<WordLayout>;
 template class RawCursor<PackedLayout>;
+template class RawRange<WordLayout>;
+template class RawRange<PackedLayout>;
 
 }  // namespace pmtree::detail

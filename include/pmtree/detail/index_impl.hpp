@@ -70,16 +70,15 @@ std::size_t Index<Key, Value>::scan(const key_view& from, std::size_t limit, F&&
 
 template <class Key, class Value>
 template <class... Leading>
-auto Index<Key, Value>::prefix_bounds(const Leading&... leading) -> std::pair<Bound, Bound> {
-  std::string bytes;
+auto Index<Key, Value>::encode_prefix(const Leading&... leading) {
   if constexpr (detail::kIsBytes<Key>) {
     static_assert(sizeof...(Leading) == 1, "a string key has one prefix");
-    bytes = std::string_view(leading...);
+    return std::string_view(leading...);
   } else {
+    std::string bytes;
     KeyCodec<Key>::encode_leading(bytes, leading...);
+    return bytes;
   }
-  const std::optional<std::string> end = detail::end_of_prefix(bytes);
-  return {Bound(Layout::key_from_bytes(bytes)), end ? Bound(Layout::key_from_bytes(*end)) : Bound()};
 }
 
 }  // namespace pmtree

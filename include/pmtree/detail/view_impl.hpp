@@ -46,16 +46,14 @@ void Index<Key, Value>::View::get_many(std::span<const key_view> keys, std::span
 template <class Key, class Value>
 template <class F>
 std::size_t Index<Key, Value>::View::scan(const key_view& from, std::size_t limit, F&& visit) const {
-  detail::ViewScanner<Layout> scanner(viewpoint_, detail::Reading::records);
   std::size_t count = 0;
-  for (bool valid = limit != 0 && scanner.seek({kForward, Encoding::encode_key(from)}, {}, limit); valid;
-       valid = scanner.next(limit - count)) {
-    for (const auto& stored : scanner.take_run(limit - count)) {
-      ++count;
-      if (!Encoding::call(visit, scanner.whole(stored))) return count;
-    }
-    if (count == limit) break;
-  }
+  viewpoint_.scan(Encoding::encode_key(from), limit, [&](auto run, detail::IndexScanner<Layout>& live) {
+    std::size_t calls = 0;  // Apart from `count`, so that it stays in a register.
+    bool goes_on = true;
+    while (goes_on && calls < run.size()) goes_on = Encoding::call(visit, live.whole(run[calls++]));
+    count += calls;
+    return goes_on;
+  });
   return count;
 }
 

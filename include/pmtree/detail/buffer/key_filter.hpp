@@ -6,11 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
-#include <memory>
 #include <new>
 
 #include "pmtree/detail/platform/bytes.hpp"
 #include "pmtree/detail/platform/cpu.hpp"
+#include "pmtree/detail/platform/owning_ptr.hpp"
 #include "pmtree/detail/platform/racy.hpp"
 
 namespace pmtree::detail {
@@ -75,7 +75,7 @@ class KeyFilter {
 
   std::atomic<unsigned> sides_in_use_ = 0;
   std::size_t mask_;
-  std::unique_ptr<Bucket[], Free> buckets_;
+  OwningPtr<Bucket[], Free> buckets_;
   std::array<Added, 2> added_;
 };
 

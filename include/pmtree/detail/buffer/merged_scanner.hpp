@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 
+#include "pmtree/detail/platform/owning_ptr.hpp"
 #include "pmtree/detail/tree/tree_scanner.hpp"
 
 namespace pmtree::detail {
@@ -43,7 +43,7 @@ class MergedScanner {
   std::uint64_t changes_ = 0;
   std::uint64_t completed_ = 0;
   std::uint64_t first_hidden_ = UINT64_MAX;  // The page is out of date once this write is visible.
-  std::unique_ptr<Overlay> overlay_;         // Made when the first buffered write is met.
+  OwningPtr<Overlay> overlay_;               // Made when the first buffered write is met.
 };
 
 }  // namespace pmtree::detail

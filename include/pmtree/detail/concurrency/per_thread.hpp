@@ -5,8 +5,9 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <memory>
 #include <utility>
+
+#include "pmtree/detail/platform/owning_ptr.hpp"
 
 namespace pmtree::detail {
 
@@ -25,7 +26,7 @@ class PerThread {
   PerThread& operator=(const PerThread&) = delete;
   ~PerThread() {
     for (Block* block = first_.next.load(); block != nullptr;) {
-      const std::unique_ptr<Block> owned(block);
+      const OwningPtr<Block> owned(block);
       block = owned->next.load();
     }
   }
@@ -64,7 +65,7 @@ class PerThread {
     for (; number >= PerBlock; number -= PerBlock) {
       Block* next = block->next.load();
       if (next == nullptr) {
-        auto added = std::make_unique<Block>();
+        OwningPtr<Block> added(new Block());
         if (block->next.compare_exchange_strong(next, added.get())) next = added.release();
       }
       block = next;

@@ -10,6 +10,7 @@
 #include "pmtree/detail/data/owned_sink.hpp"
 #include "pmtree/detail/engine/table.hpp"
 #include "pmtree/detail/follower/glimpse.hpp"
+#include "pmtree/detail/platform/owning_ptr.hpp"
 #include "pmtree/detail/tree/tree.hpp"
 #include "pmtree/detail/tree/write_list.hpp"
 
@@ -163,7 +164,7 @@ class IndexEngine final : public Table {
     void flush();
 
     IndexEngine& engine_;
-    std::unique_ptr<LoadLock> lock_;
+    OwningPtr<LoadLock> lock_;
     std::size_t step_bytes_;
     WriteList<Layout> pending_;
     std::vector<Write<Layout>> scratch_;
@@ -211,19 +212,23 @@ class IndexEngine final : public Table {
   [[nodiscard]] bool read_through_buffer(Key key, std::uint64_t last,
                                          FunctionRef<void(const typename Layout::Record&)> take,
                                          FunctionRef<bool(Participant&, const LookupKey&)> from_tree);
-  /// Not inlined, and with a sink of its own where it can, so that the caller's stays in registers.
+  /// Not inlined. A value of at most a word takes a sink of its own, so that the caller's stays in registers.
   template <class Sink>
   [[nodiscard, gnu::always_inline]] bool get_through_buffer(Key key, Sink& sink) {
-    if constexpr (Layout::kFixedSize) {
+    if constexpr (std::is_same_v<Sink, OwnedSink<Layout>>) {
+      return get_owned(key, sink);
+    } else if constexpr (sizeof(Sink) <= sizeof(std::uint64_t)) {
       if (followed_ != nullptr) return get_followed(key, sink);
       OwnedSink<Layout> own;
-      if (!get_into(key, own)) return false;
+      if (!get_owned(key, own)) return false;
       sink.take(own.result());
       return true;
     } else {
       return get_into(key, sink);
     }
   }
+  /// `get_into` as the library has compiled it, which saves most callers that work.
+  [[nodiscard]] bool get_owned(Key key, OwnedSink<Layout>& sink);
   template <class Sink>
   [[nodiscard, gnu::noinline]] bool get_into(Key key, Sink& sink, std::uint64_t last = kVisible) {
     if (followed_ != nullptr) return get_followed(key, sink);
@@ -257,11 +262,11 @@ class IndexEngine final : public Table {
 
   const KeyFilter* filter_ = nullptr;  // The write buffer's.
   std::uint32_t salt_;
-  std::unique_ptr<IndexBuffer> own_buffer_;
+  OwningPtr<IndexBuffer> own_buffer_;
   const std::atomic<bool>& recording_;  // The history's.
   Tree<Layout> tree_;
   std::shared_ptr<UndoTree> undo_tree_;
-  std::unique_ptr<FollowedIndex<Layout>> followed_;
+  OwningPtr<FollowedIndex<Layout>> followed_;
 };
 
 }  // namespace pmtree::detail

@@ -104,6 +104,11 @@ bool IndexEngine<Layout>::read_through_buffer(Key key, Sequence last,
 }
 
 template <NodeLayout Layout>
+bool IndexEngine<Layout>::get_owned(Key key, OwnedSink<Layout>& sink) {
+  return get_into(key, sink);
+}
+
+template <NodeLayout Layout>
 template <class Sink>
 bool IndexEngine<Layout>::get_as_of(Key key, Sequence last, Sink& sink) {
   return may_be_buffered(LookupKey(key)) ? get_into(key, sink, last) : get(key, sink);

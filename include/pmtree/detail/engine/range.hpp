@@ -2,12 +2,11 @@
 
 #include <cstddef>
 #include <iterator>
-#include <optional>
 #include <ranges>
-#include <string>
+#include <string_view>
 #include <utility>
 
-#include "pmtree/detail/engine/raw_cursor.hpp"
+#include "pmtree/detail/engine/raw_range.hpp"
 #include "pmtree/detail/index_fwd.hpp"
 #include "pmtree/detail/types/encoding.hpp"
 
@@ -18,7 +17,6 @@ template <class Key, class Value, Reading What = Reading::records>
 class Range : public std::ranges::view_base {
   using Encoding = detail::Encoding<Key, Value>;
   using Layout = typename Encoding::Layout;
-  using Bound = std::optional<typename Layout::OwnedKey>;
 
  public:
   class iterator {
@@ -28,7 +26,7 @@ class Range : public std::ranges::view_base {
     using difference_type = std::ptrdiff_t;
 
     [[nodiscard]] value_type operator*() const {
-      const auto& record = range_->cursor_.record();
+      const auto& record = range_->raw_.record();
       if constexpr (What == Reading::keys) {
         return Encoding::decode_key(record.key);
       } else {
@@ -36,11 +34,11 @@ class Range : public std::ranges::view_base {
       }
     }
     iterator& operator++() {
-      range_->cursor_.move(range_->direction_);
+      range_->raw_.advance();
       return *this;
     }
     void operator++(int) { ++*this; }
-    [[nodiscard]] bool operator==(std::default_sentinel_t /*end*/) const { return range_->at_end(); }
+    [[nodiscard]] bool operator==(std::default_sentinel_t /*end*/) const { return range_->raw_.at_end(); }
 
    private:
     friend Range;
@@ -49,16 +47,14 @@ class Range : public std::ranges::view_base {
   };
 
   /// A copy has a cursor of its own. Without one, a named range could not be piped into a standard view.
-  Range(const Range& other)
-      : cursor_(other.cursor_.another(What)), from_(other.from_), to_(other.to_), direction_(other.direction_) {}
+  Range(const Range& other) : raw_(other.raw_, What) {}
   Range& operator=(const Range& other) { return *this = Range(other); }
   Range(Range&&) noexcept = default;
   Range& operator=(Range&&) noexcept = default;
 
   /// Starts again, from the index as it is now.
   [[nodiscard]] iterator begin() const {
-    const bool forward = direction_ == Direction::forward;
-    cursor_.seek({direction_, forward ? from_ : to_, forward}, forward ? to_ : from_);
+    raw_.restart();
     return iterator(*this);
   }
   [[nodiscard]] std::default_sentinel_t end() const noexcept { return {}; }
@@ -66,15 +62,13 @@ class Range : public std::ranges::view_base {
   /// The same entries, in the opposite order.
   [[nodiscard]] Range reversed() const {
     Range other = *this;
-    other.direction_ = direction_ == Direction::forward ? Direction::backward : Direction::forward;
+    other.raw_.reverse();
     return other;
   }
 
   /// The same keys, in the same order. It reads no value.
   [[nodiscard]] Range<Key, Value, Reading::keys> keys() const {
-    Range<Key, Value, Reading::keys> other(cursor_.another(Reading::keys), from_, to_);
-    other.direction_ = direction_;
-    return other;
+    return Range<Key, Value, Reading::keys>(raw_, Reading::keys);
   }
 
  private:
@@ -82,19 +76,13 @@ class Range : public std::ranges::view_base {
   template <class, class, Reading>
   friend class Range;
 
-  Range(RawCursor<Layout> cursor, Bound from, Bound to)
-      : cursor_(std::move(cursor)), from_(std::move(from)), to_(std::move(to)) {}
+  using Bound = typename RawRange<Layout>::Bound;
 
-  [[nodiscard]] bool at_end() const {
-    if (!cursor_.valid()) return true;
-    const typename Layout::Key key = cursor_.record().key;
-    return direction_ == Direction::forward ? to_ && key >= *to_ : from_ && key < *from_;
-  }
+  Range(RawCursor<Layout>&& cursor, Bound from, Bound to) : raw_(std::move(cursor), from, to) {}
+  Range(RawCursor<Layout>&& cursor, std::string_view prefix) : raw_(std::move(cursor), prefix) {}
+  Range(const RawRange<Layout>& raw, Reading reading) : raw_(raw, reading) {}
 
-  mutable RawCursor<Layout> cursor_;
-  Bound from_;
-  Bound to_;
-  Direction direction_ = Direction::forward;
+  mutable RawRange<Layout> raw_;
 };
 
 }  // namespace pmtree::detail

@@ -5,9 +5,14 @@
 #include <optional>
 #include <utility>
 
-#include "pmtree/detail/engine/view_scanner.hpp"
+#include "pmtree/detail/engine/index_scanner.hpp"
+#include "pmtree/detail/engine/viewpoint.hpp"
+#include "pmtree/detail/platform/owning_ptr.hpp"
 
 namespace pmtree::detail {
+
+template <NodeLayout Layout>
+class ViewScanner;
 
 [[noreturn]] void fail_cursor_invalid();
 [[noreturn]] void fail_span_sizes(const std::filesystem::path& store);
@@ -62,8 +67,8 @@ class RawCursor {
 
   std::shared_ptr<Table> table_;
   // It has one or the other.
-  std::unique_ptr<IndexScanner<Layout>> scanner_;
-  std::unique_ptr<ViewScanner<Layout>> view_;
+  OwningPtr<IndexScanner<Layout>> scanner_;
+  OwningPtr<ViewScanner<Layout>> view_;
   bool valid_ = false;
   Direction direction_ = Direction::forward;
   typename IndexScanner<Layout>::Page page_;  // Of `scanner_`, from the current record on.

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "pmtree/detail/engine/snapshot_state.hpp"
+#include "pmtree/detail/engine/view_scanner.hpp"
 
 namespace pmtree::detail {
 

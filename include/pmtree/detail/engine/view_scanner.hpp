@@ -40,7 +40,7 @@ class ViewScanner {
     return true;
   }
   /// It lasts until the next call.
-  [[nodiscard]] Record record() { return whole(rest_.front()); }
+  [[nodiscard]] Record record() { return live_.whole(rest_.front()); }
 
   /// The present record, and as many of the following as need no call of `next`, up to `most` in all. The last of them
   /// becomes the present one. They lack their large values.
@@ -49,7 +49,7 @@ class ViewScanner {
     rest_ = rest_.subspan(run.size() - 1);
     return run;
   }
-  [[nodiscard]] Record whole(const Record& record) { return live_.whole(record); }
+  [[nodiscard]] IndexScanner<Layout>& live() noexcept { return live_; }
 
  private:
   using Page = typename IndexScanner<Layout>::Page;

@@ -5,8 +5,9 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 
-#include "pmtree/detail/engine/index_engine.hpp"
+#include "pmtree/detail/engine/index_scanner.hpp"
 #include "pmtree/detail/engine/table_handle.hpp"
 #include "pmtree/detail/history/change_filter.hpp"
 #include "pmtree/detail/history/shared_value.hpp"
@@ -63,6 +64,11 @@ class Viewpoint {
   [[nodiscard]] std::optional<SharedValue> override_of(Key key) const;
   /// The same from the history alone.
   [[nodiscard]] std::optional<SharedValue> old_value(Key key) const;
+
+  /// Takes some records, which lack their large values until `live` makes them whole. Returns whether the scan goes on.
+  using VisitRun = FunctionRef<bool(std::span<const typename Layout::Record> run, IndexScanner<Layout>& live)>;
+  /// Visits up to `limit` records from `from` on, ascending.
+  void scan(Key from, std::size_t limit, VisitRun visit) const;
 
  private:
   [[nodiscard, gnu::always_inline]] bool may_have_changed(const IndexEngine<Layout>& engine, Key key) const noexcept {

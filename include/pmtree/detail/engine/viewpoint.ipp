@@ -4,6 +4,7 @@
 
 #include "pmtree/detail/buffer/change.hpp"
 #include "pmtree/detail/engine/transaction_state.hpp"
+#include "pmtree/detail/engine/view_scanner.hpp"
 
 namespace pmtree::detail {
 namespace {
@@ -65,6 +66,17 @@ std::optional<SharedValue> Viewpoint<Layout>::override_of(Key key) const {
     reporting_memory("transaction", [&] { part_->note_read(key); });
   }
   return old_value(key);
+}
+
+template <NodeLayout Layout>
+void Viewpoint<Layout>::scan(Key from, std::size_t limit, VisitRun visit) const {
+  ViewScanner<Layout> scanner(*this, Reading::records);
+  for (bool valid = limit != 0 && scanner.seek({Direction::forward, from}, {}, limit); valid;
+       valid = scanner.next(limit)) {
+    const auto run = scanner.take_run(limit);
+    limit -= run.size();
+    if (!visit(run, scanner.live()) || limit == 0) break;
+  }
 }
 
 }  // namespace pmtree::detail

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
 
+#include "pmtree/detail/platform/owning_ptr.hpp"
 #include "pmtree/detail/tree/tree_scanner.hpp"
 
 namespace pmtree::detail {
@@ -27,7 +27,7 @@ class FollowedScanner {
  private:
   class Pages;
 
-  std::unique_ptr<Pages> pages_;
+  OwningPtr<Pages> pages_;
 };
 
 }  // namespace pmtree::detail

@@ -5,10 +5,10 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 
 #include "pmtree/detail/history/clock.hpp"
 #include "pmtree/detail/platform/bytes.hpp"
+#include "pmtree/detail/platform/owning_ptr.hpp"
 
 namespace pmtree::detail {
 
@@ -24,7 +24,7 @@ class ChangeFilter {
     if (words_ != nullptr) return;
     const std::size_t count =
         std::bit_floor(std::clamp<std::uint64_t>(budget / kBudgetShare / 8, kLeastWords, kMostWords));
-    words_ = std::make_unique<std::atomic<std::uint64_t>[]>(count);
+    words_ = decltype(words_)(new std::atomic<std::uint64_t>[count]);
     mask_ = count - 1;
   }
   /// Every write after `latest` will be added again.
@@ -63,7 +63,7 @@ class ChangeFilter {
     return bit(mixed >> 26) | bit(mixed >> 20 & 63) | bit(hash >> 26);
   }
 
-  std::unique_ptr<std::atomic<std::uint64_t>[]> words_;
+  OwningPtr<std::atomic<std::uint64_t>[]> words_;
   std::size_t mask_ = 0;
   std::atomic<Time> since_ = 0;
   alignas(kLineBytes) std::atomic<std::size_t> added_ = 0;

@@ -10,6 +10,7 @@
 #include "pmtree/detail/concurrency/epochs.hpp"
 #include "pmtree/detail/concurrency/version_lock.hpp"
 #include "pmtree/detail/concurrency/write_gate.hpp"
+#include "pmtree/detail/platform/owning_ptr.hpp"
 #include "pmtree/detail/storage/block.hpp"
 #include "pmtree/detail/storage/health.hpp"
 #include "pmtree/detail/storage/index_root.hpp"
@@ -195,8 +196,8 @@ class Storage {
   AddressMap addresses_;
   mutable VerifiedBlocks verified_;
   std::shared_ptr<Holds> holds_;
-  std::unique_ptr<PoolSet> pools_;
-  std::unique_ptr<FileSync> files_;
+  OwningPtr<PoolSet> pools_;
+  OwningPtr<FileSync> files_;
   Persistence persistence_;
   std::uint64_t id_;
 
@@ -210,10 +211,10 @@ class Storage {
   bool needs_boot_;
   bool has_all_checksums_;
   bool read_only_;
-  std::unique_ptr<CleanRegions> clean_regions_;
-  std::unique_ptr<Heap> heap_;
-  std::unique_ptr<RedoLog> redo_log_;
-  std::unique_ptr<Sweep> sweep_;
+  OwningPtr<CleanRegions> clean_regions_;
+  OwningPtr<Heap> heap_;
+  OwningPtr<RedoLog> redo_log_;
+  OwningPtr<Sweep> sweep_;
   std::optional<std::uint64_t> built_in_entries_;
 };
 
