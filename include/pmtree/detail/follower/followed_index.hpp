@@ -25,7 +25,11 @@ class FollowedIndex {
   using Room = FunctionRef<char*(std::size_t)>;
 
   FollowedIndex(Follower& follower, const IndexInfo& info)
-      : follower_(follower), root_(info), salt_(salt_for(root_.owner())) {}
+      : follower_(follower),
+        root_(info),
+        salt_(salt_for(root_.owner())),
+        addresses_(follower.storage().addresses()),
+        beacon_(follower.beacon()) {}
 
   [[nodiscard]] bool get(Key key, Room room) const
     requires(!Layout::kFixedSize);
@@ -72,9 +76,13 @@ class FollowedIndex {
   Follower& follower_;
   FollowedRoot root_;
   std::uint32_t salt_;
-  // While a live writer's beacon shows this, every pointer from the root is sound and leads into a mapped pool.
+  // A glimpse has these at hand, since each load that it saves lets the processor start the next get sooner.
+  const AddressMap& addresses_;
+  const Beacon beacon_;
+  // While a live writer's beacon shows one of these, every pointer from the root is sound and leads into a mapped pool.
+  // The second is for a writer that has a write log.
   mutable std::atomic<std::uint64_t> trusted_reuses_ = 0;
-  mutable std::atomic<bool> has_log_ = true;
+  mutable std::atomic<std::uint64_t> trusted_reuses_with_log_ = 0;
 };
 
 }  // namespace pmtree::detail

@@ -160,25 +160,25 @@ void FollowedIndex<Layout>::copy_long_value(const Attempt& attempt, Ref first, O
 template <NodeLayout Layout>
 [[gnu::always_inline]] inline Glimpse FollowedIndex<Layout>::glimpse_in_tree(std::uint64_t key,
                                                                              std::uint64_t reuses) const noexcept {
-  const Storage& storage = follower_.storage();
-  const Beacon beacon = follower_.beacon();
+  const AddressMap& addresses = addresses_;
+  const Beacon beacon = beacon_;
   const auto require_no_reuse = [beacon, reuses](Ref /*next*/) {
     thread_fence<std::memory_order_acquire>();
     if (beacon.reuses() != reuses) Attempt::give_up();
   };
   Ref ref = 0;
   try {
-    ref = Art(storage.addresses(), storage.at<IndexRoot>(root_.ref())).floor(key, require_no_reuse);
+    ref = Art(addresses, *addresses.at<IndexRoot>(root_.ref())).floor(key, require_no_reuse);
     require_no_reuse(ref);
   } catch (const Follower::Overtaken&) {
     return {Glimpse::unsure};
   }
   const WordLayout::LookupKey lookup(key);
-  const auto& node = storage.at<WordLayout::Node>(ref);
+  const auto& node = *addresses.at<WordLayout::Node>(ref);
   WordLayout::prefetch_for(node, lookup);
   const Version version = node.lock.peek();
   const unsigned slot = WordLayout::find(node, lookup);
-  if (slot == kNoSlot && !WordLayout::covers(storage, node, key)) return {Glimpse::unsure};
+  if (slot == kNoSlot && !WordLayout::covers(follower_.storage(), node, key)) return {Glimpse::unsure};
   const Glimpse seen =
       slot != kNoSlot ? Glimpse{Glimpse::found, node.slots[slot].value.load()} : Glimpse{Glimpse::missing};
   if (version.locked() || !node.lock.validate(version) || beacon.reuses() != reuses) return {Glimpse::unsure};
@@ -202,9 +202,11 @@ Glimpse FollowedIndex<Layout>::glimpse_through_log(std::uint64_t key, std::uint6
 
 template <NodeLayout Layout>
 Glimpse FollowedIndex<Layout>::glimpse(std::uint64_t key) const noexcept {
-  const std::uint64_t reuses = trusted_reuses_.load(std::memory_order_acquire);
-  if (!follower_.has_writer() || follower_.beacon().reuses() != reuses) return {Glimpse::unsure};
-  return has_log_.load(std::memory_order_relaxed) ? glimpse_through_log(key, reuses) : glimpse_in_tree(key, reuses);
+  if (!follower_.has_writer()) return {Glimpse::unsure};
+  const std::uint64_t reuses = beacon_.reuses();
+  if (reuses == trusted_reuses_.load(std::memory_order_acquire)) return glimpse_in_tree(key, reuses);
+  if (reuses == trusted_reuses_with_log_.load(std::memory_order_acquire)) return glimpse_through_log(key, reuses);
+  return {Glimpse::unsure};
 }
 
 template <NodeLayout Layout>
@@ -216,10 +218,10 @@ bool FollowedIndex<Layout>::get(Key key, std::uint64_t& value) const
     const bool found = find(attempt, root, key,
                             [&](const typename Layout::Record& record, const LogRecord*) { value = record.value; });
     root_.leave(attempt, root);
-    if (attempt.reuses() != trusted_reuses_ && attempt.writer_has_verified() &&
-        !attempt.storage().pools().lacks_pools()) {
-      has_log_ = follower_.beacon().visible() != Beacon::kNoLog;
-      trusted_reuses_ = attempt.reuses();
+    if (attempt.reuses() != trusted_reuses_ && attempt.reuses() != trusted_reuses_with_log_ &&
+        attempt.writer_has_verified() && !attempt.storage().pools().lacks_pools()) {
+      const bool has_log = beacon_.visible() != Beacon::kNoLog;
+      if (attempt.is_valid()) (has_log ? trusted_reuses_with_log_ : trusted_reuses_) = attempt.reuses();
     }
     return found;
   });

@@ -42,7 +42,7 @@ class Follower {
 
   /// Whether it is attached to a writer that has not closed the store.
   [[nodiscard, gnu::always_inline]] bool has_writer() const noexcept {
-    return attachment_.load() != 0 && beside_writer_ && super_.state.load() == state_;
+    return writer_state_.load() == super_.state.load();
   }
   [[nodiscard]] const LogTail& log() const noexcept { return log_; }
 
@@ -57,6 +57,9 @@ class Follower {
   [[nodiscard]] bool hold(Attachment attachment, FunctionRef<void()> work);
 
  private:
+  /// Its check bits are wrong, so no writer leaves this state.
+  static constexpr std::uint64_t kNoWriter = with_check_bits(0) ^ bit(48);
+
   struct Tries {
     unsigned overtaken = 0;
     unsigned damaged = 0;  // Those that have met damage, with no sign of a change in progress.
@@ -71,6 +74,9 @@ class Follower {
   /// Does whatever the next attempt needs. The caller is not pinned.
   void prepare(Tries& tries);
   void attach();
+  /// Returns once no thread is reading.
+  void suspend() noexcept;
+  void resume(Attachment attachment) noexcept;
   [[nodiscard]] unsigned tries_before_damage() const noexcept;
 
   Storage& storage_;
@@ -79,6 +85,7 @@ class Follower {
 
   // The rest of this group changes only while `attachment_` is 0 and no attempt is running.
   std::atomic<Attachment> attachment_ = 0;
+  std::atomic<std::uint64_t> writer_state_ = kNoWriter;  // `state_`, while it is attached to a live writer.
   std::uint64_t state_ = 0;
   std::uint64_t reuses_ = 0;
   std::uint64_t fixed_bits_ = 0;  // Of `reuses_`.

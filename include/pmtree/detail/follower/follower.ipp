@@ -29,9 +29,19 @@ Follower::Follower(Storage& storage, std::function<void()> detached)
 
 unsigned Follower::tries_before_damage() const noexcept { return beside_writer_ ? kTriesBesideWriter : 1; }
 
-void Follower::attach() {
+void Follower::suspend() noexcept {
   attachment_ = 0;
+  writer_state_ = kNoWriter;
   storage_.epochs().await_readers();
+}
+
+void Follower::resume(Attachment attachment) noexcept {
+  if (beside_writer_) writer_state_ = state_;
+  attachment_ = attachment;
+}
+
+void Follower::attach() {
+  suspend();
   detached_();
   writer_has_verified_ = false;
   const auto is_still_so = [&] { return shows_same_run(beacon_.reuses()); };
@@ -48,7 +58,7 @@ void Follower::attach() {
       if (is_still_so()) throw;
     }
   } while (!is_still_so());
-  attachment_ = ++attachments_;
+  resume(++attachments_);
 }
 
 void Follower::prepare(Tries& tries) {
@@ -62,15 +72,15 @@ void Follower::prepare(Tries& tries) {
       return attach();
     }
     if (!beside_writer_ || !(pools.lacks_pools() || log_.is_revoked())) return;
-    const Attachment same = attachment_.exchange(0);
-    storage_.epochs().await_readers();
+    const Attachment same = attachment_;
+    suspend();
     if (log_.is_revoked()) log_.clear();
     try {
       pools.open_missing();
     } catch (const Error&) {
       if (shows_same_run(beacon_.reuses())) throw;
     }
-    attachment_ = same;
+    resume(same);
   });
   tries.backoff.wait();
 }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <type_traits>
 
 #include "pmtree/detail/platform/function_ref.hpp"
 #include "pmtree/detail/search/art_node.hpp"
@@ -103,7 +104,11 @@ class Art {
     if (here != 0 && !is_inner(here)) [[likely]] {
       return here;
     }
-    return floor_of_any_shape(key, large, rest, erased(check));
+    if constexpr (std::is_same_v<C, Unchecked>) {
+      return floor_of_any_shape(key, large, rest, check);
+    } else {  // The call gets copies. If it saw the originals, they would be kept in memory all the way down.
+      return Art(*this).floor_of_any_shape(key, large, rest, erased(C(check)));
+    }
   }
 
   /// Sets the first of `nodes` to `floor(key)` and the rest, as far as the last two ART nodes on the way lead to them,
