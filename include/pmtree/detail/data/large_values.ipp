@@ -9,9 +9,12 @@
 namespace pmtree::detail {
 namespace {
 
-/// A chain's header is fetched so many values before its turn, and the ends of its value, which that gives, later.
-constexpr std::size_t kHeadersAhead = 16;
-constexpr std::size_t kValuesAhead = 5;
+/// A chain's header is fetched so many values before its turn.
+constexpr std::size_t kHeadersAhead = 24;
+/// The ends of values are fetched in bursts. A prefetch holds up what follows it until its page has been looked up, and
+/// only those that come together share that wait.
+constexpr std::size_t kValuesInABurst = 16;
+constexpr std::size_t kLeastValuesAhead = 2;
 
 }  // namespace
 
@@ -24,7 +27,10 @@ void LargeValues::hold(Ref chain) {
 /// is left alone, since it may be damaged, or cost a read of the disk.
 void LargeValues::prefetch_following() noexcept {
   if (const Ref chain = hold_.block(read_ + kHeadersAhead)) prefetch(&storage_.at<OverflowPiece>(chain));
-  for (++read_; prefetched_ < std::min({held_, 2 * read_, read_ + kValuesAhead}); ++prefetched_) {
+  if (++read_ + kLeastValuesAhead <= prefetched_) return;
+  // A caller that has read only a few is likely to stop soon.
+  for (const std::size_t end = std::min({held_, 3 * read_, read_ + kValuesInABurst}); prefetched_ < end;
+       ++prefetched_) {
     const Ref chain = hold_.block(prefetched_);
     if (!storage_.verified().has(chain)) continue;
     const auto& first = storage_.at<OverflowPiece>(chain);
