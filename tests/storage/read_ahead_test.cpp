@@ -14,18 +14,23 @@ namespace fs = std::filesystem;
 
 constexpr std::uint64_t kRecords = 150'000;
 
-void load(const fs::path& dir) {
+Strings load(const fs::path& dir) {
   const std::string value(200, 'v');
-  Strings::open(dir).bulk_load(std::views::iota(std::uint64_t{0}, kRecords) |
-                               std::views::transform([&](std::uint64_t number) {
-                                 return std::pair(key_for<Strings>(number), std::string_view(value));
-                               }));
+  Strings index = Strings::open(dir);
+  index.bulk_load(std::views::iota(std::uint64_t{0}, kRecords) | std::views::transform([&](std::uint64_t number) {
+                    return std::pair(key_for<Strings>(number), std::string_view(value));
+                  }));
+  return index;
 }
 
-Strings open_cold(const fs::path& dir, const Options& options = {}) {
+void evict(const fs::path& dir) {
   for (const fs::directory_entry& file : fs::directory_iterator(dir)) {
     detail::File(file.path(), detail::File::Mode::read).drop_cached_pages();
   }
+}
+
+Strings open_cold(const fs::path& dir, const Options& options = {}) {
+  evict(dir);
   return Strings::open(dir, options);
 }
 
@@ -59,6 +64,16 @@ TEST(ReadAhead, ALongScanWaitsForFewPagesAndMayEndAnywhere) {
       EXPECT_EQ(index.scan("", limit, [](auto, auto) {}), limit);
       EXPECT_LT(waits() - before, 800) << "it reads over 8,000";
     }
+  });
+}
+
+TEST(ReadAhead, ACloseWaitsForFewOfThePagesThatHaveBeenEvictedSinceTheyWereWritten) {
+  on_real_disks([](const fs::path& disk) {
+    Strings index = load(disk / "store");
+    evict(disk / "store");
+    const long before = waits();
+    index.close();
+    EXPECT_LT(waits() - before, 800) << "its seals cover over 8,000";
   });
 }
 

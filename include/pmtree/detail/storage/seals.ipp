@@ -37,6 +37,19 @@ std::uint64_t unit_weight(const Pool& pool, std::size_t chunk, std::size_t word,
   return word_hash(pool.chunk_ref(chunk) + word, kind) | 1;
 }
 
+/// Even what this run has written may have been evicted by now, and would come back a page at a time.
+void read_ahead_to_seal(const Pool& pool, std::size_t chunk, bool has_all_checksums) noexcept {
+  if (!pool.is_sparse() || !pool.touched(chunk)) return;
+  const ByteRange range = pool.geometry().chunks(chunk, 1);
+  const ChunkKind kind = ChunkKind::from_bits(pool.table()[chunk].kind.load());
+  const bool reads_few_pages = has_all_checksums && holds_values(kind) && kind.block_bytes > 4 * kPageBytes;
+  // The first page stands for the chunk, whose last ones may never have been written.
+  if (pool.touched_before_crash(chunk) ||
+      (!reads_few_pages && !pool.is_cached({range.begin, range.begin + kPageBytes}))) {
+    pool.read_used_ahead(range);
+  }
+}
+
 /// Returns whether the run has touched the pool.
 /// Unlocking and some notes are never flushed, so the media must be brought up to what the checksums saw.
 bool seal_pool(const Pool& pool, const Persistence& persistence, bool unverified_table, bool has_all_checksums,
@@ -46,9 +59,9 @@ bool seal_pool(const Pool& pool, const Persistence& persistence, bool unverified
   bool changed = !unverified_table && pool.table_seal().load() == 0;
   for (std::size_t index = 0; index < pool.table().size(); ++index) {
     if (!pool.touched(index)) continue;
-    if (pool.touched_before_crash(index) && index >= asked_to) {
-      asked_to = index + kChunksAhead;
-      pool.read_used_ahead(pool.geometry().chunks(index, kChunksAhead));
+    for (asked_to = std::max(asked_to, index); asked_to < std::min(index + kChunksAhead, pool.table().size());
+         ++asked_to) {
+      read_ahead_to_seal(pool, asked_to, has_all_checksums);
     }
     if (!changed && unverified_table && !table_matches_seal(pool)) return true;
     changed = true;
