@@ -11,13 +11,27 @@ MODES = ("adr", "deferred")
 CASES = [(keys, mode) for mode in MODES for keys in ("int", "string")]
 
 
+def with_ratios(figures: Figures) -> Figures:
+    """Two runs differ by more than the two sides of one, so each ratio is taken within its run."""
+    ratios: Figures = {}
+    for name, reader in figures.items():
+        case, _, side = name.rpartition("/")
+        if side == "reader":
+            ratios[f"{case}/ratio"] = (figures[f"{case}/other"] / reader if case.endswith("/put")
+                                       else reader / figures[f"{case}/own"])
+    return figures | ratios
+
+
 def measure(run: Programs, what: str) -> Figures:
     figures: Figures = {}
     for mode in MODES:
         flags = ["--durability", mode, "--records", str(max(100, run.scaled(RECORDS))),
                  "--dir", str(run.memory_dir if mode == "adr" else run.disk_dir)]
-        rounds = [json.loads(run.output_of("pmtree-readers", what, *flags)) for _ in range(run.repeats)]
+        rounds = [with_ratios(json.loads(run.output_of("pmtree-readers", what, *flags))) for _ in range(run.repeats)]
         figures |= prefixed(mode, medians(rounds))
+        for name in (name for name in rounds[0] if name.endswith("/ratio")):
+            figures[f"{mode}/{name}/least"] = min(own[name] for own in rounds)
+            figures[f"{mode}/{name}/most"] = max(own[name] for own in rounds)
     return figures
 
 
@@ -31,21 +45,28 @@ def verification(record: Record) -> str:
     return table(["Keys", "Read", "Just written", "Reopened", "Ratio"], rows)
 
 
+def ratio_cells(record: Record, case: str) -> list[str]:
+    least, most, median = (ratio(record["readers"][f"{case}/ratio{part}"], 1) for part in ("/least", "/most", ""))
+    return [f"{least} to {most}", median]
+
+
 def reader_gets(record: Record) -> str:
     rows = []
     for keys, mode in CASES:
         for writer in ("idle", "busy"):
             own, reader = (record["readers"][f"{mode}/{keys}/{writer}/{side}"] for side in ("own", "reader"))
-            rows.append([f"{keys}, `{mode}`", writer, duration(own), duration(reader), ratio(reader, own)])
-    return table(["Keys", "Writer", "Its own get", "The reader's", "Ratio"], rows)
+            rows.append([f"{keys}, `{mode}`", writer, duration(own), duration(reader),
+                         *ratio_cells(record, f"{mode}/{keys}/{writer}")])
+    return table(["Keys", "Writer", "Its own get", "The reader's", "Runs", "Ratio"], rows)
 
 
 def writer_puts(record: Record) -> str:
     rows = []
     for keys, mode in CASES:
         alone, other, reader = (record["readers"][f"{mode}/{keys}/put/{side}"] for side in ("alone", "other", "reader"))
-        rows.append([f"{keys}, `{mode}`", *map(duration, (alone, other, reader)), ratio(other, reader)])
-    return table(["Keys", "Alone", "Beside another store's reader", "Beside its reader", "Rate kept"], rows)
+        rows.append([f"{keys}, `{mode}`", *map(duration, (alone, other, reader)),
+                     *ratio_cells(record, f"{mode}/{keys}/put")])
+    return table(["Keys", "Alone", "Beside another store's reader", "Beside its reader", "Runs", "Rate kept"], rows)
 
 
 READER_TABLES: dict[str, Table] = {
