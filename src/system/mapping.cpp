@@ -121,11 +121,20 @@ ByteRange Mapping::evict_folios_over_holes(const File& file, ByteRange range) co
   return reach;
 }
 
+void Mapping::poison(ByteRange range) const noexcept {
+  may_be_poisoned_ = true;
+  detail::poison(bytes_.subspan(range.begin, range.size()));
+}
+
+void Mapping::unpoison_all() const noexcept {
+  if (may_be_poisoned_) unpoison(bytes_);
+}
+
 std::span<std::byte> Mapping::release_as_copy_of(std::span<const std::span<std::byte>> parts) {
   const std::size_t size = bytes_.size();
   void* const copy = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (copy == MAP_FAILED) throw std::bad_alloc();
-  unpoison(bytes_);
+  unpoison_all();
   for (const std::span<std::byte> part : parts) {
     std::ranges::copy(part, static_cast<std::byte*>(copy) + (part.data() - bytes_.data()));
   }
@@ -136,7 +145,7 @@ std::span<std::byte> Mapping::release_as_copy_of(std::span<const std::span<std::
 
 Mapping::~Mapping() {
   if (bytes_.empty()) return;
-  unpoison(bytes_);
+  unpoison_all();
   munmap(bytes_.data(), bytes_.size());
 }
 

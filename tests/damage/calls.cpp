@@ -68,8 +68,8 @@ Holdings build_store(const Past& past, const fs::path& dir) {
 
 class Caller::Calls {
  public:
-  Calls(fs::path dir, const Past& past, Holdings held, bool read_only, bool judges)
-      : dir_(std::move(dir)), options_(options_for(past)), held_(std::move(held)), judges_(judges) {
+  Calls(fs::path dir, const Past& past, const Holdings& held, bool read_only, bool judges)
+      : dir_(std::move(dir)), options_(options_for(past)), held_(&held), judges_(judges) {
     options_.read_only = read_only;
     options_.history_bytes = kMiB;
     static_cast<void>(is_answered([&] { open(); }));
@@ -208,7 +208,7 @@ class Caller::Calls {
 
   void query(unsigned number, std::uint64_t id) {
     const Plane plane = store_->rtree<2>("plane");
-    if (number == 2) return expect(plane.size() == held_.boxes.size(), "size");
+    if (number == 2) return expect(plane.size() == held_->boxes.size(), "size");
     std::vector<std::uint64_t> found;
     const auto take = [&](const Plane::Entry& entry) {
       expect(entry.box == box_of(entry.id), "a box");
@@ -218,9 +218,9 @@ class Caller::Calls {
     if (number == 1) plane.within({box_of(id).min, box_of(id + 40).max}, take);
     std::ranges::sort(found);
     expect(std::ranges::equal(
-               found, std::ranges::subrange(held_.boxes.lower_bound(id), held_.boxes.upper_bound(id + 40 * number))),
+               found, std::ranges::subrange(held_->boxes.lower_bound(id), held_->boxes.upper_bound(id + 40 * number))),
            "a window");
-    if (number == 1 && held_.boxes.contains(id)) {
+    if (number == 1 && held_->boxes.contains(id)) {
       const std::vector<Plane::Entry> nearest = plane.nearest(box_of(id).min, 3);
       expect(nearest.size() == 3 && nearest[0].id == id, "nearest");
     }
@@ -229,18 +229,18 @@ class Caller::Calls {
   void expect_copy(const fs::path& dir) const {
     const auto copy = open_small<Strings>(dir, {.read_only = true});
     require_sound(copy.check());
-    expect(contents(copy) == held_.strings &&
-               contents(copy.store().index<std::uint64_t, std::uint64_t>("words")) == held_.words,
+    expect(contents(copy) == held_->strings &&
+               contents(copy.store().index<std::uint64_t, std::uint64_t>("words")) == held_->words,
            "a copy");
   }
 
   void read_store(unsigned number) {
     if (number == 0) expect(store_->names() == std::vector<std::string>{"", "plane", "words"}, "names");
     if (number == 1)
-      expect(store_->stats().entries == held_.strings.size() + held_.words.size() + held_.boxes.size(), "stats");
+      expect(store_->stats().entries == held_->strings.size() + held_->words.size() + held_->boxes.size(), "stats");
     if (number == 2 && store_->check().ok()) {
       expect(
-          !error_of([&] { expect(contents(strings()) == held_.strings && contents(words()) == held_.words, "all"); }),
+          !error_of([&] { expect(contents(strings()) == held_->strings && contents(words()) == held_->words, "all"); }),
           "check");
     }
     if (number == 3) {
@@ -252,23 +252,23 @@ class Caller::Calls {
 
   void write_other(unsigned number, std::uint64_t place) {
     const std::uint64_t id = place % kBoxes;
-    if (number == 0 && !held_.boxes.contains(kBoxes + id)) {
+    if (number == 0 && !held_->boxes.contains(kBoxes + id)) {
       store_->rtree<2>("plane").insert(box_of(kBoxes + id), kBoxes + id);
-      held_.boxes.insert(kBoxes + id);
+      changed().boxes.insert(kBoxes + id);
     }
     if (number == 1) {
       const bool erased = store_->rtree<2>("plane").erase(box_of(id), id);
-      expect(erased == (held_.boxes.erase(id) != 0), "an R-tree's erase");
+      expect(erased == (changed().boxes.erase(id) != 0), "an R-tree's erase");
     }
     if (number == 2) {
       const std::uint64_t old = words().fetch_add(key_at<Words>(place), 3);
-      expect(old == std::exchange(held_.words[key_at<Words>(place)], old + 3), "fetch_add");
+      expect(old == std::exchange(changed().words[key_at<Words>(place)], old + 3), "fetch_add");
     }
     if (number == 3) store_->compact();
     if (number == 4) {  // A failure leaves the names unknown.
       const bool judged = std::exchange(judges_, false);
       const bool was_there = store_->drop("words");
-      words().bulk_load(held_.words);
+      words().bulk_load(held_->words);
       judges_ = judged;
       expect(was_there, "drop");
     }
@@ -286,12 +286,19 @@ class Caller::Calls {
     open();
   }
 
+  /// Copying the model takes as long as a few calls, so it waits for the first write.
+  [[nodiscard]] Holdings& changed() {
+    if (!changed_) held_ = &changed_.emplace(*held_);
+    return *changed_;
+  }
+
   [[nodiscard]] Strings strings() { return store_->index<std::string, std::string>(""); }
   [[nodiscard]] Words words() { return store_->index<std::uint64_t, std::uint64_t>("words"); }
 
   fs::path dir_;
   Options options_;
-  Holdings held_;
+  const Holdings* held_;
+  std::optional<Holdings> changed_;
   bool judges_;
   std::optional<Store> store_;
 };
@@ -300,14 +307,14 @@ bool Caller::Calls::call(unsigned number, std::uint32_t place) {
   place %= kKeys;
   return store_ && is_answered([&] {
            if (number < kFirstOfThePlane) {
-             return number % 2 == 0 ? read(number / 2, strings(), held_.strings, place)
-                                    : read(number / 2, words(), held_.words, place);
+             return number % 2 == 0 ? read(number / 2, strings(), held_->strings, place)
+                                    : read(number / 2, words(), held_->words, place);
            }
            if (number < kFirstOfTheStore) return query(number - kFirstOfThePlane, place % kBoxes);
            if (number < kFirstWrite) return read_store(number - kFirstOfTheStore);
            if (const unsigned own = number - kFirstWrite; number < kFirstOtherWrite) {
-             return own % 2 == 0 ? write(own / 2, strings(), held_.strings, place)
-                                 : write(own / 2, words(), held_.words, place);
+             return own % 2 == 0 ? write(own / 2, strings(), changed().strings, place)
+                                 : write(own / 2, words(), changed().words, place);
            }
            write_other(number - kFirstOtherWrite, place);
          });
@@ -316,8 +323,8 @@ bool Caller::Calls::call(unsigned number, std::uint32_t place) {
 const unsigned Caller::kReads = Calls::kFirstWrite;
 const unsigned Caller::kCalls = Calls::kEnd;
 
-Caller::Caller(const fs::path& dir, const Past& past, Holdings holdings, bool read_only, bool judges)
-    : calls_(std::make_unique<Calls>(dir, past, std::move(holdings), read_only, judges)) {}
+Caller::Caller(const fs::path& dir, const Past& past, const Holdings& holdings, bool read_only, bool judges)
+    : calls_(std::make_unique<Calls>(dir, past, holdings, read_only, judges)) {}
 Caller::~Caller() = default;
 
 bool Caller::call(unsigned number, std::uint32_t place) { return calls_->call(number, place); }

@@ -47,7 +47,9 @@ class Caller {
   static const unsigned kCalls;
 
   /// Opens the store. If that is refused as `corrupt`, every call is. Unless it `judges`, any answer passes.
-  Caller(const std::filesystem::path& dir, const Past& past, Holdings holdings, bool read_only, bool judges = true);
+  /// `holdings` must outlast it.
+  Caller(const std::filesystem::path& dir, const Past& past, const Holdings& holdings, bool read_only,
+         bool judges = true);
   ~Caller();
 
   /// `place` says where in the keys. Returns false if the call has thrown `corrupt`.

@@ -290,7 +290,7 @@ void Heap::release(Ref ref) noexcept {
 void Heap::poison_freed(Ref ref) const noexcept {
   // A probe reads whole pools. So may the verification of a damaged block, which a new store has none of.
   if (PMTREE_ASAN && environment_.probe == nullptr && pools_.found_at_open() == 0)
-    poison(pools_[pool_of(ref)].bytes().subspan(offset_of(ref), chunk_of(ref).kind.block_bytes));
+    pools_[pool_of(ref)].poison({offset_of(ref), offset_of(ref) + chunk_of(ref).kind.block_bytes});
 }
 
 /// The caller holds the chunk's mutex.

@@ -133,6 +133,7 @@ class Pool {
   /// Writes by a system call, into chunks that are backed.
   void write(std::uint64_t offset, std::span<const std::byte> bytes) { file_.write(offset, bytes); }
   [[nodiscard]] bool is_cached(ByteRange range) const noexcept { return mapping_.is_cached(range); }
+  void poison(ByteRange range) const noexcept { mapping_.poison(range); }
   /// On a disk, starts reading whichever of these pages are not cached. The range may run past the file's end.
   void read_ahead(ByteRange range) const noexcept;
   /// The same for those parts that lie in chunks that are in use.

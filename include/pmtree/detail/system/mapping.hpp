@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -39,13 +40,20 @@ class Mapping {
   /// one that another process has mapped, and returns `range` widened to how far those may reach.
   ByteRange evict_folios_over_holes(const File& file, ByteRange range) const noexcept;
 
+  /// Has AddressSanitizer report any access to these bytes, for as long as they are mapped or until `unpoison`.
+  void poison(ByteRange range) const noexcept;
+
   /// Leaves the caller to unmap it.
   [[nodiscard]] std::span<std::byte> release() noexcept { return std::exchange(bytes_, {}); }
   /// The same, once it has replaced the file by private memory that holds only these parts. Throws `std::bad_alloc`.
   [[nodiscard]] std::span<std::byte> release_as_copy_of(std::span<const std::span<std::byte>> parts);
 
  private:
+  /// Clearing the sanitizer's shadow of a whole pool would take longer than opening a small store.
+  void unpoison_all() const noexcept;
+
   std::span<std::byte> bytes_;
+  mutable std::atomic<bool> may_be_poisoned_ = false;
 };
 
 }  // namespace pmtree::detail
