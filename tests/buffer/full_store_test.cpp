@@ -27,14 +27,17 @@ TEST_F(FullStore, OpensReadsAndErasesAfterPutsThatSplitEveryNode) {
   for (std::uint64_t number = 0; number < count; ++number) model_[padded(number)] = "v";
   auto index = open(options);
   index.bulk_load(model_);
-  for (std::uint64_t number = 0; number < count; number += 64) {
-    const std::string key = padded(number) + "/note";
-    if (error_of([&] { index.put(key, std::string(250, 'n')); })) break;
-    model_[key] = std::string(250, 'n');
-  }
+  EXPECT_TRUE(fails(Errc::no_space, "max_bytes", [&] {
+    for (std::uint64_t at = 0; at < 64 * count; at += 64) {
+      const std::string key = padded(at % count + at / count) + "/note";
+      index.put(key, std::string(250, 'n'));
+      model_[key] = std::string(250, 'n');
+    }
+  }));
   for (int round = 0; round < 2; ++round) {
     for (int erases = 0; erases < 100; ++erases) ASSERT_TRUE(index.erase(model_.extract(model_.begin()).key()));
     index.close();
+    EXPECT_TRUE(fs::exists(dir_ / "log")) << "the trees had room for all of it";
     index = open(options);
     EXPECT_TRUE(is_whole(index, model_));
   }
