@@ -21,6 +21,11 @@ std::uint64_t chunk_checksum(std::span<const std::byte> chunk) noexcept {
 
 bool holds_values(ChunkKind kind) noexcept { return kind.sound() && kind.layer == Layer::overflow; }
 
+/// A large value has a checksum of its own, so its chunk's seal need cover only the blocks' headers.
+bool is_sealed_lightly(ChunkKind kind, bool has_all_checksums) noexcept {
+  return has_all_checksums && holds_values(kind);
+}
+
 std::uint64_t light_checksum(ChunkKind kind, std::span<const std::byte> chunk) noexcept {
   constexpr std::size_t kHeaderBytes = 16;
   std::uint64_t sum = 0;
@@ -42,7 +47,7 @@ void read_ahead_to_seal(const Pool& pool, std::size_t chunk, bool has_all_checks
   if (!pool.is_sparse() || !pool.touched(chunk)) return;
   const ByteRange range = pool.geometry().chunks(chunk, 1);
   const ChunkKind kind = ChunkKind::from_bits(pool.table()[chunk].kind.load());
-  const bool reads_few_pages = has_all_checksums && holds_values(kind) && kind.block_bytes > 4 * kPageBytes;
+  const bool reads_few_pages = is_sealed_lightly(kind, has_all_checksums) && kind.block_bytes > 4 * kPageBytes;
   // The first page stands for the chunk, whose last ones may never have been written.
   if (pool.touched_before_crash(chunk) ||
       (!reads_few_pages && !pool.is_cached({range.begin, range.begin + kPageBytes}))) {
@@ -70,8 +75,8 @@ bool seal_pool(const Pool& pool, const Persistence& persistence, bool unverified
     if (pool.touched_before_crash(index)) pool.require_readable(pool.geometry().chunks(index, 1));
     unpoison(pool.chunk(index));
     const ChunkKind kind = ChunkKind::from_bits(entry.kind.load());
-    const std::uint64_t seal = has_all_checksums && holds_values(kind) ? light_checksum(kind, pool.chunk(index))
-                                                                       : chunk_checksum(pool.chunk(index));
+    const std::uint64_t seal = is_sealed_lightly(kind, has_all_checksums) ? light_checksum(kind, pool.chunk(index))
+                                                                          : chunk_checksum(pool.chunk(index));
     entry.seal.store(!pool.is_unvouched(index) || is_sound(pool, index) ? seal : ~seal);
     persistence.flush(Site::close_chunk, pool.chunk(index).data(), kChunkBytes);
   }
