@@ -10,7 +10,12 @@ pmtree_warnings(pmtree_victim)
 pmtree_add_test(damaged_reads_test SOURCES reads_test.cpp LIBRARIES pmtree_victim LABELS serial)
 pmtree_add_test(damage_test SOURCES bad_sectors.cpp damage_test.cpp LIBRARIES pmtree_specimens LABELS serial)
 pmtree_add_test(seal_test SOURCES seal_test.cpp LIBRARIES pmtree_crash_simulator)
-pmtree_add_fuzzer(store_fuzzer SOURCES store_fuzzer.cpp LIBRARIES pmtree_victim ARGS -max_len=39 -len_control=0 -entropic=0)
+# The stores are small, so a large allocation has trusted a damaged size.
+pmtree_add_fuzzer(store_fuzzer
+  SOURCES store_fuzzer.cpp
+  LIBRARIES pmtree_victim
+  ARGS -max_len=39 -len_control=0 -entropic=0 -malloc_limit_mb=48
+)
 if(PMTREE_FUZZ)
   # An input only says where to edit, so the values that the library compares are no guide to it.
   target_compile_options(pmtree PRIVATE -fno-sanitize-coverage=trace-cmp)

@@ -7,6 +7,7 @@
 
 #include "damage/victim.hpp"
 #include "pmtree/detail/buffer/log_format.hpp"
+#include "pmtree/detail/follower/followed_index.hpp"
 #include "pmtree/detail/storage/format.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
 #include "pmtree/store.hpp"
@@ -148,6 +149,23 @@ TEST_F(Verification, ADamagedSearchLayerCostsNoRecord) {
     }
     index.close();
   }
+}
+
+TEST_F(Verification, AReaderMakesNoRoomForADamagedSize) {
+  const std::uint32_t size = 0x23456;
+  auto index = open_small<Strings>(dir_, {.durability = Durability::deferred});
+  index.put("a", std::string(size, 'v'));
+  index.close();
+  const std::size_t chunks = detail::Geometry(0, 8 * kMiB).chunks_offset;
+  const std::size_t place = read_file(pool_).find(reinterpret_cast<const char*>(&size), chunks, sizeof size);
+  ASSERT_EQ(place % detail::kLineBytes, offsetof(detail::OverflowPiece, value_bytes));
+  overwrite(pool_, place + 3, "\x20");
+
+  index = open_small<Strings>(dir_, {.read_only = true});
+  std::string value;
+  const auto room = [&](std::size_t bytes) { return value.assign(bytes, '\0').data(); };
+  EXPECT_TRUE(fails(Errc::corrupt, "overflow", [&] { return detail::engine_of(index).followed()->get("a", room); }));
+  EXPECT_EQ(value.size(), 0U);
 }
 
 TEST_F(Verification, AColdGetOnADiskHashesNoChunk) {

@@ -136,7 +136,13 @@ template <NodeLayout Layout>
 void FollowedIndex<Layout>::copy_long_value(const Attempt& attempt, Ref first, OverflowPiece header, Room room,
                                             LongValue& value) {
   const Storage& storage = attempt.storage();
-  if (value.first != first || value.header != header) value = {first, header, room(header.value_bytes), 0};
+  if (value.first != first || value.header != header) {
+    // A damaged size could ask for a gigabyte of room, so the blocks must bear it out first.
+    if (header.next() != 0 && !walk_value(storage, first, header, [](Ref, std::string_view) { return true; })) {
+      storage.fail_at(first, "an overflow record is damaged");
+    }
+    value = {first, header, room(header.value_bytes), 0};
+  }
   if (!header.has_checksum()) static_cast<void>(trusted_chain(storage, first));
   std::size_t end = 0;
   const bool is_whole = walk_value(storage, first, header, [&](Ref /*block*/, std::string_view part) {
