@@ -1,6 +1,8 @@
 // How much of a disk a store takes, and that its holes never signal.
+#include <set>
 #include <thread>
 
+#include "pmtree/detail/storage/heap.hpp"
 #include "pmtree/detail/system/file.hpp"
 #include "pmtree/detail/tree/forest.hpp"
 #include "pmtree/store.hpp"
@@ -89,6 +91,28 @@ TEST(Space, APlainPoolOpensOnPersistentMemoryAndAFormattedOneOnADisk) {
       EXPECT_TRUE(on_disk || disk_bytes(dir) == index.stats().file_bytes);
     }
   }
+}
+
+TEST(Space, GapsBetweenShortValuesGatherUntilTheyAreManyOrRoomIsShort) {
+  const Folder folder;
+  const Strings index = open_small<Strings>(folder.path(), {.max_bytes = 112 * kMiB}, sparse_environment());
+  detail::Heap& heap = detail::engine_of(index).storage().heap();
+  const auto reserve = [&] { return heap.reserve(detail::Layer::overflow, 1024).ref; };
+  std::vector<detail::Ref> blocks(40'960);  // Whole chunks of 128.
+  std::ranges::generate(blocks, reserve);
+  std::set<detail::Ref> gaps;
+  const auto release = [&](std::size_t first, std::size_t end) {
+    for (std::size_t at = first; at < end; at += 10) heap.release(*gaps.insert(blocks[at]).first);
+  };
+
+  release(0, blocks.size());
+  EXPECT_FALSE(gaps.contains(reserve()));
+  release(5, 128);
+  EXPECT_EQ(gaps.erase(reserve()), 1U);
+  EXPECT_TRUE(fails(Errc::no_space, "max_bytes", [&] {
+    for (;;) gaps.erase(reserve());
+  }));
+  EXPECT_TRUE(gaps.empty());
 }
 
 TEST(Space, FilesFollowTheData) {

@@ -112,6 +112,9 @@ class Heap {
   void add_free(Chunk& chunk) noexcept;
   void remove_free(Chunk& chunk) noexcept;
   void poison_freed(Ref ref) const noexcept;
+  [[nodiscard]] bool rests(const Chunk& chunk) const noexcept;
+  static void wake(Chunk& chunk) noexcept;
+  void wake_all() noexcept;
   void give_back(Chunk& chunk, Ref ref) noexcept;
   [[nodiscard]] bool running_low(unsigned node) const noexcept;
   void grow(unsigned node, const std::stop_token& stop);

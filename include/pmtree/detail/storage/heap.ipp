@@ -22,6 +22,8 @@ constexpr std::uint64_t kLeastFreeBytes = std::uint64_t{8} << 20;
 /// Each class in use has a chunk that is partly empty. In a store of fewer chunks than this, that wastes more than a
 /// block that is a quarter too large.
 constexpr std::size_t kFewChunks = 256;
+/// A chunk rests until this share of it is free. A quarter would be faster still, and take a tenth more of the disk.
+constexpr std::size_t kRestingShare = 6;
 
 /// Nodes and records are most of a store, so their sizes are rounded finely: by a sixteenth, and above a page to the
 /// largest size of which as many fit in a chunk. Each chunk records its block size, so these classes are not part of
@@ -231,6 +233,8 @@ Block Heap::take_or_grow(Layer layer, std::size_t bytes, unsigned node) {
   } catch (const Error& error) {
     if (error.code() != Errc::no_space) throw;
     empty_bins();
+    wake_all();
+    block = take_nearest(layer, bytes, node, Fit::own_class);
     while (!block && reopen_chunk(layer, bytes)) block = take_nearest(layer, bytes, node, Fit::any_larger);
     if (!block) block = take_nearest(layer, bytes, node, Fit::any_larger);
     if (!block) throw;
@@ -293,13 +297,36 @@ void Heap::poison_freed(Ref ref) const noexcept {
     pools_[pool_of(ref)].poison({offset_of(ref), offset_of(ref) + chunk_of(ref).kind.block_bytes});
 }
 
+/// A disk writes a whole page for each value that fills a gap, and takes a request for each run of pages. So a full
+/// chunk of short values *rests*: it offers no blocks until several have become free, or room is short.
+bool Heap::rests(const Chunk& chunk) const noexcept {
+  return on_disk_ && chunk.kind.layer == Layer::overflow && chunk.kind.block_bytes < kPageBytes &&
+         taken_chunks() >= kFewChunks && !is_vacating_ && chunk.peers != &chunk.heap->vacating &&
+         chunk.peers != &chunk.heap->damaged;
+}
+
+void Heap::wake(Chunk& chunk) noexcept { change_peers(chunk, chunk.heap->partial.find(chunk.kind.bits())->second); }
+
+void Heap::wake_all() noexcept {
+  for (const auto& heap : heaps_) {
+    const std::lock_guard guard(heap->mutex);
+    while (heap->resting.head != nullptr) wake(*heap->resting.head);
+  }
+}
+
 /// The caller holds the chunk's mutex.
 void Heap::give_back(Chunk& chunk, Ref ref) noexcept {
   poison_freed(ref);
   chunk.heap->count(chunk.kind, -1);
   const std::size_t block = (ref - chunk.first) / chunk.kind.block_bytes;
   chunk.taken[block / 64] &= ~bit(block % 64);
-  if (chunk.taken_count-- == chunk.kind.blocks()) chunk.peers->push(chunk);
+  NumaHeap& heap = *chunk.heap;
+  const std::size_t blocks = chunk.kind.blocks();
+  if (chunk.taken_count-- == blocks) {
+    if (rests(chunk)) chunk.peers = &heap.resting;
+    chunk.peers->push(chunk);
+  }
+  if (chunk.peers == &heap.resting && blocks - chunk.taken_count > blocks / kRestingShare) wake(chunk);
   if (chunk.taken_count != 0) return;
   chunk.peers->remove(chunk);
   --taken_chunks_;

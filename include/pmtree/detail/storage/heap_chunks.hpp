@@ -40,6 +40,7 @@ struct Heap::NumaHeap {
   ChunkList withheld;                          // The free chunks and holes of closed pools.
   ChunkList vacating;                          // Stands for `partial` to the chunks that are being emptied.
   ChunkList damaged;                           // And this to those that fail their seals.
+  ChunkList resting;                           // And this to those whose few free blocks are left to gather.
   ChunkList holes;                             // Belongs to `growing_`.
   std::map<std::uint64_t, ChunkList> partial;  // By kind.
   std::atomic<std::uint64_t> free_bytes = 0;   // In the chunks on `free`.

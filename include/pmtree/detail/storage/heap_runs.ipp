@@ -60,7 +60,7 @@ void Heap::take_block(Chunk& chunk, ChunkList& peers, ChunkKind kind, std::size_
     peers.push(chunk);
   }
   chunk.taken[block / 64] |= bit(block % 64);
-  if (++chunk.taken_count == kind.blocks()) peers.remove(chunk);
+  if (++chunk.taken_count == kind.blocks()) chunk.peers->remove(chunk);
   chunk.heap->count(kind, 1);
 }
 

@@ -116,6 +116,7 @@ bool Heap::vacate_chunks() {
   const std::lock_guard guard(growing_);
   is_vacating_ = true;
   empty_bins();
+  wake_all();
   const std::size_t lasting_pools = pools_needed();
   bool any = false;
   for (const auto& heap : heaps_) any = vacate_emptiest(*heap, lasting_pools) || any;
@@ -128,6 +129,7 @@ bool Heap::vacate_pools() {
   const std::lock_guard growing(growing_);
   is_vacating_ = true;
   empty_bins();
+  wake_all();
   const std::size_t first = pools_needed();
   if (first == loaded_pools_) return false;
   close_pools(first);
