@@ -6,6 +6,7 @@
 #include "pmtree/detail/tree/forest.ipp"
 #include "pmtree/detail/tree/large_write.ipp"
 #include "pmtree/detail/tree/locked_run.ipp"
+#include "pmtree/detail/tree/overwrite.ipp"
 #include "pmtree/detail/tree/restructure.ipp"
 #include "pmtree/detail/tree/tree_audit.ipp"
 #include "pmtree/detail/tree/tree_free.ipp"

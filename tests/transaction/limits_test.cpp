@@ -104,6 +104,20 @@ TEST_F(Limits, WhatNoSnapshotNeedsCostsNothing) {
   EXPECT_EQ(store_.stats().file_bytes, files) << "30 MB have been written beside the snapshot";
 }
 
+TEST_F(Limits, WritesToNewKeysSweepOutWhatAnOlderSnapshotHasLeft) {
+  Snapshot older = store_.snapshot();
+  fill(strings_, model_, 0, 4000, 1000);
+  older = store_.snapshot();
+  fill(strings_, model_, 0, 4000, 1000);
+  const Snapshot newer = store_.snapshot();
+  older = {};
+  const std::uint64_t before = store_.stats().history_bytes;
+  for (std::uint64_t key = 0; key < 400'000 && store_.stats().history_bytes >= before; ++key) {
+    strings_.put(key_for<Strings>(4000 + key), "");
+  }
+  EXPECT_LT(store_.stats().history_bytes, before);
+}
+
 TEST_F(Limits, TheLastSnapshotFreesTheHistory) {
   Snapshot held = store_.snapshot();
   for (std::uint64_t key = 0; key < 20'000; ++key) words_.put(detail::mix(key), key);

@@ -26,9 +26,9 @@ TEST(UndoTree, KeepsExactlyWhatIsNeededAndAccountsForAll) {
     work(sweep);
     bytes += sweep.allocated_bytes - sweep.freed_bytes;
   };
-  const auto write = [&](const std::string& key) {
+  const auto write = [&](const std::string& key, const UndoTree::Hint* hint = nullptr) {
     UndoRecord& record = *UndoRecord::make(key, 0).release();
-    while (tree.push(record) != UndoTree::Push::done) {
+    while (tree.push(record, hint) != UndoTree::Push::done) {
       change([&](UndoTree::Sweep& sweep) { tree.make_room(key, sweep); });
     }
     bytes += record.memory_bytes();
@@ -45,7 +45,12 @@ TEST(UndoTree, KeepsExactlyWhatIsNeededAndAccountsForAll) {
   for (unsigned round = 0; round < 12; ++round) {
     horizon.snapshots.push_back(horizon.now);
     expected[horizon.now];
-    for (unsigned writes = round % 3 == 0 ? 12'000 : 300; writes != 0; --writes) write(awkward_key(random));
+    for (unsigned runs = round % 3 == 0 ? 120 : 3; runs != 0; --runs) {
+      // The splits that the first writes make leave some of the later hints stale.
+      std::array<std::pair<std::string, UndoTree::Hint>, 100> writes;
+      for (auto& [key, hint] : writes) hint = tree.prefetch_for(key = awkward_key(random));
+      for (const auto& [key, hint] : writes) write(key, &hint);
+    }
     if (round % 2 == 1) {
       const auto ended = horizon.snapshots.begin() + static_cast<int>(random() % horizon.snapshots.size());
       expected.erase(*ended);

@@ -65,8 +65,9 @@ class BatchMutation final : Mutation, Rider {
     for (const RTreeWrite& write : rtrees_) write.save_old_values(recorder);
     for_each([&](const auto& part) {
       for (const auto& write : part.writes) {
-        if (reads == nullptr) part.index->prefetch_old_value(write.key());  // Otherwise it has probably been read.
-        part.index->save_old_value(recorder, write.key());
+        // A transaction has probably read the key.
+        const Trail trail = reads == nullptr ? part.index->prefetch_old_value(write.key()) : Trail();
+        part.index->save_old_value(recorder, write.key(), trail);
       }
     });
   }
@@ -92,13 +93,20 @@ class BatchMutation final : Mutation, Rider {
     return written.has_value();
   }
 
+  [[nodiscard]] bool try_to_overwrite(Attempt& attempt) const {
+    const auto in_tree = [&](const auto& part) {
+      return part.index->tree().try_to_overwrite(attempt.self, part.writes, attempt.recorder);
+    };
+    return parts_.size() == 1 && rtrees_.empty() && std::visit(in_tree, parts_.front());
+  }
+
   void apply(Attempt& attempt) override {
     if (count_ == 1 && rtrees_.empty()) {  // It takes one fence, not three.
       for_each([&](const auto& part) {
         for (const auto& write : part.writes)
           part.index->tree().write(attempt.self, write, {.point = attempt.recorder});
       });
-    } else {
+    } else if (!try_to_overwrite(attempt)) {
       std::pmr::vector<AnyTreeWrites> trees(&scratch_);
       trees.reserve(parts_.size());
       for_each([&]<class Layout>(const SortedPart<Layout>& part) {

@@ -20,6 +20,7 @@ template <NodeLayout Layout>
 class FollowedIndex;
 class ChangeFilter;
 class IndexBuffer;
+struct Trail;
 class UndoTree;
 class WriteBuffer;
 
@@ -94,6 +95,7 @@ class IndexEngine final : public Table {
     }
   }
 
+  /// The record has no chain yet, and the condition no commit point.
   [[gnu::always_inline]] bool write(const Write<Layout>& write, const Condition<Layout>& condition = {}) {
     require_within_limits(write.record);
     if (tree_.state() == 0) [[likely]] {
@@ -103,7 +105,7 @@ class IndexEngine final : public Table {
         return tree_.write_plainly(self, write, condition);
       }
     }
-    return write_in_general(write, condition);
+    return write_in_general(write.key(), write.record.value, write.erase, condition.kind, condition.expected);
   }
 
   void apply(const WriteList<Layout>& batch);
@@ -114,9 +116,11 @@ class IndexEngine final : public Table {
   std::uint64_t update_word(Key key, std::size_t bytes, FunctionRef<std::uint64_t(std::uint64_t)> change);
 
   /// A recording writer calls this before it changes `key`.
-  void save_old_value(Recorder& recorder, Key key) { save_value_as_of(recorder, key, kLatest); }
+  void save_old_value(Recorder& recorder, Key key, const Trail& trail) {
+    save_value_as_of(recorder, key, kLatest, trail);
+  }
   /// Before that, this lets the node's cache misses overlap with the history's.
-  void prefetch_old_value(Key key);
+  [[nodiscard]] Trail prefetch_old_value(Key key);
   /// For the history's filter and the write buffer's, which all indexes share.
   [[nodiscard, gnu::always_inline]] std::uint32_t hash_of(Key key) const noexcept {
     return LookupKey(key).hash() ^ salt_;
@@ -188,7 +192,7 @@ class IndexEngine final : public Table {
 
   template <class Sink>
   [[nodiscard]] bool get_as_of(Key key, std::uint64_t last, Sink& sink);
-  void save_value_as_of(Recorder& recorder, Key key, std::uint64_t last);
+  void save_value_as_of(Recorder& recorder, Key key, std::uint64_t last, const Trail& trail);
 
   template <class Sink>
   [[nodiscard, gnu::always_inline]] bool get_from(Participant& self, const LookupKey& lookup, Ref hint, Sink& sink) {
@@ -258,7 +262,10 @@ class IndexEngine final : public Table {
   [[nodiscard]] bool copy_followed(Key key, CopyTarget target);
   [[nodiscard]] Glimpse glimpse_followed(std::uint64_t key) const noexcept;
   [[nodiscard]] bool contains_followed(Key key);
-  bool write_in_general(Write<Layout> write, Condition<Layout> condition);
+  /// It takes the fields one by one. A copy of a struct loads wider than it was stored, and so waits for the last
+  /// fence.
+  bool write_in_general(Key key, typename Layout::Value value, bool erase, typename Condition<Layout>::Kind kind,
+                        typename Layout::Value expected);
 
   const KeyFilter* filter_ = nullptr;  // The write buffer's.
   std::uint32_t salt_;

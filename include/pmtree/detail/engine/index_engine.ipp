@@ -16,13 +16,14 @@ namespace {
 template <NodeLayout Layout>
 class SingleWrite final : public Mutation {
  public:
-  SingleWrite(IndexEngine<Layout>& index, const Write<Layout>& write, const Condition<Layout>& condition) noexcept
-      : index_(index), write_(write), condition_(condition) {}
+  SingleWrite(IndexEngine<Layout>& index, const Write<Layout>& write, const Condition<Layout>& condition,
+              const Trail& trail) noexcept
+      : index_(index), write_(write), condition_(condition), trail_(trail) {}
 
   [[nodiscard]] bool written() const noexcept { return written_; }
 
  private:
-  void save_old_values(Recorder& recorder) override { index_.save_old_value(recorder, write_.key()); }
+  void save_old_values(Recorder& recorder) override { index_.save_old_value(recorder, write_.key(), trail_); }
 
   bool try_with(WriteBuffer& buffer, Attempt& attempt) override {
     WritePlan plan(buffer.filter(), 1);
@@ -36,7 +37,8 @@ class SingleWrite final : public Mutation {
   }
 
   void apply(Attempt& attempt) override {
-    written_ = index_.tree().write(attempt.self, write_, {condition_.kind, condition_.expected, attempt.recorder});
+    written_ = index_.tree().write(attempt.self, write_, {condition_.kind, condition_.expected, attempt.recorder},
+                                   trail_.index);
   }
 
   void apply_in_full_store(Attempt& attempt, const WriteBuffer::Bypass& bypass) override {
@@ -52,6 +54,7 @@ class SingleWrite final : public Mutation {
   IndexEngine<Layout>& index_;
   const Write<Layout>& write_;
   const Condition<Layout>& condition_;
+  const Trail& trail_;
   bool written_ = false;
 };
 
@@ -115,12 +118,14 @@ bool IndexEngine<Layout>::get_as_of(Key key, Sequence last, Sink& sink) {
 }
 
 template <NodeLayout Layout>
-bool IndexEngine<Layout>::write_in_general(Write<Layout> write, Condition<Layout> condition) {
+bool IndexEngine<Layout>::write_in_general(Key key, typename Layout::Value value, bool erase,
+                                           typename Condition<Layout>::Kind kind, typename Layout::Value expected) {
   // First of all, since stores queue behind the last write's fence, and loads do not.
-  if (recording_.load(std::memory_order_acquire) && followed_ == nullptr) {
-    reporting_memory(storage().path(), [&] { prefetch_old_value(write.key()); });
-  }
-  SingleWrite<Layout> mutation(*this, write, condition);
+  const bool records = recording_.load(std::memory_order_acquire) && followed_ == nullptr;
+  const Trail trail = records ? reporting_memory(storage().path(), [&] { return prefetch_old_value(key); }) : Trail();
+  const Write<Layout> write = {{key, value}, erase};
+  const Condition<Layout> condition = {kind, expected};
+  SingleWrite<Layout> mutation(*this, write, condition, trail);
   store().write_path().run(std::array<Table*, 1>{this}, mutation);
   return mutation.written();
 }
@@ -147,7 +152,8 @@ std::uint64_t IndexEngine<Layout>::update_word(Key key, std::size_t bytes,
       if (write(put, unchanged)) return old;
       continue;
     }
-    SingleWrite<Layout> mutation(*this, put, unchanged);
+    const Trail none;
+    SingleWrite<Layout> mutation(*this, put, unchanged, none);
     const Sequence sequence = store().write_path().submit(std::array<Table*, 1>{this}, mutation);
     if (!mutation.written()) continue;
     store().write_path().await_promise(sequence);
@@ -207,30 +213,38 @@ void IndexEngine<Layout>::audit(Audit& audit) {
 }
 
 template <NodeLayout Layout>
-void IndexEngine<Layout>::save_value_as_of(Recorder& recorder, Key key, Sequence last) {
+void IndexEngine<Layout>::save_value_as_of(Recorder& recorder, Key key, Sequence last, const Trail& trail) {
   const LookupKey lookup(key);
-  recorder.hold(undo_tree_, lookup.bytes(), lookup.hash() ^ salt_);
+  recorder.hold(undo_tree_, lookup.bytes(), lookup.hash() ^ salt_, trail);
+  const auto read = [&](auto& sink) {
+    if (tree_.state() == 0) {  // With a write buffer, a node that was found earlier may lack what has been drained.
+      Participant& self = storage().participants().self();
+      const Epochs::Pin pin(storage().epochs(), self);
+      if (trail.index.epoch == storage().epochs().current()) return get_from(self, lookup, trail.index.node, sink);
+    }
+    return get_as_of(key, last, sink);
+  };
   if constexpr (Layout::kFixedSize) {
-    if (OwnedSink<Layout> sink; get_as_of(key, last, sink)) recorder.save(value_bytes(sink.result()));
+    if (OwnedSink<Layout> sink; read(sink)) recorder.save(value_bytes(sink.result()));
   } else {
-    if (ViewSink sink(storage()); get_as_of(key, last, sink)) recorder.save(sink.result());
+    if (ViewSink sink(storage()); read(sink)) recorder.save(sink.result());
   }
 }
 
 template <NodeLayout Layout>
-void IndexEngine<Layout>::prefetch_old_value(Key key) {
+Trail IndexEngine<Layout>::prefetch_old_value(Key key) {
   const LookupKey lookup(key);
   if (filter_ != nullptr) filter_->prefetch_for(lookup.hash() ^ salt_);
   Participant& self = storage().participants().self();
   const TreeBase::Pin pin(tree_, self);
-  [[maybe_unused]] const Ref hint = tree_.hint(self, lookup);
-  undo_tree_->prefetch_for(lookup.bytes());
-  if constexpr (!Layout::kFixedSize) Layout::prefetch_record(storage().template at<Node>(hint), lookup);
+  const Trail trail = {{pin.epoch(), tree_.hint(self, lookup)}, undo_tree_->prefetch_for(lookup.bytes())};
+  if constexpr (!Layout::kFixedSize) Layout::prefetch_record(storage().template at<Node>(trail.index.node), lookup);
+  return trail;
 }
 
 template <NodeLayout Layout>
 void IndexEngine<Layout>::record_late(Recorder& recorder, std::string_view key, Sequence sequence) {
-  save_value_as_of(recorder, Layout::key_from_bytes(key), sequence - 1);
+  save_value_as_of(recorder, Layout::key_from_bytes(key), sequence - 1, {});
 }
 
 template <NodeLayout Layout>

@@ -105,8 +105,8 @@ class WritePath {
   struct Run : Mutation::Attempt {
     std::span<Table* const> tables;
     Mutation& mutation;
-    Table* busy = nullptr;  // The one that is being loaded.
-    std::uint64_t recorded_bytes = 0;
+    Table* busy = nullptr;             // The one that is being loaded.
+    std::uint64_t recorded_bytes = 0;  // 0 too if they call for no tidying.
   };
 
   /// The first table that is being loaded, or null.

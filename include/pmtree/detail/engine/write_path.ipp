@@ -57,7 +57,8 @@ auto WritePath::attempt_recording(Run& run, FunctionRef<bool()> make) -> Outcome
   run.mutation.save_old_values(recorder);
   if (!make()) return Outcome::declined;
   recorder.finish();
-  run.recorded_bytes = recorder.bytes();
+  const bool is_tidy = recorder.makes_no_garbage() && history_.is_tidy() && !history_.filter().is_crowded();
+  if (!is_tidy) run.recorded_bytes = recorder.bytes();
   return Outcome::over;
 }
 

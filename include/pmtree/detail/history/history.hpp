@@ -25,8 +25,15 @@
 #include "pmtree/detail/history/snapshot_list.hpp"
 #include "pmtree/detail/history/undo_tree.hpp"
 #include "pmtree/detail/platform/process_stamp.hpp"
+#include "pmtree/detail/tree/tree.hpp"
 
 namespace pmtree::detail {
+
+/// Where a writer's search for a key has ended, in the index and in its undo tree. Its next steps start from there.
+struct Trail {
+  KeptHint index;
+  UndoTree::Hint undo;  ///< Of the same epoch.
+};
 
 /// Snapshots share it with the store, and may outlive that. Only `is_open` and `release` may then be called.
 class History {
@@ -62,7 +69,8 @@ class History {
   // For writers, which are not pinned.
 
   /// Makes the record its key's newest, once no other writer holds that key. The caller counts its bytes.
-  UndoRecord& push(const std::shared_ptr<UndoTree>& tree, UndoRecord::Owned record, Participant& self);
+  UndoRecord& push(const std::shared_ptr<UndoTree>& tree, UndoRecord::Owned record, Participant& self,
+                   const Trail& trail);
   /// Whether so many more bytes fit the budget, if need be after sweeping and expiring.
   [[nodiscard]] bool make_room(std::uint64_t bytes) {
     return used_bytes() + bytes <= budget_ || unlimited_ != 0 || free_up(bytes);
@@ -71,11 +79,16 @@ class History {
   void count(std::uint64_t bytes) noexcept { used_.fetch_add(bytes, std::memory_order_relaxed); }
   /// Does the sweeping that a write of so many bytes owes, and returns whether it is time to stop recording.
   [[nodiscard]] bool tidy(std::uint64_t bytes) noexcept;
+  /// Whether a write that makes no garbage itself can skip that, since no snapshot's end has made any either.
+  [[nodiscard]] bool is_tidy() const noexcept {
+    return snapshots_.size() != 0 && swept_endings_ == snapshots_.endings() && !is_pressed();
+  }
   /// Stops recording and frees every record, unless a snapshot is alive. Writers are paused.
   void stop_recording() noexcept;
 
  private:
   struct Round {
+    std::uint64_t endings;  // The snapshot list's, before the horizon.
     std::shared_ptr<const Horizon> horizon;
     std::vector<std::uint64_t> needed;             // As in a Sweep. It is empty in a round that expires nobody.
     std::vector<std::shared_ptr<UndoTree>> trees;  // Those that are left, the present one last.
@@ -115,7 +128,8 @@ class History {
   SnapshotList snapshots_{clock_};
 
   alignas(kLineBytes) std::atomic<std::uint64_t> used_ = 0;
-  std::atomic<std::int64_t> owed_ = 0;  // Bytes that writers have yet to sweep.
+  std::atomic<std::uint64_t> swept_endings_ = 0;  // The last whole round's.
+  std::atomic<std::int64_t> owed_ = 0;            // Bytes that writers have yet to sweep.
 
   alignas(kLineBytes) std::mutex sweeping_;
   std::optional<Round> round_;

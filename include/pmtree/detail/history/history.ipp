@@ -75,11 +75,12 @@ void History::reclaim() noexcept {
               std::ranges::find_if(retired_, [&](const Retired& retired) { return retired.epoch >= oldest; }));
 }
 
-UndoRecord& History::push(const std::shared_ptr<UndoTree>& tree, UndoRecord::Owned record, Participant& self) {
+UndoRecord& History::push(const std::shared_ptr<UndoTree>& tree, UndoRecord::Owned record, Participant& self,
+                          const Trail& trail) {
   for (Backoff backoff;;) {
     const UndoTree::Push outcome = [&] {
       const Epochs::Pin pin(epochs_, self);
-      return tree->push(*record);
+      return tree->push(*record, trail.index.epoch == epochs_.current() ? &trail.undo : nullptr);
     }();
     if (outcome == UndoTree::Push::done) return *record.release();
     if (outcome == UndoTree::Push::held) {
@@ -97,7 +98,7 @@ UndoRecord& History::push(const std::shared_ptr<UndoTree>& tree, UndoRecord::Own
 }
 
 void History::start_round(bool may_expire) {
-  Round round = {snapshots_.horizon(true), {}, {}, {}};
+  Round round = {snapshots_.endings(), snapshots_.horizon(true), {}, {}, {}};
   if (may_expire) round.needed.resize(round.horizon->snapshots.size());
   const std::lock_guard guard(listing_);
   trees_.remove_if([](const std::shared_ptr<UndoTree>& tree) { return tree->is_empty(); });
@@ -123,6 +124,7 @@ std::size_t History::step() {
 
 bool History::end_round(std::uint64_t bytes) {
   Round round = *std::exchange(round_, std::nullopt);
+  swept_endings_ = round.endings;
   unfreeable_ = std::min(unfreeable_.load(), used_bytes());
   if (round.needed.empty() || unlimited_ != 0) return false;
   const std::vector<Time>& times = round.horizon->snapshots;

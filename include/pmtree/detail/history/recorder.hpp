@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <memory_resource>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -43,21 +43,31 @@ class ReadSet {
 class Recorder final : public CommitPoint {
  public:
   /// `reads` may be null.
-  Recorder(History& history, Participant& self, ReadSet* reads);
+  Recorder(History& history, Participant& self, ReadSet* reads) noexcept;
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
-  ~Recorder();
+  /// It comes after the change's fence, where each store waits for the media and a call makes several.
+  [[gnu::always_inline]] ~Recorder() {
+    if (bytes_ != counted_) count();
+    for (UndoRecord* const record : records()) {
+      if (!stamped_ || !lasts_) record->stamp.store(0, std::memory_order_release);
+      record->holder.store(0, std::memory_order_release);
+    }
+    if (spares_) reads_->snapshot().status.store(ListedSnapshot::Status::alive, std::memory_order_release);
+  }
 
   /// In place of `hold`, for such a transaction.
   void save_nothing() noexcept { saves_nothing_ = true; }
   /// The key counts as absent unless `save` follows. `hash` is for the filter.
-  void hold(const std::shared_ptr<UndoTree>& tree, std::string_view key, std::uint32_t hash);
+  void hold(const std::shared_ptr<UndoTree>& tree, std::string_view key, std::uint32_t hash, const Trail& trail = {});
   /// The old value of the key that was held last.
   void save(std::string_view value);
 
   /// How many of the keys had a value.
   [[nodiscard]] std::size_t saved() const noexcept { return saved_; }
   [[nodiscard]] std::uint64_t bytes() const noexcept { return bytes_; }
+  /// Whether the change has been made, and is each key's only one in the history.
+  [[nodiscard]] bool makes_no_garbage() const noexcept { return stamped_ && !has_older_; }
   /// Whether the commit point has been passed.
   [[nodiscard]] bool is_stamped() const noexcept { return stamped_; }
   /// The change is over, and nothing has gone wrong since the commit point.
@@ -67,6 +77,9 @@ class Recorder final : public CommitPoint {
   [[nodiscard]] bool reached_in_log(std::uint64_t before, std::uint64_t last) noexcept override;
 
  private:
+  [[nodiscard]] std::span<UndoRecord*> records() noexcept {
+    return {many_.empty() ? few_.data() : many_.data(), held_};
+  }
   [[nodiscard]] bool stamp(Time before, Time time) noexcept;
   void count() noexcept;
   [[nodiscard]] bool make_room(std::uint64_t bytes);
@@ -75,15 +88,16 @@ class Recorder final : public CommitPoint {
   Participant& self_;
   ReadSet* const reads_;
   const std::uint32_t holder_ = thread_number() + 1;
-  std::array<std::byte, 256> first_scratch_;
-  std::pmr::monotonic_buffer_resource scratch_{first_scratch_.data(), first_scratch_.size()};
-  std::pmr::vector<UndoRecord*> records_{&scratch_};
+  std::array<UndoRecord*, 16> few_;
+  std::vector<UndoRecord*> many_;  // In its place, once that is too short.
+  std::size_t held_ = 0;
   std::uint64_t bytes_ = 0;
   std::uint64_t counted_ = 0;
   std::size_t saved_ = 0;
   bool spares_ = false;
   bool saves_nothing_ = false;
   bool has_room_ = true;
+  bool has_older_ = false;
   bool stamped_ = false;
   bool lasts_ = false;  // The stamps stay, whatever happens now.
 };

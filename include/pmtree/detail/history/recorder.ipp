@@ -3,20 +3,10 @@
 namespace pmtree::detail {
 
 /// The transaction's snapshot is spared meanwhile. A large one's own records would otherwise expire it, at every try.
-Recorder::Recorder(History& history, Participant& self, ReadSet* reads)
+Recorder::Recorder(History& history, Participant& self, ReadSet* reads) noexcept
     : history_(history), self_(self), reads_(reads) {
-  records_.reserve(8);
   auto alive = ListedSnapshot::Status::alive;
   spares_ = reads != nullptr && reads->snapshot().status.compare_exchange_strong(alive, ListedSnapshot::Status::spared);
-}
-
-Recorder::~Recorder() {
-  count();
-  for (UndoRecord* const record : records_) {
-    if (!stamped_ || !lasts_) record->stamp.store(0, std::memory_order_release);
-    record->holder.store(0, std::memory_order_release);
-  }
-  if (spares_) reads_->snapshot().status.store(ListedSnapshot::Status::alive, std::memory_order_release);
 }
 
 /// An atomic update after the change's last fence would wait for the media, so this comes at the commit point too.
@@ -28,13 +18,18 @@ void Recorder::count() noexcept {
 /// After one failure every snapshot that could expire has done so, and trying again would only take time.
 bool Recorder::make_room(std::uint64_t bytes) { return has_room_ = has_room_ && history_.make_room(bytes_ + bytes); }
 
-void Recorder::hold(const std::shared_ptr<UndoTree>& tree, std::string_view key, std::uint32_t hash) {
+void Recorder::hold(const std::shared_ptr<UndoTree>& tree, std::string_view key, std::uint32_t hash,
+                    const Trail& trail) {
   history_.filter().prefetch_for(hash);
-  if (records_.size() == records_.capacity()) records_.reserve(2 * records_.size());
+  if (held_ == few_.size()) many_.assign(few_.begin(), few_.end());
+  if (held_ >= few_.size()) many_.resize(held_ + 1);
   UndoRecord::Owned record = UndoRecord::make(key, holder_);
   const std::size_t bytes = record->own_bytes();
   static_cast<void>(make_room(bytes));  // The key must be held all the same.
-  records_.push_back(&history_.push(tree, std::move(record), self_));
+  UndoRecord& pushed = history_.push(tree, std::move(record), self_, trail);
+  ++held_;
+  records().back() = &pushed;
+  has_older_ = has_older_ || pushed.older.load(std::memory_order_relaxed) != nullptr;
   bytes_ += bytes;
   history_.filter().add(hash);
   // Either a transaction that saves nothing finds this record, or the read of the old value finds its node's lock.
@@ -44,7 +39,7 @@ void Recorder::hold(const std::shared_ptr<UndoTree>& tree, std::string_view key,
 void Recorder::save(std::string_view value) {
   const std::size_t bytes = SharedValue::heap_bytes_for(value.size());
   const bool fits = bytes == 0 || make_room(bytes);
-  records_.back()->value = fits ? SharedValue(value) : SharedValue::lost();
+  records().back()->value = fits ? SharedValue(value) : SharedValue::lost();
   bytes_ += fits ? bytes : 0;
   ++saved_;
 }
@@ -63,7 +58,7 @@ bool Recorder::stamp(Time before, Time time) noexcept {
       if (!history_.snapshots().has_only(snapshot) || reads_->has_rival()) return false;
     }
   }
-  for (UndoRecord* const record : records_) record->stamp.store(time, std::memory_order_release);
+  for (UndoRecord* const record : records()) record->stamp.store(time, std::memory_order_release);
   return stamped_ = true;
 }
 

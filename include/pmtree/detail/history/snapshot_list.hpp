@@ -18,6 +18,8 @@ class SnapshotList {
   /// Whether writers save old values. It changes only while they are paused.
   [[nodiscard]] const std::atomic<bool>& recording() const noexcept { return recording_; }
   [[nodiscard]] std::size_t size() const noexcept { return size_.load(std::memory_order_relaxed); }
+  /// How many have ever ended or expired.
+  [[nodiscard]] std::uint64_t endings() const noexcept { return endings_.load(std::memory_order_relaxed); }
 
   [[nodiscard]] bool has_only(const ListedSnapshot& snapshot) noexcept;
 
@@ -47,6 +49,7 @@ class SnapshotList {
   ListedSnapshot* oldest_ = nullptr;
   ListedSnapshot* newest_ = nullptr;
   std::atomic<std::size_t> size_ = 0;
+  std::atomic<std::uint64_t> endings_ = 0;
   std::atomic<std::uint64_t> idle_bytes_ = 0;
   std::shared_ptr<const Horizon> horizon_;
   std::size_t horizon_uses_ = 0;

@@ -43,6 +43,7 @@ void SnapshotList::unlink(ListedSnapshot& snapshot) noexcept {
   (snapshot.older != nullptr ? snapshot.older->newer : oldest_) = snapshot.newer;
   (snapshot.newer != nullptr ? snapshot.newer->older : newest_) = snapshot.older;
   size_.store(size() - 1, std::memory_order_relaxed);
+  endings_.store(endings() + 1, std::memory_order_relaxed);
 }
 
 void SnapshotList::remove(ListedSnapshot& snapshot, ListedSnapshot::Status status) noexcept {

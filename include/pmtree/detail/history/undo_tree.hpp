@@ -35,6 +35,13 @@ class UndoTree {
  public:
   class Cursor;
 
+  /// Spares a `push` its way down, unless the leaf's parent has changed by then.
+  struct Hint {
+    const Node* parent = nullptr;
+    Version seen = {};
+    Node* leaf = nullptr;
+  };
+
   struct DeleteNode {
     void operator()(Node* node) const noexcept;
   };
@@ -65,7 +72,7 @@ class UndoTree {
   // The caller is pinned for these four.
 
   /// Starts fetching the key's leaf.
-  void prefetch_for(std::string_view key) const noexcept;
+  [[nodiscard]] Hint prefetch_for(std::string_view key) const noexcept;
   /// The key's newest record, or null.
   [[nodiscard]] const UndoRecord* find(std::string_view key) const noexcept;
   /// Calls `visit` with the newest record of each key that may have been written after `since`, in order, until it
@@ -77,7 +84,8 @@ class UndoTree {
     held,     ///< Another writer holds the key.
     crowded,  ///< Call `make_room`.
   };
-  [[nodiscard]] Push push(UndoRecord& record) noexcept;
+  /// A hint must be of the current epoch.
+  [[nodiscard]] Push push(UndoRecord& record, const Hint* hint = nullptr) noexcept;
 
   /// Sweeps the key's leaf, and splits it if it is still nearly full.
   void make_room(std::string_view key, Sweep& sweep);
@@ -106,6 +114,8 @@ class UndoTree {
   /// node whose ceiling is less than `least_ceiling`.
   [[nodiscard]] Place descend(std::optional<std::string_view> key, bool below = false,
                               Time least_ceiling = 0) const noexcept;
+  /// None if the leaf is not as it was `seen`.
+  [[nodiscard]] static std::optional<Push> try_to_push(Node& leaf, Version seen, UndoRecord& record) noexcept;
   /// Gives the key's leaf a ceiling, and its ancestors if they can have one, unless that would mean waiting.
   void try_to_cap(std::string_view key) const noexcept;
   /// Splits the highest full node on the way to the key's leaf, or else that leaf, and then returns true.

@@ -36,14 +36,20 @@ void UndoTree::DeleteNode::operator()(Node* node) const noexcept {
 }
 
 /// It must not read the leaf, or whatever follows would wait for that. All leaves are equally deep.
-void UndoTree::prefetch_for(std::string_view key) const noexcept {
-  const Node* node = root_.load(std::memory_order_acquire);
-  for (unsigned height = node != nullptr ? node->height : 0; height != 0; --height) {
-    const auto& inner = static_cast<const Inner&>(*node);
-    node = &inner.child(inner.place_for(key));
-    prefetch(node, sizeof(Node));
-    if (height > 1) prefetch(node + 1, sizeof(Inner) - sizeof(Node));
+auto UndoTree::prefetch_for(std::string_view key) const noexcept -> Hint {
+  const Node* const root = root_.load(std::memory_order_acquire);
+  if (root == nullptr || root->is_leaf()) return {};
+  Hint hint = {root, root->lock.peek()};
+  if (root_.load(std::memory_order_acquire) != root) return {};
+  for (unsigned height = root->height; !hint.seen.locked(); --height) {
+    const auto& inner = static_cast<const Inner&>(*hint.parent);
+    Node& child = inner.child(inner.place_for(key));
+    prefetch(&child, sizeof(Node));
+    if (height == 1) return {&inner, hint.seen, &child};
+    prefetch(&child + 1, sizeof(Inner) - sizeof(Node));
+    if (!inner.lock.validate(std::exchange(hint, {&child, child.lock.peek()}).seen)) break;
   }
+  return {};
 }
 
 const UndoRecord* UndoTree::find(std::string_view key) const noexcept {
@@ -143,23 +149,31 @@ void UndoTree::try_to_cap(std::string_view key) const noexcept {
   if (alone && !is_empty()) cap(cap, *root_.load());
 }
 
-auto UndoTree::push(UndoRecord& record) noexcept -> Push {
-  for (;;) {
-    const Place place = descend(record.key());
-    if (place.leaf == nullptr) return Push::crowded;
-    Node& leaf = *place.leaf;
-    const auto [at, found] = leaf.search(record.key());
-    if (found && leaf.at(at).is_held()) return Push::held;
-    if (!leaf.try_lock(place.seen)) continue;
-    const bool is_crowded =
-        leaf.ceiling.load() != Node::kNoCeiling || leaf.records >= leaf.sweep_at || (!found && leaf.size() == kKeys);
-    if (!is_crowded) {
-      record.older.store(found ? &leaf.at(at) : nullptr, std::memory_order_relaxed);
-      found ? leaf.set(at, leaf.word(at), &record) : leaf.insert(at, record);
-      ++leaf.records;
+[[gnu::always_inline]] inline auto UndoTree::try_to_push(Node& leaf, Version seen, UndoRecord& record) noexcept
+    -> std::optional<Push> {
+  const auto [at, found] = leaf.search(record.key());
+  if (found && leaf.at(at).is_held()) return Push::held;
+  if (!leaf.try_lock(seen)) return std::nullopt;
+  const bool is_crowded =
+      leaf.ceiling.load() != Node::kNoCeiling || leaf.records >= leaf.sweep_at || (!found && leaf.size() == kKeys);
+  if (!is_crowded) {
+    record.older.store(found ? &leaf.at(at) : nullptr, std::memory_order_relaxed);
+    found ? leaf.set(at, leaf.word(at), &record) : leaf.insert(at, record);
+    ++leaf.records;
+  }
+  leaf.lock.unlock();
+  return is_crowded ? Push::crowded : Push::done;
+}
+
+auto UndoTree::push(UndoRecord& record, const Hint* hint) noexcept -> Push {
+  for (;; hint = nullptr) {
+    Place place = {hint != nullptr ? hint->leaf : nullptr, {}, nullptr, nullptr};
+    if (place.leaf != nullptr) place.seen = place.leaf->lock.peek();
+    if (place.leaf == nullptr || place.seen.locked() || !hint->parent->lock.validate(hint->seen)) {
+      place = descend(record.key());
     }
-    leaf.lock.unlock();
-    return is_crowded ? Push::crowded : Push::done;
+    if (place.leaf == nullptr) return Push::crowded;
+    if (const std::optional<Push> outcome = try_to_push(*place.leaf, place.seen, record)) return *outcome;
   }
 }
 

@@ -32,6 +32,12 @@ enum class Role : std::uint8_t {
   sole_writer,
 };
 
+/// A hint that is kept between two pins.
+struct KeptHint {
+  Epoch epoch = 0;  ///< It is of use only while this is the current one. 0 never is.
+  Ref node = 0;
+};
+
 /// Writers must be inside the store's write gate, or have paused it.
 template <NodeLayout Layout>
 class Tree : public TreeBase {
@@ -90,7 +96,7 @@ class Tree : public TreeBase {
   // Writing. The caller is not pinned.
 
   /// Returns whether the condition held.
-  bool write(Participant& self, const Write<Layout>& write, const Condition<Layout>& condition);
+  bool write(Participant& self, const Write<Layout>& write, const Condition<Layout>& condition, KeptHint kept = {});
   /// The same, for a tree that is neither unverified nor checksummed.
   [[gnu::always_inline]] bool write_plainly(Participant& self, const Write<Layout>& write,
                                             const Condition<Layout>& condition) {
@@ -104,6 +110,10 @@ class Tree : public TreeBase {
 
   /// All or nothing, after a crash and to readers. The keys ascend strictly.
   void apply(Participant& self, std::span<const Write<Layout>> writes);
+
+  /// A shorter way for a few puts to keys that a tree of words has. Returns false if it has neither changed anything
+  /// nor asked the commit point, which may be null.
+  [[nodiscard]] bool try_to_overwrite(Participant& self, std::span<const Write<Layout>> writes, CommitPoint* point);
 
   /// A write with more steps in its atomic update. `prepare` adds those, and returns the write. It may be called twice.
   bool write_with(Participant& self, FunctionRef<Write<Layout>(AtomicUpdate&)> prepare,

@@ -104,13 +104,15 @@ Ref Tree<Layout>::last() const {
 }
 
 template <NodeLayout Layout>
-bool Tree<Layout>::write(Participant& self, const Write<Layout>& write, const Condition<Layout>& condition) {
-  if ((state() & (kUnverified | kChecksummed)) == 0) return write_plainly(self, write, condition);
+bool Tree<Layout>::write(Participant& self, const Write<Layout>& write, const Condition<Layout>& condition,
+                         KeptHint kept) {
+  if (kept.epoch == 0 && (state() & (kUnverified | kChecksummed)) == 0) return write_plainly(self, write, condition);
   const Outcome outcome = [&] {
     const Epochs::Pin pin(storage_.epochs(), self);
-    return keep_trying(self, hint(self, LookupKey(write.key())), write, condition);
+    const bool is_good = state() == 0 && kept.epoch == storage_.epochs().current();
+    return keep_trying(self, is_good ? kept.node : hint(self, LookupKey(write.key())), write, condition);
   }();
-  return outcome != Outcome::refused && follow_up(self, outcome, write, condition);
+  return outcome == Outcome::written || (outcome != Outcome::refused && follow_up(self, outcome, write, condition));
 }
 
 /// A word is not updated in place here, since its line and the checksum's could reach the media apart.
