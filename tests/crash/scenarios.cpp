@@ -163,10 +163,11 @@ void batches(Trial& trial) {
   trial.fill(0, 150, 4);
   // Overwrites alone take a shorter way: in two nodes, in one, and not where a node's intent describes the record.
   trial.apply(trial.puts(4, 2, 400));
-  trial.put(4);
   trial.apply(trial.puts(4, 3, 4));
-  trial.put(5);
-  trial.apply(trial.puts(4, 2));
+  for (const std::uint64_t last : {597U, 598U}) {
+    trial.put(last);
+    trial.apply(trial.puts(last - 1, 2));
+  }
   for (const std::uint64_t count : {1U, 2U, 2U, 5U, 12U}) {
     std::vector<Change> batch;
     batch.reserve(count);

@@ -105,17 +105,19 @@ TEST_F(Limits, WhatNoSnapshotNeedsCostsNothing) {
 }
 
 TEST_F(Limits, WritesToNewKeysSweepOutWhatAnOlderSnapshotHasLeft) {
-  Snapshot older = store_.snapshot();
-  fill(strings_, model_, 0, 4000, 1000);
-  older = store_.snapshot();
-  fill(strings_, model_, 0, 4000, 1000);
-  const Snapshot newer = store_.snapshot();
-  older = {};
-  const std::uint64_t before = store_.stats().history_bytes;
-  for (std::uint64_t key = 0; key < 400'000 && store_.stats().history_bytes >= before; ++key) {
-    strings_.put(key_for<Strings>(4000 + key), "");
-  }
-  EXPECT_LT(store_.stats().history_bytes, before);
+  const auto history_after_writes = [&](std::uint64_t first) {
+    for (std::uint64_t key = first; key < first + 60'000; ++key) words_.put(key, key);
+    return store_.stats().history_bytes;
+  };
+  fill(strings_, model_, 0, 500, 1000);
+  Snapshot held = store_.snapshot();
+  const std::uint64_t needed = history_after_writes(0);
+  held = {};
+
+  held = store_.snapshot();
+  fill(strings_, model_, 0, 500, 1000);
+  held = store_.snapshot();
+  EXPECT_LT(history_after_writes(100'000), needed + 100'000);
 }
 
 TEST_F(Limits, TheLastSnapshotFreesTheHistory) {

@@ -17,7 +17,9 @@ bool Tree<Layout>::try_to_overwrite([[maybe_unused]] Participant& self,
     return false;
   } else {
     constexpr std::size_t kMostWrites = 8;
-    if (writes.size() > kMostWrites || state() != 0 || std::ranges::any_of(writes, &Write<Layout>::erase)) return false;
+    if (writes.size() > kMostWrites || (state() & ~kUnverified) != 0 ||
+        std::ranges::any_of(writes, &Write<Layout>::erase))
+      return false;
     const Persistence& persistence = storage_.persistence();
     storage_.redo_log().prefetch_own_lane();
     const Epochs::Pin pin(storage_.epochs(), self);
