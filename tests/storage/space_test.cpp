@@ -95,7 +95,7 @@ TEST(Space, APlainPoolOpensOnPersistentMemoryAndAFormattedOneOnADisk) {
 
 TEST(Space, GapsBetweenShortValuesGatherUntilTheyAreManyOrRoomIsShort) {
   const Folder folder;
-  const Strings index = open_small<Strings>(folder.path(), {.max_bytes = 112 * kMiB}, sparse_environment());
+  const Strings index = open_small<Strings>(folder.path(), {.max_bytes = 112 * kMiB}, {.sparse_on_tmpfs = true});
   detail::Heap& heap = detail::engine_of(index).storage().heap();
   const auto reserve = [&] { return heap.reserve(detail::Layer::overflow, 1024).ref; };
   std::vector<detail::Ref> blocks(40'960);  // Whole chunks of 128.
@@ -109,10 +109,8 @@ TEST(Space, GapsBetweenShortValuesGatherUntilTheyAreManyOrRoomIsShort) {
   EXPECT_FALSE(gaps.contains(reserve()));
   release(5, 128);
   EXPECT_EQ(gaps.erase(reserve()), 1U);
-  EXPECT_TRUE(fails(Errc::no_space, "max_bytes", [&] {
-    for (;;) gaps.erase(reserve());
-  }));
-  EXPECT_TRUE(gaps.empty());
+  while (!gaps.empty()) gaps.erase(reserve());
+  EXPECT_TRUE(heap.keep_free(8 * kMiB)) << "values have taken the room that nodes may need";
 }
 
 TEST(Space, FilesFollowTheData) {

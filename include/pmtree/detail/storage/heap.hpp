@@ -113,6 +113,7 @@ class Heap {
   void remove_free(Chunk& chunk) noexcept;
   void poison_freed(Ref ref) const noexcept;
   [[nodiscard]] bool rests(const Chunk& chunk) const noexcept;
+  [[nodiscard]] bool can_spare_gaps() const noexcept;
   static void wake(Chunk& chunk) noexcept;
   void wake_all() noexcept;
   void give_back(Chunk& chunk, Ref ref) noexcept;
@@ -166,6 +167,7 @@ class Heap {
   std::atomic<std::size_t> loaded_pools_ = 0;          // Any further pools are not, or no longer, part of the store.
   std::atomic<std::size_t> first_closed_ = kMaxPools;  // No chunk is taken from it on. Changes under `growing_`.
   std::atomic<bool> is_vacating_ = false;
+  std::atomic<bool> may_rest_ = false;  // As of the last growth.
   std::vector<std::unique_ptr<NumaHeap>> heaps_;
   std::vector<std::vector<Chunk>> chunks_;  // By pool; never resized.
   std::atomic<std::size_t> free_chunks_ = 0;

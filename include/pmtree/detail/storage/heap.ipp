@@ -68,6 +68,7 @@ void Heap::load() {
     add_chunks(pool);
   }
   require_table_sums(pools_);
+  may_rest_ = can_spare_gaps();
   loaded_.store(true, std::memory_order_release);
 }
 
@@ -300,9 +301,14 @@ void Heap::poison_freed(Ref ref) const noexcept {
 /// A disk writes a whole page for each value that fills a gap, and takes a request for each run of pages. So a full
 /// chunk of short values *rests*: it offers no blocks until several have become free, or room is short.
 bool Heap::rests(const Chunk& chunk) const noexcept {
-  return on_disk_ && chunk.kind.layer == Layer::overflow && chunk.kind.block_bytes < kPageBytes &&
-         taken_chunks() >= kFewChunks && !is_vacating_ && chunk.peers != &chunk.heap->vacating &&
-         chunk.peers != &chunk.heap->damaged;
+  return may_rest_ && !is_vacating_ && chunk.kind.layer == Layer::overflow && chunk.kind.block_bytes < kPageBytes &&
+         chunk.peers != &chunk.heap->vacating && chunk.peers != &chunk.heap->damaged;
+}
+
+/// Other kinds of block may come to need the chunks that are taken in their place, so the store must have room to
+/// double.
+bool Heap::can_spare_gaps() const noexcept {
+  return on_disk_ && taken_chunks() >= kFewChunks && pools_.could_hold_twice(taken_chunks() * kChunkBytes);
 }
 
 void Heap::wake(Chunk& chunk) noexcept { change_peers(chunk, chunk.heap->partial.find(chunk.kind.bits())->second); }
@@ -334,6 +340,7 @@ void Heap::give_back(Chunk& chunk, Ref ref) noexcept {
 }
 
 void Heap::grow(unsigned node, const std::stop_token& stop) {
+  if (may_rest_ = can_spare_gaps(); !may_rest_) wake_all();
   try {
     if (!back_holes(*heaps_[node]) && !reopen_pools()) add_pool(node, stop);
   } catch (const Error& error) {

@@ -95,6 +95,8 @@ class PoolSet {
   /// "FILE: at offset N", or the store's folder if `ref` lies in no file.
   [[nodiscard]] std::string describe(Ref ref) const;
 
+  /// Whether the cap and the first pool's disk have room for as much again as is `used`.
+  [[nodiscard]] bool could_hold_twice(std::uint64_t used) const noexcept;
   /// Keeps up to `wanted` bytes of `max_bytes` for another file, in multiples of `step`, and returns how many.
   std::uint64_t set_aside(std::uint64_t wanted, std::uint64_t step = 1) noexcept;
 

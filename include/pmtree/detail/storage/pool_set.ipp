@@ -306,6 +306,10 @@ std::string PoolSet::describe(Ref ref) const {
   return pools_[pool_of(ref)]->path().string() + ": at offset " + std::to_string(offset_of(ref));
 }
 
+bool PoolSet::could_hold_twice(std::uint64_t used) const noexcept {
+  return (options_.max_bytes == 0 || options_.max_bytes >= 2 * used) && pools_[0]->file().available_bytes() >= used;
+}
+
 std::uint64_t PoolSet::set_aside(std::uint64_t wanted, std::uint64_t step) noexcept {
   const std::uint64_t cap = options_.max_bytes;
   if (cap != 0) wanted = std::min({wanted, cap / 8, cap - std::min(cap, file_bytes())});
