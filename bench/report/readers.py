@@ -14,11 +14,13 @@ CASES = [(keys, mode) for mode in MODES for keys in ("int", "string")]
 def with_ratios(figures: Figures) -> Figures:
     """Two runs differ by more than the two sides of one, so each ratio is taken within its run."""
     ratios: Figures = {}
-    for name, reader in figures.items():
+    for name, time in figures.items():
         case, _, side = name.rpartition("/")
-        if side == "reader":
-            ratios[f"{case}/ratio"] = (figures[f"{case}/other"] / reader if case.endswith("/put")
-                                       else reader / figures[f"{case}/own"])
+        if side == "reopened":
+            ratios[f"{case}/ratio"] = time / figures[f"{case}/written"]
+        elif side == "reader":
+            ratios[f"{case}/ratio"] = (figures[f"{case}/other"] / time if case.endswith("/put")
+                                       else time / figures[f"{case}/own"])
     return figures | ratios
 
 
@@ -35,19 +37,20 @@ def measure(run: Programs, what: str) -> Figures:
     return figures
 
 
+def ratio_cells(figures: Figures, case: str) -> list[str]:
+    least, most, median = (ratio(figures[f"{case}/ratio{part}"], 1) for part in ("/least", "/most", ""))
+    return [f"{least} to {most}", median]
+
+
 def verification(record: Record) -> str:
     rows = []
     for keys, mode in CASES:
         for read, label in (("get", "get"), ("scan", "scan of 100"), ("first", "first gets")):
             written, reopened = (record["verification"][f"{mode}/{keys}/{read}/{side}"]
                                  for side in ("written", "reopened"))
-            rows.append([f"{keys}, `{mode}`", label, duration(written), duration(reopened), ratio(reopened, written)])
-    return table(["Keys", "Read", "Just written", "Reopened", "Ratio"], rows)
-
-
-def ratio_cells(record: Record, case: str) -> list[str]:
-    least, most, median = (ratio(record["readers"][f"{case}/ratio{part}"], 1) for part in ("/least", "/most", ""))
-    return [f"{least} to {most}", median]
+            rows.append([f"{keys}, `{mode}`", label, duration(written), duration(reopened),
+                         *ratio_cells(record["verification"], f"{mode}/{keys}/{read}")])
+    return table(["Keys", "Read", "Just written", "Reopened", "Runs", "Ratio"], rows)
 
 
 def reader_gets(record: Record) -> str:
@@ -56,7 +59,7 @@ def reader_gets(record: Record) -> str:
         for writer in ("idle", "busy"):
             own, reader = (record["readers"][f"{mode}/{keys}/{writer}/{side}"] for side in ("own", "reader"))
             rows.append([f"{keys}, `{mode}`", writer, duration(own), duration(reader),
-                         *ratio_cells(record, f"{mode}/{keys}/{writer}")])
+                         *ratio_cells(record["readers"], f"{mode}/{keys}/{writer}")])
     return table(["Keys", "Writer", "Its own get", "The reader's", "Runs", "Ratio"], rows)
 
 
@@ -65,7 +68,7 @@ def writer_puts(record: Record) -> str:
     for keys, mode in CASES:
         alone, other, reader = (record["readers"][f"{mode}/{keys}/put/{side}"] for side in ("alone", "other", "reader"))
         rows.append([f"{keys}, `{mode}`", *map(duration, (alone, other, reader)),
-                     *ratio_cells(record, f"{mode}/{keys}/put")])
+                     *ratio_cells(record["readers"], f"{mode}/{keys}/put")])
     return table(["Keys", "Alone", "Beside another store's reader", "Beside its reader", "Runs", "Rate kept"], rows)
 
 
