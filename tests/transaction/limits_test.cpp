@@ -106,18 +106,18 @@ TEST_F(Limits, WhatNoSnapshotNeedsCostsNothing) {
 
 TEST_F(Limits, WritesToNewKeysSweepOutWhatAnOlderSnapshotHasLeft) {
   const auto history_after_writes = [&](std::uint64_t first) {
-    for (std::uint64_t key = first; key < first + 60'000; ++key) words_.put(key, key);
+    for (std::uint64_t key = first; key < first + 40'000; ++key) strings_.put(key_for<Strings>(key), "");
     return store_.stats().history_bytes;
   };
   fill(strings_, model_, 0, 500, 1000);
   Snapshot held = store_.snapshot();
-  const std::uint64_t needed = history_after_writes(0);
-  held = {};
-
-  held = store_.snapshot();
   fill(strings_, model_, 0, 500, 1000);
   held = store_.snapshot();
-  EXPECT_LT(history_after_writes(100'000), needed + 100'000);
+  const std::uint64_t after_garbage = history_after_writes(100'000);
+
+  held = {};
+  held = store_.snapshot();
+  EXPECT_LT(after_garbage, history_after_writes(200'000) + 100'000);
 }
 
 TEST_F(Limits, TheLastSnapshotFreesTheHistory) {
