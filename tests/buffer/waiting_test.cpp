@@ -161,5 +161,30 @@ TEST(Pacer, CountsWhatWritersWouldHaveWrittenWhileTheyWaited) {
   EXPECT_DOUBLE_EQ(pacer.demand_bytes(start + 5s), 0);
 }
 
+TEST_F(Waiting, WritersAreSlowedAndNotStoppedWhileASyncKeepsADrainFromStarting) {
+  std::atomic<bool> holds = false;
+  std::atomic<bool> is_held = false;
+  FileWatch watch([&](FileOp operation, const fs::path& file) {
+    if (holds && is_log_sync(operation, file)) is_held = true, holds.wait(true);
+    return 0;
+  });
+  Options options = buffered(kMiB);
+  options.sync_interval = 1ms;
+  auto index = open(options, watched_by(&watch, true));
+  index.put("", "");
+  holds = true;
+  EXPECT_TRUE(eventually([&] { return index.put("", ""), is_held.load(); }));
+
+  std::atomic<std::uint64_t> puts = 0;
+  std::jthread writer([&] {
+    for (; holds; ++puts) index.put(key_for<Strings>(puts), std::string(200, 'v'));
+  });
+  std::this_thread::sleep_for(100ms);  // At full speed the log would long be full.
+  const std::uint64_t so_far = puts;
+  EXPECT_TRUE(eventually([&] { return puts > so_far; }));
+  holds = false;
+  holds.notify_all();
+}
+
 }  // namespace
 }  // namespace pmtree::testing

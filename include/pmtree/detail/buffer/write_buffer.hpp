@@ -161,6 +161,7 @@ class WriteBuffer {
   /// How much more the sets may take, in bytes of the log or whatever counts as such.
   [[nodiscard]] std::uint64_t room() const noexcept;
   MemtableSet& active_set();
+  void start_pacing() noexcept;
   void pace(std::uint64_t room_before);
 
   // Draining, in write_buffer_drain.ipp. The caller holds `draining_`, but for the first four.
@@ -197,6 +198,7 @@ class WriteBuffer {
   std::list<MemtableSet> frozen_;  // Likewise. Either lock lets a thread read it.
   std::uint64_t sets_ = 0;
   std::atomic<std::uint64_t> memory_bytes_ = 0;
+  bool is_pacing_ = false;  // From when a set is ripe or frozen, until it has been drained.
   Pacer pacer_;
   bool drains_late_ = false;
   std::uint64_t unsynced_bytes_ = 0;  // Since the last request to `syncing_ahead_`.

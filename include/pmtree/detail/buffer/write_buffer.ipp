@@ -24,6 +24,8 @@ constexpr std::size_t kLargeBytesInSync = std::size_t{256} << 10;
 /// Values that the log points to are drained this many times sooner than records. Those that they replace are freed
 /// only then, and the room that this leaves between others cannot be given back.
 constexpr std::uint64_t kValueWeight = 3;
+/// For that reason too, the undrained ones are kept to so many eighths of the log's size.
+constexpr std::uint64_t kValueEighths = 7;
 
 bool is_match(const Storage& storage, const Logged& write, std::optional<std::string_view> expected) {
   if (write.erase || !expected) return !write.erase;
@@ -253,7 +255,7 @@ std::uint64_t WriteBuffer::room() const noexcept {
     values += sets->empty() ? 0 : sets->front().value_bytes;
   }
   const auto left = [](std::uint64_t budget, std::uint64_t used) { return budget - std::min(budget, used); };
-  return std::min(left(memory_budget_, memory), left(log_bytes_, values));
+  return std::min(left(memory_budget_, memory), left(log_bytes_ / 8 * kValueEighths, values));
 }
 
 std::uint64_t WriteBuffer::room_for(std::span<const Change> changes) {
@@ -320,9 +322,17 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values, std::uint64
   if (is_ripe(set.log_bytes, log_bytes_, drains_late_) || is_ripe(set.memory_bytes(), memory_budget_, drains_late_) ||
       is_ripe(set.value_bytes * kValueWeight, log_bytes_, false)) {
     want_drain();
+    // The thread may be in a sync, and a log that filled meanwhile would keep a writer waiting for the whole drain.
+    if (!is_pacing_ && thread_.joinable()) start_pacing();
   }
-  if (!frozen_.empty()) pace(room_before);
+  if (is_pacing_) pace(room_before);
   return last;
+}
+
+void WriteBuffer::start_pacing() noexcept {
+  is_pacing_ = true;
+  share_drained_ = 0;
+  pacer_.start_drain(Pacer::Clock::now());
 }
 
 /// The other writers wait for the lock meanwhile, so this slows them all.

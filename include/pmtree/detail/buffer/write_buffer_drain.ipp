@@ -144,8 +144,7 @@ bool WriteBuffer::freeze() {
   frozen_.splice(frozen_.end(), active_);
   drain_wanted_ = false;
   skipped_ = 0;
-  share_drained_ = 0;
-  pacer_.start_drain(Pacer::Clock::now());
+  start_pacing();
   return true;
 }
 
@@ -172,6 +171,7 @@ void WriteBuffer::retire_frozen() {
   {
     const std::lock_guard guard(writing_);
     const double demand = pacer_.demand_bytes(Pacer::Clock::now());
+    is_pacing_ = false;
     drains_late_ = was_scattered && demand > kDemandForLateDrains * static_cast<double>(log_bytes_);
     changes_ += 2;  // First, so that a scan which misses the memtables cannot keep an older page of the tree.
     set.detach();
