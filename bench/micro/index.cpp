@@ -63,7 +63,7 @@ void insert_counting_hops(State& state, KeyOf key_of, const pmtree::detail::Envi
   for ([[maybe_unused]] auto iteration : state) {
     const std::uint64_t before = hops.read();
     index.put(key_of(number), number);
-    if (!environment.background && engine.tree().forest().updater().log().lag() != 0)
+    if (!environment.background && engine.tree().forest().updater().log().own_lag() != 0)
       engine.tree().forest().updater().catch_up();
     ++inserts_by_hops[std::min(hops.read() - before, inserts_by_hops.size() - 1)];
     ++number;
@@ -98,7 +98,7 @@ void time_factors(State& state, Durability mode, const pmtree::detail::Environme
   };
   for ([[maybe_unused]] auto iteration : state) {
     time("insert", keys.size(), [&](const std::string& key) {
-      if (!environment.background && updater.log().lag() != 0) updater.catch_up();
+      if (!environment.background && updater.log().own_lag() != 0) updater.catch_up();
       return index.insert(key, 1);
     });
     time("get", keys.size(), [&](const std::string& key) { return index.contains(key); });

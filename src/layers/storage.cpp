@@ -14,6 +14,7 @@
 #include "pmtree/detail/storage/heap_vacating.ipp"
 #include "pmtree/detail/storage/holds.ipp"
 #include "pmtree/detail/storage/index_root.ipp"
+#include "pmtree/detail/storage/lane_blocks.ipp"
 #include "pmtree/detail/storage/persistence.ipp"
 #include "pmtree/detail/storage/pool.ipp"
 #include "pmtree/detail/storage/pool_set.ipp"

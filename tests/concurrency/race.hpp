@@ -52,6 +52,14 @@ class Stalls final : public detail::Probe {
   std::array<std::atomic<std::uint64_t>, 16> counts_{};
 };
 
+/// Each thread says which NUMA node it is on.
+struct ThreeNodes final : detail::Topology {
+  static inline thread_local unsigned own = 0;
+
+  [[nodiscard]] unsigned node_count() const noexcept override { return 3; }
+  [[nodiscard]] unsigned current_node() const noexcept override { return own; }
+};
+
 /// Calls `work(0)` to `work(count - 1)`, each on a thread, all alive at once.
 inline void in_threads(unsigned count, const std::function<void(unsigned)>& work) {
   std::latch started(count);

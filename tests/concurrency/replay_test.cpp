@@ -1,4 +1,4 @@
-// A long round of SMO replay is divided among threads, and each NUMA node has a thread of the updater.
+// A long SMO replay is divided among threads, and each NUMA node has a thread of the updater.
 #include <ranges>
 #include <set>
 
@@ -75,13 +75,6 @@ TEST(SharedLoop, TheLeaderGetsAnAssistantsFailureAndCanGoOn) {
   EXPECT_EQ(begun.size(), 5U);
 }
 
-thread_local unsigned own_node = 0;
-
-struct ThreeNodes final : detail::Topology {
-  [[nodiscard]] unsigned node_count() const noexcept override { return 3; }
-  [[nodiscard]] unsigned current_node() const noexcept override { return own_node; }
-};
-
 /// Notes which threads have split a node early.
 struct Splitters final : detail::Probe {
   void dividing(bool /*begins*/) override {
@@ -99,7 +92,7 @@ TEST_F(Replay, EachNodesWritersHaveTheirNodesSplitByAThreadOfTheirOwn) {
   environment.topology = &topology;
   Store store = detail::open_store(path(), options_, environment);
   in_threads(3, [&](unsigned node) {
-    own_node = node;
+    ThreeNodes::own = node;
     auto index = store.index<std::uint64_t, std::uint64_t>(std::to_string(node));
     for (std::uint64_t key = 0; key < detail::kSlots; ++key) index.put(key, key);
   });
@@ -119,7 +112,7 @@ TEST_F(Replay, WritersOnSeveralNodesSplitAndMergeBesideIt) {
   auto index = open<Strings>("store", environment);
   constexpr std::uint64_t kEach = 3000 * kEffort;
   in_threads(6, [&](unsigned thread) {
-    own_node = thread % 3;
+    ThreeNodes::own = thread % 3;
     const auto key = [&](std::uint64_t number) { return std::to_string(detail::mix(6 * number + thread)); };
     for (std::uint64_t number = 0; number < kEach; ++number) ASSERT_TRUE(index.insert(key(number), "v"));
     for (std::uint64_t number = 100; number < kEach; ++number) ASSERT_TRUE(index.erase(key(number)));

@@ -293,6 +293,38 @@ void divided_replay(Trial& trial) {
   second.get();
 }
 
+/// Two threads take turns at making and dropping nodes at the same anchors, so the order of lanes is not that of time.
+void crossed_lanes(Trial& trial) {
+  trial.fill(0, 40);
+  for (const std::launch first : {std::launch::async, std::launch::deferred}) {
+    const std::launch second = first == std::launch::async ? std::launch::deferred : std::launch::async;
+    trial.quietly([&] {
+      std::async(first, [&] { trial.apply(trial.puts(1 << 20, 150)); }).get();
+      std::async(second, [&] {
+        trial.erase_range(1 << 20, 2 << 20);
+        trial.apply(trial.puts(1 << 20, 150));
+      }).get();
+    });
+    trial.catch_up();
+    trial.quietly([&] { trial.erase_range(1 << 20, 2 << 20); });
+  }
+}
+
+/// Groups of lanes are added, written, found by recovery, and removed by a close.
+void lane_groups(Trial& trial) {
+  if (trial.mode() == Durability::sync) return;
+  const auto has_groups = [&] {
+    const detail::Storage& storage = trial.index().storage();
+    return storage.pools().root().lane_groups[0].load() != 0 && detail::tree_root(storage).log_groups[0].load() != 0;
+  };
+  trial.apply(trial.puts(0, 100, 8));
+  trial.apply(trial.puts(1, 100, 8));
+  require(has_groups(), "the lanes are in the root");
+  trial.erase_range(20, 700);
+  trial.reopen();
+  require(!has_groups(), "a close has left the lanes");
+}
+
 void overflow_records(Trial& trial) {
   if (!trial.packed()) return;
   const auto text = [&](std::size_t bytes) {
@@ -547,6 +579,17 @@ constexpr std::array kScenarios = {
              [](TrialPlan& plan) {
                plan.divides_replay = true;
                plan.crashes.kill_share = 0.1;
+             }},
+    Scenario{"crossed_lanes", crossed_lanes,
+             [](TrialPlan& plan) {
+               plan.retires_in_steps = true;
+               plan.crashes.images_a_point = 1;
+             }},
+    Scenario{"lane_groups", lane_groups,
+             [](TrialPlan& plan) {
+               plan.uses_lane_groups = true;
+               plan.changes_mode = true;
+               plan.crashes.kill_share = 0.2;
              }},
     Scenario{"overflow_records", overflow_records},
     Scenario{"large_values", large_values, make_much_of_kills},

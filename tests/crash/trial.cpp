@@ -114,6 +114,8 @@ void Trial::boot(Durability mode) {
 std::unique_ptr<Subject> Trial::open(Machine machine, std::uint64_t max_bytes) const {
   machine.environment.help_updater = false;
   if (plan_.divides_replay) machine.environment.replay_part_changes = 1;
+  if (plan_.uses_lane_groups) machine.environment.root_lane_threads = 0;
+  if (plan_.retires_in_steps) machine.environment.replay_record_words = 0;
   machine.environment.bulk_step_bytes = machine.options.durability == Durability::sync ? 128 : 4096;
   machine.options.max_bytes = max_bytes;
   for (unsigned node = 0; node < plan_.numa_dirs; ++node) {

@@ -15,9 +15,11 @@ struct TrialPlan {
   Layout layout = Layout::words;
   Durability mode = Durability::adr;
   CrashPlan crashes = {};
-  bool from_nothing = false;    ///< The store is created under the simulator.
-  bool changes_mode = false;    ///< Images are reopened in any mode.
-  bool divides_replay = false;  ///< Even the shortest rounds.
+  bool from_nothing = false;      ///< The store is created under the simulator.
+  bool changes_mode = false;      ///< Images are reopened in any mode.
+  bool divides_replay = false;    ///< Even the shortest.
+  bool uses_lane_groups = false;  ///< Every thread, as if it ran on another NUMA node.
+  bool retires_in_steps = false;  ///< A replay takes an atomic update for each entry that frees a block.
   std::uint64_t max_bytes = 0;
   unsigned numa_dirs = 0;
 };

@@ -53,6 +53,9 @@ class StoreEngine::Compaction {
     Heap& heap = storage_.heap();
     const AtExit stop([&] { heap.stop_vacating(); });
     if (!(heap.*start)()) return;
+    // Writers that still need lanes make new ones elsewhere.
+    store_.forest_.updater().remove_lane_groups();
+    storage_.redo_log().remove_groups();
     for_each_tree([&]<class Layout>(Tree<Layout>& tree) {
       walk(tree, TreeCompaction<Layout>::Task::relocate);
       relocate_search_nodes(tree);

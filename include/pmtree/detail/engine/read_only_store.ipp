@@ -170,6 +170,7 @@ void ReadOnlyStore::excuse_unfinished_work(Audit& audit) {
     audit.excuse_leaks();
   }
   const SmoLog& log = store_.forest_.updater().log();
+  log.audit(audit);
   for (const SmoEntry* const entry : log.unreplayed()) {
     if (const Ref first = entry->nodes[0]; (first & SmoEntry::kList) != 0) {
       static_cast<void>(audit.claim(Storage::kClientRoot, first & ~SmoEntry::kList, Layer::log, 0));

@@ -171,6 +171,14 @@ void DamagedStore::judge_root(const SalvageOptions& options) {
   }
   if (closed_) return;
   for (const RedoLane& lane : root->lanes) redo(lane);
+  Ref place = kRootOffset + offsetof(Root, lane_groups);
+  for (const LaneLink& link : root->lane_groups) {
+    const bool is_sound = link.guard(place) == Checksum::right;
+    if (!is_sound && link.raw.load() != 0) problem(place, "the link to a log is damaged");
+    for (std::size_t lane = 0; is_sound && lane < kLanes; ++lane)
+      redo(read<RedoLane>(link.load() + lane * sizeof(RedoLane)));
+    place += sizeof link;
+  }
 }
 
 void DamagedStore::redo(const RedoLane& lane) {

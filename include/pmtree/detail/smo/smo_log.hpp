@@ -1,23 +1,30 @@
 // The per-thread logs of structural changes that the search layer has yet to learn.
 //
-// Entries are numbered from one counter while their nodes are locked, so the numbers order any two changes to the same
-// node, and only a contiguous run is ever replayed. A crash leaves gaps, of changes that never committed and that
-// nothing later can depend on; recovery closes them up.
+// A writer changes nothing but its own lane. It stamps its entries with the current *round*, which only a replay
+// advances, and does so while their nodes are locked. So an entry's round is no earlier than that of any entry which it
+// builds on, and replay takes whole rounds. Within those the entries have no order, and need none.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstdint>
 #include <span>
 #include <vector>
 
-#include "pmtree/detail/concurrency/lanes.hpp"
 #include "pmtree/detail/smo/tree_root.hpp"
 #include "pmtree/detail/storage/atomic_update.hpp"
+#include "pmtree/detail/storage/lanes.hpp"
 
 namespace pmtree::detail {
 
 class SmoLog {
+  /// A lane is a ring. Its entries from `consumed` up to `published` are pending.
+  struct Ring {
+    std::atomic<Round> writing = 0;  // The round of entries that have been stamped and not yet published, or 0.
+    std::atomic<std::uint64_t> published = 0;
+    std::atomic<std::uint64_t> consumed = 0;
+  };
+  using Rings = Lanes<SmoLane, Ring>;
+
  public:
   /// Finds the entries that are pending.
   explicit SmoLog(Storage& storage);
@@ -25,7 +32,7 @@ class SmoLog {
   /// One thread's hold on a lane, for one atomic update.
   class Writer {
    public:
-    explicit Writer(SmoLog& log) : log_(log), claim_(log.lanes_) {}
+    explicit Writer(SmoLog& log) : log_(log), lane_(log.lanes_) {}
 
     /// Whether changes to this many nodes can be logged without waiting.
     [[nodiscard]] bool has_room(std::size_t nodes) const noexcept;
@@ -37,42 +44,50 @@ class SmoLog {
     void publish() noexcept;
 
    private:
-    [[nodiscard]] SmoEntry& entry(std::size_t ahead) const noexcept;
+    [[nodiscard]] Ref place(std::size_t ahead) const noexcept;
 
     SmoLog& log_;
-    Lanes<kSmoLanes>::Claim claim_;
+    Rings::Claim lane_;
     std::size_t recorded_ = 0;
-    std::uint64_t first_ = 0;  // The number of the first one.
   };
 
   // For the thread that leads the replay.
 
-  /// The entry that is `ahead` places after the last one replayed, or null if it has not been published.
-  [[nodiscard]] const SmoEntry* pending(std::size_t ahead) const noexcept;
-  /// Frees the places of the first `count` pending entries, which `TreeRoot::replayed` now durably covers.
-  void consume(std::size_t count) noexcept;
+  /// All that is pending of the rounds up to `last`.
+  struct Cut {
+    Round last;
+    std::vector<Ref> entries;
+    std::vector<std::pair<Ring*, std::uint64_t>> ends;
+  };
+  /// Ends the round. It is left out if a writer is still in it, unless the caller `waits`, which throws if the store
+  /// fails meanwhile.
+  [[nodiscard]] Cut cut(bool waits);
+  /// Frees the places of its entries, which `TreeRoot::replayed` now durably covers.
+  static void consume(const Cut& cut) noexcept;
+
   /// Throws `corrupt` if the entry's list is damaged.
   [[nodiscard]] std::span<const Ref> nodes_of(const SmoEntry& entry) const;
-
-  /// How many places have ever been consumed, give or take a constant, and how many entries are still to come.
-  [[nodiscard]] std::uint64_t head() const noexcept { return head_.load(); }
-  [[nodiscard]] std::uint64_t lag() const noexcept;
-  /// The entries that the root shows as pending, in no order.
+  /// About how many entries are still to come. It is 0 only if none is.
+  [[nodiscard]] std::uint64_t lag() noexcept;
+  /// Those of the caller's own lane.
+  [[nodiscard]] std::uint64_t own_lag() const noexcept {
+    return lanes_.own_lane().published - lanes_.own_lane().consumed;
+  }
+  /// The entries that the store shows as pending, in no order.
   [[nodiscard]] std::vector<const SmoEntry*> unreplayed() const;
-  /// What `head` will be once every entry that has been numbered is replayed.
-  [[nodiscard]] std::uint64_t tail() const noexcept { return next_sequence_.load(); }
+
+  /// Frees the lanes outside the root, as soon as `catch_up` has replayed them.
+  void remove_groups(FunctionRef<void()> catch_up) { lanes_.remove_groups(catch_up); }
+  void audit(Audit& audit) const { lanes_.audit(audit); }
 
  private:
-  static constexpr std::size_t kCapacity = kSmoLanes * kSmoLaneEntries;
+  void take_over(Rings::Lane& lane);
+  [[nodiscard]] Round await_writer(const Ring& ring, Round round, bool waits) const;
 
   Storage& storage_;
   TreeRoot& root_;
-  Lanes<kSmoLanes> lanes_;
-  std::array<std::size_t, kSmoLanes> cursors_ = {};
-  alignas(kLineBytes) std::atomic<std::uint64_t> next_sequence_;
-  alignas(kLineBytes) std::atomic<std::uint64_t> replayed_;
-  std::atomic<std::uint64_t> head_;  // The queue's first place; an entry's place is its number, once gaps are closed.
-  std::array<std::atomic<const SmoEntry*>, kCapacity> queue_{};
+  Rings lanes_;
+  alignas(kLineBytes) std::atomic<Round> round_ = 0;
 };
 
 }  // namespace pmtree::detail

@@ -26,13 +26,18 @@ class Updater {
   void wake(unsigned numa_node) noexcept;
   void wake() noexcept { wake(storage_.environment().topology->current_node()); }
 
-  /// Replays what has been published. While the result is held, nothing else changes any ART.
+  /// Replays all that has been stamped. While the result is held, nothing else changes any ART.
   std::unique_lock<std::mutex> catch_up();
   /// The same, without replaying anything.
   [[nodiscard]] std::unique_lock<std::mutex> hold() { return std::unique_lock(replaying_); }
-  /// As `catch_up`, but if another thread is at it this only assists that one. A failure is left for whoever next needs
-  /// the log's room.
+  /// As `catch_up`, but it waits for no writer, and only assists another thread that is at it. A failure is left for
+  /// whoever next needs the log's room.
   void help() noexcept;
+
+  /// Replays and frees the lanes outside the root. The caller holds none.
+  void remove_lane_groups() {
+    log_.remove_groups([this] { catch_up(); });
+  }
 
   void stop() noexcept;
   /// From now on each NUMA node has a thread whenever its writers make work.
@@ -49,7 +54,7 @@ class Updater {
 
   void run(unsigned numa_node, const std::stop_token& stop) noexcept;
   /// The caller holds `replaying_`.
-  void lead();
+  void lead(bool waits);
 
   Storage& storage_;
   IdleTask idle_task_;

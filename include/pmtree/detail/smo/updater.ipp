@@ -64,7 +64,7 @@ void Updater::start() noexcept {
 void Updater::run(unsigned numa_node, const std::stop_token& stop) noexcept {
   Worker& worker = workers_[numa_node];
   for (unsigned idle_polls = 0; !stop.stop_requested() && !storage_.health().failed();) {
-    idle_polls = idle_task_(numa_node, stop) || log_.pending(0) != nullptr ? 0 : idle_polls + 1;
+    idle_polls = idle_task_(numa_node, stop) || log_.lag() != 0 ? 0 : idle_polls + 1;
     if (idle_polls == 0) help();
     std::unique_lock lock(worker.sleeping);
     if (idle_polls < kIdlePollsBeforeSleep) {
@@ -72,17 +72,17 @@ void Updater::run(unsigned numa_node, const std::stop_token& stop) noexcept {
       continue;
     }
     worker.asleep.store(true);
-    // Whoever has taken a number will call `wake` later, and whoever takes one now will find the flag.
+    // Whoever has stamped an entry will call `wake` later, and whoever stamps one now will find the flag.
     if (log_.lag() != 0) worker.asleep.store(false);
     worker.woken.wait(lock, stop, [&] { return !worker.asleep.load(); });
     idle_polls = 0;
   }
 }
 
-void Updater::lead() {
+void Updater::lead(bool waits) {
   may_divide_ = !storage_.persistence().syncs_files();
   const AtExit over([this] { may_divide_ = false; });
-  replayer_.lead();
+  replayer_.lead(waits);
 }
 
 std::unique_lock<std::mutex> Updater::catch_up() {
@@ -91,14 +91,14 @@ std::unique_lock<std::mutex> Updater::catch_up() {
     if (replayer_.assist()) backoff = {};
   }
   if (!lock) lock.lock();
-  lead();
+  lead(true);
   return lock;
 }
 
 void Updater::help() noexcept {
   const std::unique_lock lock(replaying_, std::try_to_lock);
   try {
-    lock ? lead() : static_cast<void>(replayer_.assist());
+    lock ? lead(false) : static_cast<void>(replayer_.assist());
   } catch (...) {  // NOLINT(bugprone-empty-catch)
   }
 }

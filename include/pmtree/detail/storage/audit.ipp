@@ -4,6 +4,7 @@
 #include <string>
 
 #include "pmtree/detail/storage/heap.hpp"
+#include "pmtree/detail/storage/redo_log.hpp"
 #include "pmtree/detail/storage/seals.hpp"
 #include "pmtree/error.hpp"
 
@@ -16,6 +17,7 @@ constexpr std::size_t kMostProblems = 100;
 
 Audit::Audit(Storage& storage) : storage_(storage), no_growth_(storage.heap().hold_growth()) {
   for (std::size_t number = 0; number < storage.pools().size(); ++number) verify_pool(number);
+  storage.redo_log().audit(*this);
   try {
     storage.verify_tables();
     storage.health().require_writable();

@@ -9,6 +9,7 @@
 #include "pmtree/detail/platform/bytes.hpp"
 #include "pmtree/detail/platform/racy.hpp"
 #include "pmtree/detail/storage/block.hpp"
+#include "pmtree/detail/storage/guarded_word.hpp"
 #include "pmtree/detail/system/pmdk.hpp"
 
 namespace pmtree::detail {
@@ -96,7 +97,11 @@ struct RedoLane {
   std::array<std::uint64_t, 60> steps;
 };
 
-inline constexpr std::size_t kRedoLanes = 32;
+inline constexpr std::size_t kLanes = 32;        ///< In a group, of the redo log or the SMO log.
+inline constexpr std::size_t kLaneGroups = 128;  ///< Outside the root: see lane_blocks.hpp.
+using LaneLink = GuardedWord<kRefBits>;          ///< To a group's block. All zero if there is none.
+using LaneLinks = std::array<LaneLink, kLaneGroups>;
+
 inline constexpr std::size_t kReserveSpillWords = 9216;  ///< Enough to free the largest value.
 
 inline constexpr std::size_t kPoolsWithRegions = (kPageBytes - sizeof(Superblock)) / sizeof(Word);
@@ -105,11 +110,12 @@ inline constexpr std::size_t kPoolsWithRegions = (kPageBytes - sizeof(Superblock
 struct Root {
   Superblock super;
   std::array<Word, kPoolsWithRegions> clean_regions;  // clean_regions.hpp. Later pools have no clean region.
-  std::array<RedoLane, kRedoLanes> lanes;
+  std::array<RedoLane, kLanes> lanes;
   std::array<std::uint64_t, kReserveSpillWords> reserve_spill;
-  std::array<std::byte, 144 << 10> client;  // The fixed index roots, and the logs that all trees share.
-  std::array<Word, kRedoLanes> table_sums;  // seals.hpp. Each belongs to the lane of its number.
-  Word direct_changes;                      // beacon.hpp, like the rest.
+  std::array<std::byte, 143 << 10> client;  // The fixed index roots, and the logs that all trees share.
+  LaneLinks lane_groups;
+  std::array<Word, kLanes> table_sums;  // seals.hpp. Each belongs to the lane of its number.
+  Word direct_changes;                  // beacon.hpp, like the rest.
   Word revocations;
   alignas(2 * kLineBytes) Word visible;  // Alone in its line, since it changes with every buffered write.
   std::array<Word, 15> unused;

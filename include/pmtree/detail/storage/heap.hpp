@@ -54,6 +54,9 @@ class Heap {
   [[nodiscard]] bool keep_free(std::uint64_t bytes);
   /// Whether a few blocks could be had without building a pool.
   [[nodiscard]] bool has_room();
+  /// The NUMA node whose pools serve the caller, and whether a few chunks more or less would not matter there.
+  [[nodiscard]] unsigned own_node() const noexcept { return pools_.home_of(environment_.topology->current_node()); }
+  [[nodiscard]] bool has_spare_chunks() const noexcept;
 
   /// Takes back a block that nobody else has seen.
   void release(Ref ref) noexcept;
@@ -101,7 +104,6 @@ class Heap {
   enum class Fit : std::uint8_t { own_class, close, any_larger };
 
   void add_chunks(Pool& pool);
-  [[nodiscard]] unsigned own_node() const noexcept { return pools_.home_of(environment_.topology->current_node()); }
   [[nodiscard]] Chunk& chunk_of(Ref ref) const noexcept;
   [[nodiscard]] std::size_t taken_chunks() const noexcept { return taken_chunks_.load(std::memory_order_relaxed); }
   [[nodiscard]] std::size_t headroom_chunks() const noexcept;

@@ -18,6 +18,7 @@ namespace {
 constexpr std::size_t kHeadroomChunks = 2;
 /// Enough for the fastest writer to go on while the next pool is built.
 constexpr std::uint64_t kLeastFreeBytes = std::uint64_t{8} << 20;
+constexpr std::uint64_t kSpareBytes = 16 * kChunkBytes;
 
 /// Each class in use has a chunk that is partly empty. In a store of fewer chunks than this, that wastes more than a
 /// block that is a quarter too large.
@@ -279,6 +280,8 @@ bool Heap::has_room() {
   load();
   return free_chunks_ + hole_chunks_ > 2 * kHeadroomChunks;
 }
+
+bool Heap::has_spare_chunks() const noexcept { return heaps_[own_node()]->free_bytes >= kSpareBytes; }
 
 bool Heap::running_low(unsigned node) const noexcept {
   if (on_disk_ || first_closed_ != kMaxPools) return false;

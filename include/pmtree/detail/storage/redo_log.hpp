@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "pmtree/detail/concurrency/lanes.hpp"
+#include "pmtree/detail/storage/lanes.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
 #include "pmtree/detail/storage/storage.hpp"
 
@@ -49,7 +49,8 @@ void apply_steps(const PoolSet& pools, const Persistence& persistence, std::span
 
 class RedoLog {
  public:
-  explicit RedoLog(Storage& storage) noexcept : storage_(storage) {}
+  explicit RedoLog(Storage& storage) noexcept
+      : storage_(storage), lanes_(storage, kRootLanes, kRootOffset + offsetof(Root, lane_groups)) {}
 
   /// Finishes every atomic update that had committed, and forgets the rest.
   void recover();
@@ -59,9 +60,13 @@ class RedoLog {
   [[nodiscard]] bool is_half_applied() const;
 
   /// The lane's last flush may have taken it out of the cache.
-  void prefetch_own_lane() const noexcept {
-    prefetch(&storage_.pools().root().lanes[current_thread_number % kRedoLanes], 2 * kLineBytes);
+  void prefetch_own_lane() const noexcept { prefetch(&storage_.at<RedoLane>(lanes_.own_lane().log), 2 * kLineBytes); }
+
+  /// Frees the lanes outside the root. The caller holds none.
+  void remove_groups() {
+    lanes_.remove_groups([] {});
   }
+  void audit(Audit& audit) const { lanes_.audit(audit); }
 
   /// A lane, with room for a record of a given size.
   class Writer {
@@ -76,9 +81,9 @@ class RedoLog {
     void stage(std::span<const std::uint64_t> steps);
     /// Makes the applied steps durable, and then the record's absence.
     void finish(std::span<const std::uint64_t> steps);
-    /// The table sum that belongs to the lane.
+    /// The table sum that belongs to the lane, which in the file modes is one of the root's.
     [[nodiscard]] Ref table_sum() const noexcept {
-      return kRootOffset + offsetof(Root, table_sums) + claim_->index() * sizeof(Word);
+      return kRootOffset + offsetof(Root, table_sums) + ((*claim_)->log - kRootLanes) / sizeof(RedoLane) * sizeof(Word);
     }
     /// For an atomic update without a record: lets recovery flush the word, should the process die before it does.
     void note(Ref word) noexcept { lane().last_word.store(word); }
@@ -96,13 +101,15 @@ class RedoLog {
     RedoLog& log_;
     std::vector<Segment> spill_;
     std::unique_lock<std::mutex> reserve_;
-    std::optional<Lanes<kRedoLanes>::Claim> claim_;
+    std::optional<Lanes<RedoLane>::Claim> claim_;
     bool written_ = false;
   };
 
  private:
+  static constexpr Ref kRootLanes = kRootOffset + offsetof(Root, lanes);
+
   Storage& storage_;
-  Lanes<kRedoLanes> lanes_;
+  Lanes<RedoLane> lanes_;
   std::mutex reserve_;
 };
 

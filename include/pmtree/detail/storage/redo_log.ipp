@@ -117,10 +117,17 @@ std::optional<std::vector<std::uint64_t>> committed_steps(const PoolSet& pools, 
 void RedoLog::recover() {
   const PoolSet& pools = storage_.pools();
   const Persistence& persistence = storage_.persistence();
+  // A record may add or remove a group, but only while that one's lanes are clear.
+  std::vector<RedoLane*> lanes;
+  lanes_.for_each_stored([&](Ref lane) {
+    if (pools.is_sealed(&pools.at<RedoLane>(lane))) return;  // It has been clear since a close.
+    pools.touch(lane);
+    lanes.push_back(&pools.at<RedoLane>(lane));
+  });
   bool any_record = false;
-  for (const RedoLane& lane : pools.root().lanes) {
-    any_record = any_record || lane.checksum.load() != 0;
-    if (const auto steps = committed_steps(pools, lane)) {
+  for (const RedoLane* const lane : lanes) {
+    any_record = any_record || lane->checksum.load() != 0;
+    if (const auto steps = committed_steps(pools, *lane)) {
       for_each_step(*steps, [&](Step step, Ref ref, std::uint64_t /*operand*/) {
         if (step == Step::set) pools.touch(ref);
         return true;
@@ -128,15 +135,15 @@ void RedoLog::recover() {
       apply_steps(pools, persistence, *steps);
       flush_steps(pools, persistence, *steps);
     }
-    const Ref word = lane.last_word.load();
+    const Ref word = lane->last_word.load();
     if (pools.contains(word, 1) && !pools.is_sealed(&pools.at<char>(word)))
       persistence.flush(Site::recovered_word, &pools.at<char>(word), 1);
   }
   if (any_record) persistence.fence(Site::recovered_word);
   // A lane that looks clear may be so only in the cache.
-  for (RedoLane& lane : pools.root().lanes) {
-    if (lane.checksum.load() != 0) persistence.store(lane.checksum, 0);
-    persistence.flush(Site::recovered_lane, &lane.checksum, sizeof(Word));
+  for (RedoLane* const lane : lanes) {
+    if (lane->checksum.load() != 0) persistence.store(lane->checksum, 0);
+    persistence.flush(Site::recovered_lane, &lane->checksum, sizeof(Word));
   }
   persistence.fence(Site::recovered_lane);
 }
@@ -146,9 +153,9 @@ void RedoLog::recover_in_memory() {
   // All are read first: a writer that is recovering clears the lanes, and its stores miss a page that is private by
   // then.
   std::vector<std::vector<std::uint64_t>> records;
-  for (const RedoLane& lane : pools.root().lanes) {
-    if (auto steps = committed_steps(pools, lane)) records.push_back(std::move(*steps));
-  }
+  lanes_.for_each_stored([&](Ref lane) {
+    if (auto steps = committed_steps(pools, pools.at<RedoLane>(lane))) records.push_back(std::move(*steps));
+  });
   for (const std::vector<std::uint64_t>& steps : records) {
     for_each_step(steps, [&](Step /*step*/, Ref ref, std::uint64_t /*operand*/) {
       pools[pool_of(ref)].overlay();
@@ -161,12 +168,15 @@ void RedoLog::recover_in_memory() {
 
 bool RedoLog::is_half_applied() const {
   const PoolSet& pools = storage_.pools();
-  return std::ranges::any_of(pools.root().lanes, [&](const RedoLane& lane) {
-    const auto steps = committed_steps(pools, lane);
-    return steps && !for_each_step(*steps, [&](Step step, Ref ref, std::uint64_t operand) {
-             return step != Step::set || pools.at<Word>(ref).load() == operand;
-           });
+  const auto is_applied = [&](Step step, Ref ref, std::uint64_t operand) {
+    return step != Step::set || pools.at<Word>(ref).load() == operand;
+  };
+  bool any = false;
+  lanes_.for_each_stored([&](Ref lane) {
+    const auto steps = any ? std::nullopt : committed_steps(pools, pools.at<RedoLane>(lane));
+    if (steps) any = !for_each_step(*steps, is_applied);
   });
+  return any;
 }
 
 RedoLog::Writer::Writer(RedoLog& log, std::size_t words) : log_(log) {
@@ -184,7 +194,7 @@ RedoLog::Writer::~Writer() {
   if (!written_) release_room();
 }
 
-RedoLane& RedoLog::Writer::lane() const noexcept { return log_.storage_.pools().root().lanes[claim_->index()]; }
+RedoLane& RedoLog::Writer::lane() const noexcept { return log_.storage_.at<RedoLane>((*claim_)->log); }
 
 void RedoLog::Writer::find_room(std::size_t words) {
   Heap& heap = log_.storage_.heap();

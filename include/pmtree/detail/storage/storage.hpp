@@ -31,9 +31,9 @@ class Sweep;
 
 class Storage {
  public:
-  /// The part of the root that the layers above lay out: 144 KiB, aligned to a page, all zero in a new store.
+  /// The part of the root that the layers above lay out: 143 KiB, aligned to a page, all zero in a new store.
   static constexpr Ref kClientRoot = kBuiltInRoot;
-  static constexpr std::size_t kClientRootBytes = std::size_t{144} << 10;
+  static constexpr std::size_t kClientRootBytes = std::size_t{143} << 10;
 
   /// Comes to trust the node in an allocated block, whichever tree's it is, or throws `corrupt`.
   using VerifyNode = void (*)(const Storage&, Ref, Layer);

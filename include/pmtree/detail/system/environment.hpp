@@ -155,8 +155,10 @@ struct Environment {
   std::size_t buffer_range_entries = 256;                ///< At which a buffer splits.
   bool multiple_split = true;                            ///< Off: buffers always split in two.
   std::size_t replay_part_changes = 64;                  ///< About how many a part of a divided replay has.
-  std::size_t drain_leaves = 0;      ///< How many nodes a drain step may reach; 0 is as the mode suggests.
-  std::size_t compaction_nodes = 0;  ///< The same for a step of a compaction.
+  std::size_t replay_record_words = 8192;  ///< Within this size its records can be written even in a full store.
+  std::uint32_t root_lane_threads = 32;    ///< Threads with a lower number may have their lanes in the root.
+  std::size_t drain_leaves = 0;            ///< How many nodes a drain step may reach; 0 is as the mode suggests.
+  std::size_t compaction_nodes = 0;        ///< The same for a step of a compaction.
   /// The redo record at which a drop commits what it has freed. With the largest value, it fits the store's reserve.
   std::size_t free_step_words = 960;
   std::uint64_t first_pool_bytes = std::uint64_t{16} << 20;

@@ -276,17 +276,6 @@ class TreeMerge {
   std::int64_t entries_added_ = 0;
 };
 
-/// A pending entry of the SMO logs may name a node that is about to be freed.
-std::unique_lock<std::mutex> await_replay(Forest& forest) {
-  const SmoLog& log = forest.updater().log();
-  const std::uint64_t target = log.tail();
-  for (Backoff backoff;; backoff.wait()) {
-    std::unique_lock no_replay = forest.updater().catch_up();
-    if (log.head() >= target) return no_replay;
-    forest.storage().health().require_writable();
-  }
-}
-
 }  // namespace
 
 Merged merge_first(Forest& forest, Participant& self, std::span<AnyTreeWrites> parts, std::size_t most_nodes,
@@ -308,7 +297,8 @@ Merged merge_first(Forest& forest, Participant& self, std::span<AnyTreeWrites> p
     step.nodes.finish();
     step.values.finish();
 
-    const std::unique_lock no_replay = await_replay(forest);
+    // A pending entry of the SMO logs may name a node that is about to be freed.
+    const std::unique_lock no_replay = forest.updater().catch_up();
     const auto for_each_tree = [&](const auto& visit) {
       for (auto& any : merges) std::visit(visit, any);
     };

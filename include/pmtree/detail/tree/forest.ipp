@@ -86,7 +86,11 @@ bool Forest::split_noted() noexcept {
 
 void Forest::close() {
   updater_.stop();
-  updater_.help();  // What it cannot replay stays in the logs.
+  try {
+    updater_.catch_up();
+    updater_.remove_lane_groups();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): what cannot be replayed stays in the logs.
+  }
 }
 
 void Forest::plant(AtomicUpdate& update, Ref root, const Schema& schema) {
