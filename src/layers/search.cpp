@@ -1,5 +1,6 @@
 #include "pmtree/detail/search/art.ipp"
 #include "pmtree/detail/search/art_audit.ipp"
+#include "pmtree/detail/search/art_bucket.ipp"
 #include "pmtree/detail/search/art_checksum.ipp"
 #include "pmtree/detail/search/art_editor.ipp"
 #include "pmtree/detail/search/art_free.ipp"

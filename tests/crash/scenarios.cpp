@@ -208,27 +208,45 @@ void append_node(Trial& trial, std::uint64_t first) {
   });
 }
 
-/// The root gains a child for each first byte, and loses them again.
+/// The root gains a child for each first byte, and loses them again. Over packed nodes it starts as a bucket.
 void art_sizes(Trial& trial) {
-  constexpr std::uint64_t kChildren = 51;
-  const std::set<std::uint64_t> watched = {1, 2, 3, 4, 5, 12, 13, 16, 17, 18, 36, 37, 48, 49, 50};
+  const std::uint64_t children = trial.packed() ? 64 : 51;
+  const std::set<std::uint64_t> watched = {1, 2, 3, 4, 5, 12, 13, 16, 17, 18, 36, 37, 48, 49, 50, 62, 63};
   std::vector<detail::ArtSize> sizes;
   const auto replay = [&](std::uint64_t child) {
     trial.sampled(watched.contains(child) ? 1 : 0, [&] { trial.catch_up(); });
     const detail::ArtNode* const root = art_root(trial);
     if (root != nullptr && (sizes.empty() || sizes.back() != root->size)) sizes.push_back(root->size);
   };
-  for (std::uint64_t child = 1; child <= kChildren; ++child) {
+  for (std::uint64_t child = 1; child <= children; ++child) {
     append_node(trial, child << 56);
     replay(child);
   }
-  for (std::uint64_t child = kChildren; child >= 1; --child) {
+  for (std::uint64_t child = children; child >= 1; --child) {
     trial.quietly([&] { trial.erase_range(child << 56, (child + 1) << 56); });
     replay(child);
   }
   using enum detail::ArtSize;
   std::ranges::replace(sizes, long_node16, node16);
-  require(sizes == std::vector{node4, node16, node48, node256, node48, node16, node4}, "the root missed a size");
+  std::vector expected = trial.packed() ? std::vector{bucket} : std::vector{node4, node16, node48};
+  expected.insert(expected.end(), {node256, node48, node16, node4});
+  require(sizes == expected, "the root missed a size");
+}
+
+/// A bucket of anchors with two bytes gets holes, shrinks, and bursts into smaller ones.
+void art_buckets(Trial& trial) {
+  if (!trial.packed()) return;
+  const auto first_of = [](std::uint64_t node) { return (1 + node / 4) << 56 | node % 4 << 48; };
+  for (std::uint64_t node = 0; node < 12; ++node) append_node(trial, first_of(node));
+  trial.quietly([&] { trial.catch_up(); });
+  for (const auto& [from, to] : {std::pair(1U, 2U), {3U, 10U}}) {
+    trial.quietly([&] { trial.erase_range(first_of(from), first_of(to)); });
+    trial.catch_up();
+  }
+  require(art_root(trial)->size == detail::ArtSize::bucket, "the root is no bucket");
+  append_node(trial, first_of(11) + (1 << 24));
+  trial.catch_up();
+  require(art_root(trial)->size != detail::ArtSize::bucket, "the bucket has not burst");
 }
 
 void art_prefixes(Trial& trial) {
@@ -573,6 +591,7 @@ constexpr std::array kScenarios = {
     Scenario{"batches", batches},
     Scenario{"bulk_load", bulk_load},
     Scenario{"art_sizes", art_sizes},
+    Scenario{"art_buckets", art_buckets},
     Scenario{"art_prefixes", art_prefixes},
     Scenario{"lagging_updater", lagging_updater},
     Scenario{"divided_replay", divided_replay,

@@ -1,4 +1,4 @@
-// The search layer alone, against std::map. It never follows a leaf, so any multiple of eight will do for one.
+// The search layer alone, against std::map. It never follows a leaf, so any multiple of 64 will do for one.
 #include "pmtree/detail/search/art.hpp"
 
 #include <gtest/gtest.h>
@@ -39,8 +39,8 @@ class ArtTest : public ::testing::Test {
   }
 
   bool insert(const std::string& anchor) {
-    last_leaf_ += 8;
-    const bool inserted = ArtEditor(*update_, art_word(kBuiltInRoot)).insert(anchor, last_leaf_);
+    last_leaf_ += kLineBytes;
+    const bool inserted = ArtEditor(*update_, art_word(kBuiltInRoot)).insert(anchor, last_leaf_, buckets_);
     if (inserted) model_[anchor] = last_leaf_;
     return inserted;
   }
@@ -128,9 +128,17 @@ class ArtTest : public ::testing::Test {
   Art art_{storage_.addresses(), tree_root(storage_).built_in};
   std::optional<AtomicUpdate> update_{storage_};
   std::map<std::string, Ref> model_;
-  Ref last_leaf_ = 0;
+  Buckets buckets_ = Buckets::no;
+  Ref last_leaf_ = make_ref(kMaxPools - 1, kMaxPoolBytes / 2);
   std::mt19937_64 random_{1};
 };
+
+class EitherArt : public ArtTest, public ::testing::WithParamInterface<Buckets> {
+ protected:
+  EitherArt() { buckets_ = GetParam(); }
+};
+INSTANTIATE_TEST_SUITE_P(Art, EitherArt, ::testing::Values(Buckets::no, Buckets::yes),
+                         [](const auto& own) { return own.param == Buckets::yes ? "buckets" : "plain"; });
 
 // As large nodes over small ones, with gaps, which is what the shortcut for words expects.
 TEST_F(ArtTest, RandomWordsFindTheirNeighbourOnTheLeft) {
@@ -168,6 +176,36 @@ TEST_F(ArtTest, ANodeGrowsAndShrinksThroughEverySize) {
   EXPECT_EQ(storage_.stats().used_bytes, 0U);
 }
 
+TEST_F(ArtTest, ABucketTakesThreeLevelsUntilItBursts) {
+  buckets_ = Buckets::yes;
+  const auto levels_to = [&](const std::string& key) {
+    unsigned levels = 0;
+    static_cast<void>(art_.floor(key, [&](Ref /*tagged*/) { ++levels; }));
+    return levels;
+  };
+  for (std::size_t number = 1; number <= ArtBucket::kMostEntries; ++number) {
+    ASSERT_EQ(levels_to("555"), number == 1 ? 0U : 1U);
+    insert(std::to_string(number * 13));
+    commit();
+    expect_every_floor();
+  }
+  EXPECT_EQ(levels_to("555"), 2U);
+  std::array<Ref, 3> nodes = {};
+  ASSERT_EQ(art_.floor_and_following("521", nodes), 3U);
+  EXPECT_EQ(nodes, (std::array{model_.at("520"), model_.at("533"), model_.at("546")}));
+  expect_no_block_left_once_emptied();
+}
+
+TEST_F(ArtTest, AnAnchorThatIsTooLongForItsBucketBurstsIt) {
+  buckets_ = Buckets::yes;
+  for (const std::string& anchor : {"abc"s, "ab"s, "ab\0"s, "\xff\xff\xff"s, "abcdefg"s, "\xff\xff\xff\xff\xff"s}) {
+    insert(anchor);
+    commit();
+    expect_every_floor();
+  }
+  expect_no_block_left_once_emptied();
+}
+
 TEST_F(ArtTest, ANode48ThatHasUsedEverySlotIsRebuilt) {
   const std::vector<char> bytes = shuffled_bytes();
   for (std::size_t at = 0; at < bytes.size(); ++at) {
@@ -198,7 +236,7 @@ TEST_F(ArtTest, APrefixIsSplitAtEveryLengthAndJoinedAgain) {
   }
 }
 
-TEST_F(ArtTest, AnchorsMayBeAsLongAsKeys) {
+TEST_P(EitherArt, AnchorsMayBeAsLongAsKeys) {
   for (const std::size_t size : {65535U, 65534U, 300U, 40000U}) insert(std::string(size, 'a'));
   insert(std::string(65534, 'a') + 'b');
   commit();
@@ -206,7 +244,7 @@ TEST_F(ArtTest, AnchorsMayBeAsLongAsKeys) {
   expect_no_block_left_once_emptied();
 }
 
-TEST_F(ArtTest, RemovalLeavesAnAnchorThatHasANewerLeaf) {
+TEST_P(EitherArt, RemovalLeavesAnAnchorThatHasANewerLeaf) {
   insert("ab");
   const Ref older = last_leaf_;
   insert("ab");
@@ -241,7 +279,7 @@ TEST_F(ArtTest, ASearchNamesTheDataNodesThatFollowInItsLastNode) {
   EXPECT_EQ(art_.floor_and_following("b", std::span(nodes).first(2)), 2U);
 }
 
-TEST_F(ArtTest, RandomChangesAloneOrSharingAnUpdate) {
+TEST_P(EitherArt, RandomChangesAloneOrSharingAnUpdate) {
   for (unsigned step = 0; step < 24000 && !HasFailure(); ++step) {
     const bool growing = step / 4000 % 2 == 0;
     const bool inserting = model_.size() == 1 || random_() % 10 < (growing ? 8U : 1U);
@@ -255,7 +293,7 @@ TEST_F(ArtTest, RandomChangesAloneOrSharingAnUpdate) {
   expect_no_block_left_once_emptied();
 }
 
-TEST_F(ArtTest, WithoutSpaceAnInsertChangesNothingAndARemovalStillWorks) {
+TEST_P(EitherArt, WithoutSpaceAnInsertChangesNothingAndARemovalStillWorks) {
   unsigned refusals = 0;
   for (unsigned step = 0; step < 8000 && !HasFailure(); ++step) {
     ration_.blocks_left = static_cast<int>(random_() % 4);

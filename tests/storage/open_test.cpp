@@ -299,7 +299,9 @@ TEST_F(Opening, ANodeThatIsSplitEarlyStaysOnItsWritersNode) {
   topology.node = 0;
   detail::engine_of(index).tree().forest().split_noted();
   EXPECT_EQ(index.stats().nodes, 2U);
-  EXPECT_EQ(index.stats().numa_used_bytes.at(0), 0U);
+  const detail::Storage& storage = detail::engine_of(index).storage();
+  const detail::Ref head = detail::tree_root(storage).built_in.head.load();
+  EXPECT_EQ(storage.pools()[detail::pool_of(storage.at<detail::DataNode>(head).next.load())].numa_node(), 1U);
 }
 
 TEST_F(Opening, PoolsAndBlocksAreOnTheWritersNode) {

@@ -42,7 +42,13 @@ class Art {
     check(here);
     const ArtNode& node = *addresses_.at<ArtNode>(untagged(here));
     std::size_t depth = search.depth;
-    if ((here & ArtTag::kHasPrefix) != 0) {
+    if (is_bucket(here)) {
+      if (const Ref leaf = floor_in_bucket(node, here, {key.data() + depth, key.size() - depth})) [[likely]] {
+        search = {leaf, here, depth};
+        return;
+      }
+      depth = key.size();
+    } else if ((here & ArtTag::kHasPrefix) != 0) {
       depth = node.prefix_starts(key.substr(depth)) ? depth + node.prefix_bytes : key.size();
     }
     if (depth >= key.size()) [[unlikely]] {
@@ -72,6 +78,7 @@ class Art {
     const bool direct = (search.here & 7) == ArtTag::kDirect && search.depth < key.size();
     prefetch(&node.slot(direct ? static_cast<std::uint8_t>(key[search.depth]) + 1U : 0));
     if (!direct) prefetch(&node.slot(5));
+    if (is_bucket(search.here)) prefetch(&node, kLineBytes << (search.here >> 3 & 3));
   }
 
   /// The data node with the greatest anchor that is at most `key`.
@@ -120,7 +127,7 @@ class Art {
     while (is_inner(search.here)) {
       above = search;
       step(search, key, check);
-      if (nodes.size() > 1 && is_inner(search.here))
+      if (nodes.size() > 1 && is_inner(search.here) && !is_bucket(search.here))
         prefetch(addresses_.at<ArtNode>(untagged(next_child(search, key))));
     }
     nodes[0] = search.here;
@@ -144,6 +151,7 @@ class Art {
     return check;
   }
 
+  [[nodiscard]] static Ref floor_in_bucket(const ArtNode& node, Ref tagged, std::string_view rest) noexcept;
   /// `large` is the last Node256 on the usual way, or null. `rest` ends with its byte and the next.
   template <class C>
   [[nodiscard]] Ref floor_of_any_shape(std::uint64_t key, const ArtNode* large, std::uint64_t rest, C check) const;

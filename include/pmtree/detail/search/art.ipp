@@ -2,6 +2,7 @@
 
 #include "pmtree/detail/concurrency/backoff.hpp"
 #include "pmtree/detail/platform/bytes.hpp"
+#include "pmtree/detail/search/art_bucket.hpp"
 
 namespace pmtree::detail {
 namespace {
@@ -17,6 +18,10 @@ auto entering_with(const C& check) noexcept {
 }
 
 }  // namespace
+
+[[gnu::flatten]] Ref Art::floor_in_bucket(const ArtNode& node, Ref tagged, std::string_view rest) noexcept {
+  return ArtBucket(node, tagged).floor(rest);
+}
 
 /// As a rule the key lies below all that its byte leads to, and the answer is under a neighbour on the left.
 template <class C>
@@ -41,6 +46,10 @@ Ref Art::floor_of_any_shape(std::uint64_t key, const ArtNode* large, std::uint64
 template <class C>
 std::size_t Art::following(const Search& search, const Search& above, std::string_view key, std::span<Ref> nodes,
                            C check) const {
+  if (is_bucket(search.parent)) {
+    const ArtBucket bucket(*addresses_.at<ArtNode>(untagged(search.parent)), search.parent);
+    return 1 + bucket.following(key.substr(search.depth), nodes.subspan(1));
+  }
   std::size_t count = 1;
   // Returns whether it has taken the rest of the node.
   const auto take_from = [&](Ref tagged, unsigned slot) {
@@ -89,6 +98,7 @@ template <class F>
 Ref Art::last_under(Ref child, const F& may_enter) const {
   for (; is_inner(child); child = child_below(child, 256)) {
     if (!may_enter(child)) return 0;
+    if (is_bucket(child)) return ArtBucket(*addresses_.at<ArtNode>(untagged(child)), child).last();
   }
   return child;
 }
@@ -115,7 +125,7 @@ Ref Art::floor_nearby(std::string_view key, Ref here, Ref parent, Way way, C che
   return floor_under(child_below(here, way.byte), key, parent, way.depth, check);
 }
 
-/// The key leaves the prefix of `here`, or ends there.
+/// The key leaves the prefix of `here`, or ends there, or is below all of a bucket.
 template <class C>
 Ref Art::floor_beside(std::string_view key, Ref here, Ref parent, std::size_t depth, C check) const {
   return floor_under(last_subtree_at_most(here, key.substr(depth), entering_with(check)), key, parent, depth, check);
@@ -147,6 +157,10 @@ Ref Art::last_subtree_at_most(Ref here, std::string_view key, const F& may_enter
   while (is_inner(here)) {
     if (!may_enter(here)) return to_the_left;
     const ArtNode& node = *addresses_.at<ArtNode>(untagged(here));
+    if (is_bucket(here)) {
+      here = floor_in_bucket(node, here, key);
+      continue;
+    }
     const std::string_view prefix = node.prefix();
     if (const int order = key.substr(0, prefix.size()).compare(prefix); order != 0)
       return order > 0 ? here : to_the_left;

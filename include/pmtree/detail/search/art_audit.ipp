@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "pmtree/detail/search/art_bucket.hpp"
 #include "pmtree/detail/search/art_checksum.hpp"
 #include "pmtree/detail/search/art_image.hpp"
 
@@ -34,7 +35,14 @@ void audit_art(Audit& audit, const Storage& storage, Ref root_word,
       continue;
     }
     audit.judge(block, art_checksum(storage, next.child), "a search node is damaged");
-    const ArtImage image(storage.at<ArtNode>(block), next.child, [](const Word& word) { return word.load(); });
+    const auto load = [](const Word& word) { return word.load(); };
+    if (is_bucket(next.child)) {
+      const BucketImage bucket({storage.at<ArtNode>(block), next.child}, load);
+      if (bucket.count == 0) audit.problem(block, "a search node is empty");
+      for (const BucketEntry entry : bucket.entries()) visit(block, path + entry.suffix(), entry.leaf());
+      continue;
+    }
+    const ArtImage image(storage.at<ArtNode>(block), next.child, load);
     if (image.entries() == 0) audit.problem(block, "a search node is empty");
     path += image.prefix;
     if (image.terminal != 0) visit(block, path, image.terminal);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pmtree/detail/search/art_bucket.hpp"
 #include "pmtree/detail/search/art_image.hpp"
 #include "pmtree/detail/storage/atomic_update.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
@@ -13,7 +14,19 @@ namespace {
 
 std::uint64_t share_of(Ref place, std::uint64_t value) noexcept { return value != 0 ? word_hash(place, value) : 0; }
 
+std::uint64_t expected_of_bucket(const ArtNode& node, Ref tagged) noexcept {
+  Ref place = untagged(tagged);
+  std::uint64_t checksum = hash_bytes(&node, sizeof(Word), place);
+  place += ArtBucket::kFirst * sizeof(Word);
+  for (const Word& word : ArtBucket(node, tagged).words()) {
+    if (word.load() != UINT64_MAX) checksum ^= share_of(place, word.load());
+    place += sizeof(Word);
+  }
+  return checksum;
+}
+
 std::uint64_t expected_checksum(const ArtNode& node, Ref block) noexcept {
+  if (node.size == ArtSize::bucket) return expected_of_bucket(node, node.tag(block));
   const std::size_t shape_bytes = offsetof(ArtNode, terminal) - (node.size == ArtSize::long_node16 ? 0 : sizeof(Word));
   const std::string_view prefix = node.prefix();
   std::uint64_t checksum = hash_bytes(prefix.data(), prefix.size(), hash_bytes(&node, shape_bytes, block));
@@ -36,8 +49,14 @@ std::uint64_t expected_checksum(const ArtNode& node, Ref block) noexcept {
 
 bool leads_to_nodes(const Storage& storage, Ref tagged) noexcept {
   if (!is_sound_art_node(storage, tagged)) return false;
-  const ArtImage image(storage.at<ArtNode>(untagged(tagged)), tagged, [](const Word& word) { return word.load(); });
+  const auto& node = storage.at<ArtNode>(untagged(tagged));
+  const auto load = [](const Word& word) { return word.load(); };
   const auto is_data_node = [&](Ref ref) { return storage.block_bytes(ref, Layer::data) != 0; };
+  if (is_bucket(tagged)) {
+    const BucketImage bucket({node, tagged}, load);
+    return std::ranges::all_of(bucket.entries(), is_data_node, &BucketEntry::leaf);
+  }
+  const ArtImage image(node, tagged, load);
   return (image.terminal == 0 || is_data_node(image.terminal)) &&
          std::ranges::all_of(image.children(), [&](const ArtImage::Child& child) {
            return is_inner(child.ref) ? child.ref != tagged && is_sound_art_node(storage, child.ref)

@@ -6,11 +6,15 @@
 #include <optional>
 #include <string_view>
 
+#include "pmtree/detail/search/art_bucket.hpp"
 #include "pmtree/detail/search/art_checksum.hpp"
 #include "pmtree/detail/search/art_image.hpp"
 #include "pmtree/detail/storage/atomic_update.hpp"
 
 namespace pmtree::detail {
+
+/// Whether new anchors go into buckets where they can. A search for a word has its own short way, without them.
+enum class Buckets : bool { no, yes };
 
 /// Reads through the atomic update, so that many changes can share one. Throws `corrupt` on meeting a damaged node.
 class ArtEditor {
@@ -30,8 +34,8 @@ class ArtEditor {
   /// Whether no removal could empty it. That of a subtree might leave its parent with holes alone.
   [[nodiscard]] bool is_branched() const;
 
-  /// Makes `anchor` lead to `leaf`. Returns false, having changed nothing, if that needs space and there is none.
-  [[nodiscard]] bool insert(std::string_view anchor, Ref leaf);
+  /// Makes `anchor` lead to `leaf`. Returns false, having changed no anchor, if that needs space and there is none.
+  [[nodiscard]] bool insert(std::string_view anchor, Ref leaf, Buckets buckets);
 
   /// Removes `anchor` if it leads to `leaf`. It needs no space, but shrinks nodes when there is some.
   void remove(std::string_view anchor, Ref leaf);
@@ -44,6 +48,12 @@ class ArtEditor {
   void insert_or_throw(std::string_view anchor, Ref leaf);
   void split_prefix(Link link, std::string_view rest, Ref leaf);
   void add_child(Link link, std::uint8_t byte, Ref child);
+  /// Returns false if the bucket has no room for it.
+  [[nodiscard]] bool insert_in_bucket(Link link, std::string_view rest, Ref leaf);
+  /// Replaces a bucket by a node that has smaller ones as its children.
+  void burst(Link link);
+  /// Returns false if it is the last entry, which goes with its bucket.
+  [[nodiscard]] bool remove_from_bucket(Link link, Word& word);
   bool shrink(Link link, const ArtImage& image);
 
   [[nodiscard]] Ref get(Link link) const noexcept { return link.get(update_); }
@@ -53,13 +63,24 @@ class ArtEditor {
   }
   [[nodiscard]] ArtNode& node_at(Ref tagged) const;
   [[nodiscard]] ArtImage image_of(Ref tagged) const { return {node_at(tagged), tagged, loader()}; }
+  [[nodiscard]] BucketImage bucket_of(Ref tagged) const { return {{node_at(tagged), tagged}, loader()}; }
+  template <class Image>
+  [[nodiscard]] Ref write(const Image& image);
   [[nodiscard]] Ref build(const ArtImage& image);
+  [[nodiscard]] Ref build(const BucketImage& image);
+  /// A subtree of one anchor.
+  [[nodiscard]] Ref build(std::string_view rest, Ref leaf);
+  [[nodiscard]] bool suits_bucket(std::string_view rest) const noexcept {
+    return buckets_ == Buckets::yes && rest.size() <= BucketEntry::kMostBytes;
+  }
   void replace(Link link, Ref replacement);
 
   AtomicUpdate& update_;
   Storage& storage_;
   Link root_;
-  std::array<Ref, 3> built_ = {};  // By the change in hand, which must not leave them behind if it fails.
+  Buckets buckets_ = Buckets::no;
+  std::array<Ref, ArtBucket::kMostEntries + 1>
+      built_;  // By the change in hand, which must not leave them behind if it fails.
   std::size_t built_count_ = 0;
 };
 

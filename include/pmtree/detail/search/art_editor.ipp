@@ -32,8 +32,9 @@ ArtNode& ArtEditor::node_at(Ref tagged) const {
 
 auto ArtEditor::subtree_for(std::string_view anchor) const -> std::optional<Subtree> {
   Subtree subtree = {root_, 0};
-  for (std::size_t ways = 1; ways < kLeastSubtrees && is_inner(get(subtree.link));) {
+  for (std::size_t ways = 1; ways < kLeastSubtrees;) {
     const Ref here = get(subtree.link);
+    if (!is_inner(here) || is_bucket(here)) break;
     ArtNode& node = node_at(here);
     if (node.checksum() != nullptr && node.checksum()->load() != 0)
       break;  // A change to any child would set that word.
@@ -47,10 +48,13 @@ auto ArtEditor::subtree_for(std::string_view anchor) const -> std::optional<Subt
   return subtree;
 }
 
-bool ArtEditor::is_branched() const { return is_inner(get(root_)) && image_of(get(root_)).entries() > 1; }
+bool ArtEditor::is_branched() const {
+  const Ref top = get(root_);
+  return is_inner(top) && (is_bucket(top) ? bucket_of(top).count : image_of(top).entries()) > 1;
+}
 
-Ref ArtEditor::build(const ArtImage& image) {
-  if (image.count == 0 && image.prefix.empty()) return image.terminal;
+template <class Image>
+Ref ArtEditor::write(const Image& image) {
   const bool with_checksum = storage_.writes_in_bulk();
   Ref block = 0;
   try {
@@ -61,6 +65,21 @@ Ref ArtEditor::build(const ArtImage& image) {
   }
   built_[built_count_++] = block;
   return image.write(storage_, block, with_checksum);
+}
+
+Ref ArtEditor::build(const ArtImage& image) {
+  return image.count == 0 && image.prefix.empty() ? image.terminal : write(image);
+}
+
+Ref ArtEditor::build(const BucketImage& image) {
+  return image.count == 1 && image.storage[0].suffix().empty() ? image.storage[0].leaf() : write(image);
+}
+
+Ref ArtEditor::build(std::string_view rest, Ref leaf) {
+  if (!suits_bucket(rest)) return build(ArtImage(rest, leaf));
+  BucketImage bucket;
+  bucket.add({rest, leaf});
+  return build(bucket);
 }
 
 void ArtEditor::replace(Link link, Ref replacement) {
@@ -81,13 +100,19 @@ bool ArtEditor::if_space_allows(const F& change) {
   }
 }
 
-bool ArtEditor::insert(std::string_view anchor, Ref leaf) {
+bool ArtEditor::insert(std::string_view anchor, Ref leaf, Buckets buckets) {
+  buckets_ = buckets;
   return if_space_allows([&] { insert_or_throw(anchor, leaf); });
 }
 
 void ArtEditor::insert_or_throw(std::string_view anchor, Ref leaf) {
   Link link = root_;
   for (Ref here = get(link); is_inner(here); here = get(link)) {
+    if (is_bucket(here)) {
+      if (insert_in_bucket(link, anchor, leaf)) return;
+      burst(link);
+      continue;
+    }
     ArtNode& node = node_at(here);
     if (!anchor.starts_with(node.prefix())) return split_prefix(link, anchor, leaf);
     anchor.remove_prefix(node.prefix_bytes);
@@ -95,13 +120,57 @@ void ArtEditor::insert_or_throw(std::string_view anchor, Ref leaf) {
     const std::uint8_t byte = first_byte(anchor);
     anchor.remove_prefix(1);
     const unsigned slot = node.slot_for(here, byte, loader());
-    if (slot == 0) return add_child(link, byte, build(ArtImage(anchor, leaf)));
+    if (slot == 0) return add_child(link, byte, build(anchor, leaf));
     link = {untagged(here), node.slot(slot)};
   }
-  if (get(link) == 0 || anchor.empty()) return set(link, build(ArtImage(anchor, leaf)));
-  ArtImage both("", get(link));  // A shorter anchor ends here.
-  both.add(first_byte(anchor), build(ArtImage(anchor.substr(1), leaf)));
+  if (get(link) == 0 || anchor.empty()) return set(link, build(anchor, leaf));
+  // A shorter anchor ends here.
+  if (suits_bucket(anchor)) {
+    BucketImage both;
+    both.add({"", get(link)});
+    both.add({anchor, leaf});
+    return set(link, build(both));
+  }
+  ArtImage both("", get(link));
+  both.add(first_byte(anchor), build(anchor.substr(1), leaf));
   set(link, build(both));
+}
+
+bool ArtEditor::insert_in_bucket(Link link, std::string_view rest, Ref leaf) {
+  const Ref here = get(link);
+  const ArtBucket bucket(node_at(here), here);
+  if (Word* const word = bucket.find(rest)) {
+    set({untagged(here), *word}, BucketEntry(rest, leaf).bits());
+    return true;
+  }
+  BucketImage grown(bucket, loader());
+  if (rest.size() > BucketEntry::kMostBytes || grown.count == ArtBucket::kMostEntries) return false;
+  grown.add({rest, leaf});
+  replace(link, build(grown));
+  return true;
+}
+
+void ArtEditor::burst(Link link) {
+  const BucketImage bucket = bucket_of(get(link));
+  if (bucket.count == 0) storage_.fail_at(untagged(get(link)), "a search node is empty");
+  const std::string first = bucket.entries().front().suffix();
+  const std::size_t shared = common_prefix(first, bucket.entries().back().suffix());
+  ArtImage node(std::string_view(first).substr(0, shared));
+  std::span<const BucketEntry> rest = bucket.entries();
+  if (first.size() == shared) {
+    node.terminal = rest.front().leaf();
+    rest = rest.subspan(1);
+  }
+  while (!rest.empty()) {
+    const char byte = rest.front().suffix()[shared];
+    BucketImage child;
+    for (; !rest.empty() && rest.front().suffix()[shared] == byte; rest = rest.subspan(1)) {
+      child.add({rest.front().suffix().substr(shared + 1), rest.front().leaf()});
+    }
+    node.add(static_cast<std::uint8_t>(byte), build(child));
+  }
+  replace(link, build(node));
+  built_count_ = 0;  // They stay, whatever becomes of the insert.
 }
 
 void ArtEditor::split_prefix(Link link, std::string_view rest, Ref leaf) {
@@ -114,7 +183,7 @@ void ArtEditor::split_prefix(Link link, std::string_view rest, Ref leaf) {
   if (shared == rest.size()) {
     upper.terminal = leaf;
   } else {
-    upper.add(first_byte(rest.substr(shared)), build(ArtImage(rest.substr(shared + 1), leaf)));
+    upper.add(first_byte(rest.substr(shared)), build(rest.substr(shared + 1), leaf));
   }
   replace(link, build(upper));
 }
@@ -139,7 +208,7 @@ void ArtEditor::add_child(Link link, std::uint8_t byte, Ref child) {
 
 void ArtEditor::remove(std::string_view anchor, Ref leaf) {
   std::vector<Link> path = {root_};
-  for (Ref here = get(root_); is_inner(here); here = get(path.back())) {
+  for (Ref here = get(root_); is_inner(here) && !is_bucket(here); here = get(path.back())) {
     ArtNode& node = node_at(here);
     if (!anchor.starts_with(node.prefix())) return;
     anchor.remove_prefix(node.prefix_bytes);
@@ -152,7 +221,14 @@ void ArtEditor::remove(std::string_view anchor, Ref leaf) {
     path.emplace_back(untagged(here), node.slot(slot));
     if (slot == 0) break;
   }
-  if (!anchor.empty() || get(path.back()) != leaf) return;
+  if (const Ref last = get(path.back()); is_bucket(last)) {
+    Word* const word = ArtBucket(node_at(last), last).find(anchor);
+    if (word == nullptr || BucketEntry(update_.get(*word)).leaf() != leaf || remove_from_bucket(path.back(), *word))
+      return;
+    update_.free(untagged(last), Layer::search);
+  } else if (!anchor.empty() || last != leaf) {
+    return;
+  }
 
   // Nodes that held nothing else go with it, and are left as they are for the readers inside them.
   for (; path.size() > 1; path.pop_back()) {
@@ -168,10 +244,23 @@ void ArtEditor::remove(std::string_view anchor, Ref leaf) {
   set(path.back(), 0);
 }
 
+bool ArtEditor::remove_from_bucket(Link link, Word& word) {
+  const Ref here = get(link);
+  const BucketEntry entry(update_.get(word));
+  BucketImage rest = bucket_of(here);
+  rest.remove(entry.leaf());
+  if (rest.count == 0) return false;
+  const bool is_sparse = rest.count == 1 || 4 * rest.count <= ArtBucket(node_at(here), here).words().size();
+  if (!is_sparse || !if_space_allows([&] { replace(link, build(rest)); })) {
+    set({untagged(here), word}, BucketEntry(entry.suffix(), 0).bits());
+  }
+  return true;
+}
+
 /// Replaces the node at `link` by `image`, if a smaller node or none will do.
 bool ArtEditor::shrink(Link link, const ArtImage& image) {
   const auto size = static_cast<std::size_t>(storage_.at<ArtNode>(untagged(get(link))).size);
-  if (image.count == 1 && image.terminal == 0) {
+  if (image.count == 1 && image.terminal == 0 && !is_bucket(image.children().front().ref)) {
     return if_space_allows([&] {
       const auto [byte, only] = image.children().front();
       ArtImage joined = is_inner(only) ? image_of(only) : ArtImage("", only);

@@ -32,7 +32,7 @@ void free_art(StepwiseFree& steps, Ref root_word) {
     }
     stack.back().entered = true;
     auto& node = trusted_art_node(storage, child);
-    for (unsigned byte = 0; byte < 256; ++byte) {
+    for (unsigned byte = 0; byte < 256 && !is_bucket(child); ++byte) {
       const unsigned slot = node.slot_for(child, static_cast<std::uint8_t>(byte), load);
       if (slot != 0 && is_inner(load(node.slot(slot)))) stack.push_back({{untagged(child), node.slot(slot)}});
     }

@@ -21,7 +21,7 @@ struct ArtImage {
   explicit ArtImage(std::string_view own_prefix, Ref own_terminal = 0) noexcept
       : prefix(own_prefix), terminal(own_terminal) {}
 
-  /// The node must be sound. `load` reads a Word.
+  /// The node must be sound, and no bucket. `load` reads a Word.
   template <class Load>
   ArtImage(const ArtNode& node, Ref tagged, const Load& load) noexcept : ArtImage(node.prefix(), load(node.terminal)) {
     const bool sorted = (tagged & ArtTag::kKind) == ArtTag::kSorted;

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "pmtree/detail/platform/bytes.hpp"
+#include "pmtree/detail/search/art_bucket.hpp"
 #include "pmtree/detail/search/art_checksum.hpp"
 
 namespace pmtree::detail {
@@ -47,6 +48,10 @@ Ref ArtImage::write(const Storage& store, Ref block, bool with_checksum) const n
 }
 
 bool has_sound_shape(const ArtNode& node, Ref tagged, std::size_t bytes) noexcept {
+  if (is_bucket(tagged)) {
+    return node.tag(untagged(tagged)) == tagged && bytes >= kLineBytes << (tagged >> 3 & 3) &&
+           ArtBucket(node, tagged).is_sound(node.count);
+  }
   const auto size = static_cast<std::size_t>(node.size);
   if (size >= ArtNode::kCapacity.size() || node.tag(untagged(tagged)) != tagged ||
       bytes < ArtNode::block_bytes(node.size, node.prefix_bytes)) {

@@ -25,23 +25,25 @@ struct ArtTag {
   static constexpr Ref kDirect = 3;   ///< Node256.
   static constexpr Ref kKind = 3;
   static constexpr Ref kHasPrefix = 4;
+  static constexpr Ref kBucket = 4;  ///< That bit without a kind. The next two give its size: see art_bucket.hpp.
 };
 
-[[nodiscard]] constexpr bool is_inner(Ref child) noexcept { return (child & ArtTag::kKind) != 0; }
+[[nodiscard]] constexpr bool is_inner(Ref child) noexcept { return (child & 7) != 0; }
 [[nodiscard]] constexpr bool has_tag(Ref child, Ref tag) noexcept { return ((child - tag) & 7) == 0; }
-[[nodiscard]] constexpr Ref untagged(Ref child) noexcept { return child & ~Ref{7}; }
+[[nodiscard]] constexpr bool is_bucket(Ref child) noexcept { return has_tag(child, ArtTag::kBucket); }
+[[nodiscard]] constexpr Ref untagged(Ref child) noexcept { return child & ~Ref{kLineBytes - 1}; }
 
 /// A Node16 has no spare word for a checksum, so one with a checksum is a word longer.
-enum class ArtSize : std::uint8_t { node4, node16, node48, node256, long_node16 };
+enum class ArtSize : std::uint8_t { node4, node16, node48, node256, long_node16, bucket };
 
 /// The header. The children follow it, then a Node48's index, then the prefix if it is not short. The parent's child
-/// word commits a node, and a Node48's index word commits a new child.
+/// word commits a node, and a Node48's index word commits a new child. A bucket has only the first word of this.
 struct ArtNode {
   static constexpr std::array<unsigned, 5> kCapacity = {4, 16, 48, 256, 16};
   static constexpr std::array<std::size_t, 8> kBodyBytes = {64, 160, 672, 2080, 168};
 
   std::uint16_t prefix_bytes;
-  std::uint8_t count;  ///< Of `bytes`; Node4 and Node16 only.
+  std::uint8_t count;  ///< Of `bytes`; Node4 and Node16 only. A bucket counts its entries.
   ArtSize size;
   std::array<char, 4> short_prefix;
   std::array<std::uint8_t, 16> bytes;  ///< Ascending.
@@ -52,16 +54,22 @@ struct ArtNode {
            (prefix_bytes > sizeof short_prefix ? prefix_bytes : 0);
   }
 
+  /// A bucket of so many entries has 2 to this power of lines.
+  [[nodiscard]] static constexpr Ref bucket_class(std::size_t entries) noexcept {
+    return static_cast<Ref>(std::bit_width((entries + 1) / 8));
+  }
+
   [[nodiscard]] std::string_view prefix() const noexcept {
     const std::size_t length = prefix_bytes;
     if (length <= sizeof short_prefix) return {short_prefix.data(), length};
     return {reinterpret_cast<const char*>(this) + block_bytes(size, 0), length};
   }
 
-  [[nodiscard]] bool is_sorted() const noexcept { return size != ArtSize::node48 && size != ArtSize::node256; }
+  [[nodiscard]] bool is_sorted() const noexcept { return size <= ArtSize::node16 || size == ArtSize::long_node16; }
   /// Null in a short Node16. It holds 0 in any other node that has none.
   [[nodiscard]] Word* checksum() const noexcept {
     if (size == ArtSize::node16) return nullptr;
+    if (size == ArtSize::bucket) return &slot(0) - 2;
     return size == ArtSize::long_node16 ? &slot(17) : &slot(0) - 1;
   }
 
@@ -94,6 +102,7 @@ struct ArtNode {
   }
 
   [[nodiscard]] Ref tag(Ref self) const noexcept {
+    if (size == ArtSize::bucket) return self | ArtTag::kBucket | bucket_class(count) << 3;
     const Ref kind = size == ArtSize::node256  ? ArtTag::kDirect
                      : size == ArtSize::node48 ? ArtTag::kIndexed
                                                : ArtTag::kSorted;

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "pmtree/detail/search/art_bucket.hpp"
 #include "pmtree/detail/search/art_checksum.hpp"
 #include "pmtree/detail/search/art_image.hpp"
 #include "pmtree/detail/storage/heap.hpp"
@@ -28,15 +29,18 @@ std::optional<std::string> relocate_art(AtomicUpdate& update, Ref root_word, std
     if (!is_sound_art_node(storage, tagged)) storage.fail_at(untagged(tagged), "a search node is damaged");
     auto* node = &trusted_art_node(storage, tagged);
     if (path >= from && most_nodes-- == 0) return path;
-    if (path >= from && storage.heap().is_vacating(untagged(tagged))) {
-      const ArtImage image(*node, tagged, load);
+    const auto move = [&](const auto& image) {
       const bool with_checksum = storage.writes_in_bulk();
       const Ref copy = update.allocate(Layer::search, image.block_bytes(with_checksum)).ref;
       update.free(untagged(tagged), Layer::search);
       tagged = image.write(storage, copy, with_checksum);
       node = &storage.at<ArtNode>(copy);
       link.word.set(update, tagged);
+    };
+    if (path >= from && storage.heap().is_vacating(untagged(tagged))) {
+      is_bucket(tagged) ? move(BucketImage({*node, tagged}, load)) : move(ArtImage(*node, tagged, load));
     }
+    if (is_bucket(tagged)) continue;
     path += node->prefix();
     for (unsigned byte = 256; byte-- > 0;) {
       const unsigned slot = node->slot_for(tagged, static_cast<std::uint8_t>(byte), load);

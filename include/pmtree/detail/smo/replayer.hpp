@@ -24,6 +24,7 @@ class Replayer {
   struct Place {
     Ref index_root;
     std::string anchor;  ///< As the ART spells it.
+    Buckets buckets;
   };
   /// Throws `corrupt` if there is no such node.
   using PlaceOf = Place (*)(const Storage&, Ref node);

@@ -113,8 +113,8 @@ void Replayer::divide(std::vector<Change>& changes) {
   share(count, [&](std::size_t part) {
     AtomicUpdate unused(storage_);
     for (std::size_t at = changes.size() * part / count; at < changes.size() * (part + 1) / count; ++at) {
-      const auto [index_root, anchor] = place_of_(storage_, changes[at].logged & ~SmoEntry::kDropped);
-      changes[at].subtree = ArtEditor(unused, art_word(index_root)).subtree_for(anchor);
+      const Place place = place_of_(storage_, changes[at].logged & ~SmoEntry::kDropped);
+      changes[at].subtree = ArtEditor(unused, art_word(place.index_root)).subtree_for(place.anchor);
     }
   });
 
@@ -145,7 +145,7 @@ bool Replayer::replay(Updates& updates, const Change& change) const {
     art.remove(anchor, node);
   } else {
     // The ART is only a hint: a node that it lacks costs its readers one step from the left.
-    const bool indexed = art.insert(anchor, node);
+    const bool indexed = art.insert(anchor, node, place.buckets);
     if (!indexed || data.unindexed()) update.set(node, data.flags, data.owner() | (indexed ? 0 : DataNode::kUnindexed));
   }
   // Syncs, and the changes of a whole batch, are worth a long record.

@@ -56,7 +56,7 @@ class Heap {
   [[nodiscard]] bool has_room();
   /// The NUMA node whose pools serve the caller, and whether a few chunks more or less would not matter there.
   [[nodiscard]] unsigned own_node() const noexcept { return pools_.home_of(environment_.topology->current_node()); }
-  [[nodiscard]] bool has_spare_chunks() const noexcept;
+  [[nodiscard]] bool has_spare_chunks();
 
   /// Takes back a block that nobody else has seen.
   void release(Ref ref) noexcept;

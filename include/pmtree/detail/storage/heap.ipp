@@ -281,7 +281,10 @@ bool Heap::has_room() {
   return free_chunks_ + hole_chunks_ > 2 * kHeadroomChunks;
 }
 
-bool Heap::has_spare_chunks() const noexcept { return heaps_[own_node()]->free_bytes >= kSpareBytes; }
+bool Heap::has_spare_chunks() {
+  load();
+  return heaps_[own_node()]->free_bytes >= kSpareBytes;
+}
 
 bool Heap::running_low(unsigned node) const noexcept {
   if (on_disk_ || first_closed_ != kMaxPools) return false;

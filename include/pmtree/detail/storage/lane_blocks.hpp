@@ -28,7 +28,7 @@ class LaneBlocks {
   /// Null if the group has none. Throws `corrupt` if the link is damaged.
   [[nodiscard]] Ref block_of(std::size_t group) const;
   /// Whether `prepare` could have a block from the caller's NUMA node without taking the last room there.
-  [[nodiscard]] bool can_spare_one() const noexcept;
+  [[nodiscard]] bool can_spare_one() const;
   /// Returns the group's block, ready for writing. A new one is all zeros.
   [[nodiscard]] Ref prepare(std::size_t group);
   /// Nothing in the block is still needed.

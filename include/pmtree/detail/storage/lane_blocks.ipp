@@ -34,7 +34,7 @@ Ref LaneBlocks::block_of(std::size_t group) const {
   return link.load();
 }
 
-bool LaneBlocks::can_spare_one() const noexcept { return storage_.heap().has_spare_chunks(); }
+bool LaneBlocks::can_spare_one() const { return storage_.heap().has_spare_chunks(); }
 
 Ref LaneBlocks::prepare(std::size_t group) {
   if (const Ref found = block_of(group); found != 0) {

@@ -135,9 +135,9 @@ class Lanes {
   /// Opens it if it can. That takes an atomic update, and so may come here again for a redo lane.
   bool is_open(std::size_t at) noexcept {
     if (const Group* const group = groups_[at].load(); group != nullptr && group->is_open) return true;
-    if (has_met_damage_ || !blocks_.can_spare_one() || is_changing_.exchange(true)) return false;
-    const AtExit done([this] { is_changing_ = false; });
     try {
+      if (has_met_damage_ || !blocks_.can_spare_one() || is_changing_.exchange(true)) return false;
+      const AtExit done([this] { is_changing_ = false; });
       if (Group& group = group_at(at); !group.is_open) group.open(blocks_.prepare(at));
       return true;
     } catch (const Error& error) {

@@ -120,9 +120,11 @@ void RedoLog::recover() {
   // A record may add or remove a group, but only while that one's lanes are clear.
   std::vector<RedoLane*> lanes;
   lanes_.for_each_stored([&](Ref lane) {
-    if (pools.is_sealed(&pools.at<RedoLane>(lane))) return;  // It has been clear since a close.
+    auto& own = pools.at<RedoLane>(lane);
+    // A sealed one has been clear since a close, and a disk has been synced by now.
+    if (pools.is_sealed(&own) || (pools.is_unbacked(&own) && own.checksum.load() == 0)) return;
     pools.touch(lane);
-    lanes.push_back(&pools.at<RedoLane>(lane));
+    lanes.push_back(&own);
   });
   bool any_record = false;
   for (const RedoLane* const lane : lanes) {

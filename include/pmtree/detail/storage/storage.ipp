@@ -4,7 +4,6 @@
 #include <cstring>
 #include <utility>
 
-#include "pmtree/detail/storage/audit.hpp"
 #include "pmtree/detail/storage/boot.hpp"
 #include "pmtree/detail/storage/clean_regions.hpp"
 #include "pmtree/detail/storage/file_sync.hpp"
@@ -253,8 +252,11 @@ void Storage::close() {
   // A failed store is left as after a crash. The caller must learn of that if the next open may refuse it.
   if (needs_boot_ || pools_->root().super.damaged.load() != 0) health_.require_writable();
   if (health_.failed()) return;
-  std::vector<Error> damage;  // The lanes then stay, and `check` tells of it.
-  noting_damage(damage, [&] { redo_log_->remove_groups(); });
+  try {
+    redo_log_->remove_groups();
+  } catch (const std::exception&) {
+    health_.require_writable();  // Otherwise the lanes may as well stay.
+  }
   heap_->trim(false);
   pools_->root().super.entries.store(built_in_entries_.value_or(Superblock::kUncounted));
   const auto is_sound = [&](const Pool& pool, std::size_t chunk) {

@@ -66,7 +66,8 @@ class TreeMerge {
     storage_.persistence().reached(Moment::replaying);
     ArtEditor art(update_, art_word(tree_.root_ref()));
     for (const auto& [anchor, ref] : created_) {
-      if (!art.insert(Layout::spell(anchor), ref)) node_at(ref).flags.store(tree_.owner() | DataNode::kUnindexed);
+      if (!art.insert(Layout::spell(anchor), ref, Buckets{!Layout::kFixedSize}))
+        node_at(ref).flags.store(tree_.owner() | DataNode::kUnindexed);
     }
     for (const Ref ref : dropped_) {
       art.remove(Layout::spell(Layout::anchor(node_at(ref))), ref);

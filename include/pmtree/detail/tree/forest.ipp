@@ -24,11 +24,12 @@ Replayer::Place place_of(const Storage& storage, Ref ref) {
   const auto spell = [&]<class Layout>(Layout) {
     static_cast<void>(sound_node<Layout>(storage, ref, owner));
     verify_root(storage, root_of(owner), true);
-    return Layout::spell(Layout::anchor(trusted_node<Layout>(storage, ref)));
+    return Replayer::Place{root_of(owner), Layout::spell(Layout::anchor(trusted_node<Layout>(storage, ref))),
+                           Buckets{!Layout::kFixedSize}};
   };
   const auto place_in = [&](const Schema& schema) {
     if (!schema.is_index()) storage.fail_at(ref, "a data node is damaged");
-    return Replayer::Place{root_of(owner), with_layout(schema, spell)};
+    return with_layout(schema, spell);
   };
   return owner == 0 ? place_in(storage.built_in_schema()) : place_in(read_index_info(storage, owner).schema);
 }
