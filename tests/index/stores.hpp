@@ -47,7 +47,8 @@ inline detail::Environment small_pools(detail::Probe* probe = nullptr) {
           .sync_ahead_bytes = 16 << 10,
           .buffer_range_entries = 32,
           .replay_part_changes = 2,
-          .first_pool_bytes = std::uint64_t{8} << 20};
+          .first_pool_bytes = std::uint64_t{8} << 20,
+          .sorts_before_caching = 2};
 }
 
 /// With no background threads, one of which would build a second pool that most tests never need.

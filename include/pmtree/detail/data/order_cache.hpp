@@ -1,6 +1,6 @@
 // Remembers the slot order of scanned nodes, in DRAM, so that it is never flushed and a scan dirties no page of the
 // store. A node's entry is found from its address alone, and can be fetched together with the node. No memory is
-// taken until the first scan, and then only for the parts of the store that are scanned. On persistent memory
+// taken for a part of the store until that has been scanned often. On persistent memory
 // that is at most an eighth of the store. A disk can be far larger than DRAM, so there only the first pools have
 // entries.
 #pragma once
@@ -36,27 +36,29 @@ class OrderCache {
   OrderCache& operator=(const OrderCache&) = delete;
   ~OrderCache();
 
-  /// Null if there is no memory for it; the scan then sorts for itself.
-  [[nodiscard]] Entry* entry_for(Ref node) noexcept {
-    Entry* table = tables_[pool_of(node)].load(std::memory_order_acquire);
-    if (table == nullptr) table = add_table(pool_of(node));
+  /// Null as long as its pool has none.
+  [[nodiscard]] Entry* entry_for(Ref node) const noexcept {
+    Entry* const table = tables_[pool_of(node)].load(std::memory_order_acquire);
     return table != nullptr ? &table[offset_of(node) / kLeastNodeBytes] : nullptr;
   }
-
   void prefetch_entry(Ref node) const noexcept {
-    const Entry* const table = tables_[pool_of(node)].load(std::memory_order_acquire);
-    if (table != nullptr) prefetch(&table[offset_of(node) / kLeastNodeBytes], sizeof(Entry));
+    if (const Entry* const entry = entry_for(node)) prefetch(entry, sizeof(Entry));
   }
+
+  /// Counts a sort of the node, and gives the entry that is to keep its order, if any. The kernel clears a page of
+  /// entries at its first use, which takes as long as many sorts, and is wasted on nodes that are scanned only once.
+  [[nodiscard]] Entry* note_sort(Ref node) noexcept;
 
   /// For a new node, whose versions will repeat those of its block's last user.
   void forget(Ref node) noexcept;
 
  private:
   [[nodiscard]] std::size_t table_bytes(std::size_t pool) const noexcept;
-  Entry* add_table(std::size_t pool) noexcept;
+  void add_table(std::size_t pool) noexcept;
 
   const Storage& storage_;
   std::array<std::atomic<Entry*>, kMaxPools> tables_{};
+  std::array<std::atomic<std::uint32_t>, 256> sorts_{};  // By a hash of the page of entries.
 };
 
 }  // namespace pmtree::detail

@@ -31,32 +31,40 @@ OrderCache::~OrderCache() {
   }
 }
 
+OrderCache::Entry* OrderCache::note_sort(Ref node) noexcept {
+  constexpr std::uint64_t kBytesPerPage = kHugePageBytes / sizeof(Entry) * kLeastNodeBytes;
+  std::atomic<std::uint32_t>& sorts = sorts_[mix(node / kBytesPerPage) % sorts_.size()];
+  const std::uint32_t before = sorts.load(std::memory_order_relaxed);
+  if (before < storage_.environment().sorts_before_caching) {
+    sorts.store(before + 1, std::memory_order_relaxed);  // A count that is lost only delays it.
+    return nullptr;
+  }
+  if (entry_for(node) == nullptr) add_table(pool_of(node));
+  return entry_for(node);
+}
+
 void OrderCache::forget(Ref node) noexcept {
-  Entry* const table = tables_[pool_of(node)].load(std::memory_order_acquire);
-  if (table == nullptr) return;
-  Word& tag = table[offset_of(node) / kLeastNodeBytes].tag_;
-  if (tag.load() != 0) tag.store(0);  // A page of the table takes memory only once it is written.
+  // A page of the table takes memory only once it is written.
+  if (Entry* const entry = entry_for(node); entry != nullptr && entry->tag_.load() != 0) entry->tag_.store(0);
 }
 
 std::size_t OrderCache::table_bytes(std::size_t pool) const noexcept {
   return storage_.pools()[pool].bytes().size() / kLeastNodeBytes * sizeof(Entry);
 }
 
-OrderCache::Entry* OrderCache::add_table(std::size_t pool) noexcept {
+void OrderCache::add_table(std::size_t pool) noexcept {
   constexpr std::size_t kMostBytesOnDisk = std::size_t{64} << 20;
   std::size_t total = 0;
   for (std::size_t earlier = 0; storage_.pools()[pool].is_sparse() && earlier <= pool; ++earlier) {
     total += table_bytes(earlier);
-    if (total > kMostBytesOnDisk) return nullptr;
+    if (total > kMostBytesOnDisk) return;
   }
   const std::size_t bytes = table_bytes(pool);
   void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (memory == MAP_FAILED) return nullptr;
+  if (memory == MAP_FAILED) return;
   if (storage_.environment().huge_pages) madvise(memory, bytes, MADV_HUGEPAGE);
   Entry* earlier = nullptr;
-  if (tables_[pool].compare_exchange_strong(earlier, static_cast<Entry*>(memory))) return static_cast<Entry*>(memory);
-  munmap(memory, bytes);
-  return earlier;
+  if (!tables_[pool].compare_exchange_strong(earlier, static_cast<Entry*>(memory))) munmap(memory, bytes);
 }
 
 }  // namespace pmtree::detail

@@ -15,6 +15,7 @@ constexpr std::size_t kLargestRecord = 2 + 2 * (kOverflows - 1);
 constexpr std::size_t kLeastRecordsForPrefix = 16;
 /// A new node gives up room for so many records rather than take one more block of the media.
 constexpr std::size_t kSpareSlots = 3;
+constexpr std::size_t kMostPadding = 32;
 
 std::size_t total_bytes(std::span<const Record> records, std::size_t prefix_bytes) noexcept {
   std::size_t total = 0;
@@ -30,6 +31,12 @@ char* write_record(char* to, const Record& record, std::size_t prefix_bytes) noe
   if (record.overflow == 0) return append_bytes(to, record.value);
   const std::uint64_t link = holds_key ? record.overflow : link_to_key(record.overflow, record.key);
   return append_bytes(to, {reinterpret_cast<const char*>(&link), sizeof link});
+}
+
+/// A slot takes the last few bytes of a block of the media if another like it would not fit there, and so dirty two.
+std::size_t padded_end(const Node& node, std::size_t end, std::size_t bytes) noexcept {
+  const std::size_t rest = -reinterpret_cast<std::uintptr_t>(node.heap() + end) % kMediaBytes;
+  return rest < std::min(bytes, kMostPadding) ? std::min(end + rest, node.heap_bytes()) : end;
 }
 
 /// Whether the slot, and the record that it claims to hold, lie within the heap.
@@ -78,7 +85,7 @@ unsigned PackedLayout::place(Node& node, std::uint64_t occupied, const LookupKey
   if (slot == kNoSlot) {
     if (cut == kSlots || node.start(cut) + bytes > node.heap_bytes()) return kNoSlot;
     slot = cut;
-    node.ends[slot] = static_cast<std::uint16_t>(node.start(slot) + bytes);
+    node.ends[slot] = static_cast<std::uint16_t>(padded_end(node, node.start(slot) + bytes, bytes));
   }
   write_record(node.heap() + node.start(slot), record, node.prefix_bytes());
   node.fingerprints[slot] = lookup.fingerprint();

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <concepts>
 #include <cstdint>
 #include <span>
 
@@ -25,43 +26,45 @@ struct SlotOrder {
 void rank_sort(const std::array<std::int32_t, kSlots>& numbers, unsigned count,
                std::array<std::int32_t, kSlots>& sorted) noexcept;
 
-/// Orders the slots in `bitmap`, given each one's record.
-template <NodeLayout Layout>
-void sort_slots(const std::array<typename Layout::Record, kSlots>& records, std::uint64_t bitmap,
-                SlotOrder& order) noexcept {
+/// Orders the slots in `bitmap`. `key_of(slot)` gives each one's key.
+template <NodeLayout Layout, std::invocable<unsigned> KeyOf>
+void sort_slots(const KeyOf& key_of, std::uint64_t bitmap, SlotOrder& order) {
   if (bitmap == 0) return;
   std::array<std::int32_t, kSlots> numbers = {};
-  unsigned count = 0;
-  for (; bitmap != 0; bitmap &= bitmap - 1) numbers[count++] = static_cast<std::int32_t>(lowest_bit(bitmap));
-  const auto key_at = [&](unsigned at) { return records[static_cast<std::size_t>(numbers[at])].key; };
-
   std::array<std::uint64_t, kSlots> words;
+  unsigned count = 0;
   std::uint64_t least = 0;
   std::uint64_t most = 0;
   const auto read_words = [&](std::size_t skipped) {
+    count = 0;
     least = UINT64_MAX;
     most = 0;
-    for (unsigned at = 0; at < count; ++at) {
-      words[at] = Layout::sort_word(key_at(at), skipped);
-      least = std::min(least, words[at]);
-      most = std::max(most, words[at]);
+    for (std::uint64_t rest = bitmap; rest != 0; rest &= rest - 1, ++count) {
+      const std::uint64_t word = Layout::sort_word(key_of(lowest_bit(rest)), skipped);
+      numbers[count] = static_cast<std::int32_t>(lowest_bit(rest));
+      words[count] = word;
+      least = std::min(least, word);
+      most = std::max(most, word);
     }
   };
   read_words(0);
   // A node has a prefix as a rule, and then the keys' first words tell them apart.
   if (!Layout::kFixedSize && (most - least) >> 24 == 0) {
+    const auto first = key_of(lowest_bit(bitmap));
     std::size_t skipped = SIZE_MAX;
-    for (unsigned at = 0; at < count; ++at) skipped = std::min(skipped, Layout::skippable(key_at(0), key_at(at)));
+    for (std::uint64_t rest = bitmap; rest != 0; rest &= rest - 1)
+      skipped = std::min(skipped, Layout::skippable(first, key_of(lowest_bit(rest))));
     read_words(skipped);
   }
 
   // The leading 25 bits in which the keys differ, and then the slot.
   const int shift = std::max(0, 39 - std::countl_zero(most - least));
   for (unsigned at = 0; at < count; ++at) numbers[at] |= static_cast<std::int32_t>((words[at] - least) >> shift << 6);
-  std::array<std::int32_t, kSlots> sorted;
+  std::array<std::int32_t, kSlots> sorted = {};
   rank_sort(numbers, count, sorted);
 
-  for (unsigned at = 0; at < count; ++at) order.slots[at] = sorted[at] & 63;
+  // Over all 64, which takes a few vector instructions and no branch.
+  for (unsigned at = 0; at < kSlots; ++at) order.slots[at] = sorted[at] & 63;
   unsigned ties = 0;
   for (unsigned at = 1; at < count; ++at) ties += sorted[at] >> 6 == sorted[at - 1] >> 6 ? 1 : 0;
   if (ties == 0) return;
@@ -69,8 +72,13 @@ void sort_slots(const std::array<typename Layout::Record, kSlots>& records, std:
     while (end < count && sorted[end] >> 6 == sorted[first] >> 6) ++end;
     if (end - first == 1) continue;
     std::sort(order.slots.data() + first, order.slots.data() + end,
-              [&](unsigned a, unsigned b) { return records[a].key < records[b].key; });
+              [&](unsigned a, unsigned b) { return key_of(a) < key_of(b); });
   }
+}
+
+template <NodeLayout Layout>
+void sort_slots(const std::array<typename Layout::Record, kSlots>& records, std::uint64_t bitmap, SlotOrder& order) {
+  sort_slots<Layout>([&](unsigned slot) { return records[slot].key; }, bitmap, order);
 }
 
 /// `word_at(slot)` gives the sort word of each of the `count` keys.

@@ -317,7 +317,9 @@ void Restructure<Layout>::link(Ref left, Ref right) {
 /// `search_instead` is alive after this atomic update, so it cannot be freed before the dropped node is.
 template <NodeLayout Layout>
 void Restructure<Layout>::drop(Ref ref, Ref search_instead) {
-  set_bitmap(ref, 0);
+  // With no slot in use an intent says nothing, so only a checksum has to be seen to.
+  if (storage_.keeps_checksums() || node_at(ref).has_checksum()) rewritten_.push_back(ref);
+  update_.set(ref, node_at(ref).bitmap, 0);
   update_.set(ref, node_at(ref).prev, search_instead);
   update_.set(ref, node_at(ref).next, DataNode::kDead);
   change_.log_dropped(ref);

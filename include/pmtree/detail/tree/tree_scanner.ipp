@@ -160,18 +160,18 @@ bool TreeScanner<Layout>::copy_records([[maybe_unused]] std::uint64_t slots) {
 /// For a node that is not sorted. Returns false if it has changed.
 template <NodeLayout Layout>
 bool TreeScanner<Layout>::read_order(SlotOrder& order) {
-  OrderCache::Entry* const cached = tree_.orders().entry_for(ref_);
+  const OrderCache::Entry* const cached = tree_.orders().entry_for(ref_);
   if (cached != nullptr && cached->read(version_, order)) return true;
   const Node& node = copy();
   const std::uint64_t bitmap = node.bitmap.load();
   if (!copy_records(bitmap)) return false;
   const Storage& storage = tree_.storage();
-  for (std::uint64_t rest = bitmap; rest != 0; rest &= rest - 1)
-    page_[lowest_bit(rest)] = Layout::suffix_record(storage, node, lowest_bit(rest));
-  sort_slots<Layout>(page_, bitmap, order);
+  const auto key_of = [&](unsigned slot) { return Layout::suffix_record(storage, node, slot).key; };
+  sort_slots<Layout>(key_of, bitmap, order);
   set_sentinels(order, node.count(),
-                [&](unsigned slot) { return Layout::sort_word(page_[slot].key, Layout::shared_suffix_bytes(node)); });
-  if (cached != nullptr) cached->publish(tree_.node_at(ref_).lock, version_, order);
+                [&](unsigned slot) { return Layout::sort_word(key_of(slot), Layout::shared_suffix_bytes(node)); });
+  if (OrderCache::Entry* const entry = tree_.orders().note_sort(ref_))
+    entry->publish(tree_.node_at(ref_).lock, version_, order);
   return true;
 }
 
