@@ -2,6 +2,7 @@
 #include "pmtree/detail/storage/atomic_update.ipp"
 #include "pmtree/detail/storage/audit.ipp"
 #include "pmtree/detail/storage/background_reads.ipp"
+#include "pmtree/detail/storage/blank_pool.ipp"
 #include "pmtree/detail/storage/block_writer.ipp"
 #include "pmtree/detail/storage/boot.ipp"
 #include "pmtree/detail/storage/clean_regions.ipp"

@@ -224,9 +224,9 @@ void File::drop_cached_pages() const noexcept {
   posix_fadvise(descriptor(), 0, 0, POSIX_FADV_DONTNEED);
 }
 
-void File::publish(const Place& place) {
+void File::publish(const Place& temporary, const Place& place) {
   fs::path new_path = place.path();
-  place.folder->rename(place.temporary().name, *place.folder, place.name);
+  place.folder->rename(temporary.name, *place.folder, place.name);
   renamed(std::move(new_path));
   place.folder->sync();
 }

@@ -43,6 +43,7 @@ void creation(Trial& trial) { trial.put(1); }
 void growth(Trial& trial) {
   fill_one_node(trial);
   trial.exhaust_pools();
+  if (trial.packed()) trial.index().storage().pools().build_blank(0, detail::kMinPoolBytes, {});
   put_until_split(trial, 1, 8);
   require(trial.index().stats().pools == 2, "the store has not grown");
   trial.put(600);

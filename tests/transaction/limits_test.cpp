@@ -120,6 +120,18 @@ TEST_F(Limits, WritesToNewKeysSweepOutWhatAnOlderSnapshotHasLeft) {
   EXPECT_LT(after_garbage, history_after_writes(200'000) + 100'000);
 }
 
+TEST_F(Limits, SweepsKeepUpWithAscendingKeysUnderOverlappingSnapshots) {
+  Snapshot held = store_.snapshot();
+  std::uint64_t most = 0;
+  for (std::uint64_t key = 0; key < 100'000; ++key) {
+    words_.put(key, key);
+    if (key % 1000 != 0) continue;
+    held = store_.snapshot();
+    most = std::max(most, store_.stats().history_bytes);
+  }
+  EXPECT_LT(most, kMiB);
+}
+
 TEST_F(Limits, TheLastSnapshotFreesTheHistory) {
   Snapshot held = store_.snapshot();
   for (std::uint64_t key = 0; key < 20'000; ++key) words_.put(detail::mix(key), key);

@@ -62,7 +62,7 @@ File create_file(const Storage& storage, std::uint64_t bytes) {
     file.resize(bytes);
     file.allocate(0, keeps_holes(file) ? kLogSizeStep : bytes);
     file.sync();
-    file.publish(log);
+    file.publish(log.temporary(), log);
   } catch (...) {
     temporary.remove();
     log.remove();

@@ -19,6 +19,8 @@ constexpr std::uint64_t kGarbageBytes = 64 << 10;
 /// well before the last eighth of the budget is used.
 constexpr std::uint64_t kLeisurelyShare = 4;
 constexpr std::uint64_t kHurriedFactor = 32;
+/// What a sweep frees counts for only this share, so that it keeps up even if all that is added becomes garbage.
+constexpr std::uint64_t kGarbageShare = 4 * kLeisurelyShare;
 
 }  // namespace
 
@@ -63,7 +65,7 @@ std::size_t History::sweeping(const Horizon& horizon, std::span<std::uint64_t> n
     reclaim();
   });
   change(sweep);
-  return sweep.examined_bytes;
+  return sweep.examined_bytes - std::min(sweep.examined_bytes, sweep.freed_bytes) / kGarbageShare * (kGarbageShare - 1);
 }
 
 void History::reclaim() noexcept {
@@ -178,6 +180,8 @@ bool History::tidy(std::uint64_t bytes) noexcept {
   if (!lock) return false;
   try {
     if (!round_) start_round(is_pressed());
+    // A round that follows ascending keys never ends, and would go on keeping what its first snapshots needed.
+    if (round_->needed.empty() && !is_idle) round_->horizon = snapshots_.horizon(false);
     std::int64_t owed = owed_.exchange(0);
     while (owed > 0 && !round_->trees.empty()) owed -= static_cast<std::int64_t>(step());
     owed_ += std::min<std::int64_t>(owed, 0);

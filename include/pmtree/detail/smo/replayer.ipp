@@ -10,7 +10,7 @@
 namespace pmtree::detail {
 namespace {
 
-/// Where fences are cheap, a record is kept within its lane. The change that passes this adds a dozen words at most.
+/// Where fences are cheap, a record is kept within its lane. As a rule the change that passes this adds a dozen words.
 constexpr std::size_t kLaneRecordWords = 46;
 
 /// A cut is divided if it has enough changes for so many parts.

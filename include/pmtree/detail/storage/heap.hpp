@@ -67,7 +67,7 @@ class Heap {
   /// Frees every block retired so far, waiting for readers. The caller must not be pinned.
   void reclaim_all() noexcept;
 
-  [[nodiscard]] bool is_growing_ahead() const noexcept { return growing_ahead_.load(std::memory_order_relaxed); }
+  [[nodiscard]] bool is_growing_ahead() const noexcept { return growers_.load(std::memory_order_relaxed) != 0; }
   /// Gives a disk back the free chunks, but for a few. With `thoroughly`, also any blocks that holes have kept.
   void trim(bool thoroughly) noexcept;
 
@@ -86,7 +86,7 @@ class Heap {
   void release_pools(FileSync& files);
   void stop_vacating() noexcept;
 
-  /// Waits for, or cancels, a pool that is being built, and starts no more work in the background.
+  /// Waits for, or cancels, the pools that are being built, and starts no more work in the background.
   void stop_growing() noexcept;
   /// While this is held, no pool is added.
   [[nodiscard]] std::unique_lock<std::mutex> hold_growth() { return std::unique_lock(growing_); }
@@ -122,7 +122,9 @@ class Heap {
   [[nodiscard]] bool running_low(unsigned node) const noexcept;
   void grow(unsigned node, const std::stop_token& stop);
   void add_pool(unsigned node, const std::stop_token& stop, std::uint64_t least_bytes = 0);
+  [[nodiscard]] std::uint64_t next_pool_bytes(unsigned node) const noexcept;
   void grow_ahead(unsigned node) noexcept;
+  void run_grower(unsigned node, const std::stop_token& stop) noexcept;
 
   [[nodiscard]] ThreadHeap& own_heap() noexcept;
   [[nodiscard]] std::optional<Block> take_from_bin(const NumaHeap& heap, ChunkKind kind) noexcept;
@@ -182,11 +184,10 @@ class Heap {
   std::atomic<Epoch> safe_ = 0;  // No reader is pinned in a block that was retired in an earlier epoch.
 
   std::mutex growing_;
-  std::atomic<bool> may_grow_ahead_;  // False while a grower runs, and after one has failed.
-  std::atomic<bool> growing_ahead_ = false;
+  std::atomic<bool> may_grow_ahead_;  // False after a grower has failed.
+  std::atomic<unsigned> growers_ = 0;
   std::atomic<bool> may_trim_;  // False while a trimmer runs.
   std::mutex starting_thread_;
-  std::jthread grower_;
   std::jthread trimmer_;
 };
 

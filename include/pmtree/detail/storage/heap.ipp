@@ -357,7 +357,7 @@ void Heap::grow(unsigned node, const std::stop_token& stop) {
 void Heap::add_pool(unsigned node, const std::stop_token& stop, std::uint64_t least_bytes) {
   // A pool may have been released, or added by a call that then ran out of memory.
   if (loaded_pools_ == pools_.size()) {
-    pools_.add_pool(node, std::max({heaps_[node]->file_bytes / 2, environment_.first_pool_bytes, least_bytes}), stop);
+    pools_.add_pool(node, std::max(next_pool_bytes(node), least_bytes), stop);
   } else {
     pools_[loaded_pools_].take_back();
   }
@@ -367,32 +367,42 @@ void Heap::add_pool(unsigned node, const std::stop_token& stop, std::uint64_t le
   may_grow_ahead_ = environment_.background;
 }
 
+std::uint64_t Heap::next_pool_bytes(unsigned node) const noexcept {
+  return std::max(heaps_[node]->file_bytes / 2, environment_.first_pool_bytes);
+}
+
+/// On failure nothing is lost: the writer that runs out of room tries for itself, and reports what it finds.
 void Heap::grow_ahead(unsigned node) noexcept {
-  if (!may_grow_ahead_.load(std::memory_order_relaxed)) return;
+  NumaHeap& heap = *heaps_[node];
+  if (!may_grow_ahead_ || heap.is_growing_ahead) return;
   const std::unique_lock starting(starting_thread_, std::try_to_lock);
-  if (!starting || !may_grow_ahead_.exchange(false)) return;
-  // On failure nothing is lost: the writer that runs out of room tries for itself, and reports what it finds.
+  if (!starting || !may_grow_ahead_ || heap.is_growing_ahead.exchange(true)) return;
   try {
-    grower_ = start_background([this, node](const std::stop_token& stop) {
-      try {
-        const std::lock_guard guard(growing_);
-        growing_ahead_ = true;
-        const AtExit done([this] { growing_ahead_ = false; });
-        if (running_low(node)) {
-          grow(node, stop);
-        } else {
-          may_grow_ahead_ = true;
-        }
-      } catch (...) {  // NOLINT(bugprone-empty-catch)
-      }
-    });
-  } catch (...) {  // NOLINT(bugprone-empty-catch)
+    heap.grower = start_background([this, node](const std::stop_token& stop) { run_grower(node, stop); });
+  } catch (...) {
+    may_grow_ahead_ = heap.is_growing_ahead = false;
   }
+}
+
+void Heap::run_grower(unsigned node, const std::stop_token& stop) noexcept {
+  ++growers_;
+  try {
+    // A released pool would be taken back instead.
+    if (heaps_.size() > 1 && loaded_pools_ == pools_.size()) pools_.build_blank(node, next_pool_bytes(node), stop);
+    const std::lock_guard guard(growing_);
+    if (running_low(node)) grow(node, stop);
+  } catch (...) {
+    may_grow_ahead_ = false;
+  }
+  pools_.discard_blank(node);
+  --growers_;
+  heaps_[node]->is_growing_ahead = false;
 }
 
 void Heap::stop_growing() noexcept {
   const std::lock_guard starting(starting_thread_);
-  grower_ = {};
+  for (const auto& heap : heaps_) heap->grower.request_stop();
+  for (const auto& heap : heaps_) heap->grower = {};
   trimmer_ = {};
   may_grow_ahead_ = false;
   may_trim_ = false;

@@ -47,6 +47,8 @@ struct Heap::NumaHeap {
   std::atomic<std::uint64_t> file_bytes = 0;
   std::uint64_t used_bytes = 0;  // Of the blocks that are taken.
   std::uint64_t data_blocks = 0;
+  std::atomic<bool> is_growing_ahead = false;
+  std::jthread grower;  // Belongs to `starting_thread_`.
 
   void count(ChunkKind kind, std::int64_t blocks) noexcept {
     used_bytes += static_cast<std::uint64_t>(blocks * kind.block_bytes);

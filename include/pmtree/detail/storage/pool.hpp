@@ -29,23 +29,9 @@ namespace pmtree::detail {
 /// Throws `too_large` if a header could not hold the names of these types.
 void require_short_names(const Schema& schema, const std::filesystem::path& place);
 
+[[nodiscard]] bool may_have_holes(const File& file, bool dax, const Environment& environment) noexcept;
 /// Whether any chunk of a pool that is not open has been used. Throws `locked` if it is open after all.
 [[nodiscard]] bool pool_has_been_used(const Place& place);
-
-/// What a new pool is to be.
-struct PoolPlan {
-  Place place;
-  std::optional<Access> access;
-  std::uint64_t store_id;
-  std::uint32_t number;
-  unsigned numa_node;
-  std::uint64_t file_bytes;
-  bool emulates_pmem;  ///< libpmemobj then formats it on a disk too.
-};
-
-/// Builds an empty pool durably; on failure, or if `stop` is requested, throws and leaves no file.
-void create_pool(const PoolPlan& plan, const Schema& schema, const Environment& environment,
-                 const std::stop_token& stop);
 
 /// One open pool file.
 class Pool {

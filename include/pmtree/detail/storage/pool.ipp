@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -13,8 +12,6 @@
 
 namespace pmtree::detail {
 namespace {
-
-constexpr int kMadviseCollapse = 25;  // MADV_COLLAPSE, from Linux 6.1; older C libraries lack the name.
 
 template <std::size_t Size>
 std::string read_name(const std::array<char, Size>& field) {
@@ -34,69 +31,6 @@ PoolHeader without_torn_upgrade(const PoolHeader& header) {
   const bool torn = header.format == 1 ? header.checksum == header.in_format(kFormatVersion).checksum
                                        : header.format == kFormatVersion && header.checksum == before.checksum;
   return torn ? before : header;
-}
-
-PoolHeader header_for(const PoolPlan& plan, const Schema& schema) {
-  PoolHeader header = {};
-  header.magic = PoolHeader::kMagic;
-  header.format = kFormatVersion;
-  header.number = plan.number;
-  header.store_id = plan.store_id;
-  header.file_bytes = plan.file_bytes;
-  header.numa_node = plan.numa_node;
-  header.key_bytes = schema.key_bytes;
-  header.value_bytes = schema.value_bytes;
-  require_short_names(schema, plan.place.path());
-  append_bytes(header.kind.data(), schema.kind);
-  append_bytes(header.key_type.data(), schema.key_type);
-  append_bytes(header.value_type.data(), schema.value_type);
-  return header;
-}
-
-/// tmpfs gives huge pages only on request. Collapsing a range with a single page in it takes the huge page directly,
-/// without first allocating and then copying 512 small ones.
-void take_huge_pages(File& file, const Mapping& mapping, const std::stop_token& stop) {
-  for (std::uint64_t offset = kArenaOffset; offset < mapping.bytes().size(); offset += kHugePageBytes) {
-    if (stop.stop_requested()) fail_system(ECANCELED, file.path(), "finish the pool");
-    const std::byte zero{};
-    if (pwrite(file.descriptor(), &zero, 1, static_cast<off_t>(offset)) != 1) return;
-    if (madvise(&mapping.bytes()[offset], kHugePageBytes, kMadviseCollapse) != 0 && errno != EAGAIN) return;
-  }
-}
-
-bool may_have_holes(const File& file, bool dax, const Environment& environment) noexcept {
-  return !dax && !environment.assume_dax && (environment.sparse_on_tmpfs || !file.on_tmpfs());
-}
-
-/// Returns the checksum of libpmemobj's metadata.
-std::uint64_t allocate_and_format(File& file, const PoolPlan& plan, const Environment& environment,
-                                  const std::stop_token& stop) {
-  const Mapping mapping(file, plan.file_bytes, Mapping::Mode::shared);
-  environment.topology->prefer(mapping.bytes(), plan.numa_node);
-  if (environment.huge_pages && file.on_tmpfs()) take_huge_pages(file, mapping, stop);
-  file.allocate(0, plan.file_bytes);
-  format_pmdk_pool(file, stop);
-  return pmdk_checksum(mapping.bytes());
-}
-
-void build_pool(File& file, const PoolPlan& plan, PoolHeader header, const Environment& environment,
-                const std::stop_token& stop) {
-  file.resize(plan.file_bytes);
-  if (!plan.emulates_pmem && may_have_holes(file, file.is_dax(), environment)) {
-    const ByteRange metadata = Geometry(plan.number, plan.file_bytes).metadata();
-    file.allocate(metadata.begin, metadata.size());
-  } else {
-    header.library_checksum = allocate_and_format(file, plan, environment, stop);
-  }
-  header.checksum = header.expected_checksum();
-  file.write(kArenaOffset, std::as_bytes(std::span(&header, 1)));
-  if (plan.number == 0) {
-    Superblock super = {};
-    super.state.store(with_check_bits(0));
-    super.pool_count.store(with_check_bits(1));
-    file.write(kRootOffset, std::as_bytes(std::span(&super, 1)));
-  }
-  file.sync();
 }
 
 /// A mapping signals where its file is short, so that is ruled out first.
@@ -142,6 +76,10 @@ void require_short_names(const Schema& schema, const std::filesystem::path& plac
   require_fit<decltype(PoolHeader::value_type)>(schema.value_type, place);
 }
 
+bool may_have_holes(const File& file, bool dax, const Environment& environment) noexcept {
+  return !dax && !environment.assume_dax && (environment.sparse_on_tmpfs || !file.on_tmpfs());
+}
+
 bool pool_has_been_used(const Place& place) {
   File file(place, File::Mode::update);
   const PoolHeader header = prepare_for_mapping(file, File::Mode::update);
@@ -149,21 +87,6 @@ bool pool_has_been_used(const Place& place) {
   std::vector<ChunkEntry> table(geometry.chunk_count);
   file.read(geometry.table_offset, std::as_writable_bytes(std::span(table)));
   return std::ranges::any_of(table, [](const ChunkEntry& entry) { return entry.kind.load() != 0; });
-}
-
-void create_pool(const PoolPlan& plan, const Schema& schema, const Environment& environment,
-                 const std::stop_token& stop) {
-  const PoolHeader header = header_for(plan, schema);
-  const Place temporary = plan.place.temporary();
-  File file = File::create(temporary, plan.access);
-  try {
-    build_pool(file, plan, header, environment, stop);
-    file.publish(plan.place);
-  } catch (...) {
-    temporary.remove();
-    plan.place.remove();
-    throw;
-  }
 }
 
 Pool::Pool(const Place& place, File::Mode mode, const Environment& environment, std::optional<unsigned> device_node)

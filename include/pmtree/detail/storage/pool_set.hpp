@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -11,6 +12,7 @@
 
 #include "pmtree/detail/storage/background_reads.hpp"
 #include "pmtree/detail/storage/beacon.hpp"
+#include "pmtree/detail/storage/blank_pool.hpp"
 #include "pmtree/detail/storage/directory.hpp"
 #include "pmtree/detail/storage/guarded_word.hpp"
 #include "pmtree/detail/storage/persistence.hpp"
@@ -106,6 +108,11 @@ class PoolSet {
   /// It takes another node's device if need be, unless it can be stopped: such growth is only ahead of need.
   /// The caller must then `commit_pools` before anything in the pool is used.
   void add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop);
+  /// Does the slow part of that node's next `add_pool` ahead of it, and beside other nodes', unless room is short.
+  /// An `add_pool` for the node waits for this.
+  void build_blank(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop);
+  /// Removes one that has not been used.
+  void discard_blank(unsigned numa_node) noexcept;
   /// Makes the first `count` pools those of the store.
   void commit_pools(const Persistence& persistence, std::size_t count);
   /// Removes the files of any others, as far as it can. The store has been closed.
@@ -120,6 +127,15 @@ class PoolSet {
   void open_missing();
 
  private:
+  struct Blank {
+    std::mutex building;
+    std::unique_ptr<BlankPool> pool;
+  };
+
+  /// Its name is that of a pool which no store can have.
+  [[nodiscard]] static std::size_t blank_number(unsigned numa_node) noexcept { return kMaxPools + numa_node; }
+  [[nodiscard]] PoolPlan plan_for(const Place& place, unsigned numa_node, std::uint64_t bytes) const;
+  void add(BlankPool& blank);
   [[nodiscard]] std::size_t recorded_count() const noexcept {
     return without_check_bits(root().super.pool_count.load());
   }
@@ -135,7 +151,8 @@ class PoolSet {
   [[nodiscard]] std::uint64_t allowed_size(std::uint64_t wanted) const;
   void remove_leftovers(std::size_t number);
   void remove_last_first(std::size_t first, std::size_t end);
-  void remove_half_built(const Place& place);
+  [[nodiscard]] std::vector<Place> find_blanks() const;
+  void remove_half_built(std::span<const Place> places);
 
   Schema schema_;  // For the headers of new pools.
   Options options_;
@@ -144,12 +161,13 @@ class PoolSet {
   VerifiedBlocks& verified_;
   Directory directory_;
   std::vector<unsigned> homes_;
+  std::vector<Blank> blanks_ = std::vector<Blank>(environment_.topology->node_count());
   CleanRegions* clean_regions_ = nullptr;
   std::uint64_t store_id_ = 0;
   std::size_t found_at_open_ = 0;
   bool reloading_ = false;  // The pools that the store has now are read from the device, not from the cache.
   std::atomic<std::uint64_t> set_aside_ = 0;
-  std::jthread freeing_;  // Of a half-built pool.
+  std::jthread freeing_;  // Of half-built pools.
   std::array<std::unique_ptr<Pool>, kMaxPools> pools_;
   std::atomic<std::size_t> count_ = 0;
   mutable BackgroundReads background_reads_{environment_.background};  // After the pools, which its thread uses.

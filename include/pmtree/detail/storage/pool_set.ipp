@@ -155,11 +155,12 @@ void PoolSet::adopt(const Place& place) {
 /// A pool that was being added or had been released at a crash holds nothing. One that does hold something means that
 /// the first pool is older than the rest, and must not be mistaken for it.
 void PoolSet::remove_leftovers(std::size_t number) {
+  std::vector<Place> half_built = find_blanks();
   std::size_t end = number;
   for (bool found = true; found && end < kMaxPools; end += found ? 1 : 0) {
     found = false;
     for (const Place& place : directory_.places_of(store_id_, end)) {
-      remove_half_built(place.temporary());
+      half_built.push_back(place.temporary());
       if (!place.exists()) continue;
       if (pool_has_been_used(place)) {
         fail_corrupt(place.path(), "the file is in use, yet " + pool_file_name(0) + " is from before it");
@@ -167,7 +168,23 @@ void PoolSet::remove_leftovers(std::size_t number) {
       found = true;
     }
   }
+  remove_half_built(half_built);
   remove_last_first(number, end);
+}
+
+/// After a crash they may be of NUMA nodes that this machine lacks. A close removes them, though not durably.
+std::vector<Place> PoolSet::find_blanks() const {
+  std::vector<Place> found;
+  if (blanks_.size() == 1 && (root().super.state.load() & Superblock::kClosed) != 0) return found;
+  for (const Place& first : directory_.places_of(store_id_, blank_number(0))) {
+    const std::string pattern = first.temporary().name;
+    const std::string_view stem(pattern.data(), pattern.rfind('-') + 1);
+    for (std::string& name : first.folder->names()) {
+      if (name.size() == pattern.size() && name.starts_with(stem) && name.ends_with(".new"))
+        found.push_back({first.folder, std::move(name)});
+    }
+  }
+  return found;
 }
 
 /// In that order on the media too, so that a crash leaves no gap with a pool behind it.
@@ -189,14 +206,16 @@ void PoolSet::remove_released() noexcept {
 }
 
 /// A file's space is freed when its last descriptor closes. For a large one that takes far longer than the whole open.
-void PoolSet::remove_half_built(const Place& place) {
-  std::optional<File> file;
+void PoolSet::remove_half_built(std::span<const Place> places) {
+  std::vector<File> files;
   try {
-    if (environment_.background && place.exists()) file.emplace(place, File::Mode::read);
-    place.remove();
-    if (file) freeing_ = start_background([last = std::move(file)]() mutable { last.reset(); });
+    for (const Place& place : places) {
+      if (environment_.background && place.exists()) files.emplace_back(place, File::Mode::read);
+      place.remove();
+    }
+    if (!files.empty()) freeing_ = start_background([last = std::move(files)]() mutable { last.clear(); });
   } catch (const std::runtime_error&) {
-    place.remove();
+    for (const Place& place : places) place.remove();
   }
 }
 
@@ -335,6 +354,13 @@ std::uint64_t PoolSet::allowed_size(std::uint64_t wanted) const {
 
 void PoolSet::add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop) {
   const std::uint64_t bytes = allowed_size(wanted);
+  {
+    const std::lock_guard guard(blanks_[numa_node].building);
+    if (const std::unique_ptr<BlankPool> blank = std::move(blanks_[numa_node].pool); blank && blank->bytes() >= bytes) {
+      directory_.prepare_place(directory_.place_in(blank->folder(), store_id_, size()));
+      return add(*blank);
+    }
+  }
   std::vector<const Folder*> folders = directory_.folders_for(numa_node, *environment_.topology);
   const auto is_remote = [&](const Folder* folder) {
     return directory_.node_of(*folder).value_or(numa_node) != numa_node;
@@ -351,27 +377,56 @@ void PoolSet::add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop
   }
 }
 
+void PoolSet::build_blank(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop) {
+  const Folder& folder = *directory_.folders_for(numa_node, *environment_.topology).front();
+  const std::uint64_t bytes = allowed_size(wanted);
+  // Neither limit could be kept by builders that know nothing of each other.
+  if (options_.max_bytes != 0 || folder.available_bytes() / 2 < bytes * blanks_.size()) return;
+  const std::lock_guard guard(blanks_[numa_node].building);
+  const Place place = directory_.place_in(folder, store_id_, blank_number(numa_node));
+  blanks_[numa_node].pool = std::make_unique<BlankPool>(plan_for(place, numa_node, bytes), environment_, stop);
+}
+
+void PoolSet::discard_blank(unsigned numa_node) noexcept {
+  const std::lock_guard guard(blanks_[numa_node].building);
+  blanks_[numa_node].pool.reset();
+}
+
+PoolPlan PoolSet::plan_for(const Place& place, unsigned numa_node, std::uint64_t bytes) const {
+  const bool is_first = size() == 0;
+  const bool emulates_pmem = options_.durability == Durability::adr || options_.durability == Durability::eadr;
+  return {place.temporary(), is_first ? std::nullopt : std::optional(file_access()), is_first, numa_node, bytes,
+          emulates_pmem};
+}
+
+void PoolSet::add(BlankPool& blank) {
+  const Place place = directory_.place_in(blank.folder(), store_id_, size());
+  try {
+    blank.publish(place, store_id_, size(), schema_);
+    adopt(place);
+  } catch (...) {
+    place.remove();
+    throw;
+  }
+}
+
 void PoolSet::add_pool_in(const Folder& folder, unsigned numa_node, std::uint64_t bytes, const std::stop_token& stop) {
   freeing_ = {};
   const std::size_t number = size();
   const Place place = directory_.place_in(folder, store_id_, number);
-  const std::optional<Access> access = number == 0 ? std::nullopt : std::optional(file_access());
-  const bool emulates_pmem = options_.durability == Durability::adr || options_.durability == Durability::eadr;
-  PoolPlan plan = {place, access, store_id_, static_cast<std::uint32_t>(number), numa_node, bytes, emulates_pmem};
+  PoolPlan plan = plan_for(place, numa_node, bytes);
   directory_.prepare_place(place);
   // Taking at most half of what is free leaves room for the device's other users until the very end.
   // A sparse pool takes next to nothing yet.
-  if (number == 0 || emulates_pmem || !pools_[number - 1]->is_sparse()) {
+  if (number == 0 || plan.emulates_pmem || !pools_[number - 1]->is_sparse()) {
     const std::uint64_t half_free = place.folder->available_bytes() / 2;
     plan.file_bytes = std::min(plan.file_bytes, std::max(kMinPoolBytes, whole_huge_pages(half_free)));
   }
   for (;; plan.file_bytes = std::max(kMinPoolBytes, whole_huge_pages(plan.file_bytes / 2))) {
     try {
-      create_pool(plan, schema_, environment_, stop);
-      adopt(place);
-      return;
+      BlankPool blank(plan, environment_, stop);
+      return add(blank);
     } catch (const Error& error) {
-      place.remove();
       if (error.code() != Errc::no_space || plan.file_bytes == kMinPoolBytes) throw;
     }
   }

@@ -1,0 +1,45 @@
+// Building a pool's file. The slow part needs no pool number, so each NUMA node can do it for itself.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stop_token>
+
+#include "pmtree/detail/storage/schema.hpp"
+#include "pmtree/detail/system/environment.hpp"
+#include "pmtree/detail/system/file.hpp"
+#include "pmtree/detail/system/folder.hpp"
+
+namespace pmtree::detail {
+
+/// What a new pool is to be.
+struct PoolPlan {
+  Place temporary;
+  std::optional<Access> access;
+  bool is_first;
+  unsigned numa_node;
+  std::uint64_t file_bytes;
+  bool emulates_pmem;  ///< libpmemobj then formats it on a disk too.
+};
+
+/// A file that lacks only its header and its name. Unless it is published, it goes with this object.
+class BlankPool {
+ public:
+  /// Throws if it fails, or if `stop` is requested.
+  BlankPool(PoolPlan plan, const Environment& environment, const std::stop_token& stop);
+  BlankPool(const BlankPool&) = delete;
+  BlankPool& operator=(const BlankPool&) = delete;
+  ~BlankPool() { plan_.temporary.remove(); }
+
+  [[nodiscard]] const Folder& folder() const noexcept { return *plan_.temporary.folder; }
+  [[nodiscard]] std::uint64_t bytes() const noexcept { return plan_.file_bytes; }
+  /// Makes it an empty pool at `place`, in that folder, durably. After a failure the name may be there.
+  void publish(const Place& place, std::uint64_t store_id, std::size_t number, const Schema& schema);
+
+ private:
+  PoolPlan plan_;
+  File file_;
+  std::uint64_t library_checksum_ = 0;
+};
+
+}  // namespace pmtree::detail

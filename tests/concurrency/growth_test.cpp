@@ -1,0 +1,74 @@
+// Each NUMA node builds its next pool beside the others.
+#include <condition_variable>
+
+#include "concurrency/race.hpp"
+#include "index/fixture.hpp"
+
+namespace pmtree::testing {
+namespace {
+
+using Growth = InFolder;
+
+/// Once it is armed, holds up every builder until it is let go.
+struct Builders final : detail::Probe {
+  int file_operation(detail::FileOp operation, const std::filesystem::path& /*file*/) override {
+    std::unique_lock lock(mutex);
+    if (operation != detail::FileOp::allocate || !is_armed) return 0;
+    ++held;
+    changed.notify_all();
+    changed.wait(lock, [this] { return !is_armed; });
+    return 0;
+  }
+  void arm(bool value) {
+    const std::lock_guard guard(mutex);
+    is_armed = value;
+    changed.notify_all();
+  }
+  /// The limit only keeps a failing test from hanging.
+  bool await(unsigned count) {
+    std::unique_lock lock(mutex);
+    return changed.wait_for(lock, std::chrono::seconds(60), [&] { return held >= count; });
+  }
+
+  std::mutex mutex;
+  std::condition_variable changed;
+  bool is_armed = false;
+  unsigned held = 0;
+};
+
+std::ptrdiff_t half_built_in(const std::filesystem::path& dir) {
+  return std::ranges::count_if(std::filesystem::directory_iterator(dir),
+                               [](const auto& entry) { return entry.path().extension() == ".new"; });
+}
+
+TEST_F(Growth, NodesBuildTheirPoolsAtOnceAndAnOpenRemovesWhatAKillLeaves) {
+  const ThreeNodes topology;
+  Builders builders;
+  detail::Environment environment = small_pools(&builders);
+  environment.topology = &topology;
+  auto index = open<Strings>("store", environment);
+  builders.arm(true);
+  for (const unsigned node : {1U, 2U, 0U}) {
+    ThreeNodes::own = node;
+    index.put(std::to_string(node), std::string(1000, 'v'));
+  }
+  EXPECT_TRUE(builders.await(3));
+  copy(path(), path("killed"));
+  builders.arm(false);
+
+  in_threads(3, [&](unsigned node) {
+    ThreeNodes::own = node;
+    for (unsigned key = 0; key < 100; ++key) index.put(padded(3 * key + node), std::string(100'000, 'v'));
+  });
+  expect_sound(index);
+  index.close();
+  EXPECT_EQ(half_built_in(path()), 0);
+  EXPECT_EQ(open<Strings>().size(), 303U);
+
+  ASSERT_EQ(half_built_in(path("killed")), 3);
+  EXPECT_EQ(open<Strings>("killed").size(), 3U);  // On a machine with fewer nodes.
+  EXPECT_EQ(half_built_in(path("killed")), 0);
+}
+
+}  // namespace
+}  // namespace pmtree::testing
