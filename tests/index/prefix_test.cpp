@@ -1,11 +1,12 @@
 // Packed nodes store their keys' common start once, and a short scan copies only the records that the sentinels point
-// to.
+// to. Their records keep within blocks of the media.
 #include <atomic>
 #include <map>
 #include <random>
 #include <thread>
 
 #include "index/fixture.hpp"
+#include "pmtree/detail/data/order_cache.hpp"
 #include "pmtree/store.hpp"
 #include "storage/expectations.hpp"
 
@@ -94,6 +95,31 @@ TEST_F(Prefixes, ALongCommonStartTakesLittleRoom) {
     return index.stats().used_bytes;
   };
   EXPECT_LT(bytes_with(std::string(200, 'p')), bytes_with("") * 3 / 2);
+}
+
+TEST_F(Prefixes, OrdersTakeMemoryOnlyOnceScansRepeat) {
+  detail::Environment environment = single_threaded();
+  environment.sorts_before_caching = 10;
+  auto index = open<Strings>("store", environment);
+  for (const char* const key : {"b", "a"}) index.put(key, "");
+  auto& tree = detail::engine_of(index).tree();
+  for (unsigned scans = 0; scans <= 12; ++scans) {
+    EXPECT_EQ(tree.orders().entry_for(tree.last()) != nullptr, scans > 10) << scans;
+    EXPECT_EQ(scan_of(index, "", 2), (Records{{"a", ""}, {"b", ""}}));
+  }
+}
+
+TEST_F(Prefixes, ShortRecordsOfOneSizeDoNotStraddleBlocksOfTheMedia) {
+  auto index = open<Strings>();
+  auto& tree = detail::engine_of(index).tree();
+  for (std::uint64_t number = 0; number < 22; ++number) index.put(padded(number), std::string(17, 'v'));
+  const auto& node = tree.node_at(tree.last());
+  ASSERT_EQ(node.count(), 22U);
+  for (unsigned slot = 0; slot < 22; ++slot) {
+    const std::string_view record = detail::PackedLayout::Stored(node, slot).bytes();
+    EXPECT_LE(reinterpret_cast<std::uintptr_t>(record.data()) % detail::kMediaBytes + record.size(),
+              detail::kMediaBytes);
+  }
 }
 
 TEST_F(Prefixes, ShortScansSeeWholeRecordsBesideAWriter) {
