@@ -388,7 +388,8 @@ void Heap::run_grower(unsigned node, const std::stop_token& stop) noexcept {
   ++growers_;
   try {
     // A released pool would be taken back instead.
-    if (heaps_.size() > 1 && loaded_pools_ == pools_.size()) pools_.build_blank(node, next_pool_bytes(node), stop);
+    if (heaps_.size() > 1 && running_low(node) && loaded_pools_ == pools_.size())
+      pools_.build_blank(node, next_pool_bytes(node), stop);
     const std::lock_guard guard(growing_);
     if (running_low(node)) grow(node, stop);
   } catch (...) {
