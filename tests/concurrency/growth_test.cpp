@@ -46,6 +46,7 @@ TEST_F(Growth, NodesBuildTheirPoolsAtOnceAndAnOpenRemovesWhatAKillLeaves) {
   Builders builders;
   detail::Environment environment = small_pools(&builders);
   environment.topology = &topology;
+  open<Strings>().close();  // Creating the store would start a builder too soon.
   auto index = open<Strings>("store", environment);
   builders.arm(true);
   for (const unsigned node : {1U, 2U, 0U}) {
