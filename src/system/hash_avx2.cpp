@@ -16,6 +16,8 @@
 #ifndef XXH_INLINE_ALL
 #define XXH_INLINE_ALL
 #endif
+// The pages of a file lie anywhere in memory, so the processor does not fetch the next one by itself.
+#define XXH_PREFETCH_DIST 2048
 #undef XXH_VECTOR
 #define XXH_VECTOR XXH_AVX2
 #include <xxhash.h>

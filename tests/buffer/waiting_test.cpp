@@ -146,6 +146,16 @@ TEST(Pacer, SpreadsTheWaitForADrainOverManyWrites) {
   EXPECT_LT(longest_wait(20s), 100ms);
 }
 
+TEST(Pacer, LetsWritersBeWhileTheyHaveUsedLessThanHalfOfTheRoom) {
+  const detail::Pacer::Clock::time_point start;
+  detail::Pacer pacer;
+  pacer.start_drain(start);
+  for (std::uint64_t used = 1; used < 50; ++used) {
+    ASSERT_TRUE(pacer.is_due(kMiB, (100 - used) * kMiB));
+    EXPECT_EQ(pacer.delay(start + used * 1ms, (100 - used) * kMiB, 0), 0ms);
+  }
+}
+
 TEST(Pacer, CountsWhatWritersWouldHaveWrittenWhileTheyWaited) {
   const detail::Pacer::Clock::time_point start;
   detail::Pacer pacer;

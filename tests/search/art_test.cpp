@@ -196,6 +196,17 @@ TEST_F(ArtTest, ABucketTakesThreeLevelsUntilItBursts) {
   expect_no_block_left_once_emptied();
 }
 
+TEST_F(ArtTest, ABucketThatNobodyCanReachYetIsCopiedOnlyToGrow) {
+  buckets_ = Buckets::yes;
+  ration_.blocks_left = 4;  // One of each size.
+  for (std::size_t number = 1; number < ArtBucket::kMostEntries; ++number) {
+    ASSERT_TRUE(insert(std::to_string(number * 13)));
+  }
+  commit();
+  expect_every_floor();
+  EXPECT_FALSE(insert("1")) << "a reader may be in it now";
+}
+
 TEST_F(ArtTest, AnAnchorThatIsTooLongForItsBucketBurstsIt) {
   buckets_ = Buckets::yes;
   for (const std::string& anchor : {"abc"s, "ab"s, "ab\0"s, "\xff\xff\xff"s, "abcdefg"s, "\xff\xff\xff\xff\xff"s}) {

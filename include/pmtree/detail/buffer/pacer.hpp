@@ -27,8 +27,9 @@ class Pacer {
 
   /// `done` is the share of the drain that has been done.
   [[nodiscard]] Clock::duration delay(Clock::time_point now, std::uint64_t room, double done) noexcept {
-    // Progress is known only in steps, and the end of a drain takes time too.
-    const double still_to_do = std::max(1 - done, kLeastShare) / std::max(done, kLeastShare);
+    // Progress is known only in steps, and a short drain is one step. So it is never expected to go on for longer than
+    // it has lasted. If it does, the room shrinks ever more slowly. The end of a drain takes time too.
+    const double still_to_do = std::max(1 - done, kLeastShare) / std::max(done, 1 - done);
     const double share_of_room = static_cast<double>(unpaced_bytes_) / static_cast<double>(room + unpaced_bytes_);
     const auto fair = std::chrono::duration_cast<Clock::duration>((now - started_) * still_to_do * share_of_room);
     const Clock::duration wait = std::clamp(last_ + fair - now, Clock::duration::zero(), kMostDelay);

@@ -78,7 +78,7 @@ class Art {
     const bool direct = (search.here & 7) == ArtTag::kDirect && search.depth < key.size();
     prefetch(&node.slot(direct ? static_cast<std::uint8_t>(key[search.depth]) + 1U : 0));
     if (!direct) prefetch(&node.slot(5));
-    if (is_bucket(search.here)) prefetch(&node, kLineBytes << (search.here >> 3 & 3));
+    if (is_bucket(search.here)) prefetch(&node, bucket_bytes(search.here));
   }
 
   /// The data node with the greatest anchor that is at most `key`.

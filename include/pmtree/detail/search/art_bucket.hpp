@@ -49,7 +49,7 @@ class ArtBucket {
   static constexpr std::size_t kMostEntries = 62;
 
   ArtBucket(const ArtNode& node, Ref tagged) noexcept
-      : words_(reinterpret_cast<Word*>(const_cast<ArtNode*>(&node)), std::size_t{8} << (tagged >> 3 & 3)) {}
+      : words_(reinterpret_cast<Word*>(const_cast<ArtNode*>(&node)), bucket_bytes(tagged) / sizeof(Word)) {}
 
   /// Those of the entries, and the padding.
   [[nodiscard]] std::span<Word> words() const noexcept { return words_.subspan(kFirst); }

@@ -79,8 +79,8 @@ class ArtEditor {
   Storage& storage_;
   Link root_;
   Buckets buckets_ = Buckets::no;
-  std::array<Ref, ArtBucket::kMostEntries + 1>
-      built_;  // By the change in hand, which must not leave them behind if it fails.
+  // By the change in hand, which must not leave them behind if it fails.
+  std::array<Ref, ArtBucket::kMostEntries + 1> built_;
   std::size_t built_count_ = 0;
 };
 

@@ -146,7 +146,13 @@ bool ArtEditor::insert_in_bucket(Link link, std::string_view rest, Ref leaf) {
   BucketImage grown(bucket, loader());
   if (rest.size() > BucketEntry::kMostBytes || grown.count == ArtBucket::kMostEntries) return false;
   grown.add({rest, leaf});
-  replace(link, build(grown));
+  // A bulk merge adds many anchors to a bucket that nobody can reach yet, and a copy for each would fill pages.
+  const bool with_checksum = storage_.writes_in_bulk();
+  if (update_.is_new(untagged(here)) && grown.block_bytes(with_checksum) == bucket_bytes(here)) {
+    static_cast<void>(grown.write(storage_, untagged(here), with_checksum));
+  } else {
+    replace(link, build(grown));
+  }
   return true;
 }
 

@@ -49,7 +49,7 @@ Ref ArtImage::write(const Storage& store, Ref block, bool with_checksum) const n
 
 bool has_sound_shape(const ArtNode& node, Ref tagged, std::size_t bytes) noexcept {
   if (is_bucket(tagged)) {
-    return node.tag(untagged(tagged)) == tagged && bytes >= kLineBytes << (tagged >> 3 & 3) &&
+    return node.tag(untagged(tagged)) == tagged && bytes >= bucket_bytes(tagged) &&
            ArtBucket(node, tagged).is_sound(node.count);
   }
   const auto size = static_cast<std::size_t>(node.size);

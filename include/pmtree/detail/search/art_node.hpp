@@ -31,6 +31,7 @@ struct ArtTag {
 [[nodiscard]] constexpr bool is_inner(Ref child) noexcept { return (child & 7) != 0; }
 [[nodiscard]] constexpr bool has_tag(Ref child, Ref tag) noexcept { return ((child - tag) & 7) == 0; }
 [[nodiscard]] constexpr bool is_bucket(Ref child) noexcept { return has_tag(child, ArtTag::kBucket); }
+[[nodiscard]] constexpr std::size_t bucket_bytes(Ref bucket) noexcept { return kLineBytes << (bucket >> 3 & 3); }
 [[nodiscard]] constexpr Ref untagged(Ref child) noexcept { return child & ~Ref{kLineBytes - 1}; }
 
 /// A Node16 has no spare word for a checksum, so one with a checksum is a word longer.
