@@ -10,6 +10,7 @@ from .page import rewrite
 from .programs import BenchError, Programs
 from .record import Record
 from .sections import RUN_ONCE, SECTIONS
+from .warm_memory import WarmMemory
 
 ROOT = Path(__file__).resolve().parents[2]
 TRIAL_DIR = ROOT / "build/bench-trial"
@@ -50,13 +51,15 @@ def main() -> int:
     rewrite(page, record, figures_dir)
 
     failed = []
+    memory = WarmMemory(run.scale)
     for name in [] if arguments.redraw else arguments.sections or SECTIONS:
         print(f"== {name}", flush=True)
         os.sync()  # What the build or the last section wrote would otherwise slow down this one's syncs.
         start = time.monotonic()
         own_run = replace(run, repeats=1 if name in RUN_ONCE else run.repeats)  # A copy knows of no peers yet.
         try:
-            figures = SECTIONS[name](own_run)
+            with memory.feeding():
+                figures = SECTIONS[name](own_run)
         except BenchError as error:
             print(f"bench: {name}: {error}", file=sys.stderr)
             failed.append(name)
