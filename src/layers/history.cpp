@@ -1,4 +1,5 @@
 #include "pmtree/detail/history/history.ipp"
+#include "pmtree/detail/history/backlog.ipp"
 #include "pmtree/detail/history/recorder.ipp"
 #include "pmtree/detail/history/shared_value.ipp"
 #include "pmtree/detail/history/snapshot_list.ipp"

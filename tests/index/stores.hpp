@@ -48,7 +48,9 @@ inline detail::Environment small_pools(detail::Probe* probe = nullptr) {
           .buffer_range_entries = 32,
           .replay_part_changes = 2,
           .first_pool_bytes = std::uint64_t{8} << 20,
-          .sorts_before_caching = 2};
+          .sorts_before_caching = 2,
+          .writes_before_backlog = 3,
+          .backlog_round_bytes = 1024};
 }
 
 /// With no background threads, one of which would build a second pool that most tests never need.

@@ -370,6 +370,10 @@ TEST_P(StoreCrash, ACommitIsWholeOrAbsentAcrossIndexes) {
   std::map<std::uint64_t, std::uint64_t> pairs;
   for (std::uint64_t number = 0; number < 70; ++number) pairs[number] = ~number;
   perform(puts_of("w", 0, 70), false, [&] { words.bulk_load(pairs); });
+  // So do single writes, once a few have come in a row.
+  for (std::uint64_t number = 64; number < 76; ++number) {
+    perform({put_of("w", number, 7)}, true, [&] { words.put(number, 7); });
+  }
   EXPECT_FALSE(words.at(empty).contains(0));
   reopen();
 }

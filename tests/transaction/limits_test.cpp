@@ -261,5 +261,24 @@ TEST_P(Large, ALackOfMemoryAnywhereChangesNothing) {
   EXPECT_EQ(strings_.size(), 41U);
 }
 
+TEST_F(Limits, ALackOfMemoryLosesNoRecordOfTheBacklog) {
+  static thread_local unsigned allowed;
+  fill(strings_, model_, 0, 400);
+  const auto before = listed(strings_.all());
+  const Snapshot held = store_.snapshot();
+  unsigned failures = 0;
+  for (unsigned number = 0; number < 400; ++number) {
+    const std::string key = key_for<Strings>(number);
+    allowed = number % 7;
+    new_shall_fail = []() noexcept { return allowed-- == 0; };
+    failures += code_of([&] { strings_.put(key, "later"); }) == Errc::no_space ? 1 : 0;
+    allowed = 0;
+    if (number % 3 == 0) failures += code_of([&] { return strings_.at(held).contains(key); }) == Errc::no_space ? 1 : 0;
+    new_shall_fail = nullptr;
+  }
+  EXPECT_GT(failures, 0U);
+  EXPECT_EQ(listed(strings_.at(held).all()), before);
+}
+
 }  // namespace
 }  // namespace pmtree::testing

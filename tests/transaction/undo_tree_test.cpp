@@ -28,7 +28,7 @@ TEST(UndoTree, KeepsExactlyWhatIsNeededAndAccountsForAll) {
   };
   const auto write = [&](const std::string& key, const UndoTree::Hint* hint = nullptr) {
     UndoRecord& record = *UndoRecord::make(key, 0).release();
-    while (tree.push(record, hint) != UndoTree::Push::done) {
+    while (tree.push(record, hint) == UndoTree::Push::crowded) {
       change([&](UndoTree::Sweep& sweep) { tree.make_room(key, sweep); });
     }
     bytes += record.memory_bytes();

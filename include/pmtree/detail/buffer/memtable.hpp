@@ -69,6 +69,21 @@ class Memtable {
   /// The latest complete write to the key.
   [[nodiscard]] std::optional<Logged> find(std::string_view key, std::uint32_t hash) const noexcept;
 
+  /// Starts the cache misses of a `find` and an `add` in three steps, so that the caller can wait for others between
+  /// them. A write meanwhile only makes it fetch the wrong lines.
+  class Lookahead {
+   public:
+    /// `memtable` may be null.
+    Lookahead(const Memtable* memtable, std::string_view key) noexcept;
+    void fetch_entries(std::uint32_t hash) noexcept;
+    void fetch_record() const noexcept;
+
+   private:
+    const Memtable* memtable_;
+    const Range* range_ = nullptr;
+    const Entry* match_ = nullptr;
+  };
+
   /// A copy of part of one range.
   struct Slice {
     std::vector<Entry> entries;  ///< Ascending, one for each key.

@@ -290,6 +290,28 @@ std::optional<Logged> Memtable::find(std::string_view key, std::uint32_t hash) c
   }
 }
 
+Memtable::Lookahead::Lookahead(const Memtable* memtable, std::string_view key) noexcept : memtable_(memtable) {
+  if (memtable != nullptr) range_ = memtable->search(key, false, memtable->await_version()).second;
+  if (range_ != nullptr) prefetch(range_, sizeof(Range) + memtable->shared_.range_entries);
+}
+
+void Memtable::Lookahead::fetch_entries(std::uint32_t hash) noexcept {
+  if (range_ == nullptr) return;
+  const std::uint32_t size = range_->size.load(std::memory_order_acquire);
+  const Entry* const entries = memtable_->entries_of(*range_);
+  prefetch(entries + size);
+  for (std::uint32_t first = 0; first < size; first += 64) {
+    const std::uint64_t matches = match_bytes(memtable_->prints_of(*range_) + first, print_of(hash)) &
+                                  (slot_bit(std::min(size - first, 64U)) - 1);
+    for (std::uint64_t rest = matches; rest != 0; rest &= rest - 1)
+      prefetch(match_ = entries + first + lowest_bit(rest));
+  }
+}
+
+void Memtable::Lookahead::fetch_record() const noexcept {
+  if (match_ != nullptr) prefetch(memtable_->write_of(racy_load<Entry>(match_)).record, 3 * kLineBytes);
+}
+
 bool Memtable::read(const Request& request, Sequence visible, Slice& slice) const {
   std::vector<Entry>& entries = slice.entries;
   entries.reserve(2 * shared_.range_entries);

@@ -68,6 +68,11 @@ struct WordLayout {
     prefetch(&node.slots[lookup.home()], 2 * kLineBytes);
   }
 
+  /// Its next likeliest lines, for a caller whose cache misses will overlap with no other lookup's.
+  [[gnu::always_inline]] static void prefetch_record(const Node& node, const LookupKey& lookup) noexcept {
+    prefetch(&node.slots[(lookup.home() + 8) % kSlots], 2 * kLineBytes);
+  }
+
   [[nodiscard, gnu::always_inline]] static unsigned find(const Storage& /*storage*/, const Node& node,
                                                          const LookupKey& lookup, Version /*seen*/) noexcept {
     return find(node, lookup);

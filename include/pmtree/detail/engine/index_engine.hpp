@@ -19,6 +19,7 @@ namespace pmtree::detail {
 template <NodeLayout Layout>
 class FollowedIndex;
 class ChangeFilter;
+class History;
 class IndexBuffer;
 struct Trail;
 class UndoTree;
@@ -270,6 +271,7 @@ class IndexEngine final : public Table {
   const KeyFilter* filter_ = nullptr;  // The write buffer's.
   std::uint32_t salt_;
   OwningPtr<IndexBuffer> own_buffer_;
+  History& history_;
   const std::atomic<bool>& recording_;  // The history's.
   Tree<Layout> tree_;
   std::shared_ptr<UndoTree> undo_tree_;

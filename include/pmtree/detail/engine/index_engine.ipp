@@ -18,7 +18,9 @@ class SingleWrite final : public Mutation {
  public:
   SingleWrite(IndexEngine<Layout>& index, const Write<Layout>& write, const Condition<Layout>& condition,
               const Trail& trail) noexcept
-      : index_(index), write_(write), condition_(condition), trail_(trail) {}
+      : index_(index), write_(write), condition_(condition), trail_(trail) {
+    is_single = true;
+  }
 
   [[nodiscard]] bool written() const noexcept { return written_; }
 
@@ -64,6 +66,7 @@ template <NodeLayout Layout>
 IndexEngine<Layout>::IndexEngine(StoreEngine& store, const IndexInfo& info)
     : Table(store),
       salt_(salt_for(owner_for(info.root))),
+      history_(*store.history()),
       recording_(store.history()->snapshots().recording()),
       tree_(store.forest(), info.root, info.schema),
       undo_tree_(std::make_shared<UndoTree>()) {
@@ -120,6 +123,26 @@ bool IndexEngine<Layout>::get_as_of(Key key, Sequence last, Sink& sink) {
 template <NodeLayout Layout>
 bool IndexEngine<Layout>::write_in_general(Key key, typename Layout::Value value, bool erase,
                                            typename Condition<Layout>::Kind kind, typename Layout::Value expected) {
+  if constexpr (Layout::kFixedSize) {
+    // With so few instructions, the processor starts the next write's cache misses while it waits for this one's.
+    if (tree_.state() == 0 && history_.backlog().is_open()) {
+      const LookupKey lookup(key);
+      history_.filter().prefetch_for(lookup.hash() ^ salt_);
+      Participant& self = storage().participants().self();
+      {
+        const TreeBase::Pin pin(tree_, self);
+        Layout::prefetch_record(storage().template at<Node>(tree_.hint(self, lookup, 0)), lookup);
+      }
+      bool written = false;
+      const auto write = [&](Recorder& recorder) __attribute__((always_inline)) {
+        recorder.hold(undo_tree_, lookup.bytes(), lookup.hash() ^ salt_);
+        if (OwnedSink<Layout> sink; get(key, sink)) recorder.save(sink.result());
+        written = tree_.write_plainly(self, {{key, value}, erase}, {kind, expected, &recorder});
+      };
+      const auto run = [&] { return store().write_path().try_to_run_backlogged(this, self, write); };
+      if (reporting_memory(storage().path(), run)) return written;
+    }
+  }
   // First of all, since stores queue behind the last write's fence, and loads do not.
   const bool records = recording_.load(std::memory_order_acquire) && followed_ == nullptr;
   const Trail trail = records ? reporting_memory(storage().path(), [&] { return prefetch_old_value(key); }) : Trail();
@@ -217,15 +240,22 @@ void IndexEngine<Layout>::save_value_as_of(Recorder& recorder, Key key, Sequence
   const LookupKey lookup(key);
   recorder.hold(undo_tree_, lookup.bytes(), lookup.hash() ^ salt_, trail);
   const auto read = [&](auto& sink) {
-    if (tree_.state() == 0) {  // With a write buffer, a node that was found earlier may lack what has been drained.
+    {
       Participant& self = storage().participants().self();
       const Epochs::Pin pin(storage().epochs(), self);
-      if (trail.index.epoch == storage().epochs().current()) return get_from(self, lookup, trail.index.node, sink);
+      // With a write buffer, the node may lack a write that has left that since the node was found.
+      const bool has_latest = filter_ == nullptr
+                                  ? tree_.state() == 0
+                                  : tree_can_answer(tree_.state(), lookup) && trail.buffer_changes % 2 == 0 &&
+                                        trail.buffer_changes == buffer()->changes();
+      if (has_latest && trail.index.epoch == storage().epochs().current()) {
+        return get_from(self, lookup, trail.index.node, sink);
+      }
     }
     return get_as_of(key, last, sink);
   };
   if constexpr (Layout::kFixedSize) {
-    if (OwnedSink<Layout> sink; read(sink)) recorder.save(value_bytes(sink.result()));
+    if (OwnedSink<Layout> sink; read(sink)) recorder.save(sink.result());
   } else {
     if (ViewSink sink(storage()); read(sink)) recorder.save(sink.result());
   }
@@ -234,11 +264,22 @@ void IndexEngine<Layout>::save_value_as_of(Recorder& recorder, Key key, Sequence
 template <NodeLayout Layout>
 Trail IndexEngine<Layout>::prefetch_old_value(Key key) {
   const LookupKey lookup(key);
-  if (filter_ != nullptr) filter_->prefetch_for(lookup.hash() ^ salt_);
+  const std::uint32_t hash = lookup.hash() ^ salt_;
+  history_.filter().prefetch_for(hash);
   Participant& self = storage().participants().self();
   const TreeBase::Pin pin(tree_, self);
-  const Trail trail = {{pin.epoch(), tree_.hint(self, lookup)}, undo_tree_->prefetch_for(lookup.bytes())};
-  if constexpr (!Layout::kFixedSize) Layout::prefetch_record(storage().template at<Node>(trail.index.node), lookup);
+  Trail trail;
+  std::optional<Memtable::Lookahead> buffered;
+  if (filter_ != nullptr) {
+    trail.buffer_changes = buffer()->changes();
+    filter_->prefetch_for(hash);
+    buffered.emplace(own_buffer_->memtables().front(), lookup.bytes());
+  }
+  trail.index = {pin.epoch(), tree_.hint(self, lookup)};
+  if (!history_.backlog().is_open()) trail.undo = undo_tree_->prefetch_for(lookup.bytes());
+  if (buffered) buffered->fetch_entries(hash);
+  Layout::prefetch_record(storage().template at<Node>(trail.index.node), lookup);
+  if (buffered && filter_->may_hold(hash)) buffered->fetch_record();
   return trail;
 }
 

@@ -21,11 +21,13 @@ class IndexScanner {
     if (engine.followed() != nullptr) followed_.emplace(*engine.followed(), reading);
   }
 
-  [[nodiscard]] Page seek(const Start<Layout>& start, std::size_t wanted) {
+  using Meanwhile = typename TreeScanner<Layout>::Meanwhile;
+
+  [[nodiscard]] Page seek(const Start<Layout>& start, std::size_t wanted, const Meanwhile* meanwhile = nullptr) {
     return reporting_memory(path_, [&] {
       return merged_     ? merged_->seek(start, wanted)
              : followed_ ? followed_->seek(start, wanted)
-                         : tree_.seek(start, wanted);
+                         : tree_.seek(start, wanted, meanwhile);
     });
   }
   [[nodiscard]] Page more(std::size_t wanted) {

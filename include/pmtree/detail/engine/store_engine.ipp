@@ -42,7 +42,7 @@ StoreEngine::StoreEngine(const fs::path& dir, const Schema& built_in, const Opti
       forest_(storage_),
       catalogue_(forest_),
       may_create_(options.create_if_missing),
-      history_(std::make_shared<History>(storage_.epochs(), options.history_bytes)),
+      history_(std::make_shared<History>(storage_, options.history_bytes)),
       maintenance_(storage_.path()),
       write_path_(storage_, *history_,
                   !options.read_only && (wants_buffer(storage_, options) || LogFile::is_recorded(storage_))

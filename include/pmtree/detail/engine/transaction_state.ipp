@@ -57,6 +57,7 @@ class TransactionState::Reads final : public ReadSet {
   /// Outside a commit, where the answer may be out of date at once.
   [[nodiscard]] bool is_unchanged_so_far() const {
     Storage& storage = transaction_.store_.storage();
+    snapshot_.history().backlog().file_all();
     const Epochs::Pin pin(storage.epochs(), storage.participants().self());
     return is_unchanged(UndoRecord::kNobody) && snapshot_.is_alive();
   }

@@ -98,12 +98,13 @@ class ViewScanner {
   Epoch history_epoch_ = 0;  // In which it was at the position, or 0.
 
   // The page.
-  std::array<std::byte, Layout::kFixedSize ? 1 : 8192> first_copies_;
+  std::array<std::byte, Layout::kFixedSize ? 4096 : 16384> first_copies_;
   std::pmr::monotonic_buffer_resource copies_{first_copies_.data(), first_copies_.size()};
   std::vector<SharedValue> large_values_;
-  std::vector<Override> overrides_;  // In the order of travel.
-  std::vector<Override> old_values_;
-  std::vector<Record> merged_;
+  alignas(Override) std::array<std::byte, kSlots * sizeof(Override)> first_overrides_;
+  std::pmr::monotonic_buffer_resource override_memory_{first_overrides_.data(), first_overrides_.size()};
+  std::pmr::vector<Override> overrides_{&override_memory_};  // In the order of travel.
+  std::pmr::vector<Override> old_values_{&override_memory_};
   Page rest_;  // From the present record on.
 
   KeyInterval* read_ = nullptr;  // The transaction's note of this scan.

@@ -16,6 +16,17 @@ constexpr std::size_t kRecordsBetweenEdits = 4;
 /// Copying a shorter value costs less than sharing it.
 constexpr std::size_t kLeastSharedBytes = 256;
 
+/// As `partition_point` finds it, but with no branch on the comparisons, which cannot be predicted.
+template <class Record, class F>
+std::ptrdiff_t count_leading(std::span<const Record> records, const F& holds) noexcept {
+  if (records.empty()) return 0;
+  std::size_t last = 0;
+  for (std::size_t rest = records.size(); rest > 1; rest -= rest / 2) {
+    last += rest / 2 & (0 - std::size_t{holds(records[last + rest / 2 - 1])});
+  }
+  return static_cast<std::ptrdiff_t>(last) + (holds(records[last]) ? 1 : 0);
+}
+
 }  // namespace
 
 template <NodeLayout Layout>
@@ -102,7 +113,7 @@ KeyInterval ViewScanner<Layout>::keys_ahead() const {
 
 template <NodeLayout Layout>
 bool ViewScanner<Layout>::load(std::size_t wanted) {
-  Storage& storage = viewpoint_.engine().storage();  // A visitor may have closed the store.
+  static_cast<void>(viewpoint_.engine());  // A visitor may have closed the store.
   const Direction direction = forward_ ? Direction::forward : Direction::backward;
   if (viewpoint_.part() != nullptr) edits_ = viewpoint_.part()->edits();
   for (rest_ = {}; rest_.empty() && !is_over_; wanted = std::max<std::size_t>(wanted, kSlots)) {
@@ -111,16 +122,18 @@ bool ViewScanner<Layout>::load(std::size_t wanted) {
       live = live_.more(wanted);
     } else {
       history_epoch_ = 0;
-      // The history's cache misses then overlap with the index's.
-      if (may_have_old_values()) seek_old_values(Epochs::Pin(storage.epochs(), storage.participants().self()));
-      live = live_.seek({direction, from_, inclusive_}, wanted);
+      const auto seek = [this](const Epochs::Pin& pin) { seek_old_values(pin); };
+      const typename IndexScanner<Layout>::Meanwhile meanwhile = seek;
+      live = live_.seek({direction, from_, inclusive_}, wanted, may_have_old_values() ? &meanwhile : nullptr);
     }
     // The last key of the stretch that this page answers for. None: all the rest.
     std::optional<Key> last;
     if (!live.empty() && !is_past_until(live.back().key)) last = live.back().key;
-    if constexpr (!Layout::kFixedSize) copies_.release();
-    large_values_.clear();
-    overrides_.clear();
+    if (!overrides_.empty()) {
+      copies_.release();
+      large_values_.clear();
+      overrides_.clear();
+    }
     gather_old_values(last);
     gather_own_writes(last);
     viewpoint_.snapshot().require_alive();
@@ -140,7 +153,10 @@ bool ViewScanner<Layout>::load(std::size_t wanted) {
 template <NodeLayout Layout>
 bool ViewScanner<Layout>::may_have_old_values() const {
   const SnapshotState& snapshot = viewpoint_.snapshot();
-  return !snapshot.history().clock().stands_at(snapshot.time) && !viewpoint_.engine().undo_tree().is_empty();
+  if (snapshot.history().clock().stands_at(snapshot.time)) return false;
+  const UndoTree& tree = viewpoint_.engine().undo_tree();
+  snapshot.history().backlog().catch_up(tree);
+  return !tree.is_empty();
 }
 
 template <NodeLayout Layout>
@@ -229,27 +245,23 @@ void ViewScanner<Layout>::gather_own_writes(std::optional<Key>& last) {
 
 template <NodeLayout Layout>
 auto ViewScanner<Layout>::merge(Page live) -> Page {
-  if (const std::size_t most = live.size() + overrides_.size(); most > merged_.size())
-    merged_.resize(most + kSlots / 2);
-  Record* out = merged_.data();
+  Record* const merged = std::pmr::polymorphic_allocator<Record>(&copies_).allocate(live.size() + overrides_.size());
+  Record* out = merged;
   auto next = live.begin();
   for (const Override& other : overrides_) {
-    const auto is_before = [&](const Record& record) { return precedes(record.key, other.key()); };
     const auto is_replaced = [&] { return next != live.end() && next->key == other.key(); };
-    if constexpr (Layout::kFixedSize) {
-      for (; next != live.end() && is_before(*next); ++next) *out++ = *next;
-      if (is_replaced()) ++next;
-    } else if (is_replaced()) {
+    if (is_replaced()) {
       ++next;
     } else {
-      const auto first = std::exchange(next, std::partition_point(next, live.end(), is_before));
+      const auto is_before = [&](const Record& record) { return precedes(record.key, other.key()); };
+      const auto first = std::exchange(next, next + count_leading(Page(next, live.end()), is_before));
       out = std::copy(first, next, out);
       if (is_replaced()) ++next;
     }
     if (other.is_lost) viewpoint_.snapshot().expire();
     if (other.is_present) *out++ = other.record;
   }
-  return {merged_.data(), std::copy(next, live.end(), out)};
+  return {merged, std::copy(next, live.end(), out)};
 }
 
 }  // namespace pmtree::detail

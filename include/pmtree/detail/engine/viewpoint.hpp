@@ -58,7 +58,10 @@ class Viewpoint {
     return part_ == nullptr && clock_->stands_at(listed_->time) && listed_->is_alive();
   }
   [[nodiscard, gnu::always_inline]] bool is_present_state(const IndexEngine<Layout>& engine, Key key) const noexcept {
-    return part_ == nullptr && !may_have_changed(engine, key) && listed_->is_alive();
+    // Each instruction here leaves less room for the processor to overlap lookups of words, so they skip the clock.
+    const bool is_doubtful = Layout::kFixedSize ? filter_->may_have_changed(engine.hash_of(key), listed_->time)
+                                                : may_have_changed(engine, key);
+    return !is_doubtful && part_ == nullptr && listed_->is_alive();
   }
   /// What to give instead, if anything. A transaction notes the key as read.
   [[nodiscard]] std::optional<SharedValue> override_of(Key key) const;

@@ -47,6 +47,7 @@ template <NodeLayout Layout>
 std::optional<SharedValue> Viewpoint<Layout>::old_value(Key key) const {
   std::optional<SharedValue> value;
   if (IndexEngine<Layout>& index = engine(); may_have_changed(index, key)) {
+    reporting_memory("get", [&] { snapshot_->history().backlog().catch_up(index.undo_tree()); });
     const Epochs::Pin pin(index.storage().epochs(), index.storage().participants().self());
     const UndoRecord* const newest = index.undo_tree().find(KeyBytes(key).view());
     if (const UndoRecord* const record = newest != nullptr ? newest->version_at(listed_->time) : nullptr) {

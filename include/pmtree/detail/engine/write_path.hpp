@@ -33,6 +33,8 @@ class Mutation {
 
   ReadSet* reads = nullptr;  ///< What must be unchanged for it to go ahead.
 
+  /// It writes one key of an ordered index, and has no read set.
+  bool is_single = false;
   /// Each attempt then lies between a `begin` and an `end`, which follows even if that has thrown.
   bool changes_rtrees = false;
   /// It changes R-trees by merges, which need all their other writers to take their locks, or to be paused.
@@ -69,6 +71,10 @@ class WritePath {
   void await_promise(Sequence sequence) {
     if (sequence != 0 && storage_.persistence().mode() == Durability::sync) await_sync(sequence);
   }
+  /// All of `run` for a single write to a store without a buffer, if the backlog is open and nothing is in the way.
+  /// Returns whether it has called `write(recorder)`.
+  template <class F>
+  [[nodiscard]] bool try_to_run_backlogged(Table* table, Participant& self, const F& write);
   /// Waits until readers see every write that is complete.
   void await_visible() { await_promise(buffer_ != nullptr ? buffer_->completed() : 0); }
 
@@ -101,12 +107,12 @@ class WritePath {
 
  private:
   /// `over`: made, or refused by its own conditions.
-  enum class Outcome : std::uint8_t { over, declined, loading, claimed };
+  enum class Outcome : std::uint8_t { over, declined, loading, claimed, backlogged };
   struct Run : Mutation::Attempt {
     std::span<Table* const> tables;
     Mutation& mutation;
-    Table* busy = nullptr;             // The one that is being loaded.
-    std::uint64_t recorded_bytes = 0;  // 0 too if they call for no tidying.
+    Table* busy = nullptr;  // The one that is being loaded.
+    std::optional<std::uint64_t> untidy_bytes = {};
   };
 
   /// The first table that is being loaded, or null.
@@ -119,13 +125,37 @@ class WritePath {
   [[nodiscard]] Outcome try_to_run(Run& run);
   void keep_trying(Run& run, Outcome outcome);
   void await_sync(Sequence sequence);
-  void tidy_history(std::uint64_t recorded_bytes);
+  [[nodiscard]] std::optional<std::uint64_t> finish(Recorder& recorder, bool is_single) noexcept;
+  void tidy_history(std::uint64_t untidy_bytes);
 
   Storage& storage_;
   History& history_;
   std::shared_ptr<Turns> turns_ = std::make_shared<Turns>();
   std::unique_ptr<WriteBuffer> buffer_;
 };
+
+/// Returns the argument for `tidy_history`, if the change calls for that.
+inline std::optional<std::uint64_t> WritePath::finish(Recorder& recorder, bool is_single) noexcept {
+  recorder.finish();
+  history_.backlog().note_change(is_single, recorder.bytes());
+  if (!recorder.makes_no_garbage() || !history_.is_tidy()) return recorder.bytes();
+  if (history_.backlog().is_due() || history_.filter().is_crowded()) return 0;
+  return std::nullopt;
+}
+
+template <class F>
+[[gnu::always_inline]] inline bool WritePath::try_to_run_backlogged(Table* table, Participant& self, const F& write) {
+  std::optional<std::uint64_t> untidy_bytes;
+  {
+    const WriteGate::Pass pass(storage_.gate(), self);
+    if (!history_.backlog().is_open() || !table->is_undisturbed() || turns_->holds_back({&table, 1})) return false;
+    Recorder recorder(history_, self, nullptr);
+    write(recorder);
+    untidy_bytes = finish(recorder, true);
+  }
+  if (untidy_bytes) tidy_history(*untidy_bytes);
+  return true;
+}
 
 template <class F>
 void WritePath::run(std::span<Table* const> tables, Size size, const F& change) {

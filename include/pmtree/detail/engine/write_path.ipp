@@ -40,6 +40,11 @@ auto WritePath::attempt_recording(Run& run, FunctionRef<bool()> make) -> Outcome
     // Without its snapshot it is refused, as after a conflict. Recording may even have stopped.
     if (!reads->snapshot().is_alive()) return Outcome::over;
   }
+  Backlog& backlog = history_.backlog();
+  if (backlog.is_open() && !run.mutation.is_single) {
+    if (!run.is_exclusive) return Outcome::backlogged;
+    backlog.close();
+  }
   const bool changes_rtrees = run.mutation.changes_rtrees;
   const AtExit end([&] {
     run.recorder = nullptr;
@@ -56,9 +61,7 @@ auto WritePath::attempt_recording(Run& run, FunctionRef<bool()> make) -> Outcome
   run.recorder = &recorder;
   run.mutation.save_old_values(recorder);
   if (!make()) return Outcome::declined;
-  recorder.finish();
-  const bool is_tidy = recorder.makes_no_garbage() && history_.is_tidy() && !history_.filter().is_crowded();
-  if (!is_tidy) run.recorded_bytes = recorder.bytes();
+  run.untidy_bytes = finish(recorder, run.mutation.is_single);
   return Outcome::over;
 }
 
@@ -87,6 +90,11 @@ void WritePath::keep_trying(Run& run, Outcome outcome) {
   for (std::optional<Turns::Turn> turn;; outcome = try_to_run(run)) {
     if (outcome == Outcome::declined) outcome = attempt_alone(run);
     if (outcome == Outcome::over) return;
+    if (outcome == Outcome::backlogged) {
+      const WriteGate::Pause pause(storage_.gate());
+      history_.backlog().close();
+      continue;
+    }
     turn.reset();
     if (outcome == Outcome::claimed) {
       turn.emplace(turns_, Turns::Claim(), Turns::kShortLease);
@@ -101,17 +109,26 @@ Sequence WritePath::submit(std::span<Table* const> tables, Mutation& mutation) {
   return reporting_memory(storage_.path(), [&] {
     Run run = {{storage_.participants().self(), nullptr}, tables, mutation};
     if (const Outcome outcome = try_to_run(run); outcome != Outcome::over) keep_trying(run, outcome);
-    if (run.recorded_bytes != 0) tidy_history(run.recorded_bytes);
+    if (run.untidy_bytes) tidy_history(*run.untidy_bytes);
     return run.depends_on;
   });
 }
 
-void WritePath::tidy_history(std::uint64_t recorded_bytes) {
-  const bool may_stop = history_.tidy(recorded_bytes);
-  if (!may_stop && !history_.filter().is_crowded()) return;
+void WritePath::tidy_history(std::uint64_t untidy_bytes) {
+  Backlog& backlog = history_.backlog();
+  const Backlog::Advice advice = backlog.attend();
+  const bool may_stop = untidy_bytes != 0 && history_.tidy(untidy_bytes);
+  if (!may_stop && !history_.filter().is_crowded() && advice == Backlog::Advice::nothing) return;
   const WriteGate::Pause pause(storage_.gate());
   if (may_stop) return history_.stop_recording();
-  history_.filter().restart(history_.clock().time_of_logged(buffer_ != nullptr ? buffer_->completed() : 0));
+  if (history_.filter().is_crowded()) {
+    history_.filter().restart(history_.clock().time_of_logged(buffer_ != nullptr ? buffer_->completed() : 0));
+  }
+  if (advice == Backlog::Advice::open && history_.snapshots().recording()) backlog.open();
+  try {
+    if (advice == Backlog::Advice::close) backlog.close();
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the write is done, and a later one tries again.
+  }
 }
 
 void WritePath::await_sync(Sequence sequence) {

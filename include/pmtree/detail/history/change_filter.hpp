@@ -59,8 +59,7 @@ class ChangeFilter {
   static constexpr std::uint64_t kBudgetShare = 64;
 
   [[nodiscard]] static constexpr std::uint64_t bits_of(std::uint32_t hash) noexcept {
-    const std::uint32_t mixed = hash * 0x9e3779b1;
-    return bit(mixed >> 26) | bit(mixed >> 20 & 63) | bit(hash >> 26);
+    return std::rotl(bit(0) | bit(23), static_cast<int>(hash >> 20)) | bit(hash >> 26);
   }
 
   OwningPtr<std::atomic<std::uint64_t>[]> words_;

@@ -8,8 +8,8 @@
 // Writers also *sweep* out the records that no snapshot needs, a little with each write. A *round* of sweeping visits
 // every record, and learns what each snapshot costs. If that is too much, the oldest expire.
 //
-// Locks are taken in this order: the write gate, keys, `sweeping_`, a tree's, and then `listing_` or the snapshot
-// list's.
+// Locks are taken in this order: the write gate, keys, the backlog's, `sweeping_`, a tree's, and then `listing_` or the
+// snapshot list's.
 #pragma once
 
 #include <atomic>
@@ -21,6 +21,7 @@
 #include <vector>
 
 #include "pmtree/detail/concurrency/epochs.hpp"
+#include "pmtree/detail/history/backlog.hpp"
 #include "pmtree/detail/history/change_filter.hpp"
 #include "pmtree/detail/history/snapshot_list.hpp"
 #include "pmtree/detail/history/undo_tree.hpp"
@@ -32,13 +33,17 @@ namespace pmtree::detail {
 /// Where a writer's search for a key has ended, in the index and in its undo tree. Its next steps start from there.
 struct Trail {
   KeptHint index;
-  UndoTree::Hint undo;  ///< Of the same epoch.
+  UndoTree::Hint undo = {};          ///< Of the same epoch.
+  std::uint64_t buffer_changes = 0;  ///< The write buffer's, from before the search.
 };
 
 /// Snapshots share it with the store, and may outlive that. Only `is_open` and `release` may then be called.
 class History {
  public:
-  History(Epochs& epochs, std::uint64_t budget) noexcept : epochs_(epochs), budget_(budget) {}
+  History(Storage& storage, std::uint64_t budget)
+      : epochs_(storage.epochs()),
+        budget_(budget),
+        backlog_(*this, storage.participants(), storage.environment(), budget) {}
 
   /// Frees every record. No reader or writer is running.
   void close() noexcept;
@@ -47,6 +52,7 @@ class History {
   [[nodiscard]] Epochs& epochs() const noexcept { return epochs_; }
   [[nodiscard]] Clock& clock() noexcept { return clock_; }
   [[nodiscard]] ChangeFilter& filter() noexcept { return filter_; }
+  [[nodiscard]] Backlog& backlog() noexcept { return backlog_; }
   [[nodiscard]] std::uint64_t budget() const noexcept { return budget_; }
   [[nodiscard]] SnapshotList& snapshots() noexcept { return snapshots_; }
   [[nodiscard]] std::uint64_t used_bytes() const noexcept { return used_.load(std::memory_order_relaxed); }
@@ -68,9 +74,11 @@ class History {
 
   // For writers, which are not pinned.
 
-  /// Makes the record its key's newest, once no other writer holds that key. The caller counts its bytes.
-  UndoRecord& push(const std::shared_ptr<UndoTree>& tree, UndoRecord::Owned record, Participant& self,
-                   const Trail& trail);
+  /// Makes the record its key's newest, once no other writer holds that key. Unless this throws, the tree then owns it.
+  /// The caller counts its bytes.
+  UndoTree::Push push(const std::shared_ptr<UndoTree>& tree, UndoRecord& record, Participant& self, const Trail& trail);
+  /// Whether the budget is nearly used up.
+  [[nodiscard]] bool is_pressed() const noexcept { return used_bytes() > ample_bytes() && unlimited_ == 0; }
   /// Whether so many more bytes fit the budget, if need be after sweeping and expiring.
   [[nodiscard]] bool make_room(std::uint64_t bytes) {
     return used_bytes() + bytes <= budget_ || unlimited_ != 0 || free_up(bytes);
@@ -100,7 +108,6 @@ class History {
   };
 
   [[nodiscard]] std::uint64_t ample_bytes() const noexcept { return budget_ / 8 * 7; }
-  [[nodiscard]] bool is_pressed() const noexcept { return used_bytes() > ample_bytes() && unlimited_ == 0; }
   [[nodiscard]] bool free_up(std::uint64_t bytes);
   /// Runs `change(sweep)`, and then does the accounts and retires the garbage. Returns the bytes that it examined.
   template <class F>
@@ -140,6 +147,8 @@ class History {
   std::list<std::shared_ptr<UndoTree>> trees_;  // Those that have nodes. One may be here twice.
   std::list<Retired> retired_;
   std::uint64_t retired_bytes_ = 0;  // Since the last attempt to free them.
+
+  Backlog backlog_;  // Last, since its thread uses the rest.
 };
 
 }  // namespace pmtree::detail

@@ -25,6 +25,8 @@ constexpr std::uint64_t kGarbageShare = 4 * kLeisurelyShare;
 }  // namespace
 
 void History::close() noexcept {
+  backlog_.stop();
+  backlog_.discard();
   const std::lock_guard guard(sweeping_);
   open_ = false;
   round_.reset();
@@ -37,6 +39,10 @@ void History::release(ListedSnapshot& snapshot) noexcept {
   if (stamp_.inherited() || snapshot.status.load(std::memory_order_relaxed) == ListedSnapshot::Status::unlisted) return;
   snapshots_.remove(snapshot, ListedSnapshot::Status::unlisted);
   if (snapshots_.size() != 0 || used_bytes() <= std::max(kSmallBytes, 2 * unfreeable_.load())) return;
+  try {
+    backlog_.file_all();
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): as in `sweep_all`.
+  }
   if (const std::unique_lock lock(sweeping_, std::try_to_lock); lock && open_) sweep_all();
 }
 
@@ -77,21 +83,21 @@ void History::reclaim() noexcept {
               std::ranges::find_if(retired_, [&](const Retired& retired) { return retired.epoch >= oldest; }));
 }
 
-UndoRecord& History::push(const std::shared_ptr<UndoTree>& tree, UndoRecord::Owned record, Participant& self,
-                          const Trail& trail) {
+UndoTree::Push History::push(const std::shared_ptr<UndoTree>& tree, UndoRecord& record, Participant& self,
+                             const Trail& trail) {
   for (Backoff backoff;;) {
     const UndoTree::Push outcome = [&] {
       const Epochs::Pin pin(epochs_, self);
-      return tree->push(*record, trail.index.epoch == epochs_.current() ? &trail.undo : nullptr);
+      return tree->push(record, trail.index.epoch == epochs_.current() ? &trail.undo : nullptr);
     }();
-    if (outcome == UndoTree::Push::done) return *record.release();
+    if (outcome == UndoTree::Push::first || outcome == UndoTree::Push::on_top) return outcome;
     if (outcome == UndoTree::Push::held) {
       backoff.wait();
       continue;
     }
     std::list<std::shared_ptr<UndoTree>> listed = {tree};
     sweeping(*snapshots_.horizon(false), {}, [&](UndoTree::Sweep& sweep) {
-      tree->make_room(record->key(), sweep);
+      tree->make_room(record.key(), sweep);
       if (!sweep.planted) return;
       const std::lock_guard guard(listing_);
       trees_.splice(trees_.end(), listed);
@@ -150,6 +156,7 @@ void History::sweep_all() noexcept {
 }
 
 bool History::free_up(std::uint64_t bytes) {
+  backlog_.file_all();
   const std::lock_guard guard(sweeping_);
   const auto fits = [&] { return used_bytes() + bytes <= budget_; };
   // A round that began earlier may have kept what has become garbage since. A fresh one finds whom to expire, and the
@@ -197,6 +204,7 @@ bool History::tidy(std::uint64_t bytes) noexcept {
 /// Readers of snapshots that have expired may still be in the trees.
 void History::stop_recording() noexcept {
   if (!snapshots_.stop_recording()) return;
+  backlog_.discard();
   const std::lock_guard guard(sweeping_);
   round_.reset();
   std::list<std::shared_ptr<UndoTree>> trees;

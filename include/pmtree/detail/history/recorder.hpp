@@ -53,20 +53,25 @@ class Recorder final : public CommitPoint {
       if (!stamped_ || !lasts_) record->stamp.store(0, std::memory_order_release);
       record->holder.store(0, std::memory_order_release);
     }
+    if (key_lock_ != nullptr) key_lock_->store(false, std::memory_order_release);
     if (spares_) reads_->snapshot().status.store(ListedSnapshot::Status::alive, std::memory_order_release);
   }
 
   /// In place of `hold`, for such a transaction.
   void save_nothing() noexcept { saves_nothing_ = true; }
-  /// The key counts as absent unless `save` follows. `hash` is for the filter.
+  /// The key counts as absent unless `save` follows. `hash` is for the filter. An open backlog allows only one key.
   void hold(const std::shared_ptr<UndoTree>& tree, std::string_view key, std::uint32_t hash, const Trail& trail = {});
   /// The old value of the key that was held last.
   void save(std::string_view value);
+  void save(std::uint64_t word) noexcept {
+    records().back()->value.set_word(word);
+    ++saved_;
+  }
 
   /// How many of the keys had a value.
   [[nodiscard]] std::size_t saved() const noexcept { return saved_; }
   [[nodiscard]] std::uint64_t bytes() const noexcept { return bytes_; }
-  /// Whether the change has been made, and is each key's only one in the history.
+  /// Whether the change has been made, and is each key's only one in the history. The backlog sweeps for its own.
   [[nodiscard]] bool makes_no_garbage() const noexcept { return stamped_ && !has_older_; }
   /// Whether the commit point has been passed.
   [[nodiscard]] bool is_stamped() const noexcept { return stamped_; }
@@ -90,6 +95,7 @@ class Recorder final : public CommitPoint {
   const std::uint32_t holder_ = thread_number() + 1;
   std::array<UndoRecord*, 16> few_;
   std::vector<UndoRecord*> many_;  // In its place, once that is too short.
+  Backlog::KeyLock* key_lock_ = nullptr;
   std::size_t held_ = 0;
   std::uint64_t bytes_ = 0;
   std::uint64_t counted_ = 0;

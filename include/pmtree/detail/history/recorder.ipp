@@ -26,14 +26,20 @@ void Recorder::hold(const std::shared_ptr<UndoTree>& tree, std::string_view key,
   UndoRecord::Owned record = UndoRecord::make(key, holder_);
   const std::size_t bytes = record->own_bytes();
   static_cast<void>(make_room(bytes));  // The key must be held all the same.
-  UndoRecord& pushed = history_.push(tree, std::move(record), self_, trail);
+  UndoRecord* const held = record.get();
+  if (Backlog& backlog = history_.backlog(); backlog.is_open()) {
+    PMTREE_ASSERT(held_ == 0, "a change of several keys has closed the backlog");
+    key_lock_ = &backlog.add(tree, std::move(record), hash);
+  } else {
+    has_older_ |= history_.push(tree, *held, self_, trail) == UndoTree::Push::on_top;
+    [[maybe_unused]] const UndoRecord* const owned_by_tree = record.release();
+    // Either a transaction that saves nothing finds this record, or the read of the old value finds its node's lock.
+    thread_fence<std::memory_order_seq_cst>();
+  }
   ++held_;
-  records().back() = &pushed;
-  has_older_ = has_older_ || pushed.older.load(std::memory_order_relaxed) != nullptr;
+  records().back() = held;
   bytes_ += bytes;
   history_.filter().add(hash);
-  // Either a transaction that saves nothing finds this record, or the read of the old value finds its node's lock.
-  thread_fence<std::memory_order_seq_cst>();
 }
 
 void Recorder::save(std::string_view value) {

@@ -47,6 +47,12 @@ class SharedValue {
 
   /// A value of at most eight bytes, padded with zeros.
   [[nodiscard]] std::uint64_t word() const noexcept { return std::bit_cast<std::uint64_t>(word_); }
+  /// It was absent.
+  void set_word(std::uint64_t word) noexcept {
+    word_ = std::bit_cast<decltype(word_)>(word);
+    size_ = sizeof word;
+    kind_ = Kind::own;
+  }
   void prefetch_start() const noexcept {
     if (kind_ == Kind::shared) prefetch(block(), 3 * kLineBytes);
   }

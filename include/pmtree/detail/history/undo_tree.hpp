@@ -62,12 +62,24 @@ class UndoTree {
     bool planted = false;  ///< The tree had no node before.
   };
 
+  /// The records that are still in the Backlog, in lists through their `older`.
+  struct Unfiled {
+    /// The order matters, since records move from the first list to the second.
+    [[nodiscard]] bool has_any() const noexcept { return newest.load() != nullptr || in_hand.load() != nullptr; }
+
+    std::atomic<UndoRecord*> newest = nullptr;
+    std::atomic<UndoRecord*> in_hand = nullptr;  ///< Of whoever files them, oldest first.
+    std::atomic<bool> is_enrolled = false;
+  };
+
   UndoTree() = default;
   UndoTree(const UndoTree&) = delete;
   UndoTree& operator=(const UndoTree&) = delete;
   ~UndoTree() { clear(); }
 
   [[nodiscard]] bool is_empty() const noexcept { return root_.load(std::memory_order_acquire) == nullptr; }
+  [[nodiscard]] Unfiled& unfiled() noexcept { return unfiled_; }
+  [[nodiscard]] const Unfiled& unfiled() const noexcept { return unfiled_; }
 
   // The caller is pinned for these four.
 
@@ -80,7 +92,8 @@ class UndoTree {
   bool for_each(const KeyInterval& keys, bool forward, Time since, FunctionRef<bool(const UndoRecord&)> visit) const;
 
   enum class Push : std::uint8_t {
-    done,     ///< The tree owns the record.
+    first,    ///< The tree owns the record, which is its key's only one.
+    on_top,   ///< The same, but the key has others.
     held,     ///< Another writer holds the key.
     crowded,  ///< Call `make_room`.
   };
@@ -128,6 +141,7 @@ class UndoTree {
   std::atomic<Node*> root_ = nullptr;
   Node* detached_ = nullptr;
   mutable std::mutex restructuring_;
+  alignas(kLineBytes) Unfiled unfiled_;
 };
 
 }  // namespace pmtree::detail

@@ -162,7 +162,7 @@ void UndoTree::try_to_cap(std::string_view key) const noexcept {
     ++leaf.records;
   }
   leaf.lock.unlock();
-  return is_crowded ? Push::crowded : Push::done;
+  return is_crowded ? Push::crowded : found ? Push::on_top : Push::first;
 }
 
 auto UndoTree::push(UndoRecord& record, const Hint* hint) noexcept -> Push {

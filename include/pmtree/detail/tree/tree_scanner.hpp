@@ -39,9 +39,12 @@ class TreeScanner {
   TreeScanner(const TreeScanner&) = delete;
   TreeScanner& operator=(const TreeScanner&) = delete;
 
+  /// Work that may be done, under the scanner's pin, while the first node is on its way. It may be skipped or repeated.
+  using Meanwhile = FunctionRef<void(const Epochs::Pin&)>;
+
   /// The first page, in the order of travel, with at most `wanted` records. It is empty only at the end, and lasts
   /// until the next call. The key may lie in the last page.
-  [[nodiscard]] Page seek(const Start<Layout>& start, std::size_t wanted);
+  [[nodiscard]] Page seek(const Start<Layout>& start, std::size_t wanted, const Meanwhile* meanwhile = nullptr);
   /// The page after the last one, which was not empty.
   [[nodiscard]] Page more(std::size_t wanted);
 
@@ -71,10 +74,12 @@ class TreeScanner {
  private:
   using Node = typename Layout::Node;
 
-  [[nodiscard]] Page load(std::size_t wanted, bool may_step);
-  [[nodiscard]] bool copy_covering(Participant& self);
+  [[nodiscard]] Page load(std::size_t wanted, bool may_step, const Meanwhile* meanwhile = nullptr);
+  [[nodiscard]] bool copy_covering(Participant& self, const Epochs::Pin& pin, const Meanwhile* meanwhile = nullptr);
   [[nodiscard]] bool step();
   void prefetch_pages(Ref ref) const noexcept;
+  void prefetch_node(Ref ref) const noexcept;
+  [[nodiscard]] bool wants_few() const noexcept;
   void copy_node(Ref ref);
   [[nodiscard]] bool copy_records(std::uint64_t slots);
   [[nodiscard]] bool read_order(SlotOrder& order);

@@ -17,11 +17,11 @@ constexpr std::size_t kFewRecords = 12;
 }  // namespace
 
 template <NodeLayout Layout>
-auto TreeScanner<Layout>::seek(const Start<Layout>& start, std::size_t wanted) -> Page {
+auto TreeScanner<Layout>::seek(const Start<Layout>& start, std::size_t wanted, const Meanwhile* meanwhile) -> Page {
   direction_ = start.direction;
   from_ = start.key;
   inclusive_ = start.inclusive;
-  return load(wanted, false);
+  return load(wanted, false, meanwhile);
 }
 
 template <NodeLayout Layout>
@@ -39,7 +39,7 @@ bool TreeScanner<Layout>::is_current() const {
 }
 
 template <NodeLayout Layout>
-auto TreeScanner<Layout>::load(std::size_t wanted, bool may_step) -> Page {
+auto TreeScanner<Layout>::load(std::size_t wanted, bool may_step, const Meanwhile* meanwhile) -> Page {
   Storage& storage = tree_.storage();
   Participant& self = storage.participants().self();
   const TreeBase::Pin pin(tree_, self);
@@ -53,9 +53,9 @@ auto TreeScanner<Layout>::load(std::size_t wanted, bool may_step) -> Page {
     if (!stepping || !step()) {
       if (stepping) backoff.wait();
       stepping = false;
-      while (!copy_covering(self)) backoff.wait();
+      while (!copy_covering(self, pin, meanwhile)) backoff.wait();
     }
-    for (bool is_stale = !fill_page(stepping); is_stale; is_stale = !copy_covering(self) || !fill_page(false)) {
+    for (bool is_stale = !fill_page(stepping); is_stale; is_stale = !copy_covering(self, pin) || !fill_page(false)) {
       backoff.wait();
     }
     if (size_ != 0) return {page_.data(), size_};
@@ -64,7 +64,7 @@ auto TreeScanner<Layout>::load(std::size_t wanted, bool may_step) -> Page {
 
 /// Copies the node in which the scan starts or resumes, or returns false if the list moved meanwhile.
 template <NodeLayout Layout>
-bool TreeScanner<Layout>::copy_covering(Participant& self) {
+bool TreeScanner<Layout>::copy_covering(Participant& self, const Epochs::Pin& pin, const Meanwhile* meanwhile) {
   if (from_) {
     const typename Layout::Key key = *from_;
     // Along the list each node's cache misses would wait for the last one's.
@@ -74,6 +74,10 @@ bool TreeScanner<Layout>::copy_covering(Participant& self) {
     const std::size_t known = tree_.floor_and_following(self, key, std::span(nodes).first(1 + ahead));
     for (const Ref node : std::span(nodes).first(known)) prefetch_pages(node);
     const Ref ref = nodes[0];
+    if (meanwhile != nullptr) {
+      prefetch_node(ref);
+      (*meanwhile)(pin);
+    }
     copy_node(ref);
     if (Layout::covers(tree_.storage(), copy(), key)) return true;
     copy_node(tree_.walk(self, ref, key));
@@ -107,12 +111,22 @@ void TreeScanner<Layout>::prefetch_pages(Ref ref) const noexcept {
   if (wanted_ > kFewRecords) prefetch(first + Layout::kScanBytes - 1);
 }
 
+template <NodeLayout Layout>
+[[gnu::always_inline]] inline void TreeScanner<Layout>::prefetch_node(Ref ref) const noexcept {
+  const Node& node = tree_.storage().template at<Node>(ref);
+  wants_few() ? prefetch(&node, sizeof(Node) + kLineBytes) : prefetch(&node, Layout::kScanBytes);
+}
+
+template <NodeLayout Layout>
+bool TreeScanner<Layout>::wants_few() const noexcept {
+  return !Layout::kFixedSize && wanted_ <= kFewRecords;
+}
+
 /// The records of a packed node are left for later if only some may be needed, and sentinels can tell which.
 template <NodeLayout Layout>
 void TreeScanner<Layout>::copy_node(Ref ref) {
   const Node& node = tree_.storage().template at<Node>(ref);  // Waiting for its version verifies it.
-  const bool wants_few = !Layout::kFixedSize && wanted_ <= kFewRecords;
-  wants_few ? prefetch(&node, sizeof(Node) + kLineBytes) : prefetch(&node, Layout::kScanBytes);
+  prefetch_node(ref);
   ref_ = ref;
   do {
     version_ = tree_.await_version(ref);
@@ -123,7 +137,7 @@ void TreeScanner<Layout>::copy_node(Ref ref) {
       copy_ = large_copy_.data();
     }
     if constexpr (!Layout::kFixedSize) {
-      lacks_records_ = !node.is_sorted() && (wants_few || bytes > 2 * Layout::kScanBytes);
+      lacks_records_ = !node.is_sorted() && (wants_few() || bytes > 2 * Layout::kScanBytes);
       if (lacks_records_) bytes = sizeof(Node) + node.anchor_bytes();
     }
     racy_copy(copy_, &node, bytes);
