@@ -2,5 +2,6 @@
 #include "pmtree/detail/history/backlog.ipp"
 #include "pmtree/detail/history/recorder.ipp"
 #include "pmtree/detail/history/shared_value.ipp"
+#include "pmtree/detail/history/slab_heap.ipp"
 #include "pmtree/detail/history/snapshot_list.ipp"
 #include "pmtree/detail/history/undo_tree.ipp"

@@ -17,17 +17,18 @@ std::string awkward_key(std::mt19937_64& random) {
 
 TEST(UndoTree, KeepsExactlyWhatIsNeededAndAccountsForAll) {
   std::mt19937_64 random(1);
+  SlabHeap heap(UINT64_MAX);
   UndoTree tree;
   Horizon horizon;
   std::map<Time, std::map<std::string, Time>> expected;  // For each snapshot, each key's first write since.
   std::size_t bytes = 0;
   const auto change = [&](const auto& work) {
-    UndoTree::Sweep sweep = {horizon};
+    UndoTree::Sweep sweep = {heap, horizon};
     work(sweep);
     bytes += sweep.allocated_bytes - sweep.freed_bytes;
   };
   const auto write = [&](const std::string& key, const UndoTree::Hint* hint = nullptr) {
-    UndoRecord& record = *UndoRecord::make(key, 0).release();
+    UndoRecord& record = *UndoRecord::make(heap, key, 0).release();
     while (tree.push(record, hint) == UndoTree::Push::crowded) {
       change([&](UndoTree::Sweep& sweep) { tree.make_room(key, sweep); });
     }

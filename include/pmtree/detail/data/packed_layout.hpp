@@ -105,9 +105,10 @@ struct PackedLayout {
   }
 
   /// Starts the second cache miss of a lookup, once the header has arrived. Returns false if the key is not here.
-  [[gnu::always_inline]] static bool prefetch_record(const Node& node, const LookupKey& lookup) noexcept {
+  [[gnu::always_inline]] static bool prefetch_record(const Node& node, const LookupKey& lookup,
+                                                     std::size_t lines = 2) noexcept {
     const std::uint64_t matches = match_bytes(node.fingerprints.data(), lookup.fingerprint()) & node.bitmap.load();
-    if (matches != 0) prefetch(node.heap() + node.start(lowest_bit(matches)), 2 * kLineBytes);
+    if (matches != 0) prefetch(node.heap() + node.start(lowest_bit(matches)), lines * kLineBytes);
     return matches != 0;
   }
 

@@ -69,8 +69,9 @@ struct WordLayout {
   }
 
   /// Its next likeliest lines, for a caller whose cache misses will overlap with no other lookup's.
-  [[gnu::always_inline]] static void prefetch_record(const Node& node, const LookupKey& lookup) noexcept {
-    prefetch(&node.slots[(lookup.home() + 8) % kSlots], 2 * kLineBytes);
+  [[gnu::always_inline]] static void prefetch_record(const Node& node, const LookupKey& lookup,
+                                                     std::size_t lines = 2) noexcept {
+    prefetch(&node.slots[(lookup.home() + 8) % kSlots], lines * kLineBytes);
   }
 
   [[nodiscard, gnu::always_inline]] static unsigned find(const Storage& /*storage*/, const Node& node,

@@ -269,17 +269,16 @@ Trail IndexEngine<Layout>::prefetch_old_value(Key key) {
   Participant& self = storage().participants().self();
   const TreeBase::Pin pin(tree_, self);
   Trail trail;
-  std::optional<Memtable::Lookahead> buffered;
   if (filter_ != nullptr) {
     trail.buffer_changes = buffer()->changes();
     filter_->prefetch_for(hash);
-    buffered.emplace(own_buffer_->memtables().front(), lookup.bytes());
   }
   trail.index = {pin.epoch(), tree_.hint(self, lookup)};
+  Memtable::Lookahead buffered(filter_ != nullptr ? own_buffer_->memtables().front() : nullptr, lookup.bytes());
   if (!history_.backlog().is_open()) trail.undo = undo_tree_->prefetch_for(lookup.bytes());
-  if (buffered) buffered->fetch_entries(hash);
-  Layout::prefetch_record(storage().template at<Node>(trail.index.node), lookup);
-  if (buffered && filter_->may_hold(hash)) buffered->fetch_record();
+  Layout::prefetch_record(storage().template at<Node>(trail.index.node), lookup, 3);
+  buffered.fetch_entries(hash);
+  if (may_be_buffered(lookup)) buffered.fetch_record();
   return trail;
 }
 

@@ -51,7 +51,7 @@ std::optional<SharedValue> Viewpoint<Layout>::old_value(Key key) const {
     const Epochs::Pin pin(index.storage().epochs(), index.storage().participants().self());
     const UndoRecord* const newest = index.undo_tree().find(KeyBytes(key).view());
     if (const UndoRecord* const record = newest != nullptr ? newest->version_at(listed_->time) : nullptr) {
-      value = record->value;
+      reporting_memory("get", [&] { value = record->value; });
     }
   }
   snapshot_->require_alive();

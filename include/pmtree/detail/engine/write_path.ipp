@@ -55,6 +55,7 @@ auto WritePath::attempt_recording(Run& run, FunctionRef<bool()> make) -> Outcome
     Recorder alone(history_, run.self, run.mutation.reads);
     alone.save_nothing();
     run.recorder = &alone;
+    backlog.note_change(false, 0);
     if (make() && alone.is_stamped()) return Outcome::over;
   }
   Recorder recorder(history_, run.self, run.mutation.reads);

@@ -32,7 +32,7 @@ class Backlog {
   Backlog(History& history, Participants& participants, const Environment& environment, std::uint64_t budget);
 
   /// It changes only while writers are paused.
-  [[nodiscard]] bool is_open() const noexcept { return open_.load(std::memory_order_relaxed); }
+  [[nodiscard]] bool is_open() const noexcept { return open_.load(std::memory_order_acquire); }
 
   /// While it is open. Takes the record, and returns its key's lock, which is held. The caller lets go of that after it
   /// has let go of the record.
@@ -90,6 +90,7 @@ class Backlog {
   alignas(kLineBytes) std::mutex filing_;
   std::atomic<unsigned> rounds_behind_ = 0;
   std::atomic<unsigned> helps_ = 0;               // By readers, since the last round was asked for.
+  std::atomic<std::uint64_t> garbage_bytes_ = 0;  // Filed on top of others, and not yet swept for.
   std::vector<std::shared_ptr<UndoTree>> trees_;  // Those that have been written to since it opened.
   BackgroundJob filer_;
 };

@@ -48,8 +48,9 @@ auto Backlog::add(const std::shared_ptr<UndoTree>& tree, UndoRecord::Owned recor
 
 auto Backlog::attend() noexcept -> Advice {
   if (!is_due()) return Advice::nothing;
+  if (!is_open() && !history_.is_pressed()) return Advice::open;
   gathered_.store(0, std::memory_order_relaxed);
-  if (!is_open()) return history_.is_pressed() ? Advice::nothing : Advice::open;
+  if (!is_open()) return Advice::nothing;
   if (++rounds_behind_ > kMostRoundsBehind || helps_.exchange(0) > kMostHelpsInARound || history_.is_pressed()) {
     return Advice::close;
   }
@@ -60,7 +61,9 @@ auto Backlog::attend() noexcept -> Advice {
   return Advice::nothing;
 }
 
+/// If it has been closed since the advice, whoever did that must first get its turn.
 void Backlog::open() noexcept {
+  if (is_open() || !is_due()) return;
   gathered_ = 0;
   rounds_behind_ = helps_ = 0;
   open_ = true;
@@ -92,10 +95,14 @@ void Backlog::help(const UndoTree& tree) {
   if (enrolled != trees_.end()) file(*enrolled);
 }
 
+/// It sweeps without the lock, for which readers may be waiting.
 void Backlog::file_all() {
-  const std::lock_guard guard(filing_);
-  rounds_behind_ = 0;
-  for (const std::shared_ptr<UndoTree>& tree : trees_) file(tree);
+  {
+    const std::lock_guard guard(filing_);
+    rounds_behind_ = 0;
+    for (const std::shared_ptr<UndoTree>& tree : trees_) file(tree);
+  }
+  if (const std::uint64_t bytes = garbage_bytes_.exchange(0)) static_cast<void>(history_.tidy(bytes));
 }
 
 void Backlog::file(const std::shared_ptr<UndoTree>& tree) {
@@ -121,7 +128,7 @@ void Backlog::file_in_hand(const std::shared_ptr<UndoTree>& tree) {
   std::uint64_t garbage_bytes = 0;
   const AtExit keep_rest([&] {
     tree->unfiled().in_hand = next;
-    if (garbage_bytes != 0) static_cast<void>(history_.tidy(garbage_bytes));
+    garbage_bytes_ += garbage_bytes;
   });
   while (next != nullptr) {
     std::array<Trail, kFiledAtOnce> trails;

@@ -43,6 +43,7 @@ class History {
   History(Storage& storage, std::uint64_t budget)
       : epochs_(storage.epochs()),
         budget_(budget),
+        heap_(budget),
         backlog_(*this, storage.participants(), storage.environment(), budget) {}
 
   /// Frees every record. No reader or writer is running.
@@ -52,6 +53,7 @@ class History {
   [[nodiscard]] Epochs& epochs() const noexcept { return epochs_; }
   [[nodiscard]] Clock& clock() noexcept { return clock_; }
   [[nodiscard]] ChangeFilter& filter() noexcept { return filter_; }
+  [[nodiscard]] SlabHeap& heap() noexcept { return heap_; }
   [[nodiscard]] Backlog& backlog() noexcept { return backlog_; }
   [[nodiscard]] std::uint64_t budget() const noexcept { return budget_; }
   [[nodiscard]] SnapshotList& snapshots() noexcept { return snapshots_; }
@@ -127,6 +129,7 @@ class History {
 
   Epochs& epochs_;
   const std::uint64_t budget_;
+  SlabHeap heap_;
   const ProcessStamp stamp_;
   std::atomic<bool> open_ = true;
   std::atomic<unsigned> unlimited_ = 0;

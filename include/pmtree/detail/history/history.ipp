@@ -33,6 +33,7 @@ void History::close() noexcept {
   for (const std::shared_ptr<UndoTree>& tree : trees_) tree->clear();
   trees_.clear();
   retired_.clear();
+  heap_.trim();
 }
 
 void History::release(ListedSnapshot& snapshot) noexcept {
@@ -57,7 +58,7 @@ History::Unlimited::~Unlimited() {
 template <class F>
 std::size_t History::sweeping(const Horizon& horizon, std::span<std::uint64_t> needed, const F& change) {
   std::list<Retired> retiring(1);
-  UndoTree::Sweep sweep = {horizon, needed};
+  UndoTree::Sweep sweep = {heap_, horizon, needed};
   const AtExit settle([&] {
     used_.fetch_add(sweep.allocated_bytes - sweep.freed_bytes, std::memory_order_relaxed);
     if (sweep.freed_bytes == 0) return;
@@ -184,7 +185,7 @@ bool History::tidy(std::uint64_t bytes) noexcept {
   owed_.store(debt, std::memory_order_relaxed);
   if (debt <= 0) return false;
   const std::unique_lock lock(sweeping_, std::try_to_lock);
-  if (!lock) return false;
+  if (!lock || !open_) return false;
   try {
     if (!round_) start_round(is_pressed());
     // A round that follows ascending keys never ends, and would go on keeping what its first snapshots needed.
@@ -217,6 +218,8 @@ void History::stop_recording() noexcept {
   for (const std::shared_ptr<UndoTree>& tree : trees) tree->detach();
   epochs_.await_readers();
   for (const std::shared_ptr<UndoTree>& tree : trees) tree->clear();
+  retired.clear();
+  heap_.trim();
   used_ = unfreeable_ = 0;
   owed_ = 0;
 }

@@ -23,7 +23,7 @@ void Recorder::hold(const std::shared_ptr<UndoTree>& tree, std::string_view key,
   history_.filter().prefetch_for(hash);
   if (held_ == few_.size()) many_.assign(few_.begin(), few_.end());
   if (held_ >= few_.size()) many_.resize(held_ + 1);
-  UndoRecord::Owned record = UndoRecord::make(key, holder_);
+  UndoRecord::Owned record = UndoRecord::make(history_.heap(), key, holder_);
   const std::size_t bytes = record->own_bytes();
   static_cast<void>(make_room(bytes));  // The key must be held all the same.
   UndoRecord* const held = record.get();
@@ -45,7 +45,7 @@ void Recorder::hold(const std::shared_ptr<UndoTree>& tree, std::string_view key,
 void Recorder::save(std::string_view value) {
   const std::size_t bytes = SharedValue::heap_bytes_for(value.size());
   const bool fits = bytes == 0 || make_room(bytes);
-  records().back()->value = fits ? SharedValue(value) : SharedValue::lost();
+  records().back()->value = fits ? SharedValue(value, history_.heap()) : SharedValue::lost();
   bytes_ += fits ? bytes : 0;
   ++saved_;
 }

@@ -5,7 +5,6 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <string_view>
 #include <utility>
 
@@ -13,17 +12,23 @@
 
 namespace pmtree::detail {
 
-/// What a key holds, kept in DRAM: a value's bytes, or that there is none. Copies share a value of more than a word.
+class SlabHeap;
+
+/// What a key holds, kept in DRAM: a value's bytes, or that there is none. Copies share a value of more than a word,
+/// unless it lies in a SlabHeap, which they might outlive.
 class SharedValue {
  public:
   /// Absent.
   SharedValue() = default;
   explicit SharedValue(std::string_view bytes);
+  /// A short value goes into the heap.
+  SharedValue(std::string_view bytes, SlabHeap& heap);
   /// There was a value, and no room to keep it.
   [[nodiscard]] static SharedValue lost() noexcept { return SharedValue(Kind::lost); }
 
-  SharedValue(const SharedValue& other) noexcept : word_(other.word_), size_(other.size_), kind_(other.kind_) {
+  SharedValue(const SharedValue& other) : word_(other.word_), size_(other.size_), kind_(other.kind_) {
     if (kind_ == Kind::shared) block()->owners.fetch_add(1, std::memory_order_relaxed);
+    if (kind_ == Kind::in_slab) share(other.bytes());
   }
   SharedValue(SharedValue&& other) noexcept
       : word_(other.word_), size_(other.size_), kind_(std::exchange(other.kind_, Kind::absent)) {}
@@ -34,14 +39,15 @@ class SharedValue {
     return *this;
   }
   ~SharedValue() {
-    if (kind_ == Kind::shared) let_go();
+    if (kind_ >= Kind::in_slab) let_go();
   }
 
   [[nodiscard]] bool is_present() const noexcept { return kind_ != Kind::absent; }
   [[nodiscard]] bool is_lost() const noexcept { return kind_ == Kind::lost; }
   /// A short value lies in the object itself, so this does not survive a move.
   [[nodiscard]] std::string_view bytes() const noexcept {
-    if (kind_ != Kind::shared) return {word_.data(), size_};
+    if (kind_ != Kind::shared)
+      return {kind_ == Kind::in_slab ? static_cast<const char*>(address()) : word_.data(), size_};
     return {reinterpret_cast<const char*>(block() + 1), block()->size};
   }
 
@@ -54,32 +60,26 @@ class SharedValue {
     kind_ = Kind::own;
   }
   void prefetch_start() const noexcept {
-    if (kind_ == Kind::shared) prefetch(block(), 3 * kLineBytes);
+    if (kind_ >= Kind::in_slab) prefetch(address(), 3 * kLineBytes);
   }
 
-  /// The DRAM that a value of this size takes outside the object.
-  [[nodiscard]] static constexpr std::size_t heap_bytes_for(std::size_t size) noexcept {
-    return size <= sizeof word_ ? 0 : allocated_bytes(sizeof(Block) + size);
-  }
-  [[nodiscard]] std::size_t heap_bytes() const noexcept { return heap_bytes_for(bytes().size()); }
-  /// What an allocator takes for a request, as a rule.
-  [[nodiscard]] static constexpr std::size_t allocated_bytes(std::size_t size) noexcept {
-    return (size + 8 + 15) / 16 * 16;
+  /// The DRAM that a value of this size takes outside the object, if that was given a heap.
+  [[nodiscard]] static std::size_t heap_bytes_for(std::size_t size) noexcept;
+  [[nodiscard]] std::size_t heap_bytes() const noexcept {
+    return kind_ >= Kind::in_slab ? heap_bytes_for(bytes().size()) : 0;
   }
 
  private:
-  enum class Kind : std::uint8_t { absent, lost, own, shared };
+  enum class Kind : std::uint8_t { absent, lost, own, in_slab, shared };
   struct Block {
     std::atomic<std::uint32_t> owners;
     std::uint32_t size;
   };
 
   explicit SharedValue(Kind kind) noexcept : kind_(kind) {}
-  [[nodiscard]] Block* block() const noexcept {
-    void* address = nullptr;
-    std::memcpy(static_cast<void*>(&address), word_.data(), sizeof address);
-    return static_cast<Block*>(address);
-  }
+  [[nodiscard]] void* address() const noexcept { return std::bit_cast<void*>(word_); }
+  [[nodiscard]] Block* block() const noexcept { return static_cast<Block*>(address()); }
+  void share(std::string_view bytes);
   void let_go() noexcept;
 
   std::array<char, 8> word_ = {};  // The value, or its block's address. Unaligned, so that the object packs tightly.

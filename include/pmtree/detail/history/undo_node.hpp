@@ -178,7 +178,7 @@ struct UndoTree::Inner : Node {
 };
 
 inline std::size_t UndoTree::Node::memory_bytes() const noexcept {
-  return SharedValue::allocated_bytes(is_leaf() ? sizeof(Node) : sizeof(Inner));
+  return SlabHeap::malloc_bytes(is_leaf() ? sizeof(Node) : sizeof(Inner));
 }
 
 }  // namespace pmtree::detail

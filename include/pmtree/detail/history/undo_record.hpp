@@ -8,6 +8,7 @@
 
 #include "pmtree/detail/history/clock.hpp"
 #include "pmtree/detail/history/shared_value.hpp"
+#include "pmtree/detail/history/slab_heap.hpp"
 #include "pmtree/detail/platform/bytes.hpp"
 
 namespace pmtree::detail {
@@ -19,8 +20,9 @@ namespace pmtree::detail {
 struct UndoRecord {
   struct Delete {
     void operator()(UndoRecord* record) const noexcept {
+      const std::size_t bytes = sizeof(UndoRecord) + record->key_bytes;
       record->~UndoRecord();
-      ::operator delete(record);
+      SlabHeap::free(record, bytes);
     }
   };
   using Owned = std::unique_ptr<UndoRecord, Delete>;
@@ -28,8 +30,8 @@ struct UndoRecord {
   /// No thread holds under this number.
   static constexpr std::uint32_t kNobody = UINT32_MAX;
 
-  [[nodiscard]] static Owned make(std::string_view key, std::uint32_t holder) {
-    Owned record(new (::operator new(sizeof(UndoRecord) + key.size())) UndoRecord);
+  [[nodiscard]] static Owned make(SlabHeap& heap, std::string_view key, std::uint32_t holder) {
+    Owned record(new (heap.allocate(sizeof(UndoRecord) + key.size())) UndoRecord);
     record->holder.store(holder, std::memory_order_relaxed);
     record->key_bytes = static_cast<std::uint16_t>(key.size());
     append_bytes(reinterpret_cast<char*>(record.get() + 1), key);
@@ -39,9 +41,7 @@ struct UndoRecord {
   [[nodiscard]] std::string_view key() const noexcept { return {reinterpret_cast<const char*>(this + 1), key_bytes}; }
   [[nodiscard]] bool is_held() const noexcept { return holder.load(std::memory_order_acquire) != 0; }
   /// Without the value, which only its holder may look at until it is stamped.
-  [[nodiscard]] std::size_t own_bytes() const noexcept {
-    return SharedValue::allocated_bytes(sizeof *this + key_bytes);
-  }
+  [[nodiscard]] std::size_t own_bytes() const noexcept { return SlabHeap::block_bytes(sizeof *this + key_bytes); }
   [[nodiscard]] std::size_t memory_bytes() const noexcept { return own_bytes() + value.heap_bytes(); }
 
   /// The time of the last write in this chain, or 0.

@@ -52,6 +52,7 @@ class UndoTree {
   };
   /// What a change of structure needs, and what it has done, even if it then throws.
   struct Sweep {
+    SlabHeap& heap;
     const Horizon& horizon;
     /// Empty, or for each of the horizon's snapshots the bytes that no newer one needs. The sweep adds to them.
     std::span<std::uint64_t> needed = {};

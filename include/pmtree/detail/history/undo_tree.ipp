@@ -223,7 +223,7 @@ void UndoTree::sweep_locked(Node& leaf, Sweep& sweep) {
     leaf.resize(kept);
     leaf.records -= static_cast<std::uint32_t>(garbage.size() - garbage_before);
   } else {
-    sweep.examined_bytes += size * SharedValue::allocated_bytes(sizeof(UndoRecord));
+    sweep.examined_bytes += size * SlabHeap::block_bytes(sizeof(UndoRecord));
   }
   sweep.examined_bytes += leaf.memory_bytes();
   leaf.sweep_at = 2 * leaf.records + Node::kSlack;
@@ -276,7 +276,8 @@ void UndoTree::split(Inner* parent, unsigned place, Node& node, Sweep& sweep) {
   const Node::Guard guard(node);
   const unsigned size = node.size();
   const unsigned half = size / 2;
-  UndoRecord& separator = node.is_leaf() ? *UndoRecord::make(node.at(half).key(), 0).release() : node.at(half);
+  UndoRecord& separator =
+      node.is_leaf() ? *UndoRecord::make(sweep.heap, node.at(half).key(), 0).release() : node.at(half);
 
   // Nothing below fails.
   const unsigned first = node.is_leaf() ? half : half + 1;
