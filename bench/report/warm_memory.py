@@ -35,14 +35,14 @@ class WarmMemory:
             self._memory[self._held:held:mmap.PAGESIZE] = bytes((held - self._held) // mmap.PAGESIZE)
         self._held = held
 
-    def _feed(self, stop: threading.Event) -> None:
-        def spare() -> int:
-            return free_bytes() + self._held
+    def _spare(self) -> int:
+        return free_bytes() + self._held
 
-        most = last = spare()
+    def _feed(self, stop: threading.Event, most: int) -> None:
+        last = most
         lead = 0.0  # What is freed ahead of need.
         while not stop.wait(POLL_SECONDS):
-            now = spare()
+            now = self._spare()
             lead = max(3 * (last - now), 0.95 * lead)
             most, last = max(most, now), now
             self._hold(self._size - (most - now) - lead)
@@ -51,7 +51,7 @@ class WarmMemory:
     def feeding(self) -> Iterator[None]:
         self._hold(self._size)
         stop = threading.Event()
-        feeder = threading.Thread(target=self._feed, args=(stop,))
+        feeder = threading.Thread(target=self._feed, args=(stop, self._spare()))
         feeder.start()
         try:
             yield

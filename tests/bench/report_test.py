@@ -4,12 +4,13 @@ import json
 import os
 import re
 import tempfile
+import time
 import unittest
 from datetime import date
 from pathlib import Path
 from unittest import mock
 
-from report import disk, release
+from report import disk, release, warm_memory
 from report.markdown import speed_up
 from report.programs import BenchError, Programs
 from report.record import Record
@@ -131,6 +132,26 @@ class ReportTest(unittest.TestCase):
         self.assertIn("deferred", raced)
         for section, measured in raced.items():
             self.assertRegex(measured["builds"]["rocksdb"], "release build$", section)
+
+    def test_warm_memory_is_freed_as_others_take_some_and_taken_back_afterwards(self) -> None:
+        def resident_mib() -> int:
+            return int(Path("/proc/self/statm").read_text(encoding="ascii").split()[1]) * os.sysconf("SC_PAGESIZE") >> 20
+
+        def comes_to(mib: int) -> bool:
+            deadline = time.monotonic() + 30
+            while abs(resident_mib() - before - mib) > 4 and time.monotonic() < deadline:
+                time.sleep(0.01)
+            return time.monotonic() < deadline
+
+        before = resident_mib()
+        taken = 0
+        with mock.patch.object(warm_memory, "free_bytes", lambda: (4096 - taken - resident_mib()) << 20):
+            with warm_memory.WarmMemory(1 / 48).feeding():
+                self.assertTrue(comes_to(64))
+                taken = 32
+                self.assertTrue(comes_to(32))
+                taken = 0
+                self.assertTrue(comes_to(64))
 
 
 if __name__ == "__main__":

@@ -70,6 +70,28 @@ TEST_F(Limits, ASnapshotThatIsHeldForEverCostsAtMostTheBudget) {
   }
 }
 
+TEST_F(Limits, AFewOldValuesDoNotKeepTheRoomOfAllThatLayBetweenThem) {
+  constexpr std::uint64_t kKeys = 4000;
+  set_budget(2 * kMiB);
+  const auto key_of = [](std::size_t bytes, std::uint64_t number) { return key_for<Strings>(bytes * kKeys + number); };
+  for (std::size_t bytes = 128; bytes < 256; bytes += 8) {
+    for (std::uint64_t number = 0; number < kKeys; number += 20)
+      strings_.put(key_of(bytes, number), std::string(bytes, 'v'));
+  }
+  const Snapshot old = store_.snapshot();
+  const std::size_t dram = live_dram_bytes();
+  for (std::size_t bytes = 128; bytes < 256; bytes += 8) {
+    const std::string value(bytes, 'w');
+    for (std::uint64_t number = 0; number < kKeys / 20; ++number) strings_.put(key_of(0, number), value);
+    std::vector<Snapshot> young;
+    for (std::uint64_t number = 0; number < kKeys; ++number) {
+      if (number % (kKeys / 20) == 0) young.push_back(store_.snapshot());
+      strings_.put(number % 21 == 0 ? key_of(bytes, number / 21 * 20) : key_of(0, number % (kKeys / 20)), value);
+    }
+    EXPECT_LT(live_dram_bytes() - dram, 8 * kMiB) << bytes;
+  }
+}
+
 TEST_F(Limits, OnlyTheOldestSnapshotsGiveWay) {
   set_budget(kMiB);
   fill(strings_, model_, 0, 100, 1000);

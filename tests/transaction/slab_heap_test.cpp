@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <memory>
 #include <random>
 #include <vector>
 
@@ -15,7 +16,11 @@ TEST(SlabHeap, KeepsBlocksApartReusesThemAndGivesAllBack) {
   std::mt19937_64 random(1);
   std::vector<std::span<char>> blocks;
   blocks.reserve(60'000);
-  SlabHeap heap(std::uint64_t{1} << 30);
+  alignas(SlabHeap) std::array<std::byte, sizeof(SlabHeap)> dirty;
+  dirty.fill(std::byte{0xff});
+  const std::unique_ptr<SlabHeap, void (*)(SlabHeap*)> own(new (dirty.data()) SlabHeap(std::uint64_t{1} << 30),
+                                                           [](SlabHeap* heap) { heap->~SlabHeap(); });
+  SlabHeap& heap = *own;
   static_cast<void>(thread_number());
   const std::size_t before = testing::live_dram_bytes();
   const auto mark_of = [](std::span<char> block) {

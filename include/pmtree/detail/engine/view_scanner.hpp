@@ -98,7 +98,7 @@ class ViewScanner {
   Epoch history_epoch_ = 0;  // In which it was at the position, or 0.
 
   // The page.
-  std::array<std::byte, Layout::kFixedSize ? 4096 : 16384> first_copies_;
+  std::array<std::byte, Layout::kFixedSize ? 4096 : 8192> first_copies_;
   std::pmr::monotonic_buffer_resource copies_{first_copies_.data(), first_copies_.size()};
   std::vector<SharedValue> large_values_;
   alignas(Override) std::array<std::byte, kSlots * sizeof(Override)> first_overrides_;

@@ -83,7 +83,7 @@ class History {
   [[nodiscard]] bool is_pressed() const noexcept { return used_bytes() > ample_bytes() && unlimited_ == 0; }
   /// Whether so many more bytes fit the budget, if need be after sweeping and expiring.
   [[nodiscard]] bool make_room(std::uint64_t bytes) {
-    return used_bytes() + bytes <= budget_ || unlimited_ != 0 || free_up(bytes);
+    return (used_bytes() + bytes <= budget_ && !heap_.is_overgrown()) || unlimited_ != 0 || free_up(bytes);
   }
   /// Counts a write's records, before they are let go.
   void count(std::uint64_t bytes) noexcept { used_.fetch_add(bytes, std::memory_order_relaxed); }

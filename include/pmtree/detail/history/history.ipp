@@ -159,6 +159,13 @@ void History::sweep_all() noexcept {
 bool History::free_up(std::uint64_t bytes) {
   backlog_.file_all();
   const std::lock_guard guard(sweeping_);
+  // A few old records can keep many slabs from serving any other size.
+  for (bool has_expired = true; has_expired && heap_.is_overgrown();) {
+    sweep_all();
+    const std::shared_ptr<const Horizon> alive = snapshots_.horizon(true);
+    has_expired =
+        heap_.is_overgrown() && !alive->snapshots.empty() && snapshots_.expire_up_to(alive->snapshots.front());
+  }
   const auto fits = [&] { return used_bytes() + bytes <= budget_; };
   // A round that began earlier may have kept what has become garbage since. A fresh one finds whom to expire, and the
   // next frees what they needed.

@@ -12,6 +12,8 @@ namespace {
 
 constexpr std::size_t kSlabBytes = 8 << 10;
 constexpr std::uint64_t kRegionsInABudget = 64;
+/// Allowed beside any budget.
+constexpr std::uint64_t kSlabsInBins = 512;
 
 std::align_val_t alignment_of_region(std::size_t bytes) noexcept {
   return std::align_val_t{bytes == kHugePageBytes ? kHugePageBytes : kSlabBytes};
@@ -46,7 +48,13 @@ void SlabHeap::List::remove(Slab& slab) noexcept {
 }
 
 SlabHeap::SlabHeap(std::uint64_t budget) noexcept
-    : most_region_bytes_(std::clamp<std::uint64_t>(budget / kRegionsInABudget, kSlabBytes, kHugePageBytes)) {}
+    : most_region_bytes_(std::clamp<std::uint64_t>(budget / kRegionsInABudget, kSlabBytes, kHugePageBytes)),
+      most_slabs_(budget / kSlabBytes * 3 / 2 + kSlabsInBins) {}
+
+void SlabHeap::count_slabs(int gained) noexcept {
+  used_slabs_ += gained;
+  if (std::cmp_greater(used_slabs_, most_slabs_) != is_overgrown()) is_overgrown_ = !is_overgrown();
+}
 
 void SlabHeap::add_region() {
   const std::size_t bytes = std::bit_floor(std::clamp(region_bytes_, kSlabBytes, most_region_bytes_));
@@ -76,6 +84,7 @@ auto SlabHeap::take_blocks(std::size_t size_class) -> Free* {
   if (&list != &empty_) return std::exchange(slab.free, nullptr);
   slab.free = nullptr;
   ++slab.region->used_slabs;
+  count_slabs(1);
   lock.unlock();
 
   unpoison(slab.blocks);
@@ -100,6 +109,7 @@ void SlabHeap::give_back(Slab& slab, void* block, std::size_t size_class) noexce
   if (--slab.taken != 0) return;
   partly_free_[size_class].remove(slab);
   empty_.push(slab);
+  count_slabs(-1);
   if (--slab.region->used_slabs != 0) return;
   const std::span region(slab.region, slab.region->slabs);
   for (Slab& own : region) empty_.remove(own);
@@ -111,7 +121,7 @@ void SlabHeap::give_back(Slab& slab, void* block, std::size_t size_class) noexce
 void SlabHeap::trim() noexcept {
   bins_.for_each([](Bins& bins) {
     for (std::size_t bytes = kStep; bytes <= kMostBytes; bytes += kStep) {
-      for (Free*& bin = bins[class_of(bytes)]; bin != nullptr;) {
+      for (Free*& bin = bins.by_class[class_of(bytes)]; bin != nullptr;) {
         unpoison({reinterpret_cast<const std::byte*>(bin), bytes});
         free(std::exchange(bin, bin->next), bytes);
       }

@@ -139,7 +139,8 @@ class Heap {
 
   [[nodiscard]] std::span<Chunk> find_run(const ChunkList& list, std::size_t chunks);
   void back_chunks(std::span<Chunk> run);
-  void take_block(Chunk& chunk, ChunkList& peers, ChunkKind kind, std::size_t block) noexcept;
+  /// `blocks` are bits of that word of the chunk's bitmap.
+  void take_blocks(Chunk& chunk, ChunkList& peers, ChunkKind kind, std::size_t word, std::uint64_t blocks) noexcept;
   [[nodiscard]] std::optional<Ref> take_run(NumaHeap& heap, std::size_t chunks);
 
   static void find_holes(const Pool& pool, std::span<Chunk> chunks) noexcept;

@@ -51,7 +51,8 @@ void Heap::back_chunks(std::span<Chunk> run) {
 }
 
 /// The caller holds the chunk's mutex. It is free, or has this kind already.
-void Heap::take_block(Chunk& chunk, ChunkList& peers, ChunkKind kind, std::size_t block) noexcept {
+void Heap::take_blocks(Chunk& chunk, ChunkList& peers, ChunkKind kind, std::size_t word,
+                       std::uint64_t blocks) noexcept {
   if (chunk.taken_count == 0) {
     remove_free(chunk);
     ++taken_chunks_;
@@ -59,9 +60,10 @@ void Heap::take_block(Chunk& chunk, ChunkList& peers, ChunkKind kind, std::size_
     chunk.peers = &peers;
     peers.push(chunk);
   }
-  chunk.taken[block / 64] |= bit(block % 64);
-  if (++chunk.taken_count == kind.blocks()) chunk.peers->remove(chunk);
-  chunk.heap->count(kind, 1);
+  chunk.taken[word] |= blocks;
+  chunk.taken_count += count_bits(blocks);
+  if (chunk.taken_count == kind.blocks()) chunk.peers->remove(chunk);
+  chunk.heap->count(kind, count_bits(blocks));
 }
 
 std::optional<Ref> Heap::take_run(NumaHeap& heap, std::size_t chunks) {
@@ -77,7 +79,7 @@ std::optional<Ref> Heap::take_run(NumaHeap& heap, std::size_t chunks) {
     lock.lock();
     if (std::ranges::any_of(run, [](const Chunk& chunk) { return chunk.taken_count != 0; })) continue;
     ChunkList& peers = heap.partial[kKind.bits()];
-    for (Chunk& chunk : run) take_block(chunk, peers, kKind, 0);
+    for (Chunk& chunk : run) take_blocks(chunk, peers, kKind, 0, bit(0));
     return run.front().first;
   }
 }
@@ -132,7 +134,7 @@ bool Heap::reserve_again(Block block) {
       (chunk.kind.bits() != block.kind.bits() || (chunk.taken[place->block / 64] & bit(place->block % 64)) != 0)) {
     return false;
   }
-  take_block(chunk, chunk.heap->partial[block.kind.bits()], block.kind, place->block);
+  take_blocks(chunk, chunk.heap->partial[block.kind.bits()], block.kind, place->block / 64, bit(place->block % 64));
   return true;
 }
 

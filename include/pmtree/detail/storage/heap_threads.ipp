@@ -75,13 +75,11 @@ void Heap::fill_bin(const NumaHeap& heap, Block taken) noexcept {
   if (chunk.peers == &heap.vacating || chunk.peers == &heap.damaged || chunk.taken_count == taken.kind.blocks()) return;
   bin->chunk = &chunk;
   for (bin->word = 0; chunk.taken[bin->word] == UINT64_MAX;) ++bin->word;
-  const std::uint64_t& word = chunk.taken[bin->word];
-  for (unsigned count = 0; count < bin->refill && word != UINT64_MAX; ++count) {
-    const std::size_t block = std::size_t{bin->word} * 64 + lowest_bit(~word);
-    if (block >= taken.kind.blocks()) break;
-    take_block(chunk, *chunk.peers, taken.kind, block);
-    bin->blocks |= bit(block % 64);
-  }
+  const std::size_t in_word = std::min<std::size_t>(taken.kind.blocks() - std::size_t{bin->word} * 64, 64);
+  std::uint64_t free = ~chunk.taken[bin->word] & (UINT64_MAX >> (64 - in_word));
+  for (unsigned count = 0; count < bin->refill && free != 0; ++count, free &= free - 1)
+    bin->blocks |= bit(lowest_bit(free));
+  take_blocks(chunk, *chunk.peers, taken.kind, bin->word, bin->blocks);
 }
 
 void Heap::empty_bins() noexcept {
