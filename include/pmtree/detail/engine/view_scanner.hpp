@@ -72,6 +72,7 @@ class ViewScanner {
   [[nodiscard]] bool is_within(Key key, const std::optional<Key>& last) const noexcept {
     return last ? !precedes(*last, key) : !is_past_until(key);
   }
+  [[nodiscard]] Page seek_live(const Start<Layout>& start, std::size_t wanted);
   [[nodiscard]] bool may_have_old_values() const;
   void seek_old_values(const Epochs::Pin& pin);
   /// Makes a copy that lasts as long as the page.

@@ -122,9 +122,7 @@ bool ViewScanner<Layout>::load(std::size_t wanted) {
       live = live_.more(wanted);
     } else {
       history_epoch_ = 0;
-      const auto seek = [this](const Epochs::Pin& pin) { seek_old_values(pin); };
-      const typename IndexScanner<Layout>::Meanwhile meanwhile = seek;
-      live = live_.seek({direction, from_, inclusive_}, wanted, may_have_old_values() ? &meanwhile : nullptr);
+      live = seek_live({direction, from_, inclusive_}, wanted);
     }
     // The last key of the stretch that this page answers for. None: all the rest.
     std::optional<Key> last;
@@ -148,6 +146,20 @@ bool ViewScanner<Layout>::load(std::size_t wanted) {
     rest_ = page;
   }
   return !rest_.empty();
+}
+
+/// The history's leaf arrives while the ART is searched, and its records while the data node does.
+template <NodeLayout Layout>
+auto ViewScanner<Layout>::seek_live(const Start<Layout>& start, std::size_t wanted) -> Page {
+  if (!may_have_old_values()) return live_.seek(start, wanted);
+  if (!Layout::kFixedSize && start.key) {  // The search for a word is too short to gain by it.
+    Storage& storage = viewpoint_.engine().storage();
+    const Epochs::Pin pin(storage.epochs(), storage.participants().self());
+    static_cast<void>(viewpoint_.engine().undo_tree().prefetch_for(KeyBytes(*start.key).view()));
+  }
+  const auto seek = [this](const Epochs::Pin& pin) { seek_old_values(pin); };
+  const typename IndexScanner<Layout>::Meanwhile meanwhile = seek;
+  return live_.seek(start, wanted, &meanwhile);
 }
 
 template <NodeLayout Layout>
@@ -210,6 +222,7 @@ void ViewScanner<Layout>::gather_old_values(std::optional<Key>& last) {
     records[count++] = record;
     if constexpr (!Layout::kFixedSize) record->value.prefetch_start();
   }
+  if constexpr (!Layout::kFixedSize) history_.prefetch_next_value();
   for (const UndoRecord* const record : std::span(records).first(count)) {
     add_override(Layout::key_from_bytes(record->key()), record->value);
   }

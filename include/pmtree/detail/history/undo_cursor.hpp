@@ -29,7 +29,7 @@ class UndoTree::Cursor {
       while (next_ < count_) {
         const UndoRecord* const record = records_[next_];
         if (!is_within(record->key())) return nullptr;
-        if (++next_ == kFirstRecords / 2) fetch_rest();
+        if (++next_ == kFirstRecords - 1) fetch_rest();
         if (!record->has_changed_since(since_, UndoRecord::kNobody)) continue;
         is_stale_ = false;
         return record;
@@ -38,9 +38,13 @@ class UndoTree::Cursor {
     }
   }
 
+  void prefetch_next_value() const noexcept {
+    if (next_ < count_ && !records_[next_]->is_held()) records_[next_]->value.prefetch_start();
+  }
+
  private:
   /// A seek prefetches so many. If few keys have changed, a scan needs no more.
-  static constexpr unsigned kFirstRecords = 8;
+  static constexpr unsigned kFirstRecords = 4;
 
   void read_leaf(std::optional<std::string_view> key, bool inclusive) noexcept;
   void step() noexcept;
