@@ -135,7 +135,8 @@ class ReportTest(unittest.TestCase):
 
     def test_warm_memory_is_freed_as_others_take_some_and_taken_back_afterwards(self) -> None:
         def resident_mib() -> int:
-            return int(Path("/proc/self/statm").read_text(encoding="ascii").split()[1]) * os.sysconf("SC_PAGESIZE") >> 20
+            pages = int(Path("/proc/self/statm").read_text(encoding="ascii").split()[1])
+            return pages * os.sysconf("SC_PAGESIZE") >> 20
 
         def comes_to(mib: int) -> bool:
             deadline = time.monotonic() + 30
@@ -145,13 +146,13 @@ class ReportTest(unittest.TestCase):
 
         before = resident_mib()
         taken = 0
-        with mock.patch.object(warm_memory, "free_bytes", lambda: (4096 - taken - resident_mib()) << 20):
-            with warm_memory.WarmMemory(1 / 48).feeding():
-                self.assertTrue(comes_to(64))
-                taken = 32
-                self.assertTrue(comes_to(32))
-                taken = 0
-                self.assertTrue(comes_to(64))
+        with (mock.patch.object(warm_memory, "free_bytes", lambda: (4096 - taken - resident_mib()) << 20),
+              warm_memory.WarmMemory(1 / 48).feeding()):
+            self.assertTrue(comes_to(64))
+            taken = 32
+            self.assertTrue(comes_to(32))
+            taken = 0
+            self.assertTrue(comes_to(64))
 
 
 if __name__ == "__main__":
