@@ -13,6 +13,7 @@ from contextlib import contextmanager
 
 HUGE_PAGE = 2 << 20
 MOST_BYTES = 3 << 30
+MOST_TAKEN_BACK = 8 * HUGE_PAGE
 POLL_SECONDS = 0.01
 
 
@@ -45,7 +46,8 @@ class WarmMemory:
             now = self._spare()
             lead = max(3 * (last - now), 0.95 * lead)
             most, last = max(most, now), now
-            self._hold(self._size - (most - now) - lead)
+            # Taking memory back is slow, and must not keep this from freeing some for the next engine.
+            self._hold(min(self._size - (most - now) - lead, self._held + MOST_TAKEN_BACK))
 
     @contextmanager
     def feeding(self) -> Iterator[None]:
