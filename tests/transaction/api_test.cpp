@@ -175,6 +175,15 @@ TEST_F(Lifetimes, WhatCameFromATransactionEndsWithIt) {
   EXPECT_EQ(code_of([&] { return words_.in(moved); }), Errc::closed);
 }
 
+TEST_F(Lifetimes, AScanEndsIfItsVisitorReplacesTheView) {
+  for (std::uint64_t key = 0; key < 200; ++key) words_.put(key, key);
+  Words::View view = words_.at(store_.snapshot());
+  const Words::View other = words_.at(store_.snapshot());
+  EXPECT_EQ(code_of([&] { return view.scan(0, 200, [&](auto /*key*/, auto /*value*/) { view = other; }); }),
+            Errc::closed);
+  EXPECT_EQ(view.scan(0, 200, [](auto /*key*/, auto /*value*/) {}), 200U);
+}
+
 TEST_F(Lifetimes, ARangeKeepsItsSnapshotAndItsIndex) {
   using Orders = Index<std::tuple<std::string, std::uint64_t>, std::string>;
   const auto orders = [&] { return store_.index<Orders::key_type, std::string>("orders"); };

@@ -7,6 +7,8 @@
 #include <memory_resource>
 #include <optional>
 #include <span>
+#include <type_traits>
+#include <variant>
 #include <vector>
 
 #include "pmtree/detail/engine/index_scanner.hpp"
@@ -99,13 +101,18 @@ class ViewScanner {
   Epoch history_epoch_ = 0;  // In which it was at the position, or 0.
 
   // The page.
-  std::array<std::byte, Layout::kFixedSize ? 4096 : 8192> first_copies_;
-  std::pmr::monotonic_buffer_resource copies_{first_copies_.data(), first_copies_.size()};
-  std::vector<SharedValue> large_values_;
-  alignas(Override) std::array<std::byte, kSlots * sizeof(Override)> first_overrides_;
-  std::pmr::monotonic_buffer_resource override_memory_{first_overrides_.data(), first_overrides_.size()};
-  std::pmr::vector<Override> overrides_{&override_memory_};  // In the order of travel.
-  std::pmr::vector<Override> old_values_{&override_memory_};
+  struct Copies {
+    std::array<std::byte, 8192> first;
+    std::pmr::monotonic_buffer_resource memory{first.data(), first.size()};
+    std::vector<SharedValue> large_values;
+  };
+  std::conditional_t<Layout::kFixedSize, std::monostate, Copies> copies_;
+  // For the arrays below, which only grow.
+  alignas(Override) std::array<std::byte, kSlots * (sizeof(Override) + 2 * sizeof(Record))> first_memory_;
+  std::pmr::monotonic_buffer_resource memory_{first_memory_.data(), first_memory_.size()};
+  std::pmr::vector<Override> overrides_{&memory_};  // In the order of travel.
+  std::pmr::vector<Override> old_values_{&memory_};
+  std::span<Record> merged_;
   Page rest_;  // From the present record on.
 
   KeyInterval* read_ = nullptr;  // The transaction's note of this scan.

@@ -1,6 +1,7 @@
 #include "pmtree/detail/engine/view_scanner.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <iterator>
 #include <ranges>
 #include <utility>
@@ -127,11 +128,11 @@ bool ViewScanner<Layout>::load(std::size_t wanted) {
     // The last key of the stretch that this page answers for. None: all the rest.
     std::optional<Key> last;
     if (!live.empty() && !is_past_until(live.back().key)) last = live.back().key;
-    if (!overrides_.empty()) {
-      copies_.release();
-      large_values_.clear();
-      overrides_.clear();
+    if constexpr (!Layout::kFixedSize) {
+      if (!overrides_.empty()) copies_.memory.release();
+      copies_.large_values.clear();
     }
+    overrides_.clear();
     gather_old_values(last);
     gather_own_writes(last);
     viewpoint_.snapshot().require_alive();
@@ -191,11 +192,11 @@ template <NodeLayout Layout>
   } else {
     const bool is_shared = value.bytes().size() >= kLeastSharedBytes;
     const std::string_view copied = is_shared ? std::string_view() : value.bytes();
-    auto* const copy = static_cast<char*>(copies_.allocate(key.size() + copied.size() + 1, 1));
+    auto* const copy = static_cast<char*>(copies_.memory.allocate(key.size() + copied.size() + 1, 1));
     append_bytes(append_bytes(copy, key), copied);
     added.record.key = {copy, key.size()};
     added.record.value = {copy + key.size(), copied.size()};
-    if (is_shared) added.record.value = large_values_.emplace_back(value).bytes();
+    if (is_shared) added.record.value = copies_.large_values.emplace_back(value).bytes();
   }
 }
 
@@ -258,8 +259,11 @@ void ViewScanner<Layout>::gather_own_writes(std::optional<Key>& last) {
 
 template <NodeLayout Layout>
 auto ViewScanner<Layout>::merge(Page live) -> Page {
-  Record* const merged = std::pmr::polymorphic_allocator<Record>(&copies_).allocate(live.size() + overrides_.size());
-  Record* out = merged;
+  if (const std::size_t most = live.size() + overrides_.size(); most > merged_.size()) {
+    const std::size_t size = std::max<std::size_t>(std::bit_ceil(most), 2 * kSlots);
+    merged_ = {std::pmr::polymorphic_allocator<Record>(&memory_).allocate(size), size};
+  }
+  Record* out = merged_.data();
   auto next = live.begin();
   for (const Override& other : overrides_) {
     const auto is_replaced = [&] { return next != live.end() && next->key == other.key(); };
@@ -274,7 +278,7 @@ auto ViewScanner<Layout>::merge(Page live) -> Page {
     if (other.is_lost) viewpoint_.snapshot().expire();
     if (other.is_present) *out++ = other.record;
   }
-  return {merged, std::copy(next, live.end(), out)};
+  return {merged_.data(), std::copy(next, live.end(), out)};
 }
 
 }  // namespace pmtree::detail

@@ -10,7 +10,10 @@ namespace pmtree::detail {
 namespace {
 
 /// A pointer that keeps nothing alive, and so is free to copy.
-std::shared_ptr<Table> borrow(Table& table) noexcept { return {std::shared_ptr<Table>(), &table}; }
+template <class T>
+std::shared_ptr<T> borrow(T* object) noexcept {
+  return {std::shared_ptr<T>(), object};
+}
 
 template <class State>
 std::shared_ptr<State> checked(const std::shared_ptr<State>& state, Table& table) {
@@ -31,7 +34,7 @@ Viewpoint<Layout>::Viewpoint(std::shared_ptr<Table> table, std::shared_ptr<Snaps
 
 template <NodeLayout Layout>
 Viewpoint<Layout>::Viewpoint(IndexEngine<Layout>& engine, const std::shared_ptr<SnapshotState>& snapshot) noexcept
-    : Viewpoint(borrow(engine), snapshot) {}
+    : Viewpoint(borrow<Table>(&engine), snapshot) {}
 
 template <NodeLayout Layout>
 Viewpoint<Layout>::Viewpoint(const IndexHandle<Layout>& handle, const std::shared_ptr<SnapshotState>& snapshot)
@@ -39,7 +42,7 @@ Viewpoint<Layout>::Viewpoint(const IndexHandle<Layout>& handle, const std::share
 
 template <NodeLayout Layout>
 Viewpoint<Layout>::Viewpoint(const IndexHandle<Layout>& handle, const std::shared_ptr<TransactionState>& transaction)
-    : Viewpoint(borrow(*handle), checked(transaction, *handle)) {
+    : Viewpoint(borrow<Table>(&*handle), checked(transaction, *handle)) {
   part_ = reporting_memory(handle->storage().path(), [&] { return &transaction->part_for(handle); });
 }
 
@@ -71,12 +74,17 @@ std::optional<SharedValue> Viewpoint<Layout>::override_of(Key key) const {
 
 template <NodeLayout Layout>
 void Viewpoint<Layout>::scan(Key from, std::size_t limit, VisitRun visit) const {
-  ViewScanner<Layout> scanner(*this, Reading::records);
+  // A true copy would write to counts that all of the snapshot's readers share.
+  Viewpoint borrowed(borrow<Table>(&engine()), borrow(snapshot_.get()));
+  borrowed.part_ = part_;
+  ViewScanner<Layout> scanner(std::move(borrowed), Reading::records);
   for (bool valid = limit != 0 && scanner.seek({Direction::forward, from}, {}, limit); valid;
        valid = scanner.next(limit)) {
     const auto run = scanner.take_run(limit);
     limit -= run.size();
     if (!visit(run, scanner.live()) || limit == 0) break;
+    if (table_ != scanner.viewpoint().table_ || snapshot_ != scanner.viewpoint().snapshot_)
+      fail_closed();  // By `visit`.
   }
 }
 
