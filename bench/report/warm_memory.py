@@ -13,7 +13,6 @@ from contextlib import contextmanager
 
 HUGE_PAGE = 2 << 20
 MOST_BYTES = 3 << 30
-MOST_TAKEN_BACK = 8 * HUGE_PAGE
 POLL_SECONDS = 0.01
 
 
@@ -46,8 +45,7 @@ class WarmMemory:
             now = self._spare()
             lead = max(3 * (last - now), 0.95 * lead)
             most, last = max(most, now), now
-            # Taking memory back is slow, and must not keep this from freeing some for the next engine.
-            self._hold(min(self._size - (most - now) - lead, self._held + MOST_TAKEN_BACK))
+            self._hold(self._size - (most - now) - lead)
 
     @contextmanager
     def feeding(self) -> Iterator[None]:

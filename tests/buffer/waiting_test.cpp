@@ -146,7 +146,7 @@ TEST(Pacer, SpreadsTheWaitForADrainOverManyWrites) {
   EXPECT_LT(longest_wait(20s), 100ms);
 }
 
-TEST(Pacer, LetsWritersBeWhileTheyHaveUsedLessThanHalfOfTheRoom) {
+TEST(Pacer, LetsWritersUseHalfOfTheRoomDuringAShortDrain) {
   const detail::Pacer::Clock::time_point start;
   detail::Pacer pacer;
   pacer.start_drain(start);

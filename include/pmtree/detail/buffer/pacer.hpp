@@ -27,9 +27,10 @@ class Pacer {
 
   /// `done` is the share of the drain that has been done.
   [[nodiscard]] Clock::duration delay(Clock::time_point now, std::uint64_t room, double done) noexcept {
-    // Progress is known only in steps, and a short drain is one step. So it is never expected to go on for longer than
-    // it has lasted. If it does, the room shrinks ever more slowly. The end of a drain takes time too.
-    const double still_to_do = std::max(1 - done, kLeastShare) / std::max(done, 1 - done);
+    // Progress is known only in steps, and the end of a drain takes time too. A short drain is a single step, so a
+    // young one is not expected to go on for longer than it has lasted.
+    const double least_done = now - started_ < kShortDrain ? 1 - done : kLeastShare;
+    const double still_to_do = std::max(1 - done, kLeastShare) / std::max(done, least_done);
     const double share_of_room = static_cast<double>(unpaced_bytes_) / static_cast<double>(room + unpaced_bytes_);
     const auto fair = std::chrono::duration_cast<Clock::duration>((now - started_) * still_to_do * share_of_room);
     const Clock::duration wait = std::clamp(last_ + fair - now, Clock::duration::zero(), kMostDelay);
@@ -51,6 +52,7 @@ class Pacer {
  private:
   static constexpr std::uint64_t kStepsToFill = 512;
   static constexpr double kLeastShare = 1.0 / 8;
+  static constexpr Clock::duration kShortDrain = std::chrono::milliseconds(50);
   static constexpr Clock::duration kMostDelay = std::chrono::milliseconds(25);
 
   Clock::time_point started_;
