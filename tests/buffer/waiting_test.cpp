@@ -45,6 +45,40 @@ TEST_F(Waiting, AStalledWriterHoldsUpNoReaderAndShowsNoneOfItsBatch) {
   EXPECT_EQ(index.get(key_for<Strings>(1)), "new");
 }
 
+// Either stall stands for a writer that has lost its core.
+TEST_F(Waiting, AWriterThatIsStalledInItsValueOrItsPauseHoldsUpNoOther) {
+  struct Stall final : detail::Probe {
+    int file_operation(FileOp operation, const fs::path& /*file*/) override {
+      if (operation == FileOp::write) run(in_write);
+      return 0;
+    }
+    void reached(detail::Moment moment) override {
+      if (moment == detail::Moment::pausing) run(in_pause);
+    }
+    void run(std::function<void()>& meanwhile) const {
+      if (std::this_thread::get_id() == writer && meanwhile)
+        std::async(std::launch::async, std::exchange(meanwhile, {})).get();
+    }
+    std::thread::id writer = std::this_thread::get_id();
+    std::function<void()> in_write;
+    std::function<void()> in_pause;
+  } stall;
+  auto index = open(buffered(kMiB), watched_by(&stall, true));
+  index.put("first", "");
+  stall.in_write = [&] { index.put("beside a value", ""); };
+  index.put("large", std::string(100'000, 'v'));
+  EXPECT_TRUE(index.contains("beside a value"));
+
+  // With the drain held up, the writer is soon paced.
+  stall.in_pause = [&] { index.put("beside a pause", ""); };
+  const auto no_drain = detail::engine_of(index).buffer()->hold_drain();
+  for (std::uint64_t key = 0; stall.in_pause && key < 800; ++key) {
+    if (key == 600) std::this_thread::sleep_for(100ms);
+    index.put(key_for<Strings>(key), std::string(1000, 'v'));
+  }
+  EXPECT_TRUE(index.contains("beside a pause"));
+}
+
 TEST_F(Waiting, TheLogIsSyncedAheadOfItsDrain) {
   std::atomic<unsigned> syncs = 0;
   FileWatch watch([&](FileOp operation, const fs::path& file) {
@@ -156,15 +190,29 @@ TEST(Pacer, LetsWritersUseHalfOfTheRoomDuringAShortDrain) {
   }
 }
 
+TEST(Pacer, LetsWhoeverWritesDuringAPauseWaitForItsEnd) {
+  const detail::Pacer::Clock::time_point start;
+  detail::Pacer pacer;
+  pacer.start_drain(start);
+  ASSERT_TRUE(pacer.is_due(kMiB, kMiB));
+  const auto pause = pacer.delay(start + 1s, kMiB, 0.125);
+  ASSERT_GT(pause, 10ms);
+  ASSERT_TRUE(pacer.is_due(1, kMiB));
+  EXPECT_EQ(pacer.delay(start + 1s + 10ms, kMiB, 0.5), pause - 10ms);
+  ASSERT_TRUE(pacer.is_due(1, kMiB));
+  EXPECT_EQ(pacer.delay(start + 1s + pause, kMiB, 0.5), 0ms);
+  EXPECT_FALSE(pacer.is_due(1, kMiB));
+}
+
 TEST(Pacer, CountsWhatWritersWouldHaveWrittenWhileTheyWaited) {
   const detail::Pacer::Clock::time_point start;
   detail::Pacer pacer;
   pacer.start_drain(start);
   ASSERT_TRUE(pacer.is_due(1000, 1000));
-  static_cast<void>(pacer.delay(start + 1s, 1000, 0.5));
-  ASSERT_FALSE(pacer.is_due(500, kMiB));
-  EXPECT_DOUBLE_EQ(pacer.demand_bytes(start + 1s), 1500);
-  pacer.note_wait(3s);
+  EXPECT_DOUBLE_EQ(pacer.demand_bytes(start + 1s), 1000);
+  ASSERT_GT(pacer.delay(start + 1s, 1000, 0.125), 0ms);
+  ASSERT_TRUE(pacer.is_due(500, kMiB));
+  ASSERT_EQ(pacer.delay(start + 4s, kMiB, 0.5), 0ms);
   EXPECT_DOUBLE_EQ(pacer.demand_bytes(start + 4s), 6000);
 
   pacer.start_drain(start + 5s);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 namespace pmtree::detail {
@@ -15,32 +16,30 @@ class Pacer {
 
   void start_drain(Clock::time_point now) noexcept {
     started_ = last_ = now;
+    paused_since_.reset();
     waited_ = {};
     unpaced_bytes_ = paced_bytes_ = 0;
   }
 
-  /// Counts a write, and says whether enough has been written to ask for the `delay`.
+  /// Counts a write, and says whether its writer must ask for the `delay`.
   [[nodiscard]] bool is_due(std::uint64_t bytes, std::uint64_t room) noexcept {
     unpaced_bytes_ += bytes;
-    return unpaced_bytes_ >= room / kStepsToFill;
+    return paused_since_ || is_step_full(room);
   }
 
-  /// `done` is the share of the drain that has been done.
+  /// How long the writer must wait after its write. Whoever writes during that pause waits for its end too, so each
+  /// writer has a turn between two pauses. `done` is the share of the drain that has been done.
   [[nodiscard]] Clock::duration delay(Clock::time_point now, std::uint64_t room, double done) noexcept {
-    // Progress is known only in steps, and the end of a drain takes time too. A short drain is a single step, so a
-    // young one is not expected to go on for longer than it has lasted.
-    const double least_done = now - started_ < kShortDrain ? 1 - done : kLeastShare;
-    const double still_to_do = std::max(1 - done, kLeastShare) / std::max(done, least_done);
-    const double share_of_room = static_cast<double>(unpaced_bytes_) / static_cast<double>(room + unpaced_bytes_);
-    const auto fair = std::chrono::duration_cast<Clock::duration>((now - started_) * still_to_do * share_of_room);
-    const Clock::duration wait = std::clamp(last_ + fair - now, Clock::duration::zero(), kMostDelay);
-    last_ = now + wait;
-    paced_bytes_ += std::exchange(unpaced_bytes_, 0);
-    return wait;
+    // A short sleep takes much longer than was asked for, so a pause lasts until the next write.
+    if (paused_since_ && now >= last_) waited_ += now - *std::exchange(paused_since_, std::nullopt);
+    if (is_step_full(room)) {
+      last_ = std::clamp(last_ + fair_time(now, room, done), now, std::max(last_, now) + kMostDelay);
+      paced_bytes_ += std::exchange(unpaced_bytes_, 0);
+    }
+    if (last_ <= now) return {};
+    if (!paused_since_) paused_since_ = now;
+    return last_ - now;
   }
-
-  /// A short sleep takes much longer than was asked for, so the caller says how long it took.
-  void note_wait(Clock::duration wait) noexcept { waited_ += wait; }
 
   /// What the writers would have written since the drain began, had they not been slowed.
   [[nodiscard]] double demand_bytes(Clock::time_point now) const noexcept {
@@ -55,8 +54,21 @@ class Pacer {
   static constexpr Clock::duration kShortDrain = std::chrono::milliseconds(50);
   static constexpr Clock::duration kMostDelay = std::chrono::milliseconds(25);
 
+  [[nodiscard]] bool is_step_full(std::uint64_t room) const noexcept { return unpaced_bytes_ >= room / kStepsToFill; }
+
+  /// The share of the drain's rest that the unpaced bytes should take.
+  [[nodiscard]] Clock::duration fair_time(Clock::time_point now, std::uint64_t room, double done) const noexcept {
+    // Progress is known only in steps, and the end of a drain takes time too. A short drain is a single step, so a
+    // young one is not expected to go on for longer than it has lasted.
+    const double least_done = now - started_ < kShortDrain ? 1 - done : kLeastShare;
+    const double still_to_do = std::max(1 - done, kLeastShare) / std::max(done, least_done);
+    const double share_of_room = static_cast<double>(unpaced_bytes_) / static_cast<double>(room + unpaced_bytes_ + 1);
+    return std::chrono::duration_cast<Clock::duration>((now - started_) * still_to_do * share_of_room);
+  }
+
   Clock::time_point started_;
-  Clock::time_point last_;
+  Clock::time_point last_;  // When the last step's time is up.
+  std::optional<Clock::time_point> paused_since_;
   Clock::duration waited_{};
   std::uint64_t paced_bytes_ = 0;
   std::uint64_t unpaced_bytes_ = 0;

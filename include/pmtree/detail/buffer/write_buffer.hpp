@@ -9,7 +9,7 @@
 // store is then full: the buffer takes only erases until the drain has got through.
 //
 // Its locks are taken in this order: `draining_`, which whoever changes the trees holds, and `writing_`, which orders
-// the writes. Nobody syncs or reads a tree under `writing_`, and readers take neither.
+// the writes. Nobody syncs, sleeps or reads a tree under `writing_`, and readers take neither.
 #pragma once
 
 #include <atomic>
@@ -29,6 +29,7 @@
 #include "pmtree/detail/buffer/write_log.hpp"
 #include "pmtree/detail/buffer/write_plan.hpp"
 #include "pmtree/detail/concurrency/background_job.hpp"
+#include "pmtree/detail/concurrency/fair_mutex.hpp"
 #include "pmtree/detail/platform/function_ref.hpp"
 
 namespace pmtree::detail {
@@ -153,7 +154,7 @@ class WriteBuffer {
   /// How many more bytes the log and the memory take, or 0 if they are too full for these.
   [[nodiscard]] std::uint64_t room_for(std::span<const Change> changes);
   /// Returns the batch's last number.
-  [[nodiscard]] Sequence append(WritePlan& plan, WrittenValues& values, std::uint64_t room_before);
+  [[nodiscard]] Sequence append(WritePlan& plan, WrittenValues& values);
   /// For `sync`. It lacks the records, which have yet to be appended.
   [[nodiscard]] UnsyncedWrites::Batch describe_unsynced(WritePlan& plan) const;
   /// From this size on the log only points to a value.
@@ -162,7 +163,8 @@ class WriteBuffer {
   [[nodiscard]] std::uint64_t room() const noexcept;
   MemtableSet& active_set();
   void start_pacing() noexcept;
-  void pace(std::uint64_t room_before);
+  /// Lets go of `writing_`, and waits as long as the pacer says.
+  void pace(std::unique_lock<FairMutex>& lock, std::uint64_t room_before);
 
   // Draining, in write_buffer_drain.ipp. The caller holds `draining_`, but for the first four.
 
@@ -193,7 +195,7 @@ class WriteBuffer {
   WriteLog log_;
   UnsyncedWrites unsynced_;
 
-  alignas(kLineBytes) std::mutex writing_;
+  alignas(kLineBytes) FairMutex writing_;
   std::list<MemtableSet> active_;  // One at most. They are lists so that a set moves on without an allocation.
   std::list<MemtableSet> frozen_;  // Likewise. Either lock lets a thread read it.
   std::uint64_t sets_ = 0;

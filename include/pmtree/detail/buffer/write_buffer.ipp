@@ -179,7 +179,7 @@ std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const
     const auto is_refused = [&] { return looks_up && condition.rules_out(plan.steps().front().present); };
     if (!is_refused()) {
       if (std::ranges::any_of(changes, is_large) && !values.write(plan.changes(), large_bytes())) return std::nullopt;
-      const std::lock_guard guard(writing_);
+      std::unique_lock lock(writing_);
       storage_.persistence().reached(Moment::locked);
       if (looks_up) {
         const std::optional<Sequence> newer = look_again(plan, expected, seen);
@@ -196,8 +196,10 @@ std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const
           const AtExit on_failure([&] {
             if (point != nullptr && !is_logged) point->failed_in_log();
           });
-          plan.depends_on = append(plan, values, room_before);
-          return is_logged = true;
+          plan.depends_on = append(plan, values);
+          is_logged = true;
+          if (is_pacing_) pace(lock, room_before);
+          return true;
         }
       } catch (const Error& error) {
         if (error.code() != Errc::no_space) throw;
@@ -276,7 +278,7 @@ UnsyncedWrites::Batch WriteBuffer::describe_unsynced(WritePlan& plan) const {
   return batch;
 }
 
-Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values, std::uint64_t room_before) {
+Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values) {
   const std::span<const WritePlan::Step> steps = plan.steps();
   const std::span<const Change> changes = plan.changes();
   const bool is_unsynced = storage_.persistence().mode() == Durability::sync;
@@ -325,7 +327,6 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values, std::uint64
     // The thread may be in a sync, and a log that filled meanwhile would keep a writer waiting for the whole drain.
     if (!is_pacing_ && thread_.joinable()) start_pacing();
   }
-  if (is_pacing_) pace(room_before);
   return last;
 }
 
@@ -335,13 +336,14 @@ void WriteBuffer::start_pacing() noexcept {
   pacer_.start_drain(Pacer::Clock::now());
 }
 
-/// The other writers wait for the lock meanwhile, so this slows them all.
-void WriteBuffer::pace(std::uint64_t room_before) {
+void WriteBuffer::pace(std::unique_lock<FairMutex>& lock, std::uint64_t room_before) {
   const std::uint64_t left = std::min(room(), log_.free_bytes());
   if (!pacer_.is_due(room_before - left, left) || !storage_.environment().background || full_) return;
-  const Pacer::Clock::time_point now = Pacer::Clock::now();
-  std::this_thread::sleep_for(pacer_.delay(now, left, share_drained_));
-  pacer_.note_wait(Pacer::Clock::now() - now);
+  const Pacer::Clock::duration delay = pacer_.delay(Pacer::Clock::now(), left, share_drained_);
+  lock.unlock();
+  if (delay == Pacer::Clock::duration::zero()) return;
+  storage_.persistence().reached(Moment::pausing);
+  std::this_thread::sleep_for(delay);
 }
 
 /// The writes that come meanwhile are looked up, and added to the count by their writers.

@@ -74,7 +74,7 @@ enum class FileOp : std::uint8_t {
 };
 
 /// Moments inside a protocol at which a test may hold a thread up.
-enum class Moment : std::uint8_t { locked, prepared, word_applied, committed, replaying };
+enum class Moment : std::uint8_t { locked, prepared, word_applied, committed, replaying, pausing };
 
 /// Called from any thread. Without a probe, each call costs one predictable branch.
 class Probe {
