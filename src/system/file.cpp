@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <utility>
 
 #include "pmtree/detail/platform/cpu.hpp"
@@ -49,12 +50,6 @@ bool set_lock(const File& file, short type) noexcept {
   return fcntl(file.descriptor(), F_OFD_SETLK, &whole) == 0;
 }
 
-/// Passing the limit raises SIGXFSZ as well as an error, so it is checked beforehand.
-void require_size_allowed(const fs::path& path, std::uint64_t bytes) {
-  rlimit limit = {};
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) fail_system(EFBIG, path, "extend the file");
-}
-
 /// Calls `visit` on the extents that overlap the range, in order, until it returns false. Returns false if the file
 /// system does not list them.
 template <class F>
@@ -77,6 +72,15 @@ bool for_each_extent(const File& file, ByteRange range, const F& visit) {
 }
 
 }  // namespace
+
+FileSizeLimit::FileSizeLimit() noexcept {
+  rlimit limit = {};
+  bytes_ = getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
+}
+
+void FileSizeLimit::require_room(const fs::path& file, std::uint64_t end) const {
+  if (end > bytes_) fail_system(EFBIG, file, "extend the file");
+}
 
 File::File(const Place& place, int flags, mode_t mode)
     : Inode(place.folder->descriptor(), place.name, flags, mode, place.path(), place.folder->probe()) {}
@@ -118,13 +122,13 @@ void File::lock() {
 }
 
 void File::resize(std::uint64_t bytes) {
-  require_size_allowed(path(), bytes);
+  FileSizeLimit().require_room(path(), bytes);
   if (ftruncate(descriptor(), static_cast<off_t>(bytes)) != 0) fail_system(errno, path(), "extend the file");
 }
 
 void File::allocate(std::uint64_t offset, std::uint64_t bytes) {
   permit(FileOp::allocate, kReserveSpace);
-  require_size_allowed(path(), offset + bytes);
+  FileSizeLimit().require_room(path(), offset + bytes);
   int error = EINTR;
   while (error == EINTR) error = posix_fallocate(descriptor(), static_cast<off_t>(offset), static_cast<off_t>(bytes));
   if (error != 0) fail_system(error, path(), kReserveSpace);
@@ -193,13 +197,24 @@ std::size_t File::read(std::uint64_t offset, std::span<std::byte> bytes) const {
 }
 
 void File::write(std::uint64_t offset, std::span<const std::byte> bytes) {
+  iovec whole = {const_cast<std::byte*>(bytes.data()), bytes.size()};
+  write(offset, {&whole, 1}, FileSizeLimit());
+}
+
+void File::write(std::uint64_t offset, std::span<iovec> parts, const FileSizeLimit& limit) {
   constexpr std::string_view kAction = "write the file";
   permit(FileOp::write, kAction);
-  require_size_allowed(path(), offset + bytes.size());
-  for (std::size_t done = 0; done < bytes.size();) {
-    const ssize_t count = pwrite(descriptor(), &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done));
+  std::uint64_t end = offset;
+  for (const iovec& part : parts) end += part.iov_len;
+  limit.require_room(path(), end);
+  while (offset < end) {
+    const int taken = static_cast<int>(std::min<std::size_t>(parts.size(), IOV_MAX));
+    const ssize_t count = pwritev(descriptor(), parts.data(), taken, static_cast<off_t>(offset));
     if (count < 0 && errno != EINTR) fail_system(errno, path(), kAction);
-    if (count > 0) done += static_cast<std::size_t>(count);
+    auto done = static_cast<std::size_t>(std::max<ssize_t>(count, 0));
+    offset += done;
+    for (; parts.size() > 1 && done >= parts.front().iov_len; parts = parts.subspan(1)) done -= parts.front().iov_len;
+    parts.front() = {static_cast<std::byte*>(parts.front().iov_base) + done, parts.front().iov_len - done};
   }
 }
 

@@ -2,10 +2,12 @@
 #include <grp.h>
 #include <sys/resource.h>
 
+#include <climits>
 #include <fstream>
 #include <random>
 #include <vector>
 
+#include "pmtree/detail/system/file.hpp"
 #include "storage/counted_new.hpp"
 #include "storage/expectations.hpp"
 #include "storage/small_disk.hpp"
@@ -158,6 +160,23 @@ TEST(Limits, AFileSizeLimitGivesSmallerPoolsOrAnErrorAndNoSignal) {
     fill(index, model, 0, 100, 100'000);
     EXPECT_TRUE(is_whole(index, model));
   });
+}
+
+TEST(Limits, AWriteMayHaveMorePartsThanOneSystemCallTakes) {
+  const Folder folder;
+  const std::string text = "0123456789";
+  std::vector<iovec> parts;
+  std::string expected;
+  for (std::size_t at = 0; at < 3 * std::size_t{IOV_MAX}; ++at) {
+    parts.push_back({const_cast<char*>(text.data()), at % text.size()});
+    expected += text.substr(0, at % text.size());
+  }
+  std::ofstream(folder.path() / "file").close();
+  detail::File file(folder.path() / "file", detail::File::Mode::update);
+  file.write(5, parts, detail::FileSizeLimit());
+  std::string found(expected.size() + 1, '\0');
+  found.resize(file.read(5, std::as_writable_bytes(std::span(found))));
+  EXPECT_EQ(found, expected);
 }
 
 TEST(Limits, AnOrdinaryUserNeedsRightsToTheStoreAlone) {

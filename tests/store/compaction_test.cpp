@@ -77,6 +77,21 @@ TEST_P(Compaction, EveryKindOfTreeMoves) {
   EXPECT_TRUE(holds(store, model_));
 }
 
+TEST_P(Compaction, ValuesInSeveralPiecesMoveWhole) {
+  struct NoRuns final : detail::Probe {
+    bool allocating(std::size_t bytes) override { return bytes <= detail::kChunkBytes; }
+  } no_runs;
+  Store store = open(options(), sparse_environment(&no_runs));
+  for (const char* const name : {"s", "ballast"}) carry_out(store, model_, {creation_of(name)});
+  carry_out(store, puts_of("ballast", 0, 80, 100'000));
+  carry_out(store, model_, puts_of("s", 0, 3, 600'000));
+  drop(store, model_, "ballast");
+  ASSERT_GT(store.stats().pools, 1U);
+  store.compact();
+  EXPECT_EQ(store.stats().pools, 1U);
+  EXPECT_TRUE(holds(store, model_));
+}
+
 TEST_P(Compaction, AStoreThatIsCompactAlreadyKeepsItsNodes) {
   Store store = open();
   store.compact();

@@ -59,7 +59,7 @@ Ref write_pieces(AtomicUpdate& update, BlockWriter& writer, std::string_view key
     const Block next = value.empty() ? Block{0, block.kind} : allocate();
     piece.link = next.ref;
     if (block.ref == first) piece = piece.with_checksum(first, hash);
-    writer.write(block.ref, block.kind.block_bytes, {bytes_of(piece), own_key, part});
+    writer.write(block.ref, block.kind.block_bytes, {bytes_of(piece), own_key}, part);
     if (value.empty()) return first;
     block = next;
   }
@@ -77,10 +77,10 @@ std::size_t extent_block_bytes(const Storage& storage, std::size_t key_bytes, st
 
 void fill_overflow(BlockWriter& writer, Block first, OverflowPiece piece, std::string_view key,
                    std::string_view value) {
-  if (piece.extent() == 0) return writer.write(first.ref, first.kind.block_bytes, {bytes_of(piece), key, value});
+  if (piece.extent() == 0) return writer.write(first.ref, first.kind.block_bytes, {bytes_of(piece), key}, value);
   writer.write_in_place(first.ref, {bytes_of(piece), key});
-  writer.write(piece.extent(), std::min(std::bit_ceil(value.size()), extent_chunks(value.size()) * kChunkBytes),
-               {value});
+  writer.write(piece.extent(), std::min(std::bit_ceil(value.size()), extent_chunks(value.size()) * kChunkBytes), {},
+               value);
 }
 
 Ref write_overflow(AtomicUpdate& update, BlockWriter& writer, std::string_view key, std::string_view value) {

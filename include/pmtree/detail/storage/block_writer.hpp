@@ -2,10 +2,13 @@
 
 #include <cstddef>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "pmtree/detail/storage/storage.hpp"
+#include "pmtree/detail/system/file.hpp"
 
 namespace pmtree::detail {
 
@@ -24,25 +27,34 @@ class BlockWriter {
   BlockWriter(Storage& storage, std::size_t run_bytes, Sync sync = Sync::later) noexcept
       : storage_(storage), run_bytes_(run_bytes), sync_(sync) {}
 
-  /// Writes the parts one after another from `ref` on. Up to `room` bytes there may be overwritten.
-  void write(Ref ref, std::size_t room, std::initializer_list<std::string_view> parts);
+  /// Writes the parts and then the value from `ref` on. Up to `room` bytes there may be overwritten. The value must
+  /// last until `finish`.
+  void write(Ref ref, std::size_t room, std::initializer_list<std::string_view> parts, std::string_view value = {});
   /// The same through the mapping, for a block that shares its page with many others which are written one by one.
-  void write_in_place(Ref ref, std::initializer_list<std::string_view> parts) noexcept;
+  void write_in_place(Ref ref, std::initializer_list<std::string_view> parts, std::string_view value = {}) noexcept;
   /// Only after this can all of it be read through the mapping.
   void finish();
 
  private:
-  /// From this size on, a system call of its own costs a part less than a copy into the run.
-  static constexpr std::size_t kUncopiedBytes = std::size_t{128} << 10;
+  /// A value of a page or more, which the kernel takes from where it is.
+  struct Uncopied {
+    std::size_t after;  ///< So many bytes of `copied_`.
+    std::string_view value;
+  };
 
-  void write_out(Ref ref, std::string_view bytes);
+  void pad_to(Ref ref);
+  void write_run();
 
   Storage& storage_;
   const std::size_t run_bytes_;
   const Sync sync_;
-  Ref first_ = 0;  // Of the run in hand.
-  Ref end_ = 0;    // Of its last block's room.
-  std::string run_;
+  Ref first_ = 0;   // Of the run in hand.
+  Ref filled_ = 0;  // How far it has bytes.
+  Ref end_ = 0;     // Of its last block's room.
+  std::string copied_;
+  std::vector<Uncopied> uncopied_;
+  std::vector<iovec> parts_;
+  std::optional<FileSizeLimit> limit_;
   std::size_t unsynced_bytes_ = 0;  // Since the last request for a sync.
 };
 

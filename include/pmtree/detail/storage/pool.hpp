@@ -117,7 +117,9 @@ class Pool {
   [[nodiscard]] std::span<const std::byte> upgrade_header() noexcept;
 
   /// Writes by a system call, into chunks that are backed.
-  void write(std::uint64_t offset, std::span<const std::byte> bytes) { file_.write(offset, bytes); }
+  void write(std::uint64_t offset, std::span<iovec> parts, const FileSizeLimit& limit) {
+    file_.write(offset, parts, limit);
+  }
   [[nodiscard]] bool is_cached(ByteRange range) const noexcept { return mapping_.is_cached(range); }
   void poison(ByteRange range) const noexcept { mapping_.poison(range); }
   /// On a disk, starts reading whichever of these pages are not cached. The range may run past the file's end.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/uio.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -18,6 +20,17 @@ struct ByteRange {
 
   [[nodiscard]] bool empty() const noexcept { return begin >= end; }
   [[nodiscard]] std::uint64_t size() const noexcept { return end - begin; }
+};
+
+/// How far the process may write in any file, as of now. Passing that raises SIGXFSZ as well as an error, so it is
+/// checked beforehand.
+class FileSizeLimit {
+ public:
+  FileSizeLimit() noexcept;
+  void require_room(const std::filesystem::path& file, std::uint64_t end) const;
+
+ private:
+  std::uint64_t bytes_;
 };
 
 class File : public Inode {
@@ -61,6 +74,8 @@ class File : public Inode {
   /// Returns the number of bytes read, which is short only at the end of the file.
   std::size_t read(std::uint64_t offset, std::span<std::byte> bytes) const;
   void write(std::uint64_t offset, std::span<const std::byte> bytes);
+  /// Writes the parts one after another, and may change `parts` as it does.
+  void write(std::uint64_t offset, std::span<iovec> parts, const FileSizeLimit& limit);
   void sync();
   /// As `sync`, for a file that is mapped there.
   void sync(std::span<const std::byte> mapped);

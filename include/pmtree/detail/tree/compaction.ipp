@@ -43,7 +43,9 @@ Ref copy_chain(AtomicUpdate& update, BlockWriter& writer, Ref first) {
   }
   std::string value(piece.value_bytes, '\0');
   read_overflow(update.storage(), first, value.data());
-  return write_overflow(update, writer, piece.key(), value);
+  const Ref copy = write_overflow(update, writer, piece.key(), value);
+  writer.finish();  // While `value` lasts.
+  return copy;
 }
 
 /// It leaves a slot free, for an overwrite.
