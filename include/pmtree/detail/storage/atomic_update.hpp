@@ -128,6 +128,7 @@ class AtomicUpdate {
   std::list<RetiredBlocks> freed_;  // Empty, or one element.
   std::pmr::vector<std::uint64_t> steps_{&scratch_};
   std::optional<RedoLog::Writer> writer_;
+  bool frees_own_ = false;
   bool flushed_ = false;
   bool applied_ = false;
   bool has_retired_ = false;

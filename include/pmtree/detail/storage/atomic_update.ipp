@@ -58,14 +58,15 @@ void AtomicUpdate::adopt(Block block) {
 
 void AtomicUpdate::free(Ref block, Layer layer, bool continues) {
   PMTREE_ASSERT(!writer_, "a prepared update does not grow");
-  if (Allocation* const own = allocated_.find(block)) {
-    // It is retired like any other, since a step may link it from a block that readers are still inside.
-    own->freed_again = true;
-  } else {
-    storage_.heap()
-        .load();  // Before the bit is cleared, or the heap would take the block for free while readers use it.
-    if (storage_.block_bytes(block, layer) == 0) storage_.fail_at(block, "a block that is in use is not allocated");
+  // Before the bit is cleared, or the heap would take the block for free while readers use it.
+  storage_.heap().load();
+  if (storage_.block_bytes(block, layer) != 0) {
     storage_.pools().touch(block);
+  } else if (Allocation* const own = allocated_.find(block)) {
+    // It is retired like any other, since a step may link it from a block that readers are still inside.
+    own->freed_again = frees_own_ = true;
+  } else {
+    storage_.fail_at(block, "a block that is in use is not allocated");
   }
   if (freed_.empty()) freed_.emplace_back();
   freed_.front().blocks.push_back(block | (continues ? RetiredBlocks::kContinues : 0));
@@ -127,7 +128,7 @@ void AtomicUpdate::encode_steps() noexcept {
   if (freed_.empty()) return;
   for (const Ref freed : freed_.front().blocks) {
     const Ref block = freed & ~RetiredBlocks::kContinues;
-    if (!is_new(block)) steps_.push_back(step_word(Step::free, block));
+    if (!frees_own_ || !is_new(block)) steps_.push_back(step_word(Step::free, block));
   }
 }
 

@@ -23,8 +23,11 @@ class KeyedList {
       }
       return nullptr;
     }
-    const std::uint32_t position = index_[bucket_for(key)];
-    return position == 0 ? nullptr : &items_[position - 1];
+    catch_up();
+    for (std::size_t bucket = mix(key); position_in(bucket) != 0; ++bucket) {
+      if (const Item& item = items_[position_in(bucket) - 1]; item.key == key) return &item;
+    }
+    return nullptr;
   }
   [[nodiscard]] Item* find(std::uint64_t key) noexcept {
     return const_cast<Item*>(static_cast<const KeyedList&>(*this).find(key));
@@ -35,13 +38,13 @@ class KeyedList {
     if (items_.size() == items_.capacity()) items_.reserve(std::max<std::size_t>(8, 2 * items_.size()));
     if (items_.size() < kMostUnindexed || 2 * items_.size() < index_.size()) return;
     index_.assign(4 * items_.size(), 0);
-    for (std::uint32_t at = 0; at < items_.size(); ++at) index_[bucket_for(items_[at].key)] = at + 1;
+    indexed_ = 0;
   }
 
+  /// No item has its key yet.
   void add(const Item& item) {
     make_room();
     items_.push_back(item);
-    if (!index_.empty()) index_[bucket_for(item.key)] = static_cast<std::uint32_t>(items_.size());
   }
 
   [[nodiscard]] const std::pmr::vector<Item>& items() const noexcept { return items_; }
@@ -49,15 +52,22 @@ class KeyedList {
  private:
   static constexpr std::size_t kMostUnindexed = 16;  // A power of two, as the index's size must be.
 
-  [[nodiscard]] std::size_t bucket_for(std::uint64_t key) const noexcept {
-    for (std::size_t bucket = mix(key);; ++bucket) {
-      const std::uint32_t position = index_[bucket & (index_.size() - 1)];
-      if (position == 0 || items_[position - 1].key == key) return bucket & (index_.size() - 1);
+  [[nodiscard]] std::uint32_t& position_in(std::size_t bucket) const noexcept {
+    return index_[bucket & (index_.size() - 1)];
+  }
+
+  /// Items are indexed only when one is sought, since the cache misses for many at once overlap.
+  void catch_up() const noexcept {
+    while (indexed_ < items_.size()) {
+      std::size_t bucket = mix(items_[indexed_].key);
+      while (position_in(bucket) != 0) ++bucket;
+      position_in(bucket) = ++indexed_;
     }
   }
 
   std::pmr::vector<Item> items_;
-  std::pmr::vector<std::uint32_t> index_;  // Positions from 1; 0 is an empty bucket.
+  mutable std::pmr::vector<std::uint32_t> index_;  // Positions from 1; 0 is an empty bucket.
+  mutable std::uint32_t indexed_ = 0;
 };
 
 }  // namespace pmtree::detail

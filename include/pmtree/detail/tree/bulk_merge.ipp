@@ -182,6 +182,8 @@ class TreeMerge {
       const Write<Layout>& write = writes.front();
       if constexpr (!Layout::kFixedSize) {
         if (writes.size() > kWritesAhead) prefetch(writes[kWritesAhead].key().data(), 3 * kLineBytes);
+        if (writes.size() > 1 && writes[1].record.overflow == 0)
+          prefetch(writes[1].record.value.data(), std::min(writes[1].record.value.size(), kPageBytes / 2));
       }
       const auto lower =
           std::ranges::partition_point(slots, [&](unsigned slot) { return old_[slot].key < write.key(); });
@@ -197,6 +199,7 @@ class TreeMerge {
       if (write.erase) continue;
       attach_chain(update_, step_.values, records_.emplace_back(write.record));
       ++entries_added_;
+      if (records_.size() >= kMostRecordsInHand) write_nodes(kLeastRecordsInHand);
     }
     for (const unsigned slot : slots) records_.push_back(old_[slot]);
     for (const Ref chain : std::span(replaced).first(replaced_count)) free_overflow(update_, chain);
