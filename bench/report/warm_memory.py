@@ -1,4 +1,4 @@
-"""Lets a benchmark allocate memory at the same price whenever its turn comes.
+"""Evens out, in part, what memory costs the benchmarks that take turns.
 
 A virtual machine may hand pages that have been free for two seconds back to its host, and the next touch of one then
 costs fifty times as much. An engine would be fast if it followed another's deleted store, and slow otherwise. So this

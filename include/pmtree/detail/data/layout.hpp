@@ -47,7 +47,9 @@ template <class L>
 concept ReadsOptimistically =
     requires(const Storage& storage, const typename L::Node& node, const typename L::LookupKey& lookup,
              typename L::Key key, Version seen, unsigned slot, std::uint64_t bitmap, AnySink& sink) {
+      // Both start a lookup's cache misses. The second may fetch less, for one of many whose misses overlap anyway.
       L::prefetch_for(node, lookup);
+      L::prefetch_header(node, lookup);
       // The key's slot, or `kNoSlot`.
       { L::find(storage, node, lookup, seen) } -> std::same_as<unsigned>;
       // Hands the value to `sink`, or returns false if the node has changed.

@@ -100,8 +100,12 @@ struct PackedLayout {
     std::uint32_t hash_;
   };
 
-  [[gnu::always_inline]] static void prefetch_for(const Node& node, const LookupKey& /*lookup*/) noexcept {
+  [[gnu::always_inline]] static void prefetch_header(const Node& node, const LookupKey& /*lookup*/) noexcept {
     prefetch(&node, sizeof(Node) + kLineBytes);  // As far as the anchor.
+  }
+  /// Only the header says where a record is. But most short ones lie this near, and can arrive together with it.
+  [[gnu::always_inline]] static void prefetch_for(const Node& node, const LookupKey& /*lookup*/) noexcept {
+    prefetch(&node, 6 * kMediaBytes);
   }
 
   /// Starts the second cache miss of a lookup, once the header has arrived. Returns false if the key is not here.

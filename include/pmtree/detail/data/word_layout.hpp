@@ -68,6 +68,10 @@ struct WordLayout {
     prefetch(&node.slots[lookup.home()], 2 * kLineBytes);
   }
 
+  [[gnu::always_inline]] static void prefetch_header(const Node& node, const LookupKey& lookup) noexcept {
+    prefetch_for(node, lookup);
+  }
+
   /// Its next likeliest lines, for a caller whose cache misses will overlap with no other lookup's.
   [[gnu::always_inline]] static void prefetch_record(const Node& node, const LookupKey& lookup,
                                                      std::size_t lines = 2) noexcept {

@@ -62,7 +62,7 @@ Ref LockedRun<Layout>::lock_covering(Key key, bool with_left) {
     const Node& node = tree_.node_at(ref);
     // An edit in place needs only a few of the node's lines.
     if (!with_left) {
-      Layout::prefetch_for(node, typename Layout::LookupKey(key));
+      Layout::prefetch_header(node, typename Layout::LookupKey(key));
     } else {
       prefetch_whole(node);
     }

@@ -189,7 +189,7 @@ class Tree : public TreeBase {
         if (is_inner(search.here)) {
           art_.prefetch_step(search, lookups[at].bytes());
         } else {
-          Layout::prefetch_for(storage_.at<Node>(search.here), lookups[at]);
+          Layout::prefetch_header(storage_.at<Node>(search.here), lookups[at]);
           going &= ~bit(at);
         }
       }
