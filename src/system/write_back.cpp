@@ -23,4 +23,8 @@ void library_write_back(const void* address, std::size_t bytes) noexcept { pmem_
 
 void library_drain() noexcept { pmem_drain(); }
 
+void library_stream(void* to, const void* from, std::size_t bytes) noexcept {
+  pmem_memcpy(to, from, bytes, PMEM_F_MEM_NONTEMPORAL | PMEM_F_MEM_NODRAIN);
+}
+
 }  // namespace pmtree::detail

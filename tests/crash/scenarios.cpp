@@ -378,6 +378,9 @@ void large_values(Trial& trial) {
       trial.write({trial.key(number), big_endian(trial.random()()) + std::string(300 + trial.random()() % 900, 'v')});
     }
   }
+  // Over a value of many blocks the put takes back the redo record that it has staged, and starts again.
+  trial.quietly([&] { trial.write({trial.key(18), std::string(detail::kChunkBytes, 'x')}); });
+  trial.write({trial.key(18), std::string(300, 'y')});
 }
 
 /// Nodes store their keys' common start once, and then meet keys without it: by a put, a batch and a merge.

@@ -14,6 +14,7 @@
 
 #include "pmtree/detail/concurrency/per_thread.hpp"
 #include "pmtree/detail/platform/bytes.hpp"
+#include "pmtree/detail/platform/intrusive_list.hpp"
 #include "pmtree/detail/platform/poison.hpp"
 
 namespace pmtree::detail {
@@ -62,12 +63,7 @@ class SlabHeap {
     Free* next;
   };
   struct Slab;
-  struct List {
-    void push(Slab& slab) noexcept;
-    void remove(Slab& slab) noexcept;
-
-    Slab* head = nullptr;
-  };
+  using List = IntrusiveList<Slab>;
   struct alignas(2 * kLineBytes) Bins {
     std::array<Free*, kClasses> by_class = {};
   };

@@ -36,17 +36,6 @@ struct alignas(kSlabBytes) SlabHeap::Slab {
   alignas(kLineBytes) std::array<std::byte, kSlabBytes - kLineBytes> blocks;
 };
 
-void SlabHeap::List::push(Slab& slab) noexcept {
-  slab.previous = nullptr;
-  slab.next = std::exchange(head, &slab);
-  if (slab.next != nullptr) slab.next->previous = &slab;
-}
-
-void SlabHeap::List::remove(Slab& slab) noexcept {
-  (slab.previous != nullptr ? slab.previous->next : head) = slab.next;
-  if (slab.next != nullptr) slab.next->previous = slab.previous;
-}
-
 SlabHeap::SlabHeap(std::uint64_t budget) noexcept
     : most_region_bytes_(std::clamp<std::uint64_t>(budget / kRegionsInABudget, kSlabBytes, kHugePageBytes)),
       most_slabs_(budget / kSlabBytes * 3 / 2 + kSlabsInBins) {}

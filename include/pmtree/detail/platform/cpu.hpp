@@ -74,6 +74,8 @@ enum class WriteBack : std::uint8_t { clwb, library };
 [[nodiscard]] WriteBack best_write_back() noexcept;
 void library_write_back(const void* address, std::size_t bytes) noexcept;
 void library_drain() noexcept;
+/// Copies whole lines past the caches, which then need no write-back.
+void library_stream(void* to, const void* from, std::size_t bytes) noexcept;
 
 /// Starts writing back every line of the range.
 inline void write_back([[maybe_unused]] WriteBack how, const void* address, std::size_t bytes) noexcept {

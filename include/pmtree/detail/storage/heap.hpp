@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "pmtree/detail/concurrency/epochs.hpp"
+#include "pmtree/detail/platform/intrusive_list.hpp"
 #include "pmtree/detail/storage/block.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
 #include "pmtree/report.hpp"
@@ -62,6 +63,8 @@ class Heap {
   void release(Ref ref) noexcept;
   /// Takes back these blocks once no reader can hold them. A list of one element, so that this needs no memory.
   void retire(std::list<RetiredBlocks>&& retired) noexcept;
+  /// Starts the cache miss that retiring this block will take.
+  void prefetch_to_retire(Ref ref) const noexcept;
   /// Frees what the caller has retired, if that has become much. It is best called with no lock or pin.
   void reclaim_if_due() noexcept;
   /// Frees every block retired so far, waiting for readers. The caller must not be pinned.
@@ -96,7 +99,7 @@ class Heap {
 
  private:
   struct Chunk;
-  struct ChunkList;
+  using ChunkList = IntrusiveList<Chunk>;
   struct NumaHeap;
   struct ThreadHeap;
 

@@ -19,21 +19,6 @@ struct Heap::Chunk {
   Chunk* next = nullptr;
 };
 
-struct Heap::ChunkList {
-  Chunk* head = nullptr;
-
-  void push(Chunk& chunk) noexcept {
-    chunk.previous = nullptr;
-    chunk.next = head;
-    if (head != nullptr) head->previous = &chunk;
-    head = &chunk;
-  }
-  void remove(Chunk& chunk) noexcept {
-    (chunk.previous != nullptr ? chunk.previous->next : head) = chunk.next;
-    if (chunk.next != nullptr) chunk.next->previous = chunk.previous;
-  }
-};
-
 struct Heap::NumaHeap {
   std::mutex mutex;
   ChunkList free;

@@ -97,6 +97,8 @@ void Heap::empty_bins() noexcept {
   });
 }
 
+void Heap::prefetch_to_retire(Ref ref) const noexcept { prefetch(&chunk_of(ref).kind); }
+
 void Heap::retire(std::list<RetiredBlocks>&& retired) noexcept {
   std::vector<Ref>& blocks = retired.front().blocks;
   std::size_t bytes = 0;

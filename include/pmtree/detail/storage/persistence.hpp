@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 #include "pmtree/detail/platform/assert.hpp"
 #include "pmtree/detail/platform/cpu.hpp"
@@ -65,6 +66,10 @@ class Persistence {
       flush_in_general(site, address, bytes);
     }
   }
+
+  /// Writes both parts into a new block, and flushes them. `head` is shorter than a line, and the two together are
+  /// longer. The rest of the last line may be overwritten.
+  void fill(Site site, char* block, std::string_view head, std::string_view rest) const noexcept;
 
   /// Makes what this thread has flushed durable. Throws `io` if a sync fails, or ever has.
   void fence(Site site) const {

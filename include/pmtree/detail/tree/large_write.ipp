@@ -14,9 +14,10 @@ namespace {
 /// A longer value is better copied before its node is locked.
 constexpr std::size_t kMostCopiedUnderLock = std::size_t{8} << 10;
 
-/// Whether freeing the chain takes one step. If not, or if it is damaged, that is for the general path.
-bool is_single_block(const Storage& storage, Ref chain) {
-  return trusted_chain(storage, chain).next() == 0 && storage.block_bytes(chain, Layer::overflow) != 0;
+/// Whether freeing the trusted chain, if there is one, takes one step. If not, that is for the general path.
+bool is_at_most_one_block(const Storage& storage, Ref chain) {
+  return chain == 0 ||
+         (storage.at<OverflowPiece>(chain).next() == 0 && storage.block_bytes(chain, Layer::overflow) != 0);
 }
 
 }  // namespace
@@ -47,9 +48,7 @@ auto Tree<Layout>::put_large([[maybe_unused]] Participant& self, [[maybe_unused]
     }
     bool is_linked = false;
     const AtExit tidy([&] { is_linked ? heap.reclaim_if_due() : heap.release(block.ref); });
-    char* const piece = &storage_.at<char>(block.ref);
     storage_.redo_log().prefetch_own_lane();
-    prefetch(piece, bytes);
     prefetch(&pools.entry_of(block.ref), 2 * kLineBytes);
 
     const LookupKey lookup(key);
@@ -71,6 +70,7 @@ auto Tree<Layout>::put_large([[maybe_unused]] Participant& self, [[maybe_unused]
     if (old_chain != 0) {
       prefetch(&storage_.at<char>(old_chain));
       prefetch(&pools.entry_of(old_chain), 2 * kLineBytes);
+      heap.prefetch_to_retire(old_chain);
       retired.emplace_back().blocks.push_back(old_chain);
     }
     const std::uint64_t bitmap = node.bitmap.load();
@@ -79,12 +79,12 @@ auto Tree<Layout>::put_large([[maybe_unused]] Participant& self, [[maybe_unused]
     const std::uint64_t after = (bitmap | bit(slot)) & ~slot_bit(old);
     const bool filled = Layout::is_full(node, after);
     storage_.verified().add_new(block);
-    *reinterpret_cast<OverflowPiece*>(piece) = first_piece(0, 0, value.size());
-    append_bytes(piece + sizeof(OverflowPiece), value);
     if (old_chain != 0) {
-      if (!is_single_block(storage_, old_chain)) return Outcome::needs_atomic_update;
+      static_cast<void>(trusted_chain(storage_, old_chain));
       pools.touch(old_chain);
     }
+    // A commit point has the last word, and may wait, which the holder of a lane must not.
+    if (condition.point != nullptr && !is_at_most_one_block(storage_, old_chain)) return Outcome::needs_atomic_update;
     if (condition.is_vetoed()) return Outcome::refused;
 
     std::array<std::uint64_t, 7> words;
@@ -101,8 +101,15 @@ auto Tree<Layout>::put_large([[maybe_unused]] Participant& self, [[maybe_unused]
 
     RedoLog::Writer record(storage_.redo_log(), size);
     Layout::flush_slot(persistence, node, slot);
-    persistence.flush(Site::large_value, piece, bytes);
+    const OverflowPiece header = first_piece(0, 0, value.size());
+    persistence.fill(Site::large_value, &storage_.at<char>(block.ref),
+                     {reinterpret_cast<const char*>(&header), sizeof header}, value);
     record.stage(steps);
+    // The old value's header has arrived during that fence. A record commits nothing until a step is applied.
+    if (!is_at_most_one_block(storage_, old_chain)) {
+      record.finish({});
+      return Outcome::needs_atomic_update;
+    }
     apply_steps(pools, persistence, steps);
     is_linked = true;
     count.add(old == kNoSlot ? 1 : 0);
