@@ -20,7 +20,7 @@ def measure(run: Programs) -> Figures:
 def sharing_table(record: Record) -> str:
     rows = []
     for records, label in (("int", "8-byte keys"), ("string", "String keys"), ("1 KB", "1 KB values")):
-        for operation in ("insert", "update", "get"):
+        for operation in ("insert", "update", "get", "read", "scan"):
             *counts, serial = (record["sharing"][f"{records}/{operation}/{what}"]
                                for what in ("locks", "writes", "hottest", "serial"))
             rows.append([label, operation, *(f"{count:.3f}" for count in counts), f"{serial:.1%}"])

@@ -96,6 +96,11 @@ class Counter {
     count(name + "/insert", settings_.records, insert);
     count(name + "/update", 0, [&](std::uint64_t number) { return index.update(key_of(number), value); });
     count(name + "/get", 0, [&](std::uint64_t number) { return index.get(key_of(number)) == value; });
+    const auto verify = [&](const auto& found) { bench::require(found == value, "a value is wrong"); };
+    count(name + "/read", 0, [&](std::uint64_t number) { return index.read(key_of(number), verify); });
+    count(name + "/scan", 0, [&](std::uint64_t number) {
+      return index.scan(key_of(number), 2, [&](const auto& /*key*/, const auto& found) { verify(found); }) != 0;
+    });
   }
 
  private:

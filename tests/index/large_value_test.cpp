@@ -66,6 +66,24 @@ TEST_P(LargeValues, EverySizeIsReadInPlace) {
   expect_sound(index);
 }
 
+TEST_P(LargeValues, EveryEndWithinALineIsWrittenAndSparesItsNeighbours) {
+  auto index = open<Strings>();
+  constexpr std::size_t kShortest = 255;
+  constexpr std::size_t kLongest = kShortest + 3 * detail::kLineBytes;
+  // The second round frees blocks between those that it then fills. Each value is read from an odd address.
+  const auto value_of = [](std::size_t bytes, std::uint64_t round) { return "x" + pattern(bytes, bytes + round); };
+  index.put(padded(kShortest), pattern(2 * kChunkBytes, 0));
+  for (std::uint64_t round = 0; round < 2; ++round) {
+    for (std::size_t bytes = kShortest; bytes <= kLongest; bytes += 1 + round) {
+      index.put(padded(bytes), std::string_view(value_of(bytes, round)).substr(1));
+    }
+  }
+  for (std::size_t bytes = kShortest; bytes <= kLongest; ++bytes) {
+    EXPECT_TRUE(index.get(padded(bytes)) == value_of(bytes, bytes % 2).substr(1)) << bytes;
+  }
+  expect_sound(index);
+}
+
 TEST(ValuesOfWholePages, TakeNoMoreOfADiskThanTheirSizeAndAHeader) {
   constexpr std::size_t kBytes = 64 << 10;
   constexpr std::uint64_t kValues = 40;
@@ -142,6 +160,21 @@ TEST_P(LargeValues, AViewOutlastsADropAndAClose) {
   for (unsigned puts = 0; puts < 8; ++puts)
     store.index<std::string, std::string>("new").put(padded(puts), pattern(2 * kChunkBytes, 2));
   for (const Strings::Cursor& cursor : cursors) EXPECT_TRUE(cursor.value() == value);
+}
+
+TEST_P(LargeValues, ACursorMayEndOnAnotherThreadWhileItsStoreCloses) {
+  const std::string value = pattern(20'000, 0);
+  for (int round = 0; round < 10; ++round) {
+    auto index = open<Strings>();
+    index.put("a", value);
+    std::vector<Strings::Cursor> cursors;
+    for (int count = 0; count < 50; ++count) cursors.emplace_back(index.cursor()).seek_first();
+    const std::jthread other([&value, own = std::move(cursors)]() mutable {
+      for (; !own.empty(); own.pop_back()) EXPECT_EQ(own.back().value().size(), value.size());
+    });
+    EXPECT_TRUE(index.read("a", [&](std::string_view view) { EXPECT_TRUE(view == value); }));
+    index.close();
+  }
 }
 
 TEST_P(LargeValues, AChildOfForkHasTheViewsOfItsParent) {

@@ -14,6 +14,7 @@
 #include <string_view>
 #include <vector>
 
+#include "pmtree/detail/concurrency/per_thread.hpp"
 #include "pmtree/detail/platform/process_stamp.hpp"
 #include "pmtree/detail/storage/ref.hpp"
 
@@ -21,8 +22,9 @@ namespace pmtree::detail {
 
 class Mapping;
 
-/// A store's. It lasts until the store and the last Hold have gone.
-class Holds {
+/// A store's. It lasts until the store and the last Hold have gone. A Hold writes to no line that other threads do, so
+/// it gets its share of the ownership only when the store goes.
+class Holds : public std::enable_shared_from_this<Holds> {
  public:
   /// Enough for a page of the tree and one of the write buffer.
   static constexpr std::size_t kMostBlocks = 128;
@@ -47,14 +49,22 @@ class Holds {
   struct Record;
   struct Everyone;
 
+  /// A thread's records, one for each of its Holds that have been in use at once. Any thread may give one back.
+  struct Records {
+    std::atomic<Record*> first = nullptr;
+  };
+
+  [[nodiscard]] Record& take_record();
+  template <class F>
+  void for_each_record(const F& visit) const;
   template <class F>
   void for_each_handed_out(const F& visit) const;
 
   const AddressMap& addresses_;
   ProcessStamp stamp_;
   std::atomic<bool> open_ = true;
-  std::atomic<Record*> records_ = nullptr;  // One for each Hold that has been in use at once.
-  Holds* next_ = nullptr;                   // Among the process's open ones.
+  PerThread<Records, 64> records_;
+  Holds* next_ = nullptr;  // Among the process's open ones.
   std::vector<std::span<std::byte>> inherited_;
 };
 
@@ -68,7 +78,7 @@ class Hold {
 
   /// Keeps the block, and those that were freed as its continuation, from being reused. The caller has been pinned
   /// since it found the block.
-  void add(const std::shared_ptr<Holds>& holds, Ref block);
+  void add(Holds& holds, Ref block);
   void clear() noexcept {
     if (record_ != nullptr) clear_record();
   }
@@ -84,7 +94,7 @@ class Hold {
  private:
   void clear_record() noexcept;
 
-  std::shared_ptr<Holds> holds_;
+  const Holds* holds_ = nullptr;
   Holds::Record* record_ = nullptr;
 };
 

@@ -24,21 +24,31 @@ struct Holds::Lines {
 };
 
 struct alignas(kLineBytes) Holds::Record {
+  enum class Use : std::uint8_t { free, taken, outlives_store };
+
   Record* next = nullptr;
-  std::atomic<bool> in_use = true;
+  std::atomic<Use> use = Use::taken;
+  std::shared_ptr<Holds> owner;  // While it outlives the store.
   std::atomic<std::size_t> count = 0;
   std::atomic<Lines> handed_out = Lines{};
   std::array<std::atomic<Ref>, kMostBlocks> blocks = {};
 };
 
 template <class F>
+void Holds::for_each_record(const F& visit) const {
+  records_.for_each([&](const Records& own) {
+    for (Record* record = own.first.load(); record != nullptr;) visit(*std::exchange(record, record->next));
+  });
+}
+
+template <class F>
 void Holds::for_each_handed_out(const F& visit) const {
-  for (const Record* record = records_.load(); record != nullptr; record = record->next) {
-    const Lines lines = record->handed_out.load();
-    if (lines.count == 0) continue;
+  for_each_record([&](const Record& record) {
+    const Lines lines = record.handed_out.load();
+    if (lines.count == 0) return;
     const Ref first = make_ref(lines.pool, std::uint64_t{lines.first} * kLineBytes);
     visit(lines.pool, std::span(addresses_.at<std::byte>(first), std::size_t{lines.count} * kLineBytes));
-  }
+  });
 }
 
 /// The process's open stores. A child of `fork` gets none of their mappings, so the parent copies values for it.
@@ -97,12 +107,17 @@ Holds::Holds(const AddressMap& addresses) : addresses_(addresses) {
 
 Holds::~Holds() {
   close();
-  for (Record* record = records_.load(); record != nullptr;) delete std::exchange(record, record->next);
+  for_each_record([](const Record& record) { delete &record; });
   for (const std::span<std::byte> bytes : inherited_) munmap(bytes.data(), bytes.size());
 }
 
 void Holds::close() noexcept {
-  if (!open_.exchange(false) || stamp_.inherited()) return;
+  if (!open_.exchange(false)) return;
+  for_each_record([&](Record& record) {
+    record.owner = weak_from_this().lock();
+    if (record.use.exchange(Record::Use::outlives_store) == Record::Use::free) record.owner.reset();
+  });
+  if (stamp_.inherited()) return;
   const std::lock_guard guard(Everyone::mutex);
   Holds** link = &Everyone::first;
   while (*link != this) link = &(*link)->next_;
@@ -125,33 +140,38 @@ void Holds::inherit(std::size_t pool, Mapping& mapping) noexcept {
 
 std::vector<Ref> Holds::held() const {
   std::vector<Ref> blocks;
-  for (const Record* record = records_.load(); record != nullptr; record = record->next) {
-    const std::size_t count = record->count.load(std::memory_order_acquire);
-    for (std::size_t at = 0; at < count; ++at) blocks.push_back(record->blocks[at].load(std::memory_order_acquire));
-  }
+  for_each_record([&](const Record& record) {
+    const std::size_t count = record.count.load(std::memory_order_acquire);
+    for (std::size_t at = 0; at < count; ++at) blocks.push_back(record.blocks[at].load(std::memory_order_acquire));
+  });
   std::ranges::sort(blocks);
   return blocks;
+}
+
+auto Holds::take_record() -> Record& {
+  std::atomic<Record*>& first = records_.own().first;
+  for (Record* record = first.load(); record != nullptr; record = record->next) {
+    if (record->use.load(std::memory_order_acquire) != Record::Use::free) continue;
+    record->use.store(Record::Use::taken, std::memory_order_relaxed);
+    return *record;
+  }
+  auto* const added = new Record;
+  added->next = first.load();
+  first.store(added);
+  return *added;
 }
 
 Hold::~Hold() {
   if (record_ == nullptr) return;
   clear_record();
-  record_->in_use.store(false, std::memory_order_release);
+  if (record_->use.exchange(Holds::Record::Use::free) != Holds::Record::Use::outlives_store) return;
+  const std::shared_ptr<Holds> last = std::move(record_->owner);  // The record may go with it.
 }
 
-void Hold::add(const std::shared_ptr<Holds>& holds, Ref block) {
+void Hold::add(Holds& holds, Ref block) {
   if (record_ == nullptr) {
-    Holds::Record* record = holds->records_.load();
-    while (record != nullptr && (record->in_use.load(std::memory_order_relaxed) || record->in_use.exchange(true))) {
-      record = record->next;
-    }
-    if (record == nullptr) {
-      record = new Holds::Record;
-      while (!holds->records_.compare_exchange_weak(record->next, record)) {
-      }
-    }
-    record_ = record;
-    holds_ = holds;
+    record_ = &holds.take_record();
+    holds_ = &holds;
   }
   const std::size_t count = record_->count.load(std::memory_order_relaxed);
   PMTREE_ASSERT(count < Holds::kMostBlocks, "a hold has room for its blocks");

@@ -108,7 +108,7 @@ class Storage {
   [[nodiscard]] PoolSet& pools() const noexcept { return *pools_; }
   [[nodiscard]] FileSync& files() const noexcept { return *files_; }
   [[nodiscard]] Heap& heap() const noexcept { return *heap_; }
-  [[nodiscard]] const std::shared_ptr<Holds>& holds() const noexcept { return holds_; }
+  [[nodiscard]] Holds& holds() const noexcept { return *holds_; }
   [[nodiscard]] RedoLog& redo_log() const noexcept { return *redo_log_; }
 
   /// Locks the node in `block` if its version is still `seen`. Throws, holding nothing, if the store has failed or the
