@@ -3,6 +3,8 @@
 
 #include "concurrency/race.hpp"
 #include "index/fixture.hpp"
+#include "pmtree/detail/storage/pool_set.hpp"
+#include "storage/small_disk.hpp"
 
 namespace pmtree::testing {
 namespace {
@@ -69,6 +71,31 @@ TEST_F(Growth, NodesBuildTheirPoolsAtOnceAndAnOpenRemovesWhatAKillLeaves) {
   ASSERT_EQ(half_built_in(path("killed")), 3);
   EXPECT_EQ(open<Strings>("killed").size(), 3U);  // On a machine with fewer nodes.
   EXPECT_EQ(half_built_in(path("killed")), 0);
+}
+
+TEST_F(Growth, APoolThatCannotBeFinishedForWantOfSpaceIsBuiltAnew) {
+  struct FullOnce final : detail::Probe {
+    int file_operation(detail::FileOp operation, const std::filesystem::path& /*file*/) override {
+      return operation == detail::FileOp::rename && is_full.exchange(false) ? ENOSPC : 0;
+    }
+    std::atomic<bool> is_full = false;
+  } disk;
+  auto index = open<Strings>("store", single_threaded(&disk));
+  detail::engine_of(index).storage().pools().build_blank(0, detail::kMinPoolBytes, {});
+  ASSERT_EQ(half_built_in(path()), 1);
+  disk.is_full = true;
+  for (unsigned key = 0; index.stats().pools == 1; ++key) index.put(padded(key), std::string(100'000, 'v'));
+  EXPECT_FALSE(disk.is_full);
+  EXPECT_EQ(half_built_in(path()), 0);
+  expect_sound(index);
+}
+
+TEST_F(Growth, NoPoolIsBuiltAheadThatCouldTakeHalfOfWhatIsFree) {
+  on_small_disk([&](const std::filesystem::path& disk) {
+    auto index = detail::open_index<std::string, std::string>(disk, options_, single_threaded());
+    detail::engine_of(index).storage().pools().build_blank(0, detail::kMinPoolBytes, {});
+    EXPECT_EQ(half_built_in(disk), 0);
+  });
 }
 
 }  // namespace

@@ -107,6 +107,14 @@ TEST_P(StoreSalvage, NeedsNoHeader) {
   EXPECT_TRUE(salvaged_ == model_);
 }
 
+TEST_P(StoreSalvage, ReportsADamagedLinkToALogAndLosesNothing) {
+  store_.sync();
+  std::filesystem::copy(dir_, copy_);  // As after a kill, since a closed store's logs are not read.
+  overwrite(copy_ / "pool-0000", detail::kRootOffset + offsetof(detail::Root, lane_groups), std::string(8, '\x5a'));
+  EXPECT_THAT(salvage(copy_), Contains(Field(&Problem::text, HasSubstr("the link to a log"))));
+  EXPECT_TRUE(salvaged_ == model_);
+}
+
 TEST_P(StoreSalvage, TrustsLinksOverADamagedOwnerAndAnOwnerOverADamagedRoot) {
   const detail::Ref one = root_of("w_one");
   const detail::Ref two = root_of("w_two");

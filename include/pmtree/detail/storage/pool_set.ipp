@@ -354,12 +354,14 @@ std::uint64_t PoolSet::allowed_size(std::uint64_t wanted) const {
 
 void PoolSet::add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop) {
   const std::uint64_t bytes = allowed_size(wanted);
-  {
+  try {
     const std::lock_guard guard(blanks_[numa_node].building);
     if (const std::unique_ptr<BlankPool> blank = std::move(blanks_[numa_node].pool); blank && blank->bytes() >= bytes) {
       directory_.prepare_place(directory_.place_in(blank->folder(), store_id_, size()));
       return add(*blank);
     }
+  } catch (const Error& error) {
+    if (error.code() != Errc::no_space) throw;  // A smaller pool may fit, or another folder have room.
   }
   std::vector<const Folder*> folders = directory_.folders_for(numa_node, *environment_.topology);
   const auto is_remote = [&](const Folder* folder) {
