@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "index/fixture.hpp"
+#include "pmtree/detail/data/overflow.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
 #include "pmtree/store.hpp"
 #include "storage/expectations.hpp"
@@ -251,6 +252,30 @@ TEST_P(LargeValues, ViewsStayWholeBesideWriters) {
   }
   done = true;
   expect_sound(index);
+}
+
+using LargePut = InFolder;
+
+TEST_F(LargePut, StagesNoRecordOverAValueWhoseBlockIsNotAllocated) {
+  struct Records final : detail::Probe {
+    void reached(detail::Moment moment) override { staged += moment == detail::Moment::prepared ? 1 : 0; }
+    int staged = 0;
+  } records;
+  options_ = {.durability = Durability::adr, .emulate_pmem = true};
+  auto index = open<Strings>("store", single_threaded(&records));
+  index.put("key", pattern(1000, 0));
+  const detail::PoolSet& pools = detail::engine_of(index).storage().pools();
+  detail::Ref block = 0;
+  index.read("key", [&](std::string_view value) {
+    block = pools.ref_to(value.data() - sizeof(detail::OverflowPiece)).value_or(0);
+  });
+  const std::optional<detail::BlockPlace> place = pools.place_of(block);
+  if (!place) FAIL() << "the value lies in no block";
+  place->bitmap_word().clear_bits(detail::bit(place->block % 64));
+  records.staged = 0;
+  EXPECT_TRUE(fails(Errc::corrupt, "not allocated", [&] { index.put("key", pattern(1000, 1)); }));
+  EXPECT_EQ(records.staged, 0);
+  place->bitmap_word().set_bits(detail::bit(place->block % 64));
 }
 
 using ThreadsBlocks = InFolder;

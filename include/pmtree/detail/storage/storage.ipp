@@ -300,7 +300,9 @@ void Storage::require_undamaged() const {
 
 std::size_t Storage::block_bytes(Ref ref, Layer layer) const noexcept {
   const std::optional<BlockPlace> place = pools_->place_of(ref);
-  return place && place->kind.layer == layer && place->entry().is_allocated(place->block) ? place->kind.block_bytes : 0;
+  if (!place || place->kind.layer != layer || !place->entry().is_allocated(place->block)) return 0;
+  // A reused chunk keeps its old kind until its first block is allocated. The bit may be that block's, of the new kind.
+  return ChunkKind::from_bits(place->entry().kind.load()).bits() == place->kind.bits() ? place->kind.block_bytes : 0;
 }
 
 void Storage::fail_at(Ref ref, std::string_view cause) const { fail_corrupt(pools_->describe(ref), cause); }

@@ -14,10 +14,9 @@ namespace {
 /// A longer value is better copied before its node is locked.
 constexpr std::size_t kMostCopiedUnderLock = std::size_t{8} << 10;
 
-/// Whether freeing the trusted chain, if there is one, takes one step. If not, that is for the general path.
-bool is_at_most_one_block(const Storage& storage, Ref chain) {
-  return chain == 0 ||
-         (storage.at<OverflowPiece>(chain).next() == 0 && storage.block_bytes(chain, Layer::overflow) != 0);
+/// Whether freeing the trusted chain, if there is one, takes more than one step. That is for the general path.
+bool has_more_blocks(const Storage& storage, Ref chain) {
+  return chain != 0 && storage.at<OverflowPiece>(chain).next() != 0;
 }
 
 }  // namespace
@@ -81,10 +80,12 @@ auto Tree<Layout>::put_large([[maybe_unused]] Participant& self, [[maybe_unused]
     storage_.verified().add_new(block);
     if (old_chain != 0) {
       static_cast<void>(trusted_chain(storage_, old_chain));
+      // Recovery would take the freeing of a block that is not allocated for a step that has been applied.
+      if (storage_.block_bytes(old_chain, Layer::overflow) == 0) return Outcome::needs_atomic_update;
       pools.touch(old_chain);
     }
     // A commit point has the last word, and may wait, which the holder of a lane must not.
-    if (condition.point != nullptr && !is_at_most_one_block(storage_, old_chain)) return Outcome::needs_atomic_update;
+    if (condition.point != nullptr && has_more_blocks(storage_, old_chain)) return Outcome::needs_atomic_update;
     if (condition.is_vetoed()) return Outcome::refused;
 
     std::array<std::uint64_t, 7> words;
@@ -106,7 +107,7 @@ auto Tree<Layout>::put_large([[maybe_unused]] Participant& self, [[maybe_unused]
                      {reinterpret_cast<const char*>(&header), sizeof header}, value);
     record.stage(steps);
     // The old value's header has arrived during that fence. A record commits nothing until a step is applied.
-    if (!is_at_most_one_block(storage_, old_chain)) {
+    if (has_more_blocks(storage_, old_chain)) {
       record.finish({});
       return Outcome::needs_atomic_update;
     }
