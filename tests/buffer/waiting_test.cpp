@@ -204,6 +204,12 @@ TEST(Pacer, LetsWhoeverWritesDuringAPauseWaitForItsEnd) {
   EXPECT_FALSE(pacer.is_due(1, kMiB));
 }
 
+TEST(Pacer, EndsAPauseWithItsDrain) {
+  int asked = 0;
+  detail::Pacer::pause(1h, [&] { return ++asked == 3; });
+  EXPECT_EQ(asked, 3);
+}
+
 TEST(Pacer, CountsWhatWritersWouldHaveWrittenWhileTheyWaited) {
   const detail::Pacer::Clock::time_point start;
   detail::Pacer pacer;

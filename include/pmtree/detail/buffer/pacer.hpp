@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <thread>
 #include <utility>
 
 namespace pmtree::detail {
@@ -39,6 +40,15 @@ class Pacer {
     if (last_ <= now) return {};
     if (!paused_since_) paused_since_ = now;
     return last_ - now;
+  }
+
+  /// Sleeps for the delay, or until `is_drained()`. Many writers' steps add up to a delay that may outlast the drain.
+  template <class F>
+  static void pause(Clock::duration delay, const F& is_drained) {
+    const Clock::time_point end = Clock::now() + delay;
+    for (; delay > Clock::duration::zero() && !is_drained(); delay = end - Clock::now()) {
+      std::this_thread::sleep_for(std::min(delay, kMostDelay));
+    }
   }
 
   /// What the writers would have written since the drain began, had they not been slowed.

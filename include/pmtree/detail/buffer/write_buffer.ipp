@@ -340,10 +340,11 @@ void WriteBuffer::pace(std::unique_lock<FairMutex>& lock, std::uint64_t room_bef
   const std::uint64_t left = std::min(room(), log_.free_bytes());
   if (!pacer_.is_due(room_before - left, left) || !storage_.environment().background || full_) return;
   const Pacer::Clock::duration delay = pacer_.delay(Pacer::Clock::now(), left, share_drained_);
+  const Sequence drained = drained_;
   lock.unlock();
   if (delay == Pacer::Clock::duration::zero()) return;
   storage_.persistence().reached(Moment::pausing);
-  std::this_thread::sleep_for(delay);
+  Pacer::pause(delay, [&] { return drained_ != drained; });
 }
 
 /// The writes that come meanwhile are looked up, and added to the count by their writers.
