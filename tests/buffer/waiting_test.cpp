@@ -79,6 +79,47 @@ TEST_F(Waiting, AWriterThatIsStalledInItsValueOrItsPauseHoldsUpNoOther) {
   EXPECT_TRUE(index.contains("beside a pause"));
 }
 
+TEST_F(Waiting, AWriterThatMissesTheEndOfADrainByAMomentDoesNotStartTheNext) {
+  struct Stall final : detail::Probe {
+    void reached(detail::Moment moment) override {
+      if (moment == detail::Moment::out_of_room && meanwhile) std::exchange(meanwhile, {})();
+    }
+    void syncing(std::span<const std::byte> /*bytes*/) override { ++syncs; }
+    std::function<void()> meanwhile;
+    unsigned syncs = 0;
+  } stall;
+  detail::Environment environment = watched_by(&stall);
+  environment.drain_leaves = 1;
+  auto index = open(buffered(kMiB), environment);
+  fill(index, model_, 0, 2000, 100);
+  ASSERT_TRUE(buffer_of(index).drain());
+  fill(index, model_, 0, 2000, 90);
+  buffer_of(index).drain_step();
+  ASSERT_EQ(drained(index), 2000U);
+
+  stall.meanwhile = [&] {
+    while (drained(index) == 2000) buffer_of(index).drain_step();
+    stall.syncs = 0;
+  };
+  for (std::uint64_t key = 2000; stall.meanwhile; ++key) fill(index, model_, key, key + 1, 100);
+  EXPECT_EQ(stall.syncs, 0U);
+  EXPECT_EQ(drained(index), 4000U);
+  EXPECT_TRUE(is_whole(index, model_));
+}
+
+TEST_F(Waiting, APutThatAddsAPoolWaitsForNoSyncOfEarlierValues) {
+  struct Syncs final : detail::Probe {
+    void syncing(std::span<const std::byte> bytes) override { most_bytes = std::max(most_bytes, bytes.size()); }
+    std::size_t most_bytes = 0;
+  } syncs;
+  auto index = open(buffered(128 * kMiB), watched_by(&syncs));
+  index.put("first", "");
+  syncs.most_bytes = 0;
+  const detail::PoolSet& pools = detail::engine_of(index).storage().pools();
+  for (unsigned key = 0; pools.size() < 3; ++key) index.put(std::to_string(key), std::string(100'000, 'v'));
+  EXPECT_EQ(syncs.most_bytes, detail::kRootStartBytes);
+}
+
 TEST_F(Waiting, TheLogIsSyncedAheadOfItsDrain) {
   std::atomic<unsigned> syncs = 0;
   FileWatch watch([&](FileOp operation, const fs::path& file) {
@@ -155,8 +196,9 @@ TEST_F(Waiting, ScansThatTripOverErasesHaveThemDrained) {
   }));
 }
 
-/// How long a writer waits at most, if it would fill the room in a tenth of the time that the drain takes.
-std::chrono::nanoseconds longest_wait(std::chrono::nanoseconds drain) {
+/// How long a writer waits at most, if it would fill the room in a tenth of the time that the drain takes. The drain's
+/// last sync takes `overdue` on top of that.
+std::chrono::nanoseconds longest_wait(std::chrono::nanoseconds drain, std::chrono::nanoseconds overdue = {}) {
   constexpr std::uint64_t kRoom = 64 * kMiB;
   constexpr std::uint64_t kWrite = 1024;
   const detail::Pacer::Clock::time_point start;
@@ -164,11 +206,12 @@ std::chrono::nanoseconds longest_wait(std::chrono::nanoseconds drain) {
   pacer.start_drain(start);
   std::chrono::nanoseconds now = {};
   std::chrono::nanoseconds longest = {};
-  for (std::uint64_t room = kRoom; now < drain; room -= kWrite) {
-    if (room == 0) return drain - now;
+  for (std::uint64_t room = kRoom; now < drain + overdue; room -= kWrite) {
+    if (room == 0) return drain + overdue - now;
     now += drain / 10 / (kRoom / kWrite);
     if (!pacer.is_due(kWrite, room)) continue;
-    const std::chrono::nanoseconds wait = pacer.delay(start + now, room, static_cast<double>(now * 8 / drain) / 8);
+    const double done = std::min(1.0, static_cast<double>(now * 8 / drain) / 8);
+    const std::chrono::nanoseconds wait = pacer.delay(start + now, room, done);
     longest = std::max(longest, wait);
     now += wait;
   }
@@ -179,6 +222,8 @@ TEST(Pacer, SpreadsTheWaitForADrainOverManyWrites) {
   EXPECT_LT(longest_wait(1s), 10ms);
   EXPECT_LT(longest_wait(20s), 100ms);
 }
+
+TEST(Pacer, KeepsRoomForADrainWhoseLastSyncIsSlow) { EXPECT_LT(longest_wait(200ms, 600ms), 100ms); }
 
 TEST(Pacer, LetsWritersUseHalfOfTheRoomDuringAShortDrain) {
   const detail::Pacer::Clock::time_point start;

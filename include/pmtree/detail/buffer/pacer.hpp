@@ -16,7 +16,8 @@ class Pacer {
   using Clock = std::chrono::steady_clock;
 
   void start_drain(Clock::time_point now) noexcept {
-    started_ = last_ = now;
+    started_ = progressed_ = last_ = now;
+    done_ = 0;
     paused_since_.reset();
     waited_ = {};
     unpaced_bytes_ = paced_bytes_ = 0;
@@ -33,8 +34,9 @@ class Pacer {
   [[nodiscard]] Clock::duration delay(Clock::time_point now, std::uint64_t room, double done) noexcept {
     // A short sleep takes much longer than was asked for, so a pause lasts until the next write.
     if (paused_since_ && now >= last_) waited_ += now - *std::exchange(paused_since_, std::nullopt);
+    if (done > std::exchange(done_, done)) progressed_ = now;
     if (is_step_full(room)) {
-      last_ = std::clamp(last_ + fair_time(now, room, done), now, std::max(last_, now) + kMostDelay);
+      last_ = std::clamp(last_ + fair_time(now, room), now, std::max(last_, now) + kMostDelay);
       paced_bytes_ += std::exchange(unpaced_bytes_, 0);
     }
     if (last_ <= now) return {};
@@ -67,17 +69,21 @@ class Pacer {
   [[nodiscard]] bool is_step_full(std::uint64_t room) const noexcept { return unpaced_bytes_ >= room / kStepsToFill; }
 
   /// The share of the drain's rest that the unpaced bytes should take.
-  [[nodiscard]] Clock::duration fair_time(Clock::time_point now, std::uint64_t room, double done) const noexcept {
+  [[nodiscard]] Clock::duration fair_time(Clock::time_point now, std::uint64_t room) const noexcept {
     // Progress is known only in steps, and the end of a drain takes time too. A short drain is a single step, so a
     // young one is not expected to go on for longer than it has lasted.
-    const double least_done = now - started_ < kShortDrain ? 1 - done : kLeastShare;
-    const double still_to_do = std::max(1 - done, kLeastShare) / std::max(done, least_done);
+    const double least_done = now - started_ < kShortDrain ? 1 - done_ : kLeastShare;
+    const double still_to_do = std::max(1 - done_, kLeastShare) / std::max(done_, least_done);
+    // A step that is held up, as by a slow sync, may well last as long again.
+    const auto rest = std::max<std::chrono::duration<double>>((now - started_) * still_to_do, now - progressed_);
     const double share_of_room = static_cast<double>(unpaced_bytes_) / static_cast<double>(room + unpaced_bytes_ + 1);
-    return std::chrono::duration_cast<Clock::duration>((now - started_) * still_to_do * share_of_room);
+    return std::chrono::duration_cast<Clock::duration>(rest * share_of_room);
   }
 
   Clock::time_point started_;
-  Clock::time_point last_;  // When the last step's time is up.
+  double done_ = 0;
+  Clock::time_point progressed_;  // When `done_` last grew.
+  Clock::time_point last_;        // When the last step's time is up.
   std::optional<Clock::time_point> paused_since_;
   Clock::duration waited_{};
   std::uint64_t paced_bytes_ = 0;

@@ -171,8 +171,9 @@ class WriteBuffer {
   void start_thread();
   void run(const std::stop_token& stop) noexcept;
   void want_drain() noexcept;
-  /// Takes a step of the drain or waits for one, and returns false if the store is full.
-  [[nodiscard]] bool make_room();
+  /// Takes a step of the drain or waits for one, and returns false if the store is full. `reclaimed` is `reclaimed_`
+  /// from when the caller found too little room. If some has been made since, it takes no step.
+  [[nodiscard]] bool make_room(std::uint64_t reclaimed);
   /// Returns whether there was anything to do.
   bool step(Drainer::Take take = Drainer::Take::all);
   [[nodiscard]] bool freeze();
@@ -208,7 +209,8 @@ class WriteBuffer {
   alignas(kLineBytes) std::mutex draining_;
   std::atomic<unsigned> drain_waiters_ = 0;
   std::optional<Drainer> drainer_;
-  std::list<MemtableSet> retired_;  // Readers may still be in them.
+  std::list<MemtableSet> retired_;            // Readers may still be in them.
+  std::atomic<std::uint64_t> reclaimed_ = 0;  // The sets whose room has been given back.
   std::atomic<double> share_drained_ = 0;
   std::atomic<Sequence> drained_ = 0;
   std::atomic<Sequence> orphans_ = 0;

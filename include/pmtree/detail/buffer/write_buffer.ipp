@@ -175,6 +175,7 @@ std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const
   for (;;) {
     looks_up = looks_up || std::ranges::any_of(plan.steps(), is_counted);
     const Sequence seen = completed();
+    std::uint64_t reclaimed = 0;
     Sequence depends_on = looks_up ? look_up(self, plan, expected) : 0;
     const auto is_refused = [&] { return looks_up && condition.rules_out(plan.steps().front().present); };
     if (!is_refused()) {
@@ -205,12 +206,14 @@ std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const
         if (error.code() != Errc::no_space) throw;
         return std::nullopt;  // The disk has no room for more of the log.
       }
+      reclaimed = reclaimed_;
     }
     if (is_refused()) {
       plan.depends_on = depends_on;
       return false;
     }
-    if (!make_room()) return std::nullopt;
+    storage_.persistence().reached(Moment::out_of_room);
+    if (!make_room(reclaimed)) return std::nullopt;
   }
 }
 

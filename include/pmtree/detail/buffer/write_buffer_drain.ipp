@@ -100,13 +100,12 @@ bool WriteBuffer::let_values_move() {
   return !is_in_the_way();
 }
 
-bool WriteBuffer::make_room() {
-  const Sequence drained = drained_;
+bool WriteBuffer::make_room(std::uint64_t reclaimed) {
   const std::unique_lock no_drain = hold_drain();
   try {
     if (!retired_.empty()) {
       reclaim(true);
-    } else if (drained_ == drained && !full_) {
+    } else if (reclaimed_ == reclaimed && !full_) {
       step();
     }
   } catch (const Error& error) {
@@ -122,7 +121,7 @@ void WriteBuffer::drain_step() {
 
 bool WriteBuffer::drain() {
   for (const Sequence target = completed(); drained_ < target;) {
-    if (!make_room()) return false;
+    if (!make_room(reclaimed_)) return false;
   }
   return true;
 }
@@ -199,6 +198,7 @@ void WriteBuffer::reclaim(bool waits) {
       const std::lock_guard guard(writing_);
       log_.release(retired_.front().last);
     }
+    ++reclaimed_;
   }
 }
 

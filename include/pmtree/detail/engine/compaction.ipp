@@ -64,7 +64,7 @@ class StoreEngine::Compaction {
       if (!table->base().schema().is_index()) relocate(static_cast<RTreeEngine&>(*table));
     }
     settle();
-    heap.release_pools(storage_.files());
+    heap.release_pools();
   }
 
   template <class F>

@@ -45,13 +45,9 @@ void CleanRegions::clear(std::size_t pool, std::size_t chunk) {
   maybe_set_[pool].store(left);
 }
 
-/// On a disk a fence would wait for everything else that is being written too.
 void CleanRegions::persist(std::size_t first_pool, std::size_t pools) {
-  if (persistence_.syncs_files()) {
-    files_.sync_superblock();
-  } else {
-    persistence_.persist(Site::dirty_region, &pools_.root().clean_regions[first_pool], pools * sizeof(Word));
-  }
+  files_.persist_in_superblock(persistence_, Site::dirty_region,
+                               std::span(pools_.root().clean_regions).subspan(first_pool, pools));
 }
 
 }  // namespace pmtree::detail

@@ -35,6 +35,8 @@ class FileSync {
   void sync_all();
   /// Syncs only the start of the root.
   void sync_superblock();
+  /// Makes these words of it durable. On a disk a fence would wait for everything else that is being written too.
+  void persist_in_superblock(const Persistence& persistence, Site site, std::span<const Word> words);
   /// Runs `sync`, which syncs another of the store's files. Its failure is the store's: a later sync
   /// might succeed without having written the pages that this one lost.
   void sync_other(const std::function<void()>& sync);

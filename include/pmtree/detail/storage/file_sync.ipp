@@ -40,6 +40,11 @@ void FileSync::sync_other(const std::function<void()>& sync) {
   health_.require_writable();
 }
 
+void FileSync::persist_in_superblock(const Persistence& persistence, Site site, std::span<const Word> words) {
+  if (!persistence.syncs_files()) return persistence.persist(site, words.data(), words.size_bytes());
+  sync_superblock();
+}
+
 void FileSync::sync_superblock() {
   const std::lock_guard guard(syncing_first_pool_);
   sync_other([&] { pools_[0].sync(pools_[0].bytes().subspan(kArenaOffset, kRootStartBytes)); });

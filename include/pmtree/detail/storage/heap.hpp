@@ -28,7 +28,7 @@ namespace pmtree::detail {
 class Heap {
  public:
   /// `sealed`: the store was closed cleanly, so its chunk tables can be verified.
-  Heap(PoolSet& pools, Epochs& epochs, const Holds& holds, const Persistence& persistence,
+  Heap(PoolSet& pools, Epochs& epochs, const Holds& holds, const Persistence& persistence, FileSync& files,
        const Environment& environment, bool sealed);
   ~Heap();
 
@@ -86,7 +86,7 @@ class Heap {
   /// Whether a block that is taken should be moved.
   [[nodiscard]] bool is_vacating(Ref ref) const noexcept;
   /// Takes the last pools out of the store, durably, if they have been emptied.
-  void release_pools(FileSync& files);
+  void release_pools();
   void stop_vacating() noexcept;
 
   /// Waits for, or cancels, the pools that are being built, and starts no more work in the background.
@@ -166,6 +166,7 @@ class Heap {
   Epochs& epochs_;
   const Holds& holds_;
   const Persistence& persistence_;
+  FileSync& files_;
   const Environment& environment_;
   const bool sealed_;
   const bool on_disk_;  // Growing is cheap there, and every free chunk takes space from others.

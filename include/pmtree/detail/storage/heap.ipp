@@ -40,12 +40,13 @@ ChunkKind kind_for(Layer layer, std::size_t bytes) {
 
 }  // namespace
 
-Heap::Heap(PoolSet& pools, Epochs& epochs, const Holds& holds, const Persistence& persistence,
+Heap::Heap(PoolSet& pools, Epochs& epochs, const Holds& holds, const Persistence& persistence, FileSync& files,
            const Environment& environment, bool sealed)
     : pools_(pools),
       epochs_(epochs),
       holds_(holds),
       persistence_(persistence),
+      files_(files),
       environment_(environment),
       sealed_(sealed),
       on_disk_(pools[0].is_sparse()),
@@ -361,7 +362,7 @@ void Heap::add_pool(unsigned node, const std::stop_token& stop, std::uint64_t le
   } else {
     pools_[loaded_pools_].take_back();
   }
-  pools_.commit_pools(persistence_, loaded_pools_ + 1);
+  pools_.commit_pools(persistence_, files_, loaded_pools_ + 1);
   add_chunks(pools_[loaded_pools_]);
   ++loaded_pools_;
   may_grow_ahead_ = environment_.background;

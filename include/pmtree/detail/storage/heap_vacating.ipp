@@ -170,7 +170,7 @@ bool Heap::reopen_chunk(Layer layer, std::size_t bytes) noexcept {
 }
 
 /// A released pool stays mapped until the close, since other threads look through the pools without a lock.
-void Heap::release_pools(FileSync& files) {
+void Heap::release_pools() {
   const std::lock_guard growing(growing_);
   const auto is_empty = [&](const std::vector<Chunk>& chunks) {
     const std::lock_guard guard(chunks.front().heap->mutex);
@@ -183,8 +183,8 @@ void Heap::release_pools(FileSync& files) {
 
   // An open removes a pool that the count does not include only if its table shows that it holds nothing.
   for (std::size_t number = count; number < before; ++number) pools_[number].clear_table();
-  files.sync_all();
-  pools_.commit_pools(persistence_, count);
+  files_.sync_all();
+  pools_.commit_pools(persistence_, files_, count);
   loaded_pools_ = count;
   for (std::size_t number = count; number < before; ++number) {
     NumaHeap& heap = *chunks_[number].front().heap;

@@ -114,7 +114,7 @@ class PoolSet {
   /// Removes one that has not been used.
   void discard_blank(unsigned numa_node) noexcept;
   /// Makes the first `count` pools those of the store.
-  void commit_pools(const Persistence& persistence, std::size_t count);
+  void commit_pools(const Persistence& persistence, FileSync& files, std::size_t count);
   /// Removes the files of any others, as far as it can. The store has been closed.
   void remove_released() noexcept;
 

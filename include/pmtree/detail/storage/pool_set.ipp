@@ -5,6 +5,7 @@
 
 #include "pmtree/detail/concurrency/background.hpp"
 #include "pmtree/detail/storage/clean_regions.hpp"
+#include "pmtree/detail/storage/file_sync.hpp"
 #include "pmtree/detail/storage/index_root.hpp"
 #include "pmtree/detail/storage/seals.hpp"
 #include "pmtree/detail/system/failure.hpp"
@@ -434,11 +435,11 @@ void PoolSet::add_pool_in(const Folder& folder, unsigned numa_node, std::uint64_
   }
 }
 
-void PoolSet::commit_pools(const Persistence& persistence, std::size_t count) {
+void PoolSet::commit_pools(const Persistence& persistence, FileSync& files, std::size_t count) {
   Word& word = root().super.pool_count;
   persistence.store(word, with_check_bits(count));
   beacon().note_reuse();
-  persistence.persist(Site::pool_count, &word, sizeof word);
+  files.persist_in_superblock(persistence, Site::pool_count, std::span(&word, 1));
 }
 
 }  // namespace pmtree::detail

@@ -102,7 +102,7 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
                          (is_new_ || (pools_->root().super.state.load() & Superblock::kChecksummed) != 0)),
       read_only_(options.read_only),
       clean_regions_(std::make_unique<CleanRegions>(*pools_, persistence_, *files_, environment_.dirty_step_bytes)),
-      heap_(std::make_unique<Heap>(*pools_, epochs_, *holds_, persistence_, environment_, sealed_)),
+      heap_(std::make_unique<Heap>(*pools_, epochs_, *holds_, persistence_, *files_, environment_, sealed_)),
       redo_log_(std::make_unique<RedoLog>(*this)),
       sweep_(std::make_unique<Sweep>(*this, verify_any)) {
   if (read_only_) return;

@@ -74,7 +74,7 @@ enum class FileOp : std::uint8_t {
 };
 
 /// Moments inside a protocol at which a test may hold a thread up.
-enum class Moment : std::uint8_t { locked, prepared, word_applied, committed, replaying, pausing };
+enum class Moment : std::uint8_t { locked, prepared, word_applied, committed, replaying, pausing, out_of_room };
 
 /// Called from any thread. Without a probe, each call costs one predictable branch.
 class Probe {
