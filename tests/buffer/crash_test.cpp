@@ -325,6 +325,19 @@ void large_values(Workload& run) {
   }
 }
 
+/// Nothing else in the first pool is synced before the log points into the second, so only the pool's commit saves it.
+void large_value_in_a_new_pool(Workload& run) {
+  if (!run.points_to_values()) return;
+  run.put(1);
+  run.sync();
+  run.index().exhaust_pools();
+  run.put(2, 3000);
+  require(run.index().stats().pools == 2, "the store has not grown");
+  require(run.index().stats().buffer_bytes != 0, "the value was not buffered");
+  run.sync();
+  run.put(3);
+}
+
 /// The drain stops with some values linked and some not. Each kind is erased, before a reopen and after.
 void large_values_in_a_full_store(Workload& run) {
   if (!run.points_to_values()) return;
@@ -572,6 +585,7 @@ constexpr std::array kScenarios = {
                plan.crashes.kill_share = 0.1;
                plan.crashes.recrash_share = 0.1;
              }},
+    Scenario{"large_value_in_a_new_pool", large_value_in_a_new_pool, [](Plan& plan) { plan.crashes.point_share *= 2; }},
     Scenario{"large_values_in_a_full_store", large_values_in_a_full_store,
              [](Plan& plan) { plan.crashes.point_share *= 2; }},
     Scenario{"range_erases", range_erases},

@@ -42,7 +42,7 @@ void creation(Trial& trial) { trial.put(1); }
 
 void growth(Trial& trial) {
   fill_one_node(trial);
-  trial.exhaust_pools();
+  trial.index().exhaust_pools();
   if (trial.packed()) trial.index().storage().pools().build_blank(0, detail::kMinPoolBytes, {});
   put_until_split(trial, 1, 8);
   require(trial.index().stats().pools == 2, "the store has not grown");
@@ -59,7 +59,7 @@ void discarded_pool(Trial& trial) {
     trial.use_numa_dirs(1);
     trial.reopen();
   });
-  trial.exhaust_pools();
+  trial.index().exhaust_pools();
   trial.sampled(0.3, [&] { put_until_split(trial, 1, 8); });
   require(trial.index().stats().pools == 2, "the store has not grown");
   trial.put(600);
@@ -406,7 +406,7 @@ void node_prefixes(Trial& trial) {
 /// A write that fails must leave nothing behind that a later crash could act on.
 void full_store(Trial& trial) {
   fill_one_node(trial);
-  trial.exhaust_pools();
+  trial.index().exhaust_pools();
   for (std::uint64_t number = 0; number < 48; number += 8) {
     trial.erase(number);
     trial.write({trial.key(number), big_endian(0)});
@@ -564,7 +564,7 @@ void failed_growth(Trial& trial) {
   if (trial.mode() != Durability::sync) return;
   for (unsigned operations = 0; trial.index().stats().pools == 1; ++operations) {
     require(operations < 12, "the store has not grown");
-    trial.exhaust_pools();
+    trial.index().exhaust_pools();
     trial.with_failure(operations, [&] { trial.apply(trial.puts(0, 100)); });
   }
 }

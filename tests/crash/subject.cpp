@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "pmtree/detail/buffer/write_buffer.hpp"
+#include "pmtree/detail/storage/heap.hpp"
 #include "pmtree/detail/tree/forest.hpp"
 #include "pmtree/index.hpp"
 
@@ -120,6 +121,15 @@ const Files& empty_store(Layout layout) {
 std::unique_ptr<Subject> Subject::open(Layout layout, const Machine& machine) {
   if (layout == Layout::words) return std::make_unique<IndexSubject<std::uint64_t>>(machine);
   return std::make_unique<IndexSubject<std::string>>(machine);
+}
+
+void Subject::exhaust_pools() {
+  for (const detail::Layer layer : {detail::Layer::data, detail::Layer::overflow}) {
+    for (std::size_t bytes = detail::kChunkBytes; bytes >= detail::kLineBytes; bytes /= 2) {
+      while (storage().heap().try_reserve(layer, bytes)) {
+      }
+    }
+  }
 }
 
 }  // namespace pmtree::testing

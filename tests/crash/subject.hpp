@@ -54,6 +54,8 @@ class Subject {
   /// The write buffer must be on.
   virtual void drain_step() = 0;
   [[nodiscard]] virtual detail::Storage& storage() = 0;
+  /// Takes every free block that the data layer could use, in memory only.
+  void exhaust_pools();
 };
 
 }  // namespace pmtree::testing

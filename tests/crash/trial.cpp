@@ -5,7 +5,6 @@
 #include <future>
 #include <utility>
 
-#include "pmtree/detail/storage/heap.hpp"
 #include "pmtree/error.hpp"
 #include "support/errors.hpp"
 
@@ -254,15 +253,6 @@ void Trial::fill(std::uint64_t first, std::size_t count, std::uint64_t step) {
     apply(puts(first, count, step));
     catch_up();
   });
-}
-
-void Trial::exhaust_pools() {
-  for (const detail::Layer layer : {detail::Layer::data, detail::Layer::overflow}) {
-    for (std::size_t bytes = detail::kChunkBytes; bytes >= detail::kLineBytes; bytes /= 2) {
-      while (index_->storage().heap().try_reserve(layer, bytes)) {
-      }
-    }
-  }
 }
 
 }  // namespace pmtree::testing

@@ -62,8 +62,6 @@ class Trial {
   void quietly(const std::function<void()>& steps) { sampled(0, steps); }
   /// Quietly, and up to date in the search layer.
   void fill(std::uint64_t first, std::size_t count, std::uint64_t step = 1);
-  /// Takes every free block that the data layer could use, in memory only.
-  void exhaust_pools();
 
  private:
   void perform(std::vector<Change> changes, Ledger::Survives survives, unsigned writer,
