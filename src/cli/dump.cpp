@@ -1,7 +1,9 @@
+#include <utility>
 #include <vector>
 
 #include "commands.hpp"
 #include "listing.hpp"
+#include "pmtree/detail/concurrency/shared_loop.hpp"
 #include "pmtree/key_codec.hpp"
 #include "store.hpp"
 #include "text/escape.hpp"
@@ -20,14 +22,41 @@ void dump_rtree(const detail::AnyRTree& tree, Listing& listing) {
   });
 }
 
+/// Copies of some records, one after another.
+struct Gathered {
+  std::string bytes;
+  std::vector<std::pair<std::size_t, std::size_t>> sizes;  // Of each key and its value.
+};
+
+void gather(detail::AnyIndex::Cursor& cursor, Gathered& records) {
+  constexpr std::size_t kBytes = std::size_t{2} << 20;
+  records.bytes.clear();
+  records.sizes.clear();
+  for (; cursor.valid() && records.bytes.size() < kBytes; cursor.next()) {
+    const std::string_view key = cursor.key();
+    const std::string_view value = cursor.value();
+    records.bytes.append(key).append(value);
+    records.sizes.emplace_back(key.size(), value.size());
+  }
+}
+
 /// Returns how many of the keys LMDB cannot take.
 std::uint64_t dump_index(detail::AnyIndex& index, Listing& listing) {
   std::uint64_t beyond_lmdb = 0;
+  const auto list = [&](const Gathered& records) {
+    for (std::string_view rest = records.bytes; const auto& [key_bytes, value_bytes] : records.sizes) {
+      if (key_bytes == 0 || key_bytes > kLmdbMaxKeyBytes) ++beyond_lmdb;
+      append_lmdb_record(listing.next_record(), rest.substr(0, key_bytes), rest.substr(key_bytes, value_bytes));
+      rest.remove_prefix(key_bytes + value_bytes);
+    }
+  };
   const auto cursor = index.cursor();
-  for (cursor->seek_first(); cursor->valid(); cursor->next()) {
-    const std::string_view key = cursor->key();
-    if (key.empty() || key.size() > kLmdbMaxKeyBytes) ++beyond_lmdb;
-    append_lmdb_record(listing.next_record(), key, cursor->value());
+  cursor->seek_first();
+  Gathered ready;
+  Gathered next;
+  for (gather(*cursor, ready); !ready.sizes.empty(); std::swap(ready, next)) {
+    detail::run_in_parallel(cursor->valid() ? 2 : 1, 2,
+                            [&](std::size_t task) { task == 0 ? list(ready) : gather(*cursor, next); });
   }
   return beyond_lmdb;
 }

@@ -10,6 +10,7 @@
 
 #include "crash/subject.hpp"
 #include "pmtree/detail/buffer/log_format.hpp"
+#include "pmtree/detail/storage/heap.hpp"
 #include "pmtree/error.hpp"
 #include "support/errors.hpp"
 #include "support/journal.hpp"
@@ -338,6 +339,18 @@ void large_value_in_a_new_pool(Workload& run) {
   run.put(3);
 }
 
+void large_value_in_a_pool_added_ahead(Workload& run) {
+  if (!run.points_to_values()) return;
+  run.put(1);
+  run.sync();
+  run.index().exhaust_pools();
+  run.index().storage().heap().add_pool_ahead(0, {});
+  require(run.index().stats().pools == 2, "the store has not grown");
+  run.put(2, 3000);
+  run.sync();
+  run.put(3);
+}
+
 /// The drain stops with some values linked and some not. Each kind is erased, before a reopen and after.
 void large_values_in_a_full_store(Workload& run) {
   if (!run.points_to_values()) return;
@@ -586,6 +599,8 @@ constexpr std::array kScenarios = {
                plan.crashes.recrash_share = 0.1;
              }},
     Scenario{"large_value_in_a_new_pool", large_value_in_a_new_pool, [](Plan& plan) { plan.crashes.point_share *= 2; }},
+    Scenario{"large_value_in_a_pool_added_ahead", large_value_in_a_pool_added_ahead,
+             [](Plan& plan) { plan.crashes.point_share *= 2; }},
     Scenario{"large_values_in_a_full_store", large_values_in_a_full_store,
              [](Plan& plan) { plan.crashes.point_share *= 2; }},
     Scenario{"range_erases", range_erases},

@@ -1,5 +1,8 @@
 // Who waits for whom beside the write buffer. The times themselves are in the benchmark.
+#include <pthread.h>
+
 #include <atomic>
+#include <ctime>
 #include <future>
 
 #include "buffer/fixture.hpp"
@@ -43,6 +46,49 @@ TEST_F(Waiting, AStalledWriterHoldsUpNoReaderAndShowsNoneOfItsBatch) {
   index.apply(batch);
   EXPECT_FALSE(stall.meanwhile);
   EXPECT_EQ(index.get(key_for<Strings>(1)), "new");
+}
+
+/// How long the threads have run, in all.
+std::chrono::nanoseconds processor_time(std::vector<std::jthread>& threads) {
+  std::chrono::nanoseconds total = {};
+  for (std::jthread& thread : threads) {
+    clockid_t clock = 0;
+    timespec time = {};
+    EXPECT_TRUE(pthread_getcpuclockid(thread.native_handle(), &clock) == 0 && clock_gettime(clock, &time) == 0);
+    total += std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  }
+  return total;
+}
+
+// With more writers than cores, any that polled would keep the one that they wait for off its core.
+TEST_F(Waiting, WritersSleepBehindOneThatHasLostItsCore) {
+  struct Stall final : detail::Probe {
+    void reached(detail::Moment moment) override {
+      if (moment == detail::Moment::prepared && is_armed.exchange(false)) meanwhile();
+    }
+    std::atomic<bool> is_armed = false;
+    std::function<void()> meanwhile;
+  } stall;
+  constexpr unsigned kOthers = 7;
+  auto index = open(buffered(kMiB), watched_by(&stall));
+  index.put("first", "");
+  std::atomic<unsigned> begun = 0;
+  std::vector<std::jthread> others;
+  stall.meanwhile = [&] {
+    while (others.size() < kOthers) others.emplace_back([&] { index.put(std::to_string(begun++), ""); });
+    bool are_asleep = false;
+    for (int polls = 0; polls < 500 && !are_asleep; ++polls) {
+      const bool have_begun = begun == kOthers;
+      const std::chrono::nanoseconds before = processor_time(others);
+      std::this_thread::sleep_for(50ms);
+      are_asleep = have_begun && processor_time(others) == before;
+    }
+    EXPECT_TRUE(are_asleep);
+  };
+  stall.is_armed = true;
+  index.put("stalled", "");
+  others.clear();
+  EXPECT_EQ(index.size(), 2 + kOthers);
 }
 
 // Either stall stands for a writer that has lost its core.
@@ -118,6 +164,31 @@ TEST_F(Waiting, APutThatAddsAPoolWaitsForNoSyncOfEarlierValues) {
   const detail::PoolSet& pools = detail::engine_of(index).storage().pools();
   for (unsigned key = 0; pools.size() < 3; ++key) index.put(std::to_string(key), std::string(100'000, 'v'));
   EXPECT_EQ(syncs.most_bytes, detail::kRootStartBytes);
+}
+
+TEST_F(Waiting, APoolIsAddedAheadOfNeedAndWritersGoOnDuringItsSyncs) {
+  std::atomic<bool> is_held = false;
+  std::atomic<bool> holds = true;
+  FileWatch watch([&, writer = std::this_thread::get_id()](FileOp operation, const fs::path& file) {
+    if (operation != FileOp::sync || file.filename() != "pool-0001.new") return 0;
+    EXPECT_NE(std::this_thread::get_id(), writer);
+    is_held = true;
+    if (std::this_thread::get_id() != writer) holds.wait(true);
+    return 0;
+  });
+  detail::Environment environment = watched_by(&watch, true);
+  environment.sparse_on_tmpfs = true;
+  environment.first_pool_bytes = environment.largest_pool_bytes = 32 * kMiB;
+  auto index = open(buffered(128 * kMiB), environment);
+  // Each takes a chunk. The pool has 220, and runs low with 64 left.
+  fill(index, model_, 0, 180, 66'000);
+  EXPECT_TRUE(eventually([&] { return is_held.load(); }));
+  fill(index, model_, 180, 210, 66'000);
+  holds = false;
+  holds.notify_all();
+  fill(index, model_, 210, 240, 66'000);
+  EXPECT_EQ(index.stats().pools, 2U);
+  EXPECT_TRUE(is_whole(index, model_));
 }
 
 TEST_F(Waiting, TheLogIsSyncedAheadOfItsDrain) {

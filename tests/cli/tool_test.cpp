@@ -249,6 +249,11 @@ TEST_F(Tool, ReadsAStoreThatIsInUseFromManyProcesses) {
   EXPECT_EQ(keys("copy"), "k");
 }
 
+TEST_F(Tool, DumpsAStoreOfManyMegabytesInOrder) {
+  load_numbered(300'000);
+  ok("pmtree dump s >dump; grep '^ 6b6579' dump | LC_ALL=C sort -cu; pmtree load t dump; pmtree scan t | cmp - lines");
+}
+
 TEST_F(Tool, NoticesWhenOutputIsLost) {
   load_numbered(20'000);
   EXPECT_THAT(fails("pmtree dump s >/dev/full"), HasSubstr("No space left"));

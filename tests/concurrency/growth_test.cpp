@@ -73,6 +73,40 @@ TEST_F(Growth, NodesBuildTheirPoolsAtOnceAndAnOpenRemovesWhatAKillLeaves) {
   EXPECT_EQ(half_built_in(path("killed")), 0);
 }
 
+TEST_F(Growth, AWriterThatWaitsForAPoolHelpsToClearItsPages) {
+  struct Clearers final : detail::Probe {
+    void reached(detail::Moment moment) override {
+      if (moment != detail::Moment::clearing || !is_armed) return;
+      std::unique_lock lock(mutex);
+      (std::this_thread::get_id() == writer ? has_helped : is_held) = true;
+      changed.notify_all();
+      changed.wait_for(lock, std::chrono::seconds(10), [this] { return has_helped; });
+      is_armed = false;
+    }
+    std::thread::id writer = std::this_thread::get_id();
+    std::atomic<bool> is_armed = false;
+    std::mutex mutex;
+    std::condition_variable changed;
+    bool is_held = false;  // The builder, at its first page.
+    bool has_helped = false;
+  } clearers;
+  open<Strings>().close();
+  if (!detail::File(path() / "pool-0000", detail::File::Mode::read).on_tmpfs()) GTEST_SKIP() << "tmpfs has no room";
+  detail::Environment environment = small_pools(&clearers);
+  environment.huge_pages = true;
+  auto index = open<Strings>("store", environment);
+  clearers.is_armed = true;
+  index.put("first", std::string(1000, 'v'));
+  {
+    std::unique_lock lock(clearers.mutex);
+    ASSERT_TRUE(clearers.changed.wait_for(lock, std::chrono::seconds(60), [&] { return clearers.is_held; }));
+  }
+  for (unsigned key = 0; clearers.is_armed; ++key) index.put(padded(key), std::string(100'000, 'v'));
+  expect_sound(index);
+  index.close();
+  EXPECT_TRUE(clearers.has_helped);
+}
+
 TEST_F(Growth, APoolThatCannotBeFinishedForWantOfSpaceIsBuiltAnew) {
   struct FullOnce final : detail::Probe {
     int file_operation(detail::FileOp operation, const std::filesystem::path& /*file*/) override {

@@ -87,18 +87,17 @@ std::string quote(std::string_view bytes) {
   return '"' + escape(bytes.substr(0, kShown)) + (bytes.size() > kShown ? "...\"" : "\"");
 }
 
+// With neither a table nor a branch, so that the compiler does many bytes at once.
 void append_hex(std::string& out, std::string_view bytes) {
-  static constexpr auto kPairs = [] {
-    constexpr std::string_view kDigits = "0123456789abcdef";
-    std::array<std::array<char, 2>, 256> pairs = {};
-    for (std::size_t byte = 0; byte < pairs.size(); ++byte) pairs[byte] = {kDigits[byte / 16], kDigits[byte % 16]};
-    return pairs;
-  }();
+  const auto digit = [](std::uint8_t nibble) {
+    const auto is_letter = static_cast<std::uint8_t>(nibble + 6) >> 4;
+    return static_cast<char>('0' + nibble + (-is_letter & ('a' - '0' - 10)));
+  };
   out.resize(out.size() + 2 * bytes.size());
   char* next = out.data() + out.size() - 2 * bytes.size();
   for (const char byte : bytes) {
-    std::memcpy(next, kPairs[static_cast<unsigned char>(byte)].data(), 2);
-    next += 2;
+    *next++ = digit(static_cast<std::uint8_t>(byte) >> 4);
+    *next++ = digit(static_cast<std::uint8_t>(byte) & 15);
   }
 }
 

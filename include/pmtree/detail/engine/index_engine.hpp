@@ -155,17 +155,23 @@ class IndexEngine final : public Table {
     ~Loader();
 
     void add(const typename Layout::Record& record) {
-      engine_.require_within_limits(record);
-      if (pending_.size() != 0 && record.key <= pending_[pending_.size() - 1].key()) fail_unsorted();
+      require_next(record, pending_);
       if (pending_.memory_bytes() >= step_bytes_) flush();
       pending_.add({record});
     }
+    /// Adds records until `next` returns null. Another thread may call it while this one writes those before.
+    void add_all(FunctionRef<const typename Layout::Record*()> next);
     void finish();
 
    private:
     class Step;
 
+    void require_next(const typename Layout::Record& record, const WriteList<Layout>& before) const {
+      engine_.require_within_limits(record);
+      if (before.size() != 0 && record.key <= before[before.size() - 1].key()) fail_unsorted();
+    }
     [[noreturn]] void fail_unsorted() const;
+    void write_pending();
     void flush();
 
     IndexEngine& engine_;
@@ -173,7 +179,7 @@ class IndexEngine final : public Table {
     std::size_t step_bytes_;
     WriteList<Layout> pending_;
     std::vector<Write<Layout>> scratch_;
-    std::uint64_t loaded_ = 0;
+    std::atomic<std::uint64_t> loaded_ = 0;
     bool finished_ = false;
   };
 

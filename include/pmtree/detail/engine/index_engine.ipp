@@ -1,3 +1,4 @@
+#include "pmtree/detail/concurrency/shared_loop.hpp"
 #include "pmtree/detail/engine/index_engine.hpp"
 
 #include "pmtree/detail/data/view_sink.hpp"
@@ -291,7 +292,13 @@ template <NodeLayout Layout>
 void IndexEngine<Layout>::copy_to(Table& copy, const std::shared_ptr<SnapshotState>& snapshot) {
   Loader loader(static_cast<IndexEngine&>(copy));
   ViewScanner<Layout> scanner(Viewpoint<Layout>(*this, snapshot), Reading::records);
-  for (bool valid = scanner.seek({}, {}, kSlots); valid; valid = scanner.next(kSlots)) loader.add(scanner.record());
+  typename Layout::Record record = {};
+  bool has_begun = false;
+  loader.add_all([&]() -> const typename Layout::Record* {
+    if (!(std::exchange(has_begun, true) ? scanner.next(kSlots) : scanner.seek({}, {}, kSlots))) return nullptr;
+    record = scanner.record();
+    return &record;
+  });
   loader.finish();
 }
 
@@ -358,11 +365,41 @@ IndexEngine<Layout>::Loader::~Loader() {
 }
 
 template <NodeLayout Layout>
-void IndexEngine<Layout>::Loader::flush() {
+void IndexEngine<Layout>::Loader::add_all(FunctionRef<const typename Layout::Record*()> next) {
+  // Where steps are short, one would be over before a thread had started.
+  const unsigned threads = engine_.storage().writes_in_bulk() ? engine_.storage().pools().pass_threads() : 1;
+  WriteList<Layout> gathered;
+  bool has_more = true;
+  const auto gather = [&] {
+    while (gathered.memory_bytes() < step_bytes_) {
+      const typename Layout::Record* const record = next();
+      if (has_more = record != nullptr; !has_more) return;
+      require_next(*record, gathered.size() != 0 ? gathered : pending_);
+      gathered.add({*record});
+    }
+  };
+  while (has_more) {
+    if (pending_.size() == 0) {
+      gather();
+    } else {
+      run_in_parallel(threads, 2, [&](std::size_t task) { task == 0 ? write_pending() : gather(); });
+    }
+    pending_.clear();
+    std::swap(pending_, gathered);
+  }
+}
+
+template <NodeLayout Layout>
+void IndexEngine<Layout>::Loader::write_pending() {
   if (!engine_.is_open()) fail_closed();
   Step step(engine_, pending_.view(scratch_));
   engine_.store().write_path().run({}, step);
   loaded_ += pending_.size();
+}
+
+template <NodeLayout Layout>
+void IndexEngine<Layout>::Loader::flush() {
+  write_pending();
   pending_.clear();
 }
 

@@ -113,10 +113,16 @@ class ReadOnlyStore::Backup {
     with_layout(info.schema, [&]<class Layout>(Layout) {
       typename IndexEngine<Layout>::Loader loader(static_cast<IndexEngine<Layout>&>(copy));
       IndexScanner<Layout> scanner(static_cast<IndexEngine<Layout>&>(*part.source));
-      for (auto page = scanner.seek({}, kSlots); !page.empty(); page = scanner.more(kSlots)) {
-        for (const auto& record : page) loader.add(record);
-        collect();
-      }
+      auto page = scanner.seek({}, kSlots);
+      std::size_t taken = 0;
+      loader.add_all([&]() -> const typename Layout::Record* {
+        if (taken != 0 && taken == page.size()) {
+          collect();
+          page = scanner.more(kSlots);
+          taken = 0;
+        }
+        return taken < page.size() ? &page[taken++] : nullptr;
+      });
       loader.finish();
     });
   }

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <mutex>
 #include <string_view>
 #include <unordered_set>
 #include <vector>
 
+#include "pmtree/detail/platform/function_ref.hpp"
 #include "pmtree/detail/storage/storage.hpp"
 #include "pmtree/error.hpp"
 
@@ -48,15 +52,23 @@ class Audit {
   /// A dropped index has yet to be freed.
   void excuse_leaks() noexcept { counts_leaks_ = false; }
 
+  /// Runs `task` on each number below `count`, on several threads. Each gets an audit of its own, which can claim
+  /// blocks and note problems. Those are reported in the order of the numbers.
+  void in_parallel(std::size_t count, FunctionRef<void(Audit&, std::size_t)> task);
+
   [[nodiscard]] CheckReport finish();
 
  private:
+  using Claims = std::vector<std::vector<std::atomic<std::uint64_t>>>;  // By pool, a bit for each line.
+
+  Audit(Storage& storage, std::shared_ptr<Claims> claimed) noexcept : storage_(storage), claimed_(std::move(claimed)) {}
+
   void verify_pool(std::size_t number);
   void add(std::string text);
 
   Storage& storage_;
   std::unique_lock<std::mutex> no_growth_;
-  std::vector<std::vector<bool>> claimed_;  // By pool, then by line.
+  std::shared_ptr<Claims> claimed_;
   std::unordered_set<Ref> excused_;
   bool counts_leaks_ = true;
   CheckReport report_;

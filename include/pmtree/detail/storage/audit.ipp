@@ -3,6 +3,7 @@
 #include <cstring>
 #include <string>
 
+#include "pmtree/detail/concurrency/shared_loop.hpp"
 #include "pmtree/detail/storage/heap.hpp"
 #include "pmtree/detail/storage/redo_log.hpp"
 #include "pmtree/detail/storage/seals.hpp"
@@ -15,8 +16,10 @@ constexpr std::size_t kMostProblems = 100;
 
 }  // namespace
 
-Audit::Audit(Storage& storage) : storage_(storage), no_growth_(storage.heap().hold_growth()) {
+Audit::Audit(Storage& storage)
+    : storage_(storage), no_growth_(storage.heap().hold_growth()), claimed_(std::make_shared<Claims>()) {
   for (std::size_t number = 0; number < storage.pools().size(); ++number) verify_pool(number);
+  for (const Ref chunk : storage.pools().damaged_chunks()) problem(chunk, kChunkHasChanged);
   storage.redo_log().audit(*this);
   try {
     storage.verify_tables();
@@ -28,7 +31,7 @@ Audit::Audit(Storage& storage) : storage_(storage), no_growth_(storage.heap().ho
 
 void Audit::verify_pool(std::size_t number) {
   const Pool& pool = storage_.pools()[number];
-  claimed_.emplace_back(pool.bytes().size() / kLineBytes);
+  claimed_->emplace_back(pool.bytes().size() / kLineBytes / 64 + 1);
   if (std::memcmp(&pool.bytes()[kArenaOffset], &pool.header(), sizeof(PoolHeader)) != 0) {
     problem(make_ref(number, kArenaOffset), "the pool's header is damaged");
   }
@@ -36,12 +39,9 @@ void Audit::verify_pool(std::size_t number) {
     problem(make_ref(number, 0), "libpmemobj's metadata is damaged");
   }
   for (std::size_t index = 0; index < pool.table().size(); ++index) {
-    storage_.pools().background_reads().request_in_pass(pool, index);
     const ChunkEntry& entry = pool.table()[index];
-    if (entry.allocated_blocks() == 0) continue;
-    const Ref chunk = pool.chunk_ref(index);
-    if (!entry.sound()) problem(chunk, "the chunk's table entry is damaged");
-    if (storage_.pools().find_damage(pool, index)) problem(chunk, kChunkHasChanged);
+    if (entry.allocated_blocks() != 0 && !entry.sound())
+      problem(pool.chunk_ref(index), "the chunk's table entry is damaged");
   }
 }
 
@@ -51,12 +51,12 @@ std::size_t Audit::claim(Ref from, Ref ref, Layer layer, std::size_t least_bytes
     problem(from, "a pointer leads to no block of the right kind");
     return 0;
   }
-  auto claimed = claimed_[pool_of(ref)][offset_of(ref) / kLineBytes];
-  if (claimed) {
+  const std::uint64_t line = offset_of(ref) / kLineBytes;
+  if (((*claimed_)[pool_of(ref)][line / 64].fetch_or(bit(line % 64), std::memory_order_relaxed) & bit(line % 64)) !=
+      0) {
     problem(from, "a pointer leads to a block that has another owner");
     return 0;
   }
-  claimed = true;
   return bytes;
 }
 
@@ -79,8 +79,20 @@ void Audit::add(std::string text) {
   }
 }
 
+void Audit::in_parallel(std::size_t count, FunctionRef<void(Audit&, std::size_t)> task) {
+  std::vector<std::vector<std::string>> found(count);
+  run_in_parallel(storage_.pools().pass_threads(), count, [&](std::size_t number) {
+    Audit own(storage_, claimed_);
+    task(own, number);
+    found[number] = std::move(own.report_.problems);
+  });
+  for (std::vector<std::string>& problems : found) {
+    for (std::string& text : problems) add(std::move(text));
+  }
+}
+
 CheckReport Audit::finish() {
-  for (std::size_t number = 0; counts_leaks_ && number < claimed_.size(); ++number) {
+  for (std::size_t number = 0; counts_leaks_ && number < claimed_->size(); ++number) {
     const Pool& pool = storage_.pools()[number];
     const std::uint64_t leaked_before = report_.leaked_bytes;
     for (std::size_t index = 0; index < pool.table().size(); ++index) {
@@ -89,7 +101,8 @@ CheckReport Audit::finish() {
       if (!kind.sound() || entry.allocated_blocks() == 0) continue;
       const std::uint64_t first = pool.geometry().chunks_offset + index * kChunkBytes;
       for (std::size_t block = 0; block < kind.blocks(); ++block) {
-        const bool claimed = claimed_[number][(first + block * kind.block_bytes) / kLineBytes];
+        const std::uint64_t line = (first + block * kind.block_bytes) / kLineBytes;
+        const bool claimed = ((*claimed_)[number][line / 64] & bit(line % 64)) != 0;
         if (entry.is_allocated(block) && !claimed) report_.leaked_bytes += kind.block_bytes;
       }
     }

@@ -17,8 +17,6 @@ class BackgroundReads {
   /// If the thread has yet to begin the last request, the caller starts the reads for that one. So a busy machine
   /// makes a scan no slower than it would be alone.
   void request(const Pool& pool, ByteRange range) noexcept;
-  /// For whoever goes through all the chunks that are in use, and has come to this one.
-  void request_in_pass(const Pool& pool, std::size_t chunk) noexcept;
   /// After this no pool is in use. Nobody is making a request.
   void cancel() noexcept;
 

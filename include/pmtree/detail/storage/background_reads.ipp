@@ -18,14 +18,6 @@ void BackgroundReads::request(const Pool& pool, ByteRange range) noexcept {
   if (!job_.request()) read(exchange(std::nullopt));
 }
 
-void BackgroundReads::request_in_pass(const Pool& pool, std::size_t chunk) noexcept {
-  constexpr std::size_t kStep = 64;
-  constexpr std::size_t kAhead = 2 * kStep;
-  if (chunk == 0) pool.read_used_ahead(pool.geometry().chunks(0, kAhead));
-  if (chunk % kStep == 0 && chunk + kAhead < pool.geometry().chunk_count)
-    request(pool, pool.geometry().chunks(chunk + kAhead, kStep));
-}
-
 void BackgroundReads::serve() noexcept {
   const std::lock_guard guard(serving_);
   const std::optional<Request> next = exchange(std::nullopt);

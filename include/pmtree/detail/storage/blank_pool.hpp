@@ -5,6 +5,7 @@
 #include <optional>
 #include <stop_token>
 
+#include "pmtree/detail/concurrency/shared_loop.hpp"
 #include "pmtree/detail/storage/schema.hpp"
 #include "pmtree/detail/system/environment.hpp"
 #include "pmtree/detail/system/file.hpp"
@@ -25,8 +26,8 @@ struct PoolPlan {
 /// A file that lacks only its header and its name. Unless it is published, it goes with this object.
 class BlankPool {
  public:
-  /// Throws if it fails, or if `stop` is requested.
-  BlankPool(PoolPlan plan, const Environment& environment, const std::stop_token& stop);
+  /// Throws if it fails, or if `stop` is requested. On tmpfs it leads `clearing`, in which the kernel clears the pages.
+  BlankPool(PoolPlan plan, const Environment& environment, SharedLoop& clearing, const std::stop_token& stop);
   BlankPool(const BlankPool&) = delete;
   BlankPool& operator=(const BlankPool&) = delete;
   ~BlankPool() { plan_.temporary.remove(); }

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <utility>
 
@@ -16,21 +17,27 @@ constexpr int kMadviseCollapse = 25;  // MADV_COLLAPSE, from Linux 6.1; older C 
 
 /// tmpfs gives huge pages only on request. Collapsing a range with a single page in it takes the huge page directly,
 /// without first allocating and then copying 512 small ones.
-void take_huge_pages(File& file, const Mapping& mapping, const std::stop_token& stop) {
-  for (std::uint64_t offset = kArenaOffset; offset < mapping.bytes().size(); offset += kHugePageBytes) {
+void take_huge_pages(File& file, const Mapping& mapping, SharedLoop& clearing, const std::stop_token& stop) {
+  std::atomic<bool> is_refused = false;
+  clearing.lead((mapping.bytes().size() - kArenaOffset) / kHugePageBytes, [&](std::size_t page) {
     if (stop.stop_requested()) fail_system(ECANCELED, file.path(), "finish the pool");
+    if (file.probe() != nullptr) file.probe()->reached(Moment::clearing);
+    if (is_refused) return;
+    const std::uint64_t offset = kArenaOffset + page * kHugePageBytes;
     const std::byte zero{};
-    if (pwrite(file.descriptor(), &zero, 1, static_cast<off_t>(offset)) != 1) return;
-    if (madvise(&mapping.bytes()[offset], kHugePageBytes, kMadviseCollapse) != 0 && errno != EAGAIN) return;
-  }
+    if (pwrite(file.descriptor(), &zero, 1, static_cast<off_t>(offset)) != 1 ||
+        (madvise(&mapping.bytes()[offset], kHugePageBytes, kMadviseCollapse) != 0 && errno != EAGAIN)) {
+      is_refused = true;
+    }
+  });
 }
 
 /// Returns the checksum of libpmemobj's metadata.
 std::uint64_t allocate_and_format(File& file, const PoolPlan& plan, const Environment& environment,
-                                  const std::stop_token& stop) {
+                                  SharedLoop& clearing, const std::stop_token& stop) {
   const Mapping mapping(file, plan.file_bytes, Mapping::Mode::shared);
   environment.topology->prefer(mapping.bytes(), plan.numa_node);
-  if (environment.huge_pages && file.on_tmpfs()) take_huge_pages(file, mapping, stop);
+  if (environment.huge_pages && file.on_tmpfs()) take_huge_pages(file, mapping, clearing, stop);
   file.allocate(0, plan.file_bytes);
   format_pmdk_pool(file, stop);
   return pmdk_checksum(mapping.bytes());
@@ -38,7 +45,7 @@ std::uint64_t allocate_and_format(File& file, const PoolPlan& plan, const Enviro
 
 }  // namespace
 
-BlankPool::BlankPool(PoolPlan plan, const Environment& environment, const std::stop_token& stop)
+BlankPool::BlankPool(PoolPlan plan, const Environment& environment, SharedLoop& clearing, const std::stop_token& stop)
     : plan_(std::move(plan)), file_(File::create(plan_.temporary, plan_.access)) {
   try {
     file_.resize(plan_.file_bytes);
@@ -46,7 +53,7 @@ BlankPool::BlankPool(PoolPlan plan, const Environment& environment, const std::s
       const ByteRange metadata = Geometry(plan_.is_first ? 0 : 1, plan_.file_bytes).metadata();
       file_.allocate(metadata.begin, metadata.size());
     } else {
-      library_checksum_ = allocate_and_format(file_, plan_, environment, stop);
+      library_checksum_ = allocate_and_format(file_, plan_, environment, clearing, stop);
     }
   } catch (...) {
     plan_.temporary.remove();

@@ -92,7 +92,9 @@ class Heap {
   /// Waits for, or cancels, the pools that are being built, and starts no more work in the background.
   void stop_growing() noexcept;
   /// While this is held, no pool is added.
-  [[nodiscard]] std::unique_lock<std::mutex> hold_growth() { return std::unique_lock(growing_); }
+  [[nodiscard]] std::unique_lock<std::mutex> hold_growth() { return std::unique_lock(adding_); }
+  /// For a store on a disk. Adds a pool if room is running low, and holds up no writer that can do without it.
+  void add_pool_ahead(unsigned node, const std::stop_token& stop);
 
   /// Fills in the sizes, and counts the blocks of the data layer as nodes.
   void report(Stats& stats);
@@ -125,6 +127,7 @@ class Heap {
   [[nodiscard]] bool running_low(unsigned node) const noexcept;
   void grow(unsigned node, const std::stop_token& stop);
   void add_pool(unsigned node, const std::stop_token& stop, std::uint64_t least_bytes = 0);
+  void take_in_pool();
   [[nodiscard]] std::uint64_t next_pool_bytes(unsigned node) const noexcept;
   void grow_ahead(unsigned node) noexcept;
   void run_grower(unsigned node, const std::stop_token& stop) noexcept;
@@ -189,6 +192,8 @@ class Heap {
   std::atomic<Epoch> safe_ = 0;  // No reader is pinned in a block that was retired in an earlier epoch.
 
   std::mutex growing_;
+  std::mutex adding_;                 // Held to change which pools the store has. It comes after `growing_`.
+  bool is_added_ahead_ = false;       // The last pool is durably the store's, and not loaded yet. Belongs to `adding_`.
   std::atomic<bool> may_grow_ahead_;  // False after a grower has failed.
   std::atomic<unsigned> growers_ = 0;
   std::atomic<bool> may_trim_;  // False while a trimmer runs.

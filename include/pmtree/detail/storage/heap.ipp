@@ -230,6 +230,7 @@ Block Heap::take_or_grow(Layer layer, std::size_t bytes, unsigned node) {
   reclaim();  // First, as a larger block would keep a chunk in its class that only retired blocks hold.
   block = take_nearest(layer, bytes, node, Fit::close);
   if (block) return *block;
+  pools_.help_build(node);
   const std::lock_guard guard(growing_);
   try {
     while (!(block = take_nearest(layer, bytes, node, Fit::close))) grow(node, {});
@@ -265,6 +266,7 @@ bool Heap::keep_free(std::uint64_t bytes) {
   const unsigned node = own_node();
   if (!enough()) {
     reclaim();
+    if (!enough()) pools_.help_build(node);
     const std::lock_guard guard(growing_);
     try {
       while (!enough()) grow(node, {});
@@ -288,9 +290,10 @@ bool Heap::has_spare_chunks() {
 }
 
 bool Heap::running_low(unsigned node) const noexcept {
-  if (on_disk_ || first_closed_ != kMaxPools) return false;
+  if (first_closed_ != kMaxPools) return false;
   const NumaHeap& heap = *heaps_[node];
-  return heap.free_bytes < std::max(kLeastFreeBytes, heap.file_bytes / 4);
+  if (!on_disk_) return heap.free_bytes < std::max(kLeastFreeBytes, heap.file_bytes / 4);
+  return (free_chunks_ + hole_chunks_) * kChunkBytes < heap.file_bytes / 4 && loaded_pools_ == pools_.size();
 }
 
 void Heap::release(Ref ref) noexcept {
@@ -356,6 +359,11 @@ void Heap::grow(unsigned node, const std::stop_token& stop) {
 }
 
 void Heap::add_pool(unsigned node, const std::stop_token& stop, std::uint64_t least_bytes) {
+  const std::lock_guard guard(adding_);
+  if (is_added_ahead_) {
+    take_in_pool();
+    if (pools_[loaded_pools_ - 1].header().file_bytes >= least_bytes) return;
+  }
   // A pool may have been released, or added by a call that then ran out of memory.
   if (loaded_pools_ == pools_.size()) {
     pools_.add_pool(node, std::max(next_pool_bytes(node), least_bytes), stop);
@@ -363,9 +371,29 @@ void Heap::add_pool(unsigned node, const std::stop_token& stop, std::uint64_t le
     pools_[loaded_pools_].take_back();
   }
   pools_.commit_pools(persistence_, files_, loaded_pools_ + 1);
+  take_in_pool();
+}
+
+/// The caller holds `growing_` and `adding_`.
+void Heap::take_in_pool() {
   add_chunks(pools_[loaded_pools_]);
   ++loaded_pools_;
+  is_added_ahead_ = false;
   may_grow_ahead_ = environment_.background;
+}
+
+/// Writers take `growing_` for every few chunks that they back, so it is not held during the syncs.
+void Heap::add_pool_ahead(unsigned node, const std::stop_token& stop) {
+  {
+    const std::lock_guard adding(adding_);
+    if (!running_low(node)) return;
+    pools_.add_pool(node, next_pool_bytes(node), stop);
+    pools_.commit_pools(persistence_, files_, pools_.size());
+    is_added_ahead_ = true;
+  }
+  const std::lock_guard growing(growing_);
+  const std::lock_guard adding(adding_);
+  if (is_added_ahead_ && first_closed_ == kMaxPools) take_in_pool();
 }
 
 std::uint64_t Heap::next_pool_bytes(unsigned node) const noexcept {
@@ -388,11 +416,15 @@ void Heap::grow_ahead(unsigned node) noexcept {
 void Heap::run_grower(unsigned node, const std::stop_token& stop) noexcept {
   ++growers_;
   try {
-    // A released pool would be taken back instead.
-    if (heaps_.size() > 1 && running_low(node) && loaded_pools_ == pools_.size())
-      pools_.build_blank(node, next_pool_bytes(node), stop);
-    const std::lock_guard guard(growing_);
-    if (running_low(node)) grow(node, stop);
+    if (on_disk_) {
+      add_pool_ahead(node, stop);
+    } else {
+      // A released pool would be taken back instead.
+      if (heaps_.size() > 1 && running_low(node) && loaded_pools_ == pools_.size())
+        pools_.build_blank(node, next_pool_bytes(node), stop);
+      const std::lock_guard guard(growing_);
+      if (running_low(node)) grow(node, stop);
+    }
   } catch (...) {
     may_grow_ahead_ = false;
   }

@@ -172,6 +172,7 @@ bool Heap::reopen_chunk(Layer layer, std::size_t bytes) noexcept {
 /// A released pool stays mapped until the close, since other threads look through the pools without a lock.
 void Heap::release_pools() {
   const std::lock_guard growing(growing_);
+  const std::lock_guard adding(adding_);
   const auto is_empty = [&](const std::vector<Chunk>& chunks) {
     const std::lock_guard guard(chunks.front().heap->mutex);
     return std::ranges::all_of(chunks, [](const Chunk& chunk) { return chunk.taken_count == 0; });
@@ -184,6 +185,7 @@ void Heap::release_pools() {
   // An open removes a pool that the count does not include only if its table shows that it holds nothing.
   for (std::size_t number = count; number < before; ++number) pools_[number].clear_table();
   files_.sync_all();
+  is_added_ahead_ = false;  // That pool goes too.
   pools_.commit_pools(persistence_, files_, count);
   loaded_pools_ = count;
   for (std::size_t number = count; number < before; ++number) {

@@ -89,8 +89,10 @@ class PoolSet {
   [[nodiscard]] Checksum ask_seal(Pool& pool, std::size_t chunk) const;
   /// Whether a chunk differs from its seal though nothing has touched it. The superblock then notes that.
   [[nodiscard]] bool find_damage(const Pool& pool, std::size_t chunk) const;
-  /// Throws `corrupt` if any chunk is damaged.
-  void require_undamaged() const;
+  /// Asks that of every chunk, and returns those that do, in order.
+  [[nodiscard]] std::vector<Ref> damaged_chunks() const;
+  /// How many threads should share a pass over the whole store.
+  [[nodiscard]] unsigned pass_threads() const noexcept;
 
   [[nodiscard]] BackgroundReads& background_reads() const noexcept { return background_reads_; }
 
@@ -113,6 +115,8 @@ class PoolSet {
   void build_blank(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop);
   /// Removes one that has not been used.
   void discard_blank(unsigned numa_node) noexcept;
+  /// For a thread that would otherwise only wait for that node's next pool.
+  void help_build(unsigned numa_node) noexcept;
   /// Makes the first `count` pools those of the store.
   void commit_pools(const Persistence& persistence, FileSync& files, std::size_t count);
   /// Removes the files of any others, as far as it can. The store has been closed.
@@ -129,6 +133,7 @@ class PoolSet {
  private:
   struct Blank {
     std::mutex building;
+    SharedLoop clearing;
     std::unique_ptr<BlankPool> pool;
   };
 
@@ -162,6 +167,7 @@ class PoolSet {
   Directory directory_;
   std::vector<unsigned> homes_;
   std::vector<Blank> blanks_ = std::vector<Blank>(environment_.topology->node_count());
+  SharedLoop clearing_;  // For `add_pool`.
   CleanRegions* clean_regions_ = nullptr;
   std::uint64_t store_id_ = 0;
   std::size_t found_at_open_ = 0;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "pmtree/detail/concurrency/background.hpp"
+#include "pmtree/detail/concurrency/shared_loop.hpp"
 #include "pmtree/detail/storage/clean_regions.hpp"
 #include "pmtree/detail/storage/file_sync.hpp"
 #include "pmtree/detail/storage/index_root.hpp"
@@ -310,15 +311,50 @@ bool PoolSet::find_damage(const Pool& pool, std::size_t chunk) const {
   return true;
 }
 
-void PoolSet::require_undamaged() const {
-  for (std::size_t number = 0; number < size(); ++number) {
-    const Pool& pool = *pools_[number];
-    for (std::size_t chunk = 0; chunk < pool.geometry().chunk_count; ++chunk) {
-      background_reads_.request_in_pass(pool, chunk);
-      if (!find_damage(pool, chunk)) continue;
-      fail_corrupt(describe(pool.chunk_ref(chunk)), kChunkHasChanged);
+std::vector<Ref> PoolSet::damaged_chunks() const {
+  constexpr std::size_t kStretchChunks = 64;
+  struct Stretch {
+    const Pool* pool;
+    std::size_t first;
+    std::size_t count;
+    std::vector<Ref> damaged = {};
+
+    [[nodiscard]] ByteRange bytes() const noexcept { return pool->geometry().chunks(first, count); }
+  };
+  std::vector<Stretch> stretches;
+  for (const std::unique_ptr<Pool>& pool : std::span(pools_).first(size())) {
+    const std::size_t chunks = pool->geometry().chunk_count;
+    for (std::size_t first = 0; first < chunks; first += kStretchChunks) {
+      const std::span entries = pool->table().subspan(first, std::min(kStretchChunks, chunks - first));
+      if (std::ranges::any_of(entries, &ChunkEntry::allocated_blocks))
+        stretches.push_back({pool.get(), first, entries.size()});
     }
   }
+
+  // The disk reads a stretch for each thread while that hashes another.
+  const unsigned threads = pass_threads();
+  const auto read_ahead = [&](std::size_t at) {
+    if (at < stretches.size()) stretches[at].pool->read_used_ahead(stretches[at].bytes());
+  };
+  for (std::size_t at = 0; at < threads; ++at) read_ahead(at);
+  run_in_parallel(threads, stretches.size(), [&](std::size_t at) {
+    read_ahead(at + threads);
+    Stretch& own = stretches[at];
+    own.pool->map_used_ahead(own.bytes());
+    for (std::size_t chunk = own.first; chunk < own.first + own.count; ++chunk) {
+      if (find_damage(*own.pool, chunk)) own.damaged.push_back(own.pool->chunk_ref(chunk));
+    }
+  });
+
+  std::vector<Ref> damaged;
+  for (const Stretch& stretch : stretches)
+    damaged.insert(damaged.end(), stretch.damaged.begin(), stretch.damaged.end());
+  return damaged;
+}
+
+unsigned PoolSet::pass_threads() const noexcept {
+  static const unsigned kByCores = std::clamp(std::thread::hardware_concurrency(), 1U, 8U);
+  return environment_.pass_threads != 0 ? environment_.pass_threads : environment_.background ? kByCores : 1;
 }
 
 std::string PoolSet::describe(Ref ref) const {
@@ -387,12 +423,18 @@ void PoolSet::build_blank(unsigned numa_node, std::uint64_t wanted, const std::s
   if (options_.max_bytes != 0 || folder.available_bytes() / 2 < bytes * blanks_.size()) return;
   const std::lock_guard guard(blanks_[numa_node].building);
   const Place place = directory_.place_in(folder, store_id_, blank_number(numa_node));
-  blanks_[numa_node].pool = std::make_unique<BlankPool>(plan_for(place, numa_node, bytes), environment_, stop);
+  blanks_[numa_node].pool =
+      std::make_unique<BlankPool>(plan_for(place, numa_node, bytes), environment_, blanks_[numa_node].clearing, stop);
 }
 
 void PoolSet::discard_blank(unsigned numa_node) noexcept {
   const std::lock_guard guard(blanks_[numa_node].building);
   blanks_[numa_node].pool.reset();
+}
+
+void PoolSet::help_build(unsigned numa_node) noexcept {
+  blanks_[numa_node].clearing.assist();
+  clearing_.assist();
 }
 
 PoolPlan PoolSet::plan_for(const Place& place, unsigned numa_node, std::uint64_t bytes) const {
@@ -427,7 +469,7 @@ void PoolSet::add_pool_in(const Folder& folder, unsigned numa_node, std::uint64_
   }
   for (;; plan.file_bytes = std::max(kMinPoolBytes, whole_huge_pages(plan.file_bytes / 2))) {
     try {
-      BlankPool blank(plan, environment_, stop);
+      BlankPool blank(plan, environment_, clearing_, stop);
       return add(blank);
     } catch (const Error& error) {
       if (error.code() != Errc::no_space || plan.file_bytes == kMinPoolBytes) throw;

@@ -295,7 +295,8 @@ void Storage::verify_tables() const { read_only_ ? require_sound_tables(*pools_,
 
 void Storage::require_undamaged() const {
   verify_tables();  // They hold the seals.
-  pools_->require_undamaged();
+  if (const std::vector<Ref> damaged = pools_->damaged_chunks(); !damaged.empty())
+    fail_at(damaged.front(), kChunkHasChanged);
 }
 
 std::size_t Storage::block_bytes(Ref ref, Layer layer) const noexcept {

@@ -74,7 +74,16 @@ enum class FileOp : std::uint8_t {
 };
 
 /// Moments inside a protocol at which a test may hold a thread up.
-enum class Moment : std::uint8_t { locked, prepared, word_applied, committed, replaying, pausing, out_of_room };
+enum class Moment : std::uint8_t {
+  locked,
+  prepared,
+  word_applied,
+  committed,
+  replaying,
+  pausing,
+  out_of_room,
+  clearing
+};
 
 /// Called from any thread. Without a probe, each call costs one predictable branch.
 class Probe {
@@ -149,7 +158,8 @@ struct Environment {
   bool help_updater = true;            ///< Off: writers replay only when their log is full.
   bool split_early = true;             ///< Off: only the writer that finds a node full splits it.
   bool huge_pages = true;
-  bool assume_dax = false;                               ///< Treats ordinary files as persistent memory.
+  unsigned pass_threads = 0;  ///< That share a pass over the whole store. 0 is one for each core, up to eight.
+  bool assume_dax = false;    ///< Treats ordinary files as persistent memory.
   std::size_t sync_ahead_bytes = std::size_t{2} << 20;   ///< A bulk write asks for a sync after each so many.
   std::size_t bulk_step_bytes = std::size_t{256} << 10;  ///< How much of a bulk load each atomic update takes.
   std::size_t buffer_range_entries = 256;                ///< At which a buffer splits.

@@ -1,5 +1,6 @@
 #include "pmtree/detail/tree/tree_audit.hpp"
 
+#include <atomic>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,15 +13,77 @@
 namespace pmtree::detail {
 namespace {
 
+/// What each data node holds. Several of these work on one tree at once.
 template <NodeLayout Layout>
-class TreeAudit final : Inspector {
+class NodeAudit final : Inspector {
  public:
-  TreeAudit(Audit& audit, Tree<Layout>& tree)
-      : tree_(tree), storage_(tree.storage()), audit_(audit), validator_(tree.schema(), *this) {}
+  using Node = typename Layout::Node;
+
+  NodeAudit(Audit& audit, Tree<Layout>& tree)
+      : storage_(tree.storage()), audit_(audit), validator_(tree.schema(), *this) {}
+
+  /// The node has been claimed.
+  void audit_checksum(Ref ref) {
+    const std::size_t bytes = storage_.block_bytes(ref, Layer::data);
+    if (bytes == 0) return;  // Another process has freed it.
+    audit_.judge(ref, node_checksum<Layout>(storage_.at<Node>(ref), ref, bytes),
+                 "a data node does not match its checksum");
+  }
+
+  /// Returns the number of its entries. Its header is sound, and so is that of the next node, if there is one.
+  unsigned audit(Ref ref, Ref next_ref) {
+    const Node& node = storage_.at<Node>(ref);
+    const Node* const next = next_ref != 0 ? &storage_.at<Node>(next_ref) : nullptr;
+    if (next != nullptr) prefetch(next, std::min<std::size_t>(Layout::block_bytes(node), 2 * kPageBytes));
+    audit_checksum(ref);
+    if (node.high.load() != Layout::bound(node, next)) audit_.problem(ref, "a data node's upper bound is wrong");
+    // An intent is checked wherever it stands, since the node's next crash would act on it.
+    const bool abandoned = node.lock.peek().locked();
+    const std::uint64_t bitmap = settled_bitmap<Layout>(node, ref, storage_.id());
+    if (!abandoned && bitmap != node.bitmap.load()) audit_.problem(ref, "a record does not match its checksum");
+    validator_.validate(ref, node, bitmap, next != nullptr ? std::optional(Layout::anchor(*next)) : std::nullopt);
+    if constexpr (!Layout::kFixedSize) audit_chains(node, bitmap);
+    return count_bits(bitmap);
+  }
+
+ private:
+  std::span<const std::byte> overflow_block(Ref holder, Ref ref) override {
+    const std::size_t bytes = audit_.claim(holder, ref, Layer::overflow, sizeof(OverflowPiece));
+    return {bytes != 0 ? &storage_.at<std::byte>(ref) : nullptr, bytes};
+  }
+  void damaged(Ref where, std::string_view what) override { audit_.problem(where, what); }
+
+  void audit_chains(const PackedLayout::Node& node, std::uint64_t slots) {
+    if (!PackedLayout::slots_are_sound(node, slots)) return;
+    for (; slots != 0; slots &= slots - 1) {
+      const PackedLayout::Stored stored(node, lowest_bit(slots));
+      const Ref first = stored.overflow();
+      if (storage_.block_bytes(first, Layer::overflow) == 0) continue;  // It has none, or the validator has said so.
+      if (stored.key_overflows()) audit_.judge(first, key_checksum(storage_, stored.link()), "a long key is damaged");
+      audit_.judge(first, value_checksum(storage_, first), "a long value is damaged");
+    }
+  }
+
+  Storage& storage_;
+  Audit& audit_;
+  NodeValidator<Layout> validator_;
+};
+
+template <NodeLayout Layout>
+class TreeAudit {
+ public:
+  TreeAudit(Audit& audit, Tree<Layout>& tree) : tree_(tree), storage_(tree.storage()), audit_(audit) {}
 
   void run() {
     const std::optional<std::uint64_t> counted = tree_.entries().read();
-    if (audit_list() && counted && *counted != entries_) {
+    const bool is_whole = audit_list();
+    if (is_whole) {
+      audit_nodes(nodes_.size());
+    } else if (!nodes_.empty()) {
+      audit_nodes(nodes_.size() - 1);
+      NodeAudit<Layout>(audit_, tree_).audit_checksum(nodes_.back());  // Nothing tells where its keys should end.
+    }
+    if (is_whole && counted && *counted != entries_) {
       audit_.problem(tree_.root_ref(), "the index counts " + std::to_string(*counted) + " entries, and holds " +
                                            std::to_string(entries_));
     }
@@ -30,13 +93,11 @@ class TreeAudit final : Inspector {
  private:
   using Node = typename Layout::Node;
 
-  [[nodiscard]] const Node& node_at(Ref ref) const noexcept { return storage_.at<Node>(ref); }
+  /// The list is followed so far ahead of the nodes' audits, which find their pages still cached.
+  static constexpr std::size_t kNodesInARound = 16384;
+  static constexpr std::size_t kNodesInATask = 128;
 
-  std::span<const std::byte> overflow_block(Ref holder, Ref ref) override {
-    const std::size_t bytes = audit_.claim(holder, ref, Layer::overflow, sizeof(OverflowPiece));
-    return {bytes != 0 ? &storage_.at<std::byte>(ref) : nullptr, bytes};
-  }
-  void damaged(Ref where, std::string_view what) override { audit_.problem(where, what); }
+  [[nodiscard]] const Node& node_at(Ref ref) const noexcept { return storage_.at<Node>(ref); }
 
   /// Returns whether the whole list could be followed.
   bool audit_list() {
@@ -52,42 +113,30 @@ class TreeAudit final : Inspector {
         return false;
       }
       if (const Ref next = node.next.load(); storage_.pools().contains(next, bytes))
-        prefetch(&storage_.at<char>(next), std::min<std::size_t>(bytes, 2 * kPageBytes));
-      audit_.judge(ref, node_checksum<Layout>(node, ref, bytes), "a data node does not match its checksum");
+        prefetch(&storage_.at<char>(next), sizeof(Node) + kLineBytes);
       if (node.prev.load() != previous) audit_.problem(ref, "a data node's back link is wrong");
       if (!node.lock.peek().is_possible(storage_.generation())) audit_.problem(ref, "a data node's lock is damaged");
       if (previous == 0 ? Layout::anchor(node) != typename Layout::Key()
                         : Layout::anchor(node) <= Layout::anchor(node_at(previous))) {
         audit_.problem(ref, "a data node's anchor is out of order");
       }
-      if (previous != 0) audit_node(previous, &node);
       nodes_.push_back(ref);
+      if (nodes_.size() - audited_ > kNodesInARound) audit_nodes(nodes_.size() - 1);
     }
-    audit_node(previous, nullptr);
     return true;
   }
 
-  void audit_node(Ref ref, const Node* next) {
-    const Node& node = node_at(ref);
-    if (node.high.load() != Layout::bound(node, next)) audit_.problem(ref, "a data node's upper bound is wrong");
-    // An intent is checked wherever it stands, since the node's next crash would act on it.
-    const bool abandoned = node.lock.peek().locked();
-    const std::uint64_t bitmap = settled_bitmap<Layout>(node, ref, storage_.id());
-    if (!abandoned && bitmap != node.bitmap.load()) audit_.problem(ref, "a record does not match its checksum");
-    entries_ += count_bits(bitmap);
-    validator_.validate(ref, node, bitmap, next != nullptr ? std::optional(Layout::anchor(*next)) : std::nullopt);
-    if constexpr (!Layout::kFixedSize) audit_chains(node, bitmap);
-  }
-
-  void audit_chains(const PackedLayout::Node& node, std::uint64_t slots) {
-    if (!PackedLayout::slots_are_sound(node, slots)) return;
-    for (; slots != 0; slots &= slots - 1) {
-      const PackedLayout::Stored stored(node, lowest_bit(slots));
-      const Ref first = stored.overflow();
-      if (storage_.block_bytes(first, Layer::overflow) == 0) continue;  // It has none, or the validator has said so.
-      if (stored.key_overflows()) audit_.judge(first, key_checksum(storage_, stored.link()), "a long key is damaged");
-      audit_.judge(first, value_checksum(storage_, first), "a long value is damaged");
-    }
+  /// Those of `nodes_` before `end` that are still to do.
+  void audit_nodes(std::size_t end) {
+    const std::size_t begin = std::exchange(audited_, end);
+    audit_.in_parallel(round_up(end - begin, kNodesInATask) / kNodesInATask, [&](Audit& own, std::size_t task) {
+      NodeAudit<Layout> nodes(own, tree_);
+      const std::size_t first = begin + task * kNodesInATask;
+      std::uint64_t entries = 0;
+      for (std::size_t at = first; at < std::min(first + kNodesInATask, end); ++at)
+        entries += nodes.audit(nodes_[at], at + 1 < nodes_.size() ? nodes_[at + 1] : 0);
+      entries_ += entries;
+    });
   }
 
   /// The ART must hold exactly the list's anchors, in the same order, but for those that are marked as left out.
@@ -113,9 +162,9 @@ class TreeAudit final : Inspector {
   Tree<Layout>& tree_;
   Storage& storage_;
   Audit& audit_;
-  NodeValidator<Layout> validator_;
   std::vector<Ref> nodes_;
-  std::uint64_t entries_ = 0;
+  std::size_t audited_ = 0;
+  std::atomic<std::uint64_t> entries_ = 0;
 };
 
 }  // namespace
