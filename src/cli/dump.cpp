@@ -28,6 +28,7 @@ struct Gathered {
   std::vector<std::pair<std::size_t, std::size_t>> sizes;  // Of each key and its value.
 };
 
+/// It stops short of a huge value, which is not worth a copy.
 void gather(detail::AnyIndex::Cursor& cursor, Gathered& records) {
   constexpr std::size_t kBytes = std::size_t{2} << 20;
   records.bytes.clear();
@@ -35,6 +36,7 @@ void gather(detail::AnyIndex::Cursor& cursor, Gathered& records) {
   for (; cursor.valid() && records.bytes.size() < kBytes; cursor.next()) {
     const std::string_view key = cursor.key();
     const std::string_view value = cursor.value();
+    if (value.size() > kBytes) return;
     records.bytes.append(key).append(value);
     records.sizes.emplace_back(key.size(), value.size());
   }
@@ -43,20 +45,27 @@ void gather(detail::AnyIndex::Cursor& cursor, Gathered& records) {
 /// Returns how many of the keys LMDB cannot take.
 std::uint64_t dump_index(detail::AnyIndex& index, Listing& listing) {
   std::uint64_t beyond_lmdb = 0;
-  const auto list = [&](const Gathered& records) {
+  const auto list = [&](std::string_view key, std::string_view value) {
+    if (key.empty() || key.size() > kLmdbMaxKeyBytes) ++beyond_lmdb;
+    append_lmdb_record(listing.next_record(), key, value);
+  };
+  const auto list_all = [&](const Gathered& records) {
     for (std::string_view rest = records.bytes; const auto& [key_bytes, value_bytes] : records.sizes) {
-      if (key_bytes == 0 || key_bytes > kLmdbMaxKeyBytes) ++beyond_lmdb;
-      append_lmdb_record(listing.next_record(), rest.substr(0, key_bytes), rest.substr(key_bytes, value_bytes));
+      list(rest.substr(0, key_bytes), rest.substr(key_bytes, value_bytes));
       rest.remove_prefix(key_bytes + value_bytes);
     }
   };
   const auto cursor = index.cursor();
-  cursor->seek_first();
   Gathered ready;
   Gathered next;
-  for (gather(*cursor, ready); !ready.sizes.empty(); std::swap(ready, next)) {
-    detail::run_in_parallel(cursor->valid() ? 2 : 1, 2,
-                            [&](std::size_t task) { task == 0 ? list(ready) : gather(*cursor, next); });
+  for (cursor->seek_first(); cursor->valid(); cursor->next()) {
+    // One thread reads while this one prints.
+    for (gather(*cursor, ready); !ready.sizes.empty(); std::swap(ready, next)) {
+      detail::run_in_parallel(cursor->valid() ? 2 : 1, 2,
+                              [&](std::size_t task) { task == 0 ? list_all(ready) : gather(*cursor, next); });
+    }
+    if (!cursor->valid()) break;
+    list(cursor->key(), cursor->value());
   }
   return beyond_lmdb;
 }

@@ -251,6 +251,8 @@ TEST_F(Tool, ReadsAStoreThatIsInUseFromManyProcesses) {
 
 TEST_F(Tool, DumpsAStoreOfManyMegabytesInOrder) {
   load_numbered(300'000);
+  ok("head -c 3000000 /dev/zero | tr '\\0' v >huge; for key in key0 key150000 key150001 key9; do\n"
+     "pmtree put s $key --value-file huge; done; pmtree scan s >lines");
   ok("pmtree dump s >dump; grep '^ 6b6579' dump | LC_ALL=C sort -cu; pmtree load t dump; pmtree scan t | cmp - lines");
 }
 

@@ -1,8 +1,10 @@
-// Each NUMA node builds its next pool beside the others.
+// Pools are built ahead of need, each NUMA node's beside the others.
 #include <condition_variable>
+#include <fstream>
 
 #include "concurrency/race.hpp"
 #include "index/fixture.hpp"
+#include "pmtree/detail/storage/heap.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
 #include "storage/small_disk.hpp"
 
@@ -122,6 +124,23 @@ TEST_F(Growth, APoolThatCannotBeFinishedForWantOfSpaceIsBuiltAnew) {
   EXPECT_FALSE(disk.is_full);
   EXPECT_EQ(half_built_in(path()), 0);
   expect_sound(index);
+}
+
+TEST_F(Growth, NoSparsePoolIsAddedAheadNearTheCapOrOnAFullDisk) {
+  const auto pools_in = [&](const std::filesystem::path& dir, std::uint64_t max_bytes, std::uint64_t free_bytes) {
+    detail::Environment environment = single_threaded();
+    environment.sparse_on_tmpfs = true;
+    options_.max_bytes = max_bytes;
+    auto index = detail::open_index<std::string, std::string>(dir / "store", options_, environment);
+    for (unsigned key = 0; key < 20; ++key) index.put(padded(key), std::string(100'000, 'v'));
+    if (const std::uint64_t available = std::filesystem::space(dir).available; available > free_bytes)
+      std::ofstream(dir / "filler") << std::string(available - free_bytes, 'f');
+    detail::engine_of(index).storage().heap().add_pool_ahead(0, {});
+    return index.stats().pools;
+  };
+  EXPECT_EQ(pools_in(path("ample"), 4 * detail::kMinPoolBytes, UINT64_MAX), 2U);
+  EXPECT_EQ(pools_in(path("capped"), 3 * detail::kMinPoolBytes, UINT64_MAX), 1U);
+  on_small_disk([&](const std::filesystem::path& disk) { EXPECT_EQ(pools_in(disk, 0, 1 << 20), 1U); });
 }
 
 TEST_F(Growth, NoPoolIsBuiltAheadThatCouldTakeHalfOfWhatIsFree) {

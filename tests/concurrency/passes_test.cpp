@@ -81,7 +81,7 @@ TEST_F(Passes, ABackupIsReadByOneThreadWhileAnotherWritesIt) {
   options_ = {.durability = Durability::deferred};
   std::map<std::string, std::string> model;
   for (std::size_t key = 0; key < 3000; ++key)
-    model[padded(key)] = std::string(key % 100 == 0 ? 50'000 : key % 400, 'v');
+    model[padded(key)] = std::string(key % 100 < 2 ? 70'000 : key % 400, 'v');
   const auto contents = [](Strings index) {
     std::map<std::string, std::string> all;
     for (const auto& [key, value] : index.all()) all.emplace(key, value);

@@ -296,6 +296,7 @@ void StoreEngine::start_copy(std::optional<StoreEngine>& copy, const fs::path& d
 void StoreEngine::finish_copy(std::optional<StoreEngine>& copy, StagedCopy& staged) {
   if (copy->storage_.keeps_checksums()) copy->storage_.files().sync_all();
   copy->close();
+  copy->storage_.health().require_writable();  // A thread that adds a pool may have failed since the last sync.
   copy.reset();
   staged.publish();
 }

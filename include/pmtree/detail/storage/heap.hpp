@@ -194,7 +194,7 @@ class Heap {
   std::mutex growing_;
   std::mutex adding_;                 // Held to change which pools the store has. It comes after `growing_`.
   bool is_added_ahead_ = false;       // The last pool is durably the store's, and not loaded yet. Belongs to `adding_`.
-  std::atomic<bool> may_grow_ahead_;  // False after a grower has failed.
+  std::atomic<bool> may_grow_ahead_;  // False after a grower has failed or given up.
   std::atomic<unsigned> growers_ = 0;
   std::atomic<bool> may_trim_;  // False while a trimmer runs.
   std::mutex starting_thread_;

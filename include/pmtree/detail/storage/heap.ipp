@@ -230,7 +230,7 @@ Block Heap::take_or_grow(Layer layer, std::size_t bytes, unsigned node) {
   reclaim();  // First, as a larger block would keep a chunk in its class that only retired blocks hold.
   block = take_nearest(layer, bytes, node, Fit::close);
   if (block) return *block;
-  pools_.help_build(node);
+  pools_.help_add_pool();
   const std::lock_guard guard(growing_);
   try {
     while (!(block = take_nearest(layer, bytes, node, Fit::close))) grow(node, {});
@@ -266,7 +266,7 @@ bool Heap::keep_free(std::uint64_t bytes) {
   const unsigned node = own_node();
   if (!enough()) {
     reclaim();
-    if (!enough()) pools_.help_build(node);
+    if (!enough()) pools_.help_add_pool();
     const std::lock_guard guard(growing_);
     try {
       while (!enough()) grow(node, {});
@@ -387,6 +387,12 @@ void Heap::add_pool_ahead(unsigned node, const std::stop_token& stop) {
   {
     const std::lock_guard adding(adding_);
     if (!running_low(node)) return;
+    // Where room is short, the pool's table or its share of the cap could be what a writer or the log then lacks.
+    if (!pools_.can_spare_pool(std::min(next_pool_bytes(node), environment_.largest_pool_bytes),
+                               hole_chunks_ * kChunkBytes)) {
+      may_grow_ahead_ = false;
+      return;
+    }
     pools_.add_pool(node, next_pool_bytes(node), stop);
     pools_.commit_pools(persistence_, files_, pools_.size());
     is_added_ahead_ = true;

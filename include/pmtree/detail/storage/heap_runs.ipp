@@ -98,7 +98,7 @@ std::optional<Ref> Heap::reserve_run(std::size_t chunks) {
   std::optional<Ref> first;
   try {
     reclaim();
-    pools_.help_build(node);  // The builder may hold the lock.
+    pools_.help_add_pool();
     const std::lock_guard guard(growing_);
     first = take_nearest_run();
     // A new pool costs a disk nothing. Elsewhere, scattered chunks that would hold the value are better used.

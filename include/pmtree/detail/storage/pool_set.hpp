@@ -101,6 +101,9 @@ class PoolSet {
 
   /// Whether the cap and the first pool's disk have room for as much again as is `used`.
   [[nodiscard]] bool could_hold_twice(std::uint64_t used) const noexcept;
+  /// Whether another pool of this size would be far within the cap, and the first pool's disk could fill it and
+  /// `holes`.
+  [[nodiscard]] bool can_spare_pool(std::uint64_t bytes, std::uint64_t holes) const noexcept;
   /// Keeps up to `wanted` bytes of `max_bytes` for another file, in multiples of `step`, and returns how many.
   std::uint64_t set_aside(std::uint64_t wanted, std::uint64_t step = 1) noexcept;
 
@@ -115,8 +118,8 @@ class PoolSet {
   void build_blank(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop);
   /// Removes one that has not been used.
   void discard_blank(unsigned numa_node) noexcept;
-  /// For a thread that would otherwise only wait for that node's next pool.
-  void help_build(unsigned numa_node) noexcept;
+  /// Takes a share of an `add_pool` that is under way, if any. For a thread that would otherwise only wait for that.
+  void help_add_pool() noexcept { clearing_.assist(); }
   /// Makes the first `count` pools those of the store.
   void commit_pools(const Persistence& persistence, FileSync& files, std::size_t count);
   /// Removes the files of any others, as far as it can. The store has been closed.

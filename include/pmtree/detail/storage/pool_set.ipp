@@ -366,6 +366,11 @@ bool PoolSet::could_hold_twice(std::uint64_t used) const noexcept {
   return (options_.max_bytes == 0 || options_.max_bytes >= 2 * used) && pools_[0]->file().available_bytes() >= used;
 }
 
+bool PoolSet::can_spare_pool(std::uint64_t bytes, std::uint64_t holes) const noexcept {
+  return (options_.max_bytes == 0 || options_.max_bytes / 2 >= file_bytes() + bytes) &&
+         pools_[0]->file().available_bytes() >= holes + bytes;
+}
+
 std::uint64_t PoolSet::set_aside(std::uint64_t wanted, std::uint64_t step) noexcept {
   const std::uint64_t cap = options_.max_bytes;
   if (cap != 0) wanted = std::min({wanted, cap / 8, cap - std::min(cap, file_bytes())});
@@ -391,6 +396,7 @@ std::uint64_t PoolSet::allowed_size(std::uint64_t wanted) const {
 
 void PoolSet::add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop) {
   const std::uint64_t bytes = allowed_size(wanted);
+  blanks_[numa_node].clearing.assist();
   try {
     const std::lock_guard guard(blanks_[numa_node].building);
     if (const std::unique_ptr<BlankPool> blank = std::move(blanks_[numa_node].pool); blank && blank->bytes() >= bytes) {
@@ -430,11 +436,6 @@ void PoolSet::build_blank(unsigned numa_node, std::uint64_t wanted, const std::s
 void PoolSet::discard_blank(unsigned numa_node) noexcept {
   const std::lock_guard guard(blanks_[numa_node].building);
   blanks_[numa_node].pool.reset();
-}
-
-void PoolSet::help_build(unsigned numa_node) noexcept {
-  blanks_[numa_node].clearing.assist();
-  clearing_.assist();
 }
 
 PoolPlan PoolSet::plan_for(const Place& place, unsigned numa_node, std::uint64_t bytes) const {
