@@ -370,26 +370,29 @@ void IndexEngine<Layout>::Loader::add_all(FunctionRef<const typename Layout::Rec
   const unsigned threads = engine_.storage().writes_in_bulk() ? engine_.storage().pools().pass_threads() : 1;
   WriteList<Layout> gathered;
   std::optional<typename Layout::OwnedKey> last_key;  // Before those.
-  bool has_more = true;
   const auto gather = [&] {
     while (gathered.memory_bytes() < step_bytes_) {
       const typename Layout::Record* const record = next();
-      if (has_more = record != nullptr; !has_more) return;
+      if (record == nullptr) return false;
       require_next(*record, gathered);
       if (gathered.size() == 0 && last_key && record->key <= *last_key) fail_unsorted();
       gathered.add({*record});
     }
+    return true;
   };
-  while (has_more) {
+  for (bool has_more = true; has_more;) {
     if (pending_.size() != 0) last_key = pending_[pending_.size() - 1].key();
     if (pending_.memory_bytes() > 2 * step_bytes_) {  // So that only one huge value is held at a time.
       flush();
       std::swap(pending_, gathered);
     }
     if (pending_.size() == 0) {
-      gather();
+      has_more = gather();
     } else {
-      run_in_parallel(threads, 2, [&](std::size_t task) { task == 0 ? write_pending() : gather(); });
+      run_in_parallel(threads, 2, [&](std::size_t task) {
+        if (task == 0) return write_pending();
+        has_more = gather();
+      });
     }
     pending_.clear();
     std::swap(pending_, gathered);
