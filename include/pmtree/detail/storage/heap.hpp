@@ -102,6 +102,7 @@ class Heap {
  private:
   struct Chunk;
   using ChunkList = IntrusiveList<Chunk>;
+  struct Room;
   struct NumaHeap;
   struct ThreadHeap;
 
@@ -112,6 +113,8 @@ class Heap {
   [[nodiscard]] Chunk& chunk_of(Ref ref) const noexcept;
   [[nodiscard]] std::size_t taken_chunks() const noexcept { return taken_chunks_.load(std::memory_order_relaxed); }
   [[nodiscard]] std::size_t headroom_chunks() const noexcept;
+  /// The caller holds the heap's mutex.
+  [[nodiscard]] std::optional<Room> find_room(NumaHeap& heap, ChunkKind kind, Fit fit);
   [[nodiscard]] std::optional<Block> take(NumaHeap& heap, ChunkKind kind, Fit fit);
   [[nodiscard]] bool touch_or_give_up(Ref ref);
   [[nodiscard]] std::optional<Block> take_nearest(Layer layer, std::size_t bytes, unsigned node, Fit fit);
@@ -134,7 +137,7 @@ class Heap {
 
   [[nodiscard]] ThreadHeap& own_heap() noexcept;
   [[nodiscard]] std::optional<Block> take_from_bin(const NumaHeap& heap, ChunkKind kind) noexcept;
-  void fill_bin(const NumaHeap& heap, Block taken) noexcept;
+  [[nodiscard]] std::optional<Block> refill_bin(NumaHeap& heap, ChunkKind kind);
   void empty_bins() noexcept;
   void advance_epoch() noexcept;
   [[nodiscard]] bool recycle(ThreadHeap& thread, Ref ref) noexcept;

@@ -138,40 +138,39 @@ void Heap::remove_free(Chunk& chunk) noexcept {
   if (const std::size_t left = --free_chunks_; left < fewest_free_) fewest_free_ = left;
 }
 
-std::optional<Block> Heap::take(NumaHeap& heap, ChunkKind kind, Fit fit) {
-  const std::lock_guard guard(heap.mutex);
+auto Heap::find_room(NumaHeap& heap, ChunkKind kind, Fit fit) -> std::optional<Room> {
   const auto own = heap.partial.try_emplace(kind.bits()).first;
-  const auto first_with_room = [&](std::uint32_t most_bytes) {
-    const std::uint64_t last = ChunkKind{kind.layer, most_bytes}.bits();
-    auto found = own;
-    while (found != heap.partial.end() && found->first <= last && found->second.head == nullptr) ++found;
-    return found != heap.partial.end() && found->first <= last ? found : heap.partial.end();
+  const auto room_in = [](Chunk& chunk, ChunkList& peers, ChunkKind own_kind) {
+    std::uint32_t word = 0;
+    while (chunk.taken[word] == UINT64_MAX) ++word;
+    const std::size_t in_word = std::min<std::size_t>(own_kind.blocks() - std::size_t{word} * 64, 64);
+    return Room{chunk, peers, own_kind, word, ~chunk.taken[word] & (UINT64_MAX >> (64 - in_word))};
   };
-  auto peers = first_with_room(kind.block_bytes + (on_disk_ && taken_chunks() < kFewChunks ? kind.block_bytes / 4 : 0));
+  const auto first_with_room = [&](std::uint32_t most_bytes) -> std::optional<Room> {
+    const std::uint64_t last = ChunkKind{kind.layer, most_bytes}.bits();
+    for (auto found = own; found != heap.partial.end() && found->first <= last; ++found) {
+      if (Chunk* const chunk = found->second.head) return room_in(*chunk, found->second, chunk->kind);
+    }
+    return std::nullopt;
+  };
+  const bool is_small = on_disk_ && taken_chunks() < kFewChunks;
+  if (auto room = first_with_room(kind.block_bytes + (is_small ? kind.block_bytes / 4 : 0))) return room;
   // A log's blocks soon come back, and on a full disk they let a compaction take many nodes in a step.
   const std::size_t left_free = kind.layer == Layer::log && on_disk_ ? headroom_chunks() / 2 : headroom_chunks();
-  if (peers == heap.partial.end() && heap.free.head != nullptr &&
-      (kind.layer == Layer::search || free_chunks_ > left_free)) {
-    Chunk& fresh = *heap.free.head;
-    remove_free(fresh);
-    ++taken_chunks_;
-    peers = own;
-    fresh.kind = kind;
-    fresh.peers = &peers->second;
-    fresh.peers->push(fresh);
-  }
-  // A block that is too large is better than waiting for libpmemobj to build a pool, and anywhere better than none.
-  if (peers == heap.partial.end() && !on_disk_ && fit != Fit::own_class) peers = first_with_room(2 * kind.block_bytes);
-  if (peers == heap.partial.end() && fit == Fit::any_larger) peers = first_with_room(kChunkBytes);
-  if (peers == heap.partial.end()) return std::nullopt;
-  Chunk& chunk = *peers->second.head;
-  std::size_t word = 0;
-  while (chunk.taken[word] == UINT64_MAX) ++word;
-  const unsigned position = lowest_bit(~chunk.taken[word]);
-  chunk.taken[word] |= bit(position);
-  if (++chunk.taken_count == chunk.kind.blocks()) chunk.peers->remove(chunk);
-  heap.count(chunk.kind, 1);
-  return Block{chunk.first + (word * 64 + position) * chunk.kind.block_bytes, chunk.kind};
+  if (heap.free.head != nullptr && (kind.layer == Layer::search || free_chunks_ > left_free))
+    return room_in(*heap.free.head, own->second, kind);
+  if (fit == Fit::any_larger) return first_with_room(kChunkBytes);
+  // A block that is too large is better than waiting for libpmemobj to build a pool.
+  return fit == Fit::close && !on_disk_ ? first_with_room(2 * kind.block_bytes) : std::nullopt;
+}
+
+std::optional<Block> Heap::take(NumaHeap& heap, ChunkKind kind, Fit fit) {
+  const std::lock_guard guard(heap.mutex);
+  const std::optional<Room> room = find_room(heap, kind, fit);
+  if (!room) return std::nullopt;
+  const unsigned position = lowest_bit(room->free);
+  take_blocks(room->chunk, room->peers, room->kind, room->word, bit(position));
+  return Block{room->chunk.first + (std::size_t{room->word} * 64 + position) * room->kind.block_bytes, room->kind};
 }
 
 /// Makes a block that has just been taken ready for writing, or else releases it. A damaged chunk offers no more.
@@ -254,8 +253,8 @@ Block Heap::reserve(Layer layer, std::size_t bytes, std::optional<unsigned> numa
   const unsigned node = numa_node ? pools_.home_of(*numa_node) : own_node();
   const ChunkKind kind = kind_for(layer, bytes);
   if (const std::optional<Block> ready = on_disk_ ? std::nullopt : take_from_bin(*heaps_[node], kind)) return *ready;
-  const Block block = take_or_grow(layer, bytes, node);
-  if (!on_disk_ && block.kind.bits() == kind.bits()) fill_bin(*heaps_[node], block);
+  const std::optional<Block> first = on_disk_ ? std::nullopt : refill_bin(*heaps_[node], kind);
+  const Block block = first ? *first : take_or_grow(layer, bytes, node);
   if (running_low(node)) grow_ahead(node);
   return block;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <utility>
 
 #include "pmtree/detail/storage/heap.hpp"
 
@@ -17,6 +18,15 @@ struct Heap::Chunk {
   ChunkList* peers = nullptr;  // The list that it is on while it is partly taken.
   Chunk* previous = nullptr;
   Chunk* next = nullptr;
+};
+
+/// Free blocks that can be taken together.
+struct Heap::Room {
+  Chunk& chunk;
+  ChunkList& peers;
+  ChunkKind kind;
+  std::uint32_t word;  // Of the chunk's bitmap.
+  std::uint64_t free;  // Bits of that word; at least one.
 };
 
 struct Heap::NumaHeap {
@@ -47,6 +57,11 @@ struct alignas(2 * kLineBytes) Heap::ThreadHeap {
   /// thread has retired and may use again.
   struct Bin {
     [[nodiscard]] bool is_empty() const noexcept { return blocks == 0 && recycled.empty(); }
+    /// The first of `blocks`.
+    [[nodiscard]] Ref pop() noexcept {
+      const unsigned position = lowest_bit(std::exchange(blocks, blocks & (blocks - 1)));
+      return chunk->first + (std::size_t{word} * 64 + position) * chunk->kind.block_bytes;
+    }
 
     Chunk* chunk = nullptr;
     std::uint64_t key = 0;  // Of the kind and the NUMA node.

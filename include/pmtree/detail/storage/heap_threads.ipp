@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "pmtree/detail/concurrency/backoff.hpp"
+#include "pmtree/detail/platform/at_exit.hpp"
 #include "pmtree/detail/platform/poison.hpp"
 #include "pmtree/detail/storage/heap_chunks.hpp"
 
@@ -43,8 +44,7 @@ std::optional<Block> Heap::take_from_bin(const NumaHeap& heap, ChunkKind kind) n
     bin->recycled.pop_back();
     own.recycled_bytes -= kind.block_bytes;
   } else if (bin->blocks != 0 && bin->chunk->kind.bits() == kind.bits()) {
-    ref = bin->chunk->first + (std::size_t{bin->word} * 64 + lowest_bit(bin->blocks)) * kind.block_bytes;
-    bin->blocks &= bin->blocks - 1;
+    ref = bin->pop();
   } else {
     return std::nullopt;
   }
@@ -52,34 +52,44 @@ std::optional<Block> Heap::take_from_bin(const NumaHeap& heap, ChunkKind kind) n
   return Block{ref, kind};
 }
 
-/// Takes free neighbours of a block that has just been taken, so their chunk is ready for writing. Each refill of a bin
-/// asks for twice as many, so a size that is seldom used ties up nothing.
-void Heap::fill_bin(const NumaHeap& heap, Block taken) noexcept {
-  Chunk& chunk = chunk_of(taken.ref);
-  if (chunk.heap != &heap) return;
+/// Takes a block for the caller and its free neighbours for the bin, under one lock. Each refill asks for twice as
+/// many, so a size that is seldom used ties up nothing.
+std::optional<Block> Heap::refill_bin(NumaHeap& heap, ChunkKind kind) {
   ThreadHeap& own = own_heap();
   const std::lock_guard guard(own.mutex);
-  const std::uint64_t key = bin_key(&heap, taken.kind);
+  const std::uint64_t key = bin_key(&heap, kind);
   auto bin = std::ranges::find(own.bins, key, &ThreadHeap::Bin::key);
   if (bin == own.bins.end()) {
     bin = std::ranges::min_element(own.bins, {},
                                    [](const auto& each) { return std::pair(!each.is_empty(), each.refill); });
     if (bin->is_empty()) *bin = {.key = key, .refill = 1};
-    return;
+    return std::nullopt;
   }
-  if (bin->blocks != 0) return;
-  const std::size_t most = std::min<std::size_t>(64, kMostBinBytes / taken.kind.block_bytes);
+  if (bin->blocks != 0) return std::nullopt;
+  const std::size_t most = std::min<std::size_t>(64, kMostBinBytes / kind.block_bytes);
   bin->refill = static_cast<std::uint32_t>(std::min<std::size_t>(2 * std::size_t{bin->refill}, most));
 
-  const std::lock_guard chunks_guard(chunk.heap->mutex);
-  if (chunk.peers == &heap.vacating || chunk.peers == &heap.damaged || chunk.taken_count == taken.kind.blocks()) return;
-  bin->chunk = &chunk;
-  for (bin->word = 0; chunk.taken[bin->word] == UINT64_MAX;) ++bin->word;
-  const std::size_t in_word = std::min<std::size_t>(taken.kind.blocks() - std::size_t{bin->word} * 64, 64);
-  std::uint64_t free = ~chunk.taken[bin->word] & (UINT64_MAX >> (64 - in_word));
-  for (unsigned count = 0; count < bin->refill && free != 0; ++count, free &= free - 1)
-    bin->blocks |= bit(lowest_bit(free));
-  take_blocks(chunk, *chunk.peers, taken.kind, bin->word, bin->blocks);
+  std::unique_lock chunks_lock(heap.mutex);
+  const std::optional<Room> room = find_room(heap, kind, Fit::own_class);
+  if (!room) return std::nullopt;
+  std::uint64_t left = room->free;
+  for (unsigned count = 0; count <= bin->refill && left != 0; ++count) left &= left - 1;
+  const std::uint64_t blocks = room->free & ~left;
+  take_blocks(room->chunk, room->peers, kind, room->word, blocks);
+  chunks_lock.unlock();
+
+  bin->chunk = &room->chunk;
+  bin->word = room->word;
+  bin->blocks = blocks;
+  const Ref ref = bin->pop();
+  bool is_ready = false;
+  const AtExit release_unless_ready([&] {
+    while (!is_ready && bin->blocks != 0) release(bin->pop());
+  });
+  is_ready = touch_or_give_up(ref);
+  if (!is_ready) return std::nullopt;
+  unpoison({&pools_.at<std::byte>(ref), kind.block_bytes});
+  return Block{ref, kind};
 }
 
 void Heap::empty_bins() noexcept {
@@ -87,9 +97,7 @@ void Heap::empty_bins() noexcept {
   threads_->for_each([&](ThreadHeap& thread) {
     const std::lock_guard guard(thread.mutex);
     for (ThreadHeap::Bin& bin : thread.bins) {
-      for (; bin.blocks != 0; bin.blocks &= bin.blocks - 1) {
-        release(bin.chunk->first + (std::size_t{bin.word} * 64 + lowest_bit(bin.blocks)) * bin.chunk->kind.block_bytes);
-      }
+      while (bin.blocks != 0) release(bin.pop());
       for (const Ref ref : bin.recycled) release(ref);
       bin = {};
     }
