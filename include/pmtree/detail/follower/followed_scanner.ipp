@@ -142,10 +142,21 @@ class FollowedScanner<Layout>::Pages {
       if constexpr (!Layout::kFixedSize) {
         if (record.key.size() >= Layout::kOverflows) record.key = texts_.emplace_back(record.key);
       }
-      if (!is_within(record.key)) storage.fail_at(ref_, "a key is in the wrong node");
-      if (is_wanted(record.key)) entries_.push_back({record, nullptr, false});
+      entries_.push_back({record, nullptr, false});
     }
     if (!std::ranges::is_sorted(entries_, {}, &Pages::key_of)) std::ranges::sort(entries_, {}, &Pages::key_of);
+    if (keep_entries([&](Key key) { return is_within(key); })) storage.fail_at(ref_, "a key is in the wrong node");
+    keep_entries([&](Key key) { return is_wanted(key); });
+  }
+
+  /// Drops the entries outside a range of keys, and returns whether there were any. They are sorted, so those are at
+  /// the ends.
+  template <class F>
+  bool keep_entries(const F& is_in_range) {
+    const std::size_t before = entries_.size();
+    while (!entries_.empty() && !is_in_range(key_of(entries_.back()))) entries_.pop_back();
+    entries_.erase(entries_.begin(), std::ranges::find_if(entries_, is_in_range, &Pages::key_of));
+    return entries_.size() != before;
   }
 
   static Key key_of(const Entry& entry) noexcept { return entry.record.key; }
@@ -182,11 +193,12 @@ class FollowedScanner<Layout>::Pages {
     page_.clear();
     long_key_.reset();
     ends_stretch_ = false;
+    keep_entries([&](Key key) { return is_within(key); });
     if (!forward_) std::ranges::reverse(entries_);
     std::size_t copied = 0;
     for (const Entry& entry : entries_) {
       if (page_.size() == wanted || copied > kMostCopiedBytes) return;
-      if (entry.erase || !is_within(entry.record.key)) continue;
+      if (entry.erase) continue;
       Record record = entry.record;
       if (!copy_outside(attempt, record, entry.write, copied)) {
         if (page_.empty()) long_key_.emplace(record.key);
