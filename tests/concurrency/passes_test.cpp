@@ -9,6 +9,7 @@
 
 #include "index/fixture.hpp"
 #include "pmtree/detail/concurrency/shared_loop.hpp"
+#include "pmtree/detail/storage/pool_set.hpp"
 
 namespace pmtree::testing {
 namespace {
@@ -75,6 +76,18 @@ TEST_F(Passes, ACheckFindsEveryChunkThatHasChangedAndABackupNamesTheFirst) {
   const std::vector<std::string> problems = index.check().problems;
   ASSERT_THAT(problems, ::testing::AllOf(::testing::SizeIs(4), ::testing::Each(::testing::HasSubstr("has changed"))));
   EXPECT_THAT([&] { index.backup(path("copy")); }, ::testing::ThrowsMessage<Error>(::testing::HasSubstr(problems[0])));
+}
+
+// Its chunks, all in one pool, take more than one round.
+TEST_F(Passes, ACloseSealsEveryChunkAsOneThreadWould) {
+  detail::Environment environment = with_threads(4);
+  environment.first_pool_bytes = environment.largest_pool_bytes = 192 << 20;
+  auto index = open<Strings>("store", environment);
+  const std::string value(100'000, 'v');
+  for (unsigned key = 0; key < 1100; ++key) index.put(padded(key), value);
+  ASSERT_EQ(detail::engine_of(index).storage().pools().size(), 1U);
+  index.close();
+  expect_sound(open<Strings>("store", with_threads(1)));
 }
 
 TEST_F(Passes, ABackupIsReadByOneThreadWhileAnotherWritesIt) {

@@ -1,7 +1,6 @@
 #include "pmtree/detail/concurrency/shared_loop.hpp"
 
 #include <algorithm>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -48,7 +47,7 @@ void run_in_parallel(unsigned threads, std::size_t count, FunctionRef<void(std::
     try {
       while (assistants.size() + 1 < std::min<std::size_t>(threads, count))
         assistants.push_back(start_background([&] { loop.assist(); }));
-    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): at the limit of threads, fewer will do.
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): short of threads or memory, fewer will do.
     }
   };
   loop.lead(count, [&](std::size_t number) {

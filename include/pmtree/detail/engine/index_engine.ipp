@@ -1,6 +1,6 @@
-#include "pmtree/detail/concurrency/shared_loop.hpp"
 #include "pmtree/detail/engine/index_engine.hpp"
 
+#include "pmtree/detail/concurrency/shared_loop.hpp"
 #include "pmtree/detail/data/view_sink.hpp"
 #include "pmtree/detail/engine/batch.hpp"
 #include "pmtree/detail/engine/load_lock.hpp"

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <vector>
 
+#include "pmtree/detail/concurrency/shared_loop.hpp"
 #include "pmtree/detail/platform/poison.hpp"
 #include "pmtree/detail/system/failure.hpp"
 
@@ -44,7 +46,7 @@ std::uint64_t unit_weight(const Pool& pool, std::size_t chunk, std::size_t word,
 
 /// Even what this run has written may have been evicted by now, and would come back a page at a time.
 void read_ahead_to_seal(const Pool& pool, std::size_t chunk, bool has_all_checksums) noexcept {
-  if (!pool.is_sparse() || !pool.touched(chunk)) return;
+  if (!pool.is_sparse()) return;
   const ByteRange range = pool.geometry().chunks(chunk, 1);
   const ChunkKind kind = ChunkKind::from_bits(pool.table()[chunk].kind.load());
   const bool reads_few_pages = is_sealed_lightly(kind, has_all_checksums) && kind.block_bytes > 4 * kPageBytes;
@@ -55,32 +57,51 @@ void read_ahead_to_seal(const Pool& pool, std::size_t chunk, bool has_all_checks
   }
 }
 
+/// Calls `take(chunk, checksum)` for each chunk in use that has been touched, in order. Other threads help with the
+/// hashing, if there is much. It needs no memory, which a close may lack.
+void hash_touched(const Pool& pool, unsigned threads, bool has_all_checksums,
+                  FunctionRef<void(std::size_t, std::uint64_t)> take) {
+  constexpr std::size_t kChunksInATask = 64;
+  struct Hashed {
+    std::size_t chunk;
+    std::uint64_t checksum;
+  };
+  const auto hash = [&](std::span<Hashed> task) {
+    for (const Hashed& each : task) read_ahead_to_seal(pool, each.chunk, has_all_checksums);
+    for (auto& [chunk, checksum] : task) {
+      if (pool.touched_before_crash(chunk)) pool.require_readable(pool.geometry().chunks(chunk, 1));
+      unpoison(pool.chunk(chunk));
+      const ChunkKind kind = ChunkKind::from_bits(pool.table()[chunk].kind.load());
+      checksum = is_sealed_lightly(kind, has_all_checksums) ? light_checksum(kind, pool.chunk(chunk))
+                                                            : chunk_checksum(pool.chunk(chunk));
+    }
+  };
+  std::array<Hashed, 16 * kChunksInATask> room;
+  for (std::size_t chunk = 0; chunk < pool.table().size();) {
+    std::size_t count = 0;
+    for (; chunk < pool.table().size() && count < room.size(); ++chunk) {
+      if (pool.touched(chunk) && pool.table()[chunk].allocated_blocks() != 0) room[count++].chunk = chunk;
+    }
+    const std::span round = std::span(room).first(count);
+    run_in_parallel(threads, round_up(count, kChunksInATask) / kChunksInATask, [&](std::size_t task) {
+      hash(round.subspan(task * kChunksInATask, std::min(kChunksInATask, count - task * kChunksInATask)));
+    });
+    for (const Hashed& each : round) take(each.chunk, each.checksum);
+  }
+}
+
 /// Returns whether the run has touched the pool.
 /// Unlocking and some notes are never flushed, so the media must be brought up to what the checksums saw.
-bool seal_pool(const Pool& pool, const Persistence& persistence, bool unverified_table, bool has_all_checksums,
-               FunctionRef<bool(const Pool&, std::size_t)> is_sound) {
-  constexpr std::size_t kChunksAhead = 64;
-  std::size_t asked_to = 0;
-  bool changed = !unverified_table && pool.table_seal().load() == 0;
-  for (std::size_t index = 0; index < pool.table().size(); ++index) {
-    if (!pool.touched(index)) continue;
-    for (asked_to = std::max(asked_to, index); asked_to < std::min(index + kChunksAhead, pool.table().size());
-         ++asked_to) {
-      read_ahead_to_seal(pool, asked_to, has_all_checksums);
-    }
-    if (!changed && unverified_table && !table_matches_seal(pool)) return true;
-    changed = true;
-    ChunkEntry& entry = pool.table()[index];
-    if (entry.allocated_blocks() == 0) continue;
-    if (pool.touched_before_crash(index)) pool.require_readable(pool.geometry().chunks(index, 1));
-    unpoison(pool.chunk(index));
-    const ChunkKind kind = ChunkKind::from_bits(entry.kind.load());
-    const std::uint64_t seal = is_sealed_lightly(kind, has_all_checksums) ? light_checksum(kind, pool.chunk(index))
-                                                                          : chunk_checksum(pool.chunk(index));
-    entry.seal.store(!pool.is_unvouched(index) || is_sound(pool, index) ? seal : ~seal);
-    persistence.flush(Site::close_chunk, pool.chunk(index).data(), kChunkBytes);
-  }
-  if (!changed) return false;
+bool seal_pool(const Pool& pool, unsigned threads, const Persistence& persistence, bool unverified_table,
+               bool has_all_checksums, FunctionRef<bool(const Pool&, std::size_t)> is_sound) {
+  const bool is_touched = std::ranges::any_of(std::views::iota(std::size_t{0}, pool.table().size()),
+                                              [&](std::size_t chunk) { return pool.touched(chunk); });
+  if (!is_touched && (unverified_table || pool.table_seal().load() != 0)) return false;
+  if (unverified_table && !table_matches_seal(pool)) return true;
+  hash_touched(pool, threads, has_all_checksums, [&](std::size_t chunk, std::uint64_t seal) {
+    pool.table()[chunk].seal.store(!pool.is_unvouched(chunk) || is_sound(pool, chunk) ? seal : ~seal);
+    persistence.flush(Site::close_chunk, pool.chunk(chunk).data(), kChunkBytes);
+  });
   pool.table_seal().store(table_checksum(pool.table(), pool.header().number));
   persistence.flush(Site::close_table, &pool.table_seal(), kLineBytes + pool.table().size_bytes());
   return true;
@@ -142,7 +163,9 @@ bool write_seals(const PoolSet& pools, const Persistence& persistence, bool unve
                  FunctionRef<bool(const Pool&, std::size_t)> is_sound) {
   bool changed = !unverified_tables;
   for (std::size_t number = 0; number < pools.size(); ++number) {
-    changed = seal_pool(pools[number], persistence, unverified_tables, has_all_checksums, is_sound) || changed;
+    changed =
+        seal_pool(pools[number], pools.pass_threads(), persistence, unverified_tables, has_all_checksums, is_sound) ||
+        changed;
   }
   Root& root = pools.root();
   const std::uint64_t seal = seal_of(root);
