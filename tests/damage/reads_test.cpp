@@ -218,6 +218,26 @@ TEST_F(Verification, ADamagedChunkKeepsNobodyFromBlocksOfItsSize) {
   EXPECT_TRUE(fails(Errc::corrupt, "has changed", [&] { return index.get("a"); }));
 }
 
+// The first block of a size is taken alone, and later ones several at a time.
+TEST_F(Verification, NoBlockIsTakenAheadFromADamagedChunk) {
+  const std::string value(1000, 'v');
+  constexpr unsigned kKeys = 600;
+  auto index = open_small<Strings>(dir_);
+  for (unsigned key = 0; key < kKeys; ++key) index.put(std::to_string(key), "first " + value);
+  for (unsigned key = 0; key < kKeys; key += 2) index.erase(std::to_string(key));
+  index.close();
+  const std::string sound = read_file(pool_);
+  const auto chunk_at = [&](std::size_t offset) { return offset / detail::kChunkBytes * detail::kChunkBytes; };
+  const std::size_t chunk = chunk_at(sound.find("first", chunk_at(sound.find("first")) + 2 * detail::kChunkBytes));
+  overwrite(pool_, sound.find("first", chunk), "#");
+  const std::string damaged = read_file(pool_).substr(chunk, detail::kChunkBytes);
+
+  index = open_small<Strings>(dir_);
+  for (unsigned key = 0; key < kKeys; ++key) index.put("new " + std::to_string(key), "other " + value);
+  index.close();
+  EXPECT_TRUE(read_file(pool_).substr(chunk, detail::kChunkBytes) == damaged);
+}
+
 TEST_F(Verification, AStoreWithADamagedSearchLayerOpensAgainAfterSplits) {
   ModelOf<Words> model;
   auto index = open_small<Words>(dir_);
