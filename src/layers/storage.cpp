@@ -20,6 +20,7 @@
 #include "pmtree/detail/storage/pool.ipp"
 #include "pmtree/detail/storage/pool_set.ipp"
 #include "pmtree/detail/storage/read_ahead.ipp"
+#include "pmtree/detail/storage/read_around.ipp"
 #include "pmtree/detail/storage/redo_log.ipp"
 #include "pmtree/detail/storage/seals.ipp"
 #include "pmtree/detail/storage/staged_copy.ipp"

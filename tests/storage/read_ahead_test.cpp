@@ -1,4 +1,5 @@
 // What a store that is out of the page cache asks its disk for.
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <ranges>
@@ -23,10 +24,33 @@ Strings load(const fs::path& dir) {
   return index;
 }
 
+std::string scattered_key(std::uint64_t number) { return std::to_string(detail::mix(number)); }
+
+constexpr std::uint64_t kScatteredBytes = 32 * kMiB;
+
+/// In random order, through many drains. Returns the number of records.
+std::uint64_t scatter(const fs::path& dir, std::size_t value_bytes) {
+  Strings index = Strings::open(dir, {.durability = Durability::deferred, .write_buffer_bytes = 8 * kMiB});
+  const std::string value(value_bytes, 'v');
+  const std::uint64_t count = kScatteredBytes / (value_bytes + 20);
+  for (std::uint64_t number = 0; number < count; ++number) index.put(scattered_key(number), value);
+  return count;
+}
+
 void evict(const fs::path& dir) {
   for (const fs::directory_entry& file : fs::directory_iterator(dir)) {
     detail::File(file.path(), detail::File::Mode::read).drop_cached_pages();
   }
+}
+
+/// As a shortage of memory would, under a store that is open.
+void evict(const Strings& index) {
+  const detail::PoolSet& pools = detail::engine_of(index).storage().pools();
+  for (std::size_t number = 0; number < pools.size(); ++number) {
+    pools[number].sync_for_reading();
+    madvise(pools[number].bytes().data(), pools[number].bytes().size(), MADV_DONTNEED);
+  }
+  evict(pools.path());
 }
 
 Strings open_cold(const fs::path& dir, const Options& options = {}) {
@@ -40,6 +64,19 @@ long waits() {
   getrusage(RUSAGE_THREAD, &usage);
   return usage.ru_majflt;
 }
+
+/// The same for all threads, during `work`.
+template <class F>
+long all_waits_in(const F& work) {
+  rusage before = {};
+  rusage after = {};
+  getrusage(RUSAGE_SELF, &before);
+  work();
+  getrusage(RUSAGE_SELF, &after);
+  return after.ru_majflt - before.ru_majflt;
+}
+
+bool is_all_v(std::string_view value) { return value.find_first_not_of('v') == std::string_view::npos; }
 
 TEST(ReadAhead, ColdLookupsWaitForTheirDataNodesAndForFewSearchNodes) {
   on_real_disks([](const fs::path& disk) {
@@ -67,13 +104,101 @@ TEST(ReadAhead, ALongScanWaitsForFewPagesAndMayEndAnywhere) {
   });
 }
 
+TEST(ReadAhead, AScanThatIsMergedWithBufferedWritesWaitsForFewPages) {
+  on_real_disks([](const fs::path& disk) {
+    load(disk / "store");
+    Strings index = open_cold(disk / "store", {.durability = Durability::deferred});
+    index.put("", "buffered");
+    const long before = waits();
+    EXPECT_EQ(index.scan("", SIZE_MAX, [](auto, auto) {}), kRecords + 1);
+    EXPECT_LT(waits() - before, 800) << "it reads over 8,000";
+  });
+}
+
+// The values lie in their nodes, in blocks that drains write, in blocks of their own, and in extents.
+class ScatteredStore : public ::testing::TestWithParam<std::size_t> {};
+INSTANTIATE_TEST_SUITE_P(ValueBytes, ScatteredStore, ::testing::Values(200, 1000, 12'000, 16'384));
+
+TEST_P(ScatteredStore, ALongScanOrACheckWaitsForFewPages) {
+  on_real_disks([](const fs::path& disk) {
+    const std::uint64_t records = scatter(disk / "store", GetParam());
+    const auto waits_of_scan = [&](const Strings& index, bool forward) {
+      const long before = waits();
+      std::uint64_t count = 0;
+      auto cursor = index.cursor();
+      for (forward ? cursor.seek_first() : cursor.seek_last(); cursor.valid(); forward ? cursor.next() : cursor.prev())
+        count += is_all_v(cursor.value()) ? 1 : 0;
+      EXPECT_EQ(count, records);
+      return waits() - before;
+    };
+    constexpr long kFew = 1500;  // Of over 8,000.
+    for (const bool forward : {true, false}) {
+      SCOPED_TRACE(forward ? "forward" : "backward");
+      EXPECT_LT(waits_of_scan(open_cold(disk / "store", {.read_only = true}), forward), kFew);
+      const Strings index = open_cold(disk / "store");
+      EXPECT_LT(waits_of_scan(index, forward), kFew);
+      evict(index);
+      EXPECT_LT(waits_of_scan(index, forward), kFew) << "once all is verified";
+    }
+
+    // A check reads no seal of a chunk that has been touched, so it finds such nodes as cold as in a huge store.
+    const Strings index = open_cold(disk / "store");
+    const detail::PoolSet& pools = detail::engine_of(index).storage().pools();
+    for (std::size_t number = 0; number < pools.size(); ++number) {
+      for (std::size_t chunk = 0; chunk < pools[number].table().size(); ++chunk) {
+        if (pools[number].table()[chunk].allocated_blocks() != 0) pools.touch(pools[number].chunk_ref(chunk));
+      }
+    }
+    evict(index);
+    EXPECT_LT(all_waits_in([&] { EXPECT_TRUE(index.check().ok()); }), kFew);
+  });
+}
+
+TEST(ReadAhead, ShortScansOfOneCursorReadNothingAround) {
+  on_real_disks([](const fs::path& disk) {
+    scatter(disk / "store", 1000);
+    for (const bool read_only : {false, true}) {
+      const Strings index = open_cold(disk / "store", {.read_only = read_only});
+      auto cursor = index.cursor();
+      constexpr std::uint64_t kScans = 40;
+      constexpr std::uint64_t kSteps = 20;
+      const long before = waits();
+      for (std::uint64_t scan = 0; scan < kScans; ++scan) {
+        cursor.seek(std::to_string(20 + 2 * scan));
+        for (std::uint64_t step = 0; step < kSteps; ++step, cursor.next()) ASSERT_TRUE(is_all_v(cursor.value()));
+      }
+      const detail::PoolSet& pools = detail::engine_of(index).storage().pools();
+      long cached = 0;
+      for (std::size_t number = 0; number < pools.size(); ++number) {
+        for (std::uint64_t at = 0; at < pools[number].bytes().size(); at += detail::kPageBytes)
+          cached += pools[number].is_cached({at, at + 1}) ? 1 : 0;
+      }
+      EXPECT_LT(cached, waits() - before + 400);
+    }
+  });
+}
+
+TEST(ReadAhead, AGetOfALargeValueAsksForAllItsPagesAtOnce) {
+  on_real_disks([](const fs::path& disk) {
+    const std::uint64_t records = scatter(disk / "store", kMiB);
+    for (const bool read_only : {false, true}) {
+      const Strings index = open_cold(disk / "store", {.read_only = read_only});
+      for (const char* const when : {"first", "once it is verified"}) {
+        const long before = waits();
+        for (std::uint64_t number = 0; number < records; ++number)
+          ASSERT_TRUE(is_all_v(index.get(scattered_key(number)).value()));
+        EXPECT_LT(waits() - before, 200) << when << "; it reads nearly 8,000";
+        evict(index);
+      }
+    }
+  });
+}
+
 TEST(ReadAhead, ACloseWaitsForFewOfThePagesThatHaveBeenEvictedSinceTheyWereWritten) {
   on_real_disks([](const fs::path& disk) {
     Strings index = load(disk / "store");
     evict(disk / "store");
-    const long before = waits();
-    index.close();
-    EXPECT_LT(waits() - before, 800) << "its seals cover over 8,000";
+    EXPECT_LT(all_waits_in([&] { index.close(); }), 800) << "its seals cover over 8,000";
   });
 }
 

@@ -3,12 +3,20 @@
 #include <string>
 #include <string_view>
 
+#include "pmtree/detail/data/overflow.hpp"
 #include "pmtree/detail/storage/holds.hpp"
 #include "pmtree/detail/storage/read_ahead.hpp"
 
 namespace pmtree::detail {
 
-class Storage;
+/// A scan has come to this value, whose header may be unverified. One of over a chunk is asked for on its own.
+inline void note_value(const Storage& storage, Ref chain, const OverflowPiece& header, ReadAhead& ahead) noexcept {
+  if (header.next() == 0) {
+    ahead.note(storage, chain, sizeof header + header.key_bytes + header.part_bytes());
+  } else if (header.value_bytes < kChunkBytes && storage.room_at(header.extent()) != 0) {
+    ahead.note(storage, header.extent(), header.value_bytes);
+  }
+}
 
 /// The overflow records that one reader has met. It holds their blocks, and reads a value only when that is asked for.
 class LargeValues {
@@ -21,6 +29,9 @@ class LargeValues {
     hold_.clear();
     held_ = read_ = prefetched_ = 0;
   }
+
+  /// The next chains are those of another scan.
+  void restart() noexcept { ahead_.around().restart(); }
 
   /// The value of a chain that is held: in place, unless it lies in several pieces. It lasts until the next call or
   /// `clear`, whatever becomes of the store. Throws `closed` if that has been closed already.

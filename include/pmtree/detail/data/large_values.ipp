@@ -20,6 +20,7 @@ constexpr std::size_t kLeastValuesAhead = 2;
 
 void LargeValues::hold(Ref chain) {
   hold_.add(storage_.holds(), chain);
+  if (ahead_.around().is_cold()) read_value_early(storage_, chain, ahead_.around());
   if (held_++ < kHeadersAhead) prefetch(&storage_.at<OverflowPiece>(chain));
 }
 
@@ -32,6 +33,7 @@ void LargeValues::prefetch_following() noexcept {
   for (const std::size_t end = std::min({held_, 3 * read_, read_ + kValuesInABurst}); prefetched_ < end;
        ++prefetched_) {
     const Ref chain = hold_.block(prefetched_);
+    ahead_.around().note(storage_, chain);  // Once the header has been read, its page no longer tells.
     if (!storage_.verified().has(chain)) continue;
     const auto& first = storage_.at<OverflowPiece>(chain);
     if (const Ref value = first.whole_value(chain)) {
@@ -45,12 +47,12 @@ std::string_view LargeValues::value_of(Ref chain) {
   if (!hold_.is_open()) fail_closed();
   prefetch_following();
   const auto& first = storage_.at<OverflowPiece>(chain);
-  if (first.next() == 0) {
-    ahead_.note(storage_, chain, sizeof first + first.key_bytes + first.part_bytes());
-  } else if (first.value_bytes < kChunkBytes && storage_.room_at(first.extent()) != 0) {
-    ahead_.note(storage_, first.extent(), first.value_bytes);
+  note_value(storage_, chain, first, ahead_);
+  if (!storage_.verified().has(chain)) {
+    verify_value(storage_, chain);
+  } else if (first.value_bytes > kMostBytesWithoutAsking) {
+    read_value_ahead(storage_, chain, first, first.whole_value(chain) == 0);
   }
-  if (!storage_.verified().has(chain)) verify_value(storage_, chain);
   if (const Ref value = first.whole_value(chain)) return hold_.hand_out(value, first.value_bytes);
   reporting_memory(storage_.path(), [&] { joined_.resize(first.value_bytes); });
   read_overflow(storage_, chain, joined_.data());

@@ -23,6 +23,7 @@ namespace pmtree::detail {
 
 class AtomicUpdate;
 class BlockWriter;
+class ReadAround;
 
 inline constexpr std::size_t kMaxKeyBytes = 65535;
 inline constexpr std::size_t kMaxValueBytes = std::size_t{1} << 30;
@@ -125,6 +126,14 @@ void fill_overflow(BlockWriter& writer, Block first, OverflowPiece piece, std::s
 /// Allocates the blocks of a chain that has been written into reserved ones.
 void adopt_overflow(AtomicUpdate& update, Ref first);
 void free_overflow(AtomicUpdate& update, Ref first);
+
+/// A value of more than this is worth a system call, so that a disk reads its pages together.
+inline constexpr std::size_t kMostBytesWithoutAsking = 2 * kPageBytes;
+/// Asks a disk for a value of several pages that the caller is about to copy, or else to hand out, if it may be cold.
+/// `header` is a copy of the piece at `first`. Safe for any values of those.
+void read_value_ahead(const Storage& storage, Ref first, OverflowPiece header, bool is_copied) noexcept;
+/// For a scan of cold pages: asks for a value that it will come to, up to a chunk of it. Safe for any `first`.
+void read_value_early(const Storage& storage, Ref first, ReadAround& around) noexcept;
 
 void read_overflow(const Storage& storage, Ref first, char* value);
 [[nodiscard]] bool overflow_equals(const Storage& storage, Ref first, std::string_view value);

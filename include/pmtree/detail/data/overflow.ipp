@@ -7,6 +7,7 @@
 #include "pmtree/detail/storage/atomic_update.hpp"
 #include "pmtree/detail/storage/block_writer.hpp"
 #include "pmtree/detail/storage/heap.hpp"
+#include "pmtree/detail/storage/read_around.hpp"
 #include "pmtree/detail/storage/verifier.hpp"
 
 namespace pmtree::detail {
@@ -29,6 +30,12 @@ bool all_parts(const Storage& storage, Ref first, const F& visit) {
 /// A value's hash is that of its last part, and each part's seeds the next.
 std::uint64_t hash_part(std::string_view part, std::uint64_t hash = 0) noexcept {
   return hash_bytes(part.data(), part.size(), hash);
+}
+
+void read_part_ahead(const Storage& storage, OverflowPiece header, Ref block, std::string_view part) noexcept {
+  if (part.size() <= kMostBytesWithoutAsking) return;
+  const Ref start = header.extent() != 0 ? header.extent() : storage.ref_within(block, part.data());
+  storage.pools()[pool_of(start)].read_ahead({offset_of(start), offset_of(start) + part.size()});
 }
 
 std::string_view bytes_of(const OverflowPiece& piece) noexcept {
@@ -138,10 +145,7 @@ Checksum value_checksum(const Storage& storage, Ref first) noexcept {
   std::uint64_t hash = 0;
   const bool is_whole = walk_value(storage, first, header, [&](Ref block, std::string_view part) {
     if (!header.has_checksum()) return true;
-    const Ref start = header.extent() != 0 ? header.extent() : storage.ref_within(block, part.data());
-    if (part.size() > 2 * kPageBytes) {
-      storage.pools()[pool_of(start)].read_ahead({offset_of(start), offset_of(start) + part.size()});
-    }
+    read_part_ahead(storage, header, block, part);
     hash = hash_part(part, hash);
     return true;
   });
@@ -188,6 +192,32 @@ void adopt_overflow(AtomicUpdate& update, Ref first) {
 void free_overflow(AtomicUpdate& update, Ref first) {
   for_each_overflow_block(update.storage(), first,
                           [&](Ref block) { update.free(block, Layer::overflow, block != first); });
+}
+
+void read_value_ahead(const Storage& storage, Ref first, OverflowPiece header, bool is_copied) noexcept {
+  constexpr std::uint32_t kCopiedBytesForARead = 2 << 10;            // A long copy hides the cost of asking.
+  constexpr std::size_t kMostHandedOutBytes = std::size_t{4} << 20;  // Whoever gets it may read only a part.
+  thread_local ColdPageSampler sampler;
+  if (storage.verified().has(first)) {
+    if (!sampler.is_due(is_copied ? header.value_bytes / kCopiedBytesForARead : 1)) return;
+    // A scan may have read its two ends.
+    const Ref start = header.extent() != 0 ? header.extent() : first;
+    if (!sampler.finds_cold(storage, start + std::min<std::size_t>(header.value_bytes, kChunkBytes) / 2)) return;
+  }
+  std::size_t left = is_copied ? SIZE_MAX : kMostHandedOutBytes;
+  static_cast<void>(walk_value(storage, first, header, [&](Ref block, std::string_view part) {
+    read_part_ahead(storage, header, block, part.substr(0, left));
+    left -= std::min(left, part.size());
+    return left != 0;
+  }));
+}
+
+void read_value_early(const Storage& storage, Ref first, ReadAround& around) noexcept {
+  around.note(storage, first);
+  // Only so small a block is worth waiting for: it lies among many others, and holds no value itself.
+  if (const std::size_t bytes = storage.block_bytes(first, Layer::overflow); bytes == 0 || bytes > kLineBytes) return;
+  const auto header = racy_load<OverflowPiece>(&storage.at<char>(first));
+  if (header.extent() != 0) around.note(storage, header.extent());
 }
 
 void read_overflow(const Storage& storage, Ref first, char* value) {

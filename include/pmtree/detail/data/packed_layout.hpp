@@ -159,6 +159,7 @@ struct PackedLayout {
     } else {
       prefetch(&storage.at<char>(chain), sizeof(OverflowPiece) + kOverflows);  // No value in a chain is shorter.
       const OverflowPiece& first = trusted_chain(storage, chain);
+      if (first.value_bytes > kMostBytesWithoutAsking) read_value_ahead(storage, chain, first, true);
       if constexpr (requires { sink.take_settled(first.value()); }) {
         if (const Ref value = first.whole_value(chain))
           return sink.take_settled({&storage.at<char>(value), first.value_bytes});

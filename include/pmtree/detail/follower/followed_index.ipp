@@ -143,6 +143,7 @@ void FollowedIndex<Layout>::copy_long_value(const Attempt& attempt, Ref first, O
     }
     value = {first, header, room(header.value_bytes), 0};
   }
+  if (header.value_bytes > kMostBytesWithoutAsking && value.done == 0) read_value_ahead(storage, first, header, true);
   if (!header.has_checksum()) static_cast<void>(trusted_chain(storage, first));
   std::size_t end = 0;
   const bool is_whole = walk_value(storage, first, header, [&](Ref /*block*/, std::string_view part) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "pmtree/detail/data/large_values.hpp"
 #include "pmtree/detail/data/node_records.hpp"
 #include "pmtree/detail/follower/followed_index.hpp"
 #include "pmtree/detail/storage/read_ahead.hpp"
@@ -118,6 +119,7 @@ class FollowedScanner<Layout>::Pages {
   void read_node(Attempt& attempt, const IndexRoot& root) {
     const Storage& storage = attempt.storage();
     const typename Layout::Node* node = nullptr;
+    const Ref last = ref_;
     for (ref_ = index_.search(attempt, root, from_); node == nullptr;) {
       const auto seen = index_.see(attempt, ref_);
       const Ref next = seen.node->next.load();
@@ -126,6 +128,7 @@ class FollowedScanner<Layout>::Pages {
         continue;
       }
       high_.reset();
+      if (forward_) nodes_ahead_.note(storage, next, Layout::block_bytes(*seen.node));
       if (next != 0) high_.emplace(Layout::anchor(*index_.see(attempt, next).node));
       if (high_ && starts_in_time(*high_)) {
         ref_ = next;
@@ -134,13 +137,19 @@ class FollowedScanner<Layout>::Pages {
       node = index_.copy(attempt, ref_, seen, lines_);
       version_ = seen.version;
     }
-    nodes_ahead_.note(storage, ref_, Layout::block_bytes(*node));
+    if (ref_ != last && node->prev.load() != last && node->next.load() != last) {
+      nodes_ahead_.around().restart();
+      values_ahead_.around().restart();
+    }
+    if (!forward_) nodes_ahead_.note(storage, node->prev.load(), Layout::block_bytes(*node));
     low_ = Layout::anchor(*node);
     records_.read(storage, *node, node->bitmap.load());
     for (std::uint64_t slots = node->bitmap.load(); slots != 0; slots &= slots - 1) {
       Record record = records_[lowest_bit(slots)];
       if constexpr (!Layout::kFixedSize) {
         if (record.key.size() >= Layout::kOverflows) record.key = texts_.emplace_back(record.key);
+        if (record.overflow != 0 && ref_ != last && values_ahead_.around().is_cold())
+          read_value_early(storage, record.overflow, values_ahead_.around());
       }
       entries_.push_back({record, nullptr, false});
     }
@@ -218,9 +227,10 @@ class FollowedScanner<Layout>::Pages {
       if (reading_ == Reading::keys) {
         record.value = {};
       } else if (chain != 0) {
+        values_ahead_.around().note(attempt.storage(), chain);
         const OverflowPiece header = index_.header_of(attempt, chain, write);
+        note_value(attempt.storage(), chain, header, values_ahead_);
         if (header.next() != 0) return false;
-        values_ahead_.note(attempt.storage(), chain, sizeof header + header.key_bytes + header.value_bytes);
         static_cast<void>(trusted_chain(attempt.storage(), chain));
         record.value = {&attempt.storage().template at<char>(header.whole_value(chain)), header.value_bytes};
       }

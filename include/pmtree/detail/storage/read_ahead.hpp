@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "pmtree/detail/storage/read_around.hpp"
 #include "pmtree/detail/storage/ref.hpp"
 
 namespace pmtree::detail {
@@ -9,11 +10,12 @@ namespace pmtree::detail {
 class Storage;
 
 /// Asks a disk for the pages that a reader is coming to, while its blocks lie one after another in either direction.
-/// The pools are mapped without the kernel's own read-ahead, whose large folios make syncs slow.
+/// Elsewhere it reads around them. The kernel's own read-ahead would build large folios, which make syncs slow.
 class ReadAhead {
  public:
-  /// The reader is about to read these bytes.
+  /// The reader is about to read these bytes. Safe for any value of `ref`.
   void note(const Storage& storage, Ref ref, std::uint64_t bytes) noexcept;
+  [[nodiscard]] ReadAround& around() noexcept { return around_; }
 
  private:
   Ref last_ = 0;
@@ -21,6 +23,7 @@ class ReadAhead {
   std::uint64_t in_order_ = 0;  // Bytes, of late.
   Ref asked_from_ = 0;
   Ref asked_to_ = 0;
+  ReadAround around_;
 };
 
 }  // namespace pmtree::detail

@@ -18,12 +18,14 @@ constexpr std::uint64_t kMostAheadBytes = std::uint64_t{16} << 20;
 }  // namespace
 
 void ReadAhead::note(const Storage& storage, Ref ref, std::uint64_t bytes) noexcept {
+  if (ref == last_) return;
   const Ref last = std::exchange(last_, ref);
   const bool forward = ref >= last;
   const std::uint64_t step = forward ? ref - last : last - ref;
   const bool in_order = step <= 2 * std::max({std::exchange(last_bytes_, bytes), bytes, std::uint64_t{kPageBytes}});
   in_order_ = in_order ? std::min(in_order_ + bytes, kMostAheadBytes) : in_order_ / 2;
-  if (in_order_ < kLeastInOrderBytes) return;
+  if (in_order_ < kLeastInOrderBytes) return around_.note(storage, ref);
+  if (!storage.pools().contains(ref, 1)) return;
 
   // It asks again when half of what it asked for is left.
   const std::uint64_t behind = std::min(offset_of(ref), in_order_);

@@ -9,6 +9,7 @@
 #include "pmtree/detail/data/node_validator.hpp"
 #include "pmtree/detail/search/art_audit.hpp"
 #include "pmtree/detail/smo/tree_root.hpp"
+#include "pmtree/detail/storage/read_ahead.hpp"
 
 namespace pmtree::detail {
 namespace {
@@ -41,8 +42,11 @@ class NodeAudit final : Inspector {
     const bool abandoned = node.lock.peek().locked();
     const std::uint64_t bitmap = settled_bitmap<Layout>(node, ref, storage_.id());
     if (!abandoned && bitmap != node.bitmap.load()) audit_.problem(ref, "a record does not match its checksum");
+    const bool has_chains = ask_for_chains(node, bitmap);
     validator_.validate(ref, node, bitmap, next != nullptr ? std::optional(Layout::anchor(*next)) : std::nullopt);
-    if constexpr (!Layout::kFixedSize) audit_chains(node, bitmap);
+    if constexpr (!Layout::kFixedSize) {
+      if (has_chains) audit_chains(node, bitmap);
+    }
     return count_bits(bitmap);
   }
 
@@ -53,8 +57,21 @@ class NodeAudit final : Inspector {
   }
   void damaged(Ref where, std::string_view what) override { audit_.problem(where, what); }
 
+  /// Returns whether the node has any, in slots that are sound.
+  bool ask_for_chains([[maybe_unused]] const Node& node, [[maybe_unused]] std::uint64_t slots) noexcept {
+    bool any = false;
+    if constexpr (!Layout::kFixedSize) {
+      if (!PackedLayout::slots_are_sound(node, slots)) return false;
+      for (; slots != 0; slots &= slots - 1) {
+        const Ref first = PackedLayout::Stored(node, lowest_bit(slots)).overflow();
+        if (first != 0) read_value_early(storage_, first, values_);
+        any = any || first != 0;
+      }
+    }
+    return any;
+  }
+
   void audit_chains(const PackedLayout::Node& node, std::uint64_t slots) {
-    if (!PackedLayout::slots_are_sound(node, slots)) return;
     for (; slots != 0; slots &= slots - 1) {
       const PackedLayout::Stored stored(node, lowest_bit(slots));
       const Ref first = stored.overflow();
@@ -67,6 +84,7 @@ class NodeAudit final : Inspector {
   Storage& storage_;
   Audit& audit_;
   NodeValidator<Layout> validator_;
+  ReadAround values_;
 };
 
 template <NodeLayout Layout>
@@ -97,6 +115,9 @@ class TreeAudit {
   static constexpr std::size_t kNodesInARound = 16384;
   static constexpr std::size_t kNodesInATask = 128;
 
+  [[nodiscard]] static std::uint32_t hash_of(std::string_view anchor) noexcept {
+    return static_cast<std::uint32_t>(hash_bytes(anchor.data(), anchor.size()));
+  }
   [[nodiscard]] const Node& node_at(Ref ref) const noexcept { return storage_.at<Node>(ref); }
 
   /// Returns whether the whole list could be followed.
@@ -107,6 +128,7 @@ class TreeAudit {
       const std::size_t bytes =
           audit_.claim(previous != 0 ? previous : tree_.root_ref(), ref, Layer::data, kLeastNodeBytes);
       if (bytes == 0) return false;
+      read_ahead(ref, bytes);
       const Node& node = node_at(ref);
       if (!Layout::anchor_is_sound(node, bytes) || node.owner() != tree_.owner()) {
         audit_.problem(ref, "a data node's header is damaged");
@@ -121,9 +143,17 @@ class TreeAudit {
         audit_.problem(ref, "a data node's anchor is out of order");
       }
       nodes_.push_back(ref);
+      anchors_.push_back(hash_of(Layout::spell(Layout::anchor(node))));
       if (nodes_.size() - audited_ > kNodesInARound) audit_nodes(nodes_.size() - 1);
     }
     return true;
+  }
+
+  /// The seals have just been read, so a node is cold only if it has none, or the store outgrows the page cache.
+  void read_ahead(Ref ref, std::size_t bytes) {
+    if (!is_cold_ && nodes_.size() % kNodesInATask == 0)
+      is_cold_ = !storage_.pools()[pool_of(ref)].is_cached({offset_of(ref), offset_of(ref) + 1});
+    if (is_cold_) ahead_.note(storage_, ref, bytes);
   }
 
   /// Those of `nodes_` before `end` that are still to do.
@@ -151,7 +181,8 @@ class TreeAudit {
     audit_art(audit_, storage_, art_word(tree_.root_ref()), [&](Ref holder, std::string_view anchor, Ref leaf) {
       if (!in_step || (audit_.is_excused(leaf) && node_at(leaf).dead())) return;
       skip_unindexed(leaf);
-      in_step = expected != nodes_.end() && *expected == leaf && anchor == Layout::spell(Layout::anchor(node_at(leaf)));
+      in_step = expected != nodes_.end() && *expected == leaf &&
+                hash_of(anchor) == anchors_[static_cast<std::size_t>(expected - nodes_.begin())];
       if (!in_step) return audit_.problem(holder, "the search layer does not agree with the data layer");
       ++expected;
     });
@@ -163,6 +194,9 @@ class TreeAudit {
   Storage& storage_;
   Audit& audit_;
   std::vector<Ref> nodes_;
+  std::vector<std::uint32_t> anchors_;  // Their hashes. By the time of the ART's audit the nodes may be cold again.
+  ReadAhead ahead_;
+  bool is_cold_ = false;
   std::size_t audited_ = 0;
   std::atomic<std::uint64_t> entries_ = 0;
 };

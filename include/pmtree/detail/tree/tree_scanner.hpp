@@ -76,6 +76,7 @@ class TreeScanner {
 
   [[nodiscard]] Page load(std::size_t wanted, bool may_step, const Meanwhile* meanwhile = nullptr);
   [[nodiscard]] bool copy_covering(Participant& self, const Epochs::Pin& pin, const Meanwhile* meanwhile = nullptr);
+  void note_seek(Ref ref) noexcept;
   [[nodiscard]] bool step();
   void prefetch_pages(Ref ref) const noexcept;
   void prefetch_node(Ref ref) const noexcept;

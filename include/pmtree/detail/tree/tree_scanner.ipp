@@ -74,6 +74,7 @@ bool TreeScanner<Layout>::copy_covering(Participant& self, const Epochs::Pin& pi
     const std::size_t known = tree_.floor_and_following(self, key, std::span(nodes).first(1 + ahead));
     for (const Ref node : std::span(nodes).first(known)) prefetch_pages(node);
     const Ref ref = nodes[0];
+    note_seek(ref);
     if (meanwhile != nullptr) {
       prefetch_node(ref);
       (*meanwhile)(pin);
@@ -89,6 +90,18 @@ bool TreeScanner<Layout>::copy_covering(Participant& self, const Epochs::Pin& pi
   }
   for (copy_node(tree_.last()); copy().next.load() != 0;) copy_node((copy().dead() ? copy().prev : copy().next).load());
   return true;
+}
+
+/// A scan that is merged with buffered writes seeks for every page, and must still be read ahead of.
+template <NodeLayout Layout>
+void TreeScanner<Layout>::note_seek(Ref ref) noexcept {
+  if (copy_ == nullptr || ref == ref_) return;
+  if (ref == copy().next.load() || ref == copy().prev.load()) {
+    nodes_ahead_.note(tree_.storage(), ref, Layout::block_bytes(copy()));
+  } else {
+    nodes_ahead_.around().restart();
+    large_.restart();
+  }
 }
 
 /// Copies the neighbour, and says whether it still adjoins the node that was just read.
