@@ -106,12 +106,13 @@ TEST(ReadAhead, ALongScanWaitsForFewPagesAndMayEndAnywhere) {
 
 TEST(ReadAhead, AScanThatIsMergedWithBufferedWritesWaitsForFewPages) {
   on_real_disks([](const fs::path& disk) {
-    load(disk / "store");
+    const std::uint64_t records = scatter(disk / "store", 200);
     Strings index = open_cold(disk / "store", {.durability = Durability::deferred});
-    index.put("", "buffered");
+    constexpr std::uint64_t kBuffered = 10'000;
+    for (std::uint64_t number = 0; number < kBuffered; ++number) index.put(scattered_key(records + number), "buffered");
     const long before = waits();
-    EXPECT_EQ(index.scan("", SIZE_MAX, [](auto, auto) {}), kRecords + 1);
-    EXPECT_LT(waits() - before, 800) << "it reads over 8,000";
+    EXPECT_EQ(index.scan("", SIZE_MAX, [](auto, auto) {}), records + kBuffered);
+    EXPECT_LT(waits() - before, 1500) << "it reads over 8,000";
   });
 }
 

@@ -92,16 +92,12 @@ bool TreeScanner<Layout>::copy_covering(Participant& self, const Epochs::Pin& pi
   return true;
 }
 
-/// A scan that is merged with buffered writes seeks for every page, and must still be read ahead of.
+/// A scan that is merged with buffered writes seeks for every page. Only a seek to another place starts a new one.
 template <NodeLayout Layout>
 void TreeScanner<Layout>::note_seek(Ref ref) noexcept {
-  if (copy_ == nullptr || ref == ref_) return;
-  if (ref == copy().next.load() || ref == copy().prev.load()) {
-    nodes_ahead_.note(tree_.storage(), ref, Layout::block_bytes(copy()));
-  } else {
-    nodes_ahead_.around().restart();
-    large_.restart();
-  }
+  if (copy_ == nullptr || ref == ref_ || ref == copy().next.load() || ref == copy().prev.load()) return;
+  nodes_ahead_.around().restart();
+  large_.restart();
 }
 
 /// Copies the neighbour, and says whether it still adjoins the node that was just read.
