@@ -9,7 +9,7 @@ namespace pmtree::detail {
 
 /// A mutex that starves nobody. A plain one goes to whoever is running, which is fast, but with more threads than
 /// cores a sleeper can lose again and again. This one does the same for a *round*, which begins when a thread has to
-/// wait. Once the round has lasted `kRound`, newcomers stay out until all its waiters have had the lock.
+/// sleep. Once the round has lasted `kRound`, newcomers stay out until all its waiters have had the lock.
 class FairMutex {
  public:
   using Clock = std::chrono::steady_clock;
@@ -24,6 +24,7 @@ class FairMutex {
 
  private:
   void lock_in_turn();
+  [[nodiscard]] bool try_briefly();
 
   std::mutex mutex_;
   std::atomic<unsigned> waiters_ = 0;
