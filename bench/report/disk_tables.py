@@ -51,6 +51,7 @@ def cold(record: Record) -> str:
          speed_up(bulk, *by_engine(figures, "ascending")[1:])],
         ["get", *race_cells(figures, "cold-get")],
         ["full scan, in records", *race_cells(figures, "cold-scan")],
+        ["the same after a load in random order", *race_cells(figures, "scattered-scan")],
         ["put", *race_cells(figures, "cold-put")],
     ])
 

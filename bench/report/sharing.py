@@ -19,7 +19,8 @@ def measure(run: Programs) -> Figures:
 
 def sharing_table(record: Record) -> str:
     rows = []
-    for records, label in (("int", "8-byte keys"), ("string", "String keys"), ("1 KB", "1 KB values")):
+    for records, label in (("int", "8-byte keys"), ("string", "String keys"), ("1 KB", "1 KB values"),
+                           ("buffered", "8-byte keys, with the write buffer")):
         for operation in ("insert", "update", "get", "read", "scan"):
             *counts, serial = (record["sharing"][f"{records}/{operation}/{what}"]
                                for what in ("locks", "writes", "hottest", "serial"))

@@ -86,11 +86,12 @@ class Counter {
   }
 
   template <class Key, class Value>
-  void count_all(const std::string& name, Key (*key_of)(std::uint64_t), const Value& value) {
+  void count_all(const std::string& name, Key (*key_of)(std::uint64_t), const Value& value, bool buffered = false) {
     const bench::ScratchDir scratch(settings_.dir);
     Divisions divisions;
-    auto index = pmtree::detail::open_index<Key, Value>(
-        scratch.path(), {.durability = pmtree::Durability::adr, .emulate_pmem = true}, {.probe = &divisions});
+    pmtree::Options options = {.durability = pmtree::Durability::adr, .emulate_pmem = true};
+    options.write_buffer = buffered;
+    auto index = pmtree::detail::open_index<Key, Value>(scratch.path(), options, {.probe = &divisions});
     const auto insert = [&](std::uint64_t number) { return index.insert(key_of(number), value); };
     run(0, insert);
     count(name + "/insert", settings_.records, insert);
@@ -128,6 +129,7 @@ int main(int argc, char** argv) {
     counter.count_all("int", sharing::word_key, std::uint64_t{7});
     counter.count_all("string", sharing::string_key, std::uint64_t{7});
     counter.count_all("1 KB", sharing::string_key, std::string(1000, 'v'));
+    counter.count_all("buffered", sharing::word_key, std::uint64_t{7}, true);
     return counter.figures();
   };
   return bench::run_json_program("pmtree-sharing",

@@ -1,4 +1,4 @@
-// A store that was loaded in ascending order, and is out of the page cache at the start of each phase.
+// Stores that are out of the page cache at the start of each phase. All but one are loaded in ascending order.
 // Opening it is on the clock, since an engine may read ahead as it opens.
 
 #include <fcntl.h>
@@ -53,12 +53,12 @@ void time_gets(const Trial& trial, const Path& dir) {
   trial.report_rate("cold-get", keys.size(), watch.lapped());
 }
 
-void time_scan(const Trial& trial, const Path& dir) {
+void time_scan(const Trial& trial, const std::string& row, const Path& dir) {
   Checker checker(trial.values, Checker::Depth::ends);
   const Stopwatch watch = start_cold(trial, dir);
   const auto store = trial.open(dir, Access::cold_scan);
   store->scan({}, kAllSteps, checker);
-  trial.report_rate("cold-scan", checker.seen(), watch.elapsed());
+  trial.report_rate(row, checker.seen(), watch.elapsed());
   checker.expect_seen(trial.keys.size());
 }
 
@@ -135,9 +135,24 @@ void time_bulk_load(const Trial& trial, Keys ascending) {
   audit(*trial.open(dir.path()), ascending.size(), trial.values);
 }
 
+/// Neighbouring keys then lie anywhere in the files.
+void time_scattered_scan(const Trial& trial) {
+  const bench::ScratchDir dir(trial.settings.dir);
+  auto store = trial.open(dir.path());
+  Stopwatch untimed;
+  put_in_batches(*store, trial.keys, trial.values, Order::random, untimed);
+  store->sync_and_close();
+  store = trial.open(dir.path());
+  store->settle();
+  store->sync_and_close();
+  store.reset();
+  time_scan(trial, "scattered-scan", dir.path());
+}
+
 }  // namespace
 
 void run_cold(const Trial& trial) {
+  if (trial.wants("scattered-scan")) time_scattered_scan(trial);
   const bool maintains =
       trial.wants_of_pmtree("cold-check") || trial.wants_of_pmtree("cold-backup") || trial.wants_of_pmtree("cold-dump");
   const bool loads = maintains || trial.wants_any({"ascending", "cold-get", "cold-scan", "cold-put"});
@@ -149,7 +164,7 @@ void run_cold(const Trial& trial) {
   const bench::ScratchDir dir(trial.settings.dir);
   load_ascending(trial, dir.path(), ascending);
   if (trial.wants("cold-get")) time_gets(trial, dir.path());
-  if (trial.wants("cold-scan")) time_scan(trial, dir.path());
+  if (trial.wants("cold-scan")) time_scan(trial, "cold-scan", dir.path());
   if (maintains) time_maintenance(trial, dir.path());
   if (trial.wants("cold-put")) time_puts(trial, dir.path());
 }
