@@ -151,6 +151,23 @@ TEST_F(Verification, ADamagedSearchLayerCostsNoRecord) {
   }
 }
 
+// A writer may reuse a search node that a reader trusts, which then leads anywhere.
+TEST_F(Verification, AReaderTakesNoStrayWordForADataNode) {
+  auto index = open_small<Strings>(dir_, {.durability = Durability::deferred});
+  index.put("a", "value");
+  const detail::Ref root = detail::engine_of(index).tree().root_ref();
+  index.close();
+  index = open_small<Strings>(dir_, {.read_only = true});
+  ASSERT_EQ(index.get("a"), "value");
+  const detail::Ref node = storage_of(index).at<detail::IndexRoot>(root).art.load();
+  ASSERT_FALSE(detail::is_inner(node));
+  for (const detail::Ref stray : {node + 32, node + detail::make_ref(256, 8), ~detail::Ref{7}}) {
+    overwrite(pool_, root + offsetof(detail::IndexRoot, art),
+              std::string(reinterpret_cast<const char*>(&stray), sizeof stray));
+    EXPECT_TRUE(fails(Errc::corrupt, "data node", [&] { return index.get("a"); }));
+  }
+}
+
 TEST_F(Verification, AReaderMakesNoRoomForADamagedSize) {
   const std::uint32_t size = 0x23456;
   auto index = open_small<Strings>(dir_, {.durability = Durability::deferred});

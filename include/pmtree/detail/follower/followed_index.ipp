@@ -83,7 +83,8 @@ template <class Take>
   std::optional<CopiedWrites::Key> logged;
   if (!attempt.log().is_empty()) attempt.log().prefetch_for(logged.emplace(root_.owner(), lookup.bytes()));
   Ref ref = search(attempt, root, key);
-  const Node& likely = *storage.addresses().template at<Node>(ref & kRefBits);
+  // It is only prefetched, since `ref` may be any word. Even so, a reference must be aligned.
+  const Node& likely = *storage.addresses().template at<Node>(untagged(ref) & kRefBits);
   Layout::prefetch_for(likely, lookup);
   // The checks keep the next lookup from starting meanwhile, so a second miss in this node would be paid in full.
   if constexpr (Layout::kFixedSize) prefetch(&likely.slots, sizeof likely.slots);
