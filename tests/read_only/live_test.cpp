@@ -124,12 +124,12 @@ TEST_P(Live, IsNotHeldUpByAWriterThatDiesInsideAChange) {
 
 TEST_P(Live, AStoppedReaderKeepsNoBlockFromTheWriter) {
   const Progress reads;
-  const Child child([&] {
+  Child child([&] {
     for (Reader reader(dir_, progress_);; ++reads.returned()) reader.read(random_);
   });
   Writer writer(dir_, GetParam(), progress_);
   const auto await_reads = [&] {
-    for (const std::uint64_t end = reads.returned() + 20; reads.returned() < end;) writer.step();
+    for (const std::uint64_t end = reads.returned() + 20; reads.returned() < end && !child.has_ended();) writer.step();
   };
   await_reads();
   kill(child.pid(), SIGSTOP);
