@@ -111,9 +111,10 @@ void PackedLayout::flush_slots(const Persistence& persistence, const Node& node,
 
 bool PackedLayout::copy_out(const Storage& storage, const Node& node, const std::uint8_t* slots, std::ptrdiff_t step,
                             std::span<Record> records, char* keys) {
+  // In steps of one size: GCC makes `rep movs` of a copy whose size fits a byte, and that is slow to start on Intel.
   const auto copy_and_more = [](char* to, const char* from, std::size_t bytes) {
     std::memcpy(to, from, kCopySlack);
-    if (bytes > kCopySlack) std::memcpy(to, from, bytes);
+    for (std::size_t at = kCopySlack; at < bytes; at += kCopySlack) std::memcpy(to + at, from + at, kCopySlack);
   };
   // Read once, since the compiler must assume that each key's bytes overwrite them.
   const char* const heap = node.heap();
