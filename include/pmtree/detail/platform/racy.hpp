@@ -54,6 +54,8 @@ PMTREE_RACY inline void racy_copy(void* to, const void* from, std::size_t bytes)
   }
   for (; at < bytes; ++at) target[at] = source[at];
 #else
+  // Hides any bound on the size, or GCC would make the copy a `rep movs`, which is slow to start on Intel.
+  if (__builtin_constant_p(bytes) == 0) asm("" : "+r"(bytes));
   std::memcpy(to, from, bytes);
 #endif
 }
