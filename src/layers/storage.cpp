@@ -22,6 +22,7 @@
 #include "pmtree/detail/storage/read_ahead.ipp"
 #include "pmtree/detail/storage/read_around.ipp"
 #include "pmtree/detail/storage/redo_log.ipp"
+#include "pmtree/detail/storage/scout.ipp"
 #include "pmtree/detail/storage/seals.ipp"
 #include "pmtree/detail/storage/staged_copy.ipp"
 #include "pmtree/detail/storage/stepwise_free.ipp"

@@ -3,7 +3,10 @@ pmtree_add_test(buffer_crash_test
   LIBRARIES pmtree_crash_subject
   LABELS serial
 )
-pmtree_add_test(buffer_test SOURCES buffer_test.cpp full_store_test.cpp waiting_test.cpp LIBRARIES pmtree_crash_simulator)
+pmtree_add_test(buffer_test
+  SOURCES buffer_test.cpp full_store_test.cpp scout_test.cpp waiting_test.cpp
+  LIBRARIES pmtree_crash_simulator
+)
 pmtree_add_test(buffer_memory_test
   SOURCES memory_test.cpp ../storage/counted_new.cpp
   LIBRARIES pmtree_crash_simulator

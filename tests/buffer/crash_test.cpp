@@ -402,6 +402,18 @@ void drains(Workload& run) {
   require(run.index().stats().merges > before.merges, "no nodes have merged");
 }
 
+/// A run's first drain ends the seals of the regions that it is going to change.
+void first_drains(Workload& run) {
+  run.fill_tree(300, 4);
+  for (std::uint64_t round = 0; round < 2; ++round) {
+    run.sampled(0, [&] {
+      run.reopen(), run.reopen();  // After a run without writes the media too says clean.
+      run.apply(run.puts_of(1 + round, 3, 500));
+    });
+    run.sweep();
+  }
+}
+
 /// The first put stays in its thread's segment while the other thread's are drained, freed and overwritten.
 void recycling(Workload& run) {
   run.put(7);
@@ -605,6 +617,7 @@ constexpr std::array kScenarios = {
              [](Plan& plan) { plan.crashes.point_share *= 2; }},
     Scenario{"range_erases", range_erases},
     Scenario{"drains", drains, [](Plan& plan) { plan.buffer_bytes = 256 << 10; }},
+    Scenario{"first_drains", first_drains, [](Plan& plan) { plan.crashes.point_share *= 2; }},
     Scenario{"recycling", recycling},
     Scenario{"hot_key", hot_key},
     Scenario{"full_store", full_store, [](Plan& plan) { plan.crashes.kill_share = 0.1; }},

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <span>
 
 #include "pmtree/detail/storage/format.hpp"
 
@@ -29,10 +30,12 @@ class CleanRegions {
   /// For one that was not: tells the pools which of their chunks may have changed.
   void recover();
 
-  /// Before the chunk's first change.
-  void clear(std::size_t pool, std::size_t chunk);
+  /// Before the first change to the chunks around these places. It takes one sync at most.
+  void clear(std::span<const Ref> chunks);
 
  private:
+  /// The bits to clear in its pool's word.
+  [[nodiscard]] std::uint64_t bits_for(Ref chunk) const noexcept;
   void persist(std::size_t first_pool, std::size_t pools);
 
   PoolSet& pools_;

@@ -29,20 +29,33 @@ void CleanRegions::recover() {
   }
 }
 
-void CleanRegions::clear(std::size_t pool, std::size_t chunk) {
-  if (pool >= kPoolsWithRegions) return;
-  const Geometry& geometry = pools_[pool].geometry();
-  const unsigned region = geometry.region_of(chunk);
-  if ((maybe_set_[pool].load() & bit(region)) == 0) return;
-  const std::lock_guard guard(clearing_);
-  if ((maybe_set_[pool].load() & bit(region)) == 0) return;
+std::uint64_t CleanRegions::bits_for(Ref chunk) const noexcept {
+  if (pool_of(chunk) >= kPoolsWithRegions) return 0;
+  const Pool& pool = pools_[pool_of(chunk)];
+  const unsigned region = pool.geometry().region_of(pool.chunk_at(offset_of(chunk)));
+  if ((maybe_set_[pool_of(chunk)].load() & bit(region)) == 0) return 0;
   const std::uint64_t step =
-      std::bit_floor(std::max<std::uint64_t>(1, step_bytes_ / kChunkBytes >> geometry.region_shift()));
-  const std::uint64_t gone = step >= 64 ? UINT64_MAX : (bit(static_cast<unsigned>(step)) - 1) << region / step * step;
-  const std::uint64_t left = maybe_set_[pool].load() & ~gone;
-  persistence_.store(pools_.root().clean_regions[pool], left);
-  persist(pool, 1);
-  maybe_set_[pool].store(left);
+      std::bit_floor(std::max<std::uint64_t>(1, step_bytes_ / kChunkBytes >> pool.geometry().region_shift()));
+  return step >= 64 ? UINT64_MAX : (bit(static_cast<unsigned>(step)) - 1) << region / step * step;
+}
+
+void CleanRegions::clear(std::span<const Ref> chunks) {
+  if (std::ranges::all_of(chunks, [&](Ref chunk) { return bits_for(chunk) == 0; })) return;
+  const std::lock_guard guard(clearing_);
+  auto& words = pools_.root().clean_regions;
+  std::size_t first = kPoolsWithRegions;
+  std::size_t end = 0;
+  for (const Ref chunk : chunks) {
+    const std::uint64_t gone = bits_for(chunk);
+    if (gone == 0) continue;
+    const std::size_t pool = pool_of(chunk);
+    persistence_.store(words[pool], words[pool].load() & ~gone);
+    first = std::min(first, pool);
+    end = std::max(end, pool + 1);
+  }
+  if (end == 0) return;
+  persist(first, end - first);
+  for (std::size_t pool = first; pool < end; ++pool) maybe_set_[pool].store(words[pool].load());
 }
 
 void CleanRegions::persist(std::size_t first_pool, std::size_t pools) {

@@ -74,6 +74,10 @@ class Pool {
   /// What this run knows of a chunk and its seal.
   enum class Standing : std::uint8_t { unknown, intact, damaged, touched };
   [[nodiscard]] Standing standing(std::size_t index) const noexcept { return standings_[index].load(); }
+  /// Whether it has a seal that this run has yet to verify.
+  [[nodiscard]] bool awaits_hashing(std::size_t index) const noexcept {
+    return standing(index) == Standing::unknown && !touched_before_crash(index);
+  }
   /// Keeps what hashing the chunk has shown, unless it has been touched.
   void note_hashed(std::size_t index, bool matches) noexcept {
     Standing before = Standing::unknown;
@@ -126,7 +130,9 @@ class Pool {
   void read_ahead(ByteRange range) const noexcept;
   /// The same for those parts that lie in chunks that are in use.
   void read_used_ahead(ByteRange range) const noexcept;
-  /// Waits for those, and maps them. Holes are left alone: a writer cannot evict what another process has mapped.
+  /// Waits for pages and maps them. Returns false if reading them would signal.
+  [[nodiscard]] bool map_ahead(ByteRange range) const noexcept { return mapping_.populate(range); }
+  /// The same for the used parts. Holes are left alone: a writer cannot evict what another process has mapped.
   void map_used_ahead(ByteRange range) const noexcept;
   /// A search node there is about to be used for the first time. After a few, its chunk is read whole: lookups are then
   /// likely to need the rest too, and would wait for each page.

@@ -224,7 +224,7 @@ void Pool::read_used_ahead(ByteRange range) const noexcept {
 }
 
 void Pool::map_used_ahead(ByteRange range) const noexcept {
-  each_used_part(range, [&](ByteRange part) { static_cast<void>(mapping_.populate(part)); });
+  each_used_part(range, [&](ByteRange part) { static_cast<void>(map_ahead(part)); });
 }
 
 void Pool::note_search_node(std::uint64_t offset) const noexcept {

@@ -85,6 +85,8 @@ class PoolSet {
   [[nodiscard]] bool is_sealed(const void* address) const noexcept;
   /// Whether it lies in a chunk that may have holes.
   [[nodiscard]] bool is_unbacked(const void* address) const noexcept;
+  /// Hashes the chunk. The answer means nothing if that has been touched meanwhile.
+  [[nodiscard]] static bool matches_seal(const Pool& pool, std::size_t chunk);
   /// For a reader: what the seal says of the blocks that the chunk had at the open. The superblock notes damage.
   [[nodiscard]] Checksum ask_seal(Pool& pool, std::size_t chunk) const;
   /// Whether a chunk differs from its seal though nothing has touched it. The superblock then notes that.
@@ -151,7 +153,6 @@ class PoolSet {
   [[nodiscard]] std::uint64_t sealed_regions(std::size_t pool) const noexcept;
   void require_sound_superblock() const;
   void require_built_in_schema();
-  [[nodiscard]] static bool matches_seal(const Pool& pool, std::size_t chunk);
   void open_first();
   void adopt(const Place& place);
   void find_homes();

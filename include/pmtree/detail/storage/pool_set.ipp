@@ -263,7 +263,7 @@ void PoolSet::touch(Ref ref) const {
   if (!pool.is_known_intact(chunk) && find_damage(pool, chunk)) {
     fail_corrupt(describe(pool.chunk_ref(chunk)), kChunkHasChanged);
   }
-  if (clean_regions_ != nullptr) clean_regions_->clear(pool_of(ref), chunk);
+  if (clean_regions_ != nullptr) clean_regions_->clear({&ref, 1});
   pool.touch(chunk);
 }
 
@@ -293,7 +293,7 @@ bool PoolSet::matches_seal(const Pool& pool, std::size_t chunk) {
 
 Checksum PoolSet::ask_seal(Pool& pool, std::size_t chunk) const {
   if (pool.touched_before_crash(chunk)) return Checksum::absent;
-  if (pool.standing(chunk) == Pool::Standing::unknown) pool.note_hashed(chunk, matches_seal(pool, chunk));
+  if (pool.awaits_hashing(chunk)) pool.note_hashed(chunk, matches_seal(pool, chunk));
   if (pool.standing(chunk) != Pool::Standing::damaged)
     return pool.is_unvouched(chunk) ? Checksum::absent : Checksum::right;
   if (!options_.read_only) root().super.damaged.store(1);

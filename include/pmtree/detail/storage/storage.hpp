@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "pmtree/detail/concurrency/epochs.hpp"
 #include "pmtree/detail/concurrency/version_lock.hpp"
@@ -27,6 +28,7 @@ class Heap;
 class Holds;
 class RedoLog;
 class PoolSet;
+class Scout;
 class Sweep;
 
 class Storage {
@@ -110,6 +112,10 @@ class Storage {
   [[nodiscard]] Heap& heap() const noexcept { return *heap_; }
   [[nodiscard]] Holds& holds() const noexcept { return *holds_; }
   [[nodiscard]] RedoLog& redo_log() const noexcept { return *redo_log_; }
+
+  /// Says that the chunks around these places are soon to be touched, in this order. Their regions then share one sync,
+  /// and the scout verifies them meanwhile.
+  void prepare_to_change(std::vector<Ref> chunks);
 
   /// Locks the node in `block` if its version is still `seen`. Throws, holding nothing, if the store has failed or the
   /// node's chunk is damaged.
@@ -215,6 +221,7 @@ class Storage {
   OwningPtr<Heap> heap_;
   OwningPtr<RedoLog> redo_log_;
   OwningPtr<Sweep> sweep_;
+  OwningPtr<Scout> scout_;
   std::optional<std::uint64_t> built_in_entries_;
 };
 

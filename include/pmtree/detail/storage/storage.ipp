@@ -9,6 +9,7 @@
 #include "pmtree/detail/storage/file_sync.hpp"
 #include "pmtree/detail/storage/heap.hpp"
 #include "pmtree/detail/storage/redo_log.hpp"
+#include "pmtree/detail/storage/scout.hpp"
 #include "pmtree/detail/storage/seals.hpp"
 #include "pmtree/detail/storage/verifier.hpp"
 #include "pmtree/detail/system/failure.hpp"
@@ -104,7 +105,8 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
       clean_regions_(std::make_unique<CleanRegions>(*pools_, persistence_, *files_, environment_.dirty_step_bytes)),
       heap_(std::make_unique<Heap>(*pools_, epochs_, *holds_, persistence_, *files_, environment_, sealed_)),
       redo_log_(std::make_unique<RedoLog>(*this)),
-      sweep_(std::make_unique<Sweep>(*this, verify_any)) {
+      sweep_(std::make_unique<Sweep>(*this, verify_any)),
+      scout_(std::make_unique<Scout>(*this, *sweep_)) {
   if (read_only_) return;
   Superblock& super = pools_->root().super;
   const std::uint64_t last_state = super.state.load();
@@ -154,6 +156,7 @@ Storage::Storage(const fs::path& dir, const Schema& schema, const Options& optio
 }
 
 Storage::~Storage() {
+  scout_->stop();
   heap_->stop_growing();
   files_->stop_syncing_ahead();
   holds_->close();
@@ -247,6 +250,7 @@ void Storage::finish_creation() {
 }
 
 void Storage::close() {
+  scout_->stop();
   heap_->stop_growing();
   files_->stop_syncing_ahead();
   // A failed store is left as after a crash. The caller must learn of that if the next open may refuse it.
@@ -279,6 +283,11 @@ bool Storage::writes_in_bulk() const noexcept {
 }
 
 void Storage::touch(Ref block) const { pools_->touch(block); }
+
+void Storage::prepare_to_change(std::vector<Ref> chunks) {
+  clean_regions_->clear(chunks);
+  scout_->request(std::move(chunks));
+}
 
 void Storage::sweep(Participant& self) const noexcept {
   self.checked_lookups = 0;

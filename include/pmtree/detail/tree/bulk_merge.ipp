@@ -117,14 +117,16 @@ class TreeMerge {
 
   [[nodiscard]] Node& node_at(Ref ref) const { return tree_.node_at(ref); }
 
-  /// The ART tells where the nodes are without touching them. A chunk is read whole if its seal is yet to be verified.
+  /// The ART tells where the nodes are without touching them. A chunk is read whole if its seal is yet to be verified,
+  /// and such chunks are looked for twice as far ahead.
   void read_ahead(Writes writes) const {
     if (tree_.has_locator()) return;  // The ART may be damaged.
     const PoolSet& pools = storage_.pools();
     constexpr std::size_t kNodesInChunk = kChunkBytes / kPageBytes;
     const std::size_t most_nodes = 2 * std::min(static_cast<std::size_t>(step_.nodes_left), kMostNodesAhead);
     const auto node_for = [&](std::size_t at) { return tree_.floor(writes[at].key()); };
-    for (std::size_t at = 0, nodes = 0; at < writes.size() && nodes < most_nodes;) {
+    std::vector<Ref> sealed;
+    for (std::size_t at = 0, nodes = 0; at < writes.size() && nodes < (sealed.empty() ? 1 : 2) * most_nodes;) {
       const Ref ref = node_for(at);
       // Steps that double find about how many writes go to this chunk.
       std::size_t own = 1;
@@ -135,12 +137,16 @@ class TreeMerge {
       }
       const Pool& pool = pools[pool_of(ref)];
       const std::size_t chunk = pool.chunk_at(offset_of(ref));
-      pool.read_ahead(own > 1 || !pool.touched(chunk)
-                          ? pool.geometry().chunks(chunk, 1)
-                          : ByteRange{offset_of(ref) - kPageBytes, offset_of(ref) + 2 * kPageBytes});
+      if (pool.is_sparse() && !pool.touched(chunk)) sealed.push_back(ref);
+      if (nodes < most_nodes) {
+        pool.read_ahead(own > 1 || !pool.touched(chunk)
+                            ? pool.geometry().chunks(chunk, 1)
+                            : ByteRange{offset_of(ref) - kPageBytes, offset_of(ref) + 2 * kPageBytes});
+      }
       at += own;
       nodes += std::min(own, kNodesInChunk / 4);
     }
+    if (!sealed.empty()) storage_.prepare_to_change(std::move(sealed));
   }
 
   /// Takes nodes from `ref` on, with their writes, and returns the first that it leaves. A run goes on over a gap of
