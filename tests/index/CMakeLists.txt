@@ -1,6 +1,6 @@
 pmtree_add_test(index_model_test OPTIMIZED SOURCES model_test.cpp LIBRARIES pmtree_crash_simulator LABELS serial)
 pmtree_add_test(index_api_test
-  SOURCES api_test.cpp cases_test.cpp early_split_test.cpp types_test.cpp
+  SOURCES api_test.cpp cases_test.cpp early_split_test.cpp slot_order_test.cpp types_test.cpp
   LIBRARIES pmtree_crash_simulator
   LABELS serial
 )

@@ -88,6 +88,8 @@ concept EditsNodes = requires(
   // A record, and a key, without the prefix. Suffixes sort as their keys do. None if the key has another start.
   { L::suffix_record(storage, node, slot) } -> std::same_as<typename L::Record>;
   { L::suffix_of(node, anchor) } -> std::same_as<std::optional<typename L::Key>>;
+  // A function that gives a slot's suffix, and is quicker for many.
+  { L::suffix_reader(storage, node)(slot) } -> std::same_as<typename L::Key>;
   // How many leading bytes the suffixes of all keys that the node covers have in common.
   { L::shared_suffix_bytes(node) } -> std::same_as<std::size_t>;
   { L::value_equals(storage, node, slot, record.value) } -> std::same_as<bool>;

@@ -208,6 +208,13 @@ struct PackedLayout {
     const Key key = trusted_key(storage, link);
     return {key.substr(std::min(key.size(), node.prefix_bytes())), stored.value(), link & kRefBits};
   }
+  [[nodiscard]] static auto suffix_reader(const Storage& storage, const Node& node) noexcept {
+    return [&storage, &node, heap = node.heap()](unsigned slot) {
+      const char* const start = heap + node.start(slot);
+      const std::size_t bytes = static_cast<std::uint8_t>(start[0]);
+      return bytes != kOverflows ? Key(start + 2, bytes) : suffix_record(storage, node, slot).key;
+    };
+  }
   [[nodiscard]] static std::optional<Key> suffix_of(const Node& node, Key key) noexcept {
     return key.starts_with(node.prefix()) ? std::optional(key.substr(node.prefix_bytes())) : std::nullopt;
   }

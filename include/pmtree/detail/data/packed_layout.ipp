@@ -119,23 +119,45 @@ bool PackedLayout::copy_out(const Storage& storage, const Node& node, const std:
   // Read once, since the compiler must assume that each key's bytes overwrite them.
   const char* const heap = node.heap();
   const std::string_view prefix = node.prefix();
+  std::array<std::uint16_t, kSlots + 1> starts;
+  starts[0] = 0;
+  std::memcpy(&starts[1], &node.ends, sizeof node.ends);
+
   bool any_chain = false;
-  for (Record& own : records) {
-    const unsigned slot = *slots;
-    slots += step;
-    const char* const start = heap + node.start(slot);
-    const std::size_t suffix_bytes = static_cast<std::uint8_t>(start[0]);
-    const std::size_t value_bytes = static_cast<std::uint8_t>(start[1]);
-    if (value_bytes == kOverflows) {
-      own = record(storage, node, slot, keys);
-      any_chain = true;
-      continue;
+  const auto copy_all = [&](const auto& whole_key) {
+    for (Record& own : records) {
+      const unsigned slot = *std::exchange(slots, slots + step);
+      const char* const start = heap + starts[slot];
+      const Key suffix(start + 2, static_cast<std::uint8_t>(start[0]));
+      const std::size_t value_bytes = static_cast<std::uint8_t>(start[1]);
+      if (value_bytes != kOverflows) {
+        own = {whole_key(suffix), {suffix.data() + suffix.size(), value_bytes}};
+      } else {
+        own = record(storage, node, slot, keys);
+        any_chain = true;
+      }
     }
-    own = {{prefix.empty() ? start + 2 : keys, prefix.size() + suffix_bytes}, {start + 2 + suffix_bytes, value_bytes}};
-    if (prefix.empty()) continue;
-    copy_and_more(keys, prefix.data(), prefix.size());
-    copy_and_more(keys + prefix.size(), start + 2, suffix_bytes);
-    keys += prefix.size() + suffix_bytes;
+  };
+  const auto after_prefix = [&](Key suffix) {
+    copy_and_more(keys + prefix.size(), suffix.data(), suffix.size());
+    const std::size_t bytes = prefix.size() + suffix.size();
+    return Key(std::exchange(keys, keys + bytes), bytes);
+  };
+  using Sixteen [[gnu::vector_size(16)]] = char;
+  if (prefix.empty()) {
+    copy_all([](Key suffix) { return suffix; });
+  } else if (prefix.size() <= sizeof(Sixteen)) {
+    Sixteen in_register;
+    std::memcpy(&in_register, prefix.data(), sizeof in_register);
+    copy_all([&](Key suffix) {
+      std::memcpy(keys, &in_register, sizeof in_register);
+      return after_prefix(suffix);
+    });
+  } else {
+    copy_all([&](Key suffix) {
+      copy_and_more(keys, prefix.data(), prefix.size());
+      return after_prefix(suffix);
+    });
   }
   return any_chain;
 }

@@ -6,7 +6,9 @@
 #include <bit>
 #include <concepts>
 #include <cstdint>
+#include <cstring>
 #include <span>
+#include <utility>
 
 #include "pmtree/detail/data/layout.hpp"
 #include "pmtree/detail/data/slot_intent.hpp"
@@ -21,58 +23,59 @@ struct SlotOrder {
   std::array<std::uint8_t, kSlots> slots;
 };
 
-/// Sorts up to 64 distinct numbers below 2^31 by counting, for each, those less than it. That has no branch to
-/// mispredict, and at this size beats any comparison sort. `numbers` must be padded to 64 with anything.
-void rank_sort(const std::array<std::int32_t, kSlots>& numbers, unsigned count,
-               std::array<std::int32_t, kSlots>& sorted) noexcept;
+/// The sort words of some slots' keys.
+struct SlotWords {
+  SlotWords() noexcept { std::memset(&by_slot, 0, unbounded(sizeof by_slot)); }
+
+  template <std::invocable<unsigned> WordAt>
+  void read(std::uint64_t slots, const WordAt& word_at) {
+    bitmap = slots;
+    std::uint64_t low = UINT64_MAX;  // Members would be loaded again after each store of a word.
+    std::uint64_t high = 0;
+    for (; slots != 0; slots &= slots - 1) {
+      const std::uint64_t word = by_slot[lowest_bit(slots)] = word_at(lowest_bit(slots));
+      low = std::min(low, word);
+      high = std::max(high, word);
+    }
+    least = low;
+    span = high - low;
+  }
+
+  std::uint64_t bitmap = 0;
+  std::uint64_t least = 0;
+  std::uint64_t span = 0;  ///< From the least to the greatest.
+  std::array<std::uint64_t, kSlots> by_slot;
+};
+
+/// Orders the slots by the leading 25 bits in which their words differ, and returns whether any two tie in those.
+[[nodiscard]] bool sort_roughly(const SlotWords& words, SlotOrder& order) noexcept;
 
 /// Orders the slots in `bitmap`. `key_of(slot)` gives each one's key.
 template <NodeLayout Layout, std::invocable<unsigned> KeyOf>
 void sort_slots(const KeyOf& key_of, std::uint64_t bitmap, SlotOrder& order) {
   if (bitmap == 0) return;
-  std::array<std::int32_t, kSlots> numbers = {};
-  std::array<std::uint64_t, kSlots> words;
-  unsigned count = 0;
-  std::uint64_t least = 0;
-  std::uint64_t most = 0;
+  SlotWords words;
   const auto read_words = [&](std::size_t skipped) {
-    count = 0;
-    least = UINT64_MAX;
-    most = 0;
-    for (std::uint64_t rest = bitmap; rest != 0; rest &= rest - 1, ++count) {
-      const std::uint64_t word = Layout::sort_word(key_of(lowest_bit(rest)), skipped);
-      numbers[count] = static_cast<std::int32_t>(lowest_bit(rest));
-      words[count] = word;
-      least = std::min(least, word);
-      most = std::max(most, word);
-    }
+    words.read(bitmap, [&](unsigned slot) { return Layout::sort_word(key_of(slot), skipped); });
   };
   read_words(0);
   // A node has a prefix as a rule, and then the keys' first words tell them apart.
-  if (!Layout::kFixedSize && (most - least) >> 24 == 0) {
+  if (!Layout::kFixedSize && words.span >> 24 == 0) {
     const auto first = key_of(lowest_bit(bitmap));
     std::size_t skipped = SIZE_MAX;
     for (std::uint64_t rest = bitmap; rest != 0; rest &= rest - 1)
       skipped = std::min(skipped, Layout::skippable(first, key_of(lowest_bit(rest))));
     read_words(skipped);
   }
+  if (!sort_roughly(words, order)) return;
 
-  // The leading 25 bits in which the keys differ, and then the slot.
-  const int shift = std::max(0, 39 - std::countl_zero(most - least));
-  for (unsigned at = 0; at < count; ++at) numbers[at] |= static_cast<std::int32_t>((words[at] - least) >> shift << 6);
-  std::array<std::int32_t, kSlots> sorted = {};
-  rank_sort(numbers, count, sorted);
-
-  // Over all 64, which takes a few vector instructions and no branch.
-  for (unsigned at = 0; at < kSlots; ++at) order.slots[at] = sorted[at] & 63;
-  unsigned ties = 0;
-  for (unsigned at = 1; at < count; ++at) ties += sorted[at] >> 6 == sorted[at - 1] >> 6 ? 1 : 0;
-  if (ties == 0) return;
-  for (unsigned first = 0, end = 1; end < count; first = end++) {
-    while (end < count && sorted[end] >> 6 == sorted[first] >> 6) ++end;
-    if (end - first == 1) continue;
-    std::sort(order.slots.data() + first, order.slots.data() + end,
-              [&](unsigned a, unsigned b) { return key_of(a) < key_of(b); });
+  // An insertion sort, since only those that tie can be out of place.
+  const auto precedes = [&](unsigned a, unsigned b) {
+    return words.by_slot[a] <= words.by_slot[b] && (words.by_slot[a] != words.by_slot[b] || key_of(a) < key_of(b));
+  };
+  for (unsigned at = 1, count = count_bits(bitmap); at < count; ++at) {
+    for (unsigned to = at; to != 0 && precedes(order.slots[to], order.slots[to - 1]); --to)
+      std::swap(order.slots[to], order.slots[to - 1]);
   }
 }
 

@@ -119,6 +119,9 @@ struct WordLayout {
   [[nodiscard]] static Record suffix_record(const Storage& /*storage*/, const Node& node, unsigned slot) noexcept {
     return {node.slots[slot].key.load(), node.slots[slot].value.load()};
   }
+  [[nodiscard]] static auto suffix_reader(const Storage& /*storage*/, const Node& node) noexcept {
+    return [&node](unsigned slot) { return node.slots[slot].key.load(); };
+  }
   [[nodiscard]] static Record record(const Storage& storage, const Node& node, unsigned slot,
                                      char*& /*keys*/) noexcept {
     return suffix_record(storage, node, slot);

@@ -193,7 +193,7 @@ template <NodeLayout Layout>
     const bool is_shared = value.bytes().size() >= kLeastSharedBytes;
     const std::string_view copied = is_shared ? std::string_view() : value.bytes();
     auto* const copy = static_cast<char*>(copies_.memory.allocate(key.size() + copied.size() + 1, 1));
-    append_bytes(append_bytes(copy, key), copied);
+    append_bytes(append_short(copy, key), {copied.data(), unbounded(copied.size())});
     added.record.key = {copy, key.size()};
     added.record.value = {copy + key.size(), copied.size()};
     if (is_shared) added.record.value = copies_.large_values.emplace_back(value).bytes();

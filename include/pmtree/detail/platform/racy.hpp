@@ -41,6 +41,12 @@ class Word {
   std::uint64_t bits_;
 };
 
+/// Hides what is known of a size, or GCC would copy or fill with a `rep` instruction, which is slow to start on Intel.
+[[nodiscard, gnu::always_inline]] inline std::size_t unbounded(std::size_t bytes) noexcept {
+  asm("" : "+r"(bytes));
+  return bytes;
+}
+
 PMTREE_RACY inline void racy_copy(void* to, const void* from, std::size_t bytes) noexcept {
 #if PMTREE_TSAN || PMTREE_ASAN
   // Sanitizers intercept memcpy whoever calls it; volatile keeps these loops from becoming one.
@@ -54,9 +60,7 @@ PMTREE_RACY inline void racy_copy(void* to, const void* from, std::size_t bytes)
   }
   for (; at < bytes; ++at) target[at] = source[at];
 #else
-  // Hides any bound on the size, or GCC would make the copy a `rep movs`, which is slow to start on Intel.
-  if (__builtin_constant_p(bytes) == 0) asm("" : "+r"(bytes));
-  std::memcpy(to, from, bytes);
+  std::memcpy(to, from, __builtin_constant_p(bytes) != 0 ? bytes : unbounded(bytes));
 #endif
 }
 

@@ -83,11 +83,12 @@ class TreeScanner {
   [[nodiscard]] bool wants_few() const noexcept;
   void copy_node(Ref ref);
   [[nodiscard]] bool copy_records(std::uint64_t slots);
-  [[nodiscard]] bool read_order(SlotOrder& order);
+  [[nodiscard]] bool read_order(SlotOrder& order, bool with_sentinels);
   [[nodiscard]] bool fill_page(bool whole_node);
   [[nodiscard]] char* room_for_keys();
   void hold_chains();
   [[nodiscard]] const Node& copy() const noexcept { return *reinterpret_cast<const Node*>(copy_); }
+  [[nodiscard]] std::span<Record> page() noexcept { return {reinterpret_cast<Record*>(page_.data()), kSlots}; }
 
   Tree<Layout>& tree_;
   const Reading reading_;
@@ -112,8 +113,8 @@ class TreeScanner {
   Line* copy_ = nullptr;
   std::array<char, Layout::kFixedSize ? kCopySlack : 4096> small_keys_;  // The page's keys, if the node has a prefix.
   std::vector<char> large_keys_;
-  std::string long_keys_;  // The page's keys that lay outside the node.
-  std::array<Record, kSlots> page_;
+  std::string long_keys_;                                                // The page's keys that lay outside the node.
+  alignas(Record) std::array<std::byte, kSlots * sizeof(Record)> page_;  // Records would be cleared for each scan.
   std::size_t size_ = 0;
 };
 

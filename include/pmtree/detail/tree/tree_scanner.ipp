@@ -13,6 +13,13 @@ constexpr std::size_t kMostLongKeyBytes = std::size_t{64} << 10;
 constexpr std::size_t kUsualRecords = 44;
 /// For no more records than this, waiting for the sentinels costs less than fetching all of a usual node.
 constexpr std::size_t kFewRecords = 12;
+/// A processor stalls on a prefetch once about so many bytes are on their way. So work goes between two such portions.
+constexpr std::size_t kPrefetchedAtOnce = 10 * kLineBytes;
+
+/// Only as far as the second level of the cache, which can wait for more lines at a time than the first.
+[[gnu::always_inline]] inline void prefetch_for_later(std::span<const std::byte> bytes) noexcept {
+  for (std::size_t at = 0; at < bytes.size(); at += kLineBytes) __builtin_prefetch(&bytes[at], 0, 2);
+}
 
 }  // namespace
 
@@ -26,7 +33,7 @@ auto TreeScanner<Layout>::seek(const Start<Layout>& start, std::size_t wanted, c
 
 template <NodeLayout Layout>
 auto TreeScanner<Layout>::more(std::size_t wanted) -> Page {
-  from_ = page_[size_ - 1].key;
+  from_ = page()[size_ - 1].key;
   inclusive_ = false;
   return load(wanted, node_exhausted_);
 }
@@ -58,7 +65,7 @@ auto TreeScanner<Layout>::load(std::size_t wanted, bool may_step, const Meanwhil
     for (bool is_stale = !fill_page(stepping); is_stale; is_stale = !copy_covering(self, pin) || !fill_page(false)) {
       backoff.wait();
     }
-    if (size_ != 0) return {page_.data(), size_};
+    if (size_ != 0) return {page().data(), size_};
   }
 }
 
@@ -182,19 +189,19 @@ bool TreeScanner<Layout>::copy_records([[maybe_unused]] std::uint64_t slots) {
 
 /// For a node that is not sorted. Returns false if it has changed.
 template <NodeLayout Layout>
-bool TreeScanner<Layout>::read_order(SlotOrder& order) {
+bool TreeScanner<Layout>::read_order(SlotOrder& order, bool with_sentinels) {
   const OrderCache::Entry* const cached = tree_.orders().entry_for(ref_);
   if (cached != nullptr && cached->read(version_, order)) return true;
   const Node& node = copy();
   const std::uint64_t bitmap = node.bitmap.load();
   if (!copy_records(bitmap)) return false;
-  const Storage& storage = tree_.storage();
-  const auto key_of = [&](unsigned slot) { return Layout::suffix_record(storage, node, slot).key; };
+  const auto key_of = Layout::suffix_reader(tree_.storage(), node);
   sort_slots<Layout>(key_of, bitmap, order);
-  set_sentinels(order, node.count(),
-                [&](unsigned slot) { return Layout::sort_word(key_of(slot), Layout::shared_suffix_bytes(node)); });
-  if (OrderCache::Entry* const entry = tree_.orders().note_sort(ref_))
-    entry->publish(tree_.node_at(ref_).lock, version_, order);
+  OrderCache::Entry* const entry = tree_.orders().note_sort(ref_);
+  if (entry == nullptr && !with_sentinels) return true;
+  const std::size_t shared = Layout::shared_suffix_bytes(node);
+  set_sentinels(order, node.count(), [&](unsigned slot) { return Layout::sort_word(key_of(slot), shared); });
+  if (entry != nullptr) entry->publish(tree_.node_at(ref_).lock, version_, order);
   return true;
 }
 
@@ -215,18 +222,21 @@ bool TreeScanner<Layout>::fill_page(bool whole_node) {
   const unsigned count = node.count();
   const auto wanted = static_cast<unsigned>(std::min<std::size_t>(wanted_, kSlots + 1));
   // Part of the first node is passed over, so then the neighbour is likely to be needed even for fewer.
+  std::span<const std::byte> ahead;
   if (const Ref neighbour = (forward ? node.next : node.prev).load();
       neighbour > DataNode::kDead && wanted > (whole_node ? count : count / 2)) {
     prefetch_pages(neighbour);
     // A scan that is under way reads all of a neighbour, which is likely to be as large as this node.
     const std::size_t own_bytes = whole_node ? Layout::used_bytes(node) : 0;
-    prefetch(&storage.at<Node>(neighbour), std::clamp<std::size_t>(own_bytes, Layout::kScanBytes, 2 * kPageBytes));
+    ahead = {&storage.at<std::byte>(neighbour), std::clamp<std::size_t>(own_bytes, Layout::kScanBytes, 2 * kPageBytes)};
+    prefetch_for_later(ahead.first(kPrefetchedAtOnce));
+    ahead = ahead.subspan(kPrefetchedAtOnce);
   }
 
   SlotOrder order;
   if (node.is_sorted()) {
     order_as_stored(node.bitmap.load(), order);
-  } else if (!read_order(order)) {
+  } else if (!read_order(order, !whole_node)) {
     return false;
   }
   const std::uint8_t* const slots = order.slots.data();
@@ -246,8 +256,8 @@ bool TreeScanner<Layout>::fill_page(bool whole_node) {
     }
     if (!copy_records(needed)) return false;
   }
-  const auto is_before = [&](unsigned slot) {
-    const auto key = Layout::suffix_record(storage, node, slot).key;
+  const auto is_before = [&, key_of = Layout::suffix_reader(storage, node)](unsigned slot) {
+    const auto key = key_of(slot);
     return forward != inclusive_ ? key <= *from : key < *from;
   };
   const auto boundary =
@@ -257,9 +267,10 @@ bool TreeScanner<Layout>::fill_page(bool whole_node) {
   const unsigned size = std::min(wanted, available);
   size_ = size;
   if (size != 0 && Layout::copy_out(storage, node, slots + boundary - (forward ? 0 : 1), forward ? 1 : -1,
-                                    std::span(page_).first(size), room_for_keys())) {
+                                    page().first(size), room_for_keys())) {
     hold_chains();
   }
+  prefetch_for_later(ahead);
   node_exhausted_ = size_ == available;
   return true;
 }
@@ -270,18 +281,18 @@ void TreeScanner<Layout>::hold_chains() {
     const auto is_long = [](const Record& record) { return record.key.size() >= Layout::kOverflows; };
     std::size_t total = 0;
     for (std::size_t at = 0; at < size_; ++at) {
-      if (page_[at].overflow == 0) continue;
+      if (page()[at].overflow == 0) continue;
       if (total > kMostLongKeyBytes) {
         size_ = at;
         break;
       }
-      hold(page_[at].overflow);
-      total += is_long(page_[at]) ? page_[at].key.size() : 0;
+      hold(page()[at].overflow);
+      total += is_long(page()[at]) ? page()[at].key.size() : 0;
     }
     if (total == 0) return;
     if (total > long_keys_.size()) long_keys_.assign(total, '\0');
     char* next = long_keys_.data();
-    for (Record& record : std::span(page_).first(size_)) {
+    for (Record& record : page().first(size_)) {
       if (is_long(record)) record.key = {std::exchange(next, append_bytes(next, record.key)), record.key.size()};
     }
   }
