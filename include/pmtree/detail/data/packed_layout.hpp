@@ -105,7 +105,7 @@ struct PackedLayout {
   }
   /// Only the header says where a record is. But most short ones lie this near, and can arrive together with it.
   [[gnu::always_inline]] static void prefetch_for(const Node& node, const LookupKey& /*lookup*/) noexcept {
-    prefetch(&node, 6 * kMediaBytes);
+    prefetch(&node, 4 * kMediaBytes);
   }
 
   /// Starts the second cache miss of a lookup, once the header has arrived. Returns false if the key is not here.

@@ -52,7 +52,7 @@ auto Tree<Layout>::put_large([[maybe_unused]] Participant& self, [[maybe_unused]
 
     const LookupKey lookup(key);
     const Epochs::Pin pin(storage_.epochs(), self);
-    const Ref ref = locate(self, key);
+    const Ref ref = walk(self, hint(self, lookup), key);
     Node& node = node_at(ref);
     const Version seen = await_version(ref);
     if (!storage_.try_lock(ref, node.lock, seen)) return Outcome::needs_atomic_update;

@@ -100,11 +100,12 @@ class Tree : public TreeBase {
   /// The same, for a tree that is neither unverified nor checksummed.
   [[gnu::always_inline]] bool write_plainly(Participant& self, const Write<Layout>& write,
                                             const Condition<Layout>& condition) {
-    // Calls get copies. One that saw the originals would keep them in memory, and their constants from being folded.
-    const Outcome outcome = write_within_node(self, write, condition);
+    const bool needs_a_block = !write.erase && condition.kind == condition.none && Layout::overflows(write.record);
+    const Outcome outcome = needs_a_block ? Outcome::needs_atomic_update : write_within_node(self, write, condition);
     if (outcome == Outcome::written) [[likely]] {
       return true;
     }
+    // Calls get copies. One that saw the originals would keep them in memory, and their constants from being folded.
     return outcome != Outcome::refused && follow_up(self, outcome, Write<Layout>(write), Condition<Layout>(condition));
   }
 
