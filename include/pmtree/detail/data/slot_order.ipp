@@ -1,4 +1,4 @@
-// A bitonic sorting network over all 64 slots. It has no branch to mispredict, and at this size beats any other sort.
+// A bitonic sorting network over all 64 slots. Unlike a comparison sort, it has no branch to mispredict.
 #include "pmtree/detail/data/slot_order.hpp"
 
 #include <cstring>
@@ -9,6 +9,13 @@ namespace {
 
 constexpr unsigned kLanes = 8;
 using Lanes [[gnu::vector_size(4 * kLanes)]] = std::int32_t;
+
+// Picks from the sixteen lanes of two vectors. A function could not return one this wide on every processor.
+#if defined(__clang__)
+#define PMTREE_SHUFFLE(first, second, ...) __builtin_shufflevector(first, second, __VA_ARGS__)
+#else
+#define PMTREE_SHUFFLE(first, second, ...) __builtin_shuffle(first, second, Lanes{__VA_ARGS__})
+#endif
 
 /// Position p is lane p / 8 of row p % 8, so that most steps compare whole rows. Every index is a constant, or the rows
 /// would not stay in registers.
@@ -40,12 +47,11 @@ class Network {
   template <unsigned Own, unsigned Other, unsigned Across, unsigned... Lane>
   [[gnu::always_inline]] void exchange() noexcept {
     if constexpr (Own <= Other) {
-      const Lanes facing = __builtin_shufflevector(rows[Other], rows[Other], (Lane ^ Across)...);
+      const Lanes facing = PMTREE_SHUFFLE(rows[Other], rows[Other], (Lane ^ Across)...);
       const Lanes lesser = rows[Own] < facing ? rows[Own] : facing;
       const Lanes greater = rows[Own] < facing ? facing : rows[Own];
-      rows[Other] =
-          __builtin_shufflevector(lesser, greater, ((Lane ^ Across) + (Lane < (Lane ^ Across) ? 0 : kLanes))...);
-      rows[Own] = __builtin_shufflevector(lesser, greater, (Lane + (Lane <= (Lane ^ Across) ? 0 : kLanes))...);
+      rows[Other] = PMTREE_SHUFFLE(lesser, greater, ((Lane ^ Across) + (Lane < (Lane ^ Across) ? 0 : kLanes))...);
+      rows[Own] = PMTREE_SHUFFLE(lesser, greater, (Lane + (Lane <= (Lane ^ Across) ? 0 : kLanes))...);
     }
   }
 };
@@ -63,8 +69,8 @@ class Network {
     Words high;
     std::memcpy(&low, &words.by_slot[row * kLanes], sizeof low);
     std::memcpy(&high, &words.by_slot[row * kLanes + kLanes / 2], sizeof high);
-    const Lanes leading = __builtin_shufflevector(Lanes((low - words.least) >> shift << 6),
-                                                  Lanes((high - words.least) >> shift << 6), 0, 2, 4, 6, 8, 10, 12, 14);
+    const Lanes leading = PMTREE_SHUFFLE(Lanes((low - words.least) >> shift << 6),
+                                         Lanes((high - words.least) >> shift << 6), 0, 2, 4, 6, 8, 10, 12, 14);
     const Lanes slots = kLaneNumbers + static_cast<std::int32_t>(row * kLanes);
     const Lanes in_use = (1 << kLaneNumbers) & static_cast<std::uint8_t>(words.bitmap >> row * kLanes);
     network.rows[row] = (in_use != 0 ? leading | INT32_MIN : slots << 6) | slots;
@@ -72,20 +78,22 @@ class Network {
   network.sort();
 
   const Lanes* const rows = network.rows;
-  Lanes ties = (rows[7] ^ __builtin_shufflevector(rows[0], ~rows[7], 1, 2, 3, 4, 5, 6, 7, 15)) >> 6 == 0;
+  Lanes ties = (rows[7] ^ PMTREE_SHUFFLE(rows[0], ~rows[7], 1, 2, 3, 4, 5, 6, 7, 15)) >> 6 == 0;
 #pragma GCC unroll 7
   for (unsigned row = 0; row + 1 < kLanes; ++row) ties |= (rows[row] ^ rows[row + 1]) >> 6 == 0;
 
   // Four rows' slots to a lane, a byte for each.
   const Lanes first = (rows[0] & 63) | (rows[1] & 63) << 8 | (rows[2] & 63) << 16 | (rows[3] & 63) << 24;
   const Lanes second = (rows[4] & 63) | (rows[5] & 63) << 8 | (rows[6] & 63) << 16 | (rows[7] & 63) << 24;
-  const Lanes front = __builtin_shufflevector(first, second, 0, 8, 1, 9, 2, 10, 3, 11);
-  const Lanes back = __builtin_shufflevector(first, second, 4, 12, 5, 13, 6, 14, 7, 15);
+  const Lanes front = PMTREE_SHUFFLE(first, second, 0, 8, 1, 9, 2, 10, 3, 11);
+  const Lanes back = PMTREE_SHUFFLE(first, second, 4, 12, 5, 13, 6, 14, 7, 15);
   std::memcpy(order.slots.data(), &front, sizeof front);
   std::memcpy(order.slots.data() + sizeof front, &back, sizeof back);
   const auto any = Words(ties);
   return (any[0] | any[1] | any[2] | any[3]) != 0;
 }
+
+#undef PMTREE_SHUFFLE
 
 #if defined(__x86_64__)
 [[gnu::target("avx2")]] bool sort_with_avx2(const SlotWords& words, SlotOrder& order) noexcept {
