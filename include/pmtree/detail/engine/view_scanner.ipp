@@ -191,9 +191,9 @@ template <NodeLayout Layout>
     added.record.value = value.word();
   } else {
     const bool is_shared = value.bytes().size() >= kLeastSharedBytes;
-    const std::string_view copied = is_shared ? std::string_view() : value.bytes();
+    const std::string_view copied = value.bytes().substr(0, unbounded(is_shared ? 0 : kLeastSharedBytes));
     auto* const copy = static_cast<char*>(copies_.memory.allocate(key.size() + copied.size() + 1, 1));
-    append_bytes(append_short(copy, key), {copied.data(), unbounded(copied.size())});
+    append_bytes(append_short(copy, key), copied);
     added.record.key = {copy, key.size()};
     added.record.value = {copy + key.size(), copied.size()};
     if (is_shared) added.record.value = copies_.large_values.emplace_back(value).bytes();
