@@ -7,8 +7,8 @@
 namespace pmtree::detail {
 namespace {
 
-constexpr unsigned kLanes = 8;
-using Lanes [[gnu::vector_size(4 * kLanes)]] = std::int32_t;
+constexpr unsigned kVectorLanes = 8;
+using Lanes [[gnu::vector_size(4 * kVectorLanes)]] = std::int32_t;
 
 // Picks from the sixteen lanes of two vectors. A function could not return one this wide on every processor.
 #if defined(__clang__)
@@ -21,7 +21,7 @@ using Lanes [[gnu::vector_size(4 * kLanes)]] = std::int32_t;
 /// would not stay in registers.
 class Network {
  public:
-  Lanes rows[kSlots / kLanes];  // NOLINT(modernize-avoid-c-arrays): a template's argument loses its vector size.
+  Lanes rows[kSlots / kVectorLanes];  // NOLINT(modernize-avoid-c-arrays): a template's argument loses its vector size.
 
   [[gnu::always_inline]] void sort() noexcept {
     steps<1>();
@@ -36,12 +36,12 @@ class Network {
   /// For each mask in turn, puts in order every two positions that differ by just its bits.
   template <unsigned... Masks>
   [[gnu::always_inline]] void steps() noexcept {
-    (step<Masks>(std::make_integer_sequence<unsigned, kLanes>()), ...);
+    (step<Masks>(std::make_integer_sequence<unsigned, kVectorLanes>()), ...);
   }
 
   template <unsigned Mask, unsigned... Each>
   [[gnu::always_inline]] void step(std::integer_sequence<unsigned, Each...> /*rows and lanes*/) noexcept {
-    (exchange<Each, Each ^ Mask % kLanes, Mask / kLanes, Each...>(), ...);
+    (exchange<Each, Each ^ Mask % kVectorLanes, Mask / kVectorLanes, Each...>(), ...);
   }
 
   template <unsigned Own, unsigned Other, unsigned Across, unsigned... Lane>
@@ -50,29 +50,29 @@ class Network {
       const Lanes facing = PMTREE_SHUFFLE(rows[Other], rows[Other], (Lane ^ Across)...);
       const Lanes lesser = rows[Own] < facing ? rows[Own] : facing;
       const Lanes greater = rows[Own] < facing ? facing : rows[Own];
-      rows[Other] = PMTREE_SHUFFLE(lesser, greater, ((Lane ^ Across) + (Lane < (Lane ^ Across) ? 0 : kLanes))...);
-      rows[Own] = PMTREE_SHUFFLE(lesser, greater, (Lane + (Lane <= (Lane ^ Across) ? 0 : kLanes))...);
+      rows[Other] = PMTREE_SHUFFLE(lesser, greater, ((Lane ^ Across) + (Lane < (Lane ^ Across) ? 0 : kVectorLanes))...);
+      rows[Own] = PMTREE_SHUFFLE(lesser, greater, (Lane + (Lane <= (Lane ^ Across) ? 0 : kVectorLanes))...);
     }
   }
 };
 
 [[gnu::always_inline]] inline bool sort_in_network(const SlotWords& words, SlotOrder& order) noexcept {
-  using Words [[gnu::vector_size(4 * kLanes)]] = std::uint64_t;
+  using Words [[gnu::vector_size(4 * kVectorLanes)]] = std::uint64_t;
   constexpr Lanes kLaneNumbers = {0, 1, 2, 3, 4, 5, 6, 7};
   const int shift = std::max(0, 39 - std::countl_zero(words.span));
 
   // A number is the 25 bits and then the slot, and negative. A free slot's is positive, and ties with no other.
   Network network;
 #pragma GCC unroll 8
-  for (unsigned row = 0; row < kLanes; ++row) {
+  for (unsigned row = 0; row < kVectorLanes; ++row) {
     Words low;
     Words high;
-    std::memcpy(&low, &words.by_slot[row * kLanes], sizeof low);
-    std::memcpy(&high, &words.by_slot[row * kLanes + kLanes / 2], sizeof high);
+    std::memcpy(&low, &words.by_slot[row * kVectorLanes], sizeof low);
+    std::memcpy(&high, &words.by_slot[row * kVectorLanes + kVectorLanes / 2], sizeof high);
     const Lanes leading = PMTREE_SHUFFLE(Lanes((low - words.least) >> shift << 6),
                                          Lanes((high - words.least) >> shift << 6), 0, 2, 4, 6, 8, 10, 12, 14);
-    const Lanes slots = kLaneNumbers + static_cast<std::int32_t>(row * kLanes);
-    const Lanes in_use = (1 << kLaneNumbers) & static_cast<std::uint8_t>(words.bitmap >> row * kLanes);
+    const Lanes slots = kLaneNumbers + static_cast<std::int32_t>(row * kVectorLanes);
+    const Lanes in_use = (1 << kLaneNumbers) & static_cast<std::uint8_t>(words.bitmap >> row * kVectorLanes);
     network.rows[row] = (in_use != 0 ? leading | INT32_MIN : slots << 6) | slots;
   }
   network.sort();
@@ -80,7 +80,7 @@ class Network {
   const Lanes* const rows = network.rows;
   Lanes ties = (rows[7] ^ PMTREE_SHUFFLE(rows[0], ~rows[7], 1, 2, 3, 4, 5, 6, 7, 15)) >> 6 == 0;
 #pragma GCC unroll 7
-  for (unsigned row = 0; row + 1 < kLanes; ++row) ties |= (rows[row] ^ rows[row + 1]) >> 6 == 0;
+  for (unsigned row = 0; row + 1 < kVectorLanes; ++row) ties |= (rows[row] ^ rows[row + 1]) >> 6 == 0;
 
   // Four rows' slots to a lane, a byte for each.
   const Lanes first = (rows[0] & 63) | (rows[1] & 63) << 8 | (rows[2] & 63) << 16 | (rows[3] & 63) << 24;
