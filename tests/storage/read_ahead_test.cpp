@@ -28,9 +28,11 @@ std::string scattered_key(std::uint64_t number) { return std::to_string(detail::
 
 constexpr std::uint64_t kScatteredBytes = 32 * kMiB;
 
-/// In random order, through many drains. Returns the number of records.
+/// In random order, through many drains. The writer drains for itself, so that every run has the same layout. Returns
+/// the number of records.
 std::uint64_t scatter(const fs::path& dir, std::size_t value_bytes) {
-  Strings index = Strings::open(dir, {.durability = Durability::deferred, .write_buffer_bytes = 8 * kMiB});
+  auto index = open_small<Strings>(dir, {.durability = Durability::deferred, .write_buffer_bytes = 4 * kMiB},
+                                   {.background = false});
   const std::string value(value_bytes, 'v');
   const std::uint64_t count = kScatteredBytes / (value_bytes + 20);
   for (std::uint64_t number = 0; number < count; ++number) index.put(scattered_key(number), value);
