@@ -205,6 +205,34 @@ TEST(ReadAhead, ACloseWaitsForFewOfThePagesThatHaveBeenEvictedSinceTheyWereWritt
   });
 }
 
+/// Its one pool has a chunk table of over 600 pages.
+void make_large_pool(const fs::path& dir) {
+  open_small<Strings>(dir, {}, {.first_pool_bytes = 2048 * kMiB}).put("key", "value");
+}
+
+TEST(ReadAhead, WhateverReadsAWholeChunkTableAsksForItAtOnce) {
+  on_real_disks([](const fs::path& disk) {
+    make_large_pool(disk / "store");
+    constexpr long kFew = 150;
+    Strings index = open_cold(disk / "store");
+    EXPECT_LT(all_waits_in([&] { index.put("key", "another"), index.close(); }), kFew);
+    index = open_cold(disk / "store");
+    EXPECT_LT(all_waits_in([&] { EXPECT_TRUE(index.check().ok()); }), kFew);
+  });
+}
+
+TEST(ReadAhead, ReadingChunksAheadWaitsForFewPagesOfTheirTable) {
+  on_real_disks([](const fs::path& disk) {
+    make_large_pool(disk / "store");
+    const Strings index = open_cold(disk / "store");
+    const detail::Pool& pool = detail::engine_of(index).storage().pools()[0];
+    const long before = waits();
+    for (std::size_t chunk = 0; chunk < pool.table().size(); ++chunk)
+      pool.read_used_ahead(pool.geometry().chunks(chunk, 1));
+    EXPECT_LT(waits() - before, 50);
+  });
+}
+
 TEST(ReadAhead, ACheckAndABackupWaitForFewPages) {
   on_real_disks([](const fs::path& disk) {
     load(disk / "store");

@@ -183,6 +183,9 @@ struct Geometry {
   [[nodiscard]] constexpr ByteRange metadata() const noexcept {
     return {kArenaOffset, round_up(table_offset + chunk_count * sizeof(ChunkEntry), kPageBytes)};
   }
+  [[nodiscard]] constexpr ByteRange entries(std::size_t first, std::size_t end) const noexcept {
+    return {table_offset + first * sizeof(ChunkEntry), table_offset + end * sizeof(ChunkEntry)};
+  }
   [[nodiscard]] constexpr ByteRange chunks(std::size_t first, std::size_t count) const noexcept {
     return {chunks_offset + first * kChunkBytes, chunks_offset + (first + count) * kChunkBytes};
   }

@@ -66,7 +66,7 @@ void Heap::load() {
   if (loaded_) return;
   for (; loaded_pools_ < pools_.size(); ++loaded_pools_) {
     Pool& pool = pools_[loaded_pools_];
-    if (sealed_) require_table_seal(pool);
+    sealed_ ? require_table_seal(pool) : pool.read_table_ahead();
     add_chunks(pool);
   }
   require_table_sums(pools_);

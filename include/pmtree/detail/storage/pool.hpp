@@ -130,6 +130,8 @@ class Pool {
   void read_ahead(ByteRange range) const noexcept;
   /// The same for those parts that lie in chunks that are in use.
   void read_used_ahead(ByteRange range) const noexcept;
+  /// The same for the chunk table, which the caller is about to read whole.
+  void read_table_ahead() const noexcept { read_ahead(geometry_.entries(0, geometry_.chunk_count)); }
   /// Waits for pages and maps them. Returns false if reading them would signal.
   [[nodiscard]] bool map_ahead(ByteRange range) const noexcept { return mapping_.populate(range); }
   /// The same for the used parts. Holes are left alone: a writer cannot evict what another process has mapped.
@@ -158,6 +160,8 @@ class Pool {
   void distrust_cache() noexcept { distrust_cache_ = true; }
 
  private:
+  /// A cold page of the table would otherwise be read alone, and wait behind all that has been asked for.
+  void read_table_around(std::uint64_t offset) const noexcept;
   void each_used_part(ByteRange range, FunctionRef<void(ByteRange)> visit) const noexcept;
   template <class T>
   [[nodiscard]] T* at(std::uint64_t offset) const noexcept {

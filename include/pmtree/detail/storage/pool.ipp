@@ -114,6 +114,7 @@ Pool::Pool(const Place& place, File::Mode mode, const Environment& environment, 
   }
   dax_ = dax_ || environment.assume_dax;
   advise_random();
+  if (header_.number == 0) read_ahead({kRootOffset, geometry_.table_offset});  // Every open reads the whole root.
   if (!header_.is_plain() && !has_pmdk_signature(bytes())) fail_corrupt(path(), "libpmemobj's header is damaged");
   if (probe_ != nullptr) probe_->mapped(path(), bytes());
 }
@@ -219,7 +220,20 @@ void Pool::each_used_part(ByteRange range, FunctionRef<void(ByteRange)> visit) c
   }
 }
 
+void Pool::read_table_around(std::uint64_t offset) const noexcept {
+  // In chunks, either way. The first is more than a scan asks for at once, so that its entries come in time.
+  constexpr std::size_t kNear = 128;
+  constexpr std::size_t kFar = 8 * kNear;
+  if (!sparse_) return;
+  const std::size_t middle = std::min(chunk_at(std::max(offset, geometry_.chunks_offset)), geometry_.chunk_count - 1);
+  const auto entries_within = [&](std::size_t reach) {
+    return geometry_.entries(middle - std::min(middle, reach), std::min(middle + reach, geometry_.chunk_count));
+  };
+  if (!is_cached(entries_within(kNear))) read_ahead(entries_within(kFar));
+}
+
 void Pool::read_used_ahead(ByteRange range) const noexcept {
+  read_table_around(range.begin);
   each_used_part(range, [&](ByteRange part) { read_ahead(part); });
 }
 

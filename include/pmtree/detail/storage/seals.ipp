@@ -116,6 +116,7 @@ std::uint64_t table_checksum(std::span<const ChunkEntry> table, std::size_t pool
 bool root_matches_seal(const Root& root) noexcept { return root.super.seal.load() == seal_of(root); }
 
 bool table_matches_seal(const Pool& pool) noexcept {
+  pool.read_table_ahead();
   return pool.table_seal().load() == table_checksum(pool.table(), pool.header().number);
 }
 
@@ -148,6 +149,7 @@ void require_table_sums(const PoolSet& pools) {
   for (const Word& sum : pools.root().table_sums) rest += sum.load();
   for (std::size_t number = 0; number < pools.size(); ++number) {
     const Pool& pool = pools[number];
+    pool.read_table_ahead();
     for (std::size_t chunk = 0; chunk < pool.table().size(); ++chunk) {
       const ChunkEntry& entry = pool.table()[chunk];
       for (std::size_t word = 0; word < kBitmapWords; ++word) {
