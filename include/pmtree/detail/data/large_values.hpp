@@ -13,7 +13,7 @@ namespace pmtree::detail {
 inline void note_value(const Storage& storage, Ref chain, const OverflowPiece& header, ReadAhead& ahead) noexcept {
   if (header.next() == 0) {
     ahead.note(storage, chain, sizeof header + header.key_bytes + header.part_bytes());
-  } else if (header.value_bytes < kChunkBytes && storage.room_at(header.extent()) != 0) {
+  } else if (header.value_bytes < kChunkBytes && header.extent() != 0) {
     ahead.note(storage, header.extent(), header.value_bytes);
   }
 }
@@ -24,7 +24,11 @@ class LargeValues {
   explicit LargeValues(const Storage& storage) noexcept : storage_(storage) {}
 
   /// The caller has been pinned since it found the chain.
-  void hold(Ref chain);
+  void hold(Ref chain) {
+    hold_.add(storage_.holds(), chain);
+    if (ahead_.around().is_cold()) read_value_early(storage_, chain, ahead_.around());
+    if (held_++ < kHeadersAhead) prefetch(&storage_.at<OverflowPiece>(chain));
+  }
   void clear() noexcept {
     hold_.clear();
     held_ = read_ = prefetched_ = 0;
@@ -38,6 +42,9 @@ class LargeValues {
   [[nodiscard]] std::string_view value_of(Ref chain);
 
  private:
+  /// A chain's header is fetched so many values before its turn.
+  static constexpr std::size_t kHeadersAhead = 24;
+
   void prefetch_following() noexcept;
 
   const Storage& storage_;

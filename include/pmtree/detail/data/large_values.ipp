@@ -9,8 +9,6 @@
 namespace pmtree::detail {
 namespace {
 
-/// A chain's header is fetched so many values before its turn.
-constexpr std::size_t kHeadersAhead = 24;
 /// The ends of values are fetched in bursts. A prefetch holds up what follows it until its page has been looked up, and
 /// only those that come together share that wait.
 constexpr std::size_t kValuesInABurst = 16;
@@ -18,17 +16,9 @@ constexpr std::size_t kLeastValuesAhead = 2;
 
 }  // namespace
 
-void LargeValues::hold(Ref chain) {
-  hold_.add(storage_.holds(), chain);
-  if (ahead_.around().is_cold()) read_value_early(storage_, chain, ahead_.around());
-  if (held_++ < kHeadersAhead) prefetch(&storage_.at<OverflowPiece>(chain));
-}
-
 /// The values lie anywhere, and the caller's misses would come one after another. A header that has not been verified
 /// is left alone, since it may be damaged, or cost a read of the disk.
 void LargeValues::prefetch_following() noexcept {
-  if (const Ref chain = hold_.block(read_ + kHeadersAhead)) prefetch(&storage_.at<OverflowPiece>(chain));
-  if (++read_ + kLeastValuesAhead <= prefetched_) return;
   // A caller that has read only a few is likely to stop soon.
   for (const std::size_t end = std::min({held_, 3 * read_, read_ + kValuesInABurst}); prefetched_ < end;
        ++prefetched_) {
@@ -45,7 +35,8 @@ void LargeValues::prefetch_following() noexcept {
 
 std::string_view LargeValues::value_of(Ref chain) {
   if (!hold_.is_open()) fail_closed();
-  prefetch_following();
+  if (const Ref later = hold_.block(read_ + kHeadersAhead)) prefetch(&storage_.at<OverflowPiece>(later));
+  if (++read_ + kLeastValuesAhead > prefetched_) prefetch_following();
   const auto& first = storage_.at<OverflowPiece>(chain);
   note_value(storage_, chain, first, ahead_);
   if (!storage_.verified().has(chain)) {

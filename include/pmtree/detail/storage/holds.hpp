@@ -15,6 +15,8 @@
 #include <vector>
 
 #include "pmtree/detail/concurrency/per_thread.hpp"
+#include "pmtree/detail/platform/assert.hpp"
+#include "pmtree/detail/platform/bytes.hpp"
 #include "pmtree/detail/platform/process_stamp.hpp"
 #include "pmtree/detail/storage/ref.hpp"
 
@@ -68,6 +70,24 @@ class Holds : public std::enable_shared_from_this<Holds> {
   std::vector<std::span<std::byte>> inherited_;
 };
 
+/// Whole cache lines of a pool, in one word, so that another thread never reads a start with the wrong length.
+struct Holds::Lines {
+  std::uint64_t pool : 10;
+  std::uint64_t first : 28;
+  std::uint64_t count : 26;
+};
+
+struct alignas(kLineBytes) Holds::Record {
+  enum class Use : std::uint8_t { free, taken, outlives_store };
+
+  Record* next = nullptr;
+  std::atomic<Use> use = Use::taken;
+  std::shared_ptr<Holds> owner;  // While it outlives the store.
+  std::atomic<std::size_t> count = 0;
+  std::atomic<Lines> handed_out = Lines{};
+  std::array<std::atomic<Ref>, kMostBlocks> blocks = {};
+};
+
 /// For one thread at a time. It costs nothing until it holds a block.
 class Hold {
  public:
@@ -97,5 +117,35 @@ class Hold {
   const Holds* holds_ = nullptr;
   Holds::Record* record_ = nullptr;
 };
+
+inline void Hold::add(Holds& holds, Ref block) {
+  if (record_ == nullptr) {
+    record_ = &holds.take_record();
+    holds_ = &holds;
+  }
+  const std::size_t count = record_->count.load(std::memory_order_relaxed);
+  PMTREE_ASSERT(count < Holds::kMostBlocks, "a hold has room for its blocks");
+  record_->blocks[count].store(block, std::memory_order_release);
+  record_->count.store(count + 1, std::memory_order_release);
+}
+
+inline Ref Hold::block(std::size_t at) const noexcept {
+  const bool is_held = record_ != nullptr && at < record_->count.load(std::memory_order_relaxed);
+  return is_held ? record_->blocks[at].load(std::memory_order_relaxed) : 0;
+}
+
+inline void Hold::clear_record() noexcept {
+  record_->handed_out.store({}, std::memory_order_release);
+  record_->count.store(0, std::memory_order_release);
+}
+
+inline std::string_view Hold::hand_out(Ref first, std::size_t bytes) noexcept {
+  const std::uint64_t line = offset_of(first) / kLineBytes;
+  const std::uint64_t end = (offset_of(first) + bytes + kLineBytes - 1) / kLineBytes;
+  // Without optimization, only a literal mask shows GCC that a field fits.
+  record_->handed_out.store({pool_of(first) & 0x3ff, line & 0xfff'ffff, (end - line) & 0x3ff'ffff},
+                            std::memory_order_release);
+  return {holds_->addresses_.at<char>(first), bytes};
+}
 
 }  // namespace pmtree::detail

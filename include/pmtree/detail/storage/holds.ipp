@@ -8,31 +8,12 @@
 #include <string>
 #include <utility>
 
-#include "pmtree/detail/platform/assert.hpp"
 #include "pmtree/detail/platform/bytes.hpp"
 #include "pmtree/detail/platform/process.hpp"
 #include "pmtree/detail/platform/racy.hpp"
 #include "pmtree/detail/system/mapping.hpp"
 
 namespace pmtree::detail {
-
-/// Whole cache lines of a pool, in one word, so that another thread never reads a start with the wrong length.
-struct Holds::Lines {
-  std::uint64_t pool : 10;
-  std::uint64_t first : 28;
-  std::uint64_t count : 26;
-};
-
-struct alignas(kLineBytes) Holds::Record {
-  enum class Use : std::uint8_t { free, taken, outlives_store };
-
-  Record* next = nullptr;
-  std::atomic<Use> use = Use::taken;
-  std::shared_ptr<Holds> owner;  // While it outlives the store.
-  std::atomic<std::size_t> count = 0;
-  std::atomic<Lines> handed_out = Lines{};
-  std::array<std::atomic<Ref>, kMostBlocks> blocks = {};
-};
 
 template <class F>
 void Holds::for_each_record(const F& visit) const {
@@ -166,36 +147,6 @@ Hold::~Hold() {
   clear_record();
   if (record_->use.exchange(Holds::Record::Use::free) != Holds::Record::Use::outlives_store) return;
   const std::shared_ptr<Holds> last = std::move(record_->owner);  // The record may go with it.
-}
-
-void Hold::add(Holds& holds, Ref block) {
-  if (record_ == nullptr) {
-    record_ = &holds.take_record();
-    holds_ = &holds;
-  }
-  const std::size_t count = record_->count.load(std::memory_order_relaxed);
-  PMTREE_ASSERT(count < Holds::kMostBlocks, "a hold has room for its blocks");
-  record_->blocks[count].store(block, std::memory_order_release);
-  record_->count.store(count + 1, std::memory_order_release);
-}
-
-Ref Hold::block(std::size_t at) const noexcept {
-  const bool is_held = record_ != nullptr && at < record_->count.load(std::memory_order_relaxed);
-  return is_held ? record_->blocks[at].load(std::memory_order_relaxed) : 0;
-}
-
-void Hold::clear_record() noexcept {
-  record_->handed_out.store({}, std::memory_order_release);
-  record_->count.store(0, std::memory_order_release);
-}
-
-std::string_view Hold::hand_out(Ref first, std::size_t bytes) noexcept {
-  const std::uint64_t line = offset_of(first) / kLineBytes;
-  const std::uint64_t end = (offset_of(first) + bytes + kLineBytes - 1) / kLineBytes;
-  // Without optimization, only a literal mask shows GCC that a field fits.
-  record_->handed_out.store({pool_of(first) & 0x3ff, line & 0xfff'ffff, (end - line) & 0x3ff'ffff},
-                            std::memory_order_release);
-  return {holds_->addresses_.at<char>(first), bytes};
 }
 
 }  // namespace pmtree::detail
