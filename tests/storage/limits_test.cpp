@@ -207,6 +207,23 @@ TEST(Limits, AnOrdinaryUserNeedsRightsToTheStoreAlone) {
   fs::permissions(folder.path(), fs::perms(0700));
 }
 
+// Once it has freed a large block, glibc serves the next ones from its heap, where `calloc` clears them.
+TEST(Dram, AStoreOfOneRecordTakesLittleEvenAfterAnotherHasBeenClosed) {
+  if (PMTREE_ASAN || PMTREE_TSAN) GTEST_SKIP() << "the sanitizer's own memory would count";
+  constexpr std::size_t kStores = 8;
+  const Folder folder;
+  const auto open = [&](const std::string& name) {
+    Strings index = Strings::open(folder.path() / name, {.durability = Durability::deferred});
+    index.put("key", "value");
+    return index;
+  };
+  open("closed");
+  const std::uint64_t before = process_bytes("RssAnon:");
+  std::vector<Strings> stores;
+  while (stores.size() < kStores) stores.push_back(open(std::to_string(stores.size())));
+  EXPECT_LT(process_bytes("RssAnon:"), before + kStores * kMiB);
+}
+
 /// Replaces entries, the oldest or any, until many times the store's size has passed through it.
 template <class Store>
 void churn(bool sliding) {

@@ -5,13 +5,12 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <new>
 
 #include "pmtree/detail/platform/bytes.hpp"
 #include "pmtree/detail/platform/cpu.hpp"
-#include "pmtree/detail/platform/owning_ptr.hpp"
 #include "pmtree/detail/platform/racy.hpp"
+#include "pmtree/detail/platform/zeroed_pages.hpp"
 
 namespace pmtree::detail {
 
@@ -19,12 +18,13 @@ namespace pmtree::detail {
 /// miss. It has a side for each of the two sets of memtables, and a key has three bits in one word of its side.
 class KeyFilter {
  public:
-  /// From calloc, so that a store that is only read never touches it.
   explicit KeyFilter(std::size_t bytes)
-      : mask_(std::bit_floor(bytes / sizeof(Bucket)) - 1),
-        buckets_(static_cast<Bucket*>(std::calloc(mask_ + 1, sizeof(Bucket)))) {
+      : mask_(std::bit_floor(bytes / sizeof(Bucket)) - 1), buckets_(map_zeroed<Bucket>(mask_ + 1)) {
     if (buckets_ == nullptr) throw std::bad_alloc();
   }
+  KeyFilter(const KeyFilter&) = delete;
+  KeyFilter& operator=(const KeyFilter&) = delete;
+  ~KeyFilter() { unmap_zeroed(buckets_, mask_ + 1); }
 
   [[nodiscard]] bool may_hold(std::uint32_t hash) const noexcept {
     if (sides_in_use_.load(std::memory_order_acquire) == 0) return false;
@@ -59,9 +59,6 @@ class KeyFilter {
 
  private:
   using Bucket = std::array<Word, 2>;
-  struct Free {
-    void operator()(Bucket* memory) const noexcept { std::free(memory); }
-  };
   /// Lets a few keys be cleared without going through the whole filter.
   struct alignas(kLineBytes) Added {
     std::size_t count = 0;
@@ -75,7 +72,7 @@ class KeyFilter {
 
   std::atomic<unsigned> sides_in_use_ = 0;
   std::size_t mask_;
-  OwningPtr<Bucket[], Free> buckets_;
+  Bucket* buckets_;
   std::array<Added, 2> added_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "pmtree/detail/platform/zeroed_pages.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
 
 namespace pmtree::detail {
@@ -26,9 +27,8 @@ void OrderCache::Entry::publish(const VersionLock& lock, Version seen, const Slo
 }
 
 OrderCache::~OrderCache() {
-  for (std::size_t pool = 0; pool < storage_.pools().size(); ++pool) {
-    if (Entry* const table = tables_[pool].load()) munmap(table, table_bytes(pool));
-  }
+  for (std::size_t pool = 0; pool < storage_.pools().size(); ++pool)
+    unmap_zeroed(tables_[pool].load(), entries_for(pool));
 }
 
 OrderCache::Entry* OrderCache::note_sort(Ref node) noexcept {
@@ -48,23 +48,23 @@ void OrderCache::forget(Ref node) noexcept {
   if (Entry* const entry = entry_for(node); entry != nullptr && entry->tag_.load() != 0) entry->tag_.store(0);
 }
 
-std::size_t OrderCache::table_bytes(std::size_t pool) const noexcept {
-  return storage_.pools()[pool].bytes().size() / kLeastNodeBytes * sizeof(Entry);
+std::size_t OrderCache::entries_for(std::size_t pool) const noexcept {
+  return storage_.pools()[pool].bytes().size() / kLeastNodeBytes;
 }
 
 void OrderCache::add_table(std::size_t pool) noexcept {
   constexpr std::size_t kMostBytesOnDisk = std::size_t{64} << 20;
   std::size_t total = 0;
   for (std::size_t earlier = 0; storage_.pools()[pool].is_sparse() && earlier <= pool; ++earlier) {
-    total += table_bytes(earlier);
+    total += entries_for(earlier) * sizeof(Entry);
     if (total > kMostBytesOnDisk) return;
   }
-  const std::size_t bytes = table_bytes(pool);
-  void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (memory == MAP_FAILED) return;
-  if (storage_.environment().huge_pages) madvise(memory, bytes, MADV_HUGEPAGE);
+  const std::size_t entries = entries_for(pool);
+  auto* const table = map_zeroed<Entry>(entries);
+  if (table == nullptr) return;
+  if (storage_.environment().huge_pages) madvise(table, entries * sizeof(Entry), MADV_HUGEPAGE);
   Entry* earlier = nullptr;
-  if (!tables_[pool].compare_exchange_strong(earlier, static_cast<Entry*>(memory))) munmap(memory, bytes);
+  if (!tables_[pool].compare_exchange_strong(earlier, table)) unmap_zeroed(table, entries);
 }
 
 }  // namespace pmtree::detail

@@ -1,4 +1,4 @@
-// A bitonic sorting network over all 64 slots. Unlike a comparison sort, it has no branch to mispredict.
+// A bitonic sorting network over all 64 slots. Unlike `std::sort`, it has no branch to mispredict.
 #include "pmtree/detail/data/slot_order.hpp"
 
 #include <cstring>

@@ -8,14 +8,14 @@ namespace pmtree::detail {
 
 /// Keeps what a `std::unique_ptr` hands over. It is for members in the headers that hosts compile: each type of
 /// `unique_ptr` instantiates a tuple, which costs every source file over 10 ms.
-template <class T, class Delete = std::default_delete<T>>
+template <class T>
 class OwningPtr {
  public:
   using Element = std::remove_extent_t<T>;
 
   OwningPtr() = default;
   explicit OwningPtr(Element* owned) noexcept : owned_(owned) {}
-  OwningPtr(std::unique_ptr<T, Delete>&& owned) noexcept : owned_(owned.release()) {}
+  OwningPtr(std::unique_ptr<T>&& owned) noexcept : owned_(owned.release()) {}
   OwningPtr(OwningPtr&& other) noexcept : owned_(other.release()) {}
   OwningPtr& operator=(OwningPtr other) noexcept {
     const OwningPtr old(release());
@@ -23,7 +23,7 @@ class OwningPtr {
     return *this;
   }
   ~OwningPtr() {
-    if (owned_ != nullptr) Delete()(owned_);
+    if (owned_ != nullptr) std::default_delete<T>()(owned_);
   }
 
   [[nodiscard]] Element* release() noexcept {

@@ -55,6 +55,8 @@ class VerifiedBlocks {
     Ref start = 0;
     std::uint64_t lines = 0;
     Word* words = nullptr;
+
+    [[nodiscard]] static constexpr std::size_t words_for(std::uint64_t lines) noexcept { return lines / 64 + 1; }
   };
 
   std::atomic<bool> has_all_nodes_ = false;

@@ -1,24 +1,24 @@
 #include "pmtree/detail/storage/verified_blocks.hpp"
 
-#include <cstdlib>
 #include <new>
+
+#include "pmtree/detail/platform/zeroed_pages.hpp"
 
 namespace pmtree::detail {
 
 void VerifiedBlocks::add_pool(std::size_t number, std::uint64_t bytes) {
   if (has_all_) return;
   const std::uint64_t lines = bytes / kLineBytes;
-  // Unlike `new`, this leaves the pages of a large table untouched.
-  auto* const words = static_cast<Word*>(std::calloc(lines / 64 + 1, sizeof(Word)));
+  auto* const words = map_zeroed<Word>(Table::words_for(lines));
   if (words == nullptr) throw std::bad_alloc();
-  std::free(tables_[number].words);
+  unmap_zeroed(tables_[number].words, Table::words_for(tables_[number].lines));
   tables_[number] = {make_ref(number, 0), lines, words};
 }
 
 void VerifiedBlocks::clear() noexcept {
   for (Table& table : tables_) {
     if (table.words == nullptr) return;
-    std::free(table.words);
+    unmap_zeroed(table.words, Table::words_for(table.lines));
     table = {};
   }
 }
