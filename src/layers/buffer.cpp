@@ -1,4 +1,5 @@
 #include "pmtree/detail/buffer/drainer.ipp"
+#include "pmtree/detail/buffer/fences.ipp"
 #include "pmtree/detail/buffer/index_buffer.ipp"
 #include "pmtree/detail/buffer/log_file.ipp"
 #include "pmtree/detail/buffer/log_format.ipp"

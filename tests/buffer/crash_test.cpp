@@ -197,6 +197,7 @@ class Workload {
     machine.options.write_buffer_bytes = plan_.buffer_bytes;
     machine.environment.buffer_range_entries = 24;
     machine.environment.drain_leaves = 3;
+    machine.environment.expects_rivals = plan_.layout != Layout::words;  // So that both ways to the log are taken.
     return Subject::open(plan_.layout, machine);
   }
 

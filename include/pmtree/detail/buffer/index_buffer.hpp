@@ -73,8 +73,9 @@ class IndexBuffer {
   TreeBase& base_;
   std::uint32_t salt_;
   std::array<std::atomic<Memtable*>, 2> slots_ = {};  // By the side of their sets.
-  std::atomic<Sequence> newest_ = 0;
   std::atomic<Counting> counting_ = Counting::off;
+  // Writes change these, and lookups read only the rest.
+  alignas(kLineBytes) std::atomic<Sequence> newest_ = 0;
   std::atomic<std::int64_t> entries_ = 0;  // With the buffered writes, while that is exact.
 };
 

@@ -40,7 +40,7 @@ class KeyFilter {
     Added& added = added_[side];
     if (added.count == 0) sides_in_use_.fetch_add(1);
     if (added.count < added.first.size()) added.first[added.count] = hash;
-    ++added.count;
+    if (added.count <= added.first.size()) ++added.count;
     Word& word = buckets_[hash & mask_][side];
     word.store(word.load() | bits_of(hash));
   }
@@ -61,7 +61,7 @@ class KeyFilter {
   using Bucket = std::array<Word, 2>;
   /// Lets a few keys be cleared without going through the whole filter.
   struct alignas(kLineBytes) Added {
-    std::size_t count = 0;
+    std::size_t count = 0;  // It stops once they are too many, so that writers share one line less.
     std::array<std::uint32_t, 2048> first;
   };
 

@@ -16,6 +16,7 @@
 #include <string_view>
 #include <vector>
 
+#include "pmtree/detail/buffer/fences.hpp"
 #include "pmtree/detail/buffer/log_format.hpp"
 #include "pmtree/detail/platform/arena.hpp"
 
@@ -52,17 +53,28 @@ class Memtable {
   /// Its set's. A later set has a higher one.
   [[nodiscard]] std::uint64_t number() const noexcept { return shared_.number; }
 
+  /// What a writer has done towards an `add` before its turn. It holds until the range is rearranged.
+  struct Hint {
+    std::uint64_t number = 0;  ///< Of the memtable, which may have been freed since.
+    Range* range = nullptr;
+    Sequence rearranged = 0;
+    std::vector<Entry> sorted = {};  ///< The range's entries, if it was full and out of order.
+  };
+  /// Finds the key's range, starts fetching what an `add` will change, and sorts a copy if it is full. The caller is a
+  /// reader, and nothing is revoked before its `add`.
+  [[nodiscard]] Hint hint_for(std::string_view key) const;
+
   // For the writer.
 
   /// Prepares for that many writes, and returns how many bytes the arena must then have reserved for them.
   [[nodiscard]] std::size_t make_room(std::size_t writes);
-  /// `alone`: room was made for this write only.
-  void add(const Logged& write, std::uint32_t hash, bool alone) noexcept;
+  /// `alone`: room was made for this write only. `hint` may be null, or out of date.
+  void add(const Logged& write, std::uint32_t hash, bool alone, Hint* hint = nullptr) noexcept;
   /// Turns the latest write to the key, which is there, into an erase. `point` may be null, and must not refuse.
   void revoke(std::string_view key, CommitPoint* point) noexcept;
   /// Appends every write. Those to one key are in the order in which they were made.
   void append_all(std::vector<Logged>& writes) const;
-  [[nodiscard]] std::size_t ranges() const noexcept { return fence_count_.load(std::memory_order_relaxed); }
+  [[nodiscard]] std::size_t ranges() const noexcept { return fences_.size(); }
 
   // For readers.
 
@@ -112,12 +124,6 @@ class Memtable {
   }
 
  private:
-  __extension__ using Leading = unsigned __int128;
-  struct Fence {
-    Leading leading;  // The first 16 bytes of the range's `low`.
-    Range* range;
-  };
-
   [[nodiscard]] std::size_t range_bytes() const noexcept;
   [[nodiscard]] std::uint8_t* prints_of(const Range& range) const noexcept;
   [[nodiscard]] Entry* entries_of(const Range& range) const noexcept;
@@ -125,22 +131,22 @@ class Memtable {
 
   [[nodiscard]] std::uint64_t await_version() const noexcept;
   [[nodiscard]] bool validate(std::uint64_t version) const noexcept;
-  /// The fence and its range, or null if the version has changed.
-  [[nodiscard]] std::pair<std::size_t, Range*> search(std::optional<std::string_view> key, bool below,
-                                                      std::uint64_t version) const noexcept;
+  /// As `Fences::find`. Null if the version has changed.
+  [[nodiscard]] Range* search(std::optional<std::string_view> key, bool below, std::uint64_t version) const noexcept;
+  template <class F>
+  [[nodiscard]] Range* search_to_add(std::string_view key, const F& is_unchanged) const noexcept;
+  [[nodiscard]] Range& first_range();
 
   /// Sorts entries of which the first `sorted` are in order, and keeps the last for each key.
   void sort(std::vector<Entry>& entries, std::size_t sorted) const noexcept;
   [[nodiscard]] unsigned choose_ways(Range& range, Sequence now) const noexcept;
-  void rearrange(std::size_t fence, Range& range, std::string_view next_key, Sequence now, bool alone) noexcept;
+  void rearrange(Range& range, std::span<Entry> entries, std::string_view next_key, Sequence now, bool alone) noexcept;
   void fill(Range& range, std::span<Entry> entries, std::optional<std::string_view> high, Sequence now) noexcept;
 
   Shared& shared_;
   std::atomic<std::uint64_t> version_ = 0;  // Odd while entries that readers may have seen are changing.
-  std::atomic<Fence*> fences_ = nullptr;    // An array that has been outgrown stays readable.
-  std::atomic<std::size_t> fence_count_ = 0;
-  std::size_t fence_room_ = 0;
-  bool wrote_last_range_ = false;  // Ascending keys then need no search.
+  Fences fences_;
+  std::atomic<bool> wrote_last_range_ = false;  // Ascending keys then need no search.
 };
 
 }  // namespace pmtree::detail

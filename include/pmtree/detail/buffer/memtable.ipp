@@ -12,7 +12,7 @@
 namespace pmtree::detail {
 namespace {
 
-constexpr unsigned kMostWays = 8;
+constexpr unsigned kMostWays = Fences::kMostAdded + 1;
 /// A range that fills this many times faster than last time is in a burst, and this many times slower is cooling.
 constexpr Sequence kBurstFactor = 2;
 /// Sort words are made anew, which reads every record, only when they would gain this many bytes.
@@ -23,7 +23,7 @@ std::uint8_t print_of(std::uint32_t hash) noexcept { return static_cast<std::uin
 }  // namespace
 
 /// A byte of each entry's hash follows, and then the entries. Its bounds are keys in the log.
-struct alignas(kLineBytes) Memtable::Range {
+struct alignas(kLineBytes) Memtable::Range : Fences::Range {
   /// What only a rearrangement changes.
   struct Shape {
     const char* high;  // Null in the last range.
@@ -35,7 +35,6 @@ struct alignas(kLineBytes) Memtable::Range {
   std::atomic<std::uint32_t> sorted = 0;  // So many entries at the front ascend strictly.
   std::atomic<Sequence> rearranged = 0;   // During which write.
   Shape shape = {};
-  std::string_view low;
 
   // How its last two splits went, for LodgeTree's hotness-aware multiple split. Time is counted in writes.
   Sequence interval = 0;
@@ -52,13 +51,11 @@ Memtable::Shared::Shared(std::uint64_t own_number, const std::byte* own_log, con
   sorting.reserve(2 * range_entries);
 }
 
-Memtable::Memtable(Shared& shared) : shared_(shared) {
-  shared_.arena.reserve(range_bytes() + kLineBytes);
-  auto* const fences = reinterpret_cast<Fence*>(shared_.arena.take(kLineBytes));
-  fences[0] = {0, new (shared_.arena.take(range_bytes())) Range};
-  fences_ = fences;
-  fence_count_ = 1;
-  fence_room_ = kLineBytes / sizeof(Fence);
+Memtable::Memtable(Shared& shared) : shared_(shared), fences_(shared.arena, first_range(), shared.range_entries / 2) {}
+
+auto Memtable::first_range() -> Range& {
+  shared_.arena.reserve(range_bytes() + 2 * kLineBytes);
+  return *new (shared_.arena.take(range_bytes())) Range;
 }
 
 std::size_t Memtable::range_bytes() const noexcept {
@@ -85,61 +82,59 @@ bool Memtable::validate(std::uint64_t version) const noexcept {
   return version_.load(std::memory_order_acquire) == version;
 }
 
-auto Memtable::search(std::optional<std::string_view> key, bool below, std::uint64_t version) const noexcept
-    -> std::pair<std::size_t, Range*> {
-  const std::size_t count = fence_count_.load(std::memory_order_acquire);  // First: any later array is large enough.
-  const Fence* const fences = fences_.load(std::memory_order_acquire);
-  const auto range_at = [&](std::size_t at) {
-    Range* const range = racy_load<Fence>(&fences[at]).range;
-    return validate(version) ? range : nullptr;
-  };
-  if (!key) return {count - 1, range_at(count - 1)};
+auto Memtable::search(std::optional<std::string_view> key, bool below, std::uint64_t version) const noexcept -> Range* {
+  return static_cast<Range*>(fences_.find(key, below, [&] { return validate(version); }));
+}
 
-  const Leading leading = Leading{leading_word(*key)} << 64 | leading_word(*key, 8);
-  std::size_t last = 0;  // The first range starts at the empty key, so it always counts.
-  for (std::size_t span = count; span > 1;) {
-    const std::size_t half = span / 2;
-    // The step is taken without a branch, so the processor would not fetch either of the next fences by itself.
-    prefetch(&fences[last + half / 2]);
-    prefetch(&fences[last + half + half / 2]);
-    const auto own = racy_load<Leading>(&fences[last + half].leading);
-    bool counts = own < leading;
-    if (own == leading) [[unlikely]] {
-      const Range* const range = range_at(last + half);
-      if (range == nullptr) return {0, nullptr};
-      counts = below ? range->low < *key : range->low <= *key;
-    }
-    last += half & (0 - std::size_t{counts});
-    span -= half;
+template <class F>
+[[gnu::always_inline]] inline auto Memtable::search_to_add(std::string_view key, const F& is_unchanged) const noexcept
+    -> Range* {
+  if (wrote_last_range_.load(std::memory_order_relaxed)) {
+    Fences::Range* const last = fences_.find(std::nullopt, false, is_unchanged);
+    if (last != nullptr && last->low <= key) return static_cast<Range*>(last);
   }
-  return {last, range_at(last)};
+  return static_cast<Range*>(fences_.find(key, false, is_unchanged));
+}
+
+auto Memtable::hint_for(std::string_view key) const -> Hint {
+  const std::uint64_t version = version_.load(std::memory_order_acquire);
+  Range* const range = version % 2 == 0 ? search_to_add(key, [&] { return validate(version); }) : nullptr;
+  if (range == nullptr) return {};
+  prefetch_to_write(range);
+  Hint hint = {number(), range, range->rearranged.load(std::memory_order_relaxed)};
+  const std::size_t size = range->size.load(std::memory_order_acquire);
+  const std::size_t sorted = range->sorted.load(std::memory_order_relaxed);
+  if (size < shared_.range_entries) {
+    prefetch_to_write(prints_of(*range) + size);
+    prefetch_to_write(entries_of(*range) + size);
+  } else if (sorted < size) {
+    hint.sorted.reserve(2 * size);
+    hint.sorted.resize(size);
+    racy_copy(hint.sorted.data(), entries_of(*range), size * sizeof(Entry));
+  }
+  if (!validate(version)) return {};
+  sort(hint.sorted, sorted);
+  return hint;
 }
 
 /// A range that has split is half empty, or else full with an empty one after it.
 std::size_t Memtable::make_room(std::size_t writes) {
   const std::size_t added =
       writes == 1 ? kMostWays - 1 : std::min(writes, ranges() + 4 * writes / shared_.range_entries + 1);
-  if (ranges() + added > fence_room_) {
-    const std::size_t bytes = round_up(2 * (ranges() + added) * sizeof(Fence), kLineBytes);
-    shared_.arena.reserve(bytes);
-    auto* const larger = reinterpret_cast<Fence*>(shared_.arena.take(bytes));
-    std::copy_n(fences_.load(), ranges(), larger);
-    fences_.store(larger, std::memory_order_release);
-    fence_room_ = bytes / sizeof(Fence);
-  }
-  return added * range_bytes();
+  return added * range_bytes() + fences_.make_room(added);
 }
 
-void Memtable::add(const Logged& write, std::uint32_t hash, bool alone) noexcept {
+void Memtable::add(const Logged& write, std::uint32_t hash, bool alone, Hint* hint) noexcept {
   const std::string_view key = write.record->key();
-  Range* const last = wrote_last_range_ ? fences_.load(std::memory_order_relaxed)[ranges() - 1].range : nullptr;
-  auto [fence, range] = last != nullptr && last->low <= key
-                            ? std::pair(ranges() - 1, last)
-                            : search(key, false, version_.load(std::memory_order_relaxed));
-  wrote_last_range_ = fence == ranges() - 1;
+  const bool is_hinted = hint != nullptr && hint->range != nullptr && hint->number == number() &&
+                         hint->range->rearranged.load(std::memory_order_relaxed) == hint->rearranged;
+  Range* range = is_hinted ? hint->range : search_to_add(key, [] { return true; });
+  // Readers share its line, so it is stored only when it changes.
+  if (const bool is_last = range->shape.high == nullptr; is_last != wrote_last_range_.load(std::memory_order_relaxed))
+    wrote_last_range_.store(is_last, std::memory_order_relaxed);
   if (range->size.load(std::memory_order_relaxed) == shared_.range_entries) {
-    rearrange(fence, *range, key, write.record->sequence, alone);
-    range = search(key, false, version_.load(std::memory_order_relaxed)).second;
+    rearrange(*range, is_hinted ? hint->sorted : std::span<Entry>(), key, write.record->sequence, alone);
+    range = search(key, false, version_.load(std::memory_order_relaxed));
   }
   const std::uint32_t size = range->size.load(std::memory_order_relaxed);
   const auto place = static_cast<std::uint32_t>((reinterpret_cast<const std::byte*>(write.record) - shared_.log) / 8);
@@ -206,13 +201,16 @@ void Memtable::fill(Range& range, std::span<Entry> entries, std::optional<std::s
   range.size.store(static_cast<std::uint32_t>(entries.size()), std::memory_order_release);
 }
 
-/// Makes room in a full range for `next_key`.
-void Memtable::rearrange(std::size_t fence, Range& range, std::string_view next_key, Sequence now,
+/// Makes room in a full range for `next_key`. `entries` are the range's, sorted, or else none.
+void Memtable::rearrange(Range& range, std::span<Entry> entries, std::string_view next_key, Sequence now,
                          bool alone) noexcept {
-  std::vector<Entry>& entries = shared_.sorting;
-  entries.assign(entries_of(range), entries_of(range) + shared_.range_entries);
-  const bool appending = range.sorted == entries.size() && key_of(entries.back()) < next_key;
-  sort(entries, range.sorted);
+  const std::span stored(entries_of(range), shared_.range_entries);
+  const bool appending = range.sorted == stored.size() && key_of(stored.back()) < next_key;
+  if (entries.empty()) {
+    shared_.sorting.assign(stored.begin(), stored.end());
+    sort(shared_.sorting, range.sorted);
+    entries = shared_.sorting;
+  }
   std::size_t ways = appending || entries.size() > shared_.range_entries / 2 ? 2 : 1;
   if (ways == 2 && !appending && alone && shared_.multiple_split) ways = choose_ways(range, now);
   ways = std::min(ways, entries.size());
@@ -220,7 +218,7 @@ void Memtable::rearrange(std::size_t fence, Range& range, std::string_view next_
   std::optional<std::string_view> high;
   if (range.shape.high != nullptr) high.emplace(range.shape.high, range.shape.high_bytes);
   std::span<Entry> rest = entries;
-  std::array<Fence, kMostWays - 1> added;
+  std::array<Fences::Range*, kMostWays - 1> added;
   for (std::size_t part = ways - 1; part > 0; --part) {
     const std::span<Entry> own = rest.subspan(appending ? rest.size() : entries.size() * part / ways);
     Range& right = *new (shared_.arena.take(range_bytes())) Range;
@@ -229,24 +227,20 @@ void Memtable::rearrange(std::size_t fence, Range& range, std::string_view next_
     right.interval = range.interval;
     right.ways = range.ways;
     fill(right, own, high, now);
-    added[part - 1] = {Leading{leading_word(right.low)} << 64 | leading_word(right.low, 8), &right};
+    added[part - 1] = &right;
     high = right.low;
     rest = rest.first(rest.size() - own.size());
   }
 
-  PMTREE_ASSERT(ranges() + ways - 1 <= fence_room_, "a memtable has room for its fences");
   version_.fetch_add(1, std::memory_order_acq_rel);
   thread_fence<std::memory_order_release>();
   fill(range, rest, high, now);
-  Fence* const after = fences_.load() + fence + 1;
-  std::copy_backward(after, fences_.load() + ranges(), fences_.load() + ranges() + ways - 1);
-  std::copy_n(added.begin(), ways - 1, after);
-  fence_count_.store(ranges() + ways - 1, std::memory_order_release);
+  if (ways > 1) fences_.insert(std::span(added).first(ways - 1));
   version_.fetch_add(1, std::memory_order_release);
 }
 
 void Memtable::revoke(std::string_view key, CommitPoint* point) noexcept {
-  const Range& range = *search(key, false, version_.load()).second;
+  const Range& range = *search(key, false, version_.load());
   Entry* entry = entries_of(range) + range.size.load() - 1;
   while (key_of(*entry) != key) --entry;
   version_.fetch_add(1);
@@ -257,18 +251,17 @@ void Memtable::revoke(std::string_view key, CommitPoint* point) noexcept {
 }
 
 void Memtable::append_all(std::vector<Logged>& writes) const {
-  for (const Fence& fence : std::span(fences_.load(), ranges())) {
-    for (const Entry& entry : std::span(entries_of(*fence.range), fence.range->size.load())) {
-      writes.push_back(write_of(entry));
-    }
-  }
+  fences_.for_each([&](const Fences::Range& each) {
+    const auto& range = static_cast<const Range&>(each);
+    for (const Entry& entry : std::span(entries_of(range), range.size.load())) writes.push_back(write_of(entry));
+  });
 }
 
 std::optional<Logged> Memtable::find(std::string_view key, std::uint32_t hash) const noexcept {
   for (Backoff backoff;; backoff.wait()) {
     const Sequence visible = shared_.completed.load(std::memory_order_acquire);
     const std::uint64_t version = await_version();
-    const Range* const range = search(key, false, version).second;
+    const Range* const range = search(key, false, version);
     if (range == nullptr) continue;
     prefetch(range, sizeof(Range) + shared_.range_entries);
     // A write that is not complete may have taken the place of the one that is wanted.
@@ -291,7 +284,7 @@ std::optional<Logged> Memtable::find(std::string_view key, std::uint32_t hash) c
 }
 
 Memtable::Lookahead::Lookahead(const Memtable* memtable, std::string_view key) noexcept : memtable_(memtable) {
-  if (memtable != nullptr) range_ = memtable->search(key, false, memtable->await_version()).second;
+  if (memtable != nullptr) range_ = memtable->search(key, false, memtable->await_version());
   if (range_ != nullptr) prefetch(range_, sizeof(Range) + memtable->shared_.range_entries);
 }
 
@@ -316,7 +309,7 @@ bool Memtable::read(const Request& request, Sequence visible, Slice& slice) cons
   std::vector<Entry>& entries = slice.entries;
   entries.reserve(2 * shared_.range_entries);
   const std::uint64_t version = await_version();
-  const Range* const range = search(request.key, request.below, version).second;
+  const Range* const range = search(request.key, request.below, version);
   if (range == nullptr) return false;
   const auto shape = racy_load<Range::Shape>(&range->shape);
   entries.resize(range->size.load(std::memory_order_acquire));

@@ -153,8 +153,10 @@ class WriteBuffer {
                                                    Sequence seen) const;
   /// How many more bytes the log and the memory take, or 0 if they are too full for these.
   [[nodiscard]] std::uint64_t room_for(std::span<const Change> changes);
+  /// Takes `writing_`. A writer that has had to wait for it of late first gets a hint for its first write.
+  [[nodiscard]] std::unique_lock<FairMutex> take_turn(Participant& self, WritePlan& plan, Memtable::Hint& hint);
   /// Returns the batch's last number.
-  [[nodiscard]] Sequence append(WritePlan& plan, WrittenValues& values);
+  [[nodiscard]] Sequence append(WritePlan& plan, WrittenValues& values, Memtable::Hint& hint);
   /// For `sync`. It lacks the records, which have yet to be appended.
   [[nodiscard]] UnsyncedWrites::Batch describe_unsynced(WritePlan& plan) const;
   /// From this size on the log only points to a value.
@@ -200,10 +202,10 @@ class WriteBuffer {
   std::list<MemtableSet> active_;  // One at most. They are lists so that a set moves on without an allocation.
   std::list<MemtableSet> frozen_;  // Likewise. Either lock lets a thread read it.
   std::uint64_t sets_ = 0;
-  std::atomic<std::uint64_t> memory_bytes_ = 0;
   bool is_pacing_ = false;  // From when a set is ripe or frozen, until it has been drained.
   Pacer pacer_;
   bool drains_late_ = false;
+  std::atomic<std::uint64_t> memory_bytes_ = 0;
   std::uint64_t unsynced_bytes_ = 0;  // Since the last request to `syncing_ahead_`.
 
   alignas(kLineBytes) std::mutex draining_;

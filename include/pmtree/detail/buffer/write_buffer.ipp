@@ -180,7 +180,8 @@ std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const
     const auto is_refused = [&] { return looks_up && condition.rules_out(plan.steps().front().present); };
     if (!is_refused()) {
       if (std::ranges::any_of(changes, is_large) && !values.write(plan.changes(), large_bytes())) return std::nullopt;
-      std::unique_lock lock(writing_);
+      Memtable::Hint hint;
+      std::unique_lock lock = take_turn(self, plan, hint);
       storage_.persistence().reached(Moment::locked);
       if (looks_up) {
         const std::optional<Sequence> newer = look_again(plan, expected, seen);
@@ -197,7 +198,7 @@ std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const
           const AtExit on_failure([&] {
             if (point != nullptr && !is_logged) point->failed_in_log();
           });
-          plan.depends_on = append(plan, values);
+          plan.depends_on = append(plan, values, hint);
           is_logged = true;
           if (is_pacing_) pace(lock, room_before);
           return true;
@@ -281,7 +282,22 @@ UnsyncedWrites::Batch WriteBuffer::describe_unsynced(WritePlan& plan) const {
   return batch;
 }
 
-Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values) {
+/// A lone writer is faster without a hint, since its search then overlaps the stores to its record.
+std::unique_lock<FairMutex> WriteBuffer::take_turn(Participant& self, WritePlan& plan, Memtable::Hint& hint) {
+  constexpr std::uint32_t kWritesAfterARival = 1024;
+  if (self.hinted_writes != 0 || storage_.environment().expects_rivals) {
+    self.hinted_writes -= std::min(self.hinted_writes, 1U);
+    const Epochs::Pin pin(storage_.epochs(), self);
+    if (const Memtable* const memtable = plan.steps().front().index->memtables().front())
+      hint = memtable->hint_for(plan.changes().front().key);
+  }
+  std::unique_lock lock(writing_, std::try_to_lock);
+  if (lock) return lock;
+  self.hinted_writes = kWritesAfterARival;
+  return std::unique_lock(writing_);
+}
+
+Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values, Memtable::Hint& hint) {
   const std::span<const WritePlan::Step> steps = plan.steps();
   const std::span<const Change> changes = plan.changes();
   const bool is_unsynced = storage_.persistence().mode() == Durability::sync;
@@ -304,7 +320,8 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values) {
     if (is_unsynced) unsynced.front()[at].record = &record;
     beacon_.note_write_to(steps[at].hash, record.sequence);
     index.newest_.store(record.sequence, std::memory_order_release);
-    set.memtable_for(index).add({&record, changes[at].erase}, steps[at].hash, steps.size() == 1);
+    set.memtable_for(index).add({&record, changes[at].erase}, steps[at].hash, steps.size() == 1,
+                                at == 0 ? &hint : nullptr);
     filter_.add(set.side(), steps[at].hash);  // Last, to give its prefetch time.
     set.log_bytes += LogRecord::bytes_for(changes[at]);
     if (changes[at].by_pointer) set.values.add(record, index);

@@ -15,8 +15,9 @@ class FairMutex {
   using Clock = std::chrono::steady_clock;
   static constexpr Clock::duration kRound = std::chrono::milliseconds(4);
 
+  [[nodiscard]] bool try_lock() { return waiters_.load(std::memory_order_relaxed) == 0 && mutex_.try_lock(); }
   void lock() {
-    if (waiters_.load(std::memory_order_relaxed) != 0 || !mutex_.try_lock()) lock_in_turn();
+    if (!try_lock()) lock_in_turn();
   }
   void unlock() noexcept { mutex_.unlock(); }
 

@@ -16,6 +16,7 @@ struct alignas(2 * kLineBytes) Participant {
   std::atomic<std::uint64_t> epoch = 0;  ///< The epoch it has pinned, or 0.
   std::atomic<bool> writing = false;     ///< It is inside the write gate.
   std::uint32_t checked_lookups = 0;     ///< Since it last took a step of the sweep. A follower counts its own.
+  std::uint32_t hinted_writes = 0;       ///< For how many more it expects a rival at the write log.
   OwnCounter splits;
   OwnCounter merges;
   OwnCounter hops;

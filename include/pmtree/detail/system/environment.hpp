@@ -164,7 +164,8 @@ struct Environment {
   std::size_t bulk_step_bytes = std::size_t{256} << 10;  ///< How much of a bulk load each atomic update takes.
   std::size_t buffer_range_entries = 256;                ///< At which a buffer splits.
   bool multiple_split = true;                            ///< Off: buffers always split in two.
-  std::size_t replay_part_changes = 64;                  ///< About how many a part of a divided replay has.
+  bool expects_rivals = false;             ///< A writer always gets a hint before it takes the write log's lock.
+  std::size_t replay_part_changes = 64;    ///< About how many a part of a divided replay has.
   std::size_t replay_record_words = 8192;  ///< Within this size its records can be written even in a full store.
   std::uint32_t root_lane_threads = 32;    ///< Threads with a lower number may have their lanes in the root.
   std::size_t drain_leaves = 0;            ///< How many nodes a drain step may reach; 0 is as the mode suggests.
