@@ -205,7 +205,7 @@ TEST(ReadAhead, ACloseWaitsForFewOfThePagesThatHaveBeenEvictedSinceTheyWereWritt
   });
 }
 
-/// Its one pool has a chunk table of over 600 pages.
+/// Its one pool is as large as the disk allows, and has a chunk table of over 60 pages.
 void make_large_pool(const fs::path& dir) {
   open_small<Strings>(dir, {}, {.first_pool_bytes = 2048 * kMiB}).put("key", "value");
 }
@@ -213,7 +213,7 @@ void make_large_pool(const fs::path& dir) {
 TEST(ReadAhead, WhateverReadsAWholeChunkTableAsksForItAtOnce) {
   on_real_disks([](const fs::path& disk) {
     make_large_pool(disk / "store");
-    constexpr long kFew = 150;
+    constexpr long kFew = 20;
     Strings index = open_cold(disk / "store");
     EXPECT_LT(all_waits_in([&] { index.put("key", "another"), index.close(); }), kFew);
     index = open_cold(disk / "store");
@@ -229,7 +229,7 @@ TEST(ReadAhead, ReadingChunksAheadWaitsForFewPagesOfTheirTable) {
     const long before = waits();
     for (std::size_t chunk = 0; chunk < pool.table().size(); ++chunk)
       pool.read_used_ahead(pool.geometry().chunks(chunk, 1));
-    EXPECT_LT(waits() - before, 50);
+    EXPECT_LT(waits() - before, 20);
   });
 }
 

@@ -54,7 +54,7 @@ Memtable::Shared::Shared(std::uint64_t own_number, const std::byte* own_log, con
 Memtable::Memtable(Shared& shared) : shared_(shared), fences_(shared.arena, first_range(), shared.range_entries / 2) {}
 
 auto Memtable::first_range() -> Range& {
-  shared_.arena.reserve(range_bytes() + 2 * kLineBytes);
+  shared_.arena.reserve(range_bytes());
   return *new (shared_.arena.take(range_bytes())) Range;
 }
 

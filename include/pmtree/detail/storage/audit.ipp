@@ -38,6 +38,7 @@ void Audit::verify_pool(std::size_t number) {
   if (!pool.header().is_plain() && pmdk_checksum(pool.bytes()) != pool.header().library_checksum) {
     problem(make_ref(number, 0), "libpmemobj's metadata is damaged");
   }
+  pool.read_table_ahead();
   for (std::size_t index = 0; index < pool.table().size(); ++index) {
     const ChunkEntry& entry = pool.table()[index];
     if (entry.allocated_blocks() != 0 && !entry.sound())

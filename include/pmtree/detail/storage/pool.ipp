@@ -221,7 +221,7 @@ void Pool::each_used_part(ByteRange range, FunctionRef<void(ByteRange)> visit) c
 }
 
 void Pool::read_table_around(std::uint64_t offset) const noexcept {
-  // In chunks, either way. The first is more than a scan asks for at once, so that its entries come in time.
+  // In chunks, either way. The first is as much as a scan asks for at once, so that its entries come in time.
   constexpr std::size_t kNear = 128;
   constexpr std::size_t kFar = 8 * kNear;
   if (!sparse_) return;

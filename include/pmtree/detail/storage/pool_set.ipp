@@ -324,7 +324,6 @@ std::vector<Ref> PoolSet::damaged_chunks() const {
   std::vector<Stretch> stretches;
   for (const std::unique_ptr<Pool>& pool : std::span(pools_).first(size())) {
     const std::size_t chunks = pool->geometry().chunk_count;
-    pool->read_table_ahead();
     for (std::size_t first = 0; first < chunks; first += kStretchChunks) {
       const std::span entries = pool->table().subspan(first, std::min(kStretchChunks, chunks - first));
       if (std::ranges::any_of(entries, &ChunkEntry::allocated_blocks))
