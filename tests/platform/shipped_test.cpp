@@ -63,6 +63,19 @@ TEST_F(Shipped, TheLogIsSyncedWhenItsModeSays) {
   EXPECT_THAT(steps.value(), ElementsAre(log, IsEmpty(), pool, IsEmpty(), log, pool));
 }
 
+TEST_F(Shipped, TheRootTakesUpAndForgetsTheLogWithOneSyncEach) {
+  const Trace steps = trace_syncs([&](const Watch& watch) {
+    auto index = open_small<Words>(dir_, {.durability = Durability::sync});
+    watch([&] { index.put(1, 1); });
+    watch([&] { index.close(); });
+  });
+  constexpr std::size_t kOfADrain = 3;
+  constexpr std::size_t kOfTheSealsAndTheState = 2;
+  EXPECT_THAT(steps.value(),
+              ElementsAre(ElementsAre("fdatasync log.new", "fsync store", "fdatasync pool-0000", "fdatasync log"),
+                          std::vector<std::string>(kOfADrain + 1 + kOfTheSealsAndTheState, "fdatasync pool-0000")));
+}
+
 TEST_F(Shipped, AReaderSyncsWhatAKilledWriterMayNotHave) {
   auto index = open_small<Words>(dir_, {.durability = Durability::sync});
   index.put(1, 1);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <initializer_list>
 #include <span>
 
 #include "pmtree/detail/buffer/log_format.hpp"
@@ -52,13 +53,23 @@ class LogFile {
 
   /// Durably sets one word of the root.
   void record(LogRoot::Field LogRoot::* word, std::uint64_t value);
+  /// Records that the writes up to `last` are drained and that none will follow, which spares `discard` its fence.
+  void record_all_drained(Sequence last);
   /// Every write has been drained.
   void discard();
 
  private:
+  struct Setting {
+    LogRoot::Field LogRoot::* word;
+    std::uint64_t value;
+  };
+
   LogFile(Storage& storage, File file, std::uint64_t id);
   [[nodiscard]] std::uint64_t size_for(std::uint64_t end) const noexcept;
   void grow(std::uint64_t end);
+  /// Durably changes `id`. The other words share its line, so one fence serves all. A crash may keep just the first
+  /// few.
+  void record_id(std::uint64_t id, std::initializer_list<Setting> before);
 
   Storage& storage_;
   File file_;

@@ -89,13 +89,12 @@ LogFile::LogFile(Storage& storage, std::uint64_t bytes, std::uint64_t drained)
   allocated_ = keeps_holes(file_) ? kLogSizeStep : bytes;
   // A store into a folio needs blocks for all of it, so read-ahead must not make one that reaches into the hole.
   madvise(mapping_.bytes().data(), bytes, keeps_holes(file_) ? MADV_RANDOM : MADV_HUGEPAGE);
-  AtomicUpdate update(storage);
-  update.set(kLogRoot, root().id, storage.generation());
-  update.set(kLogRoot, root().file_bytes, bytes);
-  update.set(kLogRoot, root().drained, drained);
-  update.set(kLogRoot, root().durable, 0);
-  update.set(kLogRoot, root().orphans, 0);
-  update.commit();
+  // `file_bytes` comes last, since its guard says that the others have one.
+  record_id(storage.generation(), {{&LogRoot::id, 0},
+                                   {&LogRoot::drained, drained},
+                                   {&LogRoot::durable, 0},
+                                   {&LogRoot::orphans, 0},
+                                   {&LogRoot::file_bytes, bytes}});
 }
 
 LogFile::LogFile(Storage& storage)
@@ -178,6 +177,20 @@ void LogFile::record(LogRoot::Field LogRoot::* word, std::uint64_t value) {
   update.set(kLogRoot, root().*word, value);
   update.commit();
 }
+
+void LogFile::record_id(std::uint64_t id, std::initializer_list<Setting> before) {
+  AtomicUpdate update(storage_);
+  update.set(kLogRoot, root().id, id);
+  update.stage();  // From here on, the recovery from a kill flushes the line.
+  for (const auto& [word, value] : before) {
+    LogRoot::Field& field = root().*word;
+    storage_.persistence().store(field.raw, LogRoot::Field::encode(storage_.ref_within(kLogRoot, &field), value));
+  }
+  update.apply();
+  update.finish();
+}
+
+void LogFile::record_all_drained(Sequence last) { record_id(0, {{&LogRoot::drained, last}}); }
 
 void LogFile::discard() {
   const Place log = log_place(storage_);

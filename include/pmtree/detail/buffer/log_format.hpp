@@ -27,8 +27,8 @@ inline constexpr std::size_t kLeastRecordsInSegment = 4;  ///< Larger records ar
   return file_bytes / kLogSegments / 8 * 8;
 }
 
-/// Follows the trees' part of the store's root. Only atomic updates change it, but for `synced`, and `id` commits the
-/// log.
+/// Follows the trees' part of the store's root. It lies in one line. `id` commits the log, and with it the words that
+/// were stored before.
 struct LogRoot {
   static constexpr std::uint64_t kEnds = bit(63);  ///< On `durable`: no later record counts.
   using Field = GuardedWord<kEnds | (bit(48) - 1)>;
@@ -44,6 +44,7 @@ struct LogRoot {
   Field synced;
 };
 inline constexpr Ref kLogRoot = Storage::kClientRoot + sizeof(TreeRoot);
+static_assert(kLogRoot % kLineBytes == 0);
 static_assert(sizeof(LogRoot) == 48 && sizeof(TreeRoot) + sizeof(LogRoot) <= Storage::kClientRootBytes);
 
 /// Throws `corrupt` unless its guards hold. Format 1 has none.

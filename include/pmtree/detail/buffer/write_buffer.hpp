@@ -217,6 +217,7 @@ class WriteBuffer {
   std::atomic<Sequence> drained_ = 0;
   std::atomic<Sequence> orphans_ = 0;
   Sequence erased_ahead_ = 0;
+  bool is_closing_ = false;  // No write will follow those that are being drained.
   std::atomic<std::uint64_t> skipped_ = 0;
 
   std::atomic<bool> drain_wanted_ = false;

@@ -4,6 +4,7 @@
 
 #include "pmtree/detail/buffer/write_buffer.hpp"
 #include "pmtree/detail/concurrency/background.hpp"
+#include "pmtree/detail/platform/at_exit.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
 #include "pmtree/detail/system/failure.hpp"
 #include "pmtree/detail/tree/forest.hpp"
@@ -164,7 +165,11 @@ bool WriteBuffer::step(Drainer::Take take) {
 
 void WriteBuffer::retire_frozen() {
   MemtableSet& set = frozen_.front();
-  log_.file().record(&LogRoot::drained, set.last);
+  if (is_closing_ && set.last == completed()) {
+    log_.file().record_all_drained(set.last);
+  } else {
+    log_.file().record(&LogRoot::drained, set.last);
+  }
   const bool was_scattered = drainer_->is_scattered();
   drainer_.reset();
   {
@@ -242,6 +247,8 @@ bool WriteBuffer::close() {
   if (storage_.health().failed()) return false;
   bool is_drained = false;
   try {
+    is_closing_ = true;
+    const AtExit may_go_on([&] { is_closing_ = false; });
     is_drained = drain_all() == nullptr;
   } catch (const Error& error) {
     // The writes can stay in the log. Only a close keeps the seals, and so leaves the rest of the store readable.
