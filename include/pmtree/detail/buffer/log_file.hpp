@@ -55,7 +55,7 @@ class LogFile {
   void record(LogRoot::Field LogRoot::* word, std::uint64_t value);
   /// Records that the writes up to `last` are drained and that none will follow, which spares `discard` its fence.
   void record_all_drained(Sequence last);
-  /// Every write has been drained.
+  /// Every write has been drained. The file loses its name now, and its space with this object.
   void discard();
 
  private:
@@ -76,6 +76,7 @@ class LogFile {
   Mapping mapping_;
   std::uint64_t salt_;
   std::uint64_t allocated_ = 0;
+  bool is_discarded_ = false;
 };
 
 }  // namespace pmtree::detail

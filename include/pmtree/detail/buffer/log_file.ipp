@@ -112,6 +112,7 @@ LogFile::LogFile(Storage& storage, File file, std::uint64_t id)
 }
 
 LogFile::~LogFile() {
+  if (is_discarded_) file_.punch({0, bytes().size()});  // A reader that has it open would otherwise keep its space.
   if (Probe* const probe = storage_.environment().probe) probe->unmapping(bytes());
 }
 
@@ -196,7 +197,7 @@ void LogFile::discard() {
   const Place log = log_place(storage_);
   record(&LogRoot::id, 0);
   log.remove();
-  file_.punch({0, bytes().size()});  // A reader that has it open would otherwise keep its space.
+  is_discarded_ = true;
 }
 
 }  // namespace pmtree::detail

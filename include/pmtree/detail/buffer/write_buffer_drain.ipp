@@ -259,7 +259,7 @@ bool WriteBuffer::close() {
     return false;
   }
   reclaim(true);
-  if (log_.has_file()) log_.discard();
+  if (log_.has_file()) log_.discard_at_close();
   return true;
 }
 

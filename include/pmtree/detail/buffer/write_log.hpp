@@ -9,8 +9,9 @@
 
 #include <array>
 #include <atomic>
-#include <optional>
+#include <memory>
 #include <span>
+#include <thread>
 #include <vector>
 
 #include "pmtree/detail/buffer/log_file.hpp"
@@ -32,7 +33,10 @@ class WriteLog {
   void create(std::uint64_t bytes);
   /// Removes the file. Every write has been drained, and no reader is in it.
   void discard();
-  [[nodiscard]] bool has_file() const noexcept { return file_.has_value(); }
+  /// The same, but another thread gives the space back, which takes as long as the rest of a close. It is done by the
+  /// time that this object is gone.
+  void discard_at_close();
+  [[nodiscard]] bool has_file() const noexcept { return file_ != nullptr; }
   [[nodiscard]] LogFile& file() noexcept { return *file_; }
 
   /// Whether a log of `log_bytes` takes these as one batch, given that it is drained first if need be, and that it only
@@ -84,7 +88,8 @@ class WriteLog {
   Storage& storage_;
   const Persistence& persistence_;
   const Beacon beacon_;
-  std::optional<LogFile> file_;
+  std::unique_ptr<LogFile> file_;
+  std::jthread freeing_;
   std::size_t segment_bytes_ = 0;
   std::array<Sequence, kLogSegments> segments_ = {};  // Free, or the last number in it.
   std::size_t open_ = 0;                              // The segment that is being appended to.

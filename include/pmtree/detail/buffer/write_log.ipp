@@ -4,13 +4,15 @@
 #include <bit>
 
 #include "pmtree/detail/buffer/reserved_values.hpp"
+#include "pmtree/detail/concurrency/background.hpp"
 #include "pmtree/detail/storage/file_sync.hpp"
 #include "pmtree/detail/system/failure.hpp"
 
 namespace pmtree::detail {
 
 std::vector<Logged> WriteLog::recover() {
-  LogFile& file = file_.emplace(storage_);
+  file_ = std::make_unique<LogFile>(storage_);
+  LogFile& file = *file_;
   LogContents contents = read_log(file.bytes(), file.salt(), file.root(),
                                   [&](const Change& change) { return has_value(storage_, change); });
   if (contents.damaged) fail_corrupt(file.path(), "a record in the middle of the log is damaged");
@@ -26,7 +28,7 @@ std::vector<Logged> WriteLog::recover() {
 }
 
 void WriteLog::create(std::uint64_t bytes) {
-  file_.emplace(storage_, bytes, appended_);
+  file_ = std::make_unique<LogFile>(storage_, bytes, appended_);
   segment_bytes_ = log_segment_bytes(bytes);
 }
 
@@ -34,6 +36,16 @@ void WriteLog::discard() {
   file_->discard();
   file_.reset();
   used_bytes_ = 0;
+}
+
+void WriteLog::discard_at_close() {
+  if (!storage_.environment().background) return discard();
+  file_->discard();
+  used_bytes_ = 0;
+  try {
+    freeing_ = start_background([last = std::move(file_)]() mutable { last.reset(); });
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): this thread has then destroyed the file.
+  }
 }
 
 bool WriteLog::accepts(std::uint64_t log_bytes, std::span<const Change> changes, std::size_t large_bytes) noexcept {
