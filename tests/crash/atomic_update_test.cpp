@@ -51,14 +51,15 @@ class Shelf {
   [[nodiscard]] Contents contents() {
     Contents contents;
     detail::Audit audit(storage_);
-    for (std::size_t number = 0; number < kSlots; ++number) {
-      const Ref block = slot(number).load();
-      const std::size_t bytes = block == 0 ? 0 : audit.claim(Storage::kClientRoot, block, Layer::overflow, 8);
-      if (bytes == 0) continue;
-      contents[std::to_string(number)].assign(&storage_.at<char>(block + 8),
-                                              std::min(bytes - 8, storage_.at<std::uint64_t>(block)));
-    }
-    require_sound(audit.finish());
+    require_sound(audit.run([&] {
+      for (std::size_t number = 0; number < kSlots; ++number) {
+        const Ref block = slot(number).load();
+        const std::size_t bytes = block == 0 ? 0 : audit.claim(Storage::kClientRoot, block, Layer::overflow, 8);
+        if (bytes == 0) continue;
+        contents[std::to_string(number)].assign(&storage_.at<char>(block + 8),
+                                                std::min(bytes - 8, storage_.at<std::uint64_t>(block)));
+      }
+    }));
     return contents;
   }
 

@@ -30,7 +30,7 @@ class SharedLoop {
 };
 
 /// Runs `task(0)` to `task(count - 1)`, begun in that order, on up to `threads` threads. The caller is one of them, and
-/// the others end with the call. If a task throws, so does this.
+/// runs the first task. The others end with the call. If a task throws, so does this.
 void run_in_parallel(unsigned threads, std::size_t count, FunctionRef<void(std::size_t)> task);
 
 }  // namespace pmtree::detail

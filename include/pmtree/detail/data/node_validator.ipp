@@ -19,6 +19,8 @@ void NodeValidator<Layout>::validate(Ref ref, const Node& node, std::uint64_t sl
   keys_.clear();
   long_keys_.clear();
   const bool all_fit = Layout::slots_are_sound(node, slots);
+  bool ascends =
+      true;  // While it does, one comparison for each key settles its order, its lower bound and its being unique.
   for (; slots != 0; slots &= slots - 1) {
     const unsigned slot = lowest_bit(slots);
     if (!all_fit && !Layout::slots_are_sound(node, bit(slot))) {
@@ -28,17 +30,21 @@ void NodeValidator<Layout>::validate(Ref ref, const Node& node, std::uint64_t sl
     const std::optional<Stored> stored = read(ref, node, slot, visit != nullptr);
     if (!stored) continue;
     const Key key = stored->record.key;
+    const bool follows = ascends && !keys_.empty() && keys_.back() < key;
     if (!Layout::has_sizes(schema_, key, stored->value_bytes)) {
       inspector_.damaged(ref, "a record has the wrong length");
-    } else if (key < Layout::anchor(node) || !Layout::may_cover(node, key) || (next_anchor && key >= *next_anchor)) {
+    } else if ((!follows && key < Layout::anchor(node)) || !Layout::may_cover(node, key) ||
+               (next_anchor && key >= *next_anchor)) {
       inspector_.damaged(ref, "a key is in the wrong node");
     } else if (typename Layout::LookupKey(key).fingerprint() != node.fingerprints[slot]) {
       inspector_.damaged(ref, "a key does not match its fingerprint");
     } else {
+      ascends = follows || keys_.empty();
       keys_.push_back(key);
       if (visit) visit(stored->record);
     }
   }
+  if (ascends) return;
   if (!std::ranges::is_sorted(keys_)) {
     if (node.is_sorted()) inspector_.damaged(ref, "a sorted node's keys are out of order");
     // Unlike `std::sort`, a heap sort stays within its bounds if another process changes the keys.

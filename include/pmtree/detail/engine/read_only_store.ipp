@@ -200,11 +200,12 @@ CheckReport ReadOnlyStore::check() {
   CheckReport report;
   const bool was_alone = follower_.hold(attachment, [&] {
     Audit audit(storage_);
-    noting_damage(damage, [&] { excuse_unfinished_work(audit); });
-    store_.catalogue_.audit(audit, indexes);
-    for (const IndexInfo& info : indexes) noting_damage(damage, [&] { audit_index(audit, info); });
-    for (const Error& error : damage) audit.problem(error);
-    report = audit.finish();
+    report = audit.run([&] {
+      noting_damage(damage, [&] { excuse_unfinished_work(audit); });
+      store_.catalogue_.audit(audit, indexes);
+      for (const IndexInfo& info : indexes) noting_damage(damage, [&] { audit_index(audit, info); });
+      for (const Error& error : damage) audit.problem(error);
+    });
   });
   if (!was_alone) fail_beside_writer(kWhat);
   return report;

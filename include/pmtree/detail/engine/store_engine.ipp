@@ -381,10 +381,11 @@ CheckReport StoreEngine::check() {
     if (forest_.updater().log().lag() != 0) {
       audit.problem(Storage::kClientRoot, "the log of structural changes cannot be replayed");
     }
-    forest_.updater().log().audit(audit);
-    catalogue_.audit(audit, indexes);
-    for (const auto& [name, table] : tables_) table->audit(audit);
-    return audit.finish();
+    return audit.run([&] {
+      forest_.updater().log().audit(audit);
+      catalogue_.audit(audit, indexes);
+      for (const auto& [name, table] : tables_) table->audit(audit);
+    });
   });
 }
 

@@ -30,7 +30,7 @@ void noting_damage(std::vector<Error>& damage, const F& work) {
 /// over damaged pointers safe and finite; what is allocated and never claimed has leaked. Writers must be paused.
 class Audit {
  public:
-  /// Verifies the pools' headers and every seal that still holds.
+  /// Verifies the pools' headers and tables.
   explicit Audit(Storage& storage);
 
   /// The size of the block that `from` points to at `ref`. Returns 0, and records why, unless it is allocated to
@@ -56,7 +56,8 @@ class Audit {
   /// blocks and note problems. Those are reported in the order of the numbers.
   void in_parallel(std::size_t count, FunctionRef<void(Audit&, std::size_t)> task);
 
-  [[nodiscard]] CheckReport finish();
+  /// Runs `walk`, in which the structure claims its blocks, and verifies every seal that still holds.
+  [[nodiscard]] CheckReport run(FunctionRef<void()> walk);
 
  private:
   using Claims = std::vector<std::vector<std::atomic<std::uint64_t>>>;  // By pool, a bit for each line.
@@ -64,6 +65,7 @@ class Audit {
   Audit(Storage& storage, std::shared_ptr<Claims> claimed) noexcept : storage_(storage), claimed_(std::move(claimed)) {}
 
   void verify_pool(std::size_t number);
+  void count_leaks();
   void add(std::string text);
 
   Storage& storage_;

@@ -19,7 +19,6 @@ constexpr std::size_t kMostProblems = 100;
 Audit::Audit(Storage& storage)
     : storage_(storage), no_growth_(storage.heap().hold_growth()), claimed_(std::make_shared<Claims>()) {
   for (std::size_t number = 0; number < storage.pools().size(); ++number) verify_pool(number);
-  for (const Ref chunk : storage.pools().damaged_chunks()) problem(chunk, kChunkHasChanged);
   storage.redo_log().audit(*this);
   try {
     storage.verify_tables();
@@ -92,8 +91,24 @@ void Audit::in_parallel(std::size_t count, FunctionRef<void(Audit&, std::size_t)
   }
 }
 
-CheckReport Audit::finish() {
-  for (std::size_t number = 0; counts_leaks_ && number < claimed_->size(); ++number) {
+CheckReport Audit::run(FunctionRef<void()> walk) {
+  const PoolSet& pools = storage_.pools();
+  std::vector<Ref> damaged;
+  const auto read_seals = [&] { damaged = pools.damaged_chunks(); };
+  if (pools.pass_threads() == 1) {
+    read_seals();  // First, since that reads the files in order.
+    walk();
+  } else {
+    // The disk reads for the seals while the walk computes. That stays on this thread, which holds the caller's locks.
+    run_in_parallel(2, 2, [&](std::size_t task) { task == 0 ? walk() : read_seals(); });
+  }
+  for (const Ref chunk : damaged) problem(chunk, kChunkHasChanged);
+  if (counts_leaks_) count_leaks();
+  return std::move(report_);
+}
+
+void Audit::count_leaks() {
+  for (std::size_t number = 0; number < claimed_->size(); ++number) {
     const Pool& pool = storage_.pools()[number];
     const std::uint64_t leaked_before = report_.leaked_bytes;
     for (std::size_t index = 0; index < pool.table().size(); ++index) {
@@ -111,7 +126,6 @@ CheckReport Audit::finish() {
       report_.problems.push_back(pool.path().string() + ": " + std::to_string(leaked) + " bytes cannot be reached");
     }
   }
-  return std::move(report_);
 }
 
 }  // namespace pmtree::detail
