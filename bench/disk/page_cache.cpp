@@ -27,9 +27,13 @@ class File {
   File& operator=(const File&) = delete;
   ~File() { close(fd_); }
 
+  void sync() const {
+    if (fdatasync(fd_) != 0) fail("sync", errno);
+  }
+
   /// The kernel drops only clean pages, hence the sync.
   void evict() const {
-    if (fdatasync(fd_) != 0) fail("sync", errno);
+    sync();
     if (const int error = posix_fadvise(fd_, 0, 0, POSIX_FADV_DONTNEED)) fail("evict", error);
   }
 
@@ -75,7 +79,7 @@ bool evict(const std::filesystem::path& dir) {
   return cached <= ycsb::disk_usage(dir) / 100;
 }
 
-double sequential_read_speed(const std::filesystem::path& dir, std::uint64_t bytes) {
+PlainFileSpeeds plain_file_speeds(const std::filesystem::path& dir, std::uint64_t bytes) {
   constexpr std::size_t kChunkBytes = 1 << 20;
   const std::filesystem::path path = dir / "sequential";
   const Values random(kChunkBytes, 0);
@@ -87,9 +91,21 @@ double sequential_read_speed(const std::filesystem::path& dir, std::uint64_t byt
   file.evict();
   std::vector<char> buffer(kChunkBytes);
   std::uint64_t total = 0;
-  const Stopwatch watch;
+  const Stopwatch reading;
   while (const std::size_t got = file.read_next(buffer)) total += got;
-  return static_cast<double>(total) / watch.elapsed();
+  const double read_seconds = reading.elapsed();
+
+  file.evict();
+  const std::filesystem::path copy_path = dir / "sequential-copy";
+  const Stopwatch copying;
+  std::filesystem::copy_file(path, copy_path);
+  const File copy(copy_path);
+  copy.sync();
+  const double copy_seconds = copying.elapsed();
+
+  std::filesystem::remove(path);
+  std::filesystem::remove(copy_path);
+  return {.read = static_cast<double>(total) / read_seconds, .copy = static_cast<double>(total) / copy_seconds};
 }
 
 }  // namespace disk

@@ -9,7 +9,13 @@ namespace disk {
 /// False if more than a hundredth of their bytes stayed, as all do on tmpfs.
 [[nodiscard]] bool evict(const std::filesystem::path& dir);
 
-/// Writes a file of at least `bytes` in `dir`, evicts it, and reads it in order. Returns the bytes read in a second.
-double sequential_read_speed(const std::filesystem::path& dir, std::uint64_t bytes);
+/// In bytes a second.
+struct PlainFileSpeeds {
+  double read;
+  double copy;  ///< With a sync of the copy.
+};
+
+/// Writes a file of at least `bytes` in `dir`, and times passes over it. It is evicted before each.
+[[nodiscard]] PlainFileSpeeds plain_file_speeds(const std::filesystem::path& dir, std::uint64_t bytes);
 
 }  // namespace disk

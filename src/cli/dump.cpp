@@ -1,9 +1,7 @@
-#include <utility>
 #include <vector>
 
 #include "commands.hpp"
 #include "listing.hpp"
-#include "pmtree/detail/concurrency/shared_loop.hpp"
 #include "pmtree/key_codec.hpp"
 #include "store.hpp"
 #include "text/escape.hpp"
@@ -22,51 +20,13 @@ void dump_rtree(const detail::AnyRTree& tree, Listing& listing) {
   });
 }
 
-/// Copies of some records, one after another.
-struct Gathered {
-  std::string bytes;
-  std::vector<std::pair<std::size_t, std::size_t>> sizes;  // Of each key and its value.
-};
-
-/// It stops short of a huge value, which is not worth a copy.
-void gather(detail::AnyIndex::Cursor& cursor, Gathered& records) {
-  constexpr std::size_t kBytes = std::size_t{2} << 20;
-  records.bytes.clear();
-  records.sizes.clear();
-  for (; cursor.valid() && records.bytes.size() < kBytes; cursor.next()) {
-    const std::string_view key = cursor.key();
-    const std::string_view value = cursor.value();
-    if (value.size() > kBytes) return;
-    records.bytes.append(key).append(value);
-    records.sizes.emplace_back(key.size(), value.size());
-  }
-}
-
 /// Returns how many of the keys LMDB cannot take.
 std::uint64_t dump_index(detail::AnyIndex& index, Listing& listing) {
   std::uint64_t beyond_lmdb = 0;
-  const auto list = [&](std::string_view key, std::string_view value) {
+  index.for_each([&](std::string_view key, std::string_view value) {
     if (key.empty() || key.size() > kLmdbMaxKeyBytes) ++beyond_lmdb;
     append_lmdb_record(listing.next_record(), key, value);
-  };
-  const auto list_all = [&](const Gathered& records) {
-    for (std::string_view rest = records.bytes; const auto& [key_bytes, value_bytes] : records.sizes) {
-      list(rest.substr(0, key_bytes), rest.substr(key_bytes, value_bytes));
-      rest.remove_prefix(key_bytes + value_bytes);
-    }
-  };
-  const auto cursor = index.cursor();
-  Gathered ready;
-  Gathered next;
-  for (cursor->seek_first(); cursor->valid(); cursor->next()) {
-    // One thread reads while this one prints.
-    for (gather(*cursor, ready); !ready.sizes.empty(); std::swap(ready, next)) {
-      detail::run_in_parallel(cursor->valid() ? 2 : 1, 2,
-                              [&](std::size_t task) { task == 0 ? list_all(ready) : gather(*cursor, next); });
-    }
-    if (!cursor->valid()) break;
-    list(cursor->key(), cursor->value());
-  }
+  });
   return beyond_lmdb;
 }
 

@@ -107,6 +107,19 @@ TEST(TabLines, RefuseWhatIsMalformed) {
   expect_refusal(std::string(65536, 'k') + "\t1\n", 1, "at most 65535 bytes");
 }
 
+TEST(Hex, SpellsEveryByteAtEveryLength) {
+  std::string bytes;
+  std::string expected = "before ";
+  for (unsigned count = 0; count <= 256; ++count) {
+    std::string text = "before ";
+    append_hex(text, bytes);
+    EXPECT_EQ(text, expected);
+    const unsigned byte = count * 37 % 256;
+    bytes += static_cast<char>(byte);
+    expected += {"0123456789abcdef"[byte / 16], "0123456789abcdef"[byte % 16]};
+  }
+}
+
 TEST(TabLines, NameTheFlagForWhatASpreadsheetWrote) {
   for (const std::string text : {"Key\tValue\n", "k\tC:\\temp\\new\n", R"(k	"says ""hi"", ok")", "\"k\"\tv\n"}) {
     const Reading reading = read_records(text, strings());

@@ -9,7 +9,7 @@ pmtree_warnings(pmtree_victim)
 
 pmtree_add_test(damaged_reads_test SOURCES reads_test.cpp LIBRARIES pmtree_victim LABELS serial)
 pmtree_add_test(damage_test SOURCES bad_sectors.cpp damage_test.cpp LIBRARIES pmtree_specimens LABELS serial)
-pmtree_add_test(seal_test SOURCES seal_test.cpp LIBRARIES pmtree_crash_simulator)
+pmtree_add_test(seal_test SOURCES seal_test.cpp validator_test.cpp LIBRARIES pmtree_crash_simulator)
 # The stores are small, so a large allocation has trusted a damaged size.
 pmtree_add_fuzzer(store_fuzzer
   SOURCES store_fuzzer.cpp

@@ -103,7 +103,9 @@ void dump(const Path& dir) {
 
 void time_maintenance(const Trial& trial, const Path& dir) {
   const bench::ScratchDir spare(trial.settings.dir);
-  trial.report("sequential-read", sequential_read_speed(spare.path(), trial.data_bytes), Unit::bytes_per_second);
+  const PlainFileSpeeds plain = plain_file_speeds(spare.path(), trial.data_bytes);
+  trial.report("sequential-read", plain.read, Unit::bytes_per_second);
+  trial.report("sequential-copy", plain.copy, Unit::bytes_per_second);
   if (trial.wants("cold-check")) {
     time_whole_store(trial, "cold-check", dir, [](const Index& index) {
       if (!index.check().ok()) throw ycsb::WrongResult("the store fails its check");

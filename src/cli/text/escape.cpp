@@ -1,8 +1,10 @@
 #include "text/escape.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
+#include <cstring>
 
 namespace pmtree::cli {
 namespace {
@@ -93,10 +95,20 @@ void append_hex(std::string& out, std::string_view bytes) {
     return static_cast<char>('0' + nibble + (-is_letter & ('a' - '0' - 10)));
   };
   out.resize(out.size() + 2 * bytes.size());
-  char* next = out.data() + out.size() - 2 * bytes.size();
-  for (const char byte : bytes) {
-    *next++ = digit(static_cast<std::uint8_t>(byte) >> 4);
-    *next++ = digit(static_cast<std::uint8_t>(byte) & 15);
+  char* const next = out.data() + out.size() - 2 * bytes.size();
+  const auto spell = [&](const char* from, std::size_t count, char* to) {
+    for (std::size_t at = 0; at < count; ++at) {
+      to[2 * at] = digit(static_cast<std::uint8_t>(from[at]) >> 4);
+      to[2 * at + 1] = digit(static_cast<std::uint8_t>(from[at]) & 15);
+    }
+  };
+  constexpr std::size_t kBlock = 16;
+  if (bytes.size() < kBlock) return spell(bytes.data(), bytes.size(), next);
+  for (std::size_t done = 0; done < bytes.size(); done += kBlock) {
+    const std::size_t at = std::min(done, bytes.size() - kBlock);  // The last block overlaps the one before.
+    std::array<char, kBlock> block;  // A copy, since the compiler must know that the digits do not overwrite it.
+    std::memcpy(block.data(), &bytes[at], kBlock);
+    spell(block.data(), kBlock, next + 2 * at);
   }
 }
 

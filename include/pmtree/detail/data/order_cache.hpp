@@ -53,7 +53,7 @@ class OrderCache {
   void forget(Ref node) noexcept;
 
  private:
-  [[nodiscard]] std::size_t entries_for(std::size_t pool) const noexcept;
+  [[nodiscard]] std::size_t table_size(std::size_t pool) const noexcept;
   void add_table(std::size_t pool) noexcept;
 
   const Storage& storage_;

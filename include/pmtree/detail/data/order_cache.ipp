@@ -28,7 +28,7 @@ void OrderCache::Entry::publish(const VersionLock& lock, Version seen, const Slo
 
 OrderCache::~OrderCache() {
   for (std::size_t pool = 0; pool < storage_.pools().size(); ++pool)
-    unmap_zeroed(tables_[pool].load(), entries_for(pool));
+    unmap_zeroed(tables_[pool].load(), table_size(pool));
 }
 
 OrderCache::Entry* OrderCache::note_sort(Ref node) noexcept {
@@ -48,7 +48,7 @@ void OrderCache::forget(Ref node) noexcept {
   if (Entry* const entry = entry_for(node); entry != nullptr && entry->tag_.load() != 0) entry->tag_.store(0);
 }
 
-std::size_t OrderCache::entries_for(std::size_t pool) const noexcept {
+std::size_t OrderCache::table_size(std::size_t pool) const noexcept {
   return storage_.pools()[pool].bytes().size() / kLeastNodeBytes;
 }
 
@@ -56,10 +56,10 @@ void OrderCache::add_table(std::size_t pool) noexcept {
   constexpr std::size_t kMostBytesOnDisk = std::size_t{64} << 20;
   std::size_t total = 0;
   for (std::size_t earlier = 0; storage_.pools()[pool].is_sparse() && earlier <= pool; ++earlier) {
-    total += entries_for(earlier) * sizeof(Entry);
+    total += table_size(earlier) * sizeof(Entry);
     if (total > kMostBytesOnDisk) return;
   }
-  const std::size_t entries = entries_for(pool);
+  const std::size_t entries = table_size(pool);
   auto* const table = map_zeroed<Entry>(entries);
   if (table == nullptr) return;
   if (storage_.environment().huge_pages) madvise(table, entries * sizeof(Entry), MADV_HUGEPAGE);

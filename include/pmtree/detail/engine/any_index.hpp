@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "pmtree/detail/engine/table_handle.hpp"
+#include "pmtree/detail/platform/function_ref.hpp"
 
 namespace pmtree::detail {
 
@@ -45,6 +46,8 @@ class AnyIndex {
   virtual bool erase(std::string_view key) = 0;
   virtual std::size_t erase_range(std::string_view from, std::string_view to) = 0;
   virtual void apply(std::span<const Change> changes) = 0;
+  /// A scan of all records, which is quicker than a cursor.
+  virtual void for_each(FunctionRef<void(std::string_view key, std::string_view value)> visit) = 0;
   /// A cursor may seek to bytes of any length.
   [[nodiscard]] virtual std::unique_ptr<Cursor> cursor() = 0;
   /// One that reads no value.

@@ -75,6 +75,20 @@ class LayoutIndex final : public AnyIndex {
     engine_->apply(batch);
   }
 
+  void for_each(FunctionRef<void(std::string_view, std::string_view)> visit) override {
+    const Schema& schema = engine_->tree().schema();
+    IndexScanner<Layout> scanner(*engine_);
+    for (auto page = scanner.seek({}, kSlots); !page.empty(); page = scanner.more(kSlots)) {
+      for (const typename Layout::Record& listed : page) {
+        const typename Layout::Record record = scanner.whole(listed);
+        if constexpr (Layout::kFixedSize) {
+          visit(WordBytes(record.key).first(schema.key_bytes), callers_value<Layout>(record.value, schema));
+        } else {
+          visit(record.key, callers_value<Layout>(record.value, schema));
+        }
+      }
+    }
+  }
   std::unique_ptr<Cursor> cursor() override {
     return std::make_unique<LayoutCursor<Layout>>(engine_, Reading::records);
   }
