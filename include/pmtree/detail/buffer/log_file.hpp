@@ -67,8 +67,7 @@ class LogFile {
   LogFile(Storage& storage, File file, std::uint64_t id);
   [[nodiscard]] std::uint64_t size_for(std::uint64_t end) const noexcept;
   void grow(std::uint64_t end);
-  /// Durably changes `id`. The other words share its line, so one fence serves all. A crash may keep just the first
-  /// few.
+  /// Stores `before` in order, and then `id`. They share a line, so one fence serves all, and a crash keeps a prefix.
   void record_id(std::uint64_t id, std::initializer_list<Setting> before);
 
   Storage& storage_;

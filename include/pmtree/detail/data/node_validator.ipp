@@ -19,8 +19,8 @@ void NodeValidator<Layout>::validate(Ref ref, const Node& node, std::uint64_t sl
   keys_.clear();
   long_keys_.clear();
   const bool all_fit = Layout::slots_are_sound(node, slots);
-  bool ascends =
-      true;  // While it does, one comparison for each key settles its order, its lower bound and its being unique.
+  // While the keys ascend, one comparison shows that a key is in order, above the anchor, and not there twice.
+  bool ascends = true;
   for (; slots != 0; slots &= slots - 1) {
     const unsigned slot = lowest_bit(slots);
     if (!all_fit && !Layout::slots_are_sound(node, bit(slot))) {

@@ -149,8 +149,7 @@ class TreeAudit {
     return true;
   }
 
-  /// Reading the seals brings most nodes in, unless they have none, or the walk is ahead, or the page cache is too
-  /// small.
+  /// Reading the seals brings nodes in, unless they have none, the walk is ahead, or the page cache is too small.
   void read_ahead(Ref ref, std::size_t bytes) {
     if (!is_cold_ && nodes_.size() % kNodesInATask == 0)
       is_cold_ = !storage_.pools()[pool_of(ref)].is_cached({offset_of(ref), offset_of(ref) + 1});
