@@ -58,7 +58,7 @@ def cold(record: Record) -> str:
 
 def cold_passes(record: Record) -> str:
     rows = {"`check`": "cold-check", "`backup`": "cold-backup", "`dump`": "cold-dump",
-            "Reading a plain file in order": "sequential-read"}
+            "Reading a plain file in order": "sequential-read", "Copying it, with a sync": "sequential-copy"}
     return table(["Operation", "Rate"], (
         [label, f"{number(record['cold'][f'{row}/pmtree'] / MIB)} MiB/s"] for label, row in rows.items()))
 
