@@ -88,7 +88,7 @@ class ReportTest(unittest.TestCase):
     def test_the_other_disk_sections_fill_their_tables(self) -> None:
         for section in ("cold", "dram", "stalls", "one-record"):
             self.measure(section)
-        rows_of_figures = {"cold": 6, "cold-passes": 4, "dram": 4, "writers": 1, "stalls": 7, "one-record": 4}
+        rows_of_figures = {"cold": 6, "cold-passes": 5, "dram": 4, "writers": 1, "stalls": 7, "one-record": 4}
         for name, count in rows_of_figures.items():
             rows = self.table(name).partition("---|\n")[2]
             self.assertEqual(len(re.findall(r"^\|[^|]+\| -?\d", rows, re.MULTILINE)), count, rows)

@@ -40,6 +40,11 @@ Change any_change(Trial& trial, std::uint64_t number) {
 
 void creation(Trial& trial) { trial.put(1); }
 
+void creation_on_two_nodes(Trial& trial) {
+  require(trial.mode() != Durability::sync || trial.index().stats().pools == 2, "creation has added no pool");
+  trial.put(1);
+}
+
 void growth(Trial& trial) {
   fill_one_node(trial);
   trial.index().exhaust_pools();
@@ -577,6 +582,11 @@ void die_after_failures(TrialPlan& plan) {
 }
 
 constexpr std::array kScenarios = {
+    Scenario{"creation_on_two_nodes", creation_on_two_nodes,
+             [](TrialPlan& plan) {
+               plan.from_nothing = plan.changes_node = true;
+               plan.crashes.images_a_point = 1;
+             }},
     Scenario{"creation", creation,
              [](TrialPlan& plan) {
                plan.from_nothing = true;

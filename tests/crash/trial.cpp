@@ -105,7 +105,9 @@ Trial::Trial(const TrialPlan& plan)
 }
 
 void Trial::boot(Durability mode) {
-  index_ = open(simulator_.boot(mode), plan_.max_bytes);
+  Machine machine = simulator_.boot(mode);
+  if (plan_.changes_node) machine.environment.topology = &moving_thread_;
+  index_ = open(machine, plan_.max_bytes);
   generation_ = index_->storage().generation();
   simulator_.crash_point();
 }

@@ -16,6 +16,7 @@ struct TrialPlan {
   Durability mode = Durability::adr;
   CrashPlan crashes = {};
   bool from_nothing = false;      ///< The store is created under the simulator.
+  bool changes_node = false;      ///< Its creator moves to another NUMA node as soon as it has made the first pool.
   bool changes_mode = false;      ///< Images are reopened in any mode.
   bool divides_replay = false;    ///< Even the shortest.
   bool uses_lane_groups = false;  ///< Every thread, as if it ran on another NUMA node.
@@ -71,7 +72,17 @@ class Trial {
   void require_refusal_without_marker(Machine machine) const;
   void verify(Image& image, Ledger ledger, bool closed) const;
 
+  class MovingThread final : public detail::Topology {
+   public:
+    [[nodiscard]] unsigned node_count() const noexcept override { return 2; }
+    [[nodiscard]] unsigned current_node() const noexcept override { return std::exchange(node_, 1); }
+
+   private:
+    mutable unsigned node_ = 0;
+  };
+
   TrialPlan plan_;
+  MovingThread moving_thread_;
   Random random_;
   std::uint64_t calls_ = 0;
   bool closed_ = false;

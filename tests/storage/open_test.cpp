@@ -203,6 +203,19 @@ TEST_F(Opening, ABackupIsDurableBeforeItHasItsName) {
   EXPECT_EQ(std::vector(watch.events.end() - std::ssize(expected), watch.events.end()), expected);
 }
 
+TEST_F(Opening, ACreationThatWasCutShortLeavesNoPoolToTheNext) {
+  create();
+  const std::uint64_t being_created = detail::with_check_bits(1);
+  File(dir_ / "pool-0000", File::Mode::update).write(detail::kRootOffset, std::as_bytes(std::span(&being_created, 1)));
+  fs::remove(dir_ / "PMTREE");
+  EXPECT_TRUE(refused(Errc::not_found, "no store", {.create_if_missing = false}));
+  EXPECT_TRUE(fs::exists(dir_ / "pool-0001"));
+
+  open().put("key", "value");
+  EXPECT_EQ(open().get("key"), "value");
+  EXPECT_EQ(open().size(), 1U);
+}
+
 TEST_F(Opening, AStoreCanBeMovedAndCopied) {
   create();
   fs::copy(dir_, folder_.path() / "copy");

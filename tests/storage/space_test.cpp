@@ -36,7 +36,7 @@ TEST(Space, AStoreOfOneRecordIsSmallAndLibpmemobjNeverSeesIt) {
     Watch watch;
     const auto open = [&] { return open_small<Strings>(disk / "store", {.write_buffer = false}, {.probe = &watch}); };
     Strings index = open();
-    EXPECT_EQ(watch.syncs, 4);
+    EXPECT_EQ(watch.syncs, 3);
     index.put("key", std::string(1000, 'v'));
     EXPECT_LE(disk_bytes(disk / "store"), 768U << 10);
     index.close();

@@ -23,6 +23,9 @@ class LogFile {
   LogFile& operator=(const LogFile&) = delete;
   ~LogFile();
 
+  /// Has a new store's root say that there is no log. A page's first sync also changes the file system's own records,
+  /// and creation's sync does that anyway.
+  static void prepare_root(Storage& storage) noexcept;
   [[nodiscard]] static bool is_recorded(const Storage& storage) noexcept;
   /// Throws `corrupt` if the file is missing, or not of the recorded size.
   [[nodiscard]] static File open_recorded(const Storage& storage, File::Mode mode);

@@ -116,6 +116,8 @@ LogFile::~LogFile() {
   if (Probe* const probe = storage_.environment().probe) probe->unmapping(bytes());
 }
 
+void LogFile::prepare_root(Storage& storage) noexcept { storage.at<LogRoot>(kLogRoot).id.store(kLogRoot, 0); }
+
 bool LogFile::is_recorded(const Storage& storage) noexcept { return storage.at<LogRoot>(kLogRoot).id.load() != 0; }
 
 void LogFile::recover(Storage& storage) {

@@ -54,6 +54,7 @@ StoreEngine::StoreEngine(const fs::path& dir, const Schema& built_in, const Opti
   }
   if (storage_.is_new()) {
     catalogue_.create_fixed_roots();
+    if (storage_.persistence().syncs_files()) LogFile::prepare_root(storage_);
     storage_.finish_creation();
   }
   require_sound_log_root(storage_);

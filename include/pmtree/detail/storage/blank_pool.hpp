@@ -34,8 +34,12 @@ class BlankPool {
 
   [[nodiscard]] const Folder& folder() const noexcept { return *plan_.temporary.folder; }
   [[nodiscard]] std::uint64_t bytes() const noexcept { return plan_.file_bytes; }
-  /// Makes it an empty pool at `place`, in that folder, durably. After a failure the name may be there.
-  void publish(const Place& place, std::uint64_t store_id, std::size_t number, const Schema& schema);
+  [[nodiscard]] const Place& place() const noexcept { return plan_.temporary; }
+  [[nodiscard]] bool is_plain() const noexcept { return library_checksum_ == 0; }
+  /// Makes it an empty pool.
+  void write_header(std::uint64_t store_id, std::size_t number, const Schema& schema);
+  /// Moves that to `place`, in its folder, durably. After a failure the name may be there.
+  void publish(const Place& place);
 
  private:
   PoolPlan plan_;

@@ -61,7 +61,7 @@ BlankPool::BlankPool(PoolPlan plan, const Environment& environment, SharedLoop& 
   }
 }
 
-void BlankPool::publish(const Place& place, std::uint64_t store_id, std::size_t number, const Schema& schema) {
+void BlankPool::write_header(std::uint64_t store_id, std::size_t number, const Schema& schema) {
   PoolHeader header = {};
   header.magic = PoolHeader::kMagic;
   header.format = kFormatVersion;
@@ -72,7 +72,7 @@ void BlankPool::publish(const Place& place, std::uint64_t store_id, std::size_t 
   header.numa_node = plan_.numa_node;
   header.key_bytes = schema.key_bytes;
   header.value_bytes = schema.value_bytes;
-  require_short_names(schema, place.path());
+  require_short_names(schema, folder().path());
   append_bytes(header.kind.data(), schema.kind);
   append_bytes(header.key_type.data(), schema.key_type);
   append_bytes(header.value_type.data(), schema.value_type);
@@ -84,6 +84,9 @@ void BlankPool::publish(const Place& place, std::uint64_t store_id, std::size_t 
     super.pool_count.store(with_check_bits(1));
     file_.write(kRootOffset, std::as_bytes(std::span(&super, 1)));
   }
+}
+
+void BlankPool::publish(const Place& place) {
   file_.sync();
   file_.publish(plan_.temporary, place);
 }

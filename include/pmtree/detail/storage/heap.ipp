@@ -408,7 +408,7 @@ std::uint64_t Heap::next_pool_bytes(unsigned node) const noexcept {
 /// On failure nothing is lost: the writer that runs out of room tries for itself, and reports what it finds.
 void Heap::grow_ahead(unsigned node) noexcept {
   NumaHeap& heap = *heaps_[node];
-  if (!may_grow_ahead_ || heap.is_growing_ahead) return;
+  if (!may_grow_ahead_ || heap.is_growing_ahead || pools_.is_unnamed()) return;
   const std::unique_lock starting(starting_thread_, std::try_to_lock);
   if (!starting || !may_grow_ahead_ || heap.is_growing_ahead.exchange(true)) return;
   try {

@@ -148,6 +148,9 @@ class Pool {
   /// Forgets those changes, and all that it has learnt of the file.
   void refresh();
 
+  /// As `File::publish`.
+  void publish(const Place& temporary, const Place& place) { file_.publish(temporary, place); }
+
   /// Syncs the whole file, or only some of its pages.
   void sync();
   void sync_for_reading() const { file_.sync_for_reading(); }

@@ -58,7 +58,11 @@ class PoolSet {
   [[nodiscard]] std::uint64_t file_bytes() const noexcept;
   /// Who may use the store's files: whoever may use its first pool.
   [[nodiscard]] Access file_access() const { return pools_[0]->access(); }
-  void write_marker() { directory_.write_marker(file_access()); }
+  /// Whether the store is new, and its first pool still has a temporary name. That spares it a sync while it is empty.
+  /// No other thread may use the pools meanwhile, since naming it changes its path.
+  [[nodiscard]] bool is_unnamed() const noexcept { return unnamed_ != nullptr; }
+  /// Names the first pool, if need be, and makes the marker. An unnamed pool has been synced.
+  void write_marker();
 
   /// The block that starts at `ref` if its chunk is of `kind` (by default the kind it has now), allocated or not.
   /// Safe for any value of `ref`.
@@ -145,7 +149,8 @@ class PoolSet {
   /// Its name is that of a pool which no store can have.
   [[nodiscard]] static std::size_t blank_number(unsigned numa_node) noexcept { return kMaxPools + numa_node; }
   [[nodiscard]] PoolPlan plan_for(const Place& place, unsigned numa_node, std::uint64_t bytes) const;
-  void add(BlankPool& blank);
+  void add(std::unique_ptr<BlankPool> blank);
+  void name_first();
   [[nodiscard]] std::size_t recorded_count() const noexcept {
     return without_check_bits(root().super.pool_count.load());
   }
@@ -155,10 +160,11 @@ class PoolSet {
   void require_built_in_schema();
   void open_first();
   void adopt(const Place& place);
-  void find_homes();
+  void find_homes(const Place& first);
   void add_pool_in(const Folder& folder, unsigned numa_node, std::uint64_t bytes, const std::stop_token& stop);
   [[nodiscard]] std::uint64_t allowed_size(std::uint64_t wanted) const;
   void remove_leftovers(std::size_t number);
+  void remove_later_pools();
   void remove_last_first(std::size_t first, std::size_t end);
   [[nodiscard]] std::vector<Place> find_blanks() const;
   void remove_half_built(std::span<const Place> places);
@@ -171,7 +177,8 @@ class PoolSet {
   Directory directory_;
   std::vector<unsigned> homes_;
   std::vector<Blank> blanks_ = std::vector<Blank>(environment_.topology->node_count());
-  SharedLoop clearing_;  // For `add_pool`.
+  std::unique_ptr<BlankPool> unnamed_;  // It removes the first pool if creation fails.
+  SharedLoop clearing_;                 // For `add_pool`.
   CleanRegions* clean_regions_ = nullptr;
   std::uint64_t store_id_ = 0;
   std::size_t found_at_open_ = 0;

@@ -61,6 +61,7 @@ PoolSet::PoolSet(const fs::path& dir, const Schema& schema, const Options& optio
     return;
   }
   if (!options.create_if_missing || options.read_only) fail_no_store(path());
+  if (directory_.first_pool().exists()) remove_later_pools();
   store_id_ = random_id();
   verified_.add_all();
   add_pool_in(directory_.folder(), environment.topology->current_node(), allowed_size(environment.first_pool_bytes),
@@ -125,10 +126,9 @@ std::uint64_t PoolSet::sealed_regions(std::size_t pool) const noexcept {
   return pool < kPoolsWithRegions ? root().clean_regions[pool].load() : 0;
 }
 
-/// The first pool exists.
-void PoolSet::find_homes() {
+void PoolSet::find_homes(const Place& first) {
   const Topology& topology = *environment_.topology;
-  if (topology.maps_pmem(File(directory_.first_pool(), File::Mode::read))) directory_.find_devices(topology);
+  if (topology.maps_pmem(File(first, File::Mode::read))) directory_.find_devices(topology);
   homes_.resize(topology.node_count());
   for (unsigned node = 0; node < homes_.size(); ++node) {
     homes_[node] = directory_.node_of(*directory_.folders_for(node, topology).front()).value_or(node);
@@ -137,7 +137,7 @@ void PoolSet::find_homes() {
 
 void PoolSet::adopt(const Place& place) {
   const std::size_t number = size();
-  if (number == 0) find_homes();
+  if (number == 0) find_homes(place);
   auto pool = std::make_unique<Pool>(place, options_.read_only ? File::Mode::read : File::Mode::update, environment_,
                                      directory_.node_of(*place.folder));
   if (pool->header().store_id != store_id_ || pool->header().number != number) {
@@ -172,6 +172,13 @@ void PoolSet::remove_leftovers(std::size_t number) {
   }
   remove_half_built(half_built);
   remove_last_first(number, end);
+}
+
+/// Those of a creation that was cut short. They may have been used, and would then make the new first pool look stale.
+void PoolSet::remove_later_pools() {
+  std::size_t end = 1;
+  while (end < kMaxPools && std::ranges::any_of(directory_.places_of(store_id_, end), &Place::exists)) ++end;
+  remove_last_first(1, end);
 }
 
 /// After a crash they may be of NUMA nodes that this machine lacks. A close removes them, though not durably.
@@ -396,12 +403,16 @@ std::uint64_t PoolSet::allowed_size(std::uint64_t wanted) const {
 
 void PoolSet::add_pool(unsigned numa_node, std::uint64_t wanted, const std::stop_token& stop) {
   const std::uint64_t bytes = allowed_size(wanted);
+  if (is_unnamed()) {  // Any trace of a later pool without the first would look like damage.
+    pools_[0]->sync();
+    name_first();
+  }
   blanks_[numa_node].clearing.assist();
   try {
     const std::lock_guard guard(blanks_[numa_node].building);
-    if (const std::unique_ptr<BlankPool> blank = std::move(blanks_[numa_node].pool); blank && blank->bytes() >= bytes) {
+    if (std::unique_ptr<BlankPool> blank = std::move(blanks_[numa_node].pool); blank && blank->bytes() >= bytes) {
       directory_.prepare_place(directory_.place_in(blank->folder(), store_id_, size()));
-      return add(*blank);
+      return add(std::move(blank));
     }
   } catch (const Error& error) {
     if (error.code() != Errc::no_space) throw;  // A smaller pool may fit, or another folder have room.
@@ -445,10 +456,26 @@ PoolPlan PoolSet::plan_for(const Place& place, unsigned numa_node, std::uint64_t
           emulates_pmem};
 }
 
-void PoolSet::add(BlankPool& blank) {
-  const Place place = directory_.place_in(blank.folder(), store_id_, size());
+void PoolSet::name_first() {
+  pools_[0]->publish(unnamed_->place(), directory_.first_pool());
+  unnamed_.reset();
+}
+
+void PoolSet::write_marker() {
+  if (is_unnamed()) name_first();
+  directory_.write_marker(file_access());
+}
+
+void PoolSet::add(std::unique_ptr<BlankPool> blank) {
+  blank->write_header(store_id_, size(), schema_);
+  if (size() == 0 && blank->is_plain()) {
+    adopt(blank->place());
+    unnamed_ = std::move(blank);
+    return;
+  }
+  const Place place = directory_.place_in(blank->folder(), store_id_, size());
   try {
-    blank.publish(place, store_id_, size(), schema_);
+    blank->publish(place);
     adopt(place);
   } catch (...) {
     place.remove();
@@ -470,8 +497,7 @@ void PoolSet::add_pool_in(const Folder& folder, unsigned numa_node, std::uint64_
   }
   for (;; plan.file_bytes = std::max(kMinPoolBytes, whole_huge_pages(plan.file_bytes / 2))) {
     try {
-      BlankPool blank(plan, environment_, clearing_, stop);
-      return add(blank);
+      return add(std::make_unique<BlankPool>(plan, environment_, clearing_, stop));
     } catch (const Error& error) {
       if (error.code() != Errc::no_space || plan.file_bytes == kMinPoolBytes) throw;
     }
