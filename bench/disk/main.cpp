@@ -103,9 +103,10 @@ Results measure(const Arguments& arguments) {
     if (!engine.warning.empty()) results.warn(engine.warning);
   }
   for (const Group& group : groups()) {
+    std::list<bench::ScratchDir> kept_dirs;
     for (const Engine& engine : arguments.engines) {
       const ycsb::Progress progress(group.name + ": " + std::string(engine.name));
-      group.run({settings, keys, values, bytes, engine, results});
+      group.run({settings, keys, values, bytes, engine, results, kept_dirs});
     }
   }
   return results;

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <list>
 #include <string>
 #include <vector>
 
 #include "engine.hpp"
 #include "results.hpp"
+#include "scratch_dir.hpp"
 
 namespace disk {
 
@@ -27,6 +29,7 @@ struct Trial {
   std::uint64_t data_bytes;
   const Engine& engine;
   Results& results;
+  std::list<bench::ScratchDir>& kept_dirs;  ///< They are removed once every engine has had its turn.
 
   [[nodiscard]] bool wants(std::string_view phase) const {
     return std::ranges::find(settings.phases, phase) != settings.phases.end();

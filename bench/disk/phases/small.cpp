@@ -23,7 +23,8 @@ void run_small(const Trial& trial) {
   if (!trial.wants_any({"create", "reopen"})) return;
   const std::string_view key = trial.keys.front().view();
   const Expectation expected{.data_bytes = data_bytes(trial.keys.first(1), trial.values)};
-  const bench::ScratchDir parent(trial.settings.dir);
+  // Deleting thousands of files would slow the next engine's creations.
+  const bench::ScratchDir& parent = trial.kept_dirs.emplace_back(trial.settings.dir);
   const auto create = [&](const std::filesystem::path& dir) {
     std::filesystem::create_directory(dir);
     auto store = trial.engine.open(dir, expected);
