@@ -61,8 +61,8 @@ PoolSet::PoolSet(const fs::path& dir, const Schema& schema, const Options& optio
     return;
   }
   if (!options.create_if_missing || options.read_only) fail_no_store(path());
-  if (directory_.first_pool().exists()) remove_later_pools();
   store_id_ = random_id();
+  if (directory_.first_pool().exists()) remove_later_pools();
   verified_.add_all();
   add_pool_in(directory_.folder(), environment.topology->current_node(), allowed_size(environment.first_pool_bytes),
               {});
@@ -175,6 +175,7 @@ void PoolSet::remove_leftovers(std::size_t number) {
 }
 
 /// Those of a creation that was cut short. They may have been used, and would then make the new first pool look stale.
+/// Any in `numa_dirs` stay: they have another id by now, and may be those of a store that this folder was copied from.
 void PoolSet::remove_later_pools() {
   std::size_t end = 1;
   while (end < kMaxPools && std::ranges::any_of(directory_.places_of(store_id_, end), &Place::exists)) ++end;
