@@ -71,6 +71,18 @@ TEST_P(IndexCrash, LosesNothing) {
 INSTANTIATE_TEST_SUITE_P(Scenarios, IndexCrash, ::testing::ValuesIn(all_scenarios().begin(), all_scenarios().end()),
                          [](const auto& scenario) { return std::string(scenario.param.name); });
 
+// On a disk this mode too names its first pool only once that is built.
+TEST(Creation, InProcessModeLeavesNoStoreOrASoundOne) {
+  for (const Scenario& scenario : all_scenarios()) {
+    if (!scenario.name.starts_with("creation")) continue;
+    for (const Layout layout : {Layout::words, Layout::packed}) {
+      const Outcome outcome = run(scenario, {layout, Durability::process, {.seed = 1}});
+      EXPECT_EQ(outcome.failure, "") << scenario.name;
+      EXPECT_GT(outcome.tally.images, 0U);
+    }
+  }
+}
+
 TEST(IndexSoak, LosesNothing) {
   const std::uint64_t wanted = from_environment("PMTREE_CRASH_IMAGES", 0);
   if (wanted == 0) GTEST_SKIP() << "PMTREE_CRASH_IMAGES is not set";
