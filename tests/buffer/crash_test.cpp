@@ -28,6 +28,7 @@ struct Plan {
   Durability mode = Durability::adr;
   CrashPlan crashes = {};
   std::uint64_t buffer_bytes = 64 << 10;
+  std::size_t group_writes = detail::Environment().drain_group_writes;
   bool changes_mode = false;  ///< Images are reopened in any mode, with the buffer or without.
 };
 
@@ -197,6 +198,7 @@ class Workload {
     machine.options.write_buffer_bytes = plan_.buffer_bytes;
     machine.environment.buffer_range_entries = 24;
     machine.environment.drain_leaves = 3;
+    machine.environment.drain_group_writes = plan_.group_writes;
     machine.environment.expects_rivals = plan_.layout != Layout::words;  // So that both ways to the log are taken.
     return Subject::open(plan_.layout, machine);
   }
@@ -562,6 +564,32 @@ void descending_writes(Workload& run) {
   for (std::uint64_t count = 8; count > 0; --count) run.put(50 * count - 1);
 }
 
+/// These drains sync no log, until they meet a write that is out of order, or a step cannot take a whole batch.
+void ascending_writes(Workload& run) {
+  if (run.plan().mode != Durability::deferred) return;
+  run.fill_tree(400, 1);
+  std::uint64_t next = 400;
+  const auto append = [&] {
+    for (const std::size_t count : {7U, 1U, 30U, 2U, 1U, 12U})
+      run.apply(run.puts_of(std::exchange(next, next + count), count));
+  };
+  append();
+  run.sweep();
+  append();
+  run.step();
+  append();
+  run.sync();
+  run.sweep();
+  run.sweep();
+  append();
+  run.put(next - 5);
+  run.sweep();
+  run.apply(run.puts_of(0, 8, 60));
+  run.sweep();
+  append();
+  run.reopen();
+}
+
 /// The tree has part of a batch, and only the cache has the log. Whichever mode comes next must not promise
 /// durability before it has synced the log.
 void half_drained_batch(Workload& run) {
@@ -636,6 +664,13 @@ constexpr std::array kScenarios = {
                plan.crashes.images_a_point = 1;
                plan.crashes.kill_share = 1;
                plan.crashes.later_point_share = 0.5;
+             }},
+    Scenario{"ascending_writes", ascending_writes,
+             [](Plan& plan) {
+               plan.group_writes = 10;
+               plan.crashes.point_share *= 2;
+               plan.crashes.kill_share = 0.1;
+               plan.crashes.recrash_share = 0.05;
              }},
     Scenario{"half_drained_batch", half_drained_batch,
              [](Plan& plan) {

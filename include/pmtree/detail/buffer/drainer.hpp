@@ -6,28 +6,32 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <tuple>
 #include <vector>
 
 #include "pmtree/detail/buffer/memtable_set.hpp"
+#include "pmtree/detail/buffer/write_log.hpp"
+#include "pmtree/detail/buffer/write_order.hpp"
 #include "pmtree/detail/spatial/tree.hpp"
 #include "pmtree/detail/tree/tree_writes.hpp"
 
 namespace pmtree::detail {
 
-/// Its caller is the trees' only writer. The set takes no writes meanwhile, and is durable in the log.
+/// Its caller is the trees' only writer. The set takes no writes meanwhile.
 class Drainer {
  public:
-  /// The last two also look at the newer set, so the same must hold of that.
+  /// The last two also look at the newer set. Then that takes no writes either, and the log has vouched for both.
   enum class Take : std::uint8_t {
     all,
     latest,         ///< Only writes that nothing supersedes.
     latest_erases,  ///< Those of them that need no room.
   };
 
-  Drainer(Forest& forest, MemtableSet& set);
+  /// It has the log vouch for the set before it changes a tree, but not while the writes follow `order`.
+  Drainer(Forest& forest, WriteLog& log, MemtableSet& set, std::optional<WriteOrder> order = {});
 
   /// Does one bounded piece, and returns whether any is left. After a failure it can be called again.
   bool step(Take take = Take::all);
@@ -35,6 +39,8 @@ class Drainer {
   [[nodiscard]] double share_done() const;
   /// Whether it has merged a node for less than a node's worth of writes. A larger set then costs little more to drain.
   [[nodiscard]] bool is_scattered() const noexcept { return merged_nodes_ * kSlots > all_writes_; }
+  /// Whether it has done without the log so far.
+  [[nodiscard]] bool spares_log() const noexcept { return order_.has_value(); }
 
  private:
   struct Position {
@@ -48,8 +54,11 @@ class Drainer {
     Ref first;
   };
 
+  void rely_on_log();
+  [[nodiscard]] bool is_group_full(std::size_t bytes, std::size_t wanted) const noexcept;
   void collect(Take take);
   /// Takes whole ranges from `next_` on, until it has `wanted` bytes or the index ends, and returns how many it has.
+  /// While it spares the log, it takes whole batches instead.
   std::size_t collect_writes(const MemtableSet::Member& member, Take take, std::size_t wanted,
                              FunctionRef<void(const Logged&)> add);
   template <NodeLayout Layout>
@@ -64,7 +73,9 @@ class Drainer {
   void resume_at(Ref root, std::uint64_t key) noexcept { next_ = {root, (resumed_word_ = WordBytes(key)).first(8)}; }
 
   Forest& forest_;
+  WriteLog& log_;
   MemtableSet& set_;
+  std::optional<WriteOrder> order_;
   std::size_t all_ranges_ = 0;
   std::size_t collected_ranges_ = 0;
   std::size_t all_writes_ = 0;  // That have been collected.

@@ -20,7 +20,6 @@ constexpr std::size_t kLeavesInCaches = 2;
 constexpr std::uint64_t kGroupsInStore = 12;
 constexpr std::uint64_t kLeastGroupBytes = std::uint64_t{8} << 20;
 constexpr std::uint64_t kMostGroupBytes = std::uint64_t{64} << 20;
-constexpr std::size_t kMostGroupWrites = 200'000;  // It bounds the DRAM of a group of small records.
 
 std::size_t most_group_bytes(const Storage& storage) noexcept {
   if (!storage.persistence().syncs_files()) return 1;
@@ -29,8 +28,12 @@ std::size_t most_group_bytes(const Storage& storage) noexcept {
 
 }  // namespace
 
-Drainer::Drainer(Forest& forest, MemtableSet& set)
-    : forest_(forest), set_(set), group_bytes_(most_group_bytes(forest.storage())) {
+Drainer::Drainer(Forest& forest, WriteLog& log, MemtableSet& set, std::optional<WriteOrder> order)
+    : forest_(forest),
+      log_(log),
+      set_(set),
+      order_(std::move(order)),
+      group_bytes_(most_group_bytes(forest.storage())) {
   for (const auto& [root, member] : set.members()) all_ranges_ += member.memtable.ranges();
 }
 
@@ -46,7 +49,13 @@ std::size_t Drainer::writes_left() const {
   return left;
 }
 
+void Drainer::rely_on_log() {
+  order_.reset();
+  log_.vouch_for(set_.last);
+}
+
 bool Drainer::step(Take take) {
+  if (!order_ || take != Take::all) rely_on_log();
   if (remaining_.empty() && remaining_copies_.empty()) collect(take);
   try {
     if (!remaining_.empty()) {
@@ -63,14 +72,17 @@ bool Drainer::step(Take take) {
       std::visit([&](const auto& part) { resume_at(part.tree->root_ref(), part.writes.front().key()); },
                  remaining_.front());
     }
+    order_.reset();
     remaining_ = {};
     remaining_copies_ = {};
     group_bytes_ = 1;
     throw;
   }
   group_bytes_ = std::min(group_bytes_ * 64, most_group_bytes(forest_.storage()));
-  return !remaining_.empty() || !remaining_copies_.empty() ||
-         set_.members().lower_bound(next_.root) != set_.members().end();
+  const bool goes_on = !remaining_.empty() || !remaining_copies_.empty() ||
+                       set_.members().lower_bound(next_.root) != set_.members().end();
+  if (!goes_on && (!order_ || order_->last() != set_.last)) rely_on_log();
+  return goes_on;
 }
 
 void Drainer::mark_linked() {
@@ -88,6 +100,7 @@ std::size_t Drainer::step_leaves() const noexcept {
 }
 
 void Drainer::apply_to_rtree() {
+  rely_on_log();
   Storage& storage = forest_.storage();
   std::size_t nodes = storage.persistence().syncs_files() ? std::min(step_leaves(), fitting_nodes_) : 0;
   remaining_copies_ = remaining_copies_.subspan(rtree_->drain(storage.participants().self(), remaining_copies_, nodes));
@@ -107,10 +120,13 @@ void Drainer::apply_some() {
   Storage& storage = forest_.storage();
   std::size_t leaves = step_leaves();
   const std::size_t most_writes = std::min(leaves * kSlots / 2, fitting_writes_);
+  const auto before_commit = [&](bool has_taken_all) {
+    if (!order_ || !has_taken_all || !copies_.empty() || !order_->ends_batch() || !order_->verify()) rely_on_log();
+  };
   try {
     if (storage.persistence().syncs_files() && group_bytes_ != 1 && most_writes != fitting_writes_) {
-      const Merged merged =
-          merge_first(forest_, storage.participants().self(), remaining_, leaves, MergeOf::buffered_writes);
+      const Merged merged = merge_first(forest_, storage.participants().self(), remaining_, leaves,
+                                        MergeOf::buffered_writes, before_commit);
       remaining_ = merged.parts_left;
       merged_nodes_ += merged.old_nodes;
       return;
@@ -118,6 +134,7 @@ void Drainer::apply_some() {
   } catch (const Error& error) {
     if (error.code() != Errc::no_space) throw;  // Changing nodes in place takes less room, and for erases none.
   }
+  rely_on_log();
   std::size_t writes = 0;
   for (auto part = remaining_.begin(); part != remaining_.end() && writes < most_writes; ++part) {
     writes += count_writes(*part);
@@ -135,6 +152,10 @@ void Drainer::apply_some() {
   }
 }
 
+bool Drainer::is_group_full(std::size_t bytes, std::size_t wanted) const noexcept {
+  return bytes >= wanted || group_writes_ >= forest_.storage().environment().drain_group_writes;
+}
+
 void Drainer::collect(Take take) {
   const Position from = next_;
   parts_.clear();
@@ -142,7 +163,7 @@ void Drainer::collect(Take take) {
   copies_.clear();
   group_writes_ = group_ranges_ = 0;
   try {
-    for (std::size_t bytes = 0; bytes < group_bytes_ && group_writes_ < kMostGroupWrites && copies_.empty();) {
+    for (std::size_t bytes = 0; !is_group_full(bytes, group_bytes_) && copies_.empty();) {
       const auto found = set_.members().lower_bound(next_.root);
       if (found == set_.members().end()) break;
       if (found->first != next_.root) next_ = {found->first, {}};
@@ -151,6 +172,7 @@ void Drainer::collect(Take take) {
                           member.index.tree());
     }
   } catch (...) {
+    order_.reset();
     next_ = from;
     throw;
   }
@@ -190,7 +212,8 @@ std::size_t Drainer::collect_writes(const MemtableSet::Member& member, Take take
            ((write.erase || take == Take::latest) && member.index.find(write.record->key())->record == write.record);
   };
   std::size_t bytes = 0;
-  while (bytes < wanted && group_writes_ < kMostGroupWrites && next_.root == member.index.base().root_ref()) {
+  const auto has_enough = [&] { return is_group_full(bytes, wanted) && (!order_ || order_->ends_batch()); };
+  while (!has_enough() && next_.root == member.index.base().root_ref()) {
     [[maybe_unused]] const bool read = member.memtable.read({next_.key, false, next_.key}, UINT64_MAX, slice_);
     PMTREE_ASSERT(read, "a set takes no writes while it is drained");
     for (const Memtable::Entry& entry : slice_.entries)
@@ -199,6 +222,11 @@ std::size_t Drainer::collect_writes(const MemtableSet::Member& member, Take take
       const Logged write = member.memtable.write_of(entry);
       // Only sort words were compared with the start, and those can tie.
       if ((bytes == 0 && write.record->key() < next_.key) || !is_taken(write)) continue;
+      if (order_ && has_enough()) {
+        next_.key = write.record->key();
+        return bytes;
+      }
+      if (order_ && !order_->take(write)) rely_on_log();
       add(write);
       bytes += write.record->unpadded_bytes();
     }

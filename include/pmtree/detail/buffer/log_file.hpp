@@ -29,8 +29,8 @@ class LogFile {
   [[nodiscard]] static bool is_recorded(const Storage& storage) noexcept;
   /// Throws `corrupt` if the file is missing, or not of the recorded size.
   [[nodiscard]] static File open_recorded(const Storage& storage, File::Mode mode);
-  /// Brings the device and the cache to agree on the log that a crash left. The tree must never get ahead of the log,
-  /// and after a kill in `process` it may be ahead already, so this comes before the store promises any durability.
+  /// Brings the device and the cache to agree on the log that a crash left. After a kill in `process` the trees may
+  /// hold part of a batch that only the cached log has whole, so this comes before the store promises any durability.
   static void recover(Storage& storage);
   /// Removes a file that a crash left just before it was recorded, or just after it was discarded, and no other.
   static void remove_leftover(const Storage& storage);

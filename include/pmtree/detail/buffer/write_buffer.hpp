@@ -168,10 +168,11 @@ class WriteBuffer {
   /// Lets go of `writing_`, and waits as long as the pacer says.
   void pace(std::unique_lock<FairMutex>& lock, std::uint64_t room_before);
 
-  // Draining, in write_buffer_drain.ipp. The caller holds `draining_`, but for the first four.
+  // Draining, in write_buffer_drain.ipp. The caller holds `draining_`, but for the first five.
 
   void start_thread();
   void run(const std::stop_token& stop) noexcept;
+  void sync_if_due();
   void want_drain() noexcept;
   /// Takes a step of the drain or waits for one, and returns false if the store is full. `reclaimed` is `reclaimed_`
   /// from when the caller found too little room. If some has been made since, it takes no step.
@@ -224,7 +225,10 @@ class WriteBuffer {
   std::mutex sleeping_;
   std::condition_variable_any woken_;
   std::jthread thread_;
-  // A drain must begin with a sync of the log. This does most of that while the drain before it runs.
+  Pacer::Clock::time_point next_sync_ =
+      Pacer::Clock::time_point::max();          // Belongs to that thread, and then to the close.
+  std::atomic<bool> drains_spare_log_ = false;  // As of the last step.
+  // Most drains need a sync of the log. This does most of that while the drain before runs.
   BackgroundJob syncing_ahead_;
 };
 

@@ -336,7 +336,7 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values, Memtable::H
   unsynced_bytes_ += set.log_bytes + set.value_bytes - bytes_before;
   if (unsynced_bytes_ >= log_bytes_.load(std::memory_order_relaxed) / kSyncsInALog) {
     unsynced_bytes_ = 0;
-    syncing_ahead_.request();
+    if (!drains_spare_log_.load(std::memory_order_relaxed)) syncing_ahead_.request();
   }
 
   memory_bytes_.store(set.memory_bytes() + (frozen_.empty() ? 0 : frozen_.front().memory_bytes()),

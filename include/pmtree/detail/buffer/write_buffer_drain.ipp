@@ -35,20 +35,16 @@ void WriteBuffer::start_thread() {
 }
 
 void WriteBuffer::run(const std::stop_token& stop) noexcept {
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point next_sync = Clock::now() + sync_interval_;
+  next_sync_ = Pacer::Clock::now() + sync_interval_;
   enum class State : std::uint8_t { idle, polling, draining } state = State::idle;
   while (!stop.stop_requested() && !storage_.health().failed()) {
     if (state != State::draining) {
       std::unique_lock lock(sleeping_);
-      woken_.wait_until(lock, stop, state == State::idle ? next_sync : Clock::now() + kPollInterval,
+      woken_.wait_until(lock, stop, state == State::idle ? next_sync_ : Pacer::Clock::now() + kPollInterval,
                         [&] { return state == State::idle && drain_wanted_.load(); });
     }
     try {
-      if (Clock::now() >= next_sync) {
-        next_sync = Clock::now() + sync_interval_;
-        log_.make_durable(completed());
-      }
+      sync_if_due();
       // Waiting for the lock could make a sync late, and taking it again at once would starve those who wait.
       std::unique_lock lock(draining_, std::defer_lock);
       state = State::polling;
@@ -66,6 +62,12 @@ void WriteBuffer::run(const std::stop_token& stop) noexcept {
       state = State::idle;
     }
   }
+}
+
+void WriteBuffer::sync_if_due() {
+  if (Pacer::Clock::now() < next_sync_) return;
+  next_sync_ = Pacer::Clock::now() + sync_interval_;
+  log_.make_durable(completed());
 }
 
 void WriteBuffer::want_drain() noexcept {
@@ -140,7 +142,10 @@ bool WriteBuffer::freeze() {
   const std::lock_guard guard(writing_);
   if (active_.empty()) return false;
   active_.front().last = completed();
-  drainer_.emplace(forest_, active_.front());
+  std::optional<WriteOrder> order;
+  if (storage_.persistence().mode() == Durability::deferred && !active_.front().recovered)
+    order.emplace(drained_, log_.file().salt());
+  drainer_.emplace(forest_, log_, active_.front(), std::move(order));
   frozen_.splice(frozen_.end(), active_);
   drain_wanted_ = false;
   skipped_ = 0;
@@ -151,10 +156,11 @@ bool WriteBuffer::freeze() {
 bool WriteBuffer::step(Drainer::Take take) {
   if (frozen_.empty() && !freeze()) return false;
   storage_.health().require_writable();
-  log_.vouch_for(frozen_.front().last);  // A tree never gets ahead of the log.
+  if (is_closing_) sync_if_due();
   try {
     const bool goes_on = drainer_->step(take);
     share_drained_ = drainer_->share_done();
+    drains_spare_log_.store(drainer_->spares_log(), std::memory_order_relaxed);
     if (!goes_on) retire_frozen();
   } catch (const Error& error) {
     if (error.code() == Errc::no_space) full_ = true;
@@ -231,7 +237,7 @@ std::exception_ptr WriteBuffer::drain_all() {
       if (sets->empty()) continue;
       sets->front().values.retire_superseded(storage_);
       if (erased_ahead_ == completed()) continue;
-      for (Drainer ahead(forest_, sets->front()); ahead.step(Drainer::Take::latest_erases);) {
+      for (Drainer ahead(forest_, log_, sets->front()); ahead.step(Drainer::Take::latest_erases);) {
       }
     }
     erased_ahead_ = completed();
@@ -242,15 +248,24 @@ std::exception_ptr WriteBuffer::drain_all() {
 bool WriteBuffer::close() {
   stop();
   if (!log_.has_file()) return true;
-  // After a failure the caller must learn of writes that returned and will now never be synced.
-  if (storage_.persistence().mode() == Durability::deferred) sync();
-  if (storage_.health().failed()) return false;
+  // The drain may make the writes durable without the log. If it does not, the caller must learn of any that are lost.
+  const auto sync_deferred = [&] {
+    if (storage_.persistence().mode() == Durability::deferred) sync();
+  };
+  if (storage_.health().failed()) {
+    sync_deferred();
+    return false;
+  }
   bool is_drained = false;
   try {
     is_closing_ = true;
     const AtExit may_go_on([&] { is_closing_ = false; });
     is_drained = drain_all() == nullptr;
+  } catch (const std::bad_alloc&) {
+    sync_deferred();
+    throw;
   } catch (const Error& error) {
+    sync_deferred();
     // The writes can stay in the log. Only a close keeps the seals, and so leaves the rest of the store readable.
     if (error.code() != Errc::corrupt) throw;
   }

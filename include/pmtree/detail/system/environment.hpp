@@ -170,6 +170,8 @@ struct Environment {
   std::uint32_t root_lane_threads = 32;    ///< Threads with a lower number may have their lanes in the root.
   std::size_t drain_leaves = 0;            ///< How many nodes a drain step may reach; 0 is as the mode suggests.
   std::size_t compaction_nodes = 0;        ///< The same for a step of a compaction.
+  /// About how many writes a drain gathers at a time. It bounds the DRAM that small records take.
+  std::size_t drain_group_writes = 200'000;
   /// The redo record at which a drop commits what it has freed. With the largest value, it fits the store's reserve.
   std::size_t free_step_words = 960;
   std::uint64_t first_pool_bytes = std::uint64_t{16} << 20;

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <span>
 
+#include "pmtree/detail/platform/function_ref.hpp"
 #include "pmtree/detail/tree/tree_writes.hpp"
 
 namespace pmtree::detail {
@@ -26,7 +27,8 @@ struct Merged {
 };
 
 /// For a sole writer. Applies the first of the writes, as far as they reach about `most_nodes` nodes.
+/// `before_commit` learns whether that is all of them, once they have been read. If it throws, nothing has changed.
 [[nodiscard]] Merged merge_first(Forest& forest, Participant& self, std::span<AnyTreeWrites> parts,
-                                 std::size_t most_nodes, MergeOf what);
+                                 std::size_t most_nodes, MergeOf what, FunctionRef<void(bool)> before_commit);
 
 }  // namespace pmtree::detail

@@ -289,7 +289,7 @@ class TreeMerge {
 }  // namespace
 
 Merged merge_first(Forest& forest, Participant& self, std::span<AnyTreeWrites> parts, std::size_t most_nodes,
-                   MergeOf what) {
+                   MergeOf what, FunctionRef<void(bool)> before_commit) {
   Storage& storage = forest.storage();
   return reporting_memory(storage.path(), [&] {
     AtomicUpdate update(storage);
@@ -314,6 +314,7 @@ Merged merge_first(Forest& forest, Participant& self, std::span<AnyTreeWrites> p
     };
     for_each_tree([](auto& merge) { merge.change_search_layer(); });
     if (what == MergeOf::new_writes) for_each_tree([](auto& merge) { merge.mark_old_nodes_dead(); });
+    before_commit(whole == parts.size());
     update.prepare();
     // Readers of the old nodes wait from here, since nothing but a sync may fail once the update is staged.
     if (what == MergeOf::new_writes) {
