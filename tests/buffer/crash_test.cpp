@@ -582,7 +582,7 @@ void ascending_writes(Workload& run) {
   run.sweep();
   run.sweep();
   append();
-  run.put(next - 30);
+  run.put(next - 46);  // It was a batch of its own.
   run.sweep();
   run.apply(run.puts_of(0, 8, 60));
   run.sweep();

@@ -135,8 +135,8 @@ TEST_F(WriteOrder, ALongCloseKeepsTheSyncInterval) {
 }
 
 TEST_F(WriteOrder, ACloseThatFailsBeforeItHasDrainedSyncsTheLog) {
-  struct NoMemory final : detail::Probe {
-    bool allocating(std::size_t /*bytes*/) override { return is_armed ? throw std::bad_alloc() : true; }
+  struct Failing final : detail::Probe {
+    bool allocating(std::size_t /*bytes*/) override { return is_armed ? throw Error(Errc::io, "planted") : true; }
     int file_operation(FileOp operation, const fs::path& file) override {
       has_synced_log = has_synced_log || is_log_sync(operation, file);
       return 0;
@@ -147,7 +147,7 @@ TEST_F(WriteOrder, ACloseThatFailsBeforeItHasDrainedSyncsTheLog) {
   auto index = open(buffered(), watched_by(&probe));
   fill(index, model_, 0, 10);
   probe.is_armed = true;
-  static_cast<void>(error_of([&] { index.close(); }));
+  EXPECT_TRUE(fails(Errc::io, "planted", [&] { index.close(); }));
   EXPECT_TRUE(probe.has_synced_log);
 }
 
