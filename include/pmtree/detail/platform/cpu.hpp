@@ -47,6 +47,10 @@ inline constexpr std::uint64_t kHugePageBytes = std::uint64_t{2} << 20;
 #endif
 }
 
+[[gnu::always_inline]] inline void prefetch_to_write(const void* address, std::size_t bytes) noexcept {
+  for (std::size_t at = 0; at < bytes; at += kLineBytes) prefetch_to_write(static_cast<const char*>(address) + at);
+}
+
 inline void cpu_relax() noexcept {
 #if defined(__x86_64__)
   __builtin_ia32_pause();

@@ -108,6 +108,7 @@ class Restructure final : TreeUpdate::Edit {
   std::vector<char> keys_;           // Of the node that was gathered last, if it has a prefix.
   Contents contents_;
   std::vector<typename Layout::OwnedKey> sparse_;
+  Ref appended_ = 0;  // The last node, if it was split off for ascending keys.
   std::int64_t entries_added_ = 0;
   std::int64_t splits_ = 0;
   std::int64_t merges_ = 0;

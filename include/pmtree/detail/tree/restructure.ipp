@@ -241,6 +241,7 @@ void Restructure<Layout>::rebuild(Ref ref, bool appending, bool prepending) {
     left = right;
   }
   link(left, after);
+  if (appending) appended_ = left;
 }
 
 /// Makes a node of words hold the first `count` gathered records. Those that find no free slot overwrite, as steps of
@@ -448,6 +449,10 @@ void Restructure<Layout>::before_apply() {
 template <NodeLayout Layout>
 void Restructure<Layout>::after_apply() noexcept {
   if (change_.role() == Role::sole_writer) held_.unlock_all();
+  if constexpr (Layout::kFixedSize) {
+    // The next keys will go there, and its flush has left the lines unfit for writing.
+    if (appended_ != 0) prefetch_to_write(&node_at(appended_).slots, sizeof(Node::slots));
+  }
   count_.add(entries_added_);
   change_.self().splits.add(splits_);
   change_.self().merges.add(merges_);
