@@ -20,6 +20,8 @@ constexpr std::size_t kLeavesInCaches = 2;
 constexpr std::uint64_t kGroupsInStore = 12;
 constexpr std::uint64_t kLeastGroupBytes = std::uint64_t{8} << 20;
 constexpr std::uint64_t kMostGroupBytes = std::uint64_t{64} << 20;
+/// Writes that are taken in order follow each other in the log.
+constexpr std::size_t kLogBytesAhead = 2 * kPageBytes;
 
 std::size_t most_group_bytes(const Storage& storage) noexcept {
   if (!storage.persistence().syncs_files()) return 1;
@@ -187,6 +189,12 @@ std::size_t Drainer::collect_part(const MemtableSet::Member& member, Tree<Layout
   if (writes_.size() == parts_.size()) writes_.emplace_back();
   auto& writes = std::get<std::vector<Write<Layout>>>(writes_[parts_.size()]);
   writes.clear();
+  if (parts_.empty()) {  // Only the first, since a group may have thousands of short ones.
+    const Environment& environment = forest_.storage().environment();
+    const std::size_t likely = std::min({member.memtable.ranges() * environment.buffer_range_entries,
+                                         wanted / sizeof(LogRecord), environment.drain_group_writes});
+    writes.reserve(likely + likely / 16);  // A group overshoots by a range or a batch.
+  }
   const std::size_t bytes = collect_writes(member, take, wanted, [&](const Logged& write) {
     writes.push_back(to_write<Layout>(write.change()));
     if (write.by_pointer()) unlinked_.push_back({group_writes_, write.change().pointer().first});
@@ -216,12 +224,15 @@ std::size_t Drainer::collect_writes(const MemtableSet::Member& member, Take take
   while (!has_enough() && next_.root == member.index.base().root_ref()) {
     [[maybe_unused]] const bool read = member.memtable.read({next_.key, false, next_.key}, UINT64_MAX, slice_);
     PMTREE_ASSERT(read, "a set takes no writes while it is drained");
-    for (const Memtable::Entry& entry : slice_.entries)
-      prefetch(member.memtable.write_of(entry).record, 2 * kLineBytes);
+    if (!order_) {
+      for (const Memtable::Entry& entry : slice_.entries)
+        prefetch(member.memtable.write_of(entry).record, 2 * kLineBytes);
+    }
     for (const Memtable::Entry& entry : slice_.entries) {
       const Logged write = member.memtable.write_of(entry);
       // Only sort words were compared with the start, and those can tie.
       if ((bytes == 0 && write.record->key() < next_.key) || !is_taken(write)) continue;
+      if (order_) prefetch_for_later(reinterpret_cast<const char*>(write.record) + kLogBytesAhead, 1);
       if (order_ && has_enough()) {
         next_.key = write.record->key();
         return bytes;

@@ -38,6 +38,12 @@ inline constexpr std::uint64_t kHugePageBytes = std::uint64_t{2} << 20;
   for (std::size_t at = 0; at < bytes; at += kLineBytes) prefetch(static_cast<const char*>(address) + at);
 }
 
+/// Only as far as the second level of the cache, which can wait for more lines at a time than the first.
+[[gnu::always_inline]] inline void prefetch_for_later(const void* address, std::size_t bytes) noexcept {
+  for (std::size_t at = 0; at < bytes; at += kLineBytes)
+    __builtin_prefetch(static_cast<const char*>(address) + at, 0, 2);
+}
+
 /// Also takes the line away from other cores. Without `-mprfchw`, the builtin would not.
 [[gnu::always_inline]] inline void prefetch_to_write(const void* address) noexcept {
 #if defined(__x86_64__)

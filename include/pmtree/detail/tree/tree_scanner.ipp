@@ -16,11 +16,6 @@ constexpr std::size_t kFewRecords = 12;
 /// A processor stalls on a prefetch once about so many bytes are on their way. So work goes between two such portions.
 constexpr std::size_t kPrefetchedAtOnce = 10 * kLineBytes;
 
-/// Only as far as the second level of the cache, which can wait for more lines at a time than the first.
-[[gnu::always_inline]] inline void prefetch_for_later(std::span<const std::byte> bytes) noexcept {
-  for (std::size_t at = 0; at < bytes.size(); at += kLineBytes) __builtin_prefetch(&bytes[at], 0, 2);
-}
-
 }  // namespace
 
 template <NodeLayout Layout>
@@ -229,7 +224,7 @@ bool TreeScanner<Layout>::fill_page(bool whole_node) {
     // A scan that is under way reads all of a neighbour, which is likely to be as large as this node.
     const std::size_t own_bytes = whole_node ? Layout::used_bytes(node) : 0;
     ahead = {&storage.at<std::byte>(neighbour), std::clamp<std::size_t>(own_bytes, Layout::kScanBytes, 2 * kPageBytes)};
-    prefetch_for_later(ahead.first(kPrefetchedAtOnce));
+    prefetch_for_later(ahead.data(), kPrefetchedAtOnce);
     ahead = ahead.subspan(kPrefetchedAtOnce);
   }
 
@@ -270,7 +265,7 @@ bool TreeScanner<Layout>::fill_page(bool whole_node) {
                                     page().first(size), room_for_keys())) {
     hold_chains();
   }
-  prefetch_for_later(ahead);
+  prefetch_for_later(ahead.data(), ahead.size());
   node_exhausted_ = size_ == available;
   return true;
 }
