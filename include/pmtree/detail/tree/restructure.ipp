@@ -450,7 +450,7 @@ template <NodeLayout Layout>
 void Restructure<Layout>::after_apply() noexcept {
   if (change_.role() == Role::sole_writer) held_.unlock_all();
   if constexpr (Layout::kFixedSize) {
-    // The next keys will go there, and its flush has left the lines unfit for writing.
+    // The next keys will go there, and some processors are slow to store to a line that was flushed unchanged.
     if (appended_ != 0) prefetch_to_write(&node_at(appended_).slots, sizeof(Node::slots));
   }
   count_.add(entries_added_);
