@@ -49,7 +49,8 @@ struct Options {
   /// eighth of the cap.
   std::uint64_t write_buffer_bytes = std::uint64_t{128} << 20;
 
-  /// How often `deferred` syncs in the background: 1 ms to 24 hours. Power loss may take the writes since.
+  /// How long `deferred` lets a write wait for a sync in the background: 1 ms to 24 hours. Power loss may take it until
+  /// then.
   std::chrono::milliseconds sync_interval = std::chrono::seconds(1);
 
   /// Changes nothing in the folder, and needs no permission to. Any number of processes may open a store so, before,

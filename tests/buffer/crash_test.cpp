@@ -29,6 +29,7 @@ struct Plan {
   CrashPlan crashes = {};
   std::uint64_t buffer_bytes = 64 << 10;
   std::size_t group_writes = detail::Environment().drain_group_writes;
+  std::uint64_t stream_bytes = detail::Environment().stream_bytes;
   bool changes_mode = false;  ///< Images are reopened in any mode, with the buffer or without.
 };
 
@@ -135,9 +136,12 @@ class Workload {
     index_->drain_step();
     simulator_.crash_point();
   }
-  /// The log must hold something.
   void sweep() {
-    for (const std::uint64_t before = drained(); drained() == before;) step();
+    const std::uint64_t before = drained();
+    for (unsigned steps = 0; drained() == before; ++steps) {
+      require(steps < 1000, "the log holds nothing to drain");
+      step();
+    }
   }
   void reopen() {
     const bool will_fail = simulator_.will_fail();
@@ -199,6 +203,8 @@ class Workload {
     machine.environment.buffer_range_entries = 24;
     machine.environment.drain_leaves = 3;
     machine.environment.drain_group_writes = plan_.group_writes;
+    machine.environment.drain_piece_bytes = 1;
+    machine.environment.stream_bytes = plan_.stream_bytes;
     machine.environment.expects_rivals = plan_.layout != Layout::words;  // So that both ways to the log are taken.
     return Subject::open(plan_.layout, machine);
   }
@@ -590,6 +596,17 @@ void ascending_writes(Workload& run) {
   run.reopen();
 }
 
+/// Their writer drains them, long before the log is full.
+void streamed_writes(Workload& run) {
+  if (run.plan().mode != Durability::deferred) return;
+  run.fill_tree(400, 1);
+  const std::uint64_t before = run.drained();
+  for (std::uint64_t next = 400; next < 560; next += 8) run.apply(run.puts_of(next, 8));
+  require(run.drained() != before, "nothing was drained");
+  run.put(401);
+  run.reopen();
+}
+
 /// The tree has part of a batch, and only the cache has the log. Whichever mode comes next must not promise
 /// durability before it has synced the log.
 void half_drained_batch(Workload& run) {
@@ -671,6 +688,11 @@ constexpr std::array kScenarios = {
                plan.crashes.point_share *= 2;
                plan.crashes.kill_share = 0.1;
                plan.crashes.recrash_share = 0.05;
+             }},
+    Scenario{"streamed_writes", streamed_writes,
+             [](Plan& plan) {
+               plan.stream_bytes = 256;
+               plan.crashes.kill_share = 0.1;
              }},
     Scenario{"half_drained_batch", half_drained_batch,
              [](Plan& plan) {

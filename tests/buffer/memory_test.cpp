@@ -40,5 +40,33 @@ TEST_F(OutOfMemory, AKeyThatIsErasedFromAFullStoreStaysErased) {
   EXPECT_TRUE(is_whole(open(options), model_));
 }
 
+// Ascending writes are gathered piece by piece during their merge. The last ones are out of order, and large.
+TEST_F(OutOfMemory, ADrainThatFailsAtAnyAllocationLosesNothing) {
+  static unsigned allocations_left = 0;
+  detail::Environment environment = watched_by(nullptr);
+  environment.drain_piece_bytes = 1;
+  environment.buffer_range_entries = 8;
+  for (unsigned allocations = 1; allocations_left == 0; ++allocations) {
+    fs::remove_all(dir_);
+    model_.clear();
+    auto index = open(buffered(kMiB), environment);
+    fill(index, model_, 0, 20);
+    fill(index, model_, 20, 24, 5000);
+    fill(index, model_, 24, 60);
+
+    allocations_left = allocations;
+    new_shall_fail = []() noexcept { return allocations_left != 0 && --allocations_left == 0; };
+    try {
+      buffer_of(index).drain_step();
+    } catch (const std::exception&) {
+      EXPECT_EQ(allocations_left, 0U);
+    }
+    new_shall_fail = nullptr;
+    index.close();
+    ASSERT_FALSE(fs::exists(dir_ / "log"));
+    ASSERT_TRUE(is_whole(open({}), model_)) << allocations;
+  }
+}
+
 }  // namespace
 }  // namespace pmtree::testing

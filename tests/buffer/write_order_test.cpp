@@ -15,6 +15,7 @@ class WriteOrder : public BufferFixture {
   [[nodiscard]] detail::Environment environment(bool background = false) {
     detail::Environment own = watched_by(&watch_, background);
     own.drain_group_writes = kGroupWrites;
+    own.drain_piece_bytes = 1;
     own.drain_leaves = 4;
     return own;
   }
@@ -77,8 +78,9 @@ TEST_F(WriteOrder, ABatchThatTwoStepsShareIsSyncedBeforeTheFirst) {
   Store store = detail::open_store(dir_, buffered(kMiB), environment());
   auto first = store.index<std::uint64_t, std::uint64_t>("first");
   auto second = store.index<std::uint64_t, std::uint64_t>("second");
+  first.put(0, 0);  // It is the first piece, and a later one ends with its index.
   store.transact([&](Transaction& transaction) {
-    for (std::uint64_t key = 0; key < kGroupWrites; ++key) {
+    for (std::uint64_t key = 1; key < kGroupWrites; ++key) {
       first.in(transaction).put(key, key);
       second.in(transaction).put(key, key);
     }
@@ -86,6 +88,18 @@ TEST_F(WriteOrder, ABatchThatTwoStepsShareIsSyncedBeforeTheFirst) {
   buffer_of(first).drain_step();
   EXPECT_EQ(drained(first), 0U);
   EXPECT_EQ(log_syncs_, 1U);
+}
+
+TEST_F(WriteOrder, OneStepTakesManyPiecesButNoMoreThanAGroup) {
+  auto index = open(buffered(kMiB), environment());
+  fill(index, model_, 0, 2 * kGroupWrites + 1);
+  for (int steps = 0; steps < 3; ++steps) {
+    EXPECT_EQ(drained(index), 0U);
+    buffer_of(index).drain_step();
+  }
+  EXPECT_EQ(drained(index), model_.size());
+  EXPECT_EQ(log_syncs_, 0U);
+  EXPECT_TRUE(is_whole(index, model_));
 }
 
 // The kernel has failed to write a page, and has since read its older bytes back.
@@ -132,6 +146,47 @@ TEST_F(WriteOrder, ALongCloseKeepsTheSyncInterval) {
   delays = true;
   index.close();
   EXPECT_NE(log_syncs_, 0U);
+}
+
+TEST_F(WriteOrder, ADrainPutsOffTheTimedSync) {
+  Options options = buffered(kMiB);
+  options.sync_interval = 400ms;
+  auto index = open(options, environment(true));
+  fill(index, model_, 0, 1);
+  std::this_thread::sleep_for(options.sync_interval * 0.6);
+  const auto before_drain = std::chrono::steady_clock::now();
+  ASSERT_TRUE(buffer_of(index).drain());
+  const unsigned before = log_syncs_;
+  fill(index, model_, 1, 2);
+  EXPECT_TRUE(eventually([&] { return log_syncs_ != before; }));
+  EXPECT_GE(std::chrono::steady_clock::now() - before_drain, options.sync_interval);
+}
+
+TEST_F(WriteOrder, ASlowDrainDoesNotPutItOffForTheWritesMeanwhile) {
+  Options options = buffered(kMiB);
+  options.sync_interval = 200ms;
+  detail::Environment streaming = environment(true);
+  streaming.stream_bytes = 4096;
+  std::atomic<bool> holds = false;
+  std::atomic<bool> is_held = false;
+  fault_ = [&](FileOp operation, const fs::path& file) {
+    if (operation != FileOp::sync || is_log_sync(operation, file) || !holds) return 0;
+    is_held = true;
+    holds.wait(true);
+    return 0;
+  };
+  auto index = open(options, streaming);
+  fill(index, model_, 0, 1);
+  holds = true;
+  put_batch(index, 1, 40);
+  EXPECT_TRUE(eventually([&] { return is_held.load(); }));
+  const unsigned before = log_syncs_;
+  fill(index, model_, 40, 41);
+  std::this_thread::sleep_for(options.sync_interval);
+  holds = false;
+  holds.notify_all();
+  index.close();
+  EXPECT_NE(log_syncs_, before);
 }
 
 TEST_F(WriteOrder, ACloseThatFailsBeforeItHasDrainedSyncsTheLog) {

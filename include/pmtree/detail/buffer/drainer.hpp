@@ -38,9 +38,7 @@ class Drainer {
   /// From 0 to 1.
   [[nodiscard]] double share_done() const;
   /// Whether it has merged a node for less than a node's worth of writes. A larger set then costs little more to drain.
-  [[nodiscard]] bool is_scattered() const noexcept { return merged_nodes_ * kSlots > all_writes_; }
-  /// Whether it has done without the log so far.
-  [[nodiscard]] bool spares_log() const noexcept { return order_.has_value(); }
+  [[nodiscard]] bool is_scattered() const noexcept { return merged_nodes_ * kSlots > earlier_writes_ + group_writes_; }
 
  private:
   struct Position {
@@ -55,15 +53,21 @@ class Drainer {
   };
 
   void rely_on_log();
-  [[nodiscard]] bool is_group_full(std::size_t bytes, std::size_t wanted) const noexcept;
+  [[nodiscard]] bool is_group_full() const noexcept;
+  /// While it spares the log, a piece of the group is enough for now, but it must end with a batch.
+  [[nodiscard]] bool has_enough() const noexcept;
   void collect(Take take);
-  /// Takes whole ranges from `next_` on, until it has `wanted` bytes or the index ends, and returns how many it has.
-  /// While it spares the log, it takes whole batches instead.
-  std::size_t collect_writes(const MemtableSet::Member& member, Take take, std::size_t wanted,
-                             FunctionRef<void(const Logged&)> add);
+  /// Adds the next piece to the group's last part, and returns how many writes it has. If it throws, it has added none.
   template <NodeLayout Layout>
-  std::size_t collect_part(const MemtableSet::Member& member, Tree<Layout>& tree, Take take, std::size_t wanted);
-  std::size_t collect_part(const MemtableSet::Member& member, spatial::Tree& tree, Take take, std::size_t wanted);
+  std::size_t lengthen(TreeWrites<Layout>& part);
+  /// Takes writes from `next_` on, until it has enough or the index ends. Unless it spares the log, it takes whole
+  /// ranges.
+  void collect_writes(const MemtableSet::Member& member, Take take, FunctionRef<void(const Logged&)> add);
+  template <NodeLayout Layout>
+  void collect_into(std::vector<Write<Layout>>& writes, const MemtableSet::Member& member, Take take);
+  template <NodeLayout Layout>
+  void collect_part(const MemtableSet::Member& member, Tree<Layout>& tree, Take take);
+  void collect_part(const MemtableSet::Member& member, spatial::Tree& tree, Take take);
   [[nodiscard]] std::size_t step_leaves() const noexcept;
   [[nodiscard]] std::size_t writes_left() const;
   void apply_some();
@@ -78,9 +82,9 @@ class Drainer {
   std::optional<WriteOrder> order_;
   std::size_t all_ranges_ = 0;
   std::size_t collected_ranges_ = 0;
-  std::size_t all_writes_ = 0;  // That have been collected.
+  std::size_t earlier_writes_ = 0;  // Of the groups before the one in hand.
   std::size_t merged_nodes_ = 0;
-  std::size_t group_bytes_;
+  std::size_t wanted_bytes_;               // In a group.
   std::size_t fitting_writes_ = SIZE_MAX;  // In a store that is nearly full, about how many a step has room for.
   std::size_t fitting_nodes_ = SIZE_MAX;   // Likewise, in an R-tree.
 
@@ -93,6 +97,8 @@ class Drainer {
   std::span<AnyTreeWrites> remaining_;
   std::size_t group_writes_ = 0;
   std::size_t group_ranges_ = 0;
+  std::size_t group_bytes_ = 0;
+  std::size_t piece_start_ = 0;  // In those bytes.
   std::deque<Unlinked> unlinked_;
   // An R-tree's writes end a group.
   spatial::Tree* rtree_ = nullptr;

@@ -35,7 +35,7 @@ Drainer::Drainer(Forest& forest, WriteLog& log, MemtableSet& set, std::optional<
       log_(log),
       set_(set),
       order_(std::move(order)),
-      group_bytes_(most_group_bytes(forest.storage())) {
+      wanted_bytes_(most_group_bytes(forest.storage())) {
   for (const auto& [root, member] : set.members()) all_ranges_ += member.memtable.ranges();
 }
 
@@ -77,13 +77,13 @@ bool Drainer::step(Take take) {
     order_.reset();
     remaining_ = {};
     remaining_copies_ = {};
-    group_bytes_ = 1;
+    wanted_bytes_ = 1;
     throw;
   }
-  group_bytes_ = std::min(group_bytes_ * 64, most_group_bytes(forest_.storage()));
+  wanted_bytes_ = std::min(wanted_bytes_ * 64, most_group_bytes(forest_.storage()));
   const bool goes_on = !remaining_.empty() || !remaining_copies_.empty() ||
                        set_.members().lower_bound(next_.root) != set_.members().end();
-  if (!goes_on && (!order_ || order_->last() != set_.last)) rely_on_log();
+  if (!goes_on && order_ && order_->last() != set_.last) rely_on_log();
   return goes_on;
 }
 
@@ -122,13 +122,14 @@ void Drainer::apply_some() {
   Storage& storage = forest_.storage();
   std::size_t leaves = step_leaves();
   const std::size_t most_writes = std::min(leaves * kSlots / 2, fitting_writes_);
+  const auto lengthen_group = [&] { return std::visit([&](auto& part) { return lengthen(part); }, parts_.back()); };
   const auto before_commit = [&](bool has_taken_all) {
     if (!order_ || !has_taken_all || !copies_.empty() || !order_->ends_batch() || !order_->verify()) rely_on_log();
   };
   try {
-    if (storage.persistence().syncs_files() && group_bytes_ != 1 && most_writes != fitting_writes_) {
+    if (storage.persistence().syncs_files() && wanted_bytes_ != 1 && most_writes != fitting_writes_) {
       const Merged merged = merge_first(forest_, storage.participants().self(), remaining_, leaves,
-                                        MergeOf::buffered_writes, before_commit);
+                                        MergeOf::buffered_writes, lengthen_group, before_commit);
       remaining_ = merged.parts_left;
       merged_nodes_ += merged.old_nodes;
       return;
@@ -154,73 +155,100 @@ void Drainer::apply_some() {
   }
 }
 
-bool Drainer::is_group_full(std::size_t bytes, std::size_t wanted) const noexcept {
-  return bytes >= wanted || group_writes_ >= forest_.storage().environment().drain_group_writes;
+bool Drainer::is_group_full() const noexcept {
+  return group_bytes_ >= wanted_bytes_ || group_writes_ >= forest_.storage().environment().drain_group_writes;
+}
+
+bool Drainer::has_enough() const noexcept {
+  if (!order_) return is_group_full();
+  return order_->ends_batch() &&
+         (is_group_full() || group_bytes_ - piece_start_ >= forest_.storage().environment().drain_piece_bytes);
 }
 
 void Drainer::collect(Take take) {
   const Position from = next_;
+  earlier_writes_ += std::exchange(group_writes_, 0);
   parts_.clear();
   unlinked_.clear();
   copies_.clear();
-  group_writes_ = group_ranges_ = 0;
+  group_ranges_ = group_bytes_ = piece_start_ = 0;
   try {
-    for (std::size_t bytes = 0; !is_group_full(bytes, group_bytes_) && copies_.empty();) {
+    while (!has_enough() && copies_.empty()) {
       const auto found = set_.members().lower_bound(next_.root);
       if (found == set_.members().end()) break;
       if (found->first != next_.root) next_ = {found->first, {}};
       const MemtableSet::Member& member = found->second;
-      bytes += std::visit([&](auto* tree) { return collect_part(member, *tree, take, group_bytes_ - bytes); },
-                          member.index.tree());
+      std::visit([&](auto* tree) { collect_part(member, *tree, take); }, member.index.tree());
     }
   } catch (...) {
     order_.reset();
     next_ = from;
     throw;
   }
-  all_writes_ += group_writes_;
   remaining_ = parts_;
   remaining_copies_ = copies_;
 }
 
 template <NodeLayout Layout>
-std::size_t Drainer::collect_part(const MemtableSet::Member& member, Tree<Layout>& tree, Take take,
-                                  std::size_t wanted) {
+std::size_t Drainer::lengthen(TreeWrites<Layout>& part) {
+  if (!order_ || is_group_full() || next_.root != part.tree->root_ref()) return 0;
+  // An earlier step that had left some of the group would have relied on the log, so the part is all of these.
+  auto& writes = std::get<std::vector<Write<Layout>>>(writes_[parts_.size() - 1]);
+  const Position from = next_;
+  const std::size_t had = group_writes_;
+  piece_start_ = group_bytes_;
+  try {
+    collect_into(writes, set_.members().at(next_.root), Take::all);
+  } catch (...) {
+    order_.reset();
+    next_ = from;
+    group_writes_ = had;
+    unlinked_.clear();  // No write that followed the order points to its value.
+    part.writes = std::span(writes).first(part.writes.size());
+    throw;
+  }
+  part.writes = writes;
+  return group_writes_ - had;
+}
+
+template <NodeLayout Layout>
+void Drainer::collect_into(std::vector<Write<Layout>>& writes, const MemtableSet::Member& member, Take take) {
+  collect_writes(member, take, [&](const Logged& write) {
+    writes.push_back(to_write<Layout>(write.change()));
+    if (write.by_pointer()) unlinked_.push_back({group_writes_, write.change().pointer().first});
+    ++group_writes_;
+  });
+}
+
+template <NodeLayout Layout>
+void Drainer::collect_part(const MemtableSet::Member& member, Tree<Layout>& tree, Take take) {
   if (writes_.size() == parts_.size()) writes_.emplace_back();
   auto& writes = std::get<std::vector<Write<Layout>>>(writes_[parts_.size()]);
   writes.clear();
   if (parts_.empty()) {  // Only the first, since a group may have thousands of short ones.
     const Environment& environment = forest_.storage().environment();
     const std::size_t likely = std::min({member.memtable.ranges() * environment.buffer_range_entries,
-                                         wanted / sizeof(LogRecord), environment.drain_group_writes});
+                                         wanted_bytes_ / sizeof(LogRecord), environment.drain_group_writes});
     writes.reserve(likely + likely / 16);  // A group overshoots by a range or a batch.
   }
-  const std::size_t bytes = collect_writes(member, take, wanted, [&](const Logged& write) {
-    writes.push_back(to_write<Layout>(write.change()));
-    if (write.by_pointer()) unlinked_.push_back({group_writes_, write.change().pointer().first});
-    ++group_writes_;
-  });
+  collect_into(writes, member, take);
   if (!writes.empty()) parts_.emplace_back(TreeWrites<Layout>{&tree, writes});
-  return bytes;
 }
 
-std::size_t Drainer::collect_part(const MemtableSet::Member& member, spatial::Tree& tree, Take take,
-                                  std::size_t wanted) {
+void Drainer::collect_part(const MemtableSet::Member& member, spatial::Tree& tree, Take take) {
   rtree_ = &tree;
-  return collect_writes(member, take, wanted,
-                        [&](const Logged& write) { copies_.push_back({write.record->key(), copies_after(write)}); });
+  collect_writes(member, take,
+                 [&](const Logged& write) { copies_.push_back({write.record->key(), copies_after(write)}); });
 }
 
-std::size_t Drainer::collect_writes(const MemtableSet::Member& member, Take take, std::size_t wanted,
-                                    FunctionRef<void(const Logged&)> add) {
+void Drainer::collect_writes(const MemtableSet::Member& member, Take take, FunctionRef<void(const Logged&)> add) {
   const auto is_taken = [&](const Logged& write) {
     // A value that is no longer reserved was linked by an earlier run.
     if (write.by_pointer() && !set_.values.is_reserved(write.change().pointer().first)) return false;
     return take == Take::all ||
            ((write.erase || take == Take::latest) && member.index.find(write.record->key())->record == write.record);
   };
-  std::size_t bytes = 0;
-  const auto has_enough = [&] { return is_group_full(bytes, wanted) && (!order_ || order_->ends_batch()); };
+  const std::size_t first_byte = group_bytes_;
   while (!has_enough() && next_.root == member.index.base().root_ref()) {
     [[maybe_unused]] const bool read = member.memtable.read({next_.key, false, next_.key}, UINT64_MAX, slice_);
     PMTREE_ASSERT(read, "a set takes no writes while it is drained");
@@ -231,21 +259,20 @@ std::size_t Drainer::collect_writes(const MemtableSet::Member& member, Take take
     for (const Memtable::Entry& entry : slice_.entries) {
       const Logged write = member.memtable.write_of(entry);
       // Only sort words were compared with the start, and those can tie.
-      if ((bytes == 0 && write.record->key() < next_.key) || !is_taken(write)) continue;
+      if ((group_bytes_ == first_byte && write.record->key() < next_.key) || !is_taken(write)) continue;
       if (order_) prefetch_for_later(reinterpret_cast<const char*>(write.record) + kLogBytesAhead, 1);
       if (order_ && has_enough()) {
         next_.key = write.record->key();
-        return bytes;
+        return;
       }
       if (order_ && !order_->take(write)) rely_on_log();
       add(write);
-      bytes += write.record->unpadded_bytes();
+      group_bytes_ += write.record->unpadded_bytes();
     }
     ++collected_ranges_;
     ++group_ranges_;
     next_ = slice_.high ? Position{next_.root, *slice_.high} : Position{next_.root + 1, {}};
   }
-  return bytes;
 }
 
 }  // namespace pmtree::detail

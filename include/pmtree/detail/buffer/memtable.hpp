@@ -69,7 +69,8 @@ class Memtable {
   /// Prepares for that many writes, and returns how many bytes the arena must then have reserved for them.
   [[nodiscard]] std::size_t make_room(std::size_t writes);
   /// `alone`: room was made for this write only. `hint` may be null, or out of date.
-  void add(const Logged& write, std::uint32_t hash, bool alone, Hint* hint = nullptr) noexcept;
+  /// Returns true if the key is greater than any before it, provided that those ascended too.
+  bool add(const Logged& write, std::uint32_t hash, bool alone, Hint* hint = nullptr) noexcept;
   /// Turns the latest write to the key, which is there, into an erase. `point` may be null, and must not refuse.
   void revoke(std::string_view key, CommitPoint* point) noexcept;
   /// Appends every write. Those to one key are in the order in which they were made.

@@ -124,7 +124,7 @@ std::size_t Memtable::make_room(std::size_t writes) {
   return added * range_bytes() + fences_.make_room(added);
 }
 
-void Memtable::add(const Logged& write, std::uint32_t hash, bool alone, Hint* hint) noexcept {
+bool Memtable::add(const Logged& write, std::uint32_t hash, bool alone, Hint* hint) noexcept {
   const std::string_view key = write.record->key();
   const bool is_hinted = hint != nullptr && hint->range != nullptr && hint->number == number() &&
                          hint->range->rearranged.load(std::memory_order_relaxed) == hint->rearranged;
@@ -141,12 +141,12 @@ void Memtable::add(const Logged& write, std::uint32_t hash, bool alone, Hint* hi
   Entry* const entry = entries_of(*range) + size;
   *entry = {leading_word(key, range->shape.skipped), place, 0, print_of(hash), write.erase};
   prints_of(*range)[size] = entry->print;
-  if (range->sorted.load(std::memory_order_relaxed) == size &&
-      (size == 0 ||
-       (entry[-1].sort_word != entry->sort_word ? entry[-1].sort_word < entry->sort_word : key_of(entry[-1]) < key))) {
-    range->sorted.store(size + 1, std::memory_order_relaxed);
-  }
+  const bool is_sorted = range->sorted.load(std::memory_order_relaxed) == size &&
+                         (size == 0 || (entry[-1].sort_word != entry->sort_word ? entry[-1].sort_word < entry->sort_word
+                                                                                : key_of(entry[-1]) < key));
+  if (is_sorted) range->sorted.store(size + 1, std::memory_order_relaxed);
   range->size.store(size + 1, std::memory_order_release);
+  return is_sorted && range->shape.high == nullptr;
 }
 
 void Memtable::sort(std::vector<Entry>& entries, std::size_t sorted) const noexcept {

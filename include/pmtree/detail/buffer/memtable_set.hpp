@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -51,6 +52,9 @@ class MemtableSet {
   Sequence last = 0;              ///< The number of its last write.
   std::uint64_t log_bytes = 0;    ///< Of its records, superseded ones too.
   std::uint64_t value_bytes = 0;  ///< Of the values that they point to.
+  /// Whether each write has had the greatest key so far of a single index, and its value in the log.
+  bool ascends = true;
+  std::chrono::steady_clock::time_point frozen_at;
   ReservedValues values;
   bool recovered = false;  ///< An earlier run logged them, and nothing is known about the trees that they go to.
   Epoch detached_in = 0;   ///< Readers from up to this epoch may still be in it, and in its stretch of the log.

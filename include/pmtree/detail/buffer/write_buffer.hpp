@@ -161,6 +161,11 @@ class WriteBuffer {
   [[nodiscard]] UnsyncedWrites::Batch describe_unsynced(WritePlan& plan) const;
   /// From this size on the log only points to a value.
   [[nodiscard]] std::size_t large_bytes() const noexcept;
+  /// Whether the active set is kept small and drained early, with no sync of the log ahead. That suits appended keys,
+  /// for which a larger set would save no rewriting of nodes.
+  [[nodiscard]] bool is_streaming() const noexcept {
+    return may_stream_ && (active_.empty() || active_.front().ascends);
+  }
   /// How much more the sets may take, in bytes of the log or whatever counts as such.
   [[nodiscard]] std::uint64_t room() const noexcept;
   MemtableSet& active_set();
@@ -184,6 +189,8 @@ class WriteBuffer {
   void reclaim(bool waits);
   /// Writers are paused. Returns the `no_space` that stopped it, if any did.
   [[nodiscard]] std::exception_ptr drain_all();
+  /// Returns false if the store is full or damaged.
+  [[nodiscard]] bool drain_at_close();
 
   Forest& forest_;
   Storage& storage_;
@@ -206,6 +213,7 @@ class WriteBuffer {
   bool is_pacing_ = false;  // From when a set is ripe or frozen, until it has been drained.
   Pacer pacer_;
   bool drains_late_ = false;
+  bool may_stream_;  // In `deferred`, unless the last drain was scattered.
   std::atomic<std::uint64_t> memory_bytes_ = 0;
   std::uint64_t unsynced_bytes_ = 0;  // Since the last request to `syncing_ahead_`.
 
@@ -216,6 +224,7 @@ class WriteBuffer {
   std::atomic<std::uint64_t> reclaimed_ = 0;  // The sets whose room has been given back.
   std::atomic<double> share_drained_ = 0;
   std::atomic<Sequence> drained_ = 0;
+  std::atomic<Pacer::Clock::time_point> drained_until_ = {};  // Later writes were made after this.
   std::atomic<Sequence> orphans_ = 0;
   Sequence erased_ahead_ = 0;
   bool is_closing_ = false;  // No write will follow those that are being drained.
@@ -226,8 +235,7 @@ class WriteBuffer {
   std::condition_variable_any woken_;
   std::jthread thread_;
   Pacer::Clock::time_point next_sync_ =
-      Pacer::Clock::time_point::max();          // Belongs to that thread, and then to the close.
-  std::atomic<bool> drains_spare_log_ = false;  // As of the last step.
+      Pacer::Clock::time_point::max();  // Belongs to that thread, and then to the close.
   // Most drains need a sync of the log. This does most of that while the drain before runs.
   BackgroundJob syncing_ahead_;
 };

@@ -26,6 +26,8 @@ constexpr std::size_t kLargeBytesInSync = std::size_t{256} << 10;
 constexpr std::uint64_t kValueWeight = 3;
 /// For that reason too, the undrained ones are kept to so many eighths of the log's size.
 constexpr std::uint64_t kValueEighths = 7;
+/// A streaming set may grow to so many times its ripe size. More would only leave a sync more of the log to write.
+constexpr std::uint64_t kStreamSlack = 4;
 
 bool is_match(const Storage& storage, const Logged& write, std::optional<std::string_view> expected) {
   if (write.erase || !expected) return !write.erase;
@@ -70,6 +72,7 @@ WriteBuffer::WriteBuffer(Forest& forest, const Options& options)
       log_bytes_(storage_.pools().set_aside(wanted_log_bytes_, WriteLog::kLeastBytes)),
       filter_(options.write_buffer_bytes / kFilterShare),
       log_(storage_),
+      may_stream_(storage_.persistence().mode() == Durability::deferred),
       syncing_ahead_(storage_.environment().background && storage_.persistence().mode() == Durability::deferred,
                      [this] { log_.make_durable(completed()); }) {}
 
@@ -261,7 +264,10 @@ std::uint64_t WriteBuffer::room() const noexcept {
     values += sets->empty() ? 0 : sets->front().value_bytes;
   }
   const auto left = [](std::uint64_t budget, std::uint64_t used) { return budget - std::min(budget, used); };
-  return std::min(left(memory_budget_, memory), left(log_bytes_ / 8 * kValueEighths, values));
+  const std::uint64_t bytes = std::min(left(memory_budget_, memory), left(log_bytes_ / 8 * kValueEighths, values));
+  if (!is_streaming()) return bytes;
+  const std::uint64_t streamed = active_.empty() ? 0 : active_.front().log_bytes;
+  return std::min(bytes, left(kStreamSlack * storage_.environment().stream_bytes, streamed));
 }
 
 std::uint64_t WriteBuffer::room_for(std::span<const Change> changes) {
@@ -320,8 +326,9 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values, Memtable::H
     if (is_unsynced) unsynced.front()[at].record = &record;
     beacon_.note_write_to(steps[at].hash, record.sequence);
     index.newest_.store(record.sequence, std::memory_order_release);
-    set.memtable_for(index).add({&record, changes[at].erase}, steps[at].hash, steps.size() == 1,
-                                at == 0 ? &hint : nullptr);
+    const bool is_greatest = set.memtable_for(index).add({&record, changes[at].erase}, steps[at].hash,
+                                                         steps.size() == 1, at == 0 ? &hint : nullptr);
+    set.ascends = set.ascends && is_greatest;
     filter_.add(set.side(), steps[at].hash);  // Last, to give its prefetch time.
     set.log_bytes += LogRecord::bytes_for(changes[at]);
     if (changes[at].by_pointer) set.values.add(record, index);
@@ -330,19 +337,21 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values, Memtable::H
     }
   }
   set.value_bytes += values.bytes();
+  set.ascends = set.ascends && set.value_bytes == 0 && set.members().size() == 1;
   values.hand_over();
   if (is_unsynced) unsynced_.add(std::move(unsynced));
   const Sequence last = log_.complete();
   unsynced_bytes_ += set.log_bytes + set.value_bytes - bytes_before;
   if (unsynced_bytes_ >= log_bytes_.load(std::memory_order_relaxed) / kSyncsInALog) {
     unsynced_bytes_ = 0;
-    if (!drains_spare_log_.load(std::memory_order_relaxed)) syncing_ahead_.request();
+    if (!is_streaming()) syncing_ahead_.request();
   }
 
   memory_bytes_.store(set.memory_bytes() + (frozen_.empty() ? 0 : frozen_.front().memory_bytes()),
                       std::memory_order_relaxed);
   if (is_ripe(set.log_bytes, log_bytes_, drains_late_) || is_ripe(set.memory_bytes(), memory_budget_, drains_late_) ||
-      is_ripe(set.value_bytes * kValueWeight, log_bytes_, false)) {
+      is_ripe(set.value_bytes * kValueWeight, log_bytes_, false) ||
+      (is_streaming() && set.log_bytes >= storage_.environment().stream_bytes)) {
     want_drain();
     // The thread may be in a sync, and a log that filled meanwhile would keep a writer waiting for the whole drain.
     if (!is_pacing_ && thread_.joinable()) start_pacing();
@@ -357,8 +366,10 @@ void WriteBuffer::start_pacing() noexcept {
 }
 
 void WriteBuffer::pace(std::unique_lock<FairMutex>& lock, std::uint64_t room_before) {
+  // A write that ends a stream makes room.
   const std::uint64_t left = std::min(room(), log_.free_bytes());
-  if (!pacer_.is_due(room_before - left, left) || !storage_.environment().background || full_) return;
+  if (!pacer_.is_due(room_before - std::min(left, room_before), left) || !storage_.environment().background || full_)
+    return;
   const Pacer::Clock::duration delay = pacer_.delay(Pacer::Clock::now(), left, share_drained_);
   const Sequence drained = drained_;
   lock.unlock();

@@ -1,5 +1,6 @@
 // When the write buffer drains, and who does it. A set of memtables is active, then frozen while it is drained, and
 // then retired until the last reader has left it.
+#include <algorithm>
 #include <utility>
 
 #include "pmtree/detail/buffer/write_buffer.hpp"
@@ -65,6 +66,8 @@ void WriteBuffer::run(const std::stop_token& stop) noexcept {
 }
 
 void WriteBuffer::sync_if_due() {
+  // A drain has made its writes durable, so the interval runs from the first that it left.
+  next_sync_ = std::max(next_sync_, drained_until_.load() + sync_interval_);
   if (Pacer::Clock::now() < next_sync_) return;
   next_sync_ = Pacer::Clock::now() + sync_interval_;
   log_.make_durable(completed());
@@ -142,6 +145,7 @@ bool WriteBuffer::freeze() {
   const std::lock_guard guard(writing_);
   if (active_.empty()) return false;
   active_.front().last = completed();
+  active_.front().frozen_at = Pacer::Clock::now();
   std::optional<WriteOrder> order;
   if (storage_.persistence().mode() == Durability::deferred && !active_.front().recovered)
     order.emplace(drained_, log_.file().salt());
@@ -160,7 +164,6 @@ bool WriteBuffer::step(Drainer::Take take) {
   try {
     const bool goes_on = drainer_->step(take);
     share_drained_ = drainer_->share_done();
-    drains_spare_log_.store(drainer_->spares_log(), std::memory_order_relaxed);
     if (!goes_on) retire_frozen();
   } catch (const Error& error) {
     if (error.code() == Errc::no_space) full_ = true;
@@ -176,10 +179,12 @@ void WriteBuffer::retire_frozen() {
   } else {
     log_.file().record(&LogRoot::drained, set.last);
   }
+  drained_until_ = set.frozen_at;
   const bool was_scattered = drainer_->is_scattered();
   drainer_.reset();
   {
     const std::lock_guard guard(writing_);
+    may_stream_ = !was_scattered && storage_.persistence().mode() == Durability::deferred;
     const double demand = pacer_.demand_bytes(Pacer::Clock::now());
     is_pacing_ = false;
     drains_late_ = was_scattered && demand > kDemandForLateDrains * static_cast<double>(log_bytes_);
@@ -245,6 +250,18 @@ std::exception_ptr WriteBuffer::drain_all() {
   });
 }
 
+bool WriteBuffer::drain_at_close() {
+  is_closing_ = true;
+  const AtExit may_go_on([&] { is_closing_ = false; });
+  try {
+    return drain_all() == nullptr;
+  } catch (const Error& error) {
+    // The writes can stay in the log. Only a close keeps the seals, and so leaves the rest of the store readable.
+    if (error.code() != Errc::corrupt) throw;
+    return false;
+  }
+}
+
 bool WriteBuffer::close() {
   stop();
   if (!log_.has_file()) return true;
@@ -258,16 +275,10 @@ bool WriteBuffer::close() {
   }
   bool is_drained = false;
   try {
-    is_closing_ = true;
-    const AtExit may_go_on([&] { is_closing_ = false; });
-    is_drained = drain_all() == nullptr;
-  } catch (const std::bad_alloc&) {
+    is_drained = drain_at_close();
+  } catch (...) {
     sync_deferred();
     throw;
-  } catch (const Error& error) {
-    sync_deferred();
-    // The writes can stay in the log. Only a close keeps the seals, and so leaves the rest of the store readable.
-    if (error.code() != Errc::corrupt) throw;
   }
   if (!is_drained) {
     log_.end();

@@ -320,7 +320,9 @@ class IndexEngine<Layout>::Loader::Step final : public Mutation {
     try {
       // A merge locks no node, and so has no commit point.
       if (engine_.storage().writes_in_bulk() && attempt.recorder == nullptr) {
-        static_cast<void>(merge_first(forest, attempt.self, {&part, 1}, PTRDIFF_MAX, MergeOf::new_writes, [](bool) {}));
+        static_cast<void>(merge_first(
+            forest, attempt.self, {&part, 1}, PTRDIFF_MAX, MergeOf::new_writes, [] { return std::size_t{0}; },
+            [](bool) {}));
         return;
       }
     } catch (const Error& error) {

@@ -172,6 +172,9 @@ struct Environment {
   std::size_t compaction_nodes = 0;        ///< The same for a step of a compaction.
   /// About how many writes a drain gathers at a time. It bounds the DRAM that small records take.
   std::size_t drain_group_writes = 200'000;
+  /// Ascending writes are gathered in pieces that stay in the processor's cache until they have been merged.
+  std::size_t drain_piece_bytes = std::size_t{256} << 10;
+  std::uint64_t stream_bytes = std::uint64_t{8} << 20;  ///< At which a set of ascending writes is drained.
   /// The redo record at which a drop commits what it has freed. With the largest value, it fits the store's reserve.
   std::size_t free_step_words = 960;
   std::uint64_t first_pool_bytes = std::uint64_t{16} << 20;

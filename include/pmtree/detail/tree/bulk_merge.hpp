@@ -27,8 +27,12 @@ struct Merged {
 };
 
 /// For a sole writer. Applies the first of the writes, as far as they reach about `most_nodes` nodes.
-/// `before_commit` learns whether that is all of them, once they have been read. If it throws, nothing has changed.
+/// - `lengthen` is called whenever they run out. It may add to the last part, moving it if need be, and says how many.
+/// - `before_commit` learns whether all are taken, once they have been read.
+///
+/// If either throws, nothing has changed.
 [[nodiscard]] Merged merge_first(Forest& forest, Participant& self, std::span<AnyTreeWrites> parts,
-                                 std::size_t most_nodes, MergeOf what, FunctionRef<void(bool)> before_commit);
+                                 std::size_t most_nodes, MergeOf what, FunctionRef<std::size_t()> lengthen,
+                                 FunctionRef<void(bool)> before_commit);
 
 }  // namespace pmtree::detail

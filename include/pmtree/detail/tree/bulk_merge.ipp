@@ -41,6 +41,7 @@ class TreeMerge {
   using Node = typename Layout::Node;
   using Record = typename Layout::Record;
   using Writes = std::span<const Write<Layout>>;
+  using More = FunctionRef<Writes()>;
 
   TreeMerge(MergeStep& step, Tree<Layout>& tree)
       : step_(step),
@@ -50,13 +51,13 @@ class TreeMerge {
         count_(tree.entries().own()),
         locked_(tree, step.self, Role::sole_writer, step.update.scratch()) {}
 
-  /// Returns the writes that are left. The caller is pinned.
-  Writes merge(Writes writes) {
+  /// Returns the writes that are left. `more` gives those that follow when they run out. The caller is pinned.
+  Writes merge(Writes writes, More more) {
     read_ahead(writes);
     while (!writes.empty() && step_.nodes_left > 0) {
       const Ref first = tree_.locate(step_.self, writes.front().key());
       start_run(node_at(first));
-      finish_run(gather_run(first, writes));
+      finish_run(gather_run(first, writes, more));
     }
     return writes;
   }
@@ -151,11 +152,11 @@ class TreeMerge {
 
   /// Takes nodes from `ref` on, with their writes, and returns the first that it leaves. A run goes on over a gap of
   /// two nodes, since copying those costs no more than changing their links would.
-  Ref gather_run(Ref ref, Writes& writes) {
+  Ref gather_run(Ref ref, Writes& writes, More more) {
     for (Ref target = ref;;) {
       const Ref next = node_at(ref).next.load();
       if (next != 0) prefetch(&storage_.at<Node>(next), Layout::kFixedSize ? sizeof(Node) : kPageBytes);
-      gather_node(ref, writes);
+      gather_node(ref, writes, more);
       if (records_.size() >= kMostRecordsInHand) write_nodes(kLeastRecordsInHand);
       --step_.nodes_left;
       if (next == 0) return 0;
@@ -171,7 +172,14 @@ class TreeMerge {
     }
   }
 
-  void gather_node(Ref ref, Writes& writes) {
+  void advance(Writes& writes, More more) const {
+    writes = writes.subspan(1);
+    if (!writes.empty()) return;
+    writes = more();
+    read_ahead(writes);
+  }
+
+  void gather_node(Ref ref, Writes& writes, More more) {
     (void)tree_.await_version(ref);  // It settles a write that a crash has torn.
     const Node& node = node_at(ref);
     dropped_.push_back(ref);
@@ -184,7 +192,7 @@ class TreeMerge {
     std::array<Ref, kSlots> replaced;  // Chains, which are freed once their headers have arrived.
     std::size_t replaced_count = 0;
     std::span<const std::uint8_t> slots(order.slots.data(), count_bits(bitmap));
-    for (; !writes.empty() && Layout::covers(storage_, node, writes.front().key()); writes = writes.subspan(1)) {
+    for (; !writes.empty() && Layout::covers(storage_, node, writes.front().key()); advance(writes, more)) {
       const Write<Layout>& write = writes.front();
       if constexpr (!Layout::kFixedSize) {
         if (writes.size() > kWritesAhead) prefetch(writes[kWritesAhead].key().data(), 3 * kLineBytes);
@@ -289,7 +297,7 @@ class TreeMerge {
 }  // namespace
 
 Merged merge_first(Forest& forest, Participant& self, std::span<AnyTreeWrites> parts, std::size_t most_nodes,
-                   MergeOf what, FunctionRef<void(bool)> before_commit) {
+                   MergeOf what, FunctionRef<std::size_t()> lengthen, FunctionRef<void(bool)> before_commit) {
   Storage& storage = forest.storage();
   return reporting_memory(storage.path(), [&] {
     AtomicUpdate update(storage);
@@ -300,7 +308,11 @@ Merged merge_first(Forest& forest, Participant& self, std::span<AnyTreeWrites> p
     const auto take = [&]<class Layout>(const TreeWrites<Layout>& part) {
       auto& any = merges.emplace_back(std::in_place_type<TreeMerge<Layout>>, step, *part.tree);
       const Epochs::Pin pin(storage.epochs(), self);
-      left = std::get<TreeMerge<Layout>>(any).merge(part.writes).size();
+      const auto more = [&] {
+        const std::size_t added = whole + 1 == parts.size() ? lengthen() : 0;
+        return part.writes.last(added);
+      };
+      left = std::get<TreeMerge<Layout>>(any).merge(part.writes, more).size();
       return left == 0;
     };
     while (whole < parts.size() && step.nodes_left > 0 && std::visit(take, parts[whole])) ++whole;
