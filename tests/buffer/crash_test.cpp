@@ -691,7 +691,7 @@ constexpr std::array kScenarios = {
              }},
     Scenario{"streamed_writes", streamed_writes,
              [](Plan& plan) {
-               plan.stream_bytes = 256;
+               plan.stream_bytes = 128;
                plan.crashes.kill_share = 0.1;
              }},
     Scenario{"half_drained_batch", half_drained_batch,

@@ -10,15 +10,16 @@ namespace {
 class Streaming : public BufferFixture {
  protected:
   static constexpr std::uint64_t kStreamBytes = 4096;
-  /// They take ten times that, and far less than a ripe set.
-  static constexpr std::uint64_t kWrites = 300;
+  /// They take twenty times that, and far less than a ripe set.
+  static constexpr std::uint64_t kWrites = 600;
   static constexpr std::size_t kValueBytes = 100;
+  static constexpr std::size_t kRangeEntries = 16;
 
   [[nodiscard]] static detail::Environment environment(detail::Probe* probe = nullptr, bool background = false) {
     detail::Environment own = watched_by(probe, background);
     own.stream_bytes = kStreamBytes;
     own.drain_piece_bytes = 512;
-    own.buffer_range_entries = 16;
+    own.buffer_range_entries = kRangeEntries;
     return own;
   }
   [[nodiscard]] bool ascending_writes_drain(Strings& index) {
@@ -35,7 +36,7 @@ TEST_F(Streaming, AscendingWritesKeepToAFewTimesItsSize) {
   auto index = open(buffered(kMiB), environment());
   for (std::uint64_t count = 1; count <= 1000; ++count) {
     fill(index, model_, count, count + 1, kValueBytes);
-    ASSERT_LE((count - drained(index)) * kValueBytes, 4 * kStreamBytes);
+    ASSERT_LE((count - drained(index)) * kValueBytes, 8 * kStreamBytes);
   }
   EXPECT_TRUE(is_whole(index, model_));
 }
@@ -50,7 +51,10 @@ TEST_F(Streaming, AnyOtherWriteGivesItsSetTheWholeLog) {
     return ascending_writes_drain(index);
   };
   EXPECT_FALSE(streams_after([&] { fill(index, model_, next_ - 1, next_); })) << "the last key again";
-  EXPECT_FALSE(streams_after([&] { fill(index, model_, next_ - 50, next_ - 49); })) << "a key of an earlier range";
+  EXPECT_FALSE(streams_after([&] {
+    const std::string key = key_for<Strings>(next_ - 40 + kRangeEntries - 1) + "+";
+    index.put(key, model_[key] = "value");
+  })) << "the greatest key of an earlier range";
   EXPECT_FALSE(streams_after([&] {
     fill(index, model_, next_, next_ + 1, 10'000);
     ++next_;
@@ -84,6 +88,40 @@ TEST_F(Streaming, AScatteredDrainStopsItUntilADenseOne) {
   EXPECT_FALSE(ascending_writes_drain(index));
   ASSERT_TRUE(buffer_of(index).drain());
   EXPECT_TRUE(ascending_writes_drain(index));
+}
+
+TEST_F(Streaming, ASetThatHasGrownKeepsItsRoomWhenStreamingResumes) {
+  detail::Environment in_steps = environment();
+  in_steps.drain_group_writes = kWrites / 2;
+  auto index = open(buffered(kMiB), in_steps);
+  fill(index, model_, 0, 1);
+  ASSERT_TRUE(buffer_of(index).drain());
+  ASSERT_FALSE(ascending_writes_drain(index));
+  buffer_of(index).drain_step();
+  ASSERT_FALSE(ascending_writes_drain(index));
+  buffer_of(index).drain_step();
+  ASSERT_EQ(drained(index), 1 + kWrites);
+  EXPECT_FALSE(ascending_writes_drain(index));
+}
+
+TEST_F(Streaming, AFullStoreLogsErasesBeyondIt) {
+  struct Refusing final : detail::Probe {
+    bool allocating(std::size_t /*bytes*/) override { return !is_full; }
+    bool is_full = false;
+  } probe;
+  auto index = open(buffered(kMiB), environment(&probe));
+  fill(index, model_, 0, 1, kValueBytes);
+  probe.is_full = true;
+  ASSERT_TRUE(fails(Errc::no_space, "", [&] { fill(index, model_, 1, kWrites, kValueBytes); }));
+  Strings::Batch erases;
+  for (const std::uint64_t number : {100U, 101U}) {
+    erases.erase(key_for<Strings>(number));
+    model_.erase(key_for<Strings>(number));
+  }
+  index.apply(erases);
+  probe.is_full = false;
+  index.close();
+  EXPECT_TRUE(is_whole(open({}), model_));
 }
 
 TEST_F(Streaming, TheThreadDrainsEarlyAndSyncsNoLogBesideAReader) {

@@ -39,6 +39,9 @@ class MemtableSet {
     return *slot.load(std::memory_order_relaxed);
   }
 
+  /// Whether it is kept small and drained early. Appended keys cost no more to drain that way.
+  [[nodiscard]] bool streams() const noexcept { return may_stream && ascends; }
+
   /// Hides the memtables from readers who come later.
   void detach() noexcept {
     for (auto& [root, member] : members_) detach(member.index);
@@ -54,6 +57,7 @@ class MemtableSet {
   std::uint64_t value_bytes = 0;  ///< Of the values that they point to.
   /// Whether each write has had the greatest key so far of a single index, and its value in the log.
   bool ascends = true;
+  bool may_stream = false;  ///< Never set once it has writes, since writers must not lose room all at once.
   std::chrono::steady_clock::time_point frozen_at;
   ReservedValues values;
   bool recovered = false;  ///< An earlier run logged them, and nothing is known about the trees that they go to.

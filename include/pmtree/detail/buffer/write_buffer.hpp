@@ -161,11 +161,6 @@ class WriteBuffer {
   [[nodiscard]] UnsyncedWrites::Batch describe_unsynced(WritePlan& plan) const;
   /// From this size on the log only points to a value.
   [[nodiscard]] std::size_t large_bytes() const noexcept;
-  /// Whether the active set is kept small and drained early, with no sync of the log ahead. That suits appended keys,
-  /// for which a larger set would save no rewriting of nodes.
-  [[nodiscard]] bool is_streaming() const noexcept {
-    return may_stream_ && (active_.empty() || active_.front().ascends);
-  }
   /// How much more the sets may take, in bytes of the log or whatever counts as such.
   [[nodiscard]] std::uint64_t room() const noexcept;
   MemtableSet& active_set();

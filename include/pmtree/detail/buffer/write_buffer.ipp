@@ -26,8 +26,8 @@ constexpr std::size_t kLargeBytesInSync = std::size_t{256} << 10;
 constexpr std::uint64_t kValueWeight = 3;
 /// For that reason too, the undrained ones are kept to so many eighths of the log's size.
 constexpr std::uint64_t kValueEighths = 7;
-/// A streaming set may grow to so many times its ripe size. More would only leave a sync more of the log to write.
-constexpr std::uint64_t kStreamSlack = 4;
+/// Streaming sets together may take so many times the ripe size. More would only leave a sync more of the log to write.
+constexpr std::uint64_t kStreamSlack = 8;
 
 bool is_match(const Storage& storage, const Logged& write, std::optional<std::string_view> expected) {
   if (write.erase || !expected) return !write.erase;
@@ -85,6 +85,7 @@ void WriteBuffer::recover(const std::function<IndexBuffer&(Ref root)>& open) {
 
   MemtableSet& set = active_set();
   set.recovered = true;
+  set.may_stream = false;
   std::map<Ref, IndexBuffer*> indexes;
   for (const Logged& write : writes) {
     const auto [known, is_new] = indexes.try_emplace(root_of(write.record->owner()));
@@ -110,6 +111,7 @@ void WriteBuffer::recover(const std::function<IndexBuffer&(Ref root)>& open) {
 MemtableSet& WriteBuffer::active_set() {
   if (active_.empty()) {
     active_.emplace_back(sets_, log_.file().bytes().data(), log_.completed(), storage_.environment());
+    active_.front().may_stream = may_stream_;
     ++sets_;
   }
   return active_.front();
@@ -259,14 +261,19 @@ std::size_t WriteBuffer::large_bytes() const noexcept {
 std::uint64_t WriteBuffer::room() const noexcept {
   std::uint64_t memory = 0;
   std::uint64_t values = 0;
+  std::uint64_t streamed = 0;
   for (const auto* const sets : {&frozen_, &active_}) {
-    memory += sets->empty() ? 0 : sets->front().memory_bytes();
-    values += sets->empty() ? 0 : sets->front().value_bytes;
+    if (sets->empty()) continue;
+    const MemtableSet& set = sets->front();
+    memory += set.memory_bytes();
+    values += set.value_bytes;
+    streamed += set.streams() ? set.log_bytes : 0;
   }
   const auto left = [](std::uint64_t budget, std::uint64_t used) { return budget - std::min(budget, used); };
   const std::uint64_t bytes = std::min(left(memory_budget_, memory), left(log_bytes_ / 8 * kValueEighths, values));
-  if (!is_streaming()) return bytes;
-  const std::uint64_t streamed = active_.empty() ? 0 : active_.front().log_bytes;
+  // A full store needs the rest of the log for erases.
+  if (!(active_.empty() ? may_stream_ : active_.front().streams()) || full_.load(std::memory_order_relaxed))
+    return bytes;
   return std::min(bytes, left(kStreamSlack * storage_.environment().stream_bytes, streamed));
 }
 
@@ -344,14 +351,14 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values, Memtable::H
   unsynced_bytes_ += set.log_bytes + set.value_bytes - bytes_before;
   if (unsynced_bytes_ >= log_bytes_.load(std::memory_order_relaxed) / kSyncsInALog) {
     unsynced_bytes_ = 0;
-    if (!is_streaming()) syncing_ahead_.request();
+    if (!set.ascends) syncing_ahead_.request();  // Otherwise its drain will probably spare the log.
   }
 
   memory_bytes_.store(set.memory_bytes() + (frozen_.empty() ? 0 : frozen_.front().memory_bytes()),
                       std::memory_order_relaxed);
   if (is_ripe(set.log_bytes, log_bytes_, drains_late_) || is_ripe(set.memory_bytes(), memory_budget_, drains_late_) ||
       is_ripe(set.value_bytes * kValueWeight, log_bytes_, false) ||
-      (is_streaming() && set.log_bytes >= storage_.environment().stream_bytes)) {
+      (set.streams() && set.log_bytes >= storage_.environment().stream_bytes)) {
     want_drain();
     // The thread may be in a sync, and a log that filled meanwhile would keep a writer waiting for the whole drain.
     if (!is_pacing_ && thread_.joinable()) start_pacing();

@@ -185,6 +185,7 @@ void WriteBuffer::retire_frozen() {
   {
     const std::lock_guard guard(writing_);
     may_stream_ = !was_scattered && storage_.persistence().mode() == Durability::deferred;
+    if (!may_stream_ && !active_.empty()) active_.front().may_stream = false;
     const double demand = pacer_.demand_bytes(Pacer::Clock::now());
     is_pacing_ = false;
     drains_late_ = was_scattered && demand > kDemandForLateDrains * static_cast<double>(log_bytes_);
