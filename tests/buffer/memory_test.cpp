@@ -55,7 +55,10 @@ TEST_F(OutOfMemory, ADrainThatFailsAtAnyAllocationLosesNothing) {
     fill(index, model_, 24, 60);
 
     allocations_left = allocations;
-    new_shall_fail = []() noexcept { return allocations_left != 0 && --allocations_left == 0; };
+    new_shall_fail = []() noexcept {
+      if (allocations_left == 0) return false;
+      return --allocations_left == 0;
+    };
     try {
       buffer_of(index).drain_step();
     } catch (const std::exception&) {
