@@ -30,8 +30,10 @@ class Drainer {
     latest_erases,  ///< Those of them that need no room.
   };
 
+  using Gathered = std::tuple<std::vector<Write<WordLayout>>, std::vector<Write<PackedLayout>>>;
+
   /// It has the log vouch for the set before it changes a tree, but not while the writes follow `order`.
-  Drainer(Forest& forest, WriteLog& log, MemtableSet& set, std::optional<WriteOrder> order = {});
+  Drainer(Forest& forest, WriteLog& log, MemtableSet& set, std::optional<WriteOrder> order = {}, Gathered spare = {});
 
   /// Does one bounded piece, and returns whether any is left. After a failure it can be called again.
   bool step(Take take = Take::all);
@@ -39,6 +41,8 @@ class Drainer {
   [[nodiscard]] double share_done() const;
   /// Whether it has merged a node for less than a node's worth of writes. A larger set then costs little more to drain.
   [[nodiscard]] bool is_scattered() const noexcept { return merged_nodes_ * kSlots > earlier_writes_ + group_writes_; }
+  /// Gives up its first part's vectors for the next drain, which would take a fault for each page of new ones.
+  [[nodiscard]] Gathered release_spare() && noexcept { return std::move(writes_.front()); }
 
  private:
   struct Position {
@@ -92,7 +96,7 @@ class Drainer {
   Position next_;
   WordBytes resumed_word_{0};
   Memtable::Slice slice_;
-  std::deque<std::tuple<std::vector<Write<WordLayout>>, std::vector<Write<PackedLayout>>>> writes_;  // For each part.
+  std::deque<Gathered> writes_;  // For each part.
   std::vector<AnyTreeWrites> parts_;
   std::span<AnyTreeWrites> remaining_;
   std::size_t group_writes_ = 0;

@@ -30,13 +30,14 @@ std::size_t most_group_bytes(const Storage& storage) noexcept {
 
 }  // namespace
 
-Drainer::Drainer(Forest& forest, WriteLog& log, MemtableSet& set, std::optional<WriteOrder> order)
+Drainer::Drainer(Forest& forest, WriteLog& log, MemtableSet& set, std::optional<WriteOrder> order, Gathered spare)
     : forest_(forest),
       log_(log),
       set_(set),
       order_(std::move(order)),
       wanted_bytes_(most_group_bytes(forest.storage())) {
   for (const auto& [root, member] : set.members()) all_ranges_ += member.memtable.ranges();
+  writes_.push_back(std::move(spare));
 }
 
 double Drainer::share_done() const {
@@ -214,7 +215,7 @@ std::size_t Drainer::lengthen(TreeWrites<Layout>& part) {
 template <NodeLayout Layout>
 void Drainer::collect_into(std::vector<Write<Layout>>& writes, const MemtableSet::Member& member, Take take) {
   collect_writes(member, take, [&](const Logged& write) {
-    writes.push_back(to_write<Layout>(write.change()));
+    writes.emplace_back() = to_write<Layout>(write.change());
     if (write.by_pointer()) unlinked_.push_back({group_writes_, write.change().pointer().first});
     ++group_writes_;
   });
@@ -260,7 +261,10 @@ void Drainer::collect_writes(const MemtableSet::Member& member, Take take, Funct
       const Logged write = member.memtable.write_of(entry);
       // Only sort words were compared with the start, and those can tie.
       if ((group_bytes_ == first_byte && write.record->key() < next_.key) || !is_taken(write)) continue;
-      if (order_) prefetch_for_later(reinterpret_cast<const char*>(write.record) + kLogBytesAhead, 1);
+      if (order_) {
+        prefetch_for_later(reinterpret_cast<const char*>(write.record) + kLogBytesAhead,
+                           std::min(write.record->unpadded_bytes(), 4 * kLineBytes));
+      }
       if (order_ && has_enough()) {
         next_.key = write.record->key();
         return;

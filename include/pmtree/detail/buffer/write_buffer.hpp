@@ -215,6 +215,7 @@ class WriteBuffer {
   alignas(kLineBytes) std::mutex draining_;
   std::atomic<unsigned> drain_waiters_ = 0;
   std::optional<Drainer> drainer_;
+  Drainer::Gathered spare_;                   // Kept only between two drains that follow at once.
   std::list<MemtableSet> retired_;            // Readers may still be in them.
   std::atomic<std::uint64_t> reclaimed_ = 0;  // The sets whose room has been given back.
   std::atomic<double> share_drained_ = 0;

@@ -149,7 +149,7 @@ bool WriteBuffer::freeze() {
   std::optional<WriteOrder> order;
   if (storage_.persistence().mode() == Durability::deferred && !active_.front().recovered)
     order.emplace(drained_, log_.file().salt());
-  drainer_.emplace(forest_, log_, active_.front(), std::move(order));
+  drainer_.emplace(forest_, log_, active_.front(), std::move(order), std::move(spare_));
   frozen_.splice(frozen_.end(), active_);
   drain_wanted_ = false;
   skipped_ = 0;
@@ -181,6 +181,7 @@ void WriteBuffer::retire_frozen() {
   }
   drained_until_ = set.frozen_at;
   const bool was_scattered = drainer_->is_scattered();
+  if (drain_wanted_) spare_ = std::move(*drainer_).release_spare();
   drainer_.reset();
   {
     const std::lock_guard guard(writing_);

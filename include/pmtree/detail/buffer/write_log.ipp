@@ -94,7 +94,8 @@ const LogRecord& WriteLog::append(const Change& change, bool batch_goes_on) noex
   PMTREE_ASSERT(bytes <= room_.size(), "a record fits in a segment of the write log");
   const Sequence durable = persistence_.syncs_files() ? commits_.durable() : completed_.load();
   auto& record = *reinterpret_cast<LogRecord*>(room_.data());
-  prefetch(room_.data() + bytes + 8 * kLineBytes, std::min(bytes, 4 * kLineBytes));
+  // The checksum waits for the stores before it, and they wait for lines that the drainer's core may still share.
+  prefetch_to_write(room_.data() + bytes + 8 * kLineBytes, std::min(bytes, 4 * kLineBytes));
   record.sequence = segments_[open_] = ++appended_;
   record.value_bytes = static_cast<std::uint32_t>(change.value.size());
   record.key_bytes = static_cast<std::uint16_t>(change.key.size());

@@ -172,11 +172,11 @@ class TreeMerge {
     }
   }
 
-  void advance(Writes& writes, More more) const {
+  void advance(const Node& in_hand, Writes& writes, More more) const {
     writes = writes.subspan(1);
     if (!writes.empty()) return;
     writes = more();
-    read_ahead(writes);
+    if (!writes.empty() && !Layout::covers(storage_, in_hand, writes.back().key())) read_ahead(writes);
   }
 
   void gather_node(Ref ref, Writes& writes, More more) {
@@ -192,7 +192,7 @@ class TreeMerge {
     std::array<Ref, kSlots> replaced;  // Chains, which are freed once their headers have arrived.
     std::size_t replaced_count = 0;
     std::span<const std::uint8_t> slots(order.slots.data(), count_bits(bitmap));
-    for (; !writes.empty() && Layout::covers(storage_, node, writes.front().key()); advance(writes, more)) {
+    for (; !writes.empty() && Layout::covers(storage_, node, writes.front().key()); advance(node, writes, more)) {
       const Write<Layout>& write = writes.front();
       if constexpr (!Layout::kFixedSize) {
         if (writes.size() > kWritesAhead) prefetch(writes[kWritesAhead].key().data(), 3 * kLineBytes);
