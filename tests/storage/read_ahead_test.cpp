@@ -2,10 +2,12 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include <chrono>
 #include <ranges>
 #include <thread>
 
 #include "pmtree/detail/storage/pool_set.hpp"
+#include "pmtree/detail/storage/read_around.hpp"
 #include "storage/real_disks.hpp"
 
 namespace pmtree::testing {
@@ -195,6 +197,24 @@ TEST(ReadAhead, AGetOfALargeValueAsksForAllItsPagesAtOnce) {
       }
     }
   });
+}
+
+TEST(ColdPageSampler, AsksAboutQuickReadsByTheClockAndAboutSlowOnesByTheirCount) {
+  using std::chrono::steady_clock;
+  detail::ColdPageSampler sampler;
+  const auto asks_in = [&](int reads) {
+    long asks = 0;
+    while (reads-- != 0) asks += sampler.is_due() ? 1 : 0;
+    return asks;
+  };
+  const auto start = steady_clock::now();
+  const long asks = asks_in(1000 * 255);
+  EXPECT_LE(asks, 1 + (steady_clock::now() - start) / std::chrono::microseconds(250));
+  for (int round = 0; round < 3; ++round) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    EXPECT_EQ(asks_in(254), 0);
+    EXPECT_EQ(asks_in(1), 1);
+  }
 }
 
 TEST(ReadAhead, ACloseWaitsForFewOfThePagesThatHaveBeenEvictedSinceTheyWereWritten) {

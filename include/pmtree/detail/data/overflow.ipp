@@ -194,12 +194,13 @@ void free_overflow(AtomicUpdate& update, Ref first) {
                           [&](Ref block) { update.free(block, Layer::overflow, block != first); });
 }
 
-void read_value_ahead(const Storage& storage, Ref first, OverflowPiece header, bool is_copied) noexcept {
-  constexpr std::uint32_t kCopiedBytesForARead = 2 << 10;            // A long copy hides the cost of asking.
+namespace {
+
+/// Apart from its caller, which seldom needs it, and would save registers for it at each value of a scan.
+[[gnu::noinline]] void ask_for_value(const Storage& storage, Ref first, OverflowPiece header, bool is_copied,
+                                     ColdPageSampler& sampler) noexcept {
   constexpr std::size_t kMostHandedOutBytes = std::size_t{4} << 20;  // Whoever gets it may read only a part.
-  thread_local ColdPageSampler sampler;
   if (storage.verified().has(first)) {
-    if (!sampler.is_due(is_copied ? header.value_bytes / kCopiedBytesForARead : 1)) return;
     // A scan may have read its two ends.
     const Ref start = header.extent() != 0 ? header.extent() : first;
     if (!sampler.finds_cold(storage, start + std::min<std::size_t>(header.value_bytes, kChunkBytes) / 2)) return;
@@ -210,6 +211,15 @@ void read_value_ahead(const Storage& storage, Ref first, OverflowPiece header, b
     left -= std::min(left, part.size());
     return left != 0;
   }));
+}
+
+}  // namespace
+
+void read_value_ahead(const Storage& storage, Ref first, OverflowPiece header, bool is_copied) noexcept {
+  constexpr std::uint32_t kCopiedBytesForARead = 2 << 10;  // A long copy hides the cost of asking.
+  thread_local ColdPageSampler sampler;
+  if (!storage.verified().has(first) || sampler.is_due(is_copied ? header.value_bytes / kCopiedBytesForARead : 1))
+    ask_for_value(storage, first, header, is_copied, sampler);
 }
 
 void read_value_early(const Storage& storage, Ref first, ReadAround& around) noexcept {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 
 #include "pmtree/detail/storage/ref.hpp"
@@ -16,7 +17,9 @@ class Storage;
 class ColdPageSampler {
  public:
   /// Counts so many reads, and returns whether to ask about this one.
-  [[nodiscard]] bool is_due(std::uint32_t reads = 1) noexcept { return (unasked_ += reads) >= kInterval || is_cold(); }
+  [[nodiscard]] bool is_due(std::uint32_t reads = 1) noexcept {
+    return ((unasked_ += reads) >= kInterval && has_paused()) || is_cold();
+  }
   /// Asks. Safe for any value of `ref`.
   [[nodiscard]] bool finds_cold(const Storage& storage, Ref ref) noexcept;
   /// Whether it has found a cold page of late.
@@ -25,6 +28,10 @@ class ColdPageSampler {
  private:
   static constexpr std::uint32_t kInterval = 255;  // Odd, since a reader may note each block twice.
 
+  /// Starts the count again. Reads that wait for a disk are slow, so quick ones need not be asked about.
+  [[nodiscard]] bool has_paused() noexcept;
+
+  std::chrono::steady_clock::time_point next_ask_;
   std::uint32_t unasked_ = 0;
   std::uint32_t hits_to_go_ = 0;
 };

@@ -8,6 +8,15 @@
 
 namespace pmtree::detail {
 
+bool ColdPageSampler::has_paused() noexcept {
+  constexpr std::chrono::microseconds kLeastPause{250};
+  unasked_ = 0;
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_ask_) return false;
+  next_ask_ = now + kLeastPause;
+  return true;
+}
+
 bool ColdPageSampler::finds_cold(const Storage& storage, Ref ref) noexcept {
   unasked_ = 0;
   const PoolSet& pools = storage.pools();
