@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "dax/guest.hpp"
+#include "support/process_memory.hpp"
 
 namespace pmtree::testing {
 namespace {
@@ -45,18 +46,14 @@ TEST_F(Modes, ManyPoolsAreEachMappedOnceAndTakeLittleDram) {
     Strings index = open();
     while (index.stats().pools < pools) index.put(key_for<Strings>(records++), value);
   }
-  const auto anonymous_kib = [] {
-    const std::string status = text_of("/proc/self/status");
-    return std::stol(status.substr(status.find("RssAnon:") + 8));
-  };
   malloc_trim(0);  // Or the open could reuse what the earlier ones have freed.
-  const long before = anonymous_kib();
+  const ResidentGrowth growth;
   const auto start = std::chrono::steady_clock::now();
   const Strings index = open();
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-  const long gained = anonymous_kib() - before;
-  std::cout << "The open took " << time.count() << " emulated ms and " << gained << " KiB\n";
-  EXPECT_LT(gained, 2048);
+  const std::uint64_t gained = growth.bytes();
+  std::cout << "The open took " << time.count() << " emulated ms and " << gained / 1024 << " KiB\n";
+  EXPECT_LT(gained, 2 * kMiB);
   EXPECT_EQ(shell("grep -c pool- /proc/" + std::to_string(getpid()) + "/maps"), "18\nstatus 0\n");
   EXPECT_EQ(index.size(), records);
 }

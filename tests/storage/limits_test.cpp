@@ -12,6 +12,7 @@
 #include "storage/expectations.hpp"
 #include "storage/small_disk.hpp"
 #include "support/folder.hpp"
+#include "support/process_memory.hpp"
 
 namespace pmtree::testing {
 namespace {
@@ -129,16 +130,6 @@ void write_under_limit(const fs::path& dir, Resource resource, rlim_t limit) {
   EXPECT_TRUE(index.check().ok());
 }
 
-/// A field of /proc/self/status.
-std::uint64_t process_bytes(const std::string& field) {
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word && word != field;) {
-  }
-  std::uint64_t kib = 0;
-  EXPECT_TRUE(status >> kib);
-  return kib << 10;
-}
-
 TEST(Limits, RunningOutOfAddressSpaceIsAnError) {
   if (PMTREE_ASAN) GTEST_SKIP() << "the sanitizer needs the address space for itself";
   for (std::uint64_t spare = kMiB; spare < 100 * kMiB; spare += spare < 40 * kMiB ? 2 * kMiB : 15 * kMiB) {
@@ -218,10 +209,10 @@ TEST(Dram, AStoreOfOneRecordTakesLittleEvenAfterAnotherHasBeenClosed) {
     return index;
   };
   open("closed");
-  const std::uint64_t before = process_bytes("RssAnon:");
+  const ResidentGrowth growth;
   std::vector<Strings> stores;
   while (stores.size() < kStores) stores.push_back(open(std::to_string(stores.size())));
-  EXPECT_LT(process_bytes("RssAnon:"), before + kStores * kMiB);
+  EXPECT_LT(growth.bytes(), kStores * kMiB);
 }
 
 /// Replaces entries, the oldest or any, until many times the store's size has passed through it.
@@ -250,13 +241,13 @@ void churn(bool sliding) {
   };
   const Stats warm = run(kSteps);
   const std::size_t warm_dram = live_dram_bytes();
-  const std::uint64_t warm_resident = process_bytes("RssAnon:");
+  const ResidentGrowth growth;
   const Stats last = run(4 * kSteps);
   EXPECT_EQ(last.entries, kEntries);
   EXPECT_EQ(last.file_bytes, warm.file_bytes);
   EXPECT_LT(last.used_bytes, warm.used_bytes + warm.used_bytes / 5);
   EXPECT_LT(live_dram_bytes(), warm_dram + 32'768);
-  EXPECT_TRUE(PMTREE_ASAN || process_bytes("RssAnon:") < warm_resident + 3 * kMiB);
+  EXPECT_TRUE(PMTREE_ASAN || growth.bytes() < 3 * kMiB);
 }
 
 TEST(Churn, RandomWordsHoldSizeAndDramFlat) { churn<Words>(false); }
