@@ -9,7 +9,7 @@ from .record import Record, Table
 
 RECORDS = 1_000_000
 HOT = ("1000", "100", "10", "2")
-CHANGED = ("0", "1", "10", "100")
+CHANGED = ("0", "0.7", "1", "1.5", "10", "100")
 SNAPSHOT_CASES = [(keys, mode) for mode in ("adr", "deferred") for keys in ("int", "string")]
 CONTENDING_THREADS = {"adr": 2, "deferred": 2, "sync": 16}
 
@@ -54,10 +54,12 @@ def transfer_rates(record: Record) -> str:
 def snapshot_costs(record: Record) -> str:
     rows = []
     for keys, mode in SNAPSHOT_CASES:
-        take, live, beside, history = (record["snapshots"][f"{mode}/{keys}/{what}"]
-                                       for what in ("take", "put/live", "put/snapshot", "history"))
-        rows.append([f"{keys}, `{mode}`", duration(take), duration(live), ratio(beside, live), number(history)])
-    return table(["Keys", "Take and release", "A put", "Its time beside a snapshot", "Bytes of DRAM a key"], rows)
+        take, live, held, renewed, history = (record["snapshots"][f"{mode}/{keys}/{what}"]
+                                              for what in ("take", "put/live", "put/snapshot", "put/renewed", "history"))
+        rows.append([f"{keys}, `{mode}`", duration(take), duration(live), ratio(held, live), ratio(renewed, live),
+                     number(history)])
+    return table(["Keys", "Take and release", "A put", "Beside one snapshot", "Beside short ones",
+                  "Bytes of DRAM a key"], rows)
 
 
 def snapshot_reads(record: Record) -> str:

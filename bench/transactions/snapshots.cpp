@@ -1,5 +1,6 @@
 // What a snapshot costs: to take, to read, and for the writers beside it. Figures are nanoseconds for one operation.
 #include <algorithm>
+#include <array>
 #include <pmtree/store.hpp>
 
 #include "scratch_dir.hpp"
@@ -11,6 +12,11 @@ namespace {
 
 constexpr unsigned kTurns = 10;
 constexpr std::size_t kScanLength = 100;
+/// Of 1M keys. At 0.7% and 1.5% the integers and the strings have nearly enough changes for a copy, and read slowest.
+constexpr std::array<std::pair<const char*, unsigned>, 6> kChanged = {
+    {{"0", 0}, {"0.7", 7}, {"1", 10}, {"1.5", 15}, {"10", 100}, {"100", 1000}}};
+/// A snapshot that lives for so few never gets a copy.
+constexpr std::size_t kPutsBetweenRenewals = 4000;
 
 /// Integers, or YCSB's keys with values of 100 bytes. A value starts with the number of the pass that wrote it.
 template <class T>
@@ -30,6 +36,7 @@ class Subject {
   void measure() {
     const std::size_t all = keys_.size();
     overwrite(0, all);
+    overwrite(0, all);  // The first overwrites are slower than the rest, since the store still grows.
     add("take", all, seconds_of([&] {
           for (std::size_t count = 0; count < all; ++count) static_cast<void>(store_.snapshot());
         }));
@@ -41,16 +48,21 @@ class Subject {
       const pmtree::Snapshot snapshot = store_.snapshot();
       const char pass = pass_++;
       std::size_t done = 0;
-      for (const unsigned percent : {0U, 1U, 10U, 100U}) {
-        beside += overwrite(done, all * percent / 100);
-        done = all * percent / 100;
-        compare_reads(index_.at(snapshot), pass, std::to_string(percent));
+      for (const auto& [percent, thousandths] : kChanged) {
+        beside += overwrite(done, all * thousandths / 1000);
+        done = all * thousandths / 1000;
+        compare_reads(index_.at(snapshot), pass, percent);
       }
       report_.figures[name_ + "/history"] =
           static_cast<double>(store_.stats().history_bytes) / static_cast<double>(all);
     }
     ++pass_;
-    add("put/live", 2 * all, before + overwrite(0, all));
+    const double between = overwrite(0, all);
+    for (std::size_t first = 0; first < all; first += kPutsBetweenRenewals) {
+      const pmtree::Snapshot snapshot = store_.snapshot();
+      add("put/renewed", all, overwrite(first, std::min(all, first + kPutsBetweenRenewals)));
+    }
+    add("put/live", 3 * all, before + between + overwrite(0, all));
     add("put/snapshot", all, beside);
   }
 

@@ -14,6 +14,7 @@ class Index<Key, Value>::View {
  public:
   [[nodiscard, gnu::always_inline]] std::optional<Value> get(const key_view& key) const {
     const auto encoded = Encoding::encode_key(key);
+    if (viewpoint_.is_copied()) return copy_of(viewpoint_.copied_value(encoded));
     typename Encoding::Sink sink;
     auto& engine = viewpoint_.engine();
     if constexpr (!Layout::kFixedSize) {  // The processor overlaps a lookup of words with the history's by itself.
@@ -31,7 +32,7 @@ class Index<Key, Value>::View {
 
   [[nodiscard]] bool contains(const key_view& key) const {
     const auto encoded = Encoding::encode_key(key);
-    const bool found = viewpoint_.engine().contains(encoded);
+    const bool found = !viewpoint_.is_copied() && viewpoint_.engine().contains(encoded);
     const auto other = viewpoint_.override_of(encoded);
     return other ? other->is_present() : found;
   }

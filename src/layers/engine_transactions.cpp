@@ -1,4 +1,5 @@
 #include "pmtree/detail/engine/contention.ipp"
+#include "pmtree/detail/engine/copier.ipp"
 #include "pmtree/detail/engine/edits.ipp"
 #include "pmtree/detail/engine/transaction.ipp"
 #include "pmtree/detail/engine/transaction_part.ipp"

@@ -4,6 +4,6 @@ pmtree_add_test(transaction_test
   LABELS serial
 )
 pmtree_add_test(transaction_concurrency_test OPTIMIZED
-  SOURCES backlog_test.cpp checker.cpp serializability_test.cpp waiting_test.cpp
+  SOURCES backlog_test.cpp checker.cpp copy_test.cpp serializability_test.cpp waiting_test.cpp
   LIBRARIES pmtree_crash_simulator
 )

@@ -1,6 +1,7 @@
 // Snapshots of all ages and transactions, against copies of a std::map.
 #include <random>
 
+#include "pmtree/detail/engine/store_engine.hpp"
 #include "transaction/fixture.hpp"
 
 namespace pmtree::testing {
@@ -173,12 +174,14 @@ class Modelled {
 class Snapshots : public ::testing::TestWithParam<Mode> {};
 PMTREE_IN_EVERY_MODE(Snapshots);
 
-TEST_P(Snapshots, OfAllAgesMatchTheirModels) {
+void expect_snapshots_match(const Options& options, bool with_copies) {
   const Folder folder;
   detail::Environment environment = single_threaded();
   environment.bulk_step_bytes = 256;
   environment.sparse_on_tmpfs = true;
-  Store store = detail::open_store(folder.path() / "store", GetParam().options, environment);
+  environment.changes_before_copy = 32;
+  Store store = detail::open_store(folder.path() / "store", options, environment);
+  unsigned steps_with_copies = 0;
   Modelled<Words> words(store, "words", 1);
   Modelled<Strings> strings(store, "strings", 2);
   struct Past {
@@ -189,7 +192,7 @@ TEST_P(Snapshots, OfAllAgesMatchTheirModels) {
   std::vector<Past> pasts;
   std::mt19937_64 random(3);
 
-  for (unsigned step = 0; step < kSteps && !HasFailure(); ++step) {
+  for (unsigned step = 0; step < kSteps && !::testing::Test::HasFailure(); ++step) {
     SCOPED_TRACE(step);
     // An index that is made after a snapshot is empty there.
     if (words.change()) std::ranges::for_each(pasts, [](Past& past) { past.words.clear(); });
@@ -201,6 +204,9 @@ TEST_P(Snapshots, OfAllAgesMatchTheirModels) {
     }
     if (random() % 3 == 0 || pasts.empty()) pasts.push_back({store.snapshot(), words.model, strings.model});
     if (random() % 40 < pasts.size() - 1) pasts.erase(pasts.begin() + static_cast<int>(random() % pasts.size()));
+
+    if (with_copies) detail::engine_of(store).copier().run();
+    steps_with_copies += detail::engine_of(store).history()->copies().bytes() != 0 ? 1 : 0;
 
     const Past& past = pasts[random() % pasts.size()];
     words.expect_shows(words.index.at(past.snapshot), past.words, [&] { words.write_nearby(); });
@@ -222,7 +228,11 @@ TEST_P(Snapshots, OfAllAgesMatchTheirModels) {
   EXPECT_TRUE(is_whole(strings.index, strings.model));
   EXPECT_GT(store.stats().splits, 0U);
   EXPECT_GT(store.stats().merges, 0U);
+  EXPECT_EQ(steps_with_copies > kSteps / 4, with_copies) << steps_with_copies;
 }
+
+TEST_P(Snapshots, OfAllAgesMatchTheirModels) { expect_snapshots_match(GetParam().options, false); }
+TEST_P(Snapshots, AndSoDoTheirCopies) { expect_snapshots_match(GetParam().options, true); }
 
 }  // namespace
 }  // namespace pmtree::testing

@@ -102,7 +102,7 @@ class IndexEngine final : public Table {
     if (tree_.state() == 0) [[likely]] {
       Participant& self = storage().participants().self();
       const WriteGate::Pass pass(storage().gate(), self);
-      if (is_undisturbed() && !recording_.load(std::memory_order_relaxed)) [[likely]] {
+      if (is_undisturbed() && (!recording_.load(std::memory_order_relaxed) || is_exempt())) [[likely]] {
         return tree_.write_plainly(self, write, condition);
       }
     }
@@ -126,7 +126,8 @@ class IndexEngine final : public Table {
   [[nodiscard, gnu::always_inline]] std::uint32_t hash_of(Key key) const noexcept {
     return LookupKey(key).hash() ^ salt_;
   }
-  [[nodiscard]] const UndoTree& undo_tree() const noexcept { return *undo_tree_; }
+  [[nodiscard]] UndoTree& undo_tree() const noexcept { return *undo_tree_; }
+  [[nodiscard]] CopyList* copies() const noexcept override { return copies_.get(); }
 
   [[gnu::always_inline]] void require_within_limits(const typename Layout::Record& record) const {
     detail::require_within_limits<Layout>(record, [this] { return storage().path().native(); });
@@ -280,6 +281,7 @@ class IndexEngine final : public Table {
   History& history_;
   const std::atomic<bool>& recording_;  // The history's.
   Tree<Layout> tree_;
+  std::shared_ptr<CopyList> copies_;
   std::shared_ptr<UndoTree> undo_tree_;
   OwningPtr<FollowedIndex<Layout>> followed_;
 };

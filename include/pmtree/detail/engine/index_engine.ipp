@@ -70,7 +70,8 @@ IndexEngine<Layout>::IndexEngine(StoreEngine& store, const IndexInfo& info)
       history_(*store.history()),
       recording_(store.history()->snapshots().recording()),
       tree_(store.forest(), info.root, info.schema),
-      undo_tree_(std::make_shared<UndoTree>()) {
+      copies_(std::make_shared<CopyList>()),
+      undo_tree_(std::make_shared<UndoTree>(copies_)) {
   if (WriteBuffer* const shared = buffer()) {
     own_buffer_ = std::make_unique<IndexBuffer>(tree_);
     filter_ = &shared->filter();
@@ -145,7 +146,7 @@ bool IndexEngine<Layout>::write_in_general(Key key, typename Layout::Value value
     }
   }
   // First of all, since stores queue behind the last write's fence, and loads do not.
-  const bool records = recording_.load(std::memory_order_acquire) && followed_ == nullptr;
+  const bool records = recording_.load(std::memory_order_acquire) && !is_exempt() && followed_ == nullptr;
   const Trail trail = records ? reporting_memory(storage().path(), [&] { return prefetch_old_value(key); }) : Trail();
   const Write<Layout> write = {{key, value}, erase};
   const Condition<Layout> condition = {kind, expected};

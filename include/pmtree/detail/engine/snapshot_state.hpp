@@ -15,7 +15,7 @@ class SnapshotState : public ListedSnapshot {
   /// It has yet to be taken.
   explicit SnapshotState(std::shared_ptr<History> history) noexcept : history_(std::move(history)) {}
   /// Of the store as it is now.
-  explicit SnapshotState(StoreEngine& store);
+  explicit SnapshotState(StoreEngine& store, bool own_wants_copies = false);
   ~SnapshotState() { release(); }
 
   void release() noexcept { history_->release(*this); }

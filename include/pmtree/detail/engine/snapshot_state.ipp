@@ -27,9 +27,10 @@ void StoreEngine::list_snapshot(ListedSnapshot& snapshot) {
 }
 
 void StoreEngine::start_recording() {
+  copier_.end_exemptions();
   if (history_->snapshots().recording()) return;
   history_->filter().allocate(history_->budget());
-  history_->filter().restart(history_->clock().now());
+  history_->restart_filter(history_->clock().now());
   try {
     record_unsynced_writes();
   } catch (...) {
@@ -62,7 +63,10 @@ void StoreEngine::record_unsynced_writes() {
   }
 }
 
-SnapshotState::SnapshotState(StoreEngine& store) : history_(store.history()) { store.take_snapshot(*this); }
+SnapshotState::SnapshotState(StoreEngine& store, bool own_wants_copies) : history_(store.history()) {
+  wants_copies = own_wants_copies;
+  store.take_snapshot(*this);
+}
 
 void SnapshotState::require_of(StoreEngine& store) const {
   if (history_ == store.history()) return;
@@ -73,6 +77,7 @@ void SnapshotState::require_of(StoreEngine& store) const {
 
 void SnapshotState::expire() {
   history_->snapshots().remove(*this, Status::expired);
+  history_->copies().note_ending(time);
   fail_dead();
 }
 

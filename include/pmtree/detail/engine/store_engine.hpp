@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "pmtree/detail/catalogue/catalogue.hpp"
+#include "pmtree/detail/engine/copier.hpp"
 #include "pmtree/detail/engine/maintenance_lock.hpp"
 #include "pmtree/detail/engine/write_path.hpp"
 
@@ -41,6 +42,7 @@ class StoreEngine {
   [[nodiscard]] Schema existing_schema(std::string_view name);
   [[nodiscard]] std::vector<std::string> names();
   bool drop(std::string_view name);
+  [[nodiscard]] std::vector<std::shared_ptr<Table>> open_tables_if(FunctionRef<bool(const Table&)> is_wanted);
 
   /// Lists the snapshot at the present time. If writers are not recording, it first pauses them to make them start.
   void take_snapshot(ListedSnapshot& snapshot);
@@ -55,6 +57,7 @@ class StoreEngine {
   [[nodiscard]] Forest& forest() noexcept { return forest_; }
   [[nodiscard]] const std::shared_ptr<History>& history() const noexcept { return history_; }
   [[nodiscard]] WritePath& write_path() noexcept { return write_path_; }
+  [[nodiscard]] Copier& copier() noexcept { return copier_; }
   [[nodiscard]] MaintenanceLock& maintenance() noexcept { return maintenance_; }
   // Both are null unless the store was opened `read_only`.
   [[nodiscard]] ReadOnlyStore* read_only() const noexcept { return read_only_.get(); }
@@ -101,7 +104,9 @@ class StoreEngine {
   std::atomic<bool> all_open_ = false;  // Changes under `names_`.
 
   std::unique_ptr<ReadOnlyStore> read_only_;
-  WritePath write_path_;  // Last, since the write buffer's thread uses the tables.
+  // Last, since their threads use the tables.
+  WritePath write_path_;
+  Copier copier_{*this};
 };
 
 }  // namespace pmtree::detail

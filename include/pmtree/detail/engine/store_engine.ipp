@@ -98,6 +98,7 @@ void StoreEngine::drain_and_remove_buffer() {
 }
 
 StoreEngine::~StoreEngine() {
+  copier_.stop();
   for (const auto& [name, table] : tables_) table->mark_closed();
   history_->close();
   // The drainer could wake the updater again, and the updater splits the tables' nodes.
@@ -116,6 +117,7 @@ Follower* StoreEngine::follower() const noexcept { return read_only_ != nullptr 
 
 void StoreEngine::close() {
   if (read_only_ != nullptr) return;
+  copier_.stop();
   reporting_memory(storage_.path(), [&] {
     if (WriteBuffer* const buffer = write_path_.buffer()) buffer->close();
     forest_.close();
@@ -139,6 +141,15 @@ std::shared_ptr<Table> StoreEngine::find_open(std::string_view name) {
 auto StoreEngine::open_tables() -> Tables {
   const std::lock_guard guard(tables_mutex_);
   return tables_;
+}
+
+std::vector<std::shared_ptr<Table>> StoreEngine::open_tables_if(FunctionRef<bool(const Table&)> is_wanted) {
+  std::vector<std::shared_ptr<Table>> wanted;
+  const std::lock_guard guard(tables_mutex_);
+  for (const auto& [name, table] : tables_) {
+    if (is_wanted(*table)) wanted.push_back(table);
+  }
+  return wanted;
 }
 
 std::shared_ptr<Table> StoreEngine::make_table(const IndexInfo& info) {

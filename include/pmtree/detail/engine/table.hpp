@@ -14,6 +14,7 @@
 namespace pmtree::detail {
 
 class Audit;
+class CopyList;
 class IndexBuffer;
 class Recorder;
 class SnapshotState;
@@ -50,6 +51,12 @@ class Table : public Openness {
   [[nodiscard]] virtual TreeBase& base() noexcept = 0;
   /// Its part of the write buffer, or null.
   [[nodiscard]] virtual IndexBuffer* own_buffer() const noexcept { return nullptr; }
+  /// Those that snapshots have of it. Null for an R-tree.
+  [[nodiscard]] virtual CopyList* copies() const noexcept { return nullptr; }
+  /// Whether its writers need save no old values, even beside a snapshot. It changes only while they are paused.
+  [[nodiscard, gnu::always_inline]] bool is_exempt() const noexcept {
+    return is_exempt_.load(std::memory_order_relaxed);
+  }
 
   /// Counts the entries, if a crash has lost their number.
   [[nodiscard]] std::uint64_t size();
@@ -75,6 +82,7 @@ class Table : public Openness {
 
  private:
   friend StoreEngine;
+  friend class Copier;
   friend class ReadOnlyStore;
   friend class WritePath;
 
@@ -102,6 +110,7 @@ class Table : public Openness {
   // These two change only while writers are paused.
   unsigned disturbances_ = 0;  // A drop and a bulk load count one each.
   bool is_loading_ = false;
+  std::atomic<bool> is_exempt_ = false;
   std::mutex loading_;
   StoreEngine& store_;
 };

@@ -12,8 +12,8 @@ namespace pmtree {
 
 Snapshot Store::snapshot() const {
   detail::StoreEngine& store = detail::engine_of(*this);
-  return Snapshot(
-      detail::reporting_memory(store.storage().path(), [&] { return std::make_shared<detail::SnapshotState>(store); }));
+  const auto take = [&] { return std::make_shared<detail::SnapshotState>(store, /*own_wants_copies=*/true); };
+  return Snapshot(detail::reporting_memory(store.storage().path(), take));
 }
 
 Transaction Store::begin() {

@@ -19,7 +19,7 @@
 namespace pmtree::detail {
 
 /// Reads an index from a viewpoint, a record at a time. It reads a page of the live index, and then lays over it the
-/// old values of that stretch, and a transaction's own writes.
+/// old values of that stretch, and a transaction's own writes. Once the snapshot has a copy, it goes on in that.
 ///
 /// A transaction notes as read only the keys that it has passed, however far the page goes.
 template <NodeLayout Layout>
@@ -68,6 +68,7 @@ class ViewScanner {
 
   [[nodiscard]] bool next_in_general(std::size_t wanted);
   [[nodiscard]] bool load(std::size_t wanted);
+  [[nodiscard]] bool load_from_copy(std::size_t wanted);
   [[nodiscard]] bool load_past_gap(std::size_t wanted);
   [[nodiscard]] KeyInterval keys_ahead() const;
   /// Whether the key, which is not before the position, is in the stretch up to `last`, or with none up to `until_`.
@@ -82,6 +83,8 @@ class ViewScanner {
   /// These fill `overrides_` for the stretch up to `last`, and bring that nearer if there are too many.
   void gather_old_values(std::optional<Key>& last);
   void gather_own_writes(std::optional<Key>& last);
+  /// Room for a page of so many records.
+  [[nodiscard]] Record* room_for(std::size_t records);
   [[nodiscard]] Page merge(Page live);
   /// Extends what the transaction has read up to the present record, or to the end.
   void note_progress();
@@ -96,6 +99,8 @@ class ViewScanner {
   bool inclusive_ = true;
   bool follows_live_ = false;  // Right after the last page of `live_`.
   bool is_over_ = false;
+
+  std::optional<std::size_t> rank_in_copy_;  // How many of its keys are below the position.
 
   UndoTree::Cursor history_;
   Epoch history_epoch_ = 0;  // In which it was at the position, or 0.

@@ -8,6 +8,7 @@
 
 #include "pmtree/detail/buffer/change.hpp"
 #include "pmtree/detail/engine/transaction_state.hpp"
+#include "pmtree/detail/history/index_copy.hpp"
 
 namespace pmtree::detail {
 namespace {
@@ -44,6 +45,7 @@ bool ViewScanner<Layout>::seek(const Start<Layout>& start, std::optional<Key> un
     inclusive_ = start.inclusive;
     until_ = until;
     follows_live_ = is_over_ = false;
+    rank_in_copy_.reset();
     if (viewpoint_.part() == nullptr) return load(wanted);
     read_ = &viewpoint_.part()->note_scan(keys_ahead());
     const bool found = viewpoint_.part()->writes().empty() ? load(wanted) : load_past_gap(wanted);
@@ -118,6 +120,7 @@ bool ViewScanner<Layout>::load(std::size_t wanted) {
   const Direction direction = forward_ ? Direction::forward : Direction::backward;
   if (viewpoint_.part() != nullptr) edits_ = viewpoint_.part()->edits();
   for (rest_ = {}; rest_.empty() && !is_over_; wanted = std::max<std::size_t>(wanted, kSlots)) {
+    if (viewpoint_.is_copied()) return load_from_copy(wanted);
     Page live;
     if (std::exchange(follows_live_, false)) {
       live = live_.more(wanted);
@@ -135,6 +138,7 @@ bool ViewScanner<Layout>::load(std::size_t wanted) {
     overrides_.clear();
     gather_old_values(last);
     gather_own_writes(last);
+    if (viewpoint_.is_copied()) return load_from_copy(wanted);
     viewpoint_.snapshot().require_alive();
 
     const std::size_t size = live.size();
@@ -146,6 +150,43 @@ bool ViewScanner<Layout>::load(std::size_t wanted) {
     follows_live_ = last && size != 0 && live.size() == size && live.back().key == *last;
     rest_ = page;
   }
+  return !rest_.empty();
+}
+
+template <NodeLayout Layout>
+bool ViewScanner<Layout>::load_from_copy(std::size_t wanted) {
+  IndexEngine<Layout>& engine = viewpoint_.engine();
+  Storage& storage = engine.storage();
+  const Epochs::Pin pin(storage.epochs(), storage.participants().self());
+  const IndexCopy<Layout>& copy = viewpoint_.copy(engine);
+  if (!rank_in_copy_) rank_in_copy_ = from_ ? copy.rank(*from_, forward_ != inclusive_) : forward_ ? 0 : copy.size();
+  const std::size_t count = std::min({std::max<std::size_t>(wanted, 1), std::size_t{kSlots},
+                                      forward_ ? copy.size() - *rank_in_copy_ : *rank_in_copy_});
+  const std::size_t first = forward_ ? *rank_in_copy_ : *rank_in_copy_ - count;
+  std::span<Record> page(room_for(count), count);
+  if constexpr (Layout::kFixedSize) {
+    for (std::size_t at = 0; at < count; ++at) page[at] = copy.record_at(first + at);
+  } else {
+    copies_.memory.release();
+    copies_.large_values.clear();
+    const std::string_view text = copy.text_of(first, first + count);
+    auto* const own_text = static_cast<char*>(copies_.memory.allocate(text.size() + 1, 1));
+    append_bytes(own_text, text);
+    const auto moved = [&](std::string_view bytes) {
+      return std::string_view(own_text + (bytes.data() - text.data()), bytes.size());
+    };
+    for (std::size_t at = 0; at < count; ++at) {
+      const Record record = copy.record_at(first + at);
+      const SharedValue* const large = copy.large_value_at(first + at);
+      page[at] = {moved(record.key),
+                  large != nullptr ? copies_.large_values.emplace_back(*large).bytes() : moved(record.value)};
+    }
+  }
+  if (!forward_) std::ranges::reverse(page);
+  rank_in_copy_ = forward_ ? first + count : first;
+  while (!page.empty() && is_past_until(page.back().key)) page = page.first(page.size() - 1);
+  is_over_ = page.size() < count || count == 0;
+  rest_ = page;
   return !rest_.empty();
 }
 
@@ -258,12 +299,17 @@ void ViewScanner<Layout>::gather_own_writes(std::optional<Key>& last) {
 }
 
 template <NodeLayout Layout>
-auto ViewScanner<Layout>::merge(Page live) -> Page {
-  if (const std::size_t most = live.size() + overrides_.size(); most > merged_.size()) {
-    const std::size_t size = std::max<std::size_t>(std::bit_ceil(most), 2 * kSlots);
+auto ViewScanner<Layout>::room_for(std::size_t records) -> Record* {
+  if (records > merged_.size()) {
+    const std::size_t size = std::max<std::size_t>(std::bit_ceil(records), 2 * kSlots);
     merged_ = {std::pmr::polymorphic_allocator<Record>(&memory_).allocate(size), size};
   }
-  Record* out = merged_.data();
+  return merged_.data();
+}
+
+template <NodeLayout Layout>
+auto ViewScanner<Layout>::merge(Page live) -> Page {
+  Record* out = room_for(live.size() + overrides_.size());
   auto next = live.begin();
   for (const Override& other : overrides_) {
     const auto is_replaced = [&] { return next != live.end() && next->key == other.key(); };

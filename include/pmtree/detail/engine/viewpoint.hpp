@@ -18,6 +18,8 @@ class SnapshotState;
 class TransactionState;
 template <NodeLayout Layout>
 class TransactionPart;
+template <NodeLayout Layout>
+class IndexCopy;
 
 template <NodeLayout Layout>
 using IndexHandle = EngineHandle<IndexEngine<Layout>>;
@@ -45,6 +47,18 @@ class Viewpoint {
   /// Null at a snapshot.
   [[nodiscard]] TransactionPart<Layout>* part() const noexcept { return part_; }
 
+  /// Whether the snapshot has a copy of the index, which then answers every read. Once true it stays so.
+  [[nodiscard, gnu::always_inline]] bool is_copied() const noexcept {
+    if (listed_->is_plain.load()) [[likely]] {
+      return false;
+    }
+    return listed_->time < copied_before_->load();
+  }
+  /// That copy, which lasts while the caller stays pinned. Throws if the snapshot has expired.
+  [[nodiscard]] const IndexCopy<Layout>& copy(const IndexEngine<Layout>& engine) const;
+  /// The key's value there.
+  [[nodiscard]] SharedValue copied_value(Key key) const;
+
   /// What to give without reading the live index, if anything. An old value is final once the history has it.
   [[nodiscard, gnu::always_inline]] std::optional<SharedValue> settled_value(const IndexEngine<Layout>& engine,
                                                                              Key key) const {
@@ -55,13 +69,14 @@ class Viewpoint {
 
   /// Whether what it has read is certainly the answer.
   [[nodiscard, gnu::always_inline]] bool is_present_state() const noexcept {
-    return part_ == nullptr && clock_->stands_at(listed_->time) && listed_->is_alive();
+    return part_ == nullptr && clock_->stands_at(listed_->time) && !is_copied() && listed_->is_alive();
   }
   [[nodiscard, gnu::always_inline]] bool is_present_state(const IndexEngine<Layout>& engine, Key key) const noexcept {
     // Each instruction here leaves less room for the processor to overlap lookups of words, so they skip the clock.
-    const bool is_doubtful = Layout::kFixedSize ? filter_->may_have_changed(engine.hash_of(key), listed_->time)
-                                                : may_have_changed(engine, key);
-    return !is_doubtful && part_ == nullptr && listed_->is_alive();
+    if (Layout::kFixedSize && !filter_->may_hold(engine.hash_of(key)) && listed_->is_plain.load()) [[likely]] {
+      return true;
+    }
+    return part_ == nullptr && !may_have_changed(engine, key) && !is_copied() && listed_->is_alive();
   }
   /// What to give instead, if anything. A transaction notes the key as read.
   [[nodiscard]] std::optional<SharedValue> override_of(Key key) const;
@@ -83,6 +98,7 @@ class Viewpoint {
   std::shared_ptr<Table> table_;
   std::shared_ptr<SnapshotState> snapshot_;
   const ListedSnapshot* listed_;  // The same object. In users' code SnapshotState is an incomplete type.
+  const std::atomic<Time>* copied_before_;
   const Clock* clock_;
   const ChangeFilter* filter_;
   TransactionPart<Layout>* part_ = nullptr;

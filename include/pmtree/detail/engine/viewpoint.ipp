@@ -5,9 +5,12 @@
 #include "pmtree/detail/buffer/change.hpp"
 #include "pmtree/detail/engine/transaction_state.hpp"
 #include "pmtree/detail/engine/view_scanner.hpp"
+#include "pmtree/detail/history/index_copy.hpp"
 
 namespace pmtree::detail {
 namespace {
+
+constexpr std::atomic<Time> kNeverCopied = 0;
 
 /// A pointer that keeps nothing alive, and so is free to copy.
 template <class T>
@@ -29,6 +32,8 @@ Viewpoint<Layout>::Viewpoint(std::shared_ptr<Table> table, std::shared_ptr<Snaps
     : table_(std::move(table)),
       snapshot_(std::move(snapshot)),
       listed_(snapshot_.get()),
+      copied_before_(listed_->wants_copies ? &static_cast<IndexEngine<Layout>&>(*table_).copies()->copied_before()
+                                           : &kNeverCopied),
       clock_(&snapshot_->history().clock()),
       filter_(&snapshot_->history().filter()) {}
 
@@ -47,6 +52,33 @@ Viewpoint<Layout>::Viewpoint(const IndexHandle<Layout>& handle, const std::share
 }
 
 template <NodeLayout Layout>
+const IndexCopy<Layout>& Viewpoint<Layout>::copy(const IndexEngine<Layout>& engine) const {
+  const AnyIndexCopy* const copy = engine.copies()->find(listed_->time);
+  snapshot_->require_alive();
+  PMTREE_ASSERT(copy != nullptr, "a copy goes only after its snapshots");
+  return static_cast<const IndexCopy<Layout>&>(*copy);
+}
+
+template <NodeLayout Layout>
+SharedValue Viewpoint<Layout>::copied_value(Key key) const {
+  IndexEngine<Layout>& index = engine();
+  index.require_within_limits(key);
+  Storage& storage = index.storage();
+  const Epochs::Pin pin(storage.epochs(), storage.participants(), storage.participants().self());
+  const IndexCopy<Layout>& own = copy(index);
+  const std::optional<std::size_t> position = own.find(key);
+  if (!position) return {};
+  if constexpr (Layout::kFixedSize) {
+    SharedValue value;
+    value.set_word(own.record_at(*position).value);
+    return value;
+  } else {
+    if (const SharedValue* const large = own.large_value_at(*position)) return *large;
+    return reporting_memory("get", [&] { return SharedValue(own.record_at(*position).value); });
+  }
+}
+
+template <NodeLayout Layout>
 std::optional<SharedValue> Viewpoint<Layout>::old_value(Key key) const {
   std::optional<SharedValue> value;
   if (IndexEngine<Layout>& index = engine(); may_have_changed(index, key)) {
@@ -57,6 +89,7 @@ std::optional<SharedValue> Viewpoint<Layout>::old_value(Key key) const {
       reporting_memory("get", [&] { value = record->value; });
     }
   }
+  if (is_copied()) return copied_value(key);
   snapshot_->require_alive();
   if (value && value->is_lost()) snapshot_->expire();
   return value;

@@ -1,5 +1,7 @@
 #include "pmtree/detail/engine/write_path.hpp"
 
+#include <algorithm>
+
 #include "pmtree/detail/engine/store_engine.hpp"
 #include "pmtree/detail/platform/at_exit.hpp"
 
@@ -24,7 +26,10 @@ template <class Make>
 auto WritePath::attempt(Run& run, const Make& make) -> Outcome {
   run.busy = admit(run.tables);
   if (run.busy != nullptr) return Outcome::loading;
-  if (history_.snapshots().recording().load(std::memory_order_relaxed) || run.mutation.reads != nullptr) {
+  // A step of a bulk load names no table.
+  const auto are_exempt = [&] { return !run.tables.empty() && std::ranges::all_of(run.tables, &Table::is_exempt); };
+  if ((history_.snapshots().recording().load(std::memory_order_relaxed) && !are_exempt()) ||
+      run.mutation.reads != nullptr) {
     return attempt_recording(run, make);
   }
   if (!run.mutation.changes_rtrees) return make() ? Outcome::over : Outcome::declined;
@@ -123,7 +128,7 @@ void WritePath::tidy_history(std::uint64_t untidy_bytes) {
   const WriteGate::Pause pause(storage_.gate());
   if (may_stop) return history_.stop_recording();
   if (history_.filter().is_crowded()) {
-    history_.filter().restart(history_.clock().time_of_logged(buffer_ != nullptr ? buffer_->completed() : 0));
+    history_.restart_filter(history_.clock().time_of_logged(buffer_ != nullptr ? buffer_->completed() : 0));
   }
   if (advice == Backlog::Advice::open && history_.snapshots().recording()) backlog.open();
   try {

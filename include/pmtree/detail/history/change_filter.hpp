@@ -29,7 +29,6 @@ class ChangeFilter {
   }
   /// Every write after `latest` will be added again.
   void restart(Time latest) noexcept {
-    if (added_ < mask_ / 8) return;  // So few keys cost readers less than clearing would.
     since_.store(latest);
     for (std::size_t at = 0; at <= mask_; ++at) words_[at].store(0, std::memory_order_release);
     added_ = 0;
@@ -43,13 +42,23 @@ class ChangeFilter {
     added_.store(added_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);  // A rough count will do.
   }
   void prefetch_for(std::uint32_t hash) const noexcept { prefetch(&words_[hash & mask_]); }
+  /// So few keys cost readers less than a restart would.
+  [[nodiscard]] bool is_sparse() const noexcept { return added_.load(std::memory_order_relaxed) < mask_ / 8; }
   [[nodiscard]] bool is_crowded() const noexcept {
     return added_.load(std::memory_order_relaxed) >= kKeysInAWord * (mask_ + 1);
   }
 
   /// False only if no write to the key has shown since `time`.
   [[nodiscard, gnu::always_inline]] bool may_have_changed(std::uint32_t hash, Time time) const noexcept {
-    return (~words_[hash & mask_].load(std::memory_order_acquire) & bits_of(hash)) == 0 || time < since_.load();
+    return may_hold(hash) || time < since_.load();
+  }
+  /// Since the last restart. One bit settles most keys, in fewer instructions than all three.
+  [[nodiscard, gnu::always_inline]] bool may_hold(std::uint32_t hash) const noexcept {
+    const std::uint64_t word = words_[hash & mask_].load(std::memory_order_acquire);
+    if ((word >> (hash >> 26) & 1) == 0) [[likely]] {
+      return false;
+    }
+    return (~word & bits_of(hash)) == 0;
   }
 
  private:

@@ -44,20 +44,22 @@ class Clock {
 struct ListedSnapshot {
   enum class Status : std::uint8_t {
     unlisted,
-    alive,
-    spared,   ///< Alive, and it does not expire: its transaction is committing.
     expired,  ///< It is set before any record that the snapshot needs is taken away.
+    alive,
+    spared,    ///< Alive, and it does not expire: its transaction is committing.
+    stand_in,  ///< It reads as if it were alive, but is in no list.
   };
 
   Time time = 0;
   std::atomic<Status> status = Status::unlisted;
+  bool wants_copies = false;  ///< A transaction needs the records themselves, and a backup reads each key only once.
+  /// It is alive, wants copies and has none, and the change filter reaches back to it. So a lookup of a key that the
+  /// filter lacks has nothing else to ask. It is cleared before any of that ceases to hold.
+  std::atomic<bool> is_plain = false;
   ListedSnapshot* older = nullptr;
   ListedSnapshot* newer = nullptr;
 
-  [[nodiscard]] bool is_alive() const noexcept {
-    const Status own = status.load();
-    return own == Status::alive || own == Status::spared;
-  }
+  [[nodiscard]] bool is_alive() const noexcept { return status.load() >= Status::alive; }
 };
 
 }  // namespace pmtree::detail

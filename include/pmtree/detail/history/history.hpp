@@ -8,8 +8,10 @@
 // Writers also *sweep* out the records that no snapshot needs, a little with each write. A *round* of sweeping visits
 // every record, and learns what each snapshot costs. If that is too much, the oldest expire.
 //
-// Locks are taken in this order: the write gate, keys, the backlog's, `sweeping_`, a tree's, and then `listing_` or the
-// snapshot list's.
+// A snapshot that outlives many writes to an index may get a copy of it, and then needs no records (copies.hpp).
+//
+// Locks are taken in this order: the write gate, keys, the backlog's, `sweeping_`, a tree's or the copies', and then
+// `listing_` or the snapshot list's.
 #pragma once
 
 #include <atomic>
@@ -23,6 +25,7 @@
 #include "pmtree/detail/concurrency/epochs.hpp"
 #include "pmtree/detail/history/backlog.hpp"
 #include "pmtree/detail/history/change_filter.hpp"
+#include "pmtree/detail/history/copies.hpp"
 #include "pmtree/detail/history/snapshot_list.hpp"
 #include "pmtree/detail/history/undo_tree.hpp"
 #include "pmtree/detail/platform/process_stamp.hpp"
@@ -44,6 +47,7 @@ class History {
       : epochs_(storage.epochs()),
         budget_(budget),
         heap_(budget),
+        copies_(snapshots_, storage.epochs(), storage.environment(), budget),
         backlog_(*this, storage.participants(), storage.environment(), budget) {}
 
   /// Frees every record. No reader or writer is running.
@@ -55,12 +59,15 @@ class History {
   [[nodiscard]] ChangeFilter& filter() noexcept { return filter_; }
   [[nodiscard]] SlabHeap& heap() noexcept { return heap_; }
   [[nodiscard]] Backlog& backlog() noexcept { return backlog_; }
+  [[nodiscard]] Copies& copies() noexcept { return copies_; }
   [[nodiscard]] std::uint64_t budget() const noexcept { return budget_; }
   [[nodiscard]] SnapshotList& snapshots() noexcept { return snapshots_; }
-  [[nodiscard]] std::uint64_t used_bytes() const noexcept { return used_.load(std::memory_order_relaxed); }
+  [[nodiscard]] std::uint64_t used_bytes() const noexcept { return record_bytes() + copies_.bytes(); }
 
   /// Ends a snapshot. The last one to end frees what is left, if that is much.
   void release(ListedSnapshot& snapshot) noexcept;
+  /// Sweeps all of one tree. The caller is not pinned.
+  void sweep(UndoTree& tree);
 
   /// While one exists no snapshot expires, whatever that costs. It is made while writers are paused.
   class Unlimited {
@@ -93,6 +100,8 @@ class History {
   [[nodiscard]] bool is_tidy() const noexcept {
     return snapshots_.size() != 0 && swept_endings_ == snapshots_.endings() && !is_pressed();
   }
+  /// Writers are paused, and every write after `latest` will be added to the filter again.
+  void restart_filter(Time latest) noexcept;
   /// Stops recording and frees every record, unless a snapshot is alive. Writers are paused.
   void stop_recording() noexcept;
 
@@ -110,6 +119,9 @@ class History {
   };
 
   [[nodiscard]] std::uint64_t ample_bytes() const noexcept { return budget_ / 8 * 7; }
+  [[nodiscard]] std::uint64_t record_bytes() const noexcept { return used_.load(std::memory_order_relaxed); }
+  /// Returns whether there was any snapshot that old.
+  bool expire_up_to(Time time) noexcept;
   [[nodiscard]] bool free_up(std::uint64_t bytes);
   /// Runs `change(sweep)`, and then does the accounts and retires the garbage. Returns the bytes that it examined.
   template <class F>
@@ -136,6 +148,7 @@ class History {
   ChangeFilter filter_;
   Clock clock_;
   SnapshotList snapshots_{clock_};
+  Copies copies_;
 
   alignas(kLineBytes) std::atomic<std::uint64_t> used_ = 0;
   std::atomic<std::uint64_t> swept_endings_ = 0;  // The last whole round's.

@@ -27,6 +27,7 @@ constexpr std::uint64_t kGarbageShare = 4 * kLeisurelyShare;
 void History::close() noexcept {
   backlog_.stop();
   backlog_.discard();
+  copies_.close();
   const std::lock_guard guard(sweeping_);
   open_ = false;
   round_.reset();
@@ -39,12 +40,31 @@ void History::close() noexcept {
 void History::release(ListedSnapshot& snapshot) noexcept {
   if (stamp_.inherited() || snapshot.status.load(std::memory_order_relaxed) == ListedSnapshot::Status::unlisted) return;
   snapshots_.remove(snapshot, ListedSnapshot::Status::unlisted);
-  if (snapshots_.size() != 0 || used_bytes() <= std::max(kSmallBytes, 2 * unfreeable_.load())) return;
+  copies_.note_ending(snapshot.time);
+  if (snapshots_.size() != 0 || record_bytes() <= std::max(kSmallBytes, 2 * unfreeable_.load())) return;
   try {
     backlog_.file_all();
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): as in `sweep_all`.
   }
   if (const std::unique_lock lock(sweeping_, std::try_to_lock); lock && open_) sweep_all();
+}
+
+/// It takes the lock for one leaf at a time, since a writer that is short of room waits for it.
+void History::sweep(UndoTree& tree) {
+  backlog_.catch_up(tree);
+  const std::shared_ptr<const Horizon> horizon = snapshots_.horizon(true);
+  std::string key;
+  for (bool has_more = true; has_more;) {
+    const std::lock_guard guard(sweeping_);
+    sweeping(*horizon, {}, [&](UndoTree::Sweep& sweep) { has_more = tree.sweep_leaf(key, sweep); });
+  }
+  reclaim();
+}
+
+bool History::expire_up_to(Time time) noexcept {
+  if (!snapshots_.expire_up_to(time)) return false;
+  copies_.note_ending(0);
+  return true;
 }
 
 History::Unlimited::~Unlimited() {
@@ -78,10 +98,13 @@ std::size_t History::sweeping(const Horizon& horizon, std::span<std::uint64_t> n
 void History::reclaim() noexcept {
   const Epoch oldest = epochs_.advance();
   std::list<Retired> safe;
-  const std::lock_guard guard(listing_);
-  retired_bytes_ = 0;
-  safe.splice(safe.end(), retired_, retired_.begin(),
-              std::ranges::find_if(retired_, [&](const Retired& retired) { return retired.epoch >= oldest; }));
+  {
+    const std::lock_guard guard(listing_);
+    retired_bytes_ = 0;
+    safe.splice(safe.end(), retired_, retired_.begin(),
+                std::ranges::find_if(retired_, [&](const Retired& retired) { return retired.epoch >= oldest; }));
+  }
+  for (Retired& retired : safe) retired.garbage.free_records();
 }
 
 UndoTree::Push History::push(const std::shared_ptr<UndoTree>& tree, UndoRecord& record, Participant& self,
@@ -99,6 +122,7 @@ UndoTree::Push History::push(const std::shared_ptr<UndoTree>& tree, UndoRecord& 
     std::list<std::shared_ptr<UndoTree>> listed = {tree};
     sweeping(*snapshots_.horizon(false), {}, [&](UndoTree::Sweep& sweep) {
       tree->make_room(record.key(), sweep);
+      if (tree->copies() != nullptr) copies_.note_sweep(*tree->copies(), sweep.horizon, sweep.new_keys);
       if (!sweep.planted) return;
       const std::lock_guard guard(listing_);
       trees_.splice(trees_.end(), listed);
@@ -134,14 +158,15 @@ std::size_t History::step() {
 bool History::end_round(std::uint64_t bytes) {
   Round round = *std::exchange(round_, std::nullopt);
   swept_endings_ = round.endings;
-  unfreeable_ = std::min(unfreeable_.load(), used_bytes());
+  unfreeable_ = std::min(unfreeable_.load(), record_bytes());
   if (round.needed.empty() || unlimited_ != 0) return false;
+  copies_.add_needs(*round.horizon, round.needed);
   const std::vector<Time>& times = round.horizon->snapshots;
   const std::shared_ptr<const Horizon> alive = snapshots_.horizon(true);
   for (std::size_t at = times.size(); at-- != 0;) {
     if (!std::ranges::binary_search(alive->snapshots, times[at])) continue;
     bytes += round.needed[at];
-    if (bytes > ample_bytes()) return snapshots_.expire_up_to(times[at]);
+    if (bytes > ample_bytes()) return expire_up_to(times[at]);
   }
   return false;
 }
@@ -152,7 +177,7 @@ void History::sweep_all() noexcept {
     round_.reset();
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): writers sweep the rest.
   }
-  unfreeable_ = used_bytes();
+  unfreeable_ = record_bytes();
   reclaim();
 }
 
@@ -163,8 +188,7 @@ bool History::free_up(std::uint64_t bytes) {
   for (bool has_expired = true; has_expired && heap_.is_overgrown();) {
     sweep_all();
     const std::shared_ptr<const Horizon> alive = snapshots_.horizon(true);
-    has_expired =
-        heap_.is_overgrown() && !alive->snapshots.empty() && snapshots_.expire_up_to(alive->snapshots.front());
+    has_expired = heap_.is_overgrown() && !alive->snapshots.empty() && expire_up_to(alive->snapshots.front());
   }
   const auto fits = [&] { return used_bytes() + bytes <= budget_; };
   // A round that began earlier may have kept what has become garbage since. A fresh one finds whom to expire, and the
@@ -184,7 +208,7 @@ bool History::free_up(std::uint64_t bytes) {
 bool History::tidy(std::uint64_t bytes) noexcept {
   const bool is_idle = snapshots_.size() == 0;
   const bool may_stop = is_idle && snapshots_.add_idle_bytes(bytes) >= kIdleBytes;
-  if (used_bytes() <= kSmallBytes && (may_stop || !is_pressed())) return may_stop;
+  if (record_bytes() <= kSmallBytes && (may_stop || !is_pressed())) return may_stop;
 
   const std::uint64_t share = is_idle || is_pressed() ? bytes * kHurriedFactor : bytes / kLeisurelyShare;
   // Two writers may lose each other's share here, which only slows the sweep.
@@ -207,6 +231,12 @@ bool History::tidy(std::uint64_t bytes) noexcept {
   } catch (const std::bad_alloc&) {
     return false;  // The write is done, and the next tries again.
   }
+}
+
+void History::restart_filter(Time latest) noexcept {
+  if (filter_.is_sparse()) return;
+  snapshots_.doubt_before(latest);
+  filter_.restart(latest);
 }
 
 /// Readers of snapshots that have expired may still be in the trees.

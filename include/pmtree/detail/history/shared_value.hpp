@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -61,6 +62,13 @@ class SharedValue {
   }
   void prefetch_start() const noexcept {
     if (kind_ >= Kind::in_slab) prefetch(address(), 3 * kLineBytes);
+  }
+
+  /// If it lies in a SlabHeap, it becomes absent, and the caller must free the result. Otherwise that is empty.
+  [[nodiscard]] std::span<std::byte> release_slab_block() noexcept {
+    if (kind_ != Kind::in_slab) return {};
+    kind_ = Kind::absent;
+    return {static_cast<std::byte*>(address()), size_};
   }
 
   /// The DRAM that a value of this size takes outside the object, if that was given a heap.

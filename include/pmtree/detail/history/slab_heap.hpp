@@ -40,7 +40,9 @@ class SlabHeap {
     return std::exchange(bin, bin->next);
   }
   /// From any thread.
-  static void free(void* block, std::size_t bytes) noexcept;
+  static void free(void* block, std::size_t bytes) noexcept { free({{{static_cast<std::byte*>(block), bytes}}}); }
+  /// Blocks of one heap, under one hold of its lock.
+  static void free(std::span<const std::span<std::byte>> blocks) noexcept;
   /// Takes back the blocks that threads have in hand. None is allocating.
   void trim() noexcept;
 

@@ -83,12 +83,17 @@ auto SlabHeap::take_blocks(std::size_t size_class) -> Free* {
   return first;
 }
 
-void SlabHeap::free(void* block, std::size_t bytes) noexcept {
-  if (bytes > kMostBytes) return ::operator delete(block);
-  Slab& slab =
-      *reinterpret_cast<Slab*>(static_cast<std::byte*>(block) - std::bit_cast<std::size_t>(block) % kSlabBytes);
-  const std::lock_guard guard(slab.heap->mutex_);
-  slab.heap->give_back(slab, block, class_of(bytes));
+void SlabHeap::free(std::span<const std::span<std::byte>> blocks) noexcept {
+  std::unique_lock<std::mutex> lock;
+  for (const std::span<std::byte> block : blocks) {
+    if (block.size() > kMostBytes) {
+      ::operator delete(block.data());
+      continue;
+    }
+    Slab& slab = *reinterpret_cast<Slab*>(block.data() - std::bit_cast<std::size_t>(block.data()) % kSlabBytes);
+    if (!lock) lock = std::unique_lock(slab.heap->mutex_);
+    slab.heap->give_back(slab, block.data(), class_of(block.size()));
+  }
 }
 
 void SlabHeap::give_back(Slab& slab, void* block, std::size_t size_class) noexcept {

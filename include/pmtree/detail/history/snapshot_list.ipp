@@ -1,5 +1,6 @@
 #include "pmtree/detail/history/snapshot_list.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace pmtree::detail {
@@ -12,9 +13,10 @@ constexpr std::size_t kSnapshotsPerUse = 32;
 
 bool SnapshotList::try_add(ListedSnapshot& snapshot) noexcept {
   const std::lock_guard guard(mutex_);
-  if (!recording_.load(std::memory_order_relaxed)) return false;
+  if (!recording_.load(std::memory_order_relaxed) || has_exemptions_) return false;
   snapshot.time = clock_.now();
   snapshot.status.store(ListedSnapshot::Status::alive, std::memory_order_relaxed);
+  snapshot.is_plain.store(snapshot.wants_copies && snapshot.time >= doubted_before_, std::memory_order_relaxed);
   snapshot.newer = nullptr;
   snapshot.older = std::exchange(newest_, &snapshot);
   (snapshot.older != nullptr ? snapshot.older->newer : oldest_) = &snapshot;
@@ -28,6 +30,44 @@ bool SnapshotList::has_only(const ListedSnapshot& snapshot) noexcept {
   return oldest_ == &snapshot && newest_ == &snapshot;
 }
 
+bool SnapshotList::has_any_at(Time time) noexcept {
+  const std::lock_guard guard(mutex_);
+  const ListedSnapshot* const snapshot = oldest_from(time);
+  return snapshot != nullptr && snapshot->time == time;
+}
+
+bool SnapshotList::are_all_before(Time time) noexcept {
+  const std::lock_guard guard(mutex_);
+  return newest_ != nullptr && newest_->time < time;
+}
+
+bool SnapshotList::is_next_to_copy(Time time, Time copied_before) noexcept {
+  const std::lock_guard guard(mutex_);
+  const ListedSnapshot* snapshot = oldest_from(copied_before);
+  if (snapshot == nullptr || snapshot->time != time || clock_.now() == time) return false;
+  for (; snapshot != nullptr && snapshot->time == time; snapshot = snapshot->newer) {
+    if (!snapshot->wants_copies) return false;
+  }
+  return true;
+}
+
+const ListedSnapshot* SnapshotList::oldest_from(Time time) const noexcept {
+  const ListedSnapshot* snapshot = oldest_;
+  while (snapshot != nullptr && snapshot->time < time) snapshot = snapshot->newer;
+  return snapshot;
+}
+
+bool SnapshotList::try_to_exempt(Time copied_before) noexcept {
+  const std::lock_guard guard(mutex_);
+  if (newest_ == nullptr || newest_->time >= copied_before) return false;
+  return has_exemptions_ = true;
+}
+
+void SnapshotList::end_exemptions() noexcept {
+  const std::lock_guard guard(mutex_);
+  has_exemptions_ = false;
+}
+
 void SnapshotList::start_recording() noexcept {
   const std::lock_guard guard(mutex_);
   recording_ = true;
@@ -39,7 +79,16 @@ bool SnapshotList::stop_recording() noexcept {
   return size() == 0;
 }
 
+void SnapshotList::doubt_before(Time time) noexcept {
+  const std::lock_guard guard(mutex_);
+  doubted_before_ = std::max(doubted_before_, time);
+  for (ListedSnapshot* snapshot = oldest_; snapshot != nullptr && snapshot->time < time; snapshot = snapshot->newer) {
+    snapshot->is_plain = false;
+  }
+}
+
 void SnapshotList::unlink(ListedSnapshot& snapshot) noexcept {
+  snapshot.is_plain.store(false, std::memory_order_release);
   (snapshot.older != nullptr ? snapshot.older->newer : oldest_) = snapshot.newer;
   (snapshot.newer != nullptr ? snapshot.newer->older : newest_) = snapshot.older;
   size_.store(size() - 1, std::memory_order_relaxed);
@@ -48,7 +97,7 @@ void SnapshotList::unlink(ListedSnapshot& snapshot) noexcept {
 
 void SnapshotList::remove(ListedSnapshot& snapshot, ListedSnapshot::Status status) noexcept {
   const std::lock_guard guard(mutex_);
-  if (snapshot.is_alive()) unlink(snapshot);
+  if (snapshot.is_alive() && snapshot.status != ListedSnapshot::Status::stand_in) unlink(snapshot);
   snapshot.status.store(status, std::memory_order_release);
 }
 

@@ -18,9 +18,11 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "pmtree/detail/concurrency/version_lock.hpp"
+#include "pmtree/detail/history/copies.hpp"
 #include "pmtree/detail/history/horizon.hpp"
 #include "pmtree/detail/platform/function_ref.hpp"
 #include "pmtree/detail/platform/key_interval.hpp"
@@ -47,6 +49,9 @@ class UndoTree {
   };
   /// What has been unlinked. It may be destroyed once the readers of that moment have unpinned.
   struct Garbage {
+    /// Frees the records, faster than the destructor would.
+    void free_records() noexcept;
+
     std::vector<UndoRecord::Owned> records;
     std::vector<std::unique_ptr<Node, DeleteNode>> nodes;
   };
@@ -60,7 +65,8 @@ class UndoTree {
     std::size_t allocated_bytes = 0;
     std::size_t freed_bytes = 0;
     std::size_t examined_bytes = 0;
-    bool planted = false;  ///< The tree had no node before.
+    bool planted = false;   ///< The tree had no node before.
+    unsigned new_keys = 0;  ///< About how many it has gained, to judge by its leaves.
   };
 
   /// The records that are still in the Backlog, in lists through their `older`.
@@ -73,12 +79,14 @@ class UndoTree {
     std::atomic<bool> is_enrolled = false;
   };
 
-  UndoTree() = default;
+  /// `copies` is null for an index that never has any.
+  explicit UndoTree(std::shared_ptr<CopyList> copies = nullptr) noexcept : copies_(std::move(copies)) {}
   UndoTree(const UndoTree&) = delete;
   UndoTree& operator=(const UndoTree&) = delete;
   ~UndoTree() { clear(); }
 
   [[nodiscard]] bool is_empty() const noexcept { return root_.load(std::memory_order_acquire) == nullptr; }
+  [[nodiscard]] const std::shared_ptr<CopyList>& copies() const noexcept { return copies_; }
   [[nodiscard]] Unfiled& unfiled() noexcept { return unfiled_; }
   [[nodiscard]] const Unfiled& unfiled() const noexcept { return unfiled_; }
 
@@ -135,12 +143,13 @@ class UndoTree {
   /// Splits the highest full node on the way to the key's leaf, or else that leaf, and then returns true.
   [[nodiscard]] bool split_towards(std::string_view key, Sweep& sweep);
   /// The leaf is locked.
-  static void sweep_locked(Node& leaf, Sweep& sweep);
+  void sweep_locked(Node& leaf, Sweep& sweep) const;
   void split(Inner* parent, unsigned place, Node& node, Sweep& sweep);
   void remove_if_empty(std::string_view key, Sweep& sweep);
 
   std::atomic<Node*> root_ = nullptr;
   Node* detached_ = nullptr;
+  const std::shared_ptr<CopyList> copies_;
   mutable std::mutex restructuring_;
   alignas(kLineBytes) Unfiled unfiled_;
 };

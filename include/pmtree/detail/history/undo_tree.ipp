@@ -1,5 +1,6 @@
 #include "pmtree/detail/history/undo_tree.hpp"
 
+#include <array>
 #include <utility>
 
 #include "pmtree/detail/history/undo_cursor.hpp"
@@ -9,6 +10,23 @@ namespace pmtree::detail {
 
 void UndoTree::DeleteNode::operator()(Node* node) const noexcept {
   node->is_leaf() ? delete node : delete static_cast<Inner*>(node);
+}
+
+void UndoTree::Garbage::free_records() noexcept {
+  std::array<std::span<std::byte>, 64> blocks;
+  while (!records.empty()) {
+    std::size_t count = 0;
+    for (; !records.empty() && count + 2 <= blocks.size(); records.pop_back()) {
+      UndoRecord* const record = records.back().release();
+      if (const std::span<std::byte> value = record->value.release_slab_block(); !value.empty()) {
+        prefetch_to_write(value.data());
+        blocks[count++] = value;
+      }
+      blocks[count++] = {reinterpret_cast<std::byte*>(record), sizeof(UndoRecord) + record->key_bytes};
+      record->~UndoRecord();
+    }
+    SlabHeap::free(std::span(blocks).first(count));
+  }
 }
 
 [[gnu::always_inline]] inline auto UndoTree::descend(std::optional<std::string_view> key, bool below,
@@ -179,12 +197,13 @@ auto UndoTree::push(UndoRecord& record, const Hint* hint) noexcept -> Push {
 
 /// A record answers for the times from the next older one's stamp up to its own. Taking out one that nobody asks leaves
 /// every other answer as it was, so readers may be inside the chain.
-void UndoTree::sweep_locked(Node& leaf, Sweep& sweep) {
+void UndoTree::sweep_locked(Node& leaf, Sweep& sweep) const {
   const Horizon& horizon = sweep.horizon;
   const unsigned size = leaf.size();
+  const Time copied_before = copies_ != nullptr ? copies_->copied_before().load() : 0;
+  const std::optional<Time> oldest = horizon.oldest_from(copied_before);
   // A snapshot that is older than all of them needs each key's only record, and they need not be read.
-  const bool all_are_needed =
-      size != 0 && leaf.records == size && !horizon.snapshots.empty() && horizon.snapshots.front() <= leaf.floor;
+  const bool all_are_needed = size != 0 && leaf.records == size && oldest && *oldest <= leaf.floor;
   if (!all_are_needed || !sweep.needed.empty()) {
     std::vector<UndoRecord::Owned>& garbage = sweep.garbage.records;
     garbage.reserve(garbage.size() + leaf.records);
@@ -197,7 +216,7 @@ void UndoTree::sweep_locked(Node& leaf, Sweep& sweep) {
       const Time stamp = record.stamp.load();
       if (stamp == 0 || stamp > horizon.now) return stamp != 0;
       const UndoRecord* const older = record.older.load();
-      const Time from = older != nullptr ? older->last_stamp() : 0;
+      const Time from = std::max(older != nullptr ? older->last_stamp() : 0, copied_before);
       const std::optional<std::size_t> reader = horizon.newest_within(from, stamp);
       if (!reader) return false;
       leaf.floor = std::min(leaf.floor, stamp - 1);
@@ -295,6 +314,7 @@ void UndoTree::split(Inner* parent, unsigned place, Node& node, Sweep& sweep) {
     right->floor = node.floor;
     for (Node* const leaf : {&node, right.get()}) leaf->sweep_at = 2 * leaf->records + Node::kSlack;
     sweep.allocated_bytes += separator.own_bytes();
+    sweep.new_keys += kKeys / 3 * 2;
   } else {
     for (unsigned at = first; at <= size; ++at) {
       static_cast<Inner&>(*right).set_child(at - first, static_cast<Inner&>(node).child(at));

@@ -1,0 +1,71 @@
+#include "pmtree/detail/history/index_copy.hpp"
+
+#include <algorithm>
+#include <array>
+#include <ranges>
+
+namespace pmtree::detail {
+namespace {
+
+/// Up to here the number of slots fits 32 bits.
+constexpr std::uint64_t kMostCopyBytes = std::uint64_t{16} << 30;
+
+}  // namespace
+
+template <NodeLayout Layout>
+IndexCopy<Layout>::IndexCopy(Time time, std::uint64_t most_bytes, std::uint64_t seed, bool huge_pages)
+    : AnyIndexCopy(time),
+      most_bytes_(std::min(most_bytes, kMostCopyBytes)),
+      seed_(seed),
+      huge_pages_(huge_pages),
+      entries_(most_bytes_ / kBytesPerRecord, huge_pages),
+      text_(Layout::kFixedSize ? 0 : most_bytes_, huge_pages) {}
+
+template <NodeLayout Layout>
+bool IndexCopy<Layout>::add_packed([[maybe_unused]] const Record& record) {
+  if constexpr (!Layout::kFixedSize) {
+    const bool is_large = record.value.size() >= kLarge;
+    const auto number = static_cast<std::uint32_t>(large_values_.size());
+    const std::string_view value =
+        is_large ? std::string_view(reinterpret_cast<const char*>(&number), sizeof number) : record.value;
+    const std::size_t apart = is_large ? 2 * sizeof(SharedValue) + SharedValue::heap_bytes_for(record.value.size()) : 0;
+    if (!take(kBytesPerRecord + record.key.size() + value.size() + apart)) return false;
+    if (is_large) large_values_.emplace_back(record.value);
+    entries_.push_back({text_.size() & (bit(40) - 1), static_cast<std::uint16_t>(record.key.size()),
+                        static_cast<std::uint8_t>(is_large ? kLarge : value.size())});
+    append_bytes(append_short(text_.extend(record.key.size() + value.size()), record.key), value);
+  }
+  return true;
+}
+
+template <NodeLayout Layout>
+void IndexCopy<Layout>::finish() {
+  entries_.shrink_to_fit();
+  text_.shrink_to_fit();
+  const std::size_t slots = kSlotsPerRecord * size() + 1;
+  slots_ = MappedArray<std::uint32_t>(slots, huge_pages_);
+  slots_.extend(slots);
+  tag_mask_ = UINT32_MAX << std::bit_width(size());
+
+  std::array<std::uint64_t, 32> hashes;  // So many cache misses overlap.
+  for (std::size_t first = 0; first < size(); first += hashes.size()) {
+    const std::size_t count = std::min(hashes.size(), size() - first);
+    for (std::size_t at = 0; at < count; ++at) prefetch(&slots_[home_of(hashes[at] = hash_of(key_at(first + at)))]);
+    for (std::size_t at = 0; at < count; ++at) {
+      std::size_t slot = home_of(hashes[at]);
+      while (slots_[slot] != 0) slot = slot_after(slot);
+      slots_[slot] = tag_of(hashes[at]) | static_cast<std::uint32_t>(first + at + 1);
+    }
+  }
+}
+
+template <NodeLayout Layout>
+std::size_t IndexCopy<Layout>::rank(Key key, bool or_equal) const noexcept {
+  const auto is_counted = [&](std::size_t position) {
+    return or_equal ? key_at(position) <= key : key_at(position) < key;
+  };
+  const auto positions = std::views::iota(std::size_t{0}, size());
+  return static_cast<std::size_t>(std::ranges::partition_point(positions, is_counted) - positions.begin());
+}
+
+}  // namespace pmtree::detail
