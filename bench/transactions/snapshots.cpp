@@ -1,6 +1,7 @@
 // What a snapshot costs: to take, to read, and for the writers beside it. Figures are nanoseconds for one operation.
 #include <algorithm>
 #include <array>
+#include <pmtree/detail/engine/store_engine.hpp>
 #include <pmtree/store.hpp>
 
 #include "scratch_dir.hpp"
@@ -53,8 +54,9 @@ class Subject {
         done = all * thousandths / 1000;
         compare_reads(index_.at(snapshot), pass, percent);
       }
-      report_.figures[name_ + "/history"] =
-          static_cast<double>(store_.stats().history_bytes) / static_cast<double>(all);
+      // Not from `stats`, which would make the buffered puts that follow keep count of the entries.
+      const std::uint64_t history_bytes = pmtree::detail::engine_of(store_).history()->used_bytes();
+      report_.figures[name_ + "/history"] = static_cast<double>(history_bytes) / static_cast<double>(all);
     }
     ++pass_;
     const double between = overwrite(0, all);

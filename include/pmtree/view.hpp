@@ -14,9 +14,9 @@ class Index<Key, Value>::View {
  public:
   [[nodiscard, gnu::always_inline]] std::optional<Value> get(const key_view& key) const {
     const auto encoded = Encoding::encode_key(key);
+    auto& engine = viewpoint_.engine();
     if (viewpoint_.is_copied()) return copy_of(viewpoint_.copied_value(encoded));
     typename Encoding::Sink sink;
-    auto& engine = viewpoint_.engine();
     if constexpr (!Layout::kFixedSize) {  // The processor overlaps a lookup of words with the history's by itself.
       if (const auto old = viewpoint_.settled_value(engine, encoded)) return copy_of(*old);
     }
@@ -32,7 +32,8 @@ class Index<Key, Value>::View {
 
   [[nodiscard]] bool contains(const key_view& key) const {
     const auto encoded = Encoding::encode_key(key);
-    const bool found = !viewpoint_.is_copied() && viewpoint_.engine().contains(encoded);
+    auto& engine = viewpoint_.engine();
+    const bool found = !viewpoint_.is_copied() && engine.contains(encoded);
     const auto other = viewpoint_.override_of(encoded);
     return other ? other->is_present() : found;
   }

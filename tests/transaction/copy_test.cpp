@@ -1,6 +1,7 @@
 // Snapshots that get a copy of an index. No thread makes those here, unless a test says so.
 #include "concurrency/race.hpp"
 #include "pmtree/detail/engine/batch.hpp"
+#include "pmtree/detail/engine/snapshot_state.hpp"
 #include "pmtree/detail/engine/store_engine.hpp"
 #include "transaction/fixture.hpp"
 
@@ -9,6 +10,14 @@ namespace {
 
 constexpr std::uint64_t kKeys = 600;
 constexpr std::uint64_t kChanges = 128;
+
+/// Runs `act` once, in the middle of the next read that turns to the history.
+struct Interruption final : detail::Probe {
+  void reached(detail::Moment moment) override {
+    if (moment == detail::Moment::before_history && act) std::exchange(act, nullptr)();
+  }
+  std::function<void()> act;
+};
 
 class WithCopies : protected TwoIndexes {
  protected:
@@ -55,6 +64,7 @@ class WithCopies : protected TwoIndexes {
   }
 
   Stalls stalls_;
+  Interruption interruption_;
 };
 
 class Copies : public ::testing::TestWithParam<Mode>, protected WithCopies {
@@ -97,6 +107,29 @@ TEST_P(Copies, ACursorGoesOnInOneFromWhereItWas) {
   }
   EXPECT_FALSE(up.valid() || down.valid());
   EXPECT_NE(copied_before(strings_), 0U);
+}
+
+TEST_P(Copies, AReadThatIsUnderWayWhenItsRecordsGoTurnsToTheCopy) {
+  for (const bool scans : {false, true}) {
+    start(GetParam().options, single_threaded(&interruption_));
+    const Snapshot held = store_.snapshot();
+    overwrite(1);
+    interruption_.act = [&] { run_copier(); };
+    EXPECT_EQ(scans ? listed(words_.at(held).all()).at(0).second : words_.at(held).get(0), 0U);
+    EXPECT_NE(copied_before(words_), 0U);
+  }
+}
+
+TEST_F(CopyLimits, ALookupThatMayHaveSeenAnUnrecordedWriteDoesNotTrustTheFilter) {
+  start(unbuffered());
+  auto& engine = detail::engine_of(words_);
+  const detail::Viewpoint<detail::WordLayout> viewpoint(
+      engine, std::make_shared<detail::SnapshotState>(detail::engine_of(store_), true));
+  overwrite(1);
+  EXPECT_TRUE(viewpoint.is_present_state(engine, kKeys));
+  run_copier();
+  EXPECT_FALSE(viewpoint.is_present_state(engine, kKeys));
+  EXPECT_FALSE(viewpoint.is_present_state());
 }
 
 TEST_P(Copies, ALaterSnapshotOrTransactionMakesTheWritersRecordAgain) {
@@ -238,11 +271,37 @@ TEST_F(CopyLimits, ADropOrACloseEndsItsReads) {
   const Snapshot held = copied_snapshot();
   const Words::View words = words_.at(held);
   const Strings::View strings = strings_.at(held);
+  const std::uint64_t bytes = history().copies().bytes();
   store_.drop("words");
+  EXPECT_LT(history().copies().bytes(), bytes);
   EXPECT_EQ(code_of([&] { return words.get(1); }), Errc::closed);
   store_.close();
   EXPECT_EQ(code_of([&] { return strings.get(padded(1)); }), Errc::closed);
   EXPECT_EQ(code_of([&] { return strings.contains(padded(1)); }), Errc::closed);
+}
+
+TEST_F(CopyLimits, AViewThatWasMovedFromTouchesNothingOfItsSnapshot) {
+  start(unbuffered());
+  Words::View view = words_.at(copied_snapshot());
+  static_cast<void>(Words::View(std::move(view)));
+  const std::array<std::uint64_t, 1> keys = {1};
+  std::array<std::optional<std::uint64_t>, 1> results;
+  // NOLINTBEGIN(bugprone-use-after-move)
+  EXPECT_EQ(code_of([&] { return view.get(1); }), Errc::closed);
+  EXPECT_EQ(code_of([&] { return view.contains(1); }), Errc::closed);
+  EXPECT_EQ(code_of([&] { view.get_many(keys, results); }), Errc::closed);
+  // NOLINTEND(bugprone-use-after-move)
+}
+
+TEST_F(CopyLimits, OneThatIsUnderWayGivesWayToAWriter) {
+  start({.durability = Durability::process, .history_bytes = kMiB});
+  const std::string large(kMiB / 16 * 13, 'v');
+  strings_.put("large", large);
+  const Snapshot held = store_.snapshot();
+  ASSERT_TRUE(history().copies().set_unfinished(kMiB / 4));
+  strings_.erase("large");
+  EXPECT_FALSE(history().copies().set_unfinished(0));
+  EXPECT_EQ(strings_.at(held).get("large"), large);
 }
 
 TEST_F(CopyLimits, ABackupAndABulkLoadWorkBesideAnExemption) {

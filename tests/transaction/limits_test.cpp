@@ -154,6 +154,16 @@ TEST_F(Limits, SweepsKeepUpWithAscendingKeysUnderOverlappingSnapshots) {
   EXPECT_LT(most, kMiB);
 }
 
+TEST_F(Limits, ASnapshotOutlastsTheFilterOfChangedKeys) {
+  constexpr std::uint64_t kKeys = 20'000;
+  set_budget(2 * kMiB - 1);  // Its filter is crowded by about 16,000.
+  const Snapshot held = store_.snapshot();
+  for (std::uint64_t key = 0; key < kKeys; ++key) words_.put(detail::mix(key), key);
+  ASSERT_FALSE(
+      detail::engine_of(store_).history()->filter().may_hold(detail::engine_of(words_).hash_of(detail::mix(1))));
+  for (std::uint64_t key = 0; key < kKeys; ++key) ASSERT_EQ(words_.at(held).get(detail::mix(key)), std::nullopt);
+}
+
 TEST_F(Limits, TheLastSnapshotFreesTheHistory) {
   Snapshot held = store_.snapshot();
   for (std::uint64_t key = 0; key < 20'000; ++key) words_.put(detail::mix(key), key);

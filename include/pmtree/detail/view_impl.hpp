@@ -33,6 +33,7 @@ bool Index<Key, Value>::View::read(const key_view& key, F&& visit) const {
 
 template <class Key, class Value>
 void Index<Key, Value>::View::get_many(std::span<const key_view> keys, std::span<std::optional<Value>> results) const {
+  auto& engine = viewpoint_.engine();
   if (viewpoint_.is_copied() && results.size() >= keys.size()) {
     for (std::size_t at = 0; at < keys.size(); ++at) {
       results[at].reset();
@@ -40,7 +41,7 @@ void Index<Key, Value>::View::get_many(std::span<const key_view> keys, std::span
     }
     return;
   }
-  get_many_from(viewpoint_.engine(), keys, results);
+  get_many_from(engine, keys, results);
   if (viewpoint_.is_present_state()) return;
   for (std::size_t at = 0; at < keys.size(); ++at) {
     const auto other = viewpoint_.override_of(Encoding::encode_key(keys[at]));

@@ -11,7 +11,7 @@
 namespace pmtree::detail {
 namespace {
 
-/// After each so much the copier asks whether to go on. The first tells the size of the rest.
+/// After each so much the copier asks whether to go on. The first step's records predict the whole copy's size.
 constexpr std::uint64_t kCopyStepBytes = 64 << 10;
 
 }  // namespace
@@ -54,30 +54,34 @@ void Copier::make_copy(IndexEngine<Layout>& index, const Copies::Order& order) {
 
   auto copy = std::make_unique<IndexCopy<Layout>>(order.time, order.most_bytes, store_.storage().id(),
                                                   store_.storage().environment().huge_pages);
+  const AtExit uncount([&] { copies.set_unfinished(0); });
   std::uint64_t counted = 0;
-  const AtExit uncount([&] { copies.count(-static_cast<std::int64_t>(counted)); });
+  std::uint64_t likely_bytes = 0;
   const auto goes_on = [&] {
-    copies.count(static_cast<std::int64_t>(copy->bytes() - std::exchange(counted, copy->bytes())));
+    if (counted == 0 && copy->size() != 0) {
+      likely_bytes = copy->bytes() / copy->size() * index.base().entries().read().value_or(0);
+    }
+    counted = copy->bytes();
     copies.free_retired();
-    return !is_stopping_ && !history.is_pressed() && history.snapshots().has_any_at(order.time);
+    return copies.set_unfinished(counted) && likely_bytes <= order.most_bytes && !is_stopping_ &&
+           !history.is_pressed() && history.snapshots().has_any_at(order.time);
   };
-  const auto seems_to_fit = [&] {
-    const std::uint64_t likely_bytes = copy->bytes() / copy->size() * index.base().entries().read().value_or(0);
-    if (likely_bytes > order.most_bytes) copies.put_off(*index.copies(), likely_bytes + likely_bytes / 8);
-    return likely_bytes <= order.most_bytes;
+  const auto add_all = [&] {
+    ViewScanner<Layout> scanner(Viewpoint<Layout>(index, stand_in), Reading::records);
+    for (bool valid = scanner.seek({}, {}, kSlots); valid; valid = scanner.next(kSlots)) {
+      for (const typename Layout::Record& record : scanner.take_run(SIZE_MAX)) {
+        if (!copy->add(scanner.live().whole(record))) return false;
+      }
+      if (copy->bytes() - counted >= kCopyStepBytes && !goes_on()) return false;
+    }
+    return true;
   };
 
-  ViewScanner<Layout> scanner(Viewpoint<Layout>(index, stand_in), Reading::records);
-  for (bool valid = scanner.seek({}, {}, kSlots); valid; valid = scanner.next(kSlots)) {
-    for (const typename Layout::Record& record : scanner.take_run(SIZE_MAX)) {
-      if (!copy->add(scanner.live().whole(record))) return;
-    }
-    if (copy->bytes() - counted >= kCopyStepBytes && ((counted == 0 && !seems_to_fit()) || !goes_on())) return;
-  }
-  if (!goes_on()) return;
+  const bool is_whole = add_all();
+  if (!history.snapshots().has_any_at(order.time)) return;
+  if (!is_whole) return copies.put_off(*index.copies(), likely_bytes + likely_bytes / 8);
   copy->finish();
   copies.publish(index.undo_tree().copies(), std::move(copy));
-  counted = 0;
 }
 
 /// In `sync` the next snapshot would have to record the writes that are not yet durable, or wait for them.

@@ -91,6 +91,7 @@ WriteBuffer* IndexEngine<Layout>::buffer() const noexcept {
 template <NodeLayout Layout>
 void IndexEngine<Layout>::leave_store() noexcept {
   tree_.forest().forget_filled(tree_);
+  history_.copies().note_drop(*copies_);
 }
 
 template <NodeLayout Layout>

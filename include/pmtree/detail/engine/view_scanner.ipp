@@ -248,6 +248,7 @@ void ViewScanner<Layout>::gather_old_values(std::optional<Key>& last) {
     return;
   }
   Storage& storage = viewpoint_.engine().storage();
+  storage.persistence().reached(Moment::before_history);
   const Epochs::Pin pin(storage.epochs(), storage.participants().self());
   if (storage.epochs().current() != history_epoch_ || !history_.is_current()) seek_old_values(pin);
 

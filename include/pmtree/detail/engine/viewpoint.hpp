@@ -48,6 +48,7 @@ class Viewpoint {
   [[nodiscard]] TransactionPart<Layout>* part() const noexcept { return part_; }
 
   /// Whether the snapshot has a copy of the index, which then answers every read. Once true it stays so.
+  /// The caller has called `engine`, which refuses a viewpoint that has been moved from.
   [[nodiscard, gnu::always_inline]] bool is_copied() const noexcept {
     if (listed_->is_plain.load()) [[likely]] {
       return false;

@@ -55,7 +55,7 @@ template <NodeLayout Layout>
 const IndexCopy<Layout>& Viewpoint<Layout>::copy(const IndexEngine<Layout>& engine) const {
   const AnyIndexCopy* const copy = engine.copies()->find(listed_->time);
   snapshot_->require_alive();
-  PMTREE_ASSERT(copy != nullptr, "a copy goes only after its snapshots");
+  if (copy == nullptr) fail_closed();  // The index has been dropped.
   return static_cast<const IndexCopy<Layout>&>(*copy);
 }
 
@@ -81,7 +81,8 @@ SharedValue Viewpoint<Layout>::copied_value(Key key) const {
 template <NodeLayout Layout>
 std::optional<SharedValue> Viewpoint<Layout>::old_value(Key key) const {
   std::optional<SharedValue> value;
-  if (IndexEngine<Layout>& index = engine(); may_have_changed(index, key)) {
+  if (IndexEngine<Layout>& index = engine(); !is_copied() && may_have_changed(index, key)) {
+    index.storage().persistence().reached(Moment::before_history);
     reporting_memory("get", [&] { snapshot_->history().backlog().catch_up(index.undo_tree()); });
     const Epochs::Pin pin(index.storage().epochs(), index.storage().participants().self());
     const UndoRecord* const newest = index.undo_tree().find(KeyBytes(key).view());

@@ -2,7 +2,8 @@
 //
 // The clock is the sum of two counts: the writes that the log shows to readers, and the recorded changes that went
 // straight to the trees. While there is a log, the second moves only when all other writers are paused and the log is
-// durable. So every time names one state of the store.
+// durable. So every time names one state of the store for as long as a snapshot has it. A change that is not recorded
+// need not move the clock, since no snapshot that reads the live index is alive then.
 #pragma once
 
 #include <atomic>
@@ -54,7 +55,7 @@ struct ListedSnapshot {
   std::atomic<Status> status = Status::unlisted;
   bool wants_copies = false;  ///< A transaction needs the records themselves, and a backup reads each key only once.
   /// It is alive, wants copies and has none, and the change filter reaches back to it. So a lookup of a key that the
-  /// filter lacks has nothing else to ask. It is cleared before any of that ceases to hold.
+  /// filter lacks has nothing else to ask. It is cleared before any such lookup could go wrong.
   std::atomic<bool> is_plain = false;
   ListedSnapshot* older = nullptr;
   ListedSnapshot* newer = nullptr;

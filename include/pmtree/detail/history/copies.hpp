@@ -77,7 +77,7 @@ class CopyList {
   std::array<Slot, 8> slots_ = {};
   std::atomic<bool> is_due_ = false;  // For a visit by the copier.
 
-  // Rough counts, which writers keep under the mutex of Copies.
+  // The mutex of Copies guards the rest. The counts are rough.
   alignas(kLineBytes) Time next_ = 0;  // Of the oldest snapshot that has no copy.
   std::uint64_t changed_keys_ = 0;     // Since that became the oldest.
   std::uint64_t wanted_keys_ = 0;      // At which its copy is due.
@@ -85,6 +85,7 @@ class CopyList {
   std::uint64_t patience_ = 0;         // What `wanted_keys_` starts from.
   std::uint64_t endings_ = 0;          // The snapshot list's.
   unsigned idle_sweeps_ = 0;           // Since that changed. No snapshot needed any record.
+  bool is_dropped_ = false;
 };
 
 /// A store's copies. Any thread may call it.
@@ -97,8 +98,10 @@ class Copies {
   /// Frees every copy. No reader or writer is running, nor the copier.
   void close() noexcept;
 
-  /// Those that are being made count too.
+  /// With the one that is being made, and without those that only wait to be freed.
   [[nodiscard]] std::uint64_t bytes() const noexcept { return bytes_.load(std::memory_order_relaxed); }
+  /// A writer is short of room. Returns the bytes that are left once the copy under way has been given up.
+  [[nodiscard]] std::uint64_t give_way() noexcept;
   /// Adds each copy's bytes to its snapshot's place in `needed`.
   void add_needs(const Horizon& horizon, std::span<std::uint64_t> needed);
 
@@ -110,6 +113,7 @@ class Copies {
       retire_unused();
     }
   }
+  void note_drop(CopyList& list) noexcept;
 
   // For the copier.
 
@@ -119,11 +123,11 @@ class Copies {
   };
   /// The copy that the changes to the index have paid for, if any. The list is then no longer due.
   [[nodiscard]] std::optional<Order> take_order(CopyList& list) noexcept;
-  /// No copy is due until the changes have paid for so many bytes.
+  /// The copy has been given up, though its snapshot lives. None is due until the changes have paid for so many bytes.
   void put_off(CopyList& list, std::uint64_t bytes) noexcept;
-  /// Counts the bytes that a copy has gained while it is made, or takes them back.
-  void count(std::int64_t bytes) noexcept { bytes_ += static_cast<std::uint64_t>(bytes); }
-  /// Its bytes have been counted. It is for the time in the last order.
+  /// The copy under way takes so many bytes by now, or 0 if it has been given up. Returns whether it may go on.
+  bool set_unfinished(std::uint64_t bytes) noexcept;
+  /// It is the one under way, for the time in the last order.
   void publish(std::shared_ptr<CopyList> list, std::unique_ptr<const AnyIndexCopy> copy);
   /// Frees the copies whose snapshots have gone. The caller is not pinned.
   void free_retired() noexcept;
@@ -146,6 +150,8 @@ class Copies {
   std::atomic<bool> has_retired_ = false;
 
   alignas(kLineBytes) std::mutex mutex_;
+  std::uint64_t unfinished_bytes_ = 0;
+  bool must_give_way_ = false;
   std::list<Entry> entries_;
   std::list<Entry> retired_;  // Readers may still be in them.
 };

@@ -45,6 +45,12 @@ void Copies::close() noexcept {
   bytes_ = 0;
 }
 
+std::uint64_t Copies::give_way() noexcept {
+  const std::lock_guard guard(mutex_);
+  must_give_way_ = true;
+  return bytes() - unfinished_bytes_;
+}
+
 void Copies::add_needs(const Horizon& horizon, std::span<std::uint64_t> needed) {
   const std::lock_guard guard(mutex_);
   for (const Entry& entry : entries_) {
@@ -70,6 +76,14 @@ void Copies::note_sweep(CopyList& list, const Horizon& horizon, unsigned new_key
   if (!list.is_due_.exchange(true)) wake_();
 }
 
+void Copies::note_drop(CopyList& list) noexcept {
+  {
+    const std::lock_guard guard(mutex_);
+    list.is_dropped_ = true;
+  }
+  retire_unused();
+}
+
 auto Copies::take_order(CopyList& list) noexcept -> std::optional<Order> {
   const std::lock_guard guard(mutex_);
   list.is_due_ = false;
@@ -79,6 +93,7 @@ auto Copies::take_order(CopyList& list) noexcept -> std::optional<Order> {
     return std::nullopt;
   }
   list.is_begun_ = true;
+  must_give_way_ = false;
   return Order{list.next_, std::min(list.changed_keys_ * kBytesPerChangedKey, budget_ - std::min(budget_, bytes()))};
 }
 
@@ -89,12 +104,19 @@ void Copies::put_off(CopyList& list, std::uint64_t bytes) noexcept {
   if (keys > list.wanted_keys_ / 2) list.wanted_keys_ = keys;
 }
 
+bool Copies::set_unfinished(std::uint64_t bytes) noexcept {
+  const std::lock_guard guard(mutex_);
+  bytes_ += bytes - std::exchange(unfinished_bytes_, bytes);
+  return !must_give_way_;
+}
+
 void Copies::publish(std::shared_ptr<CopyList> list, std::unique_ptr<const AnyIndexCopy> copy) {
   {
     const std::lock_guard guard(mutex_);
     const Entry& entry = entries_.emplace_back(Entry{std::move(list), std::move(copy)});
     const Time after = entry.copy->time() + 1;
     *entry.list->slot_of(nullptr) = entry.copy.get();
+    bytes_ += entry.copy->bytes() - std::exchange(unfinished_bytes_, 0);
     entry.list->is_begun_ = false;
     entry.list->patience_ = 0;
     snapshots_.doubt_before(after);
@@ -108,7 +130,7 @@ void Copies::retire_unused() noexcept {
   const std::lock_guard guard(mutex_);
   for (auto next = entries_.begin(); next != entries_.end();) {
     const auto entry = next++;
-    if (snapshots_.has_any_at(entry->copy->time())) continue;
+    if (!entry->list->is_dropped_ && snapshots_.has_any_at(entry->copy->time())) continue;
     *entry->list->slot_of(entry->copy.get()) = nullptr;
     bytes_ -= entry->copy->bytes();
     retired_.splice(retired_.end(), entries_, entry);

@@ -49,8 +49,11 @@ void History::release(ListedSnapshot& snapshot) noexcept {
   if (const std::unique_lock lock(sweeping_, std::try_to_lock); lock && open_) sweep_all();
 }
 
-/// It takes the lock for one leaf at a time, since a writer that is short of room waits for it.
 void History::sweep(UndoTree& tree) {
+  {
+    const std::lock_guard guard(sweeping_);
+    round_.reset();  // It may have charged a snapshot for records that its copy has replaced.
+  }
   backlog_.catch_up(tree);
   const std::shared_ptr<const Horizon> horizon = snapshots_.horizon(true);
   std::string key;
@@ -190,7 +193,7 @@ bool History::free_up(std::uint64_t bytes) {
     const std::shared_ptr<const Horizon> alive = snapshots_.horizon(true);
     has_expired = heap_.is_overgrown() && !alive->snapshots.empty() && expire_up_to(alive->snapshots.front());
   }
-  const auto fits = [&] { return used_bytes() + bytes <= budget_; };
+  const auto fits = [&] { return record_bytes() + copies_.give_way() + bytes <= budget_; };
   // A round that began earlier may have kept what has become garbage since. A fresh one finds whom to expire, and the
   // next frees what they needed.
   for (unsigned fresh_rounds = 0; !fits();) {

@@ -82,7 +82,8 @@ enum class Moment : std::uint8_t {
   replaying,
   pausing,
   out_of_room,
-  clearing
+  clearing,
+  before_history  ///< A reader is about to look for old values.
 };
 
 /// Called from any thread. Without a probe, each call costs one predictable branch.
