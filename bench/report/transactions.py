@@ -10,7 +10,8 @@ from .record import Record, Table
 RECORDS = 1_000_000
 HOT = ("1000", "100", "10", "2")
 CHANGED = ("0", "0.7", "1", "1.5", "10", "100")
-SNAPSHOT_CASES = [(keys, mode) for mode in ("adr", "deferred") for keys in ("int", "string")]
+SNAPSHOT_MODES = ("adr", "deferred")
+SNAPSHOT_CASES = [(keys, mode) for mode in SNAPSHOT_MODES for keys in ("int", "string")]
 CONTENDING_THREADS = {"adr": 2, "deferred": 2, "sync": 16}
 
 
@@ -37,7 +38,10 @@ def transfers(run: Programs) -> Figures:
 
 
 def snapshots(run: Programs) -> Figures:
-    return measure(run, "snapshots", "adr") | measure(run, "snapshots", "deferred")
+    figures: Figures = {}
+    for mode in SNAPSHOT_MODES:
+        figures |= measure(run, "snapshots", mode) | prefixed("uncopied", measure(run, "snapshots", mode, "--no-copies"))
+    return figures
 
 
 def transfer_rates(record: Record) -> str:
@@ -71,8 +75,22 @@ def snapshot_reads(record: Record) -> str:
     return table(["Keys", "Read", *(f"{changed}% changed" for changed in CHANGED)], rows)
 
 
+def uncopied_costs(record: Record) -> str:
+    rows = []
+    for keys, mode in SNAPSHOT_CASES:
+        def figure(what: str, case: str = f"uncopied/{mode}/{keys}") -> float:
+            return record["snapshots"][f"{case}/{what}"]
+
+        reads = [ratio(figure(f"{read}/{changed}/snapshot"), figure(f"{read}/{changed}/live"))
+                 for read in ("get", "scan") for changed in ("10", "100")]
+        rows.append([f"{keys}, `{mode}`", ratio(figure("put/snapshot"), figure("put/live")), *reads,
+                     number(figure("history"))])
+    return table(["Keys", "A put", "Get, 10% changed", "100%", "Scan, 10% changed", "100%", "Bytes of DRAM a key"], rows)
+
+
 TRANSACTION_TABLES: dict[str, Table] = {
     "transfers": transfer_rates,
     "snapshot-costs": snapshot_costs,
     "snapshot-reads": snapshot_reads,
+    "uncopied-costs": uncopied_costs,
 }

@@ -10,6 +10,7 @@ int main(int argc, char** argv) {
     app.add_option("--durability", mode)->check(CLI::IsMember({"adr", "deferred", "sync"}));
     app.add_option("--dir", settings.dir, "Where to make temporary stores");
     app.add_option("--records", settings.records)->check(CLI::Range(2, 1'000'000'000));
+    app.add_flag("!--no-copies", settings.copies, "Snapshots get no copies of indexes");
     app.add_option("--seconds", settings.seconds, "For each rate of transfers")->check(CLI::Range(0.001, 3600.0));
     app.add_option("--threads", settings.threads, "Numbers of threads that transfer")
         ->delimiter(',')

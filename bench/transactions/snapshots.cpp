@@ -19,6 +19,12 @@ constexpr std::array<std::pair<const char*, unsigned>, 6> kChanged = {
 /// A snapshot that lives for so few never gets a copy.
 constexpr std::size_t kPutsBetweenRenewals = 4000;
 
+pmtree::detail::Environment environment_for(const Settings& settings) {
+  pmtree::detail::Environment environment;
+  if (!settings.copies) environment.least_budget_for_copies = UINT64_MAX;
+  return environment;
+}
+
 /// Integers, or YCSB's keys with values of 100 bytes. A value starts with the number of the pass that wrote it.
 template <class T>
 class Subject {
@@ -128,7 +134,7 @@ class Subject {
   Report& report_;
   std::string name_;
   bench::ScratchDir scratch_;
-  pmtree::Store store_ = pmtree::Store::open(scratch_.path(), settings_.options());
+  pmtree::Store store_ = pmtree::detail::open_store(scratch_.path(), settings_.options(), environment_for(settings_));
   Index index_ = store_.index<T, T>("");
   std::vector<T> keys_;
   Draws draws_{1};

@@ -22,6 +22,7 @@ struct Settings {
   double seconds = 1;
   std::vector<unsigned> threads = {1};
   std::vector<std::uint64_t> hot = {};  ///< Numbers of accounts that transfers keep to, after a run over all.
+  bool copies = true;                   ///< Off: snapshots fare as with indexes that are too large to copy.
 
   [[nodiscard]] pmtree::Options options() const { return {.durability = durability, .emulate_pmem = true}; }
 };

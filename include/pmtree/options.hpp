@@ -57,7 +57,9 @@ struct Options {
   /// beside and after its one writer. Each call sees every write that had returned, and a write throws `read_only`.
   bool read_only = false;
 
-  /// DRAM for the old values that snapshots and transactions still need. Past it the oldest of those expire.
+  /// DRAM for the old values that snapshots and transactions still need. Past it the oldest of those expire. From
+  /// 64 MiB on, a quarter of it, up to 256 MiB, may hold whole copies of indexes for snapshots that outlive many
+  /// writes.
   std::uint64_t history_bytes = std::uint64_t{1} << 30;
 };
 

@@ -11,6 +11,8 @@ namespace {
 /// Each changed key pays for so much of a copy, which is about what it would cost a copy-on-write B-tree.
 constexpr std::uint64_t kBytesPerChangedKey = 8 << 10;
 constexpr std::uint64_t kShareOfBudget = 4;
+/// A very large budget means that no snapshot shall expire, and not that there is memory to spare.
+constexpr std::uint64_t kMostBudget = std::uint64_t{1} << 30;
 /// That is a few thousand writes. Freeing writers from recording pauses them, and so does the next snapshot.
 constexpr unsigned kIdleSweeps = 128;
 
@@ -35,7 +37,9 @@ Copies::Copies(SnapshotList& snapshots, Epochs& epochs, const Environment& envir
     : snapshots_(snapshots),
       epochs_(epochs),
       least_keys_(environment.changes_before_copy),
-      budget_(history_budget >= environment.least_budget_for_copies ? history_budget / kShareOfBudget : 0) {}
+      budget_(history_budget >= environment.least_budget_for_copies
+                  ? std::min(history_budget, kMostBudget) / kShareOfBudget
+                  : 0) {}
 
 void Copies::close() noexcept {
   const std::lock_guard guard(mutex_);

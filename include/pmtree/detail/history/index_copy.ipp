@@ -5,21 +5,17 @@
 #include <ranges>
 
 namespace pmtree::detail {
-namespace {
-
-/// Up to here the number of slots fits 32 bits.
-constexpr std::uint64_t kMostCopyBytes = std::uint64_t{16} << 30;
-
-}  // namespace
 
 template <NodeLayout Layout>
 IndexCopy<Layout>::IndexCopy(Time time, std::uint64_t most_bytes, std::uint64_t seed, bool huge_pages)
     : AnyIndexCopy(time),
-      most_bytes_(std::min(most_bytes, kMostCopyBytes)),
+      most_bytes_(most_bytes),
       seed_(seed),
       huge_pages_(huge_pages),
       entries_(most_bytes_ / kBytesPerRecord, huge_pages),
-      text_(Layout::kFixedSize ? 0 : most_bytes_, huge_pages) {}
+      text_(Layout::kFixedSize ? 0 : most_bytes_, huge_pages) {
+  PMTREE_ASSERT(most_bytes <= UINT32_MAX, "positions and slots are numbered in 32 bits");
+}
 
 template <NodeLayout Layout>
 bool IndexCopy<Layout>::add_packed([[maybe_unused]] const Record& record) {
