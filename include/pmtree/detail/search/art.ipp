@@ -1,5 +1,7 @@
 #include "pmtree/detail/search/art.hpp"
 
+#include <algorithm>
+
 #include "pmtree/detail/concurrency/backoff.hpp"
 #include "pmtree/detail/platform/bytes.hpp"
 #include "pmtree/detail/search/art_bucket.hpp"
@@ -162,8 +164,11 @@ Ref Art::last_subtree_at_most(Ref here, std::string_view key, const F& may_enter
       continue;
     }
     const std::string_view prefix = node.prefix();
-    if (const int order = key.substr(0, prefix.size()).compare(prefix); order != 0)
-      return order > 0 ? here : to_the_left;
+    // Not `memcmp`: its wide load of a word's bytes from the stack would wait for the last write's fence.
+    if (const auto [own, other] = std::ranges::mismatch(key, prefix); other != prefix.end()) {
+      const bool is_above = own != key.end() && static_cast<std::uint8_t>(*own) > static_cast<std::uint8_t>(*other);
+      return is_above ? here : to_the_left;
+    }
     key.remove_prefix(prefix.size());
     const auto byte = static_cast<std::uint8_t>(key.empty() ? 0 : key.front());
     if (const Ref lower = child_below(here, byte)) to_the_left = lower;
