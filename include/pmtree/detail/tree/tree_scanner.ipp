@@ -13,8 +13,21 @@ constexpr std::size_t kMostLongKeyBytes = std::size_t{64} << 10;
 constexpr std::size_t kUsualRecords = 44;
 /// For no more records than this, waiting for the sentinels costs less than fetching all of a usual node.
 constexpr std::size_t kFewRecords = 12;
-/// A processor stalls on a prefetch once about so many bytes are on their way. So work goes between two such portions.
-constexpr std::size_t kPrefetchedAtOnce = 10 * kLineBytes;
+
+/// Starts fetching some of the bytes, and returns the rest. Intel's processors stall on a prefetch once about ten lines
+/// are on their way, so there work goes between two portions. AMD's are fastest with all at once.
+[[gnu::always_inline]] inline std::span<const std::byte> prefetch_first_portion(
+    std::span<const std::byte> bytes) noexcept {
+#if defined(__x86_64__)
+  constexpr std::size_t kPortionBytes = 10 * kLineBytes;
+  if (__builtin_cpu_is("intel")) {
+    prefetch_for_later(bytes.data(), kPortionBytes);
+    return bytes.subspan(kPortionBytes);
+  }
+#endif
+  prefetch(bytes.data(), bytes.size());
+  return {};
+}
 
 }  // namespace
 
@@ -224,8 +237,7 @@ bool TreeScanner<Layout>::fill_page(bool whole_node) {
     // A scan that is under way reads all of a neighbour, which is likely to be as large as this node.
     const std::size_t own_bytes = whole_node ? Layout::used_bytes(node) : 0;
     ahead = {&storage.at<std::byte>(neighbour), std::clamp<std::size_t>(own_bytes, Layout::kScanBytes, 2 * kPageBytes)};
-    prefetch_for_later(ahead.data(), kPrefetchedAtOnce);
-    ahead = ahead.subspan(kPrefetchedAtOnce);
+    ahead = prefetch_first_portion(ahead);
   }
 
   SlotOrder order;
