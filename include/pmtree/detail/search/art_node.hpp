@@ -5,6 +5,7 @@
 // A null child is a hole. No reachable node consists of holes alone.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
@@ -76,7 +77,11 @@ struct ArtNode {
 
   /// Whether `rest` starts with the prefix, which is not empty. A short one is compared without a call.
   [[nodiscard, gnu::always_inline]] bool prefix_starts(std::string_view rest) const noexcept {
-    if (prefix_bytes > sizeof short_prefix || rest.size() < sizeof short_prefix) return rest.starts_with(prefix());
+    if (prefix_bytes > sizeof(Word)) return rest.starts_with(prefix());
+    if (prefix_bytes > sizeof short_prefix || rest.size() < sizeof short_prefix) {
+      const std::string_view own = prefix();
+      return std::ranges::mismatch(own, rest).in1 == own.end();
+    }
     std::uint32_t word = 0;
     std::memcpy(&word, rest.data(), sizeof word);
     return (word ^ std::bit_cast<std::uint32_t>(short_prefix)) << (32 - 8 * prefix_bytes) % 32 == 0;
