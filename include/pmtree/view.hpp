@@ -20,7 +20,7 @@ class Index<Key, Value>::View {
     if constexpr (!Layout::kFixedSize) {  // The processor overlaps a lookup of words with the history's by itself.
       if (const auto old = viewpoint_.settled_value(engine, encoded)) return copy_of(*old);
     }
-    const bool found = engine.get(encoded, sink);
+    const bool found = engine.get(encoded, sink, viewpoint_.part() != nullptr);
     if (!viewpoint_.is_present_state(engine, encoded)) {
       if (const auto other = viewpoint_.override_of(encoded)) return copy_of(*other);
     }

@@ -38,15 +38,20 @@ class IndexEngine final : public Table {
   IndexEngine(StoreEngine& store, const IndexInfo& info);
   ~IndexEngine() override;
 
+  /// `is_alone`: the caller has too much to do between its lookups for their cache misses to overlap.
   template <class Sink>
-  [[nodiscard, gnu::always_inline]] bool get(Key key, Sink& sink) {
+  [[nodiscard, gnu::always_inline]] bool get(Key key, Sink& sink, [[maybe_unused]] bool is_alone = false) {
     require_within_limits(key);
     const LookupKey lookup(key);
     {
       Participant& self = storage().participants().self();
       const Epochs::Pin pin(storage().epochs(), storage().participants(), self);
       if (const TreeBase::State state = tree_.state(); tree_can_answer(state, lookup)) [[likely]] {
-        return get_from(self, lookup, tree_.hint(self, lookup, state), sink);
+        const Ref hint = tree_.hint(self, lookup, state);
+        if constexpr (Layout::kFixedSize) {
+          if (is_alone) prefetch(&storage().template at<Node>(hint).slots, sizeof(Node::slots));
+        }
+        return get_from(self, lookup, hint, sink);
       }
       if constexpr (Layout::kFixedSize) {
         const Glimpse seen = followed_ != nullptr ? glimpse_followed(key) : Glimpse{Glimpse::unsure};
