@@ -40,7 +40,8 @@ def transfers(run: Programs) -> Figures:
 def snapshots(run: Programs) -> Figures:
     figures: Figures = {}
     for mode in SNAPSHOT_MODES:
-        figures |= measure(run, "snapshots", mode) | prefixed("uncopied", measure(run, "snapshots", mode, "--no-copies"))
+        figures |= measure(run, "snapshots", mode)
+        figures |= prefixed("uncopied", measure(run, "snapshots", mode, "--no-copies"))
     return figures
 
 
@@ -58,8 +59,9 @@ def transfer_rates(record: Record) -> str:
 def snapshot_costs(record: Record) -> str:
     rows = []
     for keys, mode in SNAPSHOT_CASES:
-        take, live, held, renewed, history = (record["snapshots"][f"{mode}/{keys}/{what}"]
-                                              for what in ("take", "put/live", "put/snapshot", "put/renewed", "history"))
+        take, live, held, renewed, history = (
+            record["snapshots"][f"{mode}/{keys}/{what}"]
+            for what in ("take", "put/live", "put/snapshot", "put/renewed", "history"))
         rows.append([f"{keys}, `{mode}`", duration(take), duration(live), ratio(held, live), ratio(renewed, live),
                      number(history)])
     return table(["Keys", "Take and release", "A put", "Beside one snapshot", "Beside short ones",
@@ -85,7 +87,8 @@ def uncopied_costs(record: Record) -> str:
                  for read in ("get", "scan") for changed in ("10", "100")]
         rows.append([f"{keys}, `{mode}`", ratio(figure("put/snapshot"), figure("put/live")), *reads,
                      number(figure("history"))])
-    return table(["Keys", "A put", "Get, 10% changed", "100%", "Scan, 10% changed", "100%", "Bytes of DRAM a key"], rows)
+    return table(["Keys", "A put", "Get, 10% changed", "100%", "Scan, 10% changed", "100%", "Bytes of DRAM a key"],
+                 rows)
 
 
 TRANSACTION_TABLES: dict[str, Table] = {

@@ -12,7 +12,7 @@ namespace {
 constexpr std::uint64_t kBytesPerChangedKey = 8 << 10;
 constexpr std::uint64_t kShareOfBudget = 4;
 /// A very large budget means that no snapshot shall expire, and not that there is memory to spare.
-constexpr std::uint64_t kMostBudget = std::uint64_t{1} << 30;
+constexpr std::uint64_t kMostBudgetForCopies = std::uint64_t{1} << 30;
 /// That is a few thousand writes. Freeing writers from recording pauses them, and so does the next snapshot.
 constexpr unsigned kIdleSweeps = 128;
 
@@ -38,7 +38,7 @@ Copies::Copies(SnapshotList& snapshots, Epochs& epochs, const Environment& envir
       epochs_(epochs),
       least_keys_(environment.changes_before_copy),
       budget_(history_budget >= environment.least_budget_for_copies
-                  ? std::min(history_budget, kMostBudget) / kShareOfBudget
+                  ? std::min(history_budget, kMostBudgetForCopies) / kShareOfBudget
                   : 0) {}
 
 void Copies::close() noexcept {

@@ -98,9 +98,9 @@ class IndexCopy final : public AnyIndexCopy {
  private:
   /// In `text_` the key is followed by its value, or by a large one's number.
   struct PackedEntry {
-    std::uint64_t start : 40;
-    std::uint64_t key_bytes : 16;
-    std::uint64_t value_bytes : 8;
+    std::uint32_t start;
+    std::uint16_t key_bytes;
+    std::uint8_t value_bytes;
   };
   using Entry = std::conditional_t<Layout::kFixedSize, Record, PackedEntry>;
 

@@ -14,7 +14,7 @@ IndexCopy<Layout>::IndexCopy(Time time, std::uint64_t most_bytes, std::uint64_t 
       huge_pages_(huge_pages),
       entries_(most_bytes_ / kBytesPerRecord, huge_pages),
       text_(Layout::kFixedSize ? 0 : most_bytes_, huge_pages) {
-  PMTREE_ASSERT(most_bytes <= UINT32_MAX, "positions and slots are numbered in 32 bits");
+  PMTREE_ASSERT(most_bytes <= UINT32_MAX, "offsets, positions and slots fit 32 bits");
 }
 
 template <NodeLayout Layout>
@@ -27,7 +27,7 @@ bool IndexCopy<Layout>::add_packed([[maybe_unused]] const Record& record) {
     const std::size_t apart = is_large ? 2 * sizeof(SharedValue) + SharedValue::heap_bytes_for(record.value.size()) : 0;
     if (!take(kBytesPerRecord + record.key.size() + value.size() + apart)) return false;
     if (is_large) large_values_.emplace_back(record.value);
-    entries_.push_back({text_.size() & (bit(40) - 1), static_cast<std::uint16_t>(record.key.size()),
+    entries_.push_back({static_cast<std::uint32_t>(text_.size()), static_cast<std::uint16_t>(record.key.size()),
                         static_cast<std::uint8_t>(is_large ? kLarge : value.size())});
     append_bytes(append_short(text_.extend(record.key.size() + value.size()), record.key), value);
   }
