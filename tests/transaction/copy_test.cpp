@@ -87,7 +87,7 @@ TEST_P(Copies, TakeThePlaceOfTheRecordsAndFreeTheWriters) {
   strings_.put("new", "");
   EXPECT_EQ(store_.stats().history_bytes == bytes, may_be_exempt());
   expect_pass(held, 0);
-  EXPECT_FALSE(strings_.at(held).contains("new"));
+  EXPECT_FALSE(strings_.at(held).contains("new") || words_.at(held).contains(kKeys));
   EXPECT_EQ(code_of([&] { return strings_.at(held).get(std::string(65'536, 'k')); }), Errc::too_large);
   held = {};
   EXPECT_EQ(history().copies().bytes(), 0U);

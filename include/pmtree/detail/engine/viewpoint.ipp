@@ -66,15 +66,15 @@ SharedValue Viewpoint<Layout>::copied_value(Key key) const {
   Storage& storage = index.storage();
   const Epochs::Pin pin(storage.epochs(), storage.participants(), storage.participants().self());
   const IndexCopy<Layout>& own = copy(index);
-  const std::optional<std::size_t> position = own.find(key);
-  if (!position) return {};
+  const std::optional<std::uint64_t> found = own.find(key);
+  if (!found) return {};
   if constexpr (Layout::kFixedSize) {
     SharedValue value;
-    value.set_word(own.record_at(*position).value);
+    value.set_word(*found);
     return value;
   } else {
-    if (const SharedValue* const large = own.large_value_at(*position)) return *large;
-    return reporting_memory("get", [&] { return SharedValue(own.record_at(*position).value); });
+    if (const SharedValue* const large = own.large_value_at(*found)) return *large;
+    return reporting_memory("get", [&] { return SharedValue(own.record_at(*found).value); });
   }
 }
 

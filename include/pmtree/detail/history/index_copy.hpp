@@ -1,4 +1,4 @@
-// All of one index as it was at one time, in DRAM: a sorted array, and a hash table of its positions.
+// All of one index as it was at one time, in DRAM: a sorted array for scans, and a hash table for lookups.
 #pragma once
 
 #include <bit>
@@ -43,12 +43,16 @@ class IndexCopy final : public AnyIndexCopy {
 
   [[nodiscard]] std::size_t size() const noexcept { return entries_.size(); }
 
-  /// The key's position.
-  [[nodiscard, gnu::always_inline]] std::optional<std::size_t> find(Key key) const noexcept {
+  /// A word key's value, or a packed one's position.
+  [[nodiscard, gnu::always_inline]] std::optional<std::uint64_t> find(Key key) const noexcept {
     const std::uint64_t hash = hash_of(key);
-    for (std::size_t at = home_of(hash); slots_[at] != 0; at = slot_after(at)) {
-      const std::uint32_t position = (slots_[at] ^ tag_of(hash)) - 1;
-      if (position < size() && key_at(position) == key) return position;
+    for (std::size_t at = home_of(hash); is_taken(slots_[at]); at = slot_after(at)) {
+      if constexpr (Layout::kFixedSize) {
+        if (slots_[at].key == (key ^ absent_key_)) return slots_[at].value;
+      } else {
+        const std::uint32_t position = (slots_[at] ^ tag_of(hash)) - 1;
+        if (position < size() && key_at(position) == key) return position;
+      }
     }
     return std::nullopt;
   }
@@ -103,10 +107,13 @@ class IndexCopy final : public AnyIndexCopy {
     std::uint8_t value_bytes;
   };
   using Entry = std::conditional_t<Layout::kFixedSize, Record, PackedEntry>;
+  /// Zeros if it is free. For words it is a whole record, so that a lookup has one cache miss, with `absent_key_` XORed
+  /// into the key. Otherwise it is one more than a position, and in the bits that are left a *tag* from the key's hash.
+  using Slot = std::conditional_t<Layout::kFixedSize, Record, std::uint32_t>;
 
   static constexpr std::size_t kLarge = UINT8_MAX;
   static constexpr std::size_t kSlotsPerRecord = 2;
-  static constexpr std::size_t kBytesPerRecord = sizeof(Entry) + kSlotsPerRecord * sizeof(std::uint32_t);
+  static constexpr std::size_t kBytesPerRecord = sizeof(Entry) + kSlotsPerRecord * sizeof(Slot);
 
   [[nodiscard]] bool take(std::uint64_t bytes) noexcept {
     if (bytes > most_bytes_ - bytes_) return false;
@@ -122,6 +129,13 @@ class IndexCopy final : public AnyIndexCopy {
       return hash_bytes(key.data(), key.size(), seed_);
     }
   }
+  [[nodiscard]] static bool is_taken(const Slot& slot) noexcept {
+    if constexpr (Layout::kFixedSize) {
+      return slot.key != 0;
+    } else {
+      return slot != 0;
+    }
+  }
   [[nodiscard]] std::size_t home_of(std::uint64_t hash) const noexcept { return (hash >> 32) * slots_.size() >> 32; }
   [[nodiscard]] std::size_t slot_after(std::size_t at) const noexcept { return at + 1 != slots_.size() ? at + 1 : 0; }
   [[nodiscard]] std::uint32_t tag_of(std::uint64_t hash) const noexcept {
@@ -132,8 +146,8 @@ class IndexCopy final : public AnyIndexCopy {
   const std::uint64_t seed_;
   const bool huge_pages_;
   std::uint32_t tag_mask_ = 0;
-  // 0, or one more than a position. The bits that no position needs hold a *tag* from the key's hash.
-  MappedArray<std::uint32_t> slots_;
+  std::uint64_t absent_key_ = 0;
+  MappedArray<Slot> slots_;
   MappedArray<Entry> entries_;
   MappedArray<char> text_;
   std::vector<SharedValue> large_values_;

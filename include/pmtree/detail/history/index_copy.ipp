@@ -39,9 +39,12 @@ void IndexCopy<Layout>::finish() {
   entries_.shrink_to_fit();
   text_.shrink_to_fit();
   const std::size_t slots = kSlotsPerRecord * size() + 1;
-  slots_ = MappedArray<std::uint32_t>(slots, huge_pages_);
+  slots_ = MappedArray<Slot>(slots, huge_pages_);
   slots_.extend(slots);
   tag_mask_ = UINT32_MAX << std::bit_width(size());
+  if constexpr (Layout::kFixedSize) {
+    while (absent_key_ < size() && key_at(absent_key_) == absent_key_) ++absent_key_;
+  }
 
   std::array<std::uint64_t, 32> hashes;  // So many cache misses overlap.
   for (std::size_t first = 0; first < size(); first += hashes.size()) {
@@ -49,14 +52,21 @@ void IndexCopy<Layout>::finish() {
     for (std::size_t at = 0; at < count; ++at) prefetch(&slots_[home_of(hashes[at] = hash_of(key_at(first + at)))]);
     for (std::size_t at = 0; at < count; ++at) {
       std::size_t slot = home_of(hashes[at]);
-      while (slots_[slot] != 0) slot = slot_after(slot);
-      slots_[slot] = tag_of(hashes[at]) | static_cast<std::uint32_t>(first + at + 1);
+      while (is_taken(slots_[slot])) slot = slot_after(slot);
+      if constexpr (Layout::kFixedSize) {
+        slots_[slot] = {key_at(first + at) ^ absent_key_, entries_[first + at].value};
+      } else {
+        slots_[slot] = tag_of(hashes[at]) | static_cast<std::uint32_t>(first + at + 1);
+      }
     }
   }
 }
 
 template <NodeLayout Layout>
 std::size_t IndexCopy<Layout>::rank(Key key, bool or_equal) const noexcept {
+  if constexpr (!Layout::kFixedSize) {  // Each step of the search has two cache misses.
+    if (const std::optional<std::uint64_t> position = find(key)) return *position + (or_equal ? 1 : 0);
+  }
   const auto is_counted = [&](std::size_t position) {
     return or_equal ? key_at(position) <= key : key_at(position) < key;
   };
