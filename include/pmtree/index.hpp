@@ -76,7 +76,7 @@ class Index {
 
   /// Sets `results[i]` to `get(keys[i])`, several times as fast as separate calls in a large index.
   void get_many(std::span<const key_view> keys, std::span<std::optional<Value>> results) const {
-    get_many_from(*engine_, keys, results);
+    get_many_from(*engine_, keys, results, nullptr);
   }
 
   void put(const key_view& key, const value_view& value) { write(key, value, {}); }
@@ -241,7 +241,7 @@ class Index {
   template <class... Leading>
   [[nodiscard]] static auto encode_prefix(const Leading&... leading);
   static void get_many_from(detail::IndexEngine<Layout>& engine, std::span<const key_view> keys,
-                            std::span<std::optional<Value>> results);
+                            std::span<std::optional<Value>> results, const detail::ListedSnapshot* snapshot);
   [[nodiscard]] Range between(Bound from, Bound to) const {
     return Range(detail::RawCursor<Layout>(engine_), from, to);
   }

@@ -20,7 +20,7 @@ class Index<Key, Value>::View {
     if constexpr (!Layout::kFixedSize) {  // The processor overlaps a lookup of words with the history's by itself.
       if (const auto old = viewpoint_.settled_value(engine, encoded)) return copy_of(*old);
     }
-    const bool found = engine.get(encoded, sink, viewpoint_.part() != nullptr);
+    const bool found = engine.get(encoded, sink, viewpoint_.listed(), viewpoint_.part() != nullptr);
     if (!viewpoint_.is_present_state(engine, encoded)) {
       if (const auto other = viewpoint_.override_of(encoded)) return copy_of(*other);
     }
@@ -33,7 +33,7 @@ class Index<Key, Value>::View {
   [[nodiscard]] bool contains(const key_view& key) const {
     const auto encoded = Encoding::encode_key(key);
     auto& engine = viewpoint_.engine();
-    const bool found = !viewpoint_.is_copied() && engine.contains(encoded);
+    const bool found = !viewpoint_.is_copied() && engine.contains(encoded, viewpoint_.listed());
     const auto other = viewpoint_.override_of(encoded);
     return other ? other->is_present() : found;
   }

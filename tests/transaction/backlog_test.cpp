@@ -8,6 +8,12 @@ namespace {
 
 constexpr std::uint64_t kPatience = 10;
 
+std::vector<Mode> unbuffered_modes() {
+  std::vector<Mode> modes = every_mode();
+  std::erase_if(modes, [](const Mode& mode) { return mode.options.write_buffer_bytes == kSmallBuffer; });
+  return modes;
+}
+
 class Backlogs : public InEveryMode {
  protected:
   void start(detail::Environment environment, std::uint64_t round_bytes) {
@@ -25,7 +31,9 @@ class Backlogs : public InEveryMode {
 
   Stalls stalls_;
 };
-PMTREE_IN_EVERY_MODE(Backlogs);
+// A store with the write buffer has none.
+INSTANTIATE_TEST_SUITE_P(, Backlogs, ::testing::ValuesIn(unbuffered_modes()),
+                         [](const auto& test) { return test.param.name; });
 
 TEST_P(Backlogs, EveryKindOfReadFindsWhatIsNotYetFiled) {
   start(single_threaded(), kMiB);

@@ -45,8 +45,16 @@ class WithCopies : protected TwoIndexes {
   }
 
   [[nodiscard]] detail::History& history() { return *detail::engine_of(store_).history(); }
-  void run_copier() {
+  [[nodiscard]] bool is_buffered() { return detail::engine_of(words_).buffer() != nullptr; }
+  /// Afterwards the history has the records of all writes.
+  void drain() {
+    if (is_buffered()) {
+      ASSERT_TRUE(detail::engine_of(words_).buffer()->drain());
+    }
     history().backlog().file_all();
+  }
+  void run_copier() {
+    drain();
     detail::engine_of(store_).copier().run();
   }
   template <class Subject>
@@ -67,10 +75,7 @@ class WithCopies : protected TwoIndexes {
   Interruption interruption_;
 };
 
-class Copies : public ::testing::TestWithParam<Mode>, protected WithCopies {
- protected:
-  [[nodiscard]] static bool may_be_exempt() { return GetParam().options.durability != Durability::sync; }
-};
+class Copies : public ::testing::TestWithParam<Mode>, protected WithCopies {};
 PMTREE_IN_EVERY_MODE(Copies);
 
 class CopyLimits : public ::testing::Test, protected WithCopies {};
@@ -80,12 +85,13 @@ TEST_P(Copies, TakeThePlaceOfTheRecordsAndFreeTheWriters) {
   Snapshot held = copied_snapshot();
   const std::uint64_t bytes = store_.stats().history_bytes;
   EXPECT_EQ(bytes, history().copies().bytes());
-  EXPECT_EQ(is_exempt(), may_be_exempt());
+  EXPECT_TRUE(is_exempt());
 
   overwrite(2);
   words_.erase_range(100, 200);
   strings_.put("new", "");
-  EXPECT_EQ(store_.stats().history_bytes == bytes, may_be_exempt());
+  drain();
+  EXPECT_EQ(store_.stats().history_bytes, bytes);
   expect_pass(held, 0);
   EXPECT_FALSE(strings_.at(held).contains("new") || words_.at(held).contains(kKeys));
   EXPECT_EQ(code_of([&] { return strings_.at(held).get(std::string(65'536, 'k')); }), Errc::too_large);
@@ -114,6 +120,7 @@ TEST_P(Copies, AReadThatIsUnderWayWhenItsRecordsGoTurnsToTheCopy) {
     start(GetParam().options, single_threaded(&interruption_));
     const Snapshot held = store_.snapshot();
     overwrite(1);
+    drain();
     interruption_.act = [&] { run_copier(); };
     EXPECT_EQ(scans ? listed(words_.at(held).all()).at(0).second : words_.at(held).get(0), 0U);
     EXPECT_NE(copied_before(words_), 0U);
@@ -146,9 +153,9 @@ TEST_P(Copies, ALaterSnapshotOrTransactionMakesTheWritersRecordAgain) {
     EXPECT_FALSE(is_exempt());
 
     later = {};
-    for (std::uint64_t count = 0; count < 10'000 && may_be_exempt(); ++count) words_.put(count % kKeys, count);
+    for (std::uint64_t count = 0; count < 10'000 && !is_buffered(); ++count) words_.put(count % kKeys, count);
     run_copier();
-    EXPECT_EQ(is_exempt(), may_be_exempt());
+    EXPECT_EQ(is_exempt(), !is_buffered());
   }
   expect_pass(held, 0);
 }
@@ -170,7 +177,7 @@ TEST_P(Copies, ABatchWithAnIndexThatHasNoneIsRecorded) {
   const Snapshot held = store_.snapshot();
   for (std::uint64_t key = 0; key < kKeys; ++key) words_.put(key, 1);
   run_copier();
-  EXPECT_EQ(is_exempt(), may_be_exempt());
+  EXPECT_TRUE(is_exempt());
   detail::WriteList<detail::WordLayout> to_words;
   detail::WriteList<detail::PackedLayout> to_strings;
   to_words.add({{3, 3}});
@@ -233,7 +240,7 @@ TEST_F(CopyLimits, OneIsMadeOnlyOnceTheChangesHavePaidForItAndIfItFitsAQuarterOf
     for (std::uint64_t key = 0; key < 4000; ++key) {
       strings_.put(padded(key), "");
       if (key % 50 == 0) run_copier();
-      if (key == 600) {
+      if (key == 300) {
         EXPECT_EQ(history().copies().bytes(), 0U);
       }
     }

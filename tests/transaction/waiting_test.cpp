@@ -1,6 +1,7 @@
 // Who waits for whom. The times themselves are in the benchmark.
 #include <future>
 #include <semaphore>
+#include <set>
 
 #include "buffer/fixture.hpp"
 #include "concurrency/race.hpp"
@@ -92,6 +93,54 @@ TEST_F(Syncs, NoReadWaitsForOneOrSeesWhatItCouldLose) {
   expect_shown(strings_.at(first), before);
   expect_shown(strings_.at(second), between);
   EXPECT_EQ(strings_.at(store_.snapshot()).get("fresh"), "second");
+}
+
+// The later writes fill the range, which would drop the durable one if it did not keep that.
+TEST_F(Syncs, AReadFindsTheLastDurableWriteBehindManyOthers) {
+  constexpr std::uint64_t kBatches = 6;
+  constexpr std::uint64_t kKeys = 12;
+  const auto put_all = [&](std::uint64_t value) {
+    Words::Batch batch;
+    for (std::uint64_t key = 0; key < kKeys; ++key) batch.put(key, value);
+    words_.apply(batch);
+  };
+  put_all(0);
+  const auto before = listed(words_.all());
+  stall_syncs();
+  for (std::uint64_t batch = 1; batch <= kBatches; ++batch) start(kKeys, [&, batch] { put_all(batch); });
+  EXPECT_EQ(words_.get(3), 0U);
+  EXPECT_EQ(listed(words_.all()), before);
+  const Snapshot first = store_.snapshot();
+  gate_.release();
+  writers_.front().wait();
+  EXPECT_EQ(words_.get(3), 1U);
+  const Snapshot second = store_.snapshot();
+  finish();
+  ASSERT_TRUE(buffer_of(words_).drain());
+  EXPECT_EQ(listed(words_.at(first).all()), before);
+  EXPECT_EQ(words_.at(second).get(3), 1U);
+}
+
+TEST_F(Syncs, AFirstSnapshotLacksTheWritesToAnRTreeThatWaitForOne) {
+  using Line = RTree<1, std::int32_t>;
+  Line tree = store_.rtree<1, std::int32_t>("line");
+  const Line::Box box = {{1}, {2}};
+  const auto ids_in = [&](const auto& source) {
+    std::multiset<std::uint64_t> ids;
+    source.intersecting(box, [&](const Line::Entry& entry) { ids.insert(entry.id); });
+    return ids;
+  };
+  tree.insert(box, 1);
+  ASSERT_TRUE(buffer_of(words_).drain());
+  tree.insert(box, 2);
+  stall_syncs();
+  start(1, [&] { tree.erase(box, 1); });
+  start(1, [&] { tree.insert(box, 2); });
+  start(1, [&] { tree.insert(box, 2); });
+  const Snapshot first = store_.snapshot();
+  finish();
+  EXPECT_EQ(ids_in(tree.at(first)), (std::multiset<std::uint64_t>{1, 2}));
+  EXPECT_EQ(ids_in(tree), (std::multiset<std::uint64_t>{2, 2, 2}));
 }
 
 // The first sync lasts until all the others have added, so one more must serve them.

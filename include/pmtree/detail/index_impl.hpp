@@ -32,7 +32,7 @@ bool Index<Key, Value>::read(const key_view& key, F&& visit) const {
 
 template <class Key, class Value>
 void Index<Key, Value>::get_many_from(detail::IndexEngine<Layout>& engine, std::span<const key_view> keys,
-                                      std::span<std::optional<Value>> results) {
+                                      std::span<std::optional<Value>> results, const detail::ListedSnapshot* snapshot) {
   constexpr std::size_t kGroup = detail::IndexEngine<Layout>::kGroup;
   if (results.size() < keys.size()) detail::fail_span_sizes(engine.storage().path());
   std::array<typename Encoding::EncodedKey, kGroup> encoded;
@@ -45,7 +45,8 @@ void Index<Key, Value>::get_many_from(detail::IndexEngine<Layout>& engine, std::
       results[first + at].reset();
     }
     engine.template get_group<typename Encoding::Sink>(
-        {lookups.data(), count}, [&](std::size_t at, auto& sink) { results[first + at].emplace(sink.result()); });
+        {lookups.data(), count}, snapshot,
+        [&](std::size_t at, auto& sink) { results[first + at].emplace(sink.result()); });
   }
 }
 

@@ -19,7 +19,7 @@ bool Index<Key, Value>::View::read(const key_view& key, F&& visit) const {
   if constexpr (detail::kIsBytes<Value>) {
     const auto encoded = Encoding::encode_key(key);
     detail::ViewSink sink(viewpoint_.engine().storage());
-    const bool live = !viewpoint_.is_copied() && viewpoint_.engine().get(encoded, sink);
+    const bool live = !viewpoint_.is_copied() && viewpoint_.engine().get(encoded, sink, viewpoint_.listed());
     const std::optional<detail::SharedValue> other = viewpoint_.override_of(encoded);
     const bool found = other ? other->is_present() : live;
     if (found) visit(other ? other->bytes() : sink.result());
@@ -34,20 +34,18 @@ bool Index<Key, Value>::View::read(const key_view& key, F&& visit) const {
 template <class Key, class Value>
 void Index<Key, Value>::View::get_many(std::span<const key_view> keys, std::span<std::optional<Value>> results) const {
   auto& engine = viewpoint_.engine();
+  const auto give = [&](std::size_t at, std::optional<Value> value) {  // A Value need not be assignable.
+    results[at].reset();
+    if (value) results[at].emplace(std::move(*value));
+  };
   if (viewpoint_.is_copied() && results.size() >= keys.size()) {
-    for (std::size_t at = 0; at < keys.size(); ++at) {
-      results[at].reset();
-      if (auto value = get(keys[at])) results[at].emplace(std::move(*value));
-    }
+    for (std::size_t at = 0; at < keys.size(); ++at) give(at, get(keys[at]));
     return;
   }
-  get_many_from(engine, keys, results);
+  get_many_from(engine, keys, results, viewpoint_.listed());
   if (viewpoint_.is_present_state()) return;
   for (std::size_t at = 0; at < keys.size(); ++at) {
-    const auto other = viewpoint_.override_of(Encoding::encode_key(keys[at]));
-    if (!other) continue;
-    results[at].reset();
-    if (auto value = copy_of(*other)) results[at].emplace(std::move(*value));
+    if (const auto other = viewpoint_.override_of(Encoding::encode_key(keys[at]))) give(at, copy_of(*other));
   }
 }
 

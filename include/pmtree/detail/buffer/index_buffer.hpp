@@ -3,15 +3,19 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <variant>
 
 #include "pmtree/detail/buffer/memtable.hpp"
 #include "pmtree/detail/tree/tree.hpp"
 
 namespace pmtree::detail {
+
+class UndoTree;
 
 namespace spatial {
 class Tree;
@@ -31,12 +35,20 @@ class IndexBuffer {
   using AnyTree = std::variant<Tree<WordLayout>*, Tree<PackedLayout>*, spatial::Tree*>;
 
   /// An R-tree's keys are byte strings (spatial/entry_key.hpp). Its writes have no conditions, and are not counted
-  /// here.
+  /// here. It has no `undo_tree`, since the drain records nothing for it.
   template <std::derived_from<TreeBase> OwnTree>
-  explicit IndexBuffer(OwnTree& tree) : tree_(&tree), base_(tree), salt_(salt_for(tree.owner())) {}
+  explicit IndexBuffer(OwnTree& tree, std::shared_ptr<UndoTree> undo_tree = nullptr)
+      : tree_(&tree), base_(tree), salt_(salt_for(tree.owner())), undo_tree_(std::move(undo_tree)) {}
 
   [[nodiscard]] AnyTree tree() const noexcept { return tree_; }
   [[nodiscard]] TreeBase& base() const noexcept { return base_; }
+  /// Calls `visit` with a pointer to the tree, which is no R-tree.
+  template <class F>
+  auto visit_ordered(const F& visit) const {
+    const auto* const words = std::get_if<Tree<WordLayout>*>(&tree_);
+    return words != nullptr ? visit(*words) : visit(std::get<Tree<PackedLayout>*>(tree_));
+  }
+  [[nodiscard]] const std::shared_ptr<UndoTree>& undo_tree() const noexcept { return undo_tree_; }
 
   [[nodiscard]] std::uint32_t salt() const noexcept { return salt_; }
   [[nodiscard]] std::uint32_t hash_of(std::string_view key) const;
@@ -52,6 +64,10 @@ class IndexBuffer {
   [[nodiscard]] Memtables memtables() const noexcept;
   [[nodiscard]] std::optional<Logged> find(std::string_view key, std::uint32_t hash) const noexcept;
   [[nodiscard]] std::optional<Logged> find(std::string_view key) const { return find(key, hash_of(key)); }
+  /// As Memtable's.
+  [[nodiscard]] static std::optional<Logged> find_as_of(Memtables memtables, std::string_view key, std::uint32_t hash,
+                                                        Sequence last) noexcept;
+  [[nodiscard]] bool has_write_after(Sequence last, const KeyInterval& keys) const noexcept;
 
   /// Whether the tree holds the key, and with the `expected` value if that is given. The caller is pinned.
   [[nodiscard]] bool tree_holds(Participant& self, std::string_view key,
@@ -66,12 +82,10 @@ class IndexBuffer {
   /// Puts do not ask whether their key is present until someone wants to know the number of entries.
   enum class Counting : std::uint8_t { off, settling, exact };
 
-  template <class F>
-  auto visit_ordered(const F& visit) const;
-
   AnyTree tree_;
   TreeBase& base_;
   std::uint32_t salt_;
+  std::shared_ptr<UndoTree> undo_tree_;
   std::array<std::atomic<Memtable*>, 2> slots_ = {};  // By the side of their sets.
   std::atomic<Counting> counting_ = Counting::off;
   // Writes change these, and lookups read only the rest.

@@ -1,5 +1,6 @@
 #include "pmtree/detail/buffer/index_buffer.hpp"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -7,12 +8,6 @@
 #include "pmtree/detail/tree/write_list.hpp"
 
 namespace pmtree::detail {
-
-template <class F>
-auto IndexBuffer::visit_ordered(const F& visit) const {
-  const auto* const words = std::get_if<Tree<WordLayout>*>(&tree_);
-  return words != nullptr ? visit(*words) : visit(std::get<Tree<PackedLayout>*>(tree_));
-}
 
 std::uint32_t IndexBuffer::hash_of(std::string_view key) const {
   const bool has_words = std::holds_alternative<Tree<WordLayout>*>(tree_);
@@ -36,6 +31,21 @@ std::optional<Logged> IndexBuffer::find(std::string_view key, std::uint32_t hash
     if (const std::optional<Logged> write = memtable->find(key, hash)) return write;
   }
   return std::nullopt;
+}
+
+std::optional<Logged> IndexBuffer::find_as_of(Memtables memtables, std::string_view key, std::uint32_t hash,
+                                              Sequence last) noexcept {
+  for (const Memtable* const memtable : memtables) {
+    if (memtable == nullptr) break;
+    if (const std::optional<Logged> write = memtable->find_as_of(key, hash, last)) return write;
+  }
+  return std::nullopt;
+}
+
+bool IndexBuffer::has_write_after(Sequence last, const KeyInterval& keys) const noexcept {
+  return std::ranges::any_of(memtables(), [&](const Memtable* memtable) {
+    return memtable != nullptr && memtable->has_write_after(last, keys);
+  });
 }
 
 bool IndexBuffer::tree_holds(Participant& self, std::string_view key, std::optional<std::string_view> expected) const {

@@ -4,8 +4,11 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <functional>
 #include <new>
+#include <utility>
 
+#include "pmtree/detail/buffer/read_points.hpp"
 #include "pmtree/detail/concurrency/backoff.hpp"
 #include "pmtree/detail/platform/simd.hpp"
 
@@ -17,10 +20,40 @@ constexpr unsigned kMostWays = Fences::kMostAdded + 1;
 constexpr Sequence kBurstFactor = 2;
 /// Sort words are made anew, which reads every record, only when they would gain this many bytes.
 constexpr std::size_t kWorthSkipping = 3;
+/// Kept writes are taken from the arena eight at a time.
+constexpr std::size_t kKeptBlockBytes = 3 * kLineBytes;
 
 std::uint8_t print_of(std::uint32_t hash) noexcept { return static_cast<std::uint8_t>(hash >> 24); }
 
+/// Those that some keys of one range can have.
+struct SortWords {
+  std::uint64_t least;
+  std::uint64_t greatest;
+
+  /// It may also say yes if there are none.
+  [[nodiscard]] bool include(std::uint64_t word) const noexcept { return word - least <= greatest - least; }
+};
+
+/// Of the keys from `least` to `greatest` in the range from `low` up to `high`.
+SortWords sort_words(std::string_view low, std::optional<std::string_view> high, std::size_t skipped,
+                     std::string_view least, std::optional<std::string_view> greatest) noexcept {
+  // Only a key within the range has a sort word that means anything there.
+  const auto word_of = [&](std::string_view key) -> std::uint64_t {
+    if (key <= low) return key == low ? leading_word(key, skipped) : 0;
+    return high && key >= *high ? UINT64_MAX : leading_word(key, skipped);
+  };
+  return {word_of(least), greatest ? word_of(*greatest) : UINT64_MAX};
+}
+
 }  // namespace
+
+/// It never changes.
+struct Memtable::Kept {
+  const Kept* older;
+  Sequence sequence;
+  std::uint32_t place;
+  bool erase;
+};
 
 /// A byte of each entry's hash follows, and then the entries. Its bounds are keys in the log.
 struct alignas(kLineBytes) Memtable::Range : Fences::Range {
@@ -29,15 +62,20 @@ struct alignas(kLineBytes) Memtable::Range : Fences::Range {
     const char* high;  // Null in the last range.
     std::uint16_t high_bytes;
     std::uint16_t skipped;  // Bytes of each key before its sort word.
+
+    [[nodiscard]] std::optional<std::string_view> high_key() const noexcept {
+      return high != nullptr ? std::optional(std::string_view(high, high_bytes)) : std::nullopt;
+    }
   };
 
   std::atomic<std::uint32_t> size = 0;
   std::atomic<std::uint32_t> sorted = 0;  // So many entries at the front ascend strictly.
   std::atomic<Sequence> rearranged = 0;   // During which write.
   Shape shape = {};
+  std::atomic<const Kept**> kept = nullptr;  // The list behind each entry, if the range has ever had one.
 
   // How its last two splits went, for LodgeTree's hotness-aware multiple split. Time is counted in writes.
-  Sequence interval = 0;
+  std::uint32_t interval = 0;
   unsigned ways = 2;
 };
 
@@ -49,6 +87,7 @@ Memtable::Shared::Shared(std::uint64_t own_number, const std::byte* own_log, con
       range_entries(environment.buffer_range_entries),
       multiple_split(environment.multiple_split) {
   sorting.reserve(2 * range_entries);
+  kept.reserve(range_entries);
 }
 
 Memtable::Memtable(Shared& shared) : shared_(shared), fences_(shared.arena, first_range(), shared.range_entries / 2) {}
@@ -59,8 +98,13 @@ auto Memtable::first_range() -> Range& {
 }
 
 std::size_t Memtable::range_bytes() const noexcept {
+  static_assert(sizeof(Range) == kLineBytes);
   return sizeof(Range) + round_up(shared_.range_entries, kLineBytes) +
          round_up(shared_.range_entries * sizeof(Entry), kLineBytes);
+}
+
+std::size_t Memtable::lists_bytes() const noexcept {
+  return round_up(shared_.range_entries * sizeof(void*), kLineBytes);
 }
 
 std::uint8_t* Memtable::prints_of(const Range& range) const noexcept {
@@ -118,13 +162,18 @@ auto Memtable::hint_for(std::string_view key) const -> Hint {
 }
 
 /// A range that has split is half empty, or else full with an empty one after it.
-std::size_t Memtable::make_room(std::size_t writes) {
+std::size_t Memtable::make_room(std::size_t writes, bool keeps) {
   const std::size_t added =
       writes == 1 ? kMostWays - 1 : std::min(writes, ranges() + 4 * writes / shared_.range_entries + 1);
-  return added * range_bytes() + fences_.make_room(added);
+  // Each rearrangement may keep all but one of its entries, and give lists to the range and to those that it adds.
+  const std::size_t rearrangements = !keeps ? 0 : writes == 1 ? 1 : added;
+  const std::size_t kept_bytes = round_up(shared_.range_entries * sizeof(Kept), kKeptBlockBytes);
+  static_assert(kKeptBlockBytes % sizeof(Kept) == 0);
+  return added * (range_bytes() + (keeps ? lists_bytes() : 0)) + rearrangements * (lists_bytes() + kept_bytes) +
+         fences_.make_room(added);
 }
 
-bool Memtable::add(const Logged& write, std::uint32_t hash, bool alone, Hint* hint) noexcept {
+bool Memtable::add(const Logged& write, std::uint32_t hash, bool alone, Hint* hint, ReadPoints* readers) noexcept {
   const std::string_view key = write.record->key();
   const bool is_hinted = hint != nullptr && hint->range != nullptr && hint->number == number() &&
                          hint->range->rearranged.load(std::memory_order_relaxed) == hint->rearranged;
@@ -133,7 +182,7 @@ bool Memtable::add(const Logged& write, std::uint32_t hash, bool alone, Hint* hi
   if (const bool is_last = range->shape.high == nullptr; is_last != wrote_last_range_.load(std::memory_order_relaxed))
     wrote_last_range_.store(is_last, std::memory_order_relaxed);
   if (range->size.load(std::memory_order_relaxed) == shared_.range_entries) {
-    rearrange(*range, is_hinted ? hint->sorted : std::span<Entry>(), key, write.record->sequence, alone);
+    rearrange(*range, is_hinted ? hint->sorted : std::span<Entry>(), key, write.record->sequence, alone, readers);
     range = search(key, false, version_.load(std::memory_order_relaxed));
   }
   const std::uint32_t size = range->size.load(std::memory_order_relaxed);
@@ -149,8 +198,7 @@ bool Memtable::add(const Logged& write, std::uint32_t hash, bool alone, Hint* hi
   return is_sorted && range->shape.high == nullptr;
 }
 
-void Memtable::sort(std::vector<Entry>& entries, std::size_t sorted) const noexcept {
-  if (sorted >= entries.size()) return;
+void Memtable::sort_all(std::vector<Entry>& entries, std::size_t sorted) const noexcept {
   for (std::size_t at = 0; at < entries.size(); ++at) entries[at].age = static_cast<std::uint16_t>(at);
   const auto less = [&](const Entry& a, const Entry& b) {
     if (a.sort_word != b.sort_word) return a.sort_word < b.sort_word;
@@ -165,27 +213,60 @@ void Memtable::sort(std::vector<Entry>& entries, std::size_t sorted) const noexc
   for (Entry *to = first + size, *old = first + sorted, *added = first + entries.size(); added != first + size;) {
     *--to = old != first && less(added[-1], old[-1]) ? *--old : *--added;
   }
-  const auto same = [&](const Entry& a, const Entry& b) {
-    return a.sort_word == b.sort_word && key_of(a) == key_of(b);
-  };
-  entries.resize(static_cast<std::size_t>(std::unique(first, first + size, same) - first));
+  entries.resize(size);
+}
+
+void Memtable::sort(std::vector<Entry>& entries, std::size_t sorted) const noexcept {
+  if (sorted >= entries.size()) return;
+  sort_all(entries, sorted);
+  const auto same = [&](const Entry& a, const Entry& b) { return have_same_key(a, b); };
+  entries.erase(std::unique(entries.begin(), entries.end(), same), entries.end());
+}
+
+/// Only the front of a list is pruned, so a write that was kept briefly stays only behind one that is kept long.
+void Memtable::sort_and_keep(const Range& range, ReadPoints& readers) noexcept {
+  std::vector<Entry>& entries = shared_.sorting;
+  entries.assign(entries_of(range), entries_of(range) + shared_.range_entries);
+  sort_all(entries, range.sorted);
+  const Kept* const* const lists = range.kept.load(std::memory_order_relaxed);
+  const auto sequence_at = [&](std::size_t at) { return write_of(entries[at]).record->sequence; };
+  std::span<Kept> room;
+  for (std::size_t first = 0, end = 0; first < entries.size(); first = end) {
+    for (end = first + 1; end < entries.size() && have_same_key(entries[first], entries[end]);) ++end;
+    const Kept* list = lists != nullptr ? lists[entries[end - 1].age] : nullptr;  // Only the oldest can have one.
+    if (end - first > 1) {
+      if (shared_.kept.size() == first) readers.refresh();  // This is the first key to lose an entry.
+      for (Sequence later = sequence_at(end - 1); list != nullptr && !readers.any_within(list->sequence, later);)
+        later = std::exchange(list, list->older)->sequence;
+    }
+    for (std::size_t at = end - 1; at > first; --at) {
+      if (!readers.any_within(sequence_at(at), sequence_at(at - 1))) continue;
+      if (room.empty())
+        room = {reinterpret_cast<Kept*>(shared_.arena.take(kKeptBlockBytes)), kKeptBlockBytes / sizeof(Kept)};
+      list = new (room.data()) Kept{list, sequence_at(at), entries[at].place, entries[at].erase};
+      room = room.subspan(1);
+    }
+    entries[shared_.kept.size()] = entries[first];
+    shared_.kept.push_back(list);
+  }
+  entries.resize(shared_.kept.size());
 }
 
 unsigned Memtable::choose_ways(Range& range, Sequence now) const noexcept {
-  const Sequence interval = now - range.rearranged.load(std::memory_order_relaxed);
+  const Sequence interval = std::min<Sequence>(now - range.rearranged.load(std::memory_order_relaxed), UINT32_MAX);
   // Filling from nearly every write is a burst too, however long it has lasted.
   if (range.interval > kBurstFactor * interval || interval <= kBurstFactor * shared_.range_entries) {
     range.ways = std::min(range.ways + 1, kMostWays);
   } else if (interval > kBurstFactor * range.interval) {
     range.ways = std::max(range.ways - 1, 2U);
   }
-  range.interval = interval;
+  range.interval = static_cast<std::uint32_t>(interval);
   return range.ways;
 }
 
 /// The entries' sort words are those of the range's present shape.
-void Memtable::fill(Range& range, std::span<Entry> entries, std::optional<std::string_view> high,
-                    Sequence now) noexcept {
+void Memtable::fill(Range& range, std::span<Entry> entries, std::span<const Kept* const> kept,
+                    std::optional<std::string_view> high, Sequence now) noexcept {
   range.shape.high = high ? high->data() : nullptr;
   range.shape.high_bytes = static_cast<std::uint16_t>(high ? high->size() : 0);
   if (const std::size_t shared = high ? common_prefix(range.low, *high) : 0;
@@ -196,17 +277,29 @@ void Memtable::fill(Range& range, std::span<Entry> entries, std::optional<std::s
   }
   std::ranges::copy(entries, entries_of(range));
   std::ranges::transform(entries, prints_of(range), &Entry::print);
+  const Kept** lists = range.kept.load(std::memory_order_relaxed);
+  if (lists == nullptr && std::ranges::any_of(kept, std::identity()))
+    lists = reinterpret_cast<const Kept**>(shared_.arena.take(lists_bytes()));
+  if (lists != nullptr) {
+    std::fill(std::ranges::copy(kept, lists).out, lists + shared_.range_entries, nullptr);
+    range.kept.store(lists, std::memory_order_release);
+  }
   range.rearranged.store(now, std::memory_order_relaxed);
   range.sorted.store(static_cast<std::uint32_t>(entries.size()), std::memory_order_relaxed);
   range.size.store(static_cast<std::uint32_t>(entries.size()), std::memory_order_release);
 }
 
 /// Makes room in a full range for `next_key`. `entries` are the range's, sorted, or else none.
-void Memtable::rearrange(Range& range, std::span<Entry> entries, std::string_view next_key, Sequence now,
-                         bool alone) noexcept {
+void Memtable::rearrange(Range& range, std::span<Entry> entries, std::string_view next_key, Sequence now, bool alone,
+                         ReadPoints* readers) noexcept {
   const std::span stored(entries_of(range), shared_.range_entries);
   const bool appending = range.sorted == stored.size() && key_of(stored.back()) < next_key;
-  if (entries.empty()) {
+  shared_.kept.clear();
+  const bool may_lose_any = range.sorted != stored.size() && entries.size() != stored.size();
+  if (readers != nullptr && (may_lose_any || range.kept.load(std::memory_order_relaxed) != nullptr)) {
+    sort_and_keep(range, *readers);
+    entries = shared_.sorting;
+  } else if (entries.empty()) {
     shared_.sorting.assign(stored.begin(), stored.end());
     sort(shared_.sorting, range.sorted);
     entries = shared_.sorting;
@@ -215,8 +308,11 @@ void Memtable::rearrange(Range& range, std::span<Entry> entries, std::string_vie
   if (ways == 2 && !appending && alone && shared_.multiple_split) ways = choose_ways(range, now);
   ways = std::min(ways, entries.size());
 
-  std::optional<std::string_view> high;
-  if (range.shape.high != nullptr) high.emplace(range.shape.high, range.shape.high_bytes);
+  const auto kept_for = [&](std::span<const Entry> part) {
+    const std::span<const Kept* const> all = shared_.kept;
+    return all.empty() ? all : all.subspan(static_cast<std::size_t>(part.data() - entries.data()), part.size());
+  };
+  std::optional<std::string_view> high = range.shape.high_key();
   std::span<Entry> rest = entries;
   std::array<Fences::Range*, kMostWays - 1> added;
   for (std::size_t part = ways - 1; part > 0; --part) {
@@ -226,7 +322,7 @@ void Memtable::rearrange(Range& range, std::span<Entry> entries, std::string_vie
     right.shape = range.shape;
     right.interval = range.interval;
     right.ways = range.ways;
-    fill(right, own, high, now);
+    fill(right, own, kept_for(own), high, now);
     added[part - 1] = &right;
     high = right.low;
     rest = rest.first(rest.size() - own.size());
@@ -234,7 +330,7 @@ void Memtable::rearrange(Range& range, std::span<Entry> entries, std::string_vie
 
   version_.fetch_add(1, std::memory_order_acq_rel);
   thread_fence<std::memory_order_release>();
-  fill(range, rest, high, now);
+  fill(range, rest, kept_for(rest), high, now);
   if (ways > 1) fences_.insert(std::span(added).first(ways - 1));
   version_.fetch_add(1, std::memory_order_release);
 }
@@ -257,25 +353,37 @@ void Memtable::append_all(std::vector<Logged>& writes) const {
   });
 }
 
-std::optional<Logged> Memtable::find(std::string_view key, std::uint32_t hash) const noexcept {
+auto Memtable::kept_behind(const Range& range, std::size_t slot, Sequence last, std::uint64_t version) const noexcept
+    -> const Kept* {
+  const Kept* const* const lists = range.kept.load(std::memory_order_acquire);
+  const Kept* kept = lists != nullptr ? racy_load<const Kept*>(lists + slot) : nullptr;
+  if (!validate(version)) return nullptr;
+  while (kept != nullptr && kept->sequence > last) kept = kept->older;
+  return kept;
+}
+
+[[gnu::always_inline]] inline std::optional<Logged> Memtable::look_up(std::string_view key, std::uint32_t hash,
+                                                                      std::optional<Sequence> last) const noexcept {
   for (Backoff backoff;; backoff.wait()) {
-    const Sequence visible = shared_.completed.load(std::memory_order_acquire);
+    const Sequence visible = last ? *last : shared_.completed.load(std::memory_order_acquire);
     const std::uint64_t version = await_version();
     const Range* const range = search(key, false, version);
     if (range == nullptr) continue;
     prefetch(range, sizeof(Range) + shared_.range_entries);
     // A write that is not complete may have taken the place of the one that is wanted.
-    if (range->rearranged.load(std::memory_order_relaxed) > visible) continue;
+    if (!last && range->rearranged.load(std::memory_order_relaxed) > visible) continue;
     const std::uint64_t word = leading_word(key, racy_load<Range::Shape>(&range->shape).skipped);
     for (std::uint32_t end = range->size.load(std::memory_order_acquire); end != 0;) {
       const std::uint32_t first = (end - 1) / 64 * 64;
       std::uint64_t matches = match_bytes(prints_of(*range) + first, print_of(hash)) & (slot_bit(end - first) - 1);
-      for (unsigned last = 0; matches != 0; matches ^= bit(last)) {
-        last = 63 - static_cast<unsigned>(std::countl_zero(matches));
-        const auto entry = racy_load<Entry>(entries_of(*range) + first + last);
+      for (unsigned match = 0; matches != 0; matches ^= bit(match)) {
+        match = 63 - static_cast<unsigned>(std::countl_zero(matches));
+        const auto entry = racy_load<Entry>(entries_of(*range) + first + match);
         if (entry.sort_word != word || !validate(version)) continue;
         const Logged write = write_of(entry);
         if (write.record->sequence <= visible && write.record->key() == key) return write;
+        const Kept* const kept = last ? kept_behind(*range, first + match, visible, version) : nullptr;
+        if (kept != nullptr && write.record->key() == key) return write_at(kept->place, kept->erase);
       }
       end = first;
     }
@@ -283,26 +391,36 @@ std::optional<Logged> Memtable::find(std::string_view key, std::uint32_t hash) c
   }
 }
 
-Memtable::Lookahead::Lookahead(const Memtable* memtable, std::string_view key) noexcept : memtable_(memtable) {
-  if (memtable != nullptr) range_ = memtable->search(key, false, memtable->await_version());
-  if (range_ != nullptr) prefetch(range_, sizeof(Range) + memtable->shared_.range_entries);
+std::optional<Logged> Memtable::find(std::string_view key, std::uint32_t hash) const noexcept {
+  return look_up(key, hash, std::nullopt);
 }
 
-void Memtable::Lookahead::fetch_entries(std::uint32_t hash) noexcept {
-  if (range_ == nullptr) return;
-  const std::uint32_t size = range_->size.load(std::memory_order_acquire);
-  const Entry* const entries = memtable_->entries_of(*range_);
-  prefetch(entries + size);
-  for (std::uint32_t first = 0; first < size; first += 64) {
-    const std::uint64_t matches = match_bytes(memtable_->prints_of(*range_) + first, print_of(hash)) &
-                                  (slot_bit(std::min(size - first, 64U)) - 1);
-    for (std::uint64_t rest = matches; rest != 0; rest &= rest - 1)
-      prefetch(match_ = entries + first + lowest_bit(rest));
+std::optional<Logged> Memtable::find_as_of(std::string_view key, std::uint32_t hash, Sequence last) const noexcept {
+  return look_up(key, hash, last);
+}
+
+bool Memtable::has_write_after(Sequence last, const KeyInterval& keys) const noexcept {
+  for (std::string_view from = keys.low;;) {
+    const std::uint64_t version = await_version();
+    const Range* const range = search(from, false, version);
+    if (range == nullptr) continue;
+    const auto shape = racy_load<Range::Shape>(&range->shape);
+    const bool is_in_order = range->rearranged.load(std::memory_order_relaxed) <= last;  // As far as they are after it.
+    std::uint32_t rest = range->size.load(std::memory_order_acquire);
+    if (!validate(version)) continue;
+    const SortWords wanted = sort_words(range->low, shape.high_key(), shape.skipped, from, keys.high);
+    for (; rest != 0; --rest) {
+      const auto entry = racy_load<Entry>(entries_of(*range) + rest - 1);
+      if (!wanted.include(entry.sort_word)) continue;
+      if (!validate(version)) break;
+      const LogRecord& record = *write_of(entry).record;
+      if (record.sequence <= last && is_in_order) break;
+      if (record.sequence > last && record.key() >= from && (!keys.high || record.key() < *keys.high)) return true;
+    }
+    if (!validate(version)) continue;
+    if (!shape.high_key() || (keys.high && shape.high_key() >= *keys.high)) return false;
+    from = *shape.high_key();
   }
-}
-
-void Memtable::Lookahead::fetch_record() const noexcept {
-  if (match_ != nullptr) prefetch(memtable_->write_of(racy_load<Entry>(match_)).record, 3 * kLineBytes);
 }
 
 bool Memtable::read(const Request& request, Sequence visible, Slice& slice) const {
@@ -316,31 +434,37 @@ bool Memtable::read(const Request& request, Sequence visible, Slice& slice) cons
   const std::size_t sorted = range->sorted.load(std::memory_order_relaxed);
   racy_copy(entries.data(), entries_of(*range), entries.size() * sizeof(Entry));
   slice.rearranged = range->rearranged.load(std::memory_order_relaxed);
-  if (!validate(version) || slice.rearranged > visible) return false;
+  if (!validate(version) || (slice.rearranged > visible && !request.is_kept)) return false;
 
-  while (!entries.empty() && write_of(entries.back()).record->sequence > visible) entries.pop_back();
+  const auto is_hidden = [&](const Entry& entry) { return write_of(entry).record->sequence > visible; };
+  while (!request.is_kept && !entries.empty() && is_hidden(entries.back())) entries.pop_back();
+  const bool hides = request.is_kept && (slice.rearranged > visible || (!entries.empty() && is_hidden(entries.back())));
   slice.range = range;
   slice.size = static_cast<std::uint32_t>(entries.size());
   slice.low = range->low;
-  slice.high = shape.high != nullptr ? std::optional(std::string_view(shape.high, shape.high_bytes)) : std::nullopt;
+  slice.high = shape.high_key();
 
-  // Only a key within the range has a sort word that means anything there.
-  const auto word_of = [&](std::string_view key) -> std::uint64_t {
-    if (key <= slice.low) return key == slice.low ? leading_word(key, shape.skipped) : 0;
-    return slice.high && key >= *slice.high ? UINT64_MAX : leading_word(key, shape.skipped);
-  };
-  const std::uint64_t least = word_of(request.least);
-  const std::uint64_t greatest = request.greatest ? word_of(*request.greatest) : UINT64_MAX;
-  std::size_t kept = 0;
-  std::size_t kept_sorted = 0;
+  const SortWords wanted = sort_words(slice.low, slice.high, shape.skipped, request.least, request.greatest);
   const std::span<Entry> all = entries;
-  for (std::size_t at = 0; at < all.size() && least <= greatest; ++at) {
-    if (all[at].sort_word - least > greatest - least) continue;  // As most are.
-    all[kept++] = all[at];
-    if (at < sorted) kept_sorted = kept;
+  for (const Entry& entry : hides ? all : all.first(0)) {
+    if (wanted.include(entry.sort_word)) prefetch(write_of(entry).record, 2 * kLineBytes);
   }
-  entries.resize(kept);
-  sort(entries, kept_sorted);
+  std::size_t taken = 0;
+  std::size_t taken_sorted = 0;
+  for (std::size_t at = 0; at < all.size() && wanted.least <= wanted.greatest; ++at) {
+    if (!wanted.include(all[at].sort_word)) continue;  // As most are not.
+    if (hides && is_hidden(all[at])) {
+      const Kept* const kept = kept_behind(*range, at, visible, version);
+      if (kept == nullptr) continue;
+      all[at].place = kept->place;
+      all[at].erase = kept->erase;
+    }
+    all[taken++] = all[at];
+    if (at < sorted) taken_sorted = taken;
+  }
+  if (hides && !validate(version)) return false;
+  entries.resize(taken);
+  sort(entries, taken_sorted);
   return true;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "pmtree/detail/platform/owning_ptr.hpp"
 #include "pmtree/detail/tree/tree_scanner.hpp"
@@ -18,7 +19,9 @@ class MergedScanner {
  public:
   using Page = typename TreeScanner<Layout>::Page;
 
-  MergedScanner(WriteBuffer& buffer, IndexBuffer& index, TreeScanner<Layout>& tree) noexcept;
+  /// With `logged` it reads the memtables as of that place in the log, which is a snapshot's.
+  MergedScanner(WriteBuffer& buffer, IndexBuffer& index, TreeScanner<Layout>& tree,
+                std::optional<std::uint64_t> logged) noexcept;
   ~MergedScanner();
 
   [[nodiscard]] Page seek(const Start<Layout>& start, std::size_t wanted);
@@ -36,6 +39,7 @@ class MergedScanner {
   WriteBuffer& buffer_;
   IndexBuffer& index_;
   TreeScanner<Layout>& tree_;
+  std::optional<std::uint64_t> logged_;
   Direction direction_ = Direction::forward;
   Page page_;
   bool is_plain_ = false;

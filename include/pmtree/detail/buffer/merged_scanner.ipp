@@ -17,7 +17,7 @@ class MergedScanner<Layout>::Overlay {
   using Key = typename Layout::Key;
   using Record = typename Layout::Record;
 
-  explicit Overlay(const WriteBuffer& buffer) : buffer_(buffer) {
+  Overlay(const WriteBuffer& buffer, const IndexBuffer& index) : buffer_(buffer), index_(index) {
     page.reserve(kSlots);
     copied_.reserve(kSlots);
   }
@@ -35,27 +35,26 @@ class MergedScanner<Layout>::Overlay {
 
   // The caller is pinned for these four.
 
-  /// Returns false if a memtable no longer shows what it held after write `completed`.
-  [[nodiscard]] bool read(IndexBuffer::Memtables memtables, Sequence completed, Page stored) {
+  /// Returns false if a memtable no longer shows what it held after write `last`. `is_kept` is as in its Request.
+  [[nodiscard]] bool read(IndexBuffer::Memtables memtables, Sequence last, bool is_kept, Page stored) {
     const KeyBytes from(from_ ? Key(*from_) : Key());
     const KeyBytes to(stored.empty() ? Key() : stored.back().key);
     const auto start = from_ ? std::optional(from.view()) : std::nullopt;
     const auto end = stored.empty() ? std::nullopt : std::optional(to.view());
     const Memtable::Request request =
-        forward_ ? Memtable::Request{start.value_or(""), false, start.value_or(""), end}
-                 : Memtable::Request{start, !inclusive_ && !from.view().empty(), end.value_or(""), start};
+        forward_ ? Memtable::Request{start.value_or(""), false, start.value_or(""), end, is_kept}
+                 : Memtable::Request{start, !inclusive_ && !from.view().empty(), end.value_or(""), start, is_kept};
     memtables_ = memtables;
     for (std::size_t at = 0; at < 2; ++at) {
       slices_[at].entries.clear();
-      if (memtables[at] != nullptr && !memtables[at]->read(request, completed, slices_[at])) return false;
+      if (memtables[at] != nullptr && !memtables[at]->read(request, last, slices_[at])) return false;
       if (!forward_) std::ranges::reverse(slices_[at].entries);
     }
     return true;
   }
 
   /// Fills the page. If that stays empty it moves the position on, or returns false at the end.
-  /// `stored` was read after the writes up to `drained` had reached the tree.
-  bool merge(Page stored, std::size_t wanted, Sequence drained) {
+  bool merge(Page stored, std::size_t wanted) {
     // Each source is complete only so far.
     const std::optional<Key> edge = nearest_edge();
     const std::optional<Key> last = stored.empty() ? std::nullopt : std::optional(stored.back().key);
@@ -98,7 +97,7 @@ class MergedScanner<Layout>::Overlay {
 
       has_reached_start = has_reached_start || (inclusive_ ? !precedes(*key, *from_) : precedes(*from_, *key));
       if (has_reached_start) {
-        if (const std::optional<Logged> shown = visible_version(write_at(at), drained)) {
+        if (const std::optional<Logged> shown = visible_version(write_at(at))) {
           bytes += take(*shown);
         } else if (is_stored) {
           page.push_back(stored.front());
@@ -155,13 +154,13 @@ class MergedScanner<Layout>::Overlay {
   }
 
   /// Nothing if that is the tree's.
-  [[nodiscard]] std::optional<Logged> visible_version(const Logged& write, Sequence drained) noexcept {
+  [[nodiscard]] std::optional<Logged> visible_version(const Logged& write) {
     const Sequence visible = visible_.load(std::memory_order_acquire);
     if (write.record->sequence <= visible) [[likely]] {
       return write;
     }
     first_hidden = std::min(first_hidden, visible + 1);
-    return buffer_.unsynced().as_of(write, visible, drained);
+    return buffer_.find_visible(memtables_, write.record->key(), index_.hash_of(write.record->key()));
   }
 
   std::size_t take(const Logged& write) {
@@ -191,6 +190,7 @@ class MergedScanner<Layout>::Overlay {
   }
 
   const WriteBuffer& buffer_;
+  const IndexBuffer& index_;
   const std::atomic<Sequence>& visible_ = buffer_.visible();
   bool forward_ = true;
   std::optional<typename Layout::OwnedKey> from_;
@@ -202,8 +202,9 @@ class MergedScanner<Layout>::Overlay {
 };
 
 template <NodeLayout Layout>
-MergedScanner<Layout>::MergedScanner(WriteBuffer& buffer, IndexBuffer& index, TreeScanner<Layout>& tree) noexcept
-    : buffer_(buffer), index_(index), tree_(tree) {}
+MergedScanner<Layout>::MergedScanner(WriteBuffer& buffer, IndexBuffer& index, TreeScanner<Layout>& tree,
+                                     std::optional<Sequence> logged) noexcept
+    : buffer_(buffer), index_(index), tree_(tree), logged_(logged) {}
 
 template <NodeLayout Layout>
 MergedScanner<Layout>::~MergedScanner() = default;
@@ -238,7 +239,7 @@ auto MergedScanner<Layout>::more(std::size_t wanted) -> Page {
 
 template <NodeLayout Layout>
 auto MergedScanner<Layout>::merge(const Start<Layout>& start, std::size_t wanted) -> Page {
-  if (overlay_ == nullptr) overlay_ = std::make_unique<Overlay>(buffer_);
+  if (overlay_ == nullptr) overlay_ = std::make_unique<Overlay>(buffer_, index_);
   Overlay& overlay = *overlay_;
   overlay.start(start);
   is_plain_ = false;
@@ -249,11 +250,11 @@ auto MergedScanner<Layout>::merge(const Start<Layout>& start, std::size_t wanted
     const TreeBase::Pin pin(index_.base(), self);
     for (Backoff backoff;; backoff.wait()) {
       completed_ = buffer_.completed();
-      if (overlay.read(index_.memtables(), completed_, stored)) break;
+      const Sequence last = logged_ ? buffer_.read_point(*logged_) : completed_;
+      if (overlay.read(index_.memtables(), last, logged_.has_value(), stored)) break;
     }
-    const Sequence drained = buffer_.drained();
     if (buffer_.changes() != changes_) continue;
-    goes_on = overlay.merge(stored, std::min<std::size_t>(wanted, kSlots), drained) && overlay.page.empty();
+    goes_on = overlay.merge(stored, std::min<std::size_t>(wanted, kSlots)) && overlay.page.empty();
     overlay.for_each_chain([&](Ref chain) { tree_.hold(chain); });
   }
   if (overlay.skipped >= kSlots) buffer_.note_skipped(overlay.skipped);

@@ -5,6 +5,9 @@
 // buffer is on, the drainer is the indexes' only writer, but for the writes that the buffer declines: those go alone,
 // under a Bypass.
 //
+// A snapshot reads the buffer as of its own place in the log, and in `sync` other readers do as of the last durable
+// write. The memtables keep what those see, and a drain first saves it in the history (late_recorder.hpp).
+//
 // No room is set aside in the trees. A write that they have no room for is safe in the log, across a close too, and the
 // store is then full: the buffer takes only erases until the drain has got through.
 //
@@ -12,6 +15,7 @@
 // the writes. Nobody syncs, sleeps or reads a tree under `writing_`, and readers take neither.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -24,8 +28,9 @@
 #include <thread>
 
 #include "pmtree/detail/buffer/drainer.hpp"
+#include "pmtree/detail/buffer/late_recorder.hpp"
 #include "pmtree/detail/buffer/pacer.hpp"
-#include "pmtree/detail/buffer/unsynced_writes.hpp"
+#include "pmtree/detail/buffer/read_points.hpp"
 #include "pmtree/detail/buffer/write_log.hpp"
 #include "pmtree/detail/buffer/write_plan.hpp"
 #include "pmtree/detail/concurrency/background_job.hpp"
@@ -43,7 +48,7 @@ class WriteBuffer {
  public:
   using ByteCondition = BasicCondition<std::string_view>;
 
-  WriteBuffer(Forest& forest, const Options& options);
+  WriteBuffer(Forest& forest, History& history, const Options& options);
 
   /// Takes in the log that the root records. `open(root)` gives an index that has writes there.
   void recover(const std::function<IndexBuffer&(Ref root)>& open);
@@ -70,7 +75,7 @@ class WriteBuffer {
   /// The same with no condition, and afterwards the plan's steps say which keys were present.
   [[nodiscard]] bool write_and_count(Participant& self, WritePlan& plan, CommitPoint* point);
   /// In `sync`, waits until the writes up to this one are durable.
-  void await_sync(Sequence sequence);
+  void await_sync(Sequence sequence) { log_.make_durable(sequence); }
   /// A batch may have this many bytes of records and be sure of the log's size.
   [[nodiscard]] std::uint64_t ample_batch_bytes() const noexcept { return log_bytes_ / 8; }
 
@@ -132,8 +137,12 @@ class WriteBuffer {
   [[nodiscard]] const std::atomic<Sequence>& visible() const noexcept { return log_.visible(); }
   /// The trees hold the writes up to this one. The records of later ones last while the caller stays pinned.
   [[nodiscard]] Sequence drained() const noexcept { return drained_.load(); }
-  /// Those that are complete and not yet visible.
-  [[nodiscard]] const UnsyncedWrites& unsynced() const noexcept { return unsynced_; }
+  /// The key's last write that readers may see. Nothing means that the tree has the answer.
+  [[nodiscard]] std::optional<Logged> find_visible(IndexBuffer::Memtables memtables, std::string_view key,
+                                                   std::uint32_t hash) const noexcept;
+  /// As of where a snapshot reads, given its own place. That is later if a full store may have freed values which only
+  /// it would see. The history has those. The caller is pinned.
+  [[nodiscard]] Sequence read_point(Sequence logged) const noexcept { return std::max(logged, recorded_.load()); }
   /// A scan has stepped over this many buffered erases. Once that has cost as much as a drain would, one is started.
   void note_skipped(std::uint64_t erases) noexcept;
 
@@ -157,8 +166,8 @@ class WriteBuffer {
   [[nodiscard]] std::unique_lock<FairMutex> take_turn(Participant& self, WritePlan& plan, Memtable::Hint& hint);
   /// Returns the batch's last number.
   [[nodiscard]] Sequence append(WritePlan& plan, WrittenValues& values, Memtable::Hint& hint);
-  /// For `sync`. It lacks the records, which have yet to be appended.
-  [[nodiscard]] UnsyncedWrites::Batch describe_unsynced(WritePlan& plan) const;
+  /// Whether the memtables must keep superseded writes.
+  [[nodiscard]] bool may_be_read_in_the_past() const noexcept;
   /// From this size on the log only points to a value.
   [[nodiscard]] std::size_t large_bytes() const noexcept;
   /// How much more the sets may take, in bytes of the log or whatever counts as such.
@@ -180,6 +189,10 @@ class WriteBuffer {
   /// Returns whether there was anything to do.
   bool step(Drainer::Take take = Drainer::Take::all);
   [[nodiscard]] bool freeze();
+  /// Takes a step towards saving the old values of the frozen set's keys, and returns whether any is left.
+  [[nodiscard]] bool record_frozen();
+  /// Writers are paused. Saves those of both sets, so that their writes may reach the trees in any order.
+  void record_all();
   void retire_frozen();
   void reclaim(bool waits);
   /// Writers are paused. Returns the `no_space` that stopped it, if any did.
@@ -189,6 +202,7 @@ class WriteBuffer {
 
   Forest& forest_;
   Storage& storage_;
+  History& history_;
   const Beacon beacon_;
   const std::uint64_t wanted_log_bytes_;
   const std::uint64_t memory_budget_;
@@ -197,14 +211,15 @@ class WriteBuffer {
   std::atomic<bool> started_ = false;     // The log is this run's.
   std::atomic<bool> full_ = false;
   std::atomic<std::uint64_t> changes_ = 0;
+  std::atomic<Sequence> recorded_ = 0;  // By the last `record_all`.
   KeyFilter filter_;
   WriteLog log_;
-  UnsyncedWrites unsynced_;
 
   alignas(kLineBytes) FairMutex writing_;
   std::list<MemtableSet> active_;  // One at most. They are lists so that a set moves on without an allocation.
   std::list<MemtableSet> frozen_;  // Likewise. Either lock lets a thread read it.
   std::uint64_t sets_ = 0;
+  ReadPoints read_points_;
   bool is_pacing_ = false;  // From when a set is ripe or frozen, until it has been drained.
   Pacer pacer_;
   bool drains_late_ = false;
@@ -214,6 +229,8 @@ class WriteBuffer {
 
   alignas(kLineBytes) std::mutex draining_;
   std::atomic<unsigned> drain_waiters_ = 0;
+  std::optional<LateRecorder> recorder_;  // Until the drainer may begin.
+  double share_recorded_ = 0;             // Of all the work on the frozen set.
   std::optional<Drainer> drainer_;
   Drainer::Gathered spare_;                   // Kept only between two drains that follow at once.
   std::list<MemtableSet> retired_;            // Readers may still be in them.

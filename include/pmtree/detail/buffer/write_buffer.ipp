@@ -62,9 +62,10 @@ void check_buffer_options(const std::filesystem::path& dir, const Options& optio
   }
 }
 
-WriteBuffer::WriteBuffer(Forest& forest, const Options& options)
+WriteBuffer::WriteBuffer(Forest& forest, History& history, const Options& options)
     : forest_(forest),
       storage_(forest.storage()),
+      history_(history),
       beacon_(storage_.pools().beacon()),
       wanted_log_bytes_(options.write_buffer_bytes),
       memory_budget_(options.write_buffer_bytes / kFilterShare * (kFilterShare - 1)),
@@ -72,6 +73,7 @@ WriteBuffer::WriteBuffer(Forest& forest, const Options& options)
       log_bytes_(storage_.pools().set_aside(wanted_log_bytes_, WriteLog::kLeastBytes)),
       filter_(options.write_buffer_bytes / kFilterShare),
       log_(storage_),
+      read_points_(history.snapshots(), recorded_),
       may_stream_(storage_.persistence().mode() == Durability::deferred),
       syncing_ahead_(storage_.environment().background && storage_.persistence().mode() == Durability::deferred,
                      [this] { log_.make_durable(completed()); }) {}
@@ -148,9 +150,14 @@ bool WriteBuffer::start_log() {
   return true;
 }
 
-void WriteBuffer::await_sync(Sequence sequence) {
-  log_.make_durable(sequence);
-  unsynced_.forget_up_to(visible().load());
+/// What was kept for an earlier value of `visible` may go as soon as that has moved on.
+std::optional<Logged> WriteBuffer::find_visible(IndexBuffer::Memtables memtables, std::string_view key,
+                                                std::uint32_t hash) const noexcept {
+  for (;;) {
+    const Sequence last = visible().load();
+    const std::optional<Logged> write = IndexBuffer::find_as_of(memtables, key, hash, last);
+    if (visible().load() == last) return write;
+  }
 }
 
 std::optional<bool> WriteBuffer::write(Participant& self, WritePlan& plan, const ByteCondition& condition) {
@@ -282,17 +289,10 @@ std::uint64_t WriteBuffer::room_for(std::span<const Change> changes) {
   return bytes != 0 && log_.make_room(changes) ? bytes : 0;
 }
 
-UnsyncedWrites::Batch WriteBuffer::describe_unsynced(WritePlan& plan) const {
-  UnsyncedWrites::Batch batch;
-  std::vector<UnsyncedWrites::Write>& writes = batch.emplace_back(plan.steps().size());
-  for (std::size_t at = 0; at < writes.size(); ++at) {
-    const WritePlan::Step& step = plan.steps()[at];
-    const std::optional<Logged> replaced =
-        filter_.may_hold(step.hash) ? step.index->find(plan.changes()[at].key, step.hash) : std::nullopt;
-    writes[at] = {step.index, nullptr, completed() + at + 1, replaced.value_or(Logged{}),
-                  replaced ? replaced->record->sequence : 0};
-  }
-  return batch;
+bool WriteBuffer::may_be_read_in_the_past() const noexcept {
+  if (history_.snapshots().recording().load(std::memory_order_relaxed)) return true;
+  const Sequence recorded = recorded_.load(std::memory_order_relaxed);
+  return storage_.persistence().mode() == Durability::sync || (recorded != 0 && recorded > drained_);
 }
 
 /// A lone writer is faster without a hint, since its search then overlaps the stores to its record.
@@ -313,13 +313,12 @@ std::unique_lock<FairMutex> WriteBuffer::take_turn(Participant& self, WritePlan&
 Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values, Memtable::Hint& hint) {
   const std::span<const WritePlan::Step> steps = plan.steps();
   const std::span<const Change> changes = plan.changes();
-  const bool is_unsynced = storage_.persistence().mode() == Durability::sync;
-  UnsyncedWrites::Batch unsynced = is_unsynced ? describe_unsynced(plan) : UnsyncedWrites::Batch();
+  const bool keeps = may_be_read_in_the_past();
   MemtableSet& set = active_set();
   std::size_t reserved = 0;
   for (auto first = steps.begin(); first != steps.end();) {
     const auto end = std::find_if(first, steps.end(), [&](const auto& step) { return step.index != first->index; });
-    reserved += set.memtable_for(*first->index).make_room(static_cast<std::size_t>(end - first));
+    reserved += set.memtable_for(*first->index).make_room(static_cast<std::size_t>(end - first), keeps);
     first = end;
   }
   set.arena().reserve(reserved);
@@ -330,11 +329,11 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values, Memtable::H
   for (std::size_t at = 0; at < steps.size(); ++at) {
     IndexBuffer& index = *steps[at].index;
     const LogRecord& record = log_.append(changes[at], at + 1 != steps.size());
-    if (is_unsynced) unsynced.front()[at].record = &record;
     beacon_.note_write_to(steps[at].hash, record.sequence);
     index.newest_.store(record.sequence, std::memory_order_release);
-    const bool is_greatest = set.memtable_for(index).add({&record, changes[at].erase}, steps[at].hash,
-                                                         steps.size() == 1, at == 0 ? &hint : nullptr);
+    const bool is_greatest =
+        set.memtable_for(index).add({&record, changes[at].erase}, steps[at].hash, steps.size() == 1,
+                                    at == 0 ? &hint : nullptr, keeps ? &read_points_ : nullptr);
     set.ascends = set.ascends && is_greatest;
     filter_.add(set.side(), steps[at].hash);  // Last, to give its prefetch time.
     set.log_bytes += LogRecord::bytes_for(changes[at]);
@@ -346,9 +345,9 @@ Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values, Memtable::H
   set.value_bytes += values.bytes();
   set.ascends = set.ascends && set.value_bytes == 0 && set.members().size() == 1;
   values.hand_over();
-  if (is_unsynced) unsynced_.add(std::move(unsynced));
   const Sequence last = log_.complete();
-  unsynced_bytes_ += set.log_bytes + set.value_bytes - bytes_before;
+  plan.bytes = set.log_bytes + set.value_bytes - bytes_before;
+  unsynced_bytes_ += plan.bytes;
   if (unsynced_bytes_ >= log_bytes_.load(std::memory_order_relaxed) / kSyncsInALog) {
     unsynced_bytes_ = 0;
     if (!set.ascends) syncing_ahead_.request();  // Otherwise its drain will probably spare the log.

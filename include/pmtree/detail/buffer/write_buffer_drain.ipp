@@ -150,6 +150,7 @@ bool WriteBuffer::freeze() {
   if (storage_.persistence().mode() == Durability::deferred && !active_.front().recovered)
     order.emplace(drained_, log_.file().salt());
   drainer_.emplace(forest_, log_, active_.front(), std::move(order), std::move(spare_));
+  recorder_.emplace(history_, active_.front(), nullptr, recorded_.load(), completed());
   frozen_.splice(frozen_.end(), active_);
   drain_wanted_ = false;
   skipped_ = 0;
@@ -161,15 +162,39 @@ bool WriteBuffer::step(Drainer::Take take) {
   if (frozen_.empty() && !freeze()) return false;
   storage_.health().require_writable();
   if (is_closing_) sync_if_due();
+  if (record_frozen()) return true;
   try {
     const bool goes_on = drainer_->step(take);
-    share_drained_ = drainer_->share_done();
+    share_drained_ = share_recorded_ + (1 - share_recorded_) * drainer_->share_done();
     if (!goes_on) retire_frozen();
   } catch (const Error& error) {
     if (error.code() == Errc::no_space) full_ = true;
     throw;
   }
   return true;
+}
+
+bool WriteBuffer::record_frozen() {
+  if (!recorder_) return false;
+  // Otherwise a snapshot that is older than some of the set could still be taken.
+  if (const Sequence last = frozen_.front().last; visible() < last) log_.make_durable(last);
+  const bool goes_on = !is_closing_ && recorder_->step();
+  share_drained_ = share_recorded_ = recorder_->share_done() / 2;  // Recording takes about as long as draining.
+  if (!goes_on) recorder_.reset();
+  return goes_on;
+}
+
+void WriteBuffer::record_all() {
+  if (recorded_ == completed()) return;
+  while (record_frozen()) {
+  }
+  if (!active_.empty() && !is_closing_) {
+    const MemtableSet* const older = frozen_.empty() ? nullptr : &frozen_.front();
+    for (LateRecorder recorder(history_, active_.front(), older, recorded_, completed()); recorder.step();) {
+    }
+  }
+  recorded_ = completed();
+  storage_.epochs().await_readers();  // Nothing is kept any more for those that read as of an earlier write.
 }
 
 void WriteBuffer::retire_frozen() {
@@ -238,6 +263,7 @@ std::exception_ptr WriteBuffer::drain_all() {
   if (!full_ && shortage_in([&] { drain(Drainer::Take::all); }) == nullptr) return nullptr;
   // The room that is lacking may be held by records that a later write erases, or be wanted for one that it replaces.
   log_.vouch_for(completed());
+  record_all();
   return shortage_in([&] {
     reclaim(false);
     for (auto* const sets : {&frozen_, &active_}) {

@@ -40,6 +40,7 @@ class WritePlan {
   [[nodiscard]] std::span<Change> changes() noexcept { return changes_.items(); }
 
   Sequence depends_on = 0;  ///< Once the buffer has taken or refused it: the last write that this outcome rests on.
+  std::uint64_t bytes = 0;  ///< Once the buffer has taken it: of its records and their values.
 
  private:
   /// Most plans have one write, and should allocate nothing.

@@ -17,6 +17,7 @@ struct alignas(2 * kLineBytes) Participant {
   std::atomic<bool> writing = false;     ///< It is inside the write gate.
   std::uint32_t checked_lookups = 0;     ///< Since it last took a step of the sweep. A follower counts its own.
   std::uint32_t hinted_writes = 0;       ///< For how many more it expects a rival at the write log.
+  std::uint32_t detours = 0;             ///< Its lookups at snapshots that have passed over a buffered write.
   OwnCounter splits;
   OwnCounter merges;
   OwnCounter hops;

@@ -60,9 +60,10 @@ class BatchMutation final : Mutation, Rider {
     for (RTreeWrite& write : rtrees_) write.leave(*self_, committed);
   }
 
-  /// No writer waits for an R-tree's keys, since it has their R-tree's lock. So they may come first.
-  void save_old_values(Recorder& recorder) override {
+  void save_old_copies(Recorder& recorder) override {
     for (const RTreeWrite& write : rtrees_) write.save_old_values(recorder);
+  }
+  void save_old_values(Recorder& recorder) override {
     for_each([&](const auto& part) {
       for (const auto& write : part.writes) {
         // A transaction has probably read the key.
@@ -89,7 +90,7 @@ class BatchMutation final : Mutation, Rider {
     const std::optional<bool> written = buffer.write(
         attempt.self, plan, {.point = rtrees_.empty() ? static_cast<CommitPoint*>(attempt.recorder) : &stamping});
     applied_ = written.value_or(false);
-    attempt.depends_on = plan.depends_on;
+    attempt.note_outcome(plan);
     return written.has_value();
   }
 

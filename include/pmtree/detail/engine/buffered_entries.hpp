@@ -11,6 +11,7 @@
 #include <list>
 #include <mutex>
 #include <shared_mutex>
+#include <utility>
 #include <vector>
 
 #include "pmtree/detail/buffer/change.hpp"
@@ -41,6 +42,9 @@ class BufferedEntries {
   void finish(bool is_made) noexcept;
   /// The R-tree has no buffered write.
   void clear() noexcept;
+
+  /// The entries whose writes readers cannot see yet, and those writes' numbers, oldest first. Writers are paused.
+  [[nodiscard]] std::vector<std::pair<spatial::Record, Sequence>> unsynced();
 
   // For any thread, which reads the tree afterwards.
 

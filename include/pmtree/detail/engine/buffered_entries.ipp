@@ -64,6 +64,15 @@ void BufferedEntries::clear() noexcept {
   is_empty_.store(true, std::memory_order_relaxed);
 }
 
+std::vector<std::pair<spatial::Record, Sequence>> BufferedEntries::unsynced() {
+  std::vector<std::pair<spatial::Record, Sequence>> writes;
+  const auto shared = lock_to_read();
+  for (const Unsettled& write : unsettled_) {
+    if (write.sequence.load() > buffer_.visible().load()) writes.emplace_back(write.record, write.sequence.load());
+  }
+  return writes;
+}
+
 bool BufferedEntries::can_settle() const noexcept {
   return unsettled_.size() > in_hand_ && unsettled_.front().sequence.load() <= buffer_.visible().load();
 }

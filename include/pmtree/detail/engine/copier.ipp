@@ -50,6 +50,7 @@ void Copier::make_copy(IndexEngine<Layout>& index, const Copies::Order& order) {
   // It keeps nothing alive, so what it reads counts only if a real snapshot of that time is alive afterwards.
   const auto stand_in = std::make_shared<SnapshotState>(store_.history());
   stand_in->time = order.time;
+  stand_in->logged = history.snapshots().logged_at(order.time).value_or(0);
   stand_in->status = ListedSnapshot::Status::stand_in;
 
   auto copy = std::make_unique<IndexCopy<Layout>>(order.time, order.most_bytes, store_.storage().id(),
@@ -84,12 +85,10 @@ void Copier::make_copy(IndexEngine<Layout>& index, const Copies::Order& order) {
   copies.publish(index.undo_tree().copies(), std::move(copy));
 }
 
-/// In `sync` the next snapshot would have to record the writes that are not yet durable, or wait for them.
 bool Copier::try_to_exempt(const std::shared_ptr<Table>& table) {
   SnapshotList& snapshots = store_.history()->snapshots();
   const Time copied_before = table->copies()->copied_before();
-  if (store_.storage().persistence().mode() == Durability::sync || table->is_exempt()) return false;
-  if (!snapshots.are_all_before(copied_before)) return false;
+  if (table->is_exempt() || !snapshots.are_all_before(copied_before)) return false;
   const WriteGate::Pause pause(store_.storage().gate());
   if (!snapshots.try_to_exempt(copied_before)) return false;
   exempt_.emplace_back(table);

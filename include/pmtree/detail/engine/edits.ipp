@@ -42,7 +42,7 @@ std::pair<bool, ReadOnDemand> Edits<Layout>::erase(const Viewpoint<Layout>& view
     if (const SharedValue* const own = part.own_write(key)) {
       present = own->is_present();
     } else {
-      present = viewpoint.engine().contains(key);
+      present = viewpoint.engine().contains(key, viewpoint.listed());
       if (const std::optional<SharedValue> old = viewpoint.old_value(key)) present = old->is_present();
       KeyInterval keys = {std::string(KeyBytes(key).view()), std::string()};
       KeyInterval::set_above(*keys.high, keys.low);

@@ -10,6 +10,7 @@
 #include "pmtree/detail/data/owned_sink.hpp"
 #include "pmtree/detail/engine/table.hpp"
 #include "pmtree/detail/follower/glimpse.hpp"
+#include "pmtree/detail/history/clock.hpp"
 #include "pmtree/detail/platform/owning_ptr.hpp"
 #include "pmtree/detail/tree/tree.hpp"
 #include "pmtree/detail/tree/write_list.hpp"
@@ -21,6 +22,7 @@ class FollowedIndex;
 class ChangeFilter;
 class History;
 class IndexBuffer;
+class Recorder;
 struct Trail;
 class UndoTree;
 class WriteBuffer;
@@ -38,9 +40,11 @@ class IndexEngine final : public Table {
   IndexEngine(StoreEngine& store, const IndexInfo& info);
   ~IndexEngine() override;
 
+  /// With `at` it passes over the buffered writes that are newer than that snapshot, but not over those in the tree.
   /// `is_alone`: the caller has too much to do between its lookups for their cache misses to overlap.
   template <class Sink>
-  [[nodiscard, gnu::always_inline]] bool get(Key key, Sink& sink, [[maybe_unused]] bool is_alone = false) {
+  [[nodiscard, gnu::always_inline]] bool get(Key key, Sink& sink, const ListedSnapshot* at = nullptr,
+                                             [[maybe_unused]] bool is_alone = false) {
     require_within_limits(key);
     const LookupKey lookup(key);
     {
@@ -61,10 +65,10 @@ class IndexEngine final : public Table {
         }
       }
     }
-    return get_through_buffer(key, sink);
+    return get_through_buffer(key, sink, last_seen_by(at));
   }
 
-  [[nodiscard, gnu::always_inline]] bool contains(Key key) {
+  [[nodiscard, gnu::always_inline]] bool contains(Key key, const ListedSnapshot* at = nullptr) {
     require_within_limits(key);
     const LookupKey lookup(key);
     {
@@ -76,13 +80,13 @@ class IndexEngine final : public Table {
     }
     if (followed_ != nullptr) return contains_followed(key);
     return read_through_buffer(
-        key, kVisible, [](const typename Layout::Record&) {},
+        key, last_seen_by(at), [](const typename Layout::Record&) {},
         [&](Participant& self, const LookupKey& own) { return tree_.contains(self, own, tree_.hint(self, own)); });
   }
 
   /// Looks up at most `kGroup` keys, starting every cache miss before it waits for any. Calls `found(index, sink)`.
   template <class Sink, class Found>
-  void get_group(std::span<const LookupKey> lookups, const Found& found) {
+  void get_group(std::span<const LookupKey> lookups, const ListedSnapshot* snapshot, const Found& found) {
     Participant& self = storage().participants().self();
     std::size_t done = 0;
     if (followed_ == nullptr) {
@@ -97,7 +101,7 @@ class IndexEngine final : public Table {
     }
     // A read of the buffer takes its own pin. The nodes are in the cache by now.
     for (std::size_t at = done; at < lookups.size(); ++at) {
-      if (Sink sink; get(lookups[at].key(), sink)) found(at, sink);
+      if (Sink sink; get(lookups[at].key(), sink, snapshot)) found(at, sink);
     }
   }
 
@@ -121,10 +125,8 @@ class IndexEngine final : public Table {
   /// is at most a word, and a missing one counts as 0.
   std::uint64_t update_word(Key key, std::size_t bytes, FunctionRef<std::uint64_t(std::uint64_t)> change);
 
-  /// A recording writer calls this before it changes `key`.
-  void save_old_value(Recorder& recorder, Key key, const Trail& trail) {
-    save_value_as_of(recorder, key, kLatest, trail);
-  }
+  /// A recording writer calls this before it changes `key` other than through the log.
+  void save_old_value(Recorder& recorder, Key key, const Trail& trail);
   /// Before that, this lets the node's cache misses overlap with the history's.
   [[nodiscard]] Trail prefetch_old_value(Key key);
   /// For the history's filter and the write buffer's, which all indexes share.
@@ -132,7 +134,7 @@ class IndexEngine final : public Table {
     return LookupKey(key).hash() ^ salt_;
   }
   [[nodiscard]] UndoTree& undo_tree() const noexcept { return *undo_tree_; }
-  [[nodiscard]] CopyList* copies() const noexcept override { return copies_.get(); }
+  [[nodiscard]] CopyList* copies() const noexcept override;
 
   [[gnu::always_inline]] void require_within_limits(const typename Layout::Record& record) const {
     detail::require_within_limits<Layout>(record, [this] { return storage().path().native(); });
@@ -196,16 +198,18 @@ class IndexEngine final : public Table {
   [[nodiscard]] std::uint64_t count_followed() override;
   void audit(Audit& audit) override;
   void leave_store() noexcept override;
-  void record_late(Recorder& recorder, std::string_view key, std::uint64_t sequence) override;
   void copy_to(Table& copy, const std::shared_ptr<SnapshotState>& snapshot) override;
 
-  // A read of the buffer sees the writes up to some number. These stand for the two usual ones.
+  // A read of the buffer sees the writes up to some number: a snapshot's, or one that these stand for.
   static constexpr std::uint64_t kLatest = UINT64_MAX;  // For writers.
   static constexpr std::uint64_t kVisible = kLatest - 1;
 
+  [[nodiscard, gnu::always_inline]] static std::uint64_t last_seen_by(const ListedSnapshot* snapshot) noexcept {
+    return snapshot != nullptr ? snapshot->logged : kVisible;
+  }
+  /// For writers.
   template <class Sink>
-  [[nodiscard]] bool get_as_of(Key key, std::uint64_t last, Sink& sink);
-  void save_value_as_of(Recorder& recorder, Key key, std::uint64_t last, const Trail& trail);
+  [[nodiscard]] bool get_latest(Key key, Sink& sink);
 
   template <class Sink>
   [[nodiscard, gnu::always_inline]] bool get_from(Participant& self, const LookupKey& lookup, Ref hint, Sink& sink) {
@@ -231,23 +235,23 @@ class IndexEngine final : public Table {
                                          FunctionRef<bool(Participant&, const LookupKey&)> from_tree);
   /// Not inlined. A value of at most a word takes a sink of its own, so that the caller's stays in registers.
   template <class Sink>
-  [[nodiscard, gnu::always_inline]] bool get_through_buffer(Key key, Sink& sink) {
+  [[nodiscard, gnu::always_inline]] bool get_through_buffer(Key key, Sink& sink, std::uint64_t last) {
     if constexpr (std::is_same_v<Sink, OwnedSink<Layout>>) {
-      return get_owned(key, sink);
+      return get_owned(key, sink, last);
     } else if constexpr (sizeof(Sink) <= sizeof(std::uint64_t)) {
       if (followed_ != nullptr) return get_followed(key, sink);
       OwnedSink<Layout> own;
-      if (!get_owned(key, own)) return false;
+      if (!get_owned(key, own, last)) return false;
       sink.take(own.result());
       return true;
     } else {
-      return get_into(key, sink);
+      return get_into(key, sink, last);
     }
   }
   /// `get_into` as the library has compiled it, which saves most callers that work.
-  [[nodiscard]] bool get_owned(Key key, OwnedSink<Layout>& sink);
+  [[nodiscard]] bool get_owned(Key key, OwnedSink<Layout>& sink, std::uint64_t last);
   template <class Sink>
-  [[nodiscard, gnu::noinline]] bool get_into(Key key, Sink& sink, std::uint64_t last = kVisible) {
+  [[nodiscard, gnu::noinline]] bool get_into(Key key, Sink& sink, std::uint64_t last) {
     if (followed_ != nullptr) return get_followed(key, sink);
     const auto take = [&](const typename Layout::Record& record) {
       if constexpr (!Layout::kFixedSize) {
@@ -286,7 +290,6 @@ class IndexEngine final : public Table {
   History& history_;
   const std::atomic<bool>& recording_;  // The history's.
   Tree<Layout> tree_;
-  std::shared_ptr<CopyList> copies_;
   std::shared_ptr<UndoTree> undo_tree_;
   OwningPtr<FollowedIndex<Layout>> followed_;
 };

@@ -14,13 +14,15 @@
 namespace pmtree::detail {
 namespace {
 
+constexpr unsigned kDetoursNotedAtOnce = 32;
+
 template <NodeLayout Layout>
 class SingleWrite final : public Mutation {
  public:
   SingleWrite(IndexEngine<Layout>& index, const Write<Layout>& write, const Condition<Layout>& condition,
               const Trail& trail) noexcept
       : index_(index), write_(write), condition_(condition), trail_(trail) {
-    is_single = true;
+    is_single = index.own_buffer() == nullptr;
   }
 
   [[nodiscard]] bool written() const noexcept { return written_; }
@@ -35,7 +37,7 @@ class SingleWrite final : public Mutation {
     const std::optional<bool> written =
         buffer.write(attempt.self, plan, {kind, value_bytes(condition_.expected), attempt.recorder});
     written_ = written.value_or(false);
-    attempt.depends_on = plan.depends_on;
+    attempt.note_outcome(plan);
     return written.has_value();
   }
 
@@ -70,10 +72,9 @@ IndexEngine<Layout>::IndexEngine(StoreEngine& store, const IndexInfo& info)
       history_(*store.history()),
       recording_(store.history()->snapshots().recording()),
       tree_(store.forest(), info.root, info.schema),
-      copies_(std::make_shared<CopyList>()),
-      undo_tree_(std::make_shared<UndoTree>(copies_)) {
+      undo_tree_(std::make_shared<UndoTree>(std::make_shared<CopyList>())) {
   if (WriteBuffer* const shared = buffer()) {
-    own_buffer_ = std::make_unique<IndexBuffer>(tree_);
+    own_buffer_ = std::make_unique<IndexBuffer>(tree_, undo_tree_);
     filter_ = &shared->filter();
     tree_.mark_overlaid();
   }
@@ -89,9 +90,14 @@ WriteBuffer* IndexEngine<Layout>::buffer() const noexcept {
 }
 
 template <NodeLayout Layout>
+CopyList* IndexEngine<Layout>::copies() const noexcept {
+  return undo_tree_->copies().get();
+}
+
+template <NodeLayout Layout>
 void IndexEngine<Layout>::leave_store() noexcept {
   tree_.forest().forget_filled(tree_);
-  history_.copies().note_drop(*copies_);
+  history_.copies().note_drop(*copies());
 }
 
 template <NodeLayout Layout>
@@ -101,11 +107,15 @@ bool IndexEngine<Layout>::read_through_buffer(Key key, Sequence last,
   const LookupKey lookup(key);
   Participant& self = storage().participants().self();
   const TreeBase::Pin pin(tree_, self);
-  std::optional<Logged> write = own_buffer_->find(lookup.bytes(), lookup.hash() ^ salt_);
-  if (write) {
-    const WriteBuffer& shared = *buffer();
-    if (last == kVisible) last = shared.visible().load(std::memory_order_acquire);
-    if (write->record->sequence > last) write = shared.unsynced().as_of(*write, last, shared.drained());
+  const std::uint32_t hash = lookup.hash() ^ salt_;
+  std::optional<Logged> write = own_buffer_->find(lookup.bytes(), hash);
+  if (const WriteBuffer& shared = *buffer(); write && last == kVisible) {
+    if (write->record->sequence > shared.visible().load(std::memory_order_acquire))
+      write = shared.find_visible(own_buffer_->memtables(), lookup.bytes(), hash);
+  } else if (write && write->record->sequence > last) {
+    write = IndexBuffer::find_as_of(own_buffer_->memtables(), lookup.bytes(), hash, shared.read_point(last));
+    if (++self.detours % kDetoursNotedAtOnce == 0)
+      history_.copies().note_detours(*copies(), last, shared.completed(), kDetoursNotedAtOnce);
   }
   if (!write) return from_tree(self, lookup);
   if (!write->erase) take(to_write<Layout>(write->change()).record);
@@ -113,14 +123,14 @@ bool IndexEngine<Layout>::read_through_buffer(Key key, Sequence last,
 }
 
 template <NodeLayout Layout>
-bool IndexEngine<Layout>::get_owned(Key key, OwnedSink<Layout>& sink) {
-  return get_into(key, sink);
+bool IndexEngine<Layout>::get_owned(Key key, OwnedSink<Layout>& sink, Sequence last) {
+  return get_into(key, sink, last);
 }
 
 template <NodeLayout Layout>
 template <class Sink>
-bool IndexEngine<Layout>::get_as_of(Key key, Sequence last, Sink& sink) {
-  return may_be_buffered(LookupKey(key)) ? get_into(key, sink, last) : get(key, sink);
+bool IndexEngine<Layout>::get_latest(Key key, Sink& sink) {
+  return may_be_buffered(LookupKey(key)) ? get_into(key, sink, kLatest) : get(key, sink);
 }
 
 template <NodeLayout Layout>
@@ -147,7 +157,8 @@ bool IndexEngine<Layout>::write_in_general(Key key, typename Layout::Value value
     }
   }
   // First of all, since stores queue behind the last write's fence, and loads do not.
-  const bool records = recording_.load(std::memory_order_acquire) && !is_exempt() && followed_ == nullptr;
+  const bool records =
+      own_buffer_ == nullptr && recording_.load(std::memory_order_acquire) && !is_exempt() && followed_ == nullptr;
   const Trail trail = records ? reporting_memory(storage().path(), [&] { return prefetch_old_value(key); }) : Trail();
   const Write<Layout> write = {{key, value}, erase};
   const Condition<Layout> condition = {kind, expected};
@@ -166,7 +177,7 @@ std::uint64_t IndexEngine<Layout>::update_word(Key key, std::size_t bytes,
   };
   for (;;) {
     OwnedSink<Layout> sink;
-    const bool present = get_as_of(key, kLatest, sink);
+    const bool present = get_latest(key, sink);
     const typename Layout::OwnedValue found = sink.result();
     if (present && !Layout::kFixedSize && value_bytes(found).size() != bytes) fail_value_size();
     std::uint64_t old = 0;
@@ -239,23 +250,17 @@ void IndexEngine<Layout>::audit(Audit& audit) {
 }
 
 template <NodeLayout Layout>
-void IndexEngine<Layout>::save_value_as_of(Recorder& recorder, Key key, Sequence last, const Trail& trail) {
+void IndexEngine<Layout>::save_old_value(Recorder& recorder, Key key, const Trail& trail) {
   const LookupKey lookup(key);
   recorder.hold(undo_tree_, lookup.bytes(), lookup.hash() ^ salt_, trail);
   const auto read = [&](auto& sink) {
     {
       Participant& self = storage().participants().self();
       const Epochs::Pin pin(storage().epochs(), self);
-      // With a write buffer, the node may lack a write that has left that since the node was found.
-      const bool has_latest = filter_ == nullptr
-                                  ? tree_.state() == 0
-                                  : tree_can_answer(tree_.state(), lookup) && trail.buffer_changes % 2 == 0 &&
-                                        trail.buffer_changes == buffer()->changes();
-      if (has_latest && trail.index.epoch == storage().epochs().current()) {
+      if (tree_.state() == 0 && trail.index.epoch == storage().epochs().current())
         return get_from(self, lookup, trail.index.node, sink);
-      }
     }
-    return get_as_of(key, last, sink);
+    return get_latest(key, sink);
   };
   if constexpr (Layout::kFixedSize) {
     if (OwnedSink<Layout> sink; read(sink)) recorder.save(sink.result());
@@ -267,27 +272,13 @@ void IndexEngine<Layout>::save_value_as_of(Recorder& recorder, Key key, Sequence
 template <NodeLayout Layout>
 Trail IndexEngine<Layout>::prefetch_old_value(Key key) {
   const LookupKey lookup(key);
-  const std::uint32_t hash = lookup.hash() ^ salt_;
-  history_.filter().prefetch_for(hash);
+  history_.filter().prefetch_for(lookup.hash() ^ salt_);
   Participant& self = storage().participants().self();
   const TreeBase::Pin pin(tree_, self);
-  Trail trail;
-  if (filter_ != nullptr) {
-    trail.buffer_changes = buffer()->changes();
-    filter_->prefetch_for(hash);
-  }
-  trail.index = {pin.epoch(), tree_.hint(self, lookup)};
-  Memtable::Lookahead buffered(filter_ != nullptr ? own_buffer_->memtables().front() : nullptr, lookup.bytes());
+  Trail trail = {{pin.epoch(), tree_.hint(self, lookup)}};
   if (!history_.backlog().is_open()) trail.undo = undo_tree_->prefetch_for(lookup.bytes());
   Layout::prefetch_record(storage().template at<Node>(trail.index.node), lookup, 3);
-  buffered.fetch_entries(hash);
-  if (may_be_buffered(lookup)) buffered.fetch_record();
   return trail;
-}
-
-template <NodeLayout Layout>
-void IndexEngine<Layout>::record_late(Recorder& recorder, std::string_view key, Sequence sequence) {
-  save_value_as_of(recorder, Layout::key_from_bytes(key), sequence - 1, {});
 }
 
 template <NodeLayout Layout>

@@ -15,9 +15,13 @@ class IndexScanner {
  public:
   using Page = typename TreeScanner<Layout>::Page;
 
-  explicit IndexScanner(IndexEngine<Layout>& engine, Reading reading = Reading::records)
+  /// `at` is as in `IndexEngine::get`.
+  explicit IndexScanner(IndexEngine<Layout>& engine, Reading reading = Reading::records,
+                        const ListedSnapshot* at = nullptr)
       : path_(engine.storage().path()), tree_(engine.tree(), reading) {
-    if (engine.own_buffer() != nullptr) merged_.emplace(*engine.buffer(), *engine.own_buffer(), tree_);
+    if (engine.own_buffer() != nullptr)
+      merged_.emplace(*engine.buffer(), *engine.own_buffer(), tree_,
+                      at != nullptr ? std::optional(at->logged) : std::nullopt);
     if (engine.followed() != nullptr) followed_.emplace(*engine.followed(), reading);
   }
 

@@ -91,12 +91,12 @@ class RangeErase final : Mutation {
 
   bool try_with(WriteBuffer& buffer, Attempt& attempt) override {
     if (holds_load_lock_) return false;
-    if (attempt.recorder == nullptr) step_ = read_step();
+    step_ = read_step();
     const std::vector<Write<Layout>> writes = erases();
     WritePlan plan(buffer.filter(), writes.size());
     plan.add<Layout>(*index_.own_buffer(), writes);
     if (!writes.empty() && !buffer.write_and_count(attempt.self, plan, attempt.recorder)) return false;
-    attempt.depends_on = plan.depends_on;
+    attempt.note_outcome(plan);
     end_step(static_cast<std::size_t>(std::ranges::count_if(plan.steps(), &WritePlan::Step::present)));
     return true;
   }

@@ -20,6 +20,7 @@
 
 namespace pmtree::detail {
 
+class Recorder;
 class UndoTree;
 
 class RTreeEngine final : public Table {
@@ -69,7 +70,7 @@ class RTreeEngine final : public Table {
   [[nodiscard]] std::uint64_t count_followed() override;
   void audit(Audit& audit) override { tree_.audit(audit); }
   void take_in_log() override;
-  void record_late(Recorder& recorder, std::string_view key, std::uint64_t sequence) override;
+  void record_unsynced_writes() override;
   void copy_to(Table& copy, const std::shared_ptr<SnapshotState>& snapshot) override;
 
   template <class F>

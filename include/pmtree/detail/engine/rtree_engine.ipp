@@ -31,7 +31,7 @@ class SingleChange final : public Mutation {
   void begin(Attempt& attempt) override { attempt.depends_on = write_.begin(attempt); }
   void end() noexcept override { write_.end(is_made_); }
 
-  void save_old_values(Recorder& recorder) override { write_.save_old_values(recorder); }
+  void save_old_copies(Recorder& recorder) override { write_.save_old_values(recorder); }
 
   bool try_with(WriteBuffer& buffer, Attempt& attempt) override {
     if (write_.changes() == 0) {
@@ -42,7 +42,7 @@ class SingleChange final : public Mutation {
     write_.add_to(plan);
     StampingPoint point(attempt.recorder, {&write_, 1});
     is_made_ = buffer.write(attempt.self, plan, {.point = &point}).value_or(false);
-    attempt.depends_on = plan.depends_on;
+    attempt.note_outcome(plan);
     return is_made_;
   }
 
@@ -81,7 +81,6 @@ class RTreeEngine::Load final : public Mutation {
 
  private:
   void save_old_values(Recorder& recorder) override {
-    if (engine_.own_buffer_ != nullptr && !is_alone_) return;
     std::vector<std::string> keys;
     for (std::size_t at = 0; at < records_.size(); at += engine_.space().record_words()) {
       keys.emplace_back(spatial::EntryKey(engine_.space(), &records_[at]).view());
@@ -89,11 +88,6 @@ class RTreeEngine::Load final : public Mutation {
     std::ranges::sort(keys);
     keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
     for (const std::string& key : keys) engine_.save_old_value(recorder, key, 0);
-  }
-
-  bool try_with(WriteBuffer& /*buffer*/, Attempt& /*attempt*/) override {
-    is_alone_ = true;
-    return false;
   }
 
   void apply(Attempt& attempt) override {
@@ -109,7 +103,6 @@ class RTreeEngine::Load final : public Mutation {
 
   RTreeEngine& engine_;
   std::span<const std::uint64_t> records_;
-  bool is_alone_ = false;
 };
 
 RTreeEngine::RTreeEngine(StoreEngine& store, const IndexInfo& info)
@@ -188,17 +181,24 @@ void RTreeEngine::save_old_value(Recorder& recorder, std::string_view key, std::
   if (copies != 0) recorder.save(value_bytes(copies));
 }
 
-void RTreeEngine::record_late(Recorder& recorder, std::string_view key, Sequence sequence) {
-  std::uint64_t copies = 0;
-  {
-    const WriteBuffer& buffer = *store().write_path().buffer();
-    const TreeBase::Pin pin(tree_, tree_.storage().participants().self());
-    std::optional<Logged> write = own_buffer_->find(key);
-    if (write && write->record->sequence >= sequence)
-      write = buffer.unsynced().as_of(*write, sequence - 1, buffer.drained());
-    copies = write ? copies_after(*write) : tree_.copies_of(spatial::record_in(key).data());
+/// They will show later than the snapshot, which would otherwise have to wait for their sync. One that becomes durable
+/// meanwhile may get a wrong old value, but it is then older than every snapshot.
+void RTreeEngine::record_unsynced_writes() {
+  if (!buffered_) return;
+  Participant& self = tree_.storage().participants().self();
+  for (const auto& [record, sequence] : buffered_->unsynced()) {
+    const spatial::EntryKey key(space(), record.data());
+    std::uint64_t copies = 0;
+    {
+      const Epochs::Pin pin(tree_.storage().epochs(), self);
+      const std::optional<Logged> write =
+          IndexBuffer::find_as_of(own_buffer_->memtables(), key.view(), own_buffer_->hash_of(key.view()), sequence - 1);
+      copies = write ? copies_after(*write) : tree_.copies_of(record.data());
+    }
+    Recorder recorder(*store().history(), self, nullptr);
+    save_old_value(recorder, key.view(), copies);
+    if (recorder.reached_in_log(sequence - 1, sequence)) recorder.finish();
   }
-  save_old_value(recorder, key, copies);
 }
 
 void RTreeEngine::forget_drained() noexcept {

@@ -40,7 +40,8 @@ class RTreePart {
   // For the commit, as a TransactionPart's.
   [[nodiscard]] bool has_read() const noexcept;
   [[nodiscard]] static bool has_unasked_range() noexcept { return false; }
-  [[nodiscard]] bool is_unchanged(Time since, std::uint32_t holder, bool with_unasked_ranges) const noexcept;
+  [[nodiscard]] bool is_unchanged(const ListedSnapshot& since, std::uint32_t holder,
+                                  bool with_unasked_ranges) const noexcept;
   /// A commit that writes to an R-tree always holds its keys.
   [[nodiscard]] static bool has_rival() noexcept { return false; }
   [[nodiscard]] std::span<RTreeWrite::Item> sorted_writes();

@@ -74,16 +74,17 @@ bool RTreePart::has_read() const noexcept {
   return !windows_.empty() || std::ranges::any_of(erased_, [](const auto& erased) { return erased.second; });
 }
 
-bool RTreePart::is_unchanged(Time since, std::uint32_t holder, bool /*with_unasked_ranges*/) const noexcept {
+bool RTreePart::is_unchanged(const ListedSnapshot& since, std::uint32_t holder,
+                             bool /*with_unasked_ranges*/) const noexcept {
   const auto window_stands = [&](const Window& window) {
-    return for_each_changed(engine(), window.relation, window.box.data(), since,
+    return for_each_changed(engine(), window.relation, window.box.data(), since.time,
                             [&](const UndoRecord& newest, const spatial::Record& /*record*/) {
-                              return !newest.has_changed_since(since, holder);
+                              return !newest.has_changed_since(since.time, holder);
                             });
   };
   const auto erased_stands = [&](const auto& erased) {
     const UndoRecord* const newest = erased.second ? engine().undo_tree().find(erased.first) : nullptr;
-    return newest == nullptr || !newest->has_changed_since(since, holder);
+    return newest == nullptr || !newest->has_changed_since(since.time, holder);
   };
   return std::ranges::all_of(windows_, window_stands) && std::ranges::all_of(erased_, erased_stands);
 }

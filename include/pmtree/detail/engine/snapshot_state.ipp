@@ -32,35 +32,15 @@ void StoreEngine::start_recording() {
   history_->filter().allocate(history_->budget());
   history_->restart_filter(history_->clock().now());
   try {
-    record_unsynced_writes();
+    if (const WriteBuffer* const buffer = write_path_.buffer();
+        buffer != nullptr && buffer->visible() < buffer->completed()) {
+      for (const auto& [name, table] : open_tables()) table->record_unsynced_writes();
+    }
   } catch (...) {
     history_->stop_recording();
     throw;
   }
   history_->snapshots().start_recording();
-}
-
-/// They will show later than the snapshot, which would otherwise have to wait for their sync. One that becomes durable
-/// meanwhile may get a wrong old value, but it is then older than every snapshot.
-void StoreEngine::record_unsynced_writes() {
-  const WriteBuffer* const buffer = write_path_.buffer();
-  if (buffer == nullptr) return;
-  const std::vector<UnsyncedWrites::Write> writes = buffer->unsynced().after(buffer->visible().load());
-  if (writes.empty()) return;
-  std::map<const IndexBuffer*, Table*> owners;
-  for (const auto& [name, table] : open_tables()) owners[table->own_buffer()] = table.get();
-  Participant& self = storage_.participants().self();
-  std::string key;
-  for (const UnsyncedWrites::Write& write : writes) {
-    {
-      const Epochs::Pin pin(storage_.epochs(), self);
-      if (write.sequence <= buffer->visible().load()) continue;
-      key = write.record->key();
-    }
-    Recorder recorder(*history_, self, nullptr);
-    owners.at(write.index)->record_late(recorder, key, write.sequence);
-    if (recorder.reached_in_log(write.sequence - 1, write.sequence)) recorder.finish();
-  }
 }
 
 SnapshotState::SnapshotState(StoreEngine& store, bool own_wants_copies) : history_(store.history()) {

@@ -75,7 +75,6 @@ class StoreEngine {
   void record_entries() noexcept;
   /// Writers are paused for these two.
   void start_recording();
-  void record_unsynced_writes();
   void start_copy(std::optional<StoreEngine>& copy, const std::filesystem::path& dir, bool with_checksums);
   static void finish_copy(std::optional<StoreEngine>& copy, StagedCopy& staged);
   void require_short(std::string_view name) const;

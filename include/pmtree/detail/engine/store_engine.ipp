@@ -46,7 +46,7 @@ StoreEngine::StoreEngine(const fs::path& dir, const Schema& built_in, const Opti
       maintenance_(storage_.path()),
       write_path_(storage_, *history_,
                   !options.read_only && (wants_buffer(storage_, options) || LogFile::is_recorded(storage_))
-                      ? std::make_unique<WriteBuffer>(forest_, options)
+                      ? std::make_unique<WriteBuffer>(forest_, *history_, options)
                       : nullptr) {
   if (options.read_only) {
     read_only_ = std::make_unique<ReadOnlyStore>(*this);
@@ -100,9 +100,9 @@ void StoreEngine::drain_and_remove_buffer() {
 StoreEngine::~StoreEngine() {
   copier_.stop();
   for (const auto& [name, table] : tables_) table->mark_closed();
-  history_->close();
-  // The drainer could wake the updater again, and the updater splits the tables' nodes.
+  // The drainer adds to the history. It could also wake the updater again, and the updater splits the tables' nodes.
   if (WriteBuffer* const buffer = write_path_.buffer()) buffer->stop();
+  history_->close();
   forest_.updater().stop();
 }
 

@@ -6,7 +6,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <string_view>
 
 #include "pmtree/detail/platform/process_stamp.hpp"
 #include "pmtree/detail/storage/tree_base.hpp"
@@ -16,7 +15,6 @@ namespace pmtree::detail {
 class Audit;
 class CopyList;
 class IndexBuffer;
-class Recorder;
 class SnapshotState;
 class StoreEngine;
 
@@ -99,8 +97,8 @@ class Table : public Openness {
   virtual void audit(Audit& audit) = 0;
   /// The table has been dropped.
   virtual void leave_store() noexcept {}
-  /// The write with this number is buffered, and was not recorded. Saves what it overwrote.
-  virtual void record_late(Recorder& /*recorder*/, std::string_view /*key*/, std::uint64_t /*sequence*/) {}
+  /// Recording starts. If its buffered writers record for themselves, those that wait for a sync have failed to.
+  virtual void record_unsynced_writes() {}
   /// The log of an earlier run has been loaded, and has writes to it.
   virtual void take_in_log() {}
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "pmtree/detail/buffer/change.hpp"
+#include "pmtree/detail/buffer/write_buffer.hpp"
 #include "pmtree/detail/engine/transaction_state.hpp"
 #include "pmtree/detail/engine/view_scanner.hpp"
 
@@ -65,15 +65,27 @@ bool TransactionPart<Layout>::has_unasked_range() const noexcept {
   return std::ranges::any_of(erased_, [](const Erased& erased) { return erased.is_range && !erased.is_asked; });
 }
 
+/// The write buffer comes first, since a write is in the history before it leaves that.
 template <NodeLayout Layout>
-bool TransactionPart<Layout>::is_unchanged(Time since, std::uint32_t holder, bool with_unasked_ranges) const noexcept {
+bool TransactionPart<Layout>::is_unchanged(const ListedSnapshot& since, std::uint32_t holder,
+                                           bool with_unasked_ranges) const noexcept {
   const UndoTree& tree = engine().undo_tree();
-  const auto record_stands = [&](const UndoRecord& newest) { return !newest.has_changed_since(since, holder); };
+  const IndexBuffer* buffered = engine().own_buffer();
+  if (buffered != nullptr && buffered->newest() <= since.logged) buffered = nullptr;
+  const auto record_stands = [&](const UndoRecord& newest) { return !newest.has_changed_since(since.time, holder); };
   const auto key_stands = [&](Key key) {
-    const UndoRecord* const newest = tree.find(KeyBytes(key).view());
+    const KeyBytes bytes(key);
+    if (buffered != nullptr && engine().buffer()->filter().may_hold(engine().hash_of(key))) {
+      const std::optional<Logged> write = buffered->find(bytes.view(), engine().hash_of(key));
+      if (write && write->record->sequence > since.logged) return false;
+    }
+    const UndoRecord* const newest = tree.find(bytes.view());
     return newest == nullptr || record_stands(*newest);
   };
-  const auto interval_stands = [&](const KeyInterval& keys) { return tree.for_each(keys, true, since, record_stands); };
+  const auto interval_stands = [&](const KeyInterval& keys) {
+    return (buffered == nullptr || !buffered->has_write_after(since.logged, keys)) &&
+           tree.for_each(keys, true, since.time, record_stands);
+  };
   const auto erased_stands = [&](const Erased& erased) {
     return !(erased.is_asked || (erased.is_range && with_unasked_ranges)) || interval_stands(erased.keys);
   };

@@ -1,7 +1,8 @@
 // A transaction: a snapshot, the writes that it keeps to itself until it commits, and what it has read.
 //
-// It is optimistic. Its commit is a batch that goes ahead only if the history has nothing newer than the snapshot among
-// the keys and intervals that it has read (history/recorder.hpp). It then takes effect as if all of it had run there.
+// It is optimistic. Its commit is a batch that goes ahead only if neither the write buffer nor the history has anything
+// newer than the snapshot among the keys and intervals that it has read (history/recorder.hpp). It then takes effect as
+// if all of it had run there.
 #pragma once
 
 #include <array>
@@ -90,7 +91,8 @@ class TransactionPart {
   [[nodiscard]] bool has_read() const noexcept;
   [[nodiscard]] bool has_unasked_range() const noexcept;
   // The caller is pinned for these two.
-  [[nodiscard]] bool is_unchanged(Time since, std::uint32_t holder, bool with_unasked_ranges) const noexcept;
+  [[nodiscard]] bool is_unchanged(const ListedSnapshot& since, std::uint32_t holder,
+                                  bool with_unasked_ranges) const noexcept;
   [[nodiscard]] bool has_rival() const noexcept;
   void forget() noexcept;
 

@@ -48,7 +48,7 @@ class TransactionState::Reads final : public ReadSet {
   }
   [[nodiscard]] bool is_unchanged(std::uint32_t holder) const noexcept override {
     return !transaction_.any_part(
-        [&](const auto& part) { return !part.is_unchanged(snapshot_.time, holder, with_unasked_ranges_); });
+        [&](const auto& part) { return !part.is_unchanged(snapshot_, holder, with_unasked_ranges_); });
   }
   [[nodiscard]] bool has_rival() const noexcept override {
     return transaction_.any_part([](const auto& part) { return part.has_rival(); });

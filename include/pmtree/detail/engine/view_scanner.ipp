@@ -33,7 +33,7 @@ std::ptrdiff_t count_leading(std::span<const Record> records, const F& holds) no
 
 template <NodeLayout Layout>
 ViewScanner<Layout>::ViewScanner(Viewpoint<Layout> viewpoint, Reading reading)
-    : viewpoint_(std::move(viewpoint)), live_(viewpoint_.engine(), reading) {}
+    : viewpoint_(std::move(viewpoint)), live_(viewpoint_.engine(), reading, viewpoint_.listed()) {}
 
 template <NodeLayout Layout>
 bool ViewScanner<Layout>::seek(const Start<Layout>& start, std::optional<Key> until, std::size_t wanted) {

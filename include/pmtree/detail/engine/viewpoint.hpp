@@ -44,6 +44,8 @@ class Viewpoint {
   [[nodiscard]] const std::shared_ptr<Table>& table() const noexcept { return table_; }
   [[nodiscard]] SnapshotState& snapshot() const noexcept { return *snapshot_; }
   [[nodiscard]] const std::shared_ptr<SnapshotState>& shared_snapshot() const noexcept { return snapshot_; }
+  /// For reads of the live index, which must pass over the buffered writes that are newer.
+  [[nodiscard, gnu::always_inline]] const ListedSnapshot* listed() const noexcept { return listed_; }
   /// Null at a snapshot.
   [[nodiscard]] TransactionPart<Layout>* part() const noexcept { return part_; }
 

@@ -2,7 +2,8 @@
 // R-tree, and the making of an index. The inlined put is this path for the case where nothing below applies.
 //
 //  1. Enter the write gate. Refuse a table that has been dropped, and wait for one that is being loaded or is claimed.
-//  2. If a snapshot may need them, save the values that the change will overwrite.
+//  2. If a snapshot may need them, save the values that the change will overwrite. The drain does that for a write
+//     to an ordered index that the buffer takes.
 //  3. Without a write buffer, change the trees. With one, offer it the change.
 //  4. If it declines, pause all writers, drain it, repeat the first two steps, and change the trees. In a full store
 //     some writes stay buffered, and the change must then work around their keys.
@@ -26,14 +27,21 @@ class Mutation {
   /// One try at the change.
   struct Attempt {
     Participant& self;
-    Recorder* recorder;         ///< The change's commit point. Null unless old values have been saved with it.
+    Recorder* recorder;         ///< The change's commit point. Null unless writers are recording.
     Sequence depends_on = 0;    ///< The last buffered write that its outcome rests on.
     bool is_exclusive = false;  ///< The other writers are paused, and the drain is held.
+    /// What it has buffered. That counts like saved bytes towards sweeping, and towards the end of recording.
+    std::uint64_t buffered_bytes = 0;
+
+    void note_outcome(const WritePlan& plan) noexcept {
+      depends_on = plan.depends_on;
+      buffered_bytes = plan.bytes;
+    }
   };
 
   ReadSet* reads = nullptr;  ///< What must be unchanged for it to go ahead.
 
-  /// It writes one key of an ordered index, and has no read set.
+  /// It writes one key of an ordered index, in a store without a write buffer, and has no read set.
   bool is_single = false;
   /// Each attempt then lies between a `begin` and an `end`, which follows even if that has thrown.
   bool changes_rtrees = false;
@@ -42,6 +50,9 @@ class Mutation {
   virtual void begin(Attempt& /*attempt*/) {}
   virtual void end() noexcept {}
 
+  /// For its writes to R-trees that the buffer could take.
+  virtual void save_old_copies(Recorder& /*recorder*/) {}
+  /// For the rest, if it goes straight to the trees.
   virtual void save_old_values(Recorder& /*recorder*/) {}
   /// Returns false, having done nothing, if the change must wait for an empty buffer.
   [[nodiscard]] virtual bool try_with(WriteBuffer& /*buffer*/, Attempt& /*attempt*/) { return false; }

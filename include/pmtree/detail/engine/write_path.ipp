@@ -65,9 +65,12 @@ auto WritePath::attempt_recording(Run& run, FunctionRef<bool()> make) -> Outcome
   }
   Recorder recorder(history_, run.self, run.mutation.reads);
   run.recorder = &recorder;
-  run.mutation.save_old_values(recorder);
+  // No writer waits for an R-tree's keys, since it has their R-tree's lock. So they may come first.
+  if (changes_rtrees) run.mutation.save_old_copies(recorder);
+  if (buffer_ == nullptr || run.is_exclusive) run.mutation.save_old_values(recorder);
   if (!make()) return Outcome::declined;
   run.untidy_bytes = finish(recorder, run.mutation.is_single);
+  if (run.untidy_bytes) *run.untidy_bytes += run.buffered_bytes;
   return Outcome::over;
 }
 

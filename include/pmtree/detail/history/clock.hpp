@@ -20,13 +20,18 @@ class Clock {
   /// Before anything is recorded.
   void follow_log(const std::atomic<std::uint64_t>& visible) noexcept { logged_ = &visible; }
 
-  [[nodiscard]] Time now() const noexcept {
+  struct Reading {
+    Time time;
+    std::uint64_t logged;  ///< The log's share of it, which is the number of its last visible write.
+  };
+  [[nodiscard]] Reading read() const noexcept {
     for (;;) {
       const Time ticks = ticks_.load();
-      const Time logged = logged_->load();
-      if (ticks_.load() == ticks) return ticks + logged;
+      const std::uint64_t logged = logged_->load();
+      if (ticks_.load() == ticks) return {ticks + logged, logged};
     }
   }
+  [[nodiscard]] Time now() const noexcept { return read().time; }
   /// Given an earlier reading.
   [[nodiscard]] bool stands_at(Time time) const noexcept { return ticks_.load() + logged_->load() == time; }
 
@@ -52,6 +57,7 @@ struct ListedSnapshot {
   };
 
   Time time = 0;
+  std::uint64_t logged = 0;  ///< As in a reading of the clock.
   std::atomic<Status> status = Status::unlisted;
   bool wants_copies = false;  ///< A transaction needs the records themselves, and a backup reads each key only once.
   /// It is alive, wants copies and has none, and the change filter reaches back to it. So a lookup of a key that the

@@ -107,6 +107,9 @@ class Copies {
 
   /// A writer has swept a crowded leaf of the index's undo tree, and then found room for `new_keys` by splitting it.
   void note_sweep(CopyList& list, const Horizon& horizon, unsigned new_keys) noexcept;
+  /// So many lookups as of `logged` have passed over a buffered write, each of which counts as a changed key. The log
+  /// has reached `completed`.
+  void note_detours(CopyList& list, std::uint64_t logged, std::uint64_t completed, unsigned count) noexcept;
   /// Snapshots have ended or expired, of which the oldest had this time.
   void note_ending(Time time) noexcept {
     if (time < copied_before_.load()) [[unlikely]] {

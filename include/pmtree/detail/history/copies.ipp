@@ -8,8 +8,8 @@
 namespace pmtree::detail {
 namespace {
 
-/// Each changed key pays for so much of a copy, which is about what it would cost a copy-on-write B-tree.
-constexpr std::uint64_t kBytesPerChangedKey = 8 << 10;
+/// Each changed key pays for so much of a copy, which is about the path that a copy-on-write B-tree would copy.
+constexpr std::uint64_t kBytesPerChangedKey = 16 << 10;
 constexpr std::uint64_t kShareOfBudget = 4;
 /// A very large budget means that no snapshot shall expire, and not that there is memory to spare.
 constexpr std::uint64_t kMostBudgetForCopies = std::uint64_t{1} << 30;
@@ -78,6 +78,15 @@ void Copies::note_sweep(CopyList& list, const Horizon& horizon, unsigned new_key
     if (++list.idle_sweeps_ != kIdleSweeps) return;
   }
   if (!list.is_due_.exchange(true)) wake_();
+}
+
+void Copies::note_detours(CopyList& list, std::uint64_t logged, std::uint64_t completed, unsigned count) noexcept {
+  if (budget_ == 0 || completed - logged < least_keys_) return;
+  try {
+    const std::shared_ptr<const Horizon> horizon = snapshots_.horizon(false);
+    if (horizon->logged_from(list.copied_before_.load()) == logged) note_sweep(list, *horizon, count);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the copy only comes later.
+  }
 }
 
 void Copies::note_drop(CopyList& list) noexcept {

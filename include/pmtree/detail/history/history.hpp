@@ -2,16 +2,17 @@
 // It lies in DRAM only. The trees and the files hold just the present, so no reader keeps a block from being reused.
 //
 // While any snapshot lives, and for a little while after, writers *record*: each saves an UndoRecord for every key
-// before it changes it (recorder.hpp). A reader at a snapshot reads the live index first, and then looks for a record
-// that is newer than the snapshot. If it saw a later write, that write's record was stamped before.
+// before it changes it (recorder.hpp), or the drainer does for a buffered write (buffer/late_recorder.hpp). A reader at
+// a snapshot reads the live index first, and then looks for a record that is newer than the snapshot. If it saw a later
+// write, that write's record was stamped before.
 //
 // Writers also *sweep* out the records that no snapshot needs, a little with each write. A *round* of sweeping visits
 // every record, and learns what each snapshot costs. If that is too much, the oldest expire.
 //
 // A snapshot that outlives many writes to an index may get a copy of it, and then needs no records (copies.hpp).
 //
-// Locks are taken in this order: the write gate, keys, the backlog's, `sweeping_`, a tree's or the copies', and then
-// `listing_` or the snapshot list's.
+// Locks are taken in this order: the write gate, keys, `stopping_`, the backlog's, `sweeping_`, a tree's or the
+// copies', and then `listing_` or the snapshot list's.
 #pragma once
 
 #include <atomic>
@@ -36,8 +37,7 @@ namespace pmtree::detail {
 /// Where a writer's search for a key has ended, in the index and in its undo tree. Its next steps start from there.
 struct Trail {
   KeptHint index;
-  UndoTree::Hint undo = {};          ///< Of the same epoch.
-  std::uint64_t buffer_changes = 0;  ///< The write buffer's, from before the search.
+  UndoTree::Hint undo = {};  ///< Of the same epoch.
 };
 
 /// Snapshots share it with the store, and may outlive that. Only `is_open` and `release` may then be called.
@@ -80,6 +80,9 @@ class History {
    private:
     History& history_;
   };
+
+  /// For the drainer, which records outside the write gate. It holds nothing if recording has stopped.
+  [[nodiscard]] std::unique_lock<std::mutex> keep_recording();
 
   // For writers, which are not pinned.
 
@@ -154,7 +157,8 @@ class History {
   std::atomic<std::uint64_t> swept_endings_ = 0;  // The last whole round's.
   std::atomic<std::int64_t> owed_ = 0;            // Bytes that writers have yet to sweep.
 
-  alignas(kLineBytes) std::mutex sweeping_;
+  alignas(kLineBytes) std::mutex stopping_;
+  std::mutex sweeping_;
   std::optional<Round> round_;
   // What was left when all was last swept, or less if a round has left less. It keeps releases from sweeping in vain.
   std::atomic<std::uint64_t> unfreeable_ = 0;

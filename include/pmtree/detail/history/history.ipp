@@ -242,8 +242,15 @@ void History::restart_filter(Time latest) noexcept {
   filter_.restart(latest);
 }
 
+std::unique_lock<std::mutex> History::keep_recording() {
+  std::unique_lock lock(stopping_);
+  if (!snapshots_.recording()) lock.unlock();
+  return lock;
+}
+
 /// Readers of snapshots that have expired may still be in the trees.
 void History::stop_recording() noexcept {
+  const std::lock_guard no_drainer(stopping_);
   if (!snapshots_.stop_recording()) return;
   backlog_.discard();
   const std::lock_guard guard(sweeping_);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "pmtree/detail/history/horizon.hpp"
 
@@ -22,7 +23,9 @@ class SnapshotList {
   [[nodiscard]] std::uint64_t endings() const noexcept { return endings_.load(std::memory_order_relaxed); }
 
   [[nodiscard]] bool has_only(const ListedSnapshot& snapshot) noexcept;
-  [[nodiscard]] bool has_any_at(Time time) noexcept;
+  /// The place in the log of those that have this time, if any does.
+  [[nodiscard]] std::optional<std::uint64_t> logged_at(Time time) noexcept;
+  [[nodiscard]] bool has_any_at(Time time) noexcept { return logged_at(time).has_value(); }
   /// Whether there is any, and none is as young as `time`.
   [[nodiscard]] bool are_all_before(Time time) noexcept;
   /// Whether those of this time are the oldest from `copied_before` on and all want copies, and no other can join them.
@@ -52,6 +55,7 @@ class SnapshotList {
 
  private:
   [[nodiscard]] const ListedSnapshot* oldest_from(Time time) const noexcept;
+  [[nodiscard]] bool ends_before(Time time) const noexcept { return newest_ != nullptr && newest_->time < time; }
   void unlink(ListedSnapshot& snapshot) noexcept;
 
   const Clock& clock_;

@@ -14,7 +14,9 @@ constexpr std::size_t kSnapshotsPerUse = 32;
 bool SnapshotList::try_add(ListedSnapshot& snapshot) noexcept {
   const std::lock_guard guard(mutex_);
   if (!recording_.load(std::memory_order_relaxed) || has_exemptions_) return false;
-  snapshot.time = clock_.now();
+  const Clock::Reading now = clock_.read();
+  snapshot.time = now.time;
+  snapshot.logged = now.logged;
   snapshot.status.store(ListedSnapshot::Status::alive, std::memory_order_relaxed);
   snapshot.is_plain.store(snapshot.wants_copies && snapshot.time >= doubted_before_, std::memory_order_relaxed);
   snapshot.newer = nullptr;
@@ -30,15 +32,15 @@ bool SnapshotList::has_only(const ListedSnapshot& snapshot) noexcept {
   return oldest_ == &snapshot && newest_ == &snapshot;
 }
 
-bool SnapshotList::has_any_at(Time time) noexcept {
+std::optional<std::uint64_t> SnapshotList::logged_at(Time time) noexcept {
   const std::lock_guard guard(mutex_);
   const ListedSnapshot* const snapshot = oldest_from(time);
-  return snapshot != nullptr && snapshot->time == time;
+  return snapshot != nullptr && snapshot->time == time ? std::optional(snapshot->logged) : std::nullopt;
 }
 
 bool SnapshotList::are_all_before(Time time) noexcept {
   const std::lock_guard guard(mutex_);
-  return newest_ != nullptr && newest_->time < time;
+  return ends_before(time);
 }
 
 bool SnapshotList::is_next_to_copy(Time time, Time copied_before) noexcept {
@@ -59,7 +61,7 @@ const ListedSnapshot* SnapshotList::oldest_from(Time time) const noexcept {
 
 bool SnapshotList::try_to_exempt(Time copied_before) noexcept {
   const std::lock_guard guard(mutex_);
-  if (newest_ == nullptr || newest_->time >= copied_before) return false;
+  if (!ends_before(copied_before)) return false;
   return has_exemptions_ = true;
 }
 
@@ -115,10 +117,15 @@ std::shared_ptr<const Horizon> SnapshotList::horizon(bool fresh) {
   const std::lock_guard guard(mutex_);
   if (!fresh && horizon_ != nullptr && ++horizon_uses_ * kSnapshotsPerUse < size()) return horizon_;
   auto horizon = std::make_shared<Horizon>();
-  horizon->now = clock_.now();
+  const Clock::Reading now = clock_.read();
+  horizon->now = now.time;
+  horizon->logged_now = now.logged;
   horizon->snapshots.reserve(size());
+  horizon->logged.reserve(size());
   for (const ListedSnapshot* snapshot = oldest_; snapshot != nullptr; snapshot = snapshot->newer) {
-    if (snapshot == oldest_ || snapshot->older->time != snapshot->time) horizon->snapshots.push_back(snapshot->time);
+    if (snapshot != oldest_ && snapshot->older->time == snapshot->time) continue;
+    horizon->snapshots.push_back(snapshot->time);
+    horizon->logged.push_back(snapshot->logged);
   }
   horizon_uses_ = 0;
   return horizon_ = std::move(horizon);

@@ -29,6 +29,8 @@ struct UndoRecord {
 
   /// No thread holds under this number.
   static constexpr std::uint32_t kNobody = UINT32_MAX;
+  /// Holds a record that is stamped already, only to keep it from a sweep until its bytes are counted.
+  static constexpr std::uint32_t kDrainer = kNobody - 1;
 
   [[nodiscard]] static Owned make(SlabHeap& heap, std::string_view key, std::uint32_t holder) {
     Owned record(new (heap.allocate(sizeof(UndoRecord) + key.size())) UndoRecord);
@@ -69,7 +71,7 @@ struct UndoRecord {
     for (const UndoRecord* record = this; record != nullptr; record = record->older.load(std::memory_order_acquire)) {
       const std::uint32_t writer = record->holder.load(std::memory_order_acquire);
       if (writer == self) continue;
-      if (writer != 0) return true;
+      if (writer != 0 && writer != kDrainer) return true;
       if (const Time own = record->stamp.load(std::memory_order_acquire); own != 0) return own > time;
     }
     return false;

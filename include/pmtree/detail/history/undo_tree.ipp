@@ -178,6 +178,8 @@ void UndoTree::try_to_cap(std::string_view key) const noexcept {
     record.older.store(found ? &leaf.at(at) : nullptr, std::memory_order_relaxed);
     found ? leaf.set(at, leaf.word(at), &record) : leaf.insert(at, record);
     ++leaf.records;
+    if (const Time stamp = record.stamp.load(std::memory_order_relaxed); stamp != 0)
+      leaf.floor = std::min(leaf.floor, stamp - 1);
   }
   leaf.lock.unlock();
   return is_crowded ? Push::crowded : found ? Push::on_top : Push::first;
