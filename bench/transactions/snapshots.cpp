@@ -13,7 +13,7 @@ namespace {
 
 constexpr unsigned kTurns = 10;
 constexpr std::size_t kScanLength = 100;
-/// Of 1M keys. At 0.7% and 1.5% the integers and the strings have nearly enough changes for a copy, and read slowest.
+/// Of 1M keys. Around 1% there are just too few or just enough changes for a copy, and reads are slowest.
 constexpr std::array<std::pair<const char*, unsigned>, 6> kChanged = {
     {{"0", 0}, {"0.7", 7}, {"1", 10}, {"1.5", 15}, {"10", 100}, {"100", 1000}}};
 /// A snapshot that lives for so few never gets a copy.

@@ -15,8 +15,8 @@ class SnapshotState;
 /// A whole store at one instant, from `Store::snapshot`. Read it with `Index::at` or `RTree::at`.
 ///
 /// It has every write that had returned, and no part of a batch or transaction without the rest. It has none that the
-/// mode's promise could still lose, `deferred` aside. It holds up no writer and takes no room in the files: writers
-/// keep the old values in DRAM. When those outgrow `Options::history_bytes` the oldest snapshots give way, and reading
+/// mode's promise could still lose, `deferred` aside. It holds up no writer and takes no room in the files: the store
+/// keeps the old values in DRAM. When those outgrow `Options::history_bytes` the oldest snapshots give way, and reading
 /// one then throws `expired`.
 ///
 /// Copies are cheap, and safe to share between threads. The last copy, view, cursor or range releases it.

@@ -140,6 +140,51 @@ TEST_P(BufferedPast, ASnapshotThatIsHeldForEverCostsAtMostTheBudget) {
   expect_shows(young, 10);
 }
 
+TEST_P(BufferedPast, AValueLargerThanTheBudgetExpiresOnlyTheSnapshotsThatSeeIt) {
+  Options options = buffered(16 * kMiB, GetParam());
+  options.history_bytes = kMiB;
+  start_over(options);
+  put(0, std::string(2 * kMiB, 'v'));
+  ASSERT_TRUE(buffer().drain());
+  const Past old = remember();
+  put_all(0, 10, "a value that takes room");
+  const Past young = remember();
+  put_all(0, 10, "");
+  ASSERT_TRUE(buffer().drain());
+  EXPECT_EQ(code_of([&] { return strings_.at(old.snapshot).get(padded(5)); }), Errc::expired);
+  expect_shows(young, 10);
+}
+
+TEST_P(BufferedPast, ALaterDrainSavesNothingTwice) {
+  put_all(0, 4, std::string(10'000, 'a'));
+  const Past held = remember();
+  for (const char letter : {'b', 'c', 'd'}) {
+    put_all(0, 4, std::string(10'000, letter));
+    ASSERT_TRUE(buffer().drain());
+    EXPECT_LT(history().used_bytes(), 50'000U);
+  }
+  expect_shows(held, 4);
+}
+
+// If the drain took quadratic time, the test would not end within its limit.
+TEST_F(BufferFixture, ManySnapshotsOfOneCounterKeepLittleAndDrainQuickly) {
+  constexpr std::uint64_t kAdds = PMTREE_ASAN ? 100'000 : 1'000'000;
+  for (const std::uint64_t between : {kAdds / 1000, std::uint64_t{2}}) {
+    fs::remove_all(dir_);
+    Store store = detail::open_store(dir_, buffered(128 * kMiB), watched_by(nullptr));
+    Words words = store.index<std::uint64_t, std::uint64_t>("words");
+    std::vector<Snapshot> snapshots;
+    for (std::uint64_t count = 0; count < kAdds; ++count) {
+      words.put(1, count);
+      if (count % between == 0) snapshots.push_back(store.snapshot());
+    }
+    EXPECT_LT(store.stats().buffer_bytes, 256 * snapshots.size());
+    ASSERT_TRUE(buffer_of(words).drain());
+    for (const std::size_t at : {std::size_t{0}, snapshots.size() / 3, snapshots.size() - 1})
+      EXPECT_EQ(words.at(snapshots[at]).get(1), at * between);
+  }
+}
+
 // A step that copied them all would hold up the log's sync.
 TEST_P(BufferedPast, LargeOldValuesAreSavedAFewAtATime) {
   const std::string large(kMiB, 'v');
@@ -157,7 +202,7 @@ TEST_P(BufferedPast, LargeOldValuesAreSavedAFewAtATime) {
 
 TEST_P(BufferedPast, ADrainThatLacksMemoryLosesNoOldValue) {
   static thread_local unsigned allowed;
-  put_all(0, 300, "drained");
+  put_all(0, 300, std::string(300, 'd'));
   ASSERT_TRUE(buffer().drain());
   std::vector<Past> pasts;
   for (const char letter : {'a', 'b', 'c'}) {
@@ -232,6 +277,32 @@ TEST_P(BufferedPast, SnapshotsOfAllAgesOutlastAFullStore) {
   EXPECT_EQ(strings_.erase_range("", "z"), model_.size());
   for (const Past& past : pasts) expect_shows(past, keys + 8);
   EXPECT_TRUE(is_whole(strings_, {}));
+}
+
+TEST_F(BufferFixture, ATransactionReadsNoValueThatAFullStoreHasFreed) {
+  Options options = buffered(kMiB);
+  options.max_bytes = 9 * kMiB;
+  Store store = detail::open_store(dir_, options, watched_by(nullptr));
+  Strings strings = store.index<std::string, std::string>("strings");
+  const std::string large(5000, 'v');  // No other block has its size, so its chunk becomes free with it.
+  std::uint64_t number = 0;
+  const auto fill_up = [&](std::size_t bytes) {
+    return code_of([&] {
+      for (;;) strings.put(padded(number++), std::string(bytes, 'f'));
+    });
+  };
+  ASSERT_EQ(fill_up(150'000), Errc::no_space);
+  ASSERT_EQ(strings.erase_range(padded(0), padded(2)), 2U);
+  ASSERT_TRUE(buffer_of(strings).drain());
+  detail::engine_of(strings).storage().reclaim();
+  strings.put("key", large);
+  Transaction held = store.begin();  // Its `get` asks the history last.
+  strings.put("key", "small");
+  ASSERT_TRUE(buffer_of(strings).completed() == buffer_of(strings).drained() + 2);
+
+  // The drain needs the superseded value's chunk for nodes, and still cannot finish.
+  ASSERT_EQ(fill_up(200), Errc::no_space);
+  EXPECT_EQ(strings.in(held).get("key"), large);
 }
 
 TEST_F(BufferFixture, ADamagedOldValueExpiresItsSnapshotAndIsReplaced) {

@@ -98,7 +98,7 @@ TEST_F(Syncs, NoReadWaitsForOneOrSeesWhatItCouldLose) {
 // The later writes fill the range, which would drop the durable one if it did not keep that.
 TEST_F(Syncs, AReadFindsTheLastDurableWriteBehindManyOthers) {
   constexpr std::uint64_t kBatches = 6;
-  constexpr std::uint64_t kKeys = 12;
+  constexpr std::uint64_t kKeys = 100;
   const auto put_all = [&](std::uint64_t value) {
     Words::Batch batch;
     for (std::uint64_t key = 0; key < kKeys; ++key) batch.put(key, value);
@@ -119,6 +119,19 @@ TEST_F(Syncs, AReadFindsTheLastDurableWriteBehindManyOthers) {
   ASSERT_TRUE(buffer_of(words_).drain());
   EXPECT_EQ(listed(words_.at(first).all()), before);
   EXPECT_EQ(words_.at(second).get(3), 1U);
+}
+
+// Had the drain looked for snapshots before the sync, it would have found none.
+TEST_F(Syncs, ASnapshotMayBeTakenWhileADrainWaitsForOne) {
+  words_.put(1, 0);
+  ASSERT_TRUE(buffer_of(words_).drain());
+  stall_syncs();
+  start(1, [&] { words_.put(1, 1); });
+  writers_.push_back(std::async(std::launch::async, [&] { EXPECT_TRUE(buffer_of(words_).drain()); }));
+  EXPECT_EQ(writers_.back().wait_for(50ms), std::future_status::timeout);
+  const Snapshot snapshot = store_.snapshot();
+  finish();
+  EXPECT_EQ(words_.at(snapshot).get(1), 0U);
 }
 
 TEST_F(Syncs, AFirstSnapshotLacksTheWritesToAnRTreeThatWaitForOne) {

@@ -47,16 +47,14 @@ class LateRecorder {
   /// step has ended within the slice.
   template <NodeLayout Layout>
   [[nodiscard]] bool record_slice(Tree<Layout>& tree, const MemtableSet::Member& member, Sequence since);
-  /// Fills `old_values_`, newest first, given the key's last write in the set.
-  void find_old_values(const MemtableSet::Member& member, const Logged& latest, std::uint32_t hash, Sequence since);
-  /// `node` is a hint.
+  /// Fills `old_values_`, newest first, with what the history lacks of the key.
+  void find_old_values(const MemtableSet::Member& member, std::string_view key, std::uint32_t hash, Sequence since);
   template <NodeLayout Layout>
-  [[nodiscard]] SharedValue read(Tree<Layout>& tree, const typename Layout::LookupKey& lookup, Ref node,
-                                 const std::optional<Logged>& write);
-  [[nodiscard]] SharedValue keep(std::string_view value);
+  [[nodiscard]] SharedValue read(Tree<Layout>& tree, const typename Layout::LookupKey& lookup, KeptHint hint,
+                                 const OldValue& old);
+  [[nodiscard]] SharedValue keep(std::string_view value, Time stamp);
   void add(const IndexBuffer& index, std::string_view key, std::uint32_t hash, SharedValue value, Time stamp);
-  /// After one failure every snapshot that could expire has done so, and trying again would only take time.
-  bool make_room(std::uint64_t bytes) { return has_room_ = has_room_ && history_.make_room(bytes); }
+  bool make_room(std::uint64_t bytes, Time stamp);
 
   History& history_;
   const MemtableSet& set_;
@@ -67,13 +65,16 @@ class LateRecorder {
   std::size_t all_ranges_ = 0;
   std::size_t ranges_done_ = 0;
   std::uint64_t bytes_ = 0;  // Added in this step.
-  bool has_room_ = true;
+  // There was no room for the snapshots before this time. Those that could expire have done so, and trying again would
+  // only take time until the oldest has gone.
+  Time no_room_before_ = 0;
 
   // Where it goes on. The key lies in the log.
   Ref root_ = 0;
   std::string_view key_;
 
   Memtable::Slice slice_;
+  std::vector<Logged> writes_;
   std::vector<OldValue> old_values_;
 };
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <type_traits>
+#include <new>
 #include <utility>
 
 #include "pmtree/detail/data/owned_sink.hpp"
@@ -34,8 +34,10 @@ bool LateRecorder::step() {
   const std::unique_lock recording = history_.keep_recording();
   if (!recording) return false;
   // Whoever is not in the first horizon sees all of the set.
+  const std::optional<Time> oldest = horizon_ != nullptr ? horizon_->oldest_from(0) : std::nullopt;
   horizon_ = history_.snapshots().horizon(horizon_ == nullptr);
   if (!horizon_->newest_before_logged(last_)) return false;
+  if (horizon_->oldest_from(0) != oldest) no_room_before_ = 0;
   bool goes_on = true;
   bytes_ = 0;
   for (unsigned ranges = 0; goes_on && ranges < kRangesInARecordingStep && bytes_ < kBytesInARecordingStep; ++ranges)
@@ -80,19 +82,19 @@ bool LateRecorder::record_slice(Tree<Layout>& tree, const MemtableSet::Member& m
     const std::size_t count = std::min(rest.size(), kRecordedAtOnce);
     for (std::size_t at = 0; at < count; ++at)
       lookups[at] = typename Layout::LookupKey(Layout::key_from_bytes(memtable.write_of(rest[at]).record->key()));
+    Epoch epoch = 0;
     {
-      // The nodes that it finds outlast the pin, since nobody else changes the tree.
       const Epochs::Pin pin(history_.epochs(), self);
+      epoch = pin.epoch();
       tree.hint_all(self, std::span(lookups).first(count), searches);
     }
     for (std::size_t at = 0; at < count; ++at) {
-      const Logged latest = memtable.write_of(rest[at]);
-      key_ = latest.record->key();
+      key_ = memtable.write_of(rest[at]).record->key();
       if (bytes_ >= kBytesInARecordingStep) return false;
       const std::uint32_t hash = lookups[at].hash() ^ member.index.salt();
-      for (find_old_values(member, latest, hash, since); !old_values_.empty(); old_values_.pop_back()) {
-        const auto& [write, stamp] = old_values_.back();
-        add(member.index, key_, hash, read(tree, lookups[at], searches[at].here, write), stamp);
+      for (find_old_values(member, key_, hash, since); !old_values_.empty(); old_values_.pop_back()) {
+        const OldValue& old = old_values_.back();
+        add(member.index, key_, hash, read(tree, lookups[at], {epoch, searches[at].here}, old), old.stamp);
       }
     }
     rest = rest.subspan(count);
@@ -102,24 +104,34 @@ bool LateRecorder::record_slice(Tree<Layout>& tree, const MemtableSet::Member& m
 
 /// A write's own time is not known any more if the clock has ticked since. But all that matters is which snapshots are
 /// older, so it gets the time just after the newest of those.
-void LateRecorder::find_old_values(const MemtableSet::Member& member, const Logged& latest, std::uint32_t hash,
+void LateRecorder::find_old_values(const MemtableSet::Member& member, std::string_view key, std::uint32_t hash,
                                    Sequence since) {
-  const std::string_view key = latest.record->key();
-  old_values_.clear();
-  for (std::optional<Logged> write = latest; write && write->record->sequence > std::max(since, after_);) {
-    const std::size_t reader = horizon_->newest_before_logged(write->record->sequence).value();
-    write = member.memtable.find_as_of(key, hash, std::max(horizon_->logged[reader], after_));
-    old_values_.push_back({write, horizon_->snapshots[reader] + 1});
+  Time saved_before = 0;
+  {
+    const Epochs::Pin pin(history_.epochs(), member.index.base().storage().participants().self());
+    if (const UndoRecord* const newest = member.index.undo_tree()->find(key)) saved_before = newest->last_stamp();
   }
-  if (older_ == nullptr || old_values_.back().write) return;
+  writes_.clear();
+  member.memtable.append_writes_to(key, hash, writes_);
+  old_values_.clear();
+  for (auto write = writes_.begin(); write != writes_.end() && write->record->sequence > std::max(since, after_);) {
+    const std::size_t reader = horizon_->newest_before_logged(write->record->sequence).value();
+    if (horizon_->snapshots[reader] < saved_before) break;
+    const Sequence last = std::max(horizon_->logged[reader], after_);
+    write = std::find_if(write, writes_.end(), [&](const Logged& older) { return older.record->sequence <= last; });
+    old_values_.push_back(
+        {write != writes_.end() ? std::optional(*write) : std::nullopt, horizon_->snapshots[reader] + 1});
+  }
+  if (older_ == nullptr || old_values_.empty() || old_values_.back().write) return;
   if (const auto older = older_->members().find(root_); older != older_->members().end())
     old_values_.back().write = older->second.memtable.find(key, hash);
 }
 
 template <NodeLayout Layout>
-SharedValue LateRecorder::read(Tree<Layout>& tree, const typename Layout::LookupKey& lookup, Ref node,
-                               const std::optional<Logged>& write) {
-  if (write && !write->by_pointer()) return write->erase ? SharedValue() : keep(write->record->value());
+SharedValue LateRecorder::read(Tree<Layout>& tree, const typename Layout::LookupKey& lookup, KeptHint hint,
+                               const OldValue& old) {
+  const std::optional<Logged>& write = old.write;
+  if (write && !write->by_pointer()) return write->erase ? SharedValue() : keep(write->record->value(), old.stamp);
   Storage& storage = tree.storage();
   const auto read_into = [&](auto sink) {
     {
@@ -128,13 +140,14 @@ SharedValue LateRecorder::read(Tree<Layout>& tree, const typename Layout::Lookup
       const auto take = [&](const typename Layout::Node& found, unsigned slot, Version seen) {
         return Layout::read_value(storage, found, slot, seen, sink);
       };
-      if (!write && !tree.find(self, lookup, node, take)) return SharedValue();
+      if (!write && hint.epoch != storage.epochs().current()) hint.node = tree.hint(self, lookup);
+      if (!write && !tree.find(self, lookup, hint.node, take)) return SharedValue();
       if constexpr (!Layout::kFixedSize) {
         if (write) Layout::read_chain(storage, write->change().pointer().first, sink);
       }
     }
     const auto value = sink.result();
-    return keep(value_bytes(value));
+    return keep(value_bytes(value), old.stamp);
   };
   try {
     if constexpr (Layout::kFixedSize) {
@@ -143,14 +156,20 @@ SharedValue LateRecorder::read(Tree<Layout>& tree, const typename Layout::Lookup
       return read_into(ViewSink(storage));
     }
   } catch (const Error& error) {
+    if (error.code() == Errc::no_space) throw std::bad_alloc();  // The caller would take that for a full store.
     if (error.code() != Errc::corrupt) throw;
     return SharedValue::lost();  // A damaged value must not keep the drain from replacing it.
   }
 }
 
-SharedValue LateRecorder::keep(std::string_view value) {
+SharedValue LateRecorder::keep(std::string_view value, Time stamp) {
   const std::size_t bytes = SharedValue::heap_bytes_for(value.size());
-  return bytes == 0 || make_room(bytes) ? SharedValue(value, history_.heap()) : SharedValue::lost();
+  return bytes == 0 || make_room(bytes, stamp) ? SharedValue(value, history_.heap()) : SharedValue::lost();
+}
+
+bool LateRecorder::make_room(std::uint64_t bytes, Time stamp) {
+  if (stamp > no_room_before_ && !history_.make_room(bytes, stamp)) no_room_before_ = stamp;
+  return stamp > no_room_before_;
 }
 
 void LateRecorder::add(const IndexBuffer& index, std::string_view key, std::uint32_t hash, SharedValue value,
@@ -160,7 +179,7 @@ void LateRecorder::add(const IndexBuffer& index, std::string_view key, std::uint
   record->value = std::move(value);
   record->stamp.store(stamp, std::memory_order_relaxed);
   const std::size_t bytes = record->memory_bytes();
-  static_cast<void>(make_room(bytes));  // A commit under way must find the key all the same.
+  static_cast<void>(make_room(bytes, stamp));  // A commit under way must find the key all the same.
   history_.push(index.undo_tree(), *record, index.base().storage().participants().self(), {});
   history_.count(bytes);
   record.release()->holder.store(0, std::memory_order_release);

@@ -86,6 +86,8 @@ class Memtable {
   void revoke(std::string_view key, CommitPoint* point) noexcept;
   /// Appends every write. Those to one key are in the order in which they were made.
   void append_all(std::vector<Logged>& writes) const;
+  /// Appends those to one key, and those that are kept, newest first.
+  void append_writes_to(std::string_view key, std::uint32_t hash, std::vector<Logged>& writes) const;
   [[nodiscard]] std::size_t ranges() const noexcept { return fences_.size(); }
 
   // For readers.
@@ -158,7 +160,7 @@ class Memtable {
   void sort(std::vector<Entry>& entries, std::size_t sorted) const noexcept;
   [[nodiscard]] unsigned choose_ways(Range& range, Sequence now) const noexcept;
   /// Leaves the full range's last entry for each key in `sorting`, and in `kept` what is kept behind it.
-  void sort_and_keep(const Range& range, ReadPoints& readers) noexcept;
+  void sort_and_keep(const Range& range, ReadPoints& readers, Sequence now) noexcept;
   void rearrange(Range& range, std::span<Entry> entries, std::string_view next_key, Sequence now, bool alone,
                  ReadPoints* readers) noexcept;
   /// `kept` is empty, or as long as `entries`.

@@ -224,7 +224,7 @@ void Memtable::sort(std::vector<Entry>& entries, std::size_t sorted) const noexc
 }
 
 /// Only the front of a list is pruned, so a write that was kept briefly stays only behind one that is kept long.
-void Memtable::sort_and_keep(const Range& range, ReadPoints& readers) noexcept {
+void Memtable::sort_and_keep(const Range& range, ReadPoints& readers, Sequence now) noexcept {
   std::vector<Entry>& entries = shared_.sorting;
   entries.assign(entries_of(range), entries_of(range) + shared_.range_entries);
   sort_all(entries, range.sorted);
@@ -235,7 +235,7 @@ void Memtable::sort_and_keep(const Range& range, ReadPoints& readers) noexcept {
     for (end = first + 1; end < entries.size() && have_same_key(entries[first], entries[end]);) ++end;
     const Kept* list = lists != nullptr ? lists[entries[end - 1].age] : nullptr;  // Only the oldest can have one.
     if (end - first > 1) {
-      if (shared_.kept.size() == first) readers.refresh();  // This is the first key to lose an entry.
+      if (shared_.kept.size() == first) readers.refresh(now);  // This is the first key to lose an entry.
       for (Sequence later = sequence_at(end - 1); list != nullptr && !readers.any_within(list->sequence, later);)
         later = std::exchange(list, list->older)->sequence;
     }
@@ -297,7 +297,7 @@ void Memtable::rearrange(Range& range, std::span<Entry> entries, std::string_vie
   shared_.kept.clear();
   const bool may_lose_any = range.sorted != stored.size() && entries.size() != stored.size();
   if (readers != nullptr && (may_lose_any || range.kept.load(std::memory_order_relaxed) != nullptr)) {
-    sort_and_keep(range, *readers);
+    sort_and_keep(range, *readers, now);
     entries = shared_.sorting;
   } else if (entries.empty()) {
     shared_.sorting.assign(stored.begin(), stored.end());
@@ -351,6 +351,22 @@ void Memtable::append_all(std::vector<Logged>& writes) const {
     const auto& range = static_cast<const Range&>(each);
     for (const Entry& entry : std::span(entries_of(range), range.size.load())) writes.push_back(write_of(entry));
   });
+}
+
+void Memtable::append_writes_to(std::string_view key, std::uint32_t hash, std::vector<Logged>& writes) const {
+  const std::uint64_t version = version_.load();
+  const Range& range = *search(key, false, version);
+  for (std::uint32_t end = range.size.load(); end != 0; end = (end - 1) / 64 * 64) {
+    const std::uint32_t first = (end - 1) / 64 * 64;
+    std::uint64_t matches = match_bytes(prints_of(range) + first, print_of(hash)) & (slot_bit(end - first) - 1);
+    for (; matches != 0; matches ^= std::bit_floor(matches)) {
+      const std::size_t slot = first + lowest_bit(std::bit_floor(matches));
+      if (key_of(entries_of(range)[slot]) != key) continue;
+      writes.push_back(write_of(entries_of(range)[slot]));
+      for (const Kept* kept = kept_behind(range, slot, UINT64_MAX, version); kept != nullptr; kept = kept->older)
+        writes.push_back(write_at(kept->place, kept->erase));
+    }
+  }
 }
 
 auto Memtable::kept_behind(const Range& range, std::size_t slot, Sequence last, std::uint64_t version) const noexcept

@@ -17,9 +17,12 @@ class ReadPoints {
   ReadPoints(SnapshotList& snapshots, const std::atomic<Sequence>& earliest) noexcept
       : snapshots_(snapshots), earliest_(earliest) {}
 
-  void refresh() noexcept {
+  /// During the write of number `now`. It takes a step for each snapshot, so with very many it is not done every time.
+  void refresh(Sequence now) noexcept {
+    constexpr std::uint64_t kSnapshotsForAWrite = 32;
+    if (horizon_ != nullptr && (now - horizon_->logged_now) * kSnapshotsForAWrite < snapshots_.size()) return;
     try {
-      horizon_ = snapshots_.horizon(false);
+      horizon_ = snapshots_.horizon(true);
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the old one only keeps more.
     }
   }

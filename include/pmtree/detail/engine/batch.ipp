@@ -10,6 +10,9 @@
 namespace pmtree::detail {
 namespace {
 
+/// The cache misses of so many old values overlap.
+constexpr std::size_t kSavedAtOnce = 8;
+
 class BatchMutation final : Mutation, Rider {
  public:
   BatchMutation(StoreEngine& store, std::span<AnySortedPart> parts, ReadSet* own_reads, std::span<RTreeWrite> rtrees)
@@ -65,10 +68,14 @@ class BatchMutation final : Mutation, Rider {
   }
   void save_old_values(Recorder& recorder) override {
     for_each([&](const auto& part) {
-      for (const auto& write : part.writes) {
-        // A transaction has probably read the key.
-        const Trail trail = reads == nullptr ? part.index->prefetch_old_value(write.key()) : Trail();
-        part.index->save_old_value(recorder, write.key(), trail);
+      std::array<Trail, kSavedAtOnce> trails;
+      for (auto rest = part.writes; !rest.empty();) {
+        const std::size_t count = std::min(rest.size(), trails.size());
+        // A transaction has probably read the keys.
+        for (std::size_t at = 0; at < count && reads == nullptr; ++at)
+          trails[at] = part.index->prefetch_old_value(rest[at].key());
+        for (std::size_t at = 0; at < count; ++at) part.index->save_old_value(recorder, rest[at].key(), trails[at]);
+        rest = rest.subspan(count);
       }
     });
   }

@@ -91,9 +91,10 @@ class History {
   UndoTree::Push push(const std::shared_ptr<UndoTree>& tree, UndoRecord& record, Participant& self, const Trail& trail);
   /// Whether the budget is nearly used up.
   [[nodiscard]] bool is_pressed() const noexcept { return used_bytes() > ample_bytes() && unlimited_ == 0; }
-  /// Whether so many more bytes fit the budget, if need be after sweeping and expiring.
-  [[nodiscard]] bool make_room(std::uint64_t bytes) {
-    return (used_bytes() + bytes <= budget_ && !heap_.is_overgrown()) || unlimited_ != 0 || free_up(bytes);
+  /// Whether so many more bytes fit the budget, if need be after sweeping and expiring. Only the snapshots
+  /// before `stamp` need them.
+  [[nodiscard]] bool make_room(std::uint64_t bytes, Time stamp = UINT64_MAX) {
+    return (used_bytes() + bytes <= budget_ && !heap_.is_overgrown()) || unlimited_ != 0 || free_up(bytes, stamp);
   }
   /// Counts a write's records, before they are let go.
   void count(std::uint64_t bytes) noexcept { used_.fetch_add(bytes, std::memory_order_relaxed); }
@@ -125,7 +126,7 @@ class History {
   [[nodiscard]] std::uint64_t record_bytes() const noexcept { return used_.load(std::memory_order_relaxed); }
   /// Returns whether there was any snapshot that old.
   bool expire_up_to(Time time) noexcept;
-  [[nodiscard]] bool free_up(std::uint64_t bytes);
+  [[nodiscard]] bool free_up(std::uint64_t bytes, Time stamp);
   /// Runs `change(sweep)`, and then does the accounts and retires the garbage. Returns the bytes that it examined.
   template <class F>
   std::size_t sweeping(const Horizon& horizon, std::span<std::uint64_t> needed, const F& change);
@@ -135,8 +136,9 @@ class History {
   void start_round(bool may_expire);
   /// Sweeps the round's next leaf, and returns the bytes that it examined.
   std::size_t step();
-  /// Expires the oldest snapshots until the rest leave ample room for so many more bytes. Returns whether any did.
-  bool end_round(std::uint64_t bytes);
+  /// Expires the oldest snapshots until the rest leave ample room for so many more bytes, as in `make_room`. Returns
+  /// whether any did.
+  bool end_round(std::uint64_t bytes, Time stamp);
   void sweep_all() noexcept;
 
   /// Frees the garbage that no reader can be in.

@@ -158,7 +158,7 @@ std::size_t History::step() {
   }
 }
 
-bool History::end_round(std::uint64_t bytes) {
+bool History::end_round(std::uint64_t bytes, Time stamp) {
   Round round = *std::exchange(round_, std::nullopt);
   swept_endings_ = round.endings;
   unfreeable_ = std::min(unfreeable_.load(), record_bytes());
@@ -166,10 +166,11 @@ bool History::end_round(std::uint64_t bytes) {
   copies_.add_needs(*round.horizon, round.needed);
   const std::vector<Time>& times = round.horizon->snapshots;
   const std::shared_ptr<const Horizon> alive = snapshots_.horizon(true);
+  std::uint64_t needed = 0;
   for (std::size_t at = times.size(); at-- != 0;) {
     if (!std::ranges::binary_search(alive->snapshots, times[at])) continue;
-    bytes += round.needed[at];
-    if (bytes > ample_bytes()) return expire_up_to(times[at]);
+    needed += round.needed[at];
+    if (needed + (times[at] < stamp ? bytes : 0) > ample_bytes()) return expire_up_to(times[at]);
   }
   return false;
 }
@@ -184,7 +185,7 @@ void History::sweep_all() noexcept {
   reclaim();
 }
 
-bool History::free_up(std::uint64_t bytes) {
+bool History::free_up(std::uint64_t bytes, Time stamp) {
   backlog_.file_all();
   const std::lock_guard guard(sweeping_);
   // A few old records can keep many slabs from serving any other size.
@@ -202,7 +203,7 @@ bool History::free_up(std::uint64_t bytes) {
       start_round(true);
     }
     while (!round_->trees.empty() && !fits()) step();
-    if (round_->trees.empty() && !end_round(bytes) && fresh_rounds != 0) return fits();
+    if (round_->trees.empty() && !end_round(bytes, stamp) && fresh_rounds != 0) return fits();
   }
   return true;
 }
@@ -229,7 +230,7 @@ bool History::tidy(std::uint64_t bytes) noexcept {
     owed_ += std::min<std::int64_t>(owed, 0);
     if (!round_->trees.empty()) return false;
     const bool kept_nothing = round_->horizon->snapshots.empty();
-    end_round(0);
+    end_round(0, 0);
     return may_stop && kept_nothing;
   } catch (const std::bad_alloc&) {
     return false;  // The write is done, and the next tries again.
