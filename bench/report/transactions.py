@@ -59,13 +59,13 @@ def transfer_rates(record: Record) -> str:
 def snapshot_costs(record: Record) -> str:
     rows = []
     for keys, mode in SNAPSHOT_CASES:
-        take, live, held, renewed, history = (
+        take, live, held, renewed, batch_live, batch_renewed, history = (
             record["snapshots"][f"{mode}/{keys}/{what}"]
-            for what in ("take", "put/live", "put/snapshot", "put/renewed", "history"))
+            for what in ("take", "put/live", "put/snapshot", "put/renewed", "batch/live", "batch/renewed", "history"))
         rows.append([f"{keys}, `{mode}`", duration(take), duration(live), ratio(held, live), ratio(renewed, live),
-                     number(history)])
+                     ratio(batch_renewed, batch_live), number(history)])
     return table(["Keys", "Take and release", "A put", "Beside one snapshot", "Beside short ones",
-                  "Bytes of DRAM a key"], rows)
+                  "Batches of 100 beside those", "Bytes of DRAM a key"], rows)
 
 
 def snapshot_reads(record: Record) -> str:

@@ -13,6 +13,7 @@ namespace {
 
 constexpr unsigned kTurns = 10;
 constexpr std::size_t kScanLength = 100;
+constexpr std::size_t kBatchSize = 100;
 /// Of 1M keys. Around 1% there are just too few or just enough changes for a copy, and reads are slowest.
 constexpr std::array<std::pair<const char*, unsigned>, 6> kChanged = {
     {{"0", 0}, {"0.7", 7}, {"1", 10}, {"1.5", 15}, {"10", 100}, {"100", 1000}}};
@@ -66,12 +67,14 @@ class Subject {
     }
     ++pass_;
     const double between = overwrite(0, all);
-    for (std::size_t first = 0; first < all; first += kPutsBetweenRenewals) {
-      const pmtree::Snapshot snapshot = store_.snapshot();
-      add("put/renewed", all, overwrite(first, std::min(all, first + kPutsBetweenRenewals)));
-    }
+    add("put/renewed", all, overwrite_beside_short_snapshots(1));
     add("put/live", 3 * all, before + between + overwrite(0, all));
     add("put/snapshot", all, beside);
+
+    overwrite(0, all, kBatchSize);  // As above, the store may grow for the first ones.
+    const double batches_before = overwrite(0, all, kBatchSize);
+    add("batch/renewed", all, overwrite_beside_short_snapshots(kBatchSize));
+    add("batch/live", 2 * all, batches_before + overwrite(0, all, kBatchSize));
   }
 
  private:
@@ -90,16 +93,36 @@ class Subject {
     }
   }
 
-  double overwrite(std::size_t first, std::size_t end) {
+  /// With single puts, unless `batch_size` is more.
+  double overwrite(std::size_t first, std::size_t end, std::size_t batch_size = 1) {
     T value;
     if constexpr (std::is_integral_v<T>) {
       value = static_cast<unsigned char>(pass_);
     } else {
       value.assign(100, pass_);
     }
+    if (batch_size == 1) {
+      return seconds_of([&] {
+        for (std::size_t at = first; at < end; ++at) index_.put(keys_[at], value);
+      });
+    }
     return seconds_of([&] {
-      for (std::size_t at = first; at < end; ++at) index_.put(keys_[at], value);
+      typename Index::Batch batch;
+      for (; first < end; first += batch_size) {
+        for (std::size_t at = first; at < std::min(end, first + batch_size); ++at) batch.put(keys_[at], value);
+        index_.apply(batch);
+        batch.clear();
+      }
     });
+  }
+
+  double overwrite_beside_short_snapshots(std::size_t batch_size) {
+    double seconds = 0;
+    for (std::size_t first = 0; first < keys_.size(); first += kPutsBetweenRenewals) {
+      const pmtree::Snapshot snapshot = store_.snapshot();
+      seconds += overwrite(first, std::min(keys_.size(), first + kPutsBetweenRenewals), batch_size);
+    }
+    return seconds;
   }
 
   /// Every value is of a pass from `least` to `most`.

@@ -10,9 +10,6 @@
 namespace pmtree::detail {
 namespace {
 
-/// The cache misses of so many old values overlap.
-constexpr std::size_t kSavedAtOnce = 8;
-
 class BatchMutation final : Mutation, Rider {
  public:
   BatchMutation(StoreEngine& store, std::span<AnySortedPart> parts, ReadSet* own_reads, std::span<RTreeWrite> rtrees)
@@ -68,15 +65,9 @@ class BatchMutation final : Mutation, Rider {
   }
   void save_old_values(Recorder& recorder) override {
     for_each([&](const auto& part) {
-      std::array<Trail, kSavedAtOnce> trails;
-      for (auto rest = part.writes; !rest.empty();) {
-        const std::size_t count = std::min(rest.size(), trails.size());
-        // A transaction has probably read the keys.
-        for (std::size_t at = 0; at < count && reads == nullptr; ++at)
-          trails[at] = part.index->prefetch_old_value(rest[at].key());
-        for (std::size_t at = 0; at < count; ++at) part.index->save_old_value(recorder, rest[at].key(), trails[at]);
-        rest = rest.subspan(count);
-      }
+      if (reads == nullptr) return part.index->save_old_values(recorder, part.writes);
+      // A transaction has probably read the keys, so there are no cache misses to overlap.
+      for (const auto& write : part.writes) part.index->save_old_value(recorder, write.key(), {});
     });
   }
 

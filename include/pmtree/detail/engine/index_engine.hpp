@@ -127,8 +127,8 @@ class IndexEngine final : public Table {
 
   /// A recording writer calls this before it changes `key` other than through the log.
   void save_old_value(Recorder& recorder, Key key, const Trail& trail);
-  /// Before that, this lets the node's cache misses overlap with the history's.
-  [[nodiscard]] Trail prefetch_old_value(Key key);
+  /// The same for the keys of a batch, whose cache misses overlap.
+  void save_old_values(Recorder& recorder, std::span<const Write<Layout>> writes);
   /// For the history's filter and the write buffer's, which all indexes share.
   [[nodiscard, gnu::always_inline]] std::uint32_t hash_of(Key key) const noexcept {
     return LookupKey(key).hash() ^ salt_;
@@ -210,6 +210,8 @@ class IndexEngine final : public Table {
   /// For writers.
   template <class Sink>
   [[nodiscard]] bool get_latest(Key key, Sink& sink);
+  /// Before `save_old_value`, this lets the node's cache misses overlap with the history's.
+  [[nodiscard]] Trail prefetch_old_value(Key key);
 
   template <class Sink>
   [[nodiscard, gnu::always_inline]] bool get_from(Participant& self, const LookupKey& lookup, Ref hint, Sink& sink) {

@@ -270,6 +270,32 @@ void IndexEngine<Layout>::save_old_value(Recorder& recorder, Key key, const Trai
 }
 
 template <NodeLayout Layout>
+void IndexEngine<Layout>::save_old_values(Recorder& recorder, std::span<const Write<Layout>> writes) {
+  constexpr std::size_t kAtOnce = 16;
+  std::array<LookupKey, kAtOnce> lookups;
+  std::array<Art::Search, kAtOnce> searches;
+  std::array<Trail, kAtOnce> trails;
+  Participant& self = storage().participants().self();
+  for (std::size_t count = 0; !writes.empty(); writes = writes.subspan(count)) {
+    count = std::min(writes.size(), kAtOnce);
+    for (std::size_t at = 0; at < count; ++at) {
+      lookups[at] = LookupKey(writes[at].key());
+      history_.filter().prefetch_for(lookups[at].hash() ^ salt_);
+    }
+    {
+      const TreeBase::Pin pin(tree_, self);
+      tree_.hint_all(self, std::span(lookups).first(count), searches);
+      for (std::size_t at = 0; at < count; ++at) {
+        if constexpr (Layout::kFixedSize)
+          Layout::prefetch_record(storage().template at<Node>(searches[at].here), lookups[at], 3);
+        trails[at] = {{pin.epoch(), searches[at].here}, undo_tree_->prefetch_for(lookups[at].bytes())};
+      }
+    }
+    for (std::size_t at = 0; at < count; ++at) save_old_value(recorder, writes[at].key(), trails[at]);
+  }
+}
+
+template <NodeLayout Layout>
 Trail IndexEngine<Layout>::prefetch_old_value(Key key) {
   const LookupKey lookup(key);
   history_.filter().prefetch_for(lookup.hash() ^ salt_);
