@@ -249,6 +249,15 @@ TEST_F(CopyLimits, OneIsMadeOnlyOnceTheChangesHavePaidForItAndIfItFitsAQuarterOf
   }
 }
 
+TEST_F(CopyLimits, NoBudgetGivesThemMoreThan256MiB) {
+  start({.durability = Durability::process, .history_bytes = UINT64_MAX});
+  const Snapshot held = store_.snapshot();
+  for (std::uint64_t key = 0; key < 40'000; ++key) words_.put(detail::mix(key), key);
+  drain();
+  const auto order = history().copies().take_order(*detail::engine_of(words_).copies());
+  EXPECT_EQ(order.value().most_bytes, 256 * kMiB);
+}
+
 TEST_F(CopyLimits, ASnapshotThatExpiresGivesUpItsCopyButNoValueInHand) {
   start({.durability = Durability::process, .history_bytes = kMiB});
   auto other = store_.index<std::uint64_t, std::string>("other");
