@@ -171,7 +171,7 @@ TEST_P(MemtableKeys, KeepsWhatEachReaderOfThePastSees) {
   detail::ReadPoints readers(list, earliest);
   std::list<detail::ListedSnapshot> snapshots;
   for (std::uint64_t step = 0; step < 3000 && !HasFailure(); ++step) {
-    const std::uint64_t first = random_() % std::array{2, 30, 600}.at(random_() % 3);
+    const std::uint64_t first = random_() % std::array{2U, 30U, 600U}.at(random_() % 3);
     std::vector<std::string> keys;
     for (const std::uint64_t size = random_() % 50 == 0 ? 1 + random_() % 200 : 1; keys.size() < size;)
       keys.push_back(key(first + keys.size()));
