@@ -5,6 +5,7 @@
 #include "pmtree/detail/buffer/log_file.ipp"
 #include "pmtree/detail/buffer/log_format.ipp"
 #include "pmtree/detail/buffer/memtable.ipp"
+#include "pmtree/detail/buffer/memtable_reads.ipp"
 #include "pmtree/detail/buffer/merged_scanner.ipp"
 #include "pmtree/detail/buffer/reserved_values.ipp"
 #include "pmtree/detail/buffer/write_buffer.ipp"

@@ -33,8 +33,8 @@ bool LateRecorder::step() {
   if (after_ >= last_) return false;
   const std::unique_lock recording = history_.keep_recording();
   if (!recording) return false;
-  // Whoever is not in the first horizon sees all of the set.
   const std::optional<Time> oldest = horizon_ != nullptr ? horizon_->oldest_from(0) : std::nullopt;
+  // Only the first need be fresh: whoever is not in that sees all of the set.
   horizon_ = history_.snapshots().horizon(horizon_ == nullptr);
   if (!horizon_->newest_before_logged(last_)) return false;
   if (horizon_->oldest_from(0) != oldest) no_room_before_ = 0;
