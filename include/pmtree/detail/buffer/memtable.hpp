@@ -31,6 +31,7 @@ class ReadPoints;
 class Memtable {
   struct Range;
   struct Kept;
+  using KeptList = std::atomic<const Kept*>;
 
  public:
   struct Entry {

@@ -52,7 +52,7 @@ std::size_t Memtable::range_bytes() const noexcept {
 }
 
 std::size_t Memtable::lists_bytes() const noexcept {
-  return round_up(shared_.range_entries * sizeof(void*), kLineBytes);
+  return round_up(shared_.range_entries * sizeof(KeptList), kLineBytes);
 }
 
 std::uint8_t* Memtable::prints_of(const Range& range) const noexcept {
@@ -176,12 +176,13 @@ void Memtable::sort_and_keep(const Range& range, ReadPoints& readers, Sequence n
   std::vector<Entry>& entries = shared_.sorting;
   entries.assign(entries_of(range), entries_of(range) + shared_.range_entries);
   sort_all(entries, range.sorted);
-  const Kept* const* const lists = range.kept.load(std::memory_order_relaxed);
+  const KeptList* const lists = range.kept.load(std::memory_order_relaxed);
   const auto sequence_at = [&](std::size_t at) { return write_of(entries[at]).record->sequence; };
   std::span<Kept> room;
   for (std::size_t first = 0, end = 0; first < entries.size(); first = end) {
     for (end = first + 1; end < entries.size() && have_same_key(entries[first], entries[end]);) ++end;
-    const Kept* list = lists != nullptr ? lists[entries[end - 1].age] : nullptr;  // Only the oldest can have one.
+    const Kept* list =
+        lists != nullptr ? lists[entries[end - 1].age].load() : nullptr;  // Only the oldest can have one.
     if (end - first > 1) {
       if (shared_.kept.size() == first) readers.refresh(now);  // This is the first key to lose an entry.
       for (Sequence later = sequence_at(end - 1); list != nullptr && !readers.any_within(list->sequence, later);)
@@ -225,13 +226,13 @@ void Memtable::fill(Range& range, std::span<Entry> entries, std::span<const Kept
   }
   std::ranges::copy(entries, entries_of(range));
   std::ranges::transform(entries, prints_of(range), &Entry::print);
-  const Kept** lists = range.kept.load(std::memory_order_relaxed);
-  if (lists == nullptr && std::ranges::any_of(kept, std::identity()))
-    lists = reinterpret_cast<const Kept**>(shared_.arena.take(lists_bytes()));
-  if (lists != nullptr) {
-    std::fill(std::ranges::copy(kept, lists).out, lists + shared_.range_entries, nullptr);
+  KeptList* lists = range.kept.load(std::memory_order_relaxed);
+  if (lists == nullptr && std::ranges::any_of(kept, std::identity())) {
+    lists = new (shared_.arena.take(lists_bytes())) KeptList[shared_.range_entries];
     range.kept.store(lists, std::memory_order_release);
   }
+  for (std::size_t at = 0; lists != nullptr && at < shared_.range_entries; ++at)
+    lists[at].store(at < kept.size() ? kept[at] : nullptr, std::memory_order_release);
   range.rearranged.store(now, std::memory_order_relaxed);
   range.sorted.store(static_cast<std::uint32_t>(entries.size()), std::memory_order_relaxed);
   range.size.store(static_cast<std::uint32_t>(entries.size()), std::memory_order_release);

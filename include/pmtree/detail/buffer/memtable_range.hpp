@@ -39,7 +39,7 @@ struct alignas(kLineBytes) Memtable::Range : Fences::Range {
   std::atomic<std::uint32_t> sorted = 0;  // So many entries at the front ascend strictly.
   std::atomic<Sequence> rearranged = 0;   // During which write.
   Shape shape = {};
-  std::atomic<const Kept**> kept = nullptr;  // The list behind each entry, if the range has ever had one.
+  std::atomic<KeptList*> kept = nullptr;  // The list behind each entry, if the range has ever had one.
 
   // How its last two splits went, for LodgeTree's hotness-aware multiple split. Time is counted in writes.
   std::uint32_t interval = 0;

@@ -32,8 +32,8 @@ SortWords sort_words(std::string_view low, std::optional<std::string_view> high,
 
 auto Memtable::kept_behind(const Range& range, std::size_t slot, Sequence last, std::uint64_t version) const noexcept
     -> const Kept* {
-  const Kept* const* const lists = range.kept.load(std::memory_order_acquire);
-  const Kept* kept = lists != nullptr ? racy_load<const Kept*>(lists + slot) : nullptr;
+  const KeptList* const lists = range.kept.load(std::memory_order_acquire);
+  const Kept* kept = lists != nullptr ? lists[slot].load(std::memory_order_acquire) : nullptr;
   if (!validate(version)) return nullptr;
   while (kept != nullptr && kept->sequence > last) kept = kept->older;
   return kept;
