@@ -75,8 +75,9 @@ INSTANTIATE_TEST_SUITE_P(Scenarios, IndexCrash, ::testing::ValuesIn(all_scenario
 TEST(Creation, InProcessModeLeavesNoStoreOrASoundOne) {
   for (const Scenario& scenario : all_scenarios()) {
     if (!scenario.name.starts_with("creation")) continue;
-    for (const Layout layout : {Layout::words, Layout::packed}) {
-      const Outcome outcome = run(scenario, {layout, Durability::process, {.seed = 1}});
+    for (std::uint64_t seed = 1; seed <= 8; ++seed) {
+      const Layout layout = seed % 2 == 0 ? Layout::words : Layout::packed;
+      const Outcome outcome = run(scenario, {layout, Durability::process, {.seed = seed}});
       EXPECT_EQ(outcome.failure, "") << scenario.name;
       EXPECT_GT(outcome.tally.images, 0U);
     }

@@ -51,7 +51,8 @@ class Directory {
   /// whose place in `numa_dirs` is the node's among the nodes.
   [[nodiscard]] std::vector<const Folder*> folders_for(unsigned numa_node, const Topology& topology) const;
   [[nodiscard]] Place place_in(const Folder& folder, std::uint64_t store_id, std::size_t number) const;
-  /// Before a pool is built at `place`: makes its folder durable, and the removal of any earlier attempt elsewhere.
+  /// Before a pool is built at `place`: makes its folder durable, and the removal of any earlier attempt elsewhere. A
+  /// new store's own folder waits for the marker.
   void prepare_place(const Place& place) const;
   /// Everywhere that a pool may lie.
   [[nodiscard]] std::vector<Place> places_of(std::uint64_t store_id, std::size_t number) const;

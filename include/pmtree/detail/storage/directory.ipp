@@ -87,6 +87,7 @@ void Directory::write_marker(const Access& access) {
   const Place marker = {&folder_, kMarkerName};
   (has_marker_ ? File(marker, File::Mode::read) : File::create(marker, access)).sync();
   folder_.sync();
+  folder_.sync_name();  // Last, since the syncs before it have usually done its work.
   has_marker_ = true;
 }
 
@@ -150,7 +151,7 @@ Place Directory::place_in(const Folder& folder, std::uint64_t store_id, std::siz
 }
 
 void Directory::prepare_place(const Place& place) const {
-  place.folder->sync_name();
+  if (place.folder != &folder_ || has_marker_) place.folder->sync_name();
   if (numa_folders_.empty()) return;
   folder_.sync();
   for (const Folder& folder : numa_folders_) folder.sync();

@@ -243,7 +243,8 @@ void Storage::write_state(Site site, std::uint64_t state) {
 }
 
 void Storage::finish_creation() {
-  if (persistence_.syncs_files() || pools_->is_unnamed()) files_->sync_all();
+  // A mode that keeps no order needs it too, or the marker could outlast the count of a pool that creation has added.
+  if (persistence_.syncs_files() || needs_boot_ || pools_->is_unnamed()) files_->sync_all();
   pools_->write_marker();
   write_state(Site::created_state, without_check_bits(pools_->root().super.state.load()) | Superblock::kCreated);
   is_new_ = false;
