@@ -9,7 +9,7 @@ from .record import Record, Table
 
 RECORDS = 1_000_000
 HOT = ("1000", "100", "10", "2")
-CHANGED = ("0", "0.7", "1", "1.5", "10", "100")
+CHANGED = ("0", "0.4", "0.7", "1", "10", "100")
 SNAPSHOT_MODES = ("adr", "deferred")
 SNAPSHOT_CASES = [(keys, mode) for mode in SNAPSHOT_MODES for keys in ("int", "string")]
 CONTENDING_THREADS = {"adr": 2, "deferred": 2, "sync": 16}

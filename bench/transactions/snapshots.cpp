@@ -14,9 +14,9 @@ namespace {
 constexpr unsigned kTurns = 10;
 constexpr std::size_t kScanLength = 100;
 constexpr std::size_t kBatchSize = 100;
-/// Of 1M keys. Around 1% there are just too few or just enough changes for a copy, and reads are slowest.
+/// Of 1M keys. At 0.4% and 0.7% the integers and the strings have nearly enough changes for a copy, and read slowest.
 constexpr std::array<std::pair<const char*, unsigned>, 6> kChanged = {
-    {{"0", 0}, {"0.7", 7}, {"1", 10}, {"1.5", 15}, {"10", 100}, {"100", 1000}}};
+    {{"0", 0}, {"0.4", 4}, {"0.7", 7}, {"1", 10}, {"10", 100}, {"100", 1000}}};
 /// A snapshot that lives for so few never gets a copy.
 constexpr std::size_t kPutsBetweenRenewals = 4000;
 

@@ -187,7 +187,7 @@ struct Environment {
   std::uint32_t sorts_before_caching = 8192;
   std::uint64_t writes_before_backlog = 8192;  ///< Single ones in a row. Opening and closing it each pause all writers.
   std::uint64_t backlog_round_bytes = std::uint64_t{64} << 10;  ///< At which its thread is woken.
-  std::uint64_t changes_before_copy = 8192;  ///< Keys of one index, before a snapshot can get a copy of it.
+  std::uint64_t changes_before_copy = 5000;  ///< Keys of one index, before a snapshot can get a copy of it.
   /// A smaller `history_bytes` is taken as a wish for little DRAM, and gets no copies.
   std::uint64_t least_budget_for_copies = std::uint64_t{64} << 20;
   std::uint64_t most_entry_bytes = 0;  ///< Of an R-tree's entries that one call holds. 0 is a third of the memory.
