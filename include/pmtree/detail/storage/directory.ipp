@@ -151,7 +151,7 @@ Place Directory::place_in(const Folder& folder, std::uint64_t store_id, std::siz
 }
 
 void Directory::prepare_place(const Place& place) const {
-  if (place.folder != &folder_ || has_marker_) place.folder->sync_name();
+  if (place.name != pool_file_name(0)) place.folder->sync_name();
   if (numa_folders_.empty()) return;
   folder_.sync();
   for (const Folder& folder : numa_folders_) folder.sync();
