@@ -1,8 +1,11 @@
 // Snapshots and transactions in a store with the write buffer, whose writers save no old values. Only the test drains.
+#include <cstring>
 #include <random>
 
 #include "buffer/fixture.hpp"
+#include "pmtree/detail/engine/snapshot_state.hpp"
 #include "pmtree/detail/engine/store_engine.hpp"
+#include "pmtree/detail/platform/poison.hpp"
 #include "storage/counted_new.hpp"
 #include "transaction/fixture.hpp"
 
@@ -155,6 +158,28 @@ TEST_P(BufferedPast, AValueLargerThanTheBudgetExpiresOnlyTheSnapshotsThatSeeIt) 
   expect_shows(young, 10);
 }
 
+TEST_P(BufferedPast, ADrainSavesAgainOnceTheCommitThatHeldTheBudgetHasEnded) {
+  Options options = buffered(16 * kMiB, GetParam());
+  options.history_bytes = kMiB;
+  start_over(options);
+  const std::string value(1000, 'a');
+  for (std::uint64_t first = 0; first < 3000; first += 100) put_all(first, first + 100, value);
+  ASSERT_TRUE(buffer().drain());
+  detail::SnapshotState committing(detail::engine_of(store_));
+  committing.status = detail::ListedSnapshot::Status::spared;  // As during a commit, so it cannot expire.
+  put_all(0, 2900, "b");
+  const Snapshot young = store_.snapshot();
+  put(1500, "c");
+  put_all(2900, 3000, "c");
+
+  while (detail::engine_of(strings_).undo_tree().find(padded(1500)) == nullptr) buffer().drain_step();
+  ASSERT_GT(history().used_bytes(), kMiB);
+  committing.status = detail::ListedSnapshot::Status::alive;
+  committing.release();
+  ASSERT_TRUE(buffer().drain());
+  EXPECT_EQ(strings_.at(young).get(padded(2950)), value);
+}
+
 TEST_P(BufferedPast, ALaterDrainSavesNothingTwice) {
   put_all(0, 4, std::string(10'000, 'a'));
   const Past held = remember();
@@ -277,6 +302,36 @@ TEST_P(BufferedPast, SnapshotsOfAllAgesOutlastAFullStore) {
   EXPECT_EQ(strings_.erase_range("", "z"), model_.size());
   for (const Past& past : pasts) expect_shows(past, keys + 8);
   EXPECT_TRUE(is_whole(strings_, {}));
+}
+
+// A drain searches for several keys at once, and unpins before it reads their old values.
+TEST_F(BufferFixture, ADrainReadsNoOldValueFromANodeThatHasBeenFreedSinceItsSearch) {
+  Interruption probe;
+  Store store = detail::open_store(dir_, buffered(kMiB, Durability::adr), lagging(&probe));
+  Words words = store.index<std::uint64_t, std::uint64_t>("words");
+  auto& engine = detail::engine_of(words);
+  detail::Storage& storage = engine.storage();
+  for (std::uint64_t key = 0; key < 1000; ++key) words.put(key, key);
+  ASSERT_TRUE(buffer_of(words).drain());
+  engine.tree().forest().updater().catch_up();
+  ASSERT_EQ(words.erase_range(400, 600), 200U);
+  ASSERT_TRUE(buffer_of(words).drain());
+  const detail::Ref unlinked = engine.tree().floor(500);
+  ASSERT_TRUE(storage.at<detail::DataNode>(unlinked).dead());
+
+  const Snapshot held = store.snapshot();
+  words.put(500, 1);
+  probe.act = [&] {
+    engine.tree().forest().updater().catch_up();
+    storage.reclaim();
+    // Its next user could write anything there.
+    auto& node = storage.at<detail::WordLayout::Node>(unlinked);
+    detail::unpoison(std::as_bytes(std::span(&node, 1)));
+    std::memset(static_cast<void*>(&node), 0x7e, sizeof node);
+  };
+  ASSERT_TRUE(buffer_of(words).drain());
+  EXPECT_EQ(probe.act, nullptr);
+  EXPECT_EQ(words.at(held).get(500), std::nullopt);
 }
 
 TEST_F(BufferFixture, ATransactionReadsNoValueThatAFullStoreHasFreed) {

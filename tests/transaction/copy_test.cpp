@@ -11,14 +11,6 @@ namespace {
 constexpr std::uint64_t kKeys = 600;
 constexpr std::uint64_t kChanges = 128;
 
-/// Runs `act` once, in the middle of the next read that turns to the history.
-struct Interruption final : detail::Probe {
-  void reached(detail::Moment moment) override {
-    if (moment == detail::Moment::before_history && act) std::exchange(act, nullptr)();
-  }
-  std::function<void()> act;
-};
-
 class WithCopies : protected TwoIndexes {
  protected:
   ~WithCopies() { store_.close(); }

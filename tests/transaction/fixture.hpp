@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <functional>
+#include <utility>
+
 #include "index/stores.hpp"
 #include "pmtree/store.hpp"
 #include "storage/expectations.hpp"
@@ -19,6 +22,14 @@ template <class Range>
   for (const auto& [key, value] : range) pairs.emplace_back(key, value);
   return pairs;
 }
+
+/// Runs `act` once, in the middle of the next read that turns to the history.
+struct Interruption final : detail::Probe {
+  void reached(detail::Moment moment) override {
+    if (moment == detail::Moment::before_history && act) std::exchange(act, nullptr)();
+  }
+  std::function<void()> act;
+};
 
 /// A store with one index of each layout.
 class TwoIndexes {

@@ -88,6 +88,7 @@ bool LateRecorder::record_slice(Tree<Layout>& tree, const MemtableSet::Member& m
       epoch = pin.epoch();
       tree.hint_all(self, std::span(lookups).first(count), searches);
     }
+    tree.storage().persistence().reached(Moment::before_history);
     for (std::size_t at = 0; at < count; ++at) {
       key_ = memtable.write_of(rest[at]).record->key();
       if (bytes_ >= kBytesInARecordingStep) return false;
@@ -163,8 +164,7 @@ SharedValue LateRecorder::read(Tree<Layout>& tree, const typename Layout::Lookup
 }
 
 SharedValue LateRecorder::keep(std::string_view value, Time stamp) {
-  const std::size_t bytes = SharedValue::heap_bytes_for(value.size());
-  return bytes == 0 || make_room(bytes, stamp) ? SharedValue(value, history_.heap()) : SharedValue::lost();
+  return SharedValue::if_room(value, history_.heap(), [&](std::size_t bytes) { return make_room(bytes, stamp); });
 }
 
 bool LateRecorder::make_room(std::uint64_t bytes, Time stamp) {

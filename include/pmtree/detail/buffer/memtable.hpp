@@ -145,6 +145,9 @@ class Memtable {
   [[nodiscard]] Range* search_to_add(std::string_view key, const F& is_unchanged) const noexcept;
   [[nodiscard]] Range& first_range();
 
+  /// Calls `visit(slot)` for each entry that has the hash's print, newest first, until it returns true.
+  template <class F>
+  void find_slot(const Range& range, std::uint32_t hash, const F& visit) const;
   /// As `find`, or with `last` as `find_as_of`.
   [[nodiscard]] std::optional<Logged> look_up(std::string_view key, std::uint32_t hash,
                                               std::optional<Sequence> last) const noexcept;

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstring>
 #include <functional>
 #include <new>
@@ -12,7 +11,6 @@
 #include "pmtree/detail/buffer/memtable_range.hpp"
 #include "pmtree/detail/buffer/read_points.hpp"
 #include "pmtree/detail/concurrency/backoff.hpp"
-#include "pmtree/detail/platform/simd.hpp"
 
 namespace pmtree::detail {
 namespace {
@@ -300,22 +298,6 @@ void Memtable::append_all(std::vector<Logged>& writes) const {
     const auto& range = static_cast<const Range&>(each);
     for (const Entry& entry : std::span(entries_of(range), range.size.load())) writes.push_back(write_of(entry));
   });
-}
-
-void Memtable::append_writes_to(std::string_view key, std::uint32_t hash, std::vector<Logged>& writes) const {
-  const std::uint64_t version = version_.load();
-  const Range& range = *search(key, false, version);
-  for (std::uint32_t end = range.size.load(); end != 0; end = (end - 1) / 64 * 64) {
-    const std::uint32_t first = (end - 1) / 64 * 64;
-    std::uint64_t matches = match_bytes(prints_of(range) + first, print_of(hash)) & (slot_bit(end - first) - 1);
-    for (; matches != 0; matches ^= std::bit_floor(matches)) {
-      const std::size_t slot = first + lowest_bit(std::bit_floor(matches));
-      if (key_of(entries_of(range)[slot]) != key) continue;
-      writes.push_back(write_of(entries_of(range)[slot]));
-      for (const Kept* kept = kept_behind(range, slot, UINT64_MAX, version); kept != nullptr; kept = kept->older)
-        writes.push_back(write_at(kept->place, kept->erase));
-    }
-  }
 }
 
 }  // namespace pmtree::detail

@@ -39,6 +39,19 @@ auto Memtable::kept_behind(const Range& range, std::size_t slot, Sequence last, 
   return kept;
 }
 
+template <class F>
+[[gnu::always_inline]] inline void Memtable::find_slot(const Range& range, std::uint32_t hash, const F& visit) const {
+  for (std::uint32_t end = range.size.load(std::memory_order_acquire); end != 0;) {
+    const std::uint32_t first = (end - 1) / 64 * 64;
+    std::uint64_t matches = match_bytes(prints_of(range) + first, print_of(hash)) & (slot_bit(end - first) - 1);
+    for (unsigned match = 0; matches != 0; matches ^= bit(match)) {
+      match = 63 - static_cast<unsigned>(std::countl_zero(matches));
+      if (visit(first + match)) return;
+    }
+    end = first;
+  }
+}
+
 [[gnu::always_inline]] inline std::optional<Logged> Memtable::look_up(std::string_view key, std::uint32_t hash,
                                                                       std::optional<Sequence> last) const noexcept {
   for (Backoff backoff;; backoff.wait()) {
@@ -50,22 +63,33 @@ auto Memtable::kept_behind(const Range& range, std::size_t slot, Sequence last, 
     // A write that is not complete may have taken the place of the one that is wanted.
     if (!last && range->rearranged.load(std::memory_order_relaxed) > visible) continue;
     const std::uint64_t word = leading_word(key, racy_load<Range::Shape>(&range->shape).skipped);
-    for (std::uint32_t end = range->size.load(std::memory_order_acquire); end != 0;) {
-      const std::uint32_t first = (end - 1) / 64 * 64;
-      std::uint64_t matches = match_bytes(prints_of(*range) + first, print_of(hash)) & (slot_bit(end - first) - 1);
-      for (unsigned match = 0; matches != 0; matches ^= bit(match)) {
-        match = 63 - static_cast<unsigned>(std::countl_zero(matches));
-        const auto entry = racy_load<Entry>(entries_of(*range) + first + match);
-        if (entry.sort_word != word || !validate(version)) continue;
-        const Logged write = write_of(entry);
-        if (write.record->sequence <= visible && write.record->key() == key) return write;
-        const Kept* const kept = last ? kept_behind(*range, first + match, visible, version) : nullptr;
-        if (kept != nullptr && write.record->key() == key) return write_at(kept->place, kept->erase);
+    std::optional<Logged> found;
+    find_slot(*range, hash, [&](std::size_t slot) __attribute__((always_inline)) {
+      const auto entry = racy_load<Entry>(entries_of(*range) + slot);
+      if (entry.sort_word != word || !validate(version)) return false;
+      const Logged write = write_of(entry);
+      if (write.record->key() != key) return false;
+      if (write.record->sequence <= visible) {
+        found = write;
+      } else if (const Kept* const kept = last ? kept_behind(*range, slot, visible, version) : nullptr) {
+        found = write_at(kept->place, kept->erase);
       }
-      end = first;
-    }
-    if (validate(version)) return std::nullopt;
+      return found.has_value();
+    });
+    if (found || validate(version)) return found;
   }
+}
+
+void Memtable::append_writes_to(std::string_view key, std::uint32_t hash, std::vector<Logged>& writes) const {
+  const std::uint64_t version = version_.load();
+  const Range& range = *search(key, false, version);
+  find_slot(range, hash, [&](std::size_t slot) {
+    if (key_of(entries_of(range)[slot]) != key) return false;
+    writes.push_back(write_of(entries_of(range)[slot]));
+    for (const Kept* kept = kept_behind(range, slot, UINT64_MAX, version); kept != nullptr; kept = kept->older)
+      writes.push_back(write_at(kept->place, kept->erase));
+    return false;
+  });
 }
 
 std::optional<Logged> Memtable::find(std::string_view key, std::uint32_t hash) const noexcept {

@@ -292,6 +292,7 @@ std::uint64_t WriteBuffer::room_for(std::span<const Change> changes) {
 bool WriteBuffer::may_be_read_in_the_past() const noexcept {
   if (history_.snapshots().recording().load(std::memory_order_relaxed)) return true;
   const Sequence recorded = recorded_.load(std::memory_order_relaxed);
+  // The test for 0 spares nearly every write a read of the drainer's cache line.
   return storage_.persistence().mode() == Durability::sync || (recorded != 0 && recorded > drained_);
 }
 

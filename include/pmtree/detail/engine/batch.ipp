@@ -10,6 +10,9 @@
 namespace pmtree::detail {
 namespace {
 
+/// The nodes of so many keys stay in the processor's cache from the saving of their old values until they are written.
+constexpr std::size_t kCachedWrites = 512;
+
 class BatchMutation final : Mutation, Rider {
  public:
   BatchMutation(StoreEngine& store, std::span<AnySortedPart> parts, ReadSet* own_reads, std::span<RTreeWrite> rtrees)
@@ -108,8 +111,9 @@ class BatchMutation final : Mutation, Rider {
     } else if (!try_to_overwrite(attempt)) {
       std::pmr::vector<AnyTreeWrites> trees(&scratch_);
       trees.reserve(parts_.size());
+      const bool are_cached = attempt.recorder != nullptr && attempt.recorder->bytes() != 0 && count_ <= kCachedWrites;
       for_each([&]<class Layout>(const SortedPart<Layout>& part) {
-        trees.emplace_back(TreeWrites<Layout>{&part.index->tree(), part.writes});
+        trees.emplace_back(TreeWrites<Layout>{&part.index->tree(), part.writes, are_cached});
       });
       store_.forest().apply(attempt.self, trees, Role::shared_writer, attempt.recorder,
                             rtrees_.empty() ? nullptr : this);

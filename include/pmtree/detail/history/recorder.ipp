@@ -43,10 +43,9 @@ void Recorder::hold(const std::shared_ptr<UndoTree>& tree, std::string_view key,
 }
 
 void Recorder::save(std::string_view value) {
-  const std::size_t bytes = SharedValue::heap_bytes_for(value.size());
-  const bool fits = bytes == 0 || make_room(bytes);
-  records().back()->value = fits ? SharedValue(value, history_.heap()) : SharedValue::lost();
-  bytes_ += fits ? bytes : 0;
+  SharedValue& kept = records().back()->value;
+  kept = SharedValue::if_room(value, history_.heap(), [&](std::size_t bytes) { return make_room(bytes); });
+  bytes_ += kept.heap_bytes();
   ++saved_;
 }
 

@@ -26,6 +26,12 @@ class SharedValue {
   SharedValue(std::string_view bytes, SlabHeap& heap);
   /// There was a value, and no room to keep it.
   [[nodiscard]] static SharedValue lost() noexcept { return SharedValue(Kind::lost); }
+  /// As the last constructor, if it needs no memory or `make_room(bytes)` agrees. Otherwise it is lost.
+  template <class F>
+  [[nodiscard]] static SharedValue if_room(std::string_view value, SlabHeap& heap, const F& make_room) {
+    const std::size_t bytes = heap_bytes_for(value.size());
+    return bytes == 0 || make_room(bytes) ? SharedValue(value, heap) : lost();
+  }
 
   SharedValue(const SharedValue& other) : word_(other.word_), size_(other.size_), kind_(other.kind_) {
     if (kind_ == Kind::shared) block()->owners.fetch_add(1, std::memory_order_relaxed);

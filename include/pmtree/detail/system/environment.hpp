@@ -83,7 +83,7 @@ enum class Moment : std::uint8_t {
   pausing,
   out_of_room,
   clearing,
-  before_history  ///< A reader is about to look for old values.
+  before_history  ///< A reader or a drain is about to look for old values.
 };
 
 /// Called from any thread. Without a probe, each call costs one predictable branch.

@@ -38,7 +38,8 @@ Replayer::Place place_of(const Storage& storage, Ref ref) {
 template <NodeLayout Layout>
 struct Part {
   /// Gives the large records their chains. That comes before any lock, since it may copy gigabytes.
-  Part(const TreeWrites<Layout>& part, AtomicUpdate& update) : tree(*part.tree), writes(part.writes) {
+  Part(const TreeWrites<Layout>& part, AtomicUpdate& update)
+      : tree(*part.tree), writes(part.writes), are_cached(part.are_cached) {
     if (std::ranges::none_of(writes, [](const auto& write) { return Layout::overflows(write.record); })) return;
     with_chains.assign(writes.begin(), writes.end());
     BlockWriter writer(update.storage(), BlockWriter::kValueRunBytes);
@@ -51,6 +52,7 @@ struct Part {
 
   Tree<Layout>& tree;
   std::span<const Write<Layout>> writes;
+  bool are_cached;
   std::vector<Write<Layout>> with_chains;
 };
 
@@ -133,7 +135,7 @@ void Forest::apply(Participant& self, std::span<const AnyTreeWrites> parts, Role
     const auto edit_tree = [&]<class Layout>(const Part<Layout>& part) {
       auto& edit =
           std::get<Restructure<Layout>>(edits.emplace_back(std::in_place_type<Restructure<Layout>>, change, part.tree));
-      edit.edit_all(part.writes);
+      edit.edit_all(part.writes, part.are_cached);
       if (!edit.sparse().empty()) left_sparse.emplace_back(Sparse<Layout>{&part.tree, std::move(edit.sparse())});
     };
     for (const AnyOf<Part>& part : prepared) std::visit(edit_tree, part);

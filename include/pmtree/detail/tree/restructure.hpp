@@ -31,8 +31,8 @@ class Restructure final : TreeUpdate::Edit {
   /// Takes the first of `writes`, and all that follow it in the same node, and returns how many that was. Returns 0 if
   /// `condition` fails for the first. Keys must ascend, from call to call too.
   std::size_t edit(std::span<const Write<Layout>> writes, const Condition<Layout>& condition = {});
-  /// The same, until none is left.
-  void edit_all(std::span<const Write<Layout>> writes);
+  /// The same, until none is left. Unless their nodes `are_cached`, it fetches those ahead.
+  void edit_all(std::span<const Write<Layout>> writes, bool are_cached);
 
   /// Erases the keys from `from` up to `to` in at most `most_nodes` nodes, and from the first at most `most_keys`.
   /// Returns where the range goes on, if it does.

@@ -176,8 +176,8 @@ std::size_t Restructure<Layout>::edit(std::span<const Write<Layout>> writes, con
 }
 
 template <NodeLayout Layout>
-void Restructure<Layout>::edit_all(std::span<const Write<Layout>> writes) {
-  for (std::size_t prefetched = 0; !writes.empty();) {
+void Restructure<Layout>::edit_all(std::span<const Write<Layout>> writes, bool are_cached) {
+  for (std::size_t prefetched = are_cached ? writes.size() : 0; !writes.empty();) {
     const std::size_t count = edit(writes);
     writes = writes.subspan(count);
     prefetched -= std::min(prefetched, count);

@@ -14,6 +14,7 @@ struct TreeWrites {
 
   Tree<Layout>* tree;
   std::span<const Write<Layout>> writes;
+  bool are_cached = false;  ///< The keys have just been read, so a prefetch would only repeat their searches.
 };
 
 using AnyTreeWrites = std::variant<TreeWrites<WordLayout>, TreeWrites<PackedLayout>>;
