@@ -239,10 +239,14 @@ void File::drop_cached_pages() const noexcept {
   posix_fadvise(descriptor(), 0, 0, POSIX_FADV_DONTNEED);
 }
 
-void File::publish(const Place& temporary, const Place& place) {
+void File::rename(const Place& temporary, const Place& place) {
   fs::path new_path = place.path();
   place.folder->rename(temporary.name, *place.folder, place.name);
   renamed(std::move(new_path));
+}
+
+void File::publish(const Place& temporary, const Place& place) {
+  rename(temporary, place);
   place.folder->sync();
 }
 

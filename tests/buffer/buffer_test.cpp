@@ -61,6 +61,18 @@ TEST_F(Buffer, BadOptionsAreRefusedBeforeAnythingIsCreated) {
   EXPECT_FALSE(fs::exists(dir_));
 }
 
+TEST_F(Buffer, TheLogOfACreationThatWasKilledIsNoObstacleEvenAfterARefusedOpen) {
+  FileWatch watch([&](FileOp operation, const fs::path& file) {
+    if (operation == FileOp::create && file.filename() == detail::kMarkerName) copy_as_killed();
+    return 0;
+  });
+  open(buffered(), watched_by(&watch)).close();
+  ASSERT_TRUE(fs::exists(killed_ / detail::kLogFileName));
+  EXPECT_EQ(code_of([&] { return open_killed({.durability = Durability::adr}); }), Errc::unsupported);
+  EXPECT_TRUE(is_whole(open_killed({.write_buffer = false}), {}));
+  EXPECT_FALSE(fs::exists(killed_ / detail::kLogFileName));
+}
+
 TEST_F(Buffer, ACappedStoreOfStringsRefusesAWriteAndKeepsAllBeforeIt) {
   Options options = buffered(128 * kMiB);
   options.max_bytes = 10 * kMiB;

@@ -74,7 +74,7 @@ INSTANTIATE_TEST_SUITE_P(Scenarios, IndexCrash, ::testing::ValuesIn(all_scenario
 // On a disk this mode too names its first pool only once that is built.
 TEST(Creation, InProcessModeLeavesNoStoreOrASoundOne) {
   for (const Scenario& scenario : all_scenarios()) {
-    if (!scenario.name.starts_with("creation")) continue;
+    if (scenario.name != "creation" && scenario.name != "creation_on_two_nodes") continue;
     for (std::uint64_t seed = 1; seed <= 8; ++seed) {
       const Layout layout = seed % 2 == 0 ? Layout::words : Layout::packed;
       const Outcome outcome = run(scenario, {layout, Durability::process, {.seed = seed}});

@@ -592,6 +592,13 @@ constexpr std::array kScenarios = {
                plan.from_nothing = true;
                plan.crashes.images_a_point = 2;
              }},
+    Scenario{"creation_with_a_log", creation,
+             [](TrialPlan& plan) {
+               plan.from_nothing = plan.buffers_in_sync = true;
+               plan.crashes.point_share = plan.mode == Durability::sync ? 1 : 0;
+               plan.crashes.images_a_point = 4;
+               plan.crashes.kill_share = 0.3;
+             }},
     Scenario{"growth", growth, [](TrialPlan& plan) { plan.numa_dirs = plan.crashes.seed % 2; }},
     Scenario{"discarded_pool", discarded_pool},
     Scenario{"closing", closing},

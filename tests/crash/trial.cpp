@@ -119,6 +119,10 @@ std::unique_ptr<Subject> Trial::open(Machine machine, std::uint64_t max_bytes) c
   if (plan_.retires_in_steps) machine.environment.replay_record_words = 0;
   machine.environment.bulk_step_bytes = machine.options.durability == Durability::sync ? 128 : 4096;
   machine.options.max_bytes = max_bytes;
+  if (plan_.buffers_in_sync && machine.options.durability == Durability::sync) {
+    machine.options.write_buffer = true;
+    machine.options.write_buffer_bytes = 64 << 10;
+  }
   for (unsigned node = 0; node < plan_.numa_dirs; ++node) {
     machine.options.numa_dirs.push_back(machine.dir.parent_path() / "numa" / std::to_string(node));
   }

@@ -16,6 +16,7 @@ struct TrialPlan {
   Durability mode = Durability::adr;
   CrashPlan crashes = {};
   bool from_nothing = false;      ///< The store is created under the simulator.
+  bool buffers_in_sync = false;   ///< That mode has the write buffer, and so a new store has a log.
   bool changes_node = false;      ///< Its creator moves to another NUMA node as soon as it has made the first pool.
   bool changes_mode = false;      ///< Images are reopened in any mode.
   bool divides_replay = false;    ///< Even the shortest.

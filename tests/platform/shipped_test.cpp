@@ -65,6 +65,7 @@ TEST_F(Shipped, TheLogIsSyncedWhenItsModeSays) {
 
 TEST_F(Shipped, TheRootTakesUpAndForgetsTheLogWithOneSyncEach) {
   const Trace steps = trace_syncs([&](const Watch& watch) {
+    open_small<Words>(dir_, {.durability = Durability::sync}).close();
     auto index = open_small<Words>(dir_, {.durability = Durability::sync});
     watch([&] { index.put(1, 1); });
     watch([&] { index.close(); });
@@ -74,6 +75,22 @@ TEST_F(Shipped, TheRootTakesUpAndForgetsTheLogWithOneSyncEach) {
   EXPECT_THAT(steps.value(),
               ElementsAre(ElementsAre("fdatasync log.new", "fsync store", "fdatasync pool-0000", "fdatasync log"),
                           std::vector<std::string>(kOfADrain + 1 + kOfTheSealsAndTheState, "fdatasync pool-0000")));
+}
+
+TEST_F(Shipped, ANewStoresLogSharesTheSyncsOfItsMarker) {
+  const Trace steps = trace_syncs([&](const Watch& watch) {
+    std::filesystem::create_directory(dir_);
+    std::optional<Words> index;
+    detail::Environment as_on_a_disk = small_environment();
+    as_on_a_disk.sparse_on_tmpfs = true;
+    watch([&] { index = open_small<Words>(dir_, {.durability = Durability::deferred}, as_on_a_disk); });
+    watch([&] { index->put(1, 1); });
+  });
+  const std::string of_parent = "fsync " + folder_.path().filename().string();
+  EXPECT_THAT(steps.value(),
+              ElementsAre(ElementsAre("fdatasync pool-0000.new", "fsync store", "fdatasync log.new", "fdatasync PMTREE",
+                                      "fsync store", of_parent, "fdatasync pool-0000"),
+                          IsEmpty()));
 }
 
 TEST_F(Shipped, AReaderSyncsWhatAKilledWriterMayNotHave) {

@@ -11,11 +11,12 @@
 
 namespace pmtree::detail {
 
-/// The write log's file, and the store's record of it. It exists from the first buffered write until all are drained
-/// by a close, or by the next run.
+/// The write log's file, and the store's record of it. It exists from the first buffered write at the latest, until
+/// all are drained by a close, or by the next run.
 class LogFile {
  public:
-  /// Creates a log whose first write will follow number `drained`, and records it in the store's root.
+  /// Creates a log whose first write will follow number `drained`, and records it in the store's root. In a new store,
+  /// whose first pool has its name, this also finishes the creation.
   LogFile(Storage& storage, std::uint64_t bytes, std::uint64_t drained);
   /// Opens the log that the root records. Nothing is stored through its mapping.
   explicit LogFile(Storage& storage);

@@ -48,7 +48,8 @@ bool is_leftover(const Storage& storage, const Place& place, bool temporary) {
 /// On tmpfs even reading a hole takes memory, and on DAX a fault that allocates is slow.
 bool keeps_holes(const File& file) noexcept { return !file.on_tmpfs() && !file.is_dax(); }
 
-File create_file(const Storage& storage, std::uint64_t bytes) {
+File create_file(Storage& storage, std::uint64_t bytes) {
+  const bool is_creating = storage.is_new();
   LogFile::remove_leftover(storage);
   const Place log = log_place(storage);
   const Place temporary = log.temporary();
@@ -62,7 +63,8 @@ File create_file(const Storage& storage, std::uint64_t bytes) {
     file.resize(bytes);
     file.allocate(0, keeps_holes(file) ? kLogSizeStep : bytes);
     file.sync();
-    file.publish(log.temporary(), log);
+    file.rename(temporary, log);
+    is_creating ? storage.write_marker() : log.folder->sync();
   } catch (...) {
     temporary.remove();
     log.remove();

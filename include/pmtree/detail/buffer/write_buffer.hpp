@@ -52,6 +52,8 @@ class WriteBuffer {
 
   /// Takes in the log that the root records. `open(root)` gives an index that has writes there.
   void recover(const std::function<IndexBuffer&(Ref root)>& open);
+  /// Makes this run's log, as the first write otherwise does. Returns false if there is no room for one.
+  [[nodiscard]] bool start_log();
   /// Has the background thread drain it. The first write waits for that.
   void start_draining() {
     start_thread();
@@ -154,7 +156,6 @@ class WriteBuffer {
 
   [[nodiscard]] std::optional<bool> write(Participant& self, WritePlan& plan, const ByteCondition& condition,
                                           bool looks_up);
-  [[nodiscard]] bool start_log();
   /// Fills in which keys are present, and returns the last write that this depends on.
   [[nodiscard]] Sequence look_up(Participant& self, WritePlan& plan, std::optional<std::string_view> expected) const;
   /// Brings that up to date with the writes after `seen`, or returns nothing if some are no longer buffered.

@@ -70,6 +70,7 @@ class StoreEngine {
   using Tables = std::map<std::string, std::shared_ptr<Table>, std::less<>>;
 
   void list_snapshot(ListedSnapshot& snapshot);
+  void finish_creation();
   void load_log();
   void drain_and_remove_buffer();
   void record_entries() noexcept;

@@ -52,15 +52,12 @@ StoreEngine::StoreEngine(const fs::path& dir, const Schema& built_in, const Opti
     read_only_ = std::make_unique<ReadOnlyStore>(*this);
     return;
   }
-  if (storage_.is_new()) {
-    catalogue_.create_fixed_roots();
-    if (storage_.persistence().syncs_files()) LogFile::prepare_root(storage_);
-    storage_.finish_creation();
-  }
+  const bool has_log = LogFile::is_recorded(storage_);
+  if (storage_.is_new()) finish_creation();
   require_sound_log_root(storage_);
   // The log comes before anything that allocates, since it may point to values in blocks that look free.
-  const bool has_log = LogFile::is_recorded(storage_);
-  has_log ? load_log() : LogFile::remove_leftover(storage_);
+  if (has_log) load_log();
+  if (!LogFile::is_recorded(storage_)) LogFile::remove_leftover(storage_);
   const Beacon beacon = storage_.pools().beacon();
   beacon.light(storage_.pools().directory().folder(), storage_.generation(),
                write_path_.buffer() != nullptr ? write_path_.buffer()->completed() : Beacon::kNoLog);
@@ -72,6 +69,19 @@ StoreEngine::StoreEngine(const fs::path& dir, const Schema& built_in, const Opti
   if (write_path_.buffer() == nullptr && storage_.environment().split_early) forest_.start_splitting_early();
   forest_.updater().start();
   if (has_log && write_path_.buffer() != nullptr) write_path_.buffer()->start_draining();
+}
+
+/// A log that is made now takes two syncs fewer than at the first write.
+void StoreEngine::finish_creation() {
+  catalogue_.create_fixed_roots();
+  if (storage_.persistence().syncs_files()) {
+    LogFile::prepare_root(storage_);
+    if (WriteBuffer* const buffer = write_path_.buffer()) {
+      storage_.name_first_pool();
+      if (buffer->start_log()) return;
+    }
+  }
+  storage_.finish_creation();
 }
 
 void StoreEngine::load_log() {

@@ -61,8 +61,12 @@ class PoolSet {
   /// Whether the store is new, and its first pool still has a temporary name. That spares it a sync while it is empty.
   /// No other thread may use the pools meanwhile, since naming it changes its path.
   [[nodiscard]] bool is_unnamed() const noexcept { return unnamed_ != nullptr; }
-  /// Names the first pool, if need be, and makes the marker. An unnamed pool has been synced.
-  void write_marker();
+  /// Whether the store is new, and takes the place of one whose creation was cut short.
+  [[nodiscard]] bool is_second_try() const noexcept { return is_second_try_; }
+  /// Does nothing unless it is unnamed. It has then been synced.
+  void name_first();
+  /// The first pool has its name.
+  void write_marker() { directory_.write_marker(file_access()); }
 
   /// The block that starts at `ref` if its chunk is of `kind` (by default the kind it has now), allocated or not.
   /// Safe for any value of `ref`.
@@ -150,7 +154,6 @@ class PoolSet {
   [[nodiscard]] static std::size_t blank_number(unsigned numa_node) noexcept { return kMaxPools + numa_node; }
   [[nodiscard]] PoolPlan plan_for(const Place& place, unsigned numa_node, std::uint64_t bytes) const;
   void add(std::unique_ptr<BlankPool> blank);
-  void name_first();
   [[nodiscard]] std::size_t recorded_count() const noexcept {
     return without_check_bits(root().super.pool_count.load());
   }
@@ -182,6 +185,7 @@ class PoolSet {
   CleanRegions* clean_regions_ = nullptr;
   std::uint64_t store_id_ = 0;
   std::size_t found_at_open_ = 0;
+  bool is_second_try_ = false;
   bool reloading_ = false;  // The pools that the store has now are read from the device, not from the cache.
   std::atomic<std::uint64_t> set_aside_ = 0;
   std::jthread freeing_;  // Of half-built pools.
@@ -189,5 +193,19 @@ class PoolSet {
   std::atomic<std::size_t> count_ = 0;
   mutable BackgroundReads background_reads_{environment_.background};  // After the pools, which its thread uses.
 };
+
+/// Inlined, since it runs between the fences of an atomic update, where a call with these types is slow.
+[[gnu::always_inline]] inline std::optional<BlockPlace> PoolSet::place_of(
+    Ref ref, std::optional<ChunkKind> kind) const noexcept {
+  if (pool_of(ref) >= size()) return std::nullopt;
+  Pool& pool = *pools_[pool_of(ref)];
+  const std::size_t chunk = pool.chunk_at(offset_of(ref));
+  if (chunk >= pool.geometry().chunk_count) return std::nullopt;
+  if (!kind) kind = ChunkKind::from_bits(pool.table()[chunk].kind.load());
+  const auto within = static_cast<std::uint32_t>(ref % kChunkBytes);
+  if (!kind->sound() || within % kind->block_bytes != 0 || within + kind->block_bytes > kChunkBytes)
+    return std::nullopt;
+  return BlockPlace{&pool, chunk, within / kind->block_bytes, *kind};
+}
 
 }  // namespace pmtree::detail

@@ -62,7 +62,8 @@ PoolSet::PoolSet(const fs::path& dir, const Schema& schema, const Options& optio
   }
   if (!options.create_if_missing || options.read_only) fail_no_store(path());
   store_id_ = random_id();
-  if (directory_.first_pool().exists()) remove_later_pools();
+  is_second_try_ = directory_.first_pool().exists();
+  if (is_second_try_) remove_later_pools();
   verified_.add_all();
   add_pool_in(directory_.folder(), environment.topology->current_node(), allowed_size(environment.first_pool_bytes),
               {});
@@ -233,18 +234,6 @@ std::uint64_t PoolSet::file_bytes() const noexcept {
   std::uint64_t total = 0;
   for (std::size_t number = 0; number < size(); ++number) total += pools_[number]->header().file_bytes;
   return total;
-}
-
-std::optional<BlockPlace> PoolSet::place_of(Ref ref, std::optional<ChunkKind> kind) const noexcept {
-  if (pool_of(ref) >= size()) return std::nullopt;
-  Pool& pool = *pools_[pool_of(ref)];
-  const std::size_t chunk = pool.chunk_at(offset_of(ref));
-  if (chunk >= pool.geometry().chunk_count) return std::nullopt;
-  if (!kind) kind = ChunkKind::from_bits(pool.table()[chunk].kind.load());
-  const auto within = static_cast<std::uint32_t>(ref % kChunkBytes);
-  if (!kind->sound() || within % kind->block_bytes != 0 || within + kind->block_bytes > kChunkBytes)
-    return std::nullopt;
-  return BlockPlace{&pool, chunk, within / kind->block_bytes, *kind};
 }
 
 std::optional<Ref> PoolSet::ref_to(const void* address) const noexcept {
@@ -458,13 +447,9 @@ PoolPlan PoolSet::plan_for(const Place& place, unsigned numa_node, std::uint64_t
 }
 
 void PoolSet::name_first() {
+  if (!is_unnamed()) return;
   pools_[0]->publish(unnamed_->place(), directory_.first_pool());
   unnamed_.reset();
-}
-
-void PoolSet::write_marker() {
-  if (is_unnamed()) name_first();
-  directory_.write_marker(file_access());
 }
 
 void PoolSet::add(std::unique_ptr<BlankPool> blank) {

@@ -53,6 +53,10 @@ class Storage {
 
   [[nodiscard]] bool is_new() const noexcept { return is_new_; }
   void finish_creation();
+  /// The first step of that, for an owner whose own file shall share the syncs of the rest.
+  void name_first_pool();
+  /// The second step, which syncs the folder. In a mode that syncs files, the next fence is the last.
+  void write_marker();
 
   /// For a store that is only read, which has no use before this. It forgets all that it knew of the files, and shows
   /// them as they are now, or unless it is `beside_writer` as recovery would leave them. No other thread is using it.

@@ -57,7 +57,8 @@ std::unique_ptr<PoolSet> open_pools(const fs::path& dir, const Schema& schema, c
     choose_mode(options, *pools);
     if (!options.read_only && (*pools)[0].file().is_dax()) pools->directory().require_dax();
   } catch (const Error&) {
-    if (!pools->directory().has_marker()) pools->directory().first_pool().remove();
+    // An earlier try may have left a log, which without a first pool would look like a user's file.
+    if (!pools->directory().has_marker() && !pools->is_second_try()) pools->directory().first_pool().remove();
     throw;
   }
   return pools;
@@ -243,10 +244,23 @@ void Storage::write_state(Site site, std::uint64_t state) {
 }
 
 void Storage::finish_creation() {
+  name_first_pool();
+  write_marker();
+  persistence_.fence(Site::created_state);
+  if (needs_boot_) files_->sync_superblock();
+}
+
+void Storage::name_first_pool() {
   // A mode that keeps no order needs it too, or the marker could outlast the count of a pool that creation has added.
   if (persistence_.syncs_files() || needs_boot_ || pools_->is_unnamed()) files_->sync_all();
+  pools_->name_first();
+}
+
+void Storage::write_marker() {
   pools_->write_marker();
-  write_state(Site::created_state, without_check_bits(pools_->root().super.state.load()) | Superblock::kCreated);
+  Word& state = pools_->root().super.state;
+  persistence_.store(state, with_check_bits(without_check_bits(state.load()) | Superblock::kCreated));
+  persistence_.flush(Site::created_state, &state, sizeof state);
   is_new_ = false;
 }
 

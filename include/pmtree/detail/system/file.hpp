@@ -84,7 +84,9 @@ class File : public Inode {
   /// Makes later reads come from the device, except of pages that are dirty or mapped. After a failed sync the kernel
   /// keeps pages that the device never got, calls them clean, and lets every later sync succeed.
   void drop_cached_pages() const noexcept;
-  /// Gives the file, which lies at `temporary`, another name in that folder, durably.
+  /// Gives the file, which lies at `temporary`, another name in that folder.
+  void rename(const Place& temporary, const Place& place);
+  /// The same, durably.
   void publish(const Place& temporary, const Place& place);
 
  private:
