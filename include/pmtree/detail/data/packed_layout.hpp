@@ -62,6 +62,7 @@ struct PackedLayout {
   };
   static_assert(sizeof(Node) == 256);
   static constexpr std::size_t kScanBytes = 2048;
+  static constexpr std::size_t kBlindValueBytes = 1024 + kLineBytes;
 
   /// A record in a node. Its lengths are read once, since they may be changing.
   class Stored {
@@ -124,7 +125,10 @@ struct PackedLayout {
       const unsigned slot = lowest_bit(matches);
       const char* const start = node.heap() + node.start(slot);
       prefetch(start);
-      prefetch(start + (key.size() - node.prefix_bytes()) % 256 + 9);
+      // A record of up to three lines then arrives at once, with its value.
+      const char* const last = node.heap() + node.start(slot + 1) - 1;
+      prefetch(std::min(start + kLineBytes, last));
+      prefetch(last);
       if (!has_start(key, node.prefix())) break;
       const Stored stored(node, slot);
       if (stored.key_overflows()) [[unlikely]] {
@@ -157,7 +161,8 @@ struct PackedLayout {
     if constexpr (requires { sink.take_chain(chain); }) {
       sink.take_chain(chain);
     } else {
-      prefetch(&storage.at<char>(chain), sizeof(OverflowPiece) + kOverflows);  // No value in a chain is shorter.
+      // Only the header tells the size. Lines that are fetched in vain cost less than a second wait.
+      prefetch(&storage.at<char>(chain), kBlindValueBytes);
       const OverflowPiece& first = trusted_chain(storage, chain);
       if (first.value_bytes > kMostBytesWithoutAsking) read_value_ahead(storage, chain, first, true);
       if constexpr (requires { sink.take_settled(first.value()); }) {

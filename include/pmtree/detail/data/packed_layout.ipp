@@ -132,9 +132,13 @@ bool PackedLayout::copy_out(const Storage& storage, const Node& node, const std:
       const std::size_t value_bytes = static_cast<std::uint8_t>(start[1]);
       if (value_bytes != kOverflows) {
         own = {whole_key(suffix), {suffix.data() + suffix.size(), value_bytes}};
-      } else {
+        continue;
+      }
+      any_chain = true;
+      if (suffix.size() == kOverflows) [[unlikely]] {
         own = record(storage, node, slot, keys);
-        any_chain = true;
+      } else {
+        own = {whole_key(suffix), {}, racy_load<Ref>(suffix.data() + suffix.size()) & kRefBits};
       }
     }
   };

@@ -26,7 +26,8 @@ constexpr std::size_t spill_capacity(std::size_t bytes) { return (bytes - sizeof
 
 std::uint64_t checksum_of(Steps steps) noexcept { return hash_bytes(steps.data(), steps.size_bytes()) | 1; }
 
-std::optional<BlockPlace> block_of(const PoolSet& pools, Step step, Ref ref, std::uint64_t operand) noexcept {
+[[gnu::always_inline]] inline std::optional<BlockPlace> block_of(const PoolSet& pools, Step step, Ref ref,
+                                                                 std::uint64_t operand) noexcept {
   if (step == Step::allocate) return pools.place_of(ref, ChunkKind::from_bits(operand));
   return step == Step::free ? pools.place_of(ref) : std::nullopt;
 }

@@ -19,11 +19,31 @@ bool has_more_blocks(const Storage& storage, Ref chain) {
   return chain != 0 && storage.at<OverflowPiece>(chain).next() != 0;
 }
 
+/// Starts the cache misses that freeing a value's block will take in the store. The heap may not be loaded yet.
+void prefetch_to_free(const Storage& storage, Ref chain) noexcept {
+  prefetch(&storage.at<char>(chain));
+  prefetch(&storage.pools().entry_of(chain), 2 * kLineBytes);
+}
+
 }  // namespace
 
 template <NodeLayout Layout>
+KeptHint Tree<Layout>::look_ahead(Participant& self, Key key) {
+  const LookupKey lookup(key);
+  const Epochs::Pin pin(storage_.epochs(), self);
+  const Ref ref = hint(self, lookup, 0);
+  const Node& node = storage_.at<Node>(ref);
+  const Version seen = node.lock.peek();
+  const unsigned slot = seen.locked() ? kNoSlot : Layout::find(storage_, node, lookup, seen);
+  if (const Ref chain = slot != kNoSlot ? Layout::chain(node, slot) : 0; chain != 0 && node.lock.validate(seen))
+    prefetch_to_free(storage_, chain);
+  return {pin.epoch(), ref};
+}
+
+template <NodeLayout Layout>
 auto Tree<Layout>::put_large([[maybe_unused]] Participant& self, [[maybe_unused]] const Write<Layout>& write,
-                             [[maybe_unused]] const Condition<Layout>& condition) -> Outcome {
+                             [[maybe_unused]] const Condition<Layout>& condition, [[maybe_unused]] KeptHint kept)
+    -> Outcome {
   if constexpr (Layout::kFixedSize) {
     return Outcome::needs_atomic_update;
   } else {
@@ -52,7 +72,7 @@ auto Tree<Layout>::put_large([[maybe_unused]] Participant& self, [[maybe_unused]
 
     const LookupKey lookup(key);
     const Epochs::Pin pin(storage_.epochs(), self);
-    const Ref ref = walk(self, hint(self, lookup), key);
+    const Ref ref = walk(self, kept.epoch == storage_.epochs().current() ? kept.node : hint(self, lookup), key);
     Node& node = node_at(ref);
     const Version seen = await_version(ref);
     if (!storage_.try_lock(ref, node.lock, seen)) return Outcome::needs_atomic_update;
@@ -67,8 +87,7 @@ auto Tree<Layout>::put_large([[maybe_unused]] Participant& self, [[maybe_unused]
     const Ref old_chain = old != kNoSlot ? Layout::chain(node, old) : 0;
     if (old != kNoSlot && old_chain == 0) return Outcome::needs_atomic_update;  // The node may become oversized.
     if (old_chain != 0) {
-      prefetch(&storage_.at<char>(old_chain));
-      prefetch(&pools.entry_of(old_chain), 2 * kLineBytes);
+      prefetch_to_free(storage_, old_chain);
       heap.prefetch_to_retire(old_chain);
       retired.emplace_back().blocks.push_back(old_chain);
     }

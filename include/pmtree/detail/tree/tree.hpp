@@ -105,8 +105,10 @@ class Tree : public TreeBase {
     if (outcome == Outcome::written) [[likely]] {
       return true;
     }
+    const KeptHint kept = needs_a_block ? look_ahead(self, write.key()) : KeptHint();
     // Calls get copies. One that saw the originals would keep them in memory, and their constants from being folded.
-    return outcome != Outcome::refused && follow_up(self, outcome, Write<Layout>(write), Condition<Layout>(condition));
+    return outcome != Outcome::refused &&
+           follow_up(self, outcome, Write<Layout>(write), Condition<Layout>(condition), kept);
   }
 
   /// All or nothing, after a crash and to readers. The keys ascend strictly.
@@ -328,10 +330,15 @@ class Tree : public TreeBase {
   [[nodiscard]] Outcome keep_trying(Participant& self, Ref ref, const Write<Layout>& write,
                                     const Condition<Layout>& condition);
   /// Does what `outcome` calls for, unpinned. Returns whether the condition held.
-  bool follow_up(Participant& self, Outcome outcome, const Write<Layout>& write, const Condition<Layout>& condition);
+  bool follow_up(Participant& self, Outcome outcome, const Write<Layout>& write, const Condition<Layout>& condition,
+                 KeptHint kept = {});
 
+  /// Starts the cache misses of a `put_large`. It takes no lock and copies no struct, since either would wait for the
+  /// last write's fences.
+  [[nodiscard]] KeptHint look_ahead(Participant& self, Key key);
   /// Gives `needs_atomic_update`, having changed nothing, unless the put is of the usual kind.
-  [[nodiscard]] Outcome put_large(Participant& self, const Write<Layout>& write, const Condition<Layout>& condition);
+  [[nodiscard]] Outcome put_large(Participant& self, const Write<Layout>& write, const Condition<Layout>& condition,
+                                  KeptHint kept);
   [[nodiscard]] Outcome write_with_checksum(Ref ref, const LookupKey& lookup, const Write<Layout>& write, unsigned old);
   [[nodiscard]] Ref checked_hint(Participant& self, Key key);
   void checked_hint_all(Participant& self, std::span<const LookupKey> lookups, std::span<Art::Search> searches);

@@ -233,9 +233,9 @@ auto Tree<Layout>::keep_trying(Participant& self, Ref ref, const Write<Layout>& 
 
 template <NodeLayout Layout>
 bool Tree<Layout>::follow_up(Participant& self, Outcome outcome, const Write<Layout>& write,
-                             const Condition<Layout>& condition) {
+                             const Condition<Layout>& condition, KeptHint kept) {
   if (outcome == Outcome::needs_atomic_update) {
-    outcome = reporting_memory(storage_.path(), [&] { return put_large(self, write, condition); });
+    outcome = reporting_memory(storage_.path(), [&] { return put_large(self, write, condition, kept); });
   }
   if (outcome == Outcome::refused) return false;
   if (outcome == Outcome::needs_atomic_update) return write_with(self, [&](AtomicUpdate&) { return write; }, condition);
