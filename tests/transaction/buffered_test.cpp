@@ -316,6 +316,8 @@ TEST_F(BufferFixture, ADrainReadsNoOldValueFromANodeThatHasBeenFreedSinceItsSear
   engine.tree().forest().updater().catch_up();
   ASSERT_EQ(words.erase_range(400, 600), 200U);
   ASSERT_TRUE(buffer_of(words).drain());
+  words.put(500, 7);
+  ASSERT_TRUE(buffer_of(words).drain());
   const detail::Ref unlinked = engine.tree().floor(500);
   ASSERT_TRUE(storage.at<detail::DataNode>(unlinked).dead());
 
@@ -331,7 +333,7 @@ TEST_F(BufferFixture, ADrainReadsNoOldValueFromANodeThatHasBeenFreedSinceItsSear
   };
   ASSERT_TRUE(buffer_of(words).drain());
   EXPECT_EQ(probe.act, nullptr);
-  EXPECT_EQ(words.at(held).get(500), std::nullopt);
+  EXPECT_EQ(words.at(held).get(500), 7U);
 }
 
 TEST_F(BufferFixture, ATransactionReadsNoValueThatAFullStoreHasFreed) {
