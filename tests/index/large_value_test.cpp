@@ -2,10 +2,12 @@
 #include <sys/mman.h>
 
 #include <atomic>
+#include <functional>
 #include <latch>
 #include <thread>
 
 #include "index/fixture.hpp"
+#include "index/freed_node.hpp"
 #include "pmtree/detail/data/overflow.hpp"
 #include "pmtree/detail/storage/pool_set.hpp"
 #include "pmtree/store.hpp"
@@ -306,6 +308,31 @@ TEST_F(ThreadsBlocks, AreNotCountedAndServeOthersInAFullStore) {
   };
   constexpr std::uint64_t kInAChunk = kChunkBytes / 1000;  // Nodes of one more size may take one.
   EXPECT_GE(records_that_fit("after others", 12) + kInAChunk, records_that_fit("alone", 0));
+}
+
+// It searches, unpins to take its block, and then goes on from the node that it had found.
+TEST_F(ThreadsBlocks, APutSearchesAgainIfItsNodeHasBeenFreedMeanwhile) {
+  struct BeforeAllocating final : detail::Probe {
+    bool allocating(std::size_t /*bytes*/) override {
+      if (act) std::exchange(act, nullptr)();
+      return true;
+    }
+    std::function<void()> act;
+  } probe;
+  options_ = {.durability = Durability::adr, .emulate_pmem = true};
+  auto index = open<Strings>("store", lagging(&probe));
+  auto& tree = detail::engine_of(index).tree();
+  for (std::uint64_t number = 0; number < 1000; ++number) index.put(padded(number), "");
+  tree.forest().updater().catch_up();
+  ASSERT_EQ(index.erase_range(padded(400), padded(600)), 200U);
+  const detail::Ref unlinked = tree.floor(padded(500));
+  ASSERT_TRUE(tree.storage().at<detail::DataNode>(unlinked).dead());
+
+  probe.act = [&] { free_and_overwrite(tree, unlinked); };
+  index.put(padded(500), pattern(1000, 1));
+  EXPECT_EQ(probe.act, nullptr);
+  EXPECT_EQ(index.get(padded(500)), pattern(1000, 1));
+  expect_sound(index);
 }
 
 TEST_F(ThreadsBlocks, OverwritesReuseThemAndDoNotGrowTheStore) {

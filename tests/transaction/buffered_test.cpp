@@ -1,11 +1,10 @@
 // Snapshots and transactions in a store with the write buffer, whose writers save no old values. Only the test drains.
-#include <cstring>
 #include <random>
 
 #include "buffer/fixture.hpp"
+#include "index/freed_node.hpp"
 #include "pmtree/detail/engine/snapshot_state.hpp"
 #include "pmtree/detail/engine/store_engine.hpp"
-#include "pmtree/detail/platform/poison.hpp"
 #include "storage/counted_new.hpp"
 #include "transaction/fixture.hpp"
 
@@ -310,7 +309,6 @@ TEST_F(BufferFixture, ADrainReadsNoOldValueFromANodeThatHasBeenFreedSinceItsSear
   Store store = detail::open_store(dir_, buffered(kMiB, Durability::adr), lagging(&probe));
   Words words = store.index<std::uint64_t, std::uint64_t>("words");
   auto& engine = detail::engine_of(words);
-  detail::Storage& storage = engine.storage();
   for (std::uint64_t key = 0; key < 1000; ++key) words.put(key, key);
   ASSERT_TRUE(buffer_of(words).drain());
   engine.tree().forest().updater().catch_up();
@@ -319,18 +317,11 @@ TEST_F(BufferFixture, ADrainReadsNoOldValueFromANodeThatHasBeenFreedSinceItsSear
   words.put(500, 7);
   ASSERT_TRUE(buffer_of(words).drain());
   const detail::Ref unlinked = engine.tree().floor(500);
-  ASSERT_TRUE(storage.at<detail::DataNode>(unlinked).dead());
+  ASSERT_TRUE(engine.storage().at<detail::DataNode>(unlinked).dead());
 
   const Snapshot held = store.snapshot();
   words.put(500, 1);
-  probe.act = [&] {
-    engine.tree().forest().updater().catch_up();
-    storage.reclaim();
-    // Its next user could write anything there.
-    auto& node = storage.at<detail::WordLayout::Node>(unlinked);
-    detail::unpoison(std::as_bytes(std::span(&node, 1)));
-    std::memset(static_cast<void*>(&node), 0x7e, sizeof node);
-  };
+  probe.act = [&] { free_and_overwrite(engine.tree(), unlinked); };
   ASSERT_TRUE(buffer_of(words).drain());
   EXPECT_EQ(probe.act, nullptr);
   EXPECT_EQ(words.at(held).get(500), 7U);
