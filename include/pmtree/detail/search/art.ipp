@@ -11,6 +11,9 @@ namespace {
 
 constexpr auto kLoad = [](const Word& word) { return word.load(); };
 
+}  // namespace
+
+/// Outside that namespace, since the lambdas of Art's templates capture its result.
 template <class C>
 auto entering_with(const C& check) noexcept {
   return [&check](Ref tagged) {
@@ -18,8 +21,6 @@ auto entering_with(const C& check) noexcept {
     return true;
   };
 }
-
-}  // namespace
 
 [[gnu::flatten]] Ref Art::floor_in_bucket(const ArtNode& node, Ref tagged, std::string_view rest) noexcept {
   return ArtBucket(node, tagged).floor(rest);
