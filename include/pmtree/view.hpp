@@ -15,7 +15,14 @@ class Index<Key, Value>::View {
   [[nodiscard, gnu::always_inline]] std::optional<Value> get(const key_view& key) const {
     const auto encoded = Encoding::encode_key(key);
     auto& engine = viewpoint_.engine();
-    if (viewpoint_.is_copied()) return copy_of(viewpoint_.copied_value(encoded));
+    if (viewpoint_.is_copied()) {
+      if constexpr (Layout::kFixedSize) {
+        const auto [word, is_present] = viewpoint_.copied_word(encoded);
+        return is_present ? std::optional<Value>(Encoding::decode_value(word)) : std::nullopt;
+      } else {
+        return copy_of(viewpoint_.copied_value(encoded));
+      }
+    }
     typename Encoding::Sink sink;
     if constexpr (!Layout::kFixedSize) {  // The processor overlaps a lookup of words with the history's by itself.
       if (const auto old = viewpoint_.settled_value(engine, encoded)) return copy_of(*old);

@@ -50,6 +50,7 @@ inline detail::Environment small_pools(detail::Probe* probe = nullptr) {
           .first_pool_bytes = std::uint64_t{8} << 20,
           .sorts_before_caching = 2,
           .writes_before_backlog = 3,
+          .history_before_backlog = 0,
           .backlog_round_bytes = 1024};
 }
 

@@ -1,6 +1,6 @@
 pmtree_add_test(transaction_test
-  SOURCES api_test.cpp buffered_test.cpp limits_test.cpp model_test.cpp slab_heap_test.cpp undo_tree_test.cpp
-          ../storage/counted_new.cpp
+  SOURCES api_test.cpp buffered_test.cpp change_filter_test.cpp limits_test.cpp model_test.cpp slab_heap_test.cpp
+          undo_tree_test.cpp ../storage/counted_new.cpp
   LIBRARIES pmtree_crash_simulator
   LABELS serial
 )

@@ -92,6 +92,34 @@ TEST_P(Backlogs, ItClosesForABatchAndForReadersThatKeepFiling) {
   EXPECT_FALSE(is_open());
 }
 
+TEST_P(Backlogs, ItWaitsLongerAfterEachTimeThatReadersHaveClosedIt) {
+  start(single_threaded(), 4096);
+  const Snapshot held = store_.snapshot();
+  std::uint64_t key = 0;
+  const auto puts_until = [&](bool open) {
+    const std::uint64_t first = key;
+    for (; is_open() != open && key < first + 1000; ++key) {
+      words_.put(key, key);
+      EXPECT_FALSE(words_.at(held).contains(key));
+    }
+    return key - first;
+  };
+  for (const std::uint64_t factor : {1U, 2U, 4U, 8U, 16U, 16U}) {
+    EXPECT_EQ(puts_until(true), factor * kPatience);
+    puts_until(false);
+  }
+}
+
+TEST_P(Backlogs, ItStaysClosedWhileTheHistoryIsSmall) {
+  detail::Environment environment = single_threaded();
+  environment.history_before_backlog = 32 << 10;
+  start(environment, 4096);
+  const Snapshot held = store_.snapshot();
+  for (std::uint64_t key = 0; key < 2000 && !is_open(); ++key) words_.put(key, key);
+  EXPECT_TRUE(is_open());
+  EXPECT_GE(store_.stats().history_bytes, environment.history_before_backlog);
+}
+
 TEST_P(Backlogs, AKeyThatIsRewrittenOftenCostsLittle) {
   start(single_threaded(), 4096);
   const Snapshot held = store_.snapshot();

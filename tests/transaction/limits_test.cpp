@@ -160,7 +160,7 @@ TEST_F(Limits, ASnapshotOutlastsTheFilterOfChangedKeys) {
   const Snapshot held = store_.snapshot();
   for (std::uint64_t key = 0; key < kKeys; ++key) words_.put(detail::mix(key), key);
   ASSERT_FALSE(
-      detail::engine_of(store_).history()->filter().may_hold(detail::engine_of(words_).hash_of(detail::mix(1))));
+      detail::engine_of(store_).history()->filter().may_hold(detail::engine_of(words_).hash_of(detail::mix(1)), {}));
   for (std::uint64_t key = 0; key < kKeys; ++key) ASSERT_EQ(words_.at(held).get(detail::mix(key)), std::nullopt);
 }
 

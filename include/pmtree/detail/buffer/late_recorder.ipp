@@ -183,7 +183,7 @@ void LateRecorder::add(const IndexBuffer& index, std::string_view key, std::uint
   history_.push(index.undo_tree(), *record, index.base().storage().participants().self(), {});
   history_.count(bytes);
   record.release()->holder.store(0, std::memory_order_release);
-  history_.filter().add(hash);
+  history_.filter().add(hash, stamp);
   bytes_ += bytes;
 }
 

@@ -49,6 +49,7 @@ concept ReadsOptimistically =
              typename L::Key key, Version seen, unsigned slot, std::uint64_t bitmap, AnySink& sink) {
       // Both start a lookup's cache misses. The second may fetch less, for one of many whose misses overlap anyway.
       L::prefetch_for(node, lookup);
+      L::prefetch_for_write(node, lookup);
       L::prefetch_header(node, lookup);
       // The key's slot, or `kNoSlot`.
       { L::find(storage, node, lookup, seen) } -> std::same_as<unsigned>;

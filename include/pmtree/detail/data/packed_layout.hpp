@@ -108,6 +108,10 @@ struct PackedLayout {
   [[gnu::always_inline]] static void prefetch_for(const Node& node, const LookupKey& /*lookup*/) noexcept {
     prefetch(&node, 4 * kMediaBytes);
   }
+  [[gnu::always_inline]] static void prefetch_for_write(const Node& node, const LookupKey& /*lookup*/) noexcept {
+    prefetch_to_write(&node, sizeof(Node));
+    prefetch(node.tail(), 4 * kMediaBytes - sizeof(Node));
+  }
 
   /// Starts the second cache miss of a lookup, once the header has arrived. Returns false if the key is not here.
   [[gnu::always_inline]] static bool prefetch_record(const Node& node, const LookupKey& lookup,

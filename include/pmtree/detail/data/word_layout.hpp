@@ -68,6 +68,11 @@ struct WordLayout {
     prefetch(&node.slots[lookup.home()], 2 * kLineBytes);
   }
 
+  [[gnu::always_inline]] static void prefetch_for_write(const Node& node, const LookupKey& lookup) noexcept {
+    prefetch_to_write(&node, sizeof(DataNode));
+    prefetch_to_write(&node.slots[lookup.home()], 2 * kLineBytes);
+  }
+
   [[gnu::always_inline]] static void prefetch_header(const Node& node, const LookupKey& lookup) noexcept {
     prefetch_for(node, lookup);
   }

@@ -70,7 +70,7 @@ class BatchMutation final : Mutation, Rider {
     for_each([&](const auto& part) {
       if (reads == nullptr) return part.index->save_old_values(recorder, part.writes);
       // A transaction has probably read the keys, so there are no cache misses to overlap.
-      for (const auto& write : part.writes) part.index->save_old_value(recorder, write.key(), {});
+      for (const auto& write : part.writes) part.index->save_old_value(recorder, write.key());
     });
   }
 

@@ -126,7 +126,7 @@ class IndexEngine final : public Table {
   std::uint64_t update_word(Key key, std::size_t bytes, FunctionRef<std::uint64_t(std::uint64_t)> change);
 
   /// A recording writer calls this before it changes `key` other than through the log.
-  void save_old_value(Recorder& recorder, Key key, const Trail& trail);
+  void save_old_value(Recorder& recorder, Key key);
   /// The same for the keys of a batch, whose cache misses overlap.
   void save_old_values(Recorder& recorder, std::span<const Write<Layout>> writes);
   /// For the history's filter and the write buffer's, which all indexes share.
@@ -210,8 +210,9 @@ class IndexEngine final : public Table {
   /// For writers.
   template <class Sink>
   [[nodiscard]] bool get_latest(Key key, Sink& sink);
-  /// Before `save_old_value`, this lets the node's cache misses overlap with the history's.
-  [[nodiscard]] Trail prefetch_old_value(Key key);
+  /// Lets the cache misses of `save_old_value` overlap with the last write's fence, which holds up stores but no loads.
+  [[nodiscard]] Trail prefetch_old_value(Participant& self, const LookupKey& lookup);
+  void save_old_value(Participant& self, Recorder& recorder, const LookupKey& lookup, const Trail& trail);
 
   template <class Sink>
   [[nodiscard, gnu::always_inline]] bool get_from(Participant& self, const LookupKey& lookup, Ref hint, Sink& sink) {

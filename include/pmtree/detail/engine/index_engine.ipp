@@ -19,16 +19,15 @@ constexpr unsigned kDetoursNotedAtOnce = 32;
 template <NodeLayout Layout>
 class SingleWrite final : public Mutation {
  public:
-  SingleWrite(IndexEngine<Layout>& index, const Write<Layout>& write, const Condition<Layout>& condition,
-              const Trail& trail) noexcept
-      : index_(index), write_(write), condition_(condition), trail_(trail) {
+  SingleWrite(IndexEngine<Layout>& index, const Write<Layout>& write, const Condition<Layout>& condition) noexcept
+      : index_(index), write_(write), condition_(condition) {
     is_single = index.own_buffer() == nullptr;
   }
 
   [[nodiscard]] bool written() const noexcept { return written_; }
 
  private:
-  void save_old_values(Recorder& recorder) override { index_.save_old_value(recorder, write_.key(), trail_); }
+  void save_old_values(Recorder& recorder) override { index_.save_old_values(recorder, std::span(&write_, 1)); }
 
   bool try_with(WriteBuffer& buffer, Attempt& attempt) override {
     WritePlan plan(buffer.filter(), 1);
@@ -42,8 +41,7 @@ class SingleWrite final : public Mutation {
   }
 
   void apply(Attempt& attempt) override {
-    written_ = index_.tree().write(attempt.self, write_, {condition_.kind, condition_.expected, attempt.recorder},
-                                   trail_.index);
+    written_ = index_.tree().write(attempt.self, write_, {condition_.kind, condition_.expected, attempt.recorder});
   }
 
   void apply_in_full_store(Attempt& attempt, const WriteBuffer::Bypass& bypass) override {
@@ -59,7 +57,6 @@ class SingleWrite final : public Mutation {
   IndexEngine<Layout>& index_;
   const Write<Layout>& write_;
   const Condition<Layout>& condition_;
-  const Trail& trail_;
   bool written_ = false;
 };
 
@@ -136,33 +133,28 @@ bool IndexEngine<Layout>::get_latest(Key key, Sink& sink) {
 template <NodeLayout Layout>
 bool IndexEngine<Layout>::write_in_general(Key key, typename Layout::Value value, bool erase,
                                            typename Condition<Layout>::Kind kind, typename Layout::Value expected) {
-  if constexpr (Layout::kFixedSize) {
+  if (tree_.state() == 0 && recording_.load(std::memory_order_acquire) && !is_exempt()) {
     // With so few instructions, the processor starts the next write's cache misses while it waits for this one's.
-    if (tree_.state() == 0 && history_.backlog().is_open()) {
+    bool written = false;
+    const auto run = [&]() __attribute__((always_inline)) {
       const LookupKey lookup(key);
-      history_.filter().prefetch_for(lookup.hash() ^ salt_);
       Participant& self = storage().participants().self();
-      {
-        const TreeBase::Pin pin(tree_, self);
-        Layout::prefetch_record(storage().template at<Node>(tree_.hint(self, lookup, 0)), lookup);
-      }
-      bool written = false;
-      const auto write = [&](Recorder& recorder) __attribute__((always_inline)) {
-        recorder.hold(undo_tree_, lookup.bytes(), lookup.hash() ^ salt_);
-        if (OwnedSink<Layout> sink; get(key, sink)) recorder.save(sink.result());
-        written = tree_.write_plainly(self, {{key, value}, erase}, {kind, expected, &recorder});
-      };
-      const auto run = [&] { return store().write_path().try_to_run_backlogged(this, self, write); };
-      if (reporting_memory(storage().path(), run)) return written;
-    }
+      const Trail trail = prefetch_old_value(self, lookup);
+      return store().write_path().try_to_run_single(this, self, [&](Recorder& recorder) __attribute__((always_inline)) {
+        history_.clock().prefetch_to_tick();
+        save_old_value(self, recorder, lookup, trail);
+        if constexpr (Layout::kFixedSize) {
+          written = tree_.write_plainly(self, {{key, value}, erase}, {kind, expected, &recorder});
+        } else {
+          written = tree_.write(self, {{key, value}, erase}, {kind, expected, &recorder}, trail.index);
+        }
+      });
+    };
+    if (reporting_memory(storage().path(), run)) return written;
   }
-  // First of all, since stores queue behind the last write's fence, and loads do not.
-  const bool records =
-      own_buffer_ == nullptr && recording_.load(std::memory_order_acquire) && !is_exempt() && followed_ == nullptr;
-  const Trail trail = records ? reporting_memory(storage().path(), [&] { return prefetch_old_value(key); }) : Trail();
   const Write<Layout> write = {{key, value}, erase};
   const Condition<Layout> condition = {kind, expected};
-  SingleWrite<Layout> mutation(*this, write, condition, trail);
+  SingleWrite<Layout> mutation(*this, write, condition);
   store().write_path().run(std::array<Table*, 1>{this}, mutation);
   return mutation.written();
 }
@@ -189,8 +181,7 @@ std::uint64_t IndexEngine<Layout>::update_word(Key key, std::size_t bytes,
       if (write(put, unchanged)) return old;
       continue;
     }
-    const Trail none;
-    SingleWrite<Layout> mutation(*this, put, unchanged, none);
+    SingleWrite<Layout> mutation(*this, put, unchanged);
     const Sequence sequence = store().write_path().submit(std::array<Table*, 1>{this}, mutation);
     if (!mutation.written()) continue;
     store().write_path().await_promise(sequence);
@@ -250,23 +241,27 @@ void IndexEngine<Layout>::audit(Audit& audit) {
 }
 
 template <NodeLayout Layout>
-void IndexEngine<Layout>::save_old_value(Recorder& recorder, Key key, const Trail& trail) {
-  const LookupKey lookup(key);
+[[gnu::always_inline]] inline void IndexEngine<Layout>::save_old_value(Participant& self, Recorder& recorder,
+                                                                       const LookupKey& lookup, const Trail& trail) {
   recorder.hold(undo_tree_, lookup.bytes(), lookup.hash() ^ salt_, trail);
-  const auto read = [&](auto& sink) {
+  const auto read = [&](auto& sink) __attribute__((always_inline)) {
     {
-      Participant& self = storage().participants().self();
       const Epochs::Pin pin(storage().epochs(), self);
       if (tree_.state() == 0 && trail.index.epoch == storage().epochs().current())
         return get_from(self, lookup, trail.index.node, sink);
     }
-    return get_latest(key, sink);
+    return get_latest(lookup.key(), sink);
   };
   if constexpr (Layout::kFixedSize) {
     if (OwnedSink<Layout> sink; read(sink)) recorder.save(sink.result());
   } else {
     if (ViewSink sink(storage()); read(sink)) recorder.save(sink.result());
   }
+}
+
+template <NodeLayout Layout>
+void IndexEngine<Layout>::save_old_value(Recorder& recorder, Key key) {
+  save_old_value(storage().participants().self(), recorder, LookupKey(key), {});
 }
 
 template <NodeLayout Layout>
@@ -291,17 +286,16 @@ void IndexEngine<Layout>::save_old_values(Recorder& recorder, std::span<const Wr
         trails[at] = {{pin.epoch(), searches[at].here}, undo_tree_->prefetch_for(lookups[at].bytes())};
       }
     }
-    for (std::size_t at = 0; at < count; ++at) save_old_value(recorder, writes[at].key(), trails[at]);
+    for (std::size_t at = 0; at < count; ++at) save_old_value(self, recorder, lookups[at], trails[at]);
   }
 }
 
 template <NodeLayout Layout>
-Trail IndexEngine<Layout>::prefetch_old_value(Key key) {
-  const LookupKey lookup(key);
+[[gnu::always_inline]] inline Trail IndexEngine<Layout>::prefetch_old_value(Participant& self,
+                                                                            const LookupKey& lookup) {
   history_.filter().prefetch_for(lookup.hash() ^ salt_);
-  Participant& self = storage().participants().self();
   const TreeBase::Pin pin(tree_, self);
-  Trail trail = {{pin.epoch(), tree_.hint(self, lookup)}};
+  Trail trail = {{pin.epoch(), tree_.hint_to_write(self, lookup, 0)}};
   if (!history_.backlog().is_open()) trail.undo = undo_tree_->prefetch_for(lookup.bytes());
   Layout::prefetch_record(storage().template at<Node>(trail.index.node), lookup, 3);
   return trail;

@@ -86,7 +86,7 @@ class RangeErase final : Mutation {
 
   void save_old_values(Recorder& recorder) override {
     step_ = read_step();
-    for (const OwnedKey& key : step_.keys) index_.save_old_value(recorder, key, {});
+    for (const OwnedKey& key : step_.keys) index_.save_old_value(recorder, key);
   }
 
   bool try_with(WriteBuffer& buffer, Attempt& attempt) override {

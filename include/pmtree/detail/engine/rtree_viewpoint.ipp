@@ -32,7 +32,7 @@ auto RTreeViewpoint::search_snapshot(spatial::Relation relation, const std::uint
   snapshot_->require_alive();
   Records records = own.search(relation, box);
   spatial::Recounts old(own.space());
-  if (!snapshot_->history().clock().stands_at(snapshot_->time)) {
+  if (!snapshot_->history().clock().stands_at(*snapshot_)) {
     Storage& storage = own.tree().storage();
     const Epochs::Pin pin(storage.epochs(), storage.participants().self());
     for_each_changed(own, relation, box, snapshot_->time, [&](const UndoRecord& newest, const spatial::Record& record) {

@@ -197,7 +197,7 @@ auto ViewScanner<Layout>::seek_live(const Start<Layout>& start, std::size_t want
   if (!Layout::kFixedSize && start.key) {  // The search for a word is too short to gain by it.
     Storage& storage = viewpoint_.engine().storage();
     const Epochs::Pin pin(storage.epochs(), storage.participants().self());
-    static_cast<void>(viewpoint_.engine().undo_tree().prefetch_for(KeyBytes(*start.key).view()));
+    static_cast<void>(viewpoint_.engine().undo_tree().prefetch_for(KeyBytes(*start.key).view(), false));
   }
   const auto seek = [this](const Epochs::Pin& pin) { seek_old_values(pin); };
   const typename IndexScanner<Layout>::Meanwhile meanwhile = seek;
@@ -207,7 +207,7 @@ auto ViewScanner<Layout>::seek_live(const Start<Layout>& start, std::size_t want
 template <NodeLayout Layout>
 bool ViewScanner<Layout>::may_have_old_values() const {
   const SnapshotState& snapshot = viewpoint_.snapshot();
-  if (snapshot.history().clock().stands_at(snapshot.time)) return false;
+  if (snapshot.history().clock().stands_at(snapshot)) return false;
   const UndoTree& tree = viewpoint_.engine().undo_tree();
   snapshot.history().backlog().catch_up(tree);
   return !tree.is_empty();

@@ -61,6 +61,12 @@ class Viewpoint {
   [[nodiscard]] const IndexCopy<Layout>& copy(const IndexEngine<Layout>& engine) const;
   /// The key's value there.
   [[nodiscard]] SharedValue copied_value(Key key) const;
+  /// The same for an index of words, in so few instructions that the processor overlaps several lookups.
+  struct CopiedWord {
+    std::uint64_t value;
+    bool is_present;
+  };
+  [[nodiscard]] CopiedWord copied_word(Key key) const;
 
   /// What to give without reading the live index, if anything. An old value is final once the history has it.
   [[nodiscard, gnu::always_inline]] std::optional<SharedValue> settled_value(const IndexEngine<Layout>& engine,
@@ -72,11 +78,12 @@ class Viewpoint {
 
   /// Whether what it has read is certainly the answer.
   [[nodiscard, gnu::always_inline]] bool is_present_state() const noexcept {
-    return part_ == nullptr && clock_->stands_at(listed_->time) && !is_copied() && listed_->is_alive();
+    return part_ == nullptr && clock_->stands_at(*listed_) && !is_copied() && listed_->is_alive();
   }
   [[nodiscard, gnu::always_inline]] bool is_present_state(const IndexEngine<Layout>& engine, Key key) const noexcept {
     // Each instruction here leaves less room for the processor to overlap lookups of words, so they skip the clock.
-    if (Layout::kFixedSize && !filter_->may_hold(engine.hash_of(key)) && listed_->is_plain.load()) [[likely]] {
+    if (Layout::kFixedSize && !filter_->may_hold(engine.hash_of(key), *listed_) && listed_->is_plain.load())
+        [[likely]] {
       return true;
     }
     return part_ == nullptr && !may_have_changed(engine, key) && !is_copied() && listed_->is_alive();
@@ -93,7 +100,7 @@ class Viewpoint {
 
  private:
   [[nodiscard, gnu::always_inline]] bool may_have_changed(const IndexEngine<Layout>& engine, Key key) const noexcept {
-    return !clock_->stands_at(listed_->time) && filter_->may_have_changed(engine.hash_of(key), listed_->time);
+    return !clock_->stands_at(*listed_) && filter_->may_have_changed(engine.hash_of(key), *listed_);
   }
 
   Viewpoint(std::shared_ptr<Table> table, std::shared_ptr<SnapshotState> snapshot) noexcept;

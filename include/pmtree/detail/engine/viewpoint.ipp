@@ -60,6 +60,15 @@ const IndexCopy<Layout>& Viewpoint<Layout>::copy(const IndexEngine<Layout>& engi
 }
 
 template <NodeLayout Layout>
+auto Viewpoint<Layout>::copied_word(Key key) const -> CopiedWord {
+  const auto& index = static_cast<const IndexEngine<Layout>&>(*table_);
+  Storage& storage = index.storage();
+  const Epochs::Pin pin(storage.epochs(), storage.participants(), storage.participants().self());
+  const std::optional<std::uint64_t> found = copy(index).find(key);
+  return {found.value_or(0), found.has_value()};
+}
+
+template <NodeLayout Layout>
 SharedValue Viewpoint<Layout>::copied_value(Key key) const {
   IndexEngine<Layout>& index = engine();
   index.require_within_limits(key);

@@ -82,10 +82,10 @@ class WritePath {
   void await_promise(Sequence sequence) {
     if (sequence != 0 && storage_.persistence().mode() == Durability::sync) await_sync(sequence);
   }
-  /// All of `run` for a single write to a store without a buffer, if the backlog is open and nothing is in the way.
+  /// All of `run` for a single write to a store without a buffer, if writers are recording and nothing is in the way.
   /// Returns whether it has called `write(recorder)`.
   template <class F>
-  [[nodiscard]] bool try_to_run_backlogged(Table* table, Participant& self, const F& write);
+  [[nodiscard]] bool try_to_run_single(Table* table, Participant& self, const F& write);
   /// Waits until readers see every write that is complete.
   void await_visible() { await_promise(buffer_ != nullptr ? buffer_->completed() : 0); }
 
@@ -136,7 +136,8 @@ class WritePath {
   [[nodiscard]] Outcome try_to_run(Run& run);
   void keep_trying(Run& run, Outcome outcome);
   void await_sync(Sequence sequence);
-  [[nodiscard]] std::optional<std::uint64_t> finish(Recorder& recorder, bool is_single) noexcept;
+  [[nodiscard]] std::optional<std::uint64_t> finish(Recorder& recorder, Participant& self, bool is_single,
+                                                    std::uint64_t buffered_bytes) noexcept;
   void tidy_history(std::uint64_t untidy_bytes);
 
   Storage& storage_;
@@ -146,23 +147,32 @@ class WritePath {
 };
 
 /// Returns the argument for `tidy_history`, if the change calls for that.
-inline std::optional<std::uint64_t> WritePath::finish(Recorder& recorder, bool is_single) noexcept {
+[[gnu::always_inline]] inline std::optional<std::uint64_t> WritePath::finish(Recorder& recorder, Participant& self,
+                                                                             bool is_single,
+                                                                             std::uint64_t buffered_bytes) noexcept {
   recorder.finish();
   history_.backlog().note_change(is_single, recorder.bytes());
-  if (!recorder.makes_no_garbage() || !history_.is_tidy()) return recorder.bytes();
+  if (recorder.has_made_garbage()) self.has_made_garbage = true;
+  self.untidy_bytes += recorder.bytes() + buffered_bytes;
+  if (self.untidy_bytes >= history_.portion_bytes()) {
+    const std::uint64_t bytes = std::exchange(self.untidy_bytes, 0);
+    if (std::exchange(self.has_made_garbage, false) || !history_.is_tidy()) return bytes;
+  }
   if (history_.backlog().is_due() || history_.filter().is_crowded()) return 0;
   return std::nullopt;
 }
 
 template <class F>
-[[gnu::always_inline]] inline bool WritePath::try_to_run_backlogged(Table* table, Participant& self, const F& write) {
+[[gnu::always_inline]] inline bool WritePath::try_to_run_single(Table* table, Participant& self, const F& write) {
   std::optional<std::uint64_t> untidy_bytes;
   {
     const WriteGate::Pass pass(storage_.gate(), self);
-    if (!history_.backlog().is_open() || !table->is_undisturbed() || turns_->holds_back({&table, 1})) return false;
+    if (!history_.snapshots().recording().load(std::memory_order_relaxed) || table->is_exempt() ||
+        !table->is_undisturbed() || turns_->holds_back({&table, 1}))
+      return false;
     Recorder recorder(history_, self, nullptr);
     write(recorder);
-    untidy_bytes = finish(recorder, true);
+    untidy_bytes = finish(recorder, self, true, 0);
   }
   if (untidy_bytes) tidy_history(*untidy_bytes);
   return true;

@@ -69,8 +69,7 @@ auto WritePath::attempt_recording(Run& run, FunctionRef<bool()> make) -> Outcome
   if (changes_rtrees) run.mutation.save_old_copies(recorder);
   if (buffer_ == nullptr || run.is_exclusive) run.mutation.save_old_values(recorder);
   if (!make()) return Outcome::declined;
-  run.untidy_bytes = finish(recorder, run.mutation.is_single);
-  if (run.untidy_bytes) *run.untidy_bytes += run.buffered_bytes;
+  run.untidy_bytes = finish(recorder, run.self, run.mutation.is_single, run.buffered_bytes);
   return Outcome::over;
 }
 

@@ -5,7 +5,8 @@
 // has each key's records in order. A reader files what is left of its index's list before it looks in the tree.
 //
 // A change of several keys must hold them in the trees, and a commit must find every record there. So any such change
-// closes the backlog first. It also closes if the thread falls behind, or readers keep having to do its work.
+// closes the backlog first. It also closes if the thread falls behind, or readers keep having to do its work. It opens
+// only for a history that has outgrown the cache.
 #pragma once
 
 #include <array>
@@ -46,7 +47,7 @@ class Backlog {
   }
   /// Whether it is time to call `attend`.
   [[nodiscard]] bool is_due() const noexcept {
-    return gathered_.load(std::memory_order_relaxed) >= (is_open() ? round_bytes_ : patience_);
+    return gathered_.load(std::memory_order_relaxed) >= (is_open() ? round_bytes_ : patience_.load());
   }
   /// For a writer that has left the gate. Returns what it should do next.
   [[nodiscard]] Advice attend() noexcept;
@@ -79,8 +80,10 @@ class Backlog {
 
   History& history_;
   Participants& participants_;
-  const std::uint64_t patience_;
+  const std::uint64_t least_patience_;
+  const std::uint64_t least_history_bytes_;
   const std::uint64_t round_bytes_;
+  std::atomic<std::uint64_t> patience_;  // The single writes in a row after which it opens.
   std::atomic<bool> open_ = false;
 
   // While it is open the bytes since the last round was asked for, and otherwise the single writes in a row.

@@ -14,6 +14,8 @@ namespace {
 constexpr std::uint64_t kRoundsInABudget = 256;
 constexpr unsigned kMostRoundsBehind = 8;
 constexpr unsigned kMostHelpsInARound = 8;
+/// A round in which readers do the filing is slow for everyone, so it is tried less often each time.
+constexpr std::uint64_t kMostPatienceFactor = 16;
 /// The cache misses of so many records overlap.
 constexpr std::size_t kFiledAtOnce = 8;
 
@@ -22,8 +24,10 @@ constexpr std::size_t kFiledAtOnce = 8;
 Backlog::Backlog(History& history, Participants& participants, const Environment& environment, std::uint64_t budget)
     : history_(history),
       participants_(participants),
-      patience_(environment.writes_before_backlog),
+      least_patience_(environment.writes_before_backlog),
+      least_history_bytes_(environment.history_before_backlog),
       round_bytes_(std::min(environment.backlog_round_bytes, budget / kRoundsInABudget)),
+      patience_(least_patience_),
       filer_(environment.background, [this] { file_all(); }) {}
 
 void Backlog::enrol(const std::shared_ptr<UndoTree>& tree) {
@@ -48,12 +52,15 @@ auto Backlog::add(const std::shared_ptr<UndoTree>& tree, UndoRecord::Owned recor
 
 auto Backlog::attend() noexcept -> Advice {
   if (!is_due()) return Advice::nothing;
-  if (!is_open() && !history_.is_pressed()) return Advice::open;
+  if (!is_open() && !history_.is_pressed() && history_.record_bytes() >= least_history_bytes_) return Advice::open;
   gathered_.store(0, std::memory_order_relaxed);
   if (!is_open()) return Advice::nothing;
-  if (++rounds_behind_ > kMostRoundsBehind || helps_.exchange(0) > kMostHelpsInARound || history_.is_pressed()) {
+  if (helps_.exchange(0) > kMostHelpsInARound) {
+    patience_ = std::min(2 * patience_.load(), kMostPatienceFactor * least_patience_);
     return Advice::close;
   }
+  if (patience_ != least_patience_) patience_ = least_patience_;
+  if (++rounds_behind_ > kMostRoundsBehind || history_.is_pressed()) return Advice::close;
   try {
     if (!filer_.request()) file_all();
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next round tries again.

@@ -13,8 +13,9 @@
 namespace pmtree::detail {
 
 /// A Bloom filter over the keys that have been recorded, so that a lookup of any other key at a snapshot need not
-/// search the history. A key has three bits in one word. Once the filter is crowded it starts again, and is then of no
-/// use to older snapshots.
+/// search the history. A key has three bits in the lower half of one word. The upper half dates the word's last write,
+/// so a young snapshot can ignore what earlier writes have left. Once the filter is crowded it starts again, and is
+/// then of no use to older snapshots.
 class ChangeFilter {
  public:
   // Writers are paused for these two.
@@ -35,30 +36,35 @@ class ChangeFilter {
   }
 
   /// Before the key's write shows.
-  void add(std::uint32_t hash) noexcept {
+  void add(std::uint32_t hash, Time stamp) noexcept {
     std::atomic<std::uint64_t>& word = words_[hash & mask_];
-    if ((~word.load(std::memory_order_acquire) & bits_of(hash)) == 0) return;
-    word.fetch_or(bits_of(hash));
+    std::uint64_t old = word.load(std::memory_order_acquire);
+    for (;;) {
+      const std::uint64_t marked = std::max(old, date_of(stamp) | (old & UINT32_MAX)) | bits_of(hash);
+      if (marked == old || word.compare_exchange_weak(old, marked)) break;
+    }
+    if ((~old & bits_of(hash)) == 0) return;
     added_.store(added_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);  // A rough count will do.
   }
-  void prefetch_for(std::uint32_t hash) const noexcept { prefetch(&words_[hash & mask_]); }
+  void prefetch_for(std::uint32_t hash) const noexcept { prefetch_to_write(&words_[hash & mask_]); }
   /// So few keys cost readers less than a restart would.
   [[nodiscard]] bool is_sparse() const noexcept { return added_.load(std::memory_order_relaxed) < mask_ / 8; }
   [[nodiscard]] bool is_crowded() const noexcept {
     return added_.load(std::memory_order_relaxed) >= kKeysInAWord * (mask_ + 1);
   }
 
-  /// False only if no write to the key has shown since `time`.
-  [[nodiscard, gnu::always_inline]] bool may_have_changed(std::uint32_t hash, Time time) const noexcept {
-    return may_hold(hash) || time < since_.load();
+  /// False only if no write to the key has shown since the snapshot.
+  [[nodiscard, gnu::always_inline]] bool may_have_changed(std::uint32_t hash,
+                                                          const ListedSnapshot& snapshot) const noexcept {
+    return may_hold(hash, snapshot) || snapshot.time < since_.load();
   }
-  /// Since the last restart. One bit settles most keys, in fewer instructions than all three.
-  [[nodiscard, gnu::always_inline]] bool may_hold(std::uint32_t hash) const noexcept {
+  /// The same since the last restart. One bit settles most keys, in fewer instructions than all three and the date.
+  [[nodiscard, gnu::always_inline]] bool may_hold(std::uint32_t hash, const ListedSnapshot& snapshot) const noexcept {
     const std::uint64_t word = words_[hash & mask_].load(std::memory_order_acquire);
-    if ((word >> (hash >> 26) & 1) == 0) [[likely]] {
+    if ((word >> (hash >> 27) & 1) == 0) [[likely]] {
       return false;
     }
-    return (~word & bits_of(hash)) == 0;
+    return word >= date_of(snapshot.time) && (~word & bits_of(hash)) == 0;
   }
 
  private:
@@ -66,9 +72,14 @@ class ChangeFilter {
   static constexpr std::uint64_t kMostWords = 64 << 10;
   static constexpr std::size_t kKeysInAWord = 8;
   static constexpr std::uint64_t kBudgetShare = 64;
+  static constexpr Time kTicksInADate = 256;
 
   [[nodiscard]] static constexpr std::uint64_t bits_of(std::uint32_t hash) noexcept {
-    return std::rotl(bit(0) | bit(23), static_cast<int>(hash >> 20)) | bit(hash >> 26);
+    return bit(hash >> 27) | bit(hash >> 22 & 31) | bit(hash >> 17 & 31);
+  }
+  /// It is coarse, so that it lasts and a hot key seldom changes it. All times after the last date share that one.
+  [[nodiscard]] static constexpr std::uint64_t date_of(Time time) noexcept {
+    return std::min<Time>(time / kTicksInADate, UINT32_MAX) << 32;
   }
 
   OwningPtr<std::atomic<std::uint64_t>[]> words_;

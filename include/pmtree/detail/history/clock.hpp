@@ -15,37 +15,6 @@ namespace pmtree::detail {
 
 using Time = std::uint64_t;
 
-class Clock {
- public:
-  /// Before anything is recorded.
-  void follow_log(const std::atomic<std::uint64_t>& visible) noexcept { logged_ = &visible; }
-
-  struct Reading {
-    Time time;
-    std::uint64_t logged;  ///< The log's share of it, which is the number of its last visible write.
-  };
-  [[nodiscard]] Reading read() const noexcept {
-    for (;;) {
-      const Time ticks = ticks_.load();
-      const std::uint64_t logged = logged_->load();
-      if (ticks_.load() == ticks) return {ticks + logged, logged};
-    }
-  }
-  [[nodiscard]] Time now() const noexcept { return read().time; }
-  /// Given an earlier reading.
-  [[nodiscard]] bool stands_at(Time time) const noexcept { return ticks_.load() + logged_->load() == time; }
-
-  /// For a change that goes straight to the trees. Returns its time.
-  [[nodiscard]] Time tick() noexcept { return ticks_.fetch_add(1) + 1 + logged_->load(); }
-  [[nodiscard]] Time time_of_logged(std::uint64_t sequence) const noexcept { return ticks_.load() + sequence; }
-
- private:
-  static constexpr std::atomic<std::uint64_t> kNoLog = 0;
-
-  alignas(kLineBytes) std::atomic<Time> ticks_ = 0;
-  const std::atomic<std::uint64_t>* logged_ = &kNoLog;
-};
-
 /// A place in a SnapshotList.
 struct ListedSnapshot {
   enum class Status : std::uint8_t {
@@ -63,10 +32,48 @@ struct ListedSnapshot {
   /// It is alive, wants copies and has none, and the change filter reaches back to it. So a lookup of a key that the
   /// filter lacks has nothing else to ask. It is cleared before any such lookup could go wrong.
   std::atomic<bool> is_plain = false;
+  mutable std::atomic<bool> is_behind = false;  ///< A reader has seen the clock past its time.
   ListedSnapshot* older = nullptr;
   ListedSnapshot* newer = nullptr;
 
   [[nodiscard]] bool is_alive() const noexcept { return status.load() >= Status::alive; }
+};
+
+class Clock {
+ public:
+  /// Before anything is recorded.
+  void follow_log(const std::atomic<std::uint64_t>& visible) noexcept { logged_ = &visible; }
+
+  struct Reading {
+    Time time;
+    std::uint64_t logged;  ///< The log's share of it, which is the number of its last visible write.
+  };
+  [[nodiscard]] Reading read() const noexcept {
+    for (;;) {
+      const Time ticks = ticks_.load();
+      const std::uint64_t logged = logged_->load();
+      if (ticks_.load() == ticks) return {ticks + logged, logged};
+    }
+  }
+  [[nodiscard]] Time now() const noexcept { return read().time; }
+  /// Once it has moved on, readers leave its line alone, or each write would have to fetch that back.
+  [[nodiscard, gnu::always_inline]] bool stands_at(const ListedSnapshot& snapshot) const noexcept {
+    if (snapshot.is_behind.load(std::memory_order_relaxed)) return false;
+    if (ticks_.load() + logged_->load() == snapshot.time) return true;
+    snapshot.is_behind.store(true, std::memory_order_relaxed);
+    return false;
+  }
+
+  void prefetch_to_tick() const noexcept { prefetch_to_write(&ticks_); }
+  /// For a change that goes straight to the trees. Returns its time.
+  [[nodiscard]] Time tick() noexcept { return ticks_.fetch_add(1) + 1 + logged_->load(); }
+  [[nodiscard]] Time time_of_logged(std::uint64_t sequence) const noexcept { return ticks_.load() + sequence; }
+
+ private:
+  static constexpr std::atomic<std::uint64_t> kNoLog = 0;
+
+  alignas(kLineBytes) std::atomic<Time> ticks_ = 0;
+  const std::atomic<std::uint64_t>* logged_ = &kNoLog;
 };
 
 }  // namespace pmtree::detail

@@ -62,6 +62,7 @@ class History {
   [[nodiscard]] Copies& copies() noexcept { return copies_; }
   [[nodiscard]] std::uint64_t budget() const noexcept { return budget_; }
   [[nodiscard]] SnapshotList& snapshots() noexcept { return snapshots_; }
+  [[nodiscard]] std::uint64_t record_bytes() const noexcept { return used_.load(std::memory_order_relaxed); }
   [[nodiscard]] std::uint64_t used_bytes() const noexcept { return record_bytes() + copies_.bytes(); }
 
   /// Ends a snapshot. The last one to end frees what is left, if that is much.
@@ -97,10 +98,14 @@ class History {
     return (used_bytes() + bytes <= budget_ && !heap_.is_overgrown()) || unlimited_ != 0 || free_up(bytes, stamp);
   }
   /// Counts a write's records, before they are let go.
-  void count(std::uint64_t bytes) noexcept { used_.fetch_add(bytes, std::memory_order_relaxed); }
-  /// Does the sweeping that a write of so many bytes owes, and returns whether it is time to stop recording.
+  void count(std::uint64_t bytes) noexcept {
+    if (used_.fetch_add(bytes) + bytes > kSmallBytes && !has_grown_) has_grown_ = true;
+  }
+  /// A writer tidies once for so many bytes, since that reads a line which every new snapshot writes.
+  [[nodiscard]] std::uint64_t portion_bytes() const noexcept { return std::min<std::uint64_t>(budget_ / 4096, 4096); }
+  /// Does the sweeping that writes of so many bytes owe, and returns whether it is time to stop recording.
   [[nodiscard]] bool tidy(std::uint64_t bytes) noexcept;
-  /// Whether a write that makes no garbage itself can skip that, since no snapshot's end has made any either.
+  /// Whether writes that make no garbage themselves can skip that, since no snapshot's end has made any either.
   [[nodiscard]] bool is_tidy() const noexcept {
     return snapshots_.size() != 0 && swept_endings_ == snapshots_.endings() && !is_pressed();
   }
@@ -110,6 +115,9 @@ class History {
   void stop_recording() noexcept;
 
  private:
+  /// A history of this size is not worth a round: each leaf is swept anyway when it fills.
+  static constexpr std::uint64_t kSmallBytes = 256 << 10;
+
   struct Round {
     std::uint64_t endings;  // The snapshot list's, before the horizon.
     std::shared_ptr<const Horizon> horizon;
@@ -123,7 +131,6 @@ class History {
   };
 
   [[nodiscard]] std::uint64_t ample_bytes() const noexcept { return budget_ / 8 * 7; }
-  [[nodiscard]] std::uint64_t record_bytes() const noexcept { return used_.load(std::memory_order_relaxed); }
   /// Returns whether there was any snapshot that old.
   bool expire_up_to(Time time) noexcept;
   [[nodiscard]] bool free_up(std::uint64_t bytes, Time stamp);
@@ -150,6 +157,8 @@ class History {
   const ProcessStamp stamp_;
   std::atomic<bool> open_ = true;
   std::atomic<unsigned> unlimited_ = 0;
+  // False only while `used_` is small. A release asks this, since the writers change that line all the time.
+  std::atomic<bool> has_grown_ = false;
   ChangeFilter filter_;
   Clock clock_;
   SnapshotList snapshots_{clock_};

@@ -8,12 +8,10 @@
 namespace pmtree::detail {
 namespace {
 
-/// A history of this size is not worth a round: each leaf is swept anyway when it fills.
-constexpr std::uint64_t kSmallBytes = 256 << 10;
 /// Recording goes on for this long without a snapshot, since starting it again pauses all writers.
 constexpr std::uint64_t kIdleBytes = 128 << 10;
 /// Freeing garbage interrupts every core, so it waits for this much.
-constexpr std::uint64_t kGarbageBytes = 64 << 10;
+constexpr std::uint64_t kGarbageBytes = 256 << 10;
 
 /// A write sweeps this share of what it has added. In a hurry it sweeps this many times as much, so that a round ends
 /// well before the last eighth of the budget is used.
@@ -41,7 +39,12 @@ void History::release(ListedSnapshot& snapshot) noexcept {
   if (stamp_.inherited() || snapshot.status.load(std::memory_order_relaxed) == ListedSnapshot::Status::unlisted) return;
   snapshots_.remove(snapshot, ListedSnapshot::Status::unlisted);
   copies_.note_ending(snapshot.time);
-  if (snapshots_.size() != 0 || record_bytes() <= std::max(kSmallBytes, 2 * unfreeable_.load())) return;
+  if (snapshots_.size() != 0 || !has_grown_) return;
+  has_grown_ = false;  // First, so that a writer who adds to it from now on sets it again.
+  const std::uint64_t used = used_.load();
+  if (used <= kSmallBytes) return;
+  has_grown_ = true;
+  if (used <= 2 * unfreeable_.load()) return;
   try {
     backlog_.file_all();
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): as in `sweep_all`.

@@ -42,16 +42,22 @@ class ReadSet {
 /// commit point then refuses unless that is still so, and no other writer has begun to save a value that it replaces.
 class Recorder final : public CommitPoint {
  public:
-  /// `reads` may be null.
-  Recorder(History& history, Participant& self, ReadSet* reads) noexcept;
+  /// `reads` may be null. Its snapshot is spared meanwhile, or a large transaction's own records would expire it at
+  /// every try.
+  [[gnu::always_inline]] Recorder(History& history, Participant& self, ReadSet* reads) noexcept
+      : history_(history), self_(self), reads_(reads) {
+    auto alive = ListedSnapshot::Status::alive;
+    spares_ =
+        reads != nullptr && reads->snapshot().status.compare_exchange_strong(alive, ListedSnapshot::Status::spared);
+  }
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
   /// It comes after the change's fence, where each store waits for the media and a call makes several.
   [[gnu::always_inline]] ~Recorder() {
     if (bytes_ != counted_) count();
-    for (UndoRecord* const record : records()) {
-      if (!stamped_ || !lasts_) record->stamp.store(0, std::memory_order_release);
-      record->holder.store(0, std::memory_order_release);
+    for (const Held& key : keys()) {
+      if (!stamped_ || !lasts_) key.record->stamp.store(0, std::memory_order_release);
+      key.record->holder.store(0, std::memory_order_release);
     }
     if (key_lock_ != nullptr) key_lock_->store(false, std::memory_order_release);
     if (spares_) reads_->snapshot().status.store(ListedSnapshot::Status::alive, std::memory_order_release);
@@ -64,15 +70,15 @@ class Recorder final : public CommitPoint {
   /// The old value of the key that was held last.
   void save(std::string_view value);
   void save(std::uint64_t word) noexcept {
-    records().back()->value.set_word(word);
+    keys().back().record->value.set_word(word);
     ++saved_;
   }
 
   /// How many of the keys had a value.
   [[nodiscard]] std::size_t saved() const noexcept { return saved_; }
   [[nodiscard]] std::uint64_t bytes() const noexcept { return bytes_; }
-  /// Whether the change has been made, and is each key's only one in the history. The backlog sweeps for its own.
-  [[nodiscard]] bool makes_no_garbage() const noexcept { return stamped_ && !has_older_; }
+  /// False if the change has been made, and is each key's only one in the history. The backlog sweeps for its own.
+  [[nodiscard]] bool has_made_garbage() const noexcept { return !stamped_ || has_older_; }
   /// Whether the commit point has been passed.
   [[nodiscard]] bool is_stamped() const noexcept { return stamped_; }
   /// The change is over, and nothing has gone wrong since the commit point.
@@ -82,9 +88,12 @@ class Recorder final : public CommitPoint {
   [[nodiscard]] bool reached_in_log(std::uint64_t before, std::uint64_t last) noexcept override;
 
  private:
-  [[nodiscard]] std::span<UndoRecord*> records() noexcept {
-    return {many_.empty() ? few_.data() : many_.data(), held_};
-  }
+  struct Held {
+    UndoRecord* record;
+    std::uint32_t hash;
+  };
+
+  [[nodiscard]] std::span<Held> keys() noexcept { return {many_.empty() ? few_.data() : many_.data(), held_}; }
   [[nodiscard]] bool stamp(Time before, Time time) noexcept;
   void count() noexcept;
   [[nodiscard]] bool make_room(std::uint64_t bytes);
@@ -92,9 +101,9 @@ class Recorder final : public CommitPoint {
   History& history_;
   Participant& self_;
   ReadSet* const reads_;
-  const std::uint32_t holder_ = thread_number() + 1;
-  std::array<UndoRecord*, 16> few_;
-  std::vector<UndoRecord*> many_;  // In its place, once that is too short.
+  const std::uint32_t holder_ = current_thread_number + 1;  // It has one, since it has a Participant.
+  std::array<Held, 16> few_;
+  std::vector<Held> many_;  // In its place, once that is too short.
   Backlog::KeyLock* key_lock_ = nullptr;
   std::size_t held_ = 0;
   std::uint64_t bytes_ = 0;

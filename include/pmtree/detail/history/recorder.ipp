@@ -2,13 +2,6 @@
 
 namespace pmtree::detail {
 
-/// The transaction's snapshot is spared meanwhile. A large one's own records would otherwise expire it, at every try.
-Recorder::Recorder(History& history, Participant& self, ReadSet* reads) noexcept
-    : history_(history), self_(self), reads_(reads) {
-  auto alive = ListedSnapshot::Status::alive;
-  spares_ = reads != nullptr && reads->snapshot().status.compare_exchange_strong(alive, ListedSnapshot::Status::spared);
-}
-
 /// An atomic update after the change's last fence would wait for the media, so this comes at the commit point too.
 void Recorder::count() noexcept {
   if (bytes_ != counted_) history_.count(bytes_ - counted_);
@@ -37,13 +30,12 @@ void Recorder::hold(const std::shared_ptr<UndoTree>& tree, std::string_view key,
     thread_fence<std::memory_order_seq_cst>();
   }
   ++held_;
-  records().back() = held;
+  keys().back() = {held, hash};
   bytes_ += bytes;
-  history_.filter().add(hash);
 }
 
 void Recorder::save(std::string_view value) {
-  SharedValue& kept = records().back()->value;
+  SharedValue& kept = keys().back().record->value;
   kept = SharedValue::if_room(value, history_.heap(), [&](std::size_t bytes) { return make_room(bytes); });
   bytes_ += kept.heap_bytes();
   ++saved_;
@@ -63,7 +55,10 @@ bool Recorder::stamp(Time before, Time time) noexcept {
       if (!history_.snapshots().has_only(snapshot) || reads_->has_rival()) return false;
     }
   }
-  for (UndoRecord* const record : records()) record->stamp.store(time, std::memory_order_release);
+  for (const Held& key : keys()) {
+    key.record->stamp.store(time, std::memory_order_release);
+    history_.filter().add(key.hash, time);
+  }
   return stamped_ = true;
 }
 

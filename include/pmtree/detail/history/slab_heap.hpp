@@ -37,6 +37,7 @@ class SlabHeap {
     Free*& bin = bins_.own().by_class[class_of(bytes)];
     if (bin == nullptr) bin = take_blocks(class_of(bytes));
     unpoison(std::span(reinterpret_cast<const std::byte*>(bin), block_bytes(bytes)));
+    prefetch_to_write(bin->next);
     return std::exchange(bin, bin->next);
   }
   /// From any thread.

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <optional>
 
+#include "pmtree/detail/concurrency/brief_mutex.hpp"
 #include "pmtree/detail/history/horizon.hpp"
 
 namespace pmtree::detail {
@@ -61,7 +62,7 @@ class SnapshotList {
   const Clock& clock_;
   alignas(kLineBytes) std::atomic<bool> recording_ = false;
 
-  alignas(kLineBytes) std::mutex mutex_;
+  alignas(kLineBytes) BriefMutex mutex_;
   ListedSnapshot* oldest_ = nullptr;
   ListedSnapshot* newest_ = nullptr;
   bool has_exemptions_ = false;

@@ -19,6 +19,7 @@ bool SnapshotList::try_add(ListedSnapshot& snapshot) noexcept {
   snapshot.logged = now.logged;
   snapshot.status.store(ListedSnapshot::Status::alive, std::memory_order_relaxed);
   snapshot.is_plain.store(snapshot.wants_copies && snapshot.time >= doubted_before_, std::memory_order_relaxed);
+  snapshot.is_behind.store(false, std::memory_order_relaxed);
   snapshot.newer = nullptr;
   snapshot.older = std::exchange(newest_, &snapshot);
   (snapshot.older != nullptr ? snapshot.older->newer : oldest_) = &snapshot;

@@ -53,6 +53,11 @@ struct UndoTree::Node {
   }
   [[nodiscard]] std::size_t memory_bytes() const noexcept;
 
+  /// As a rule it has none, and readers then keep its line.
+  void lift_ceiling() noexcept {
+    if (ceiling.load() != kNoCeiling) ceiling = kNoCeiling;
+  }
+
   struct Position {
     unsigned place;  ///< How many keys are less.
     bool found;

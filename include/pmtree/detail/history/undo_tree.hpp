@@ -92,8 +92,8 @@ class UndoTree {
 
   // The caller is pinned for these four.
 
-  /// Starts fetching the key's leaf.
-  [[nodiscard]] Hint prefetch_for(std::string_view key) const noexcept;
+  /// Starts fetching the key's leaf. Only with `to_push` do other cores lose their copies.
+  [[nodiscard]] Hint prefetch_for(std::string_view key, bool to_push = true) const noexcept;
   /// The key's newest record, or null.
   [[nodiscard]] const UndoRecord* find(std::string_view key) const noexcept;
   /// Calls `visit` with the newest record of each key that may have been written after `since`, in order, until it
@@ -150,7 +150,7 @@ class UndoTree {
   std::atomic<Node*> root_ = nullptr;
   Node* detached_ = nullptr;
   const std::shared_ptr<CopyList> copies_;
-  mutable std::mutex restructuring_;
+  alignas(kLineBytes) mutable std::mutex restructuring_;  // Readers of the root keep their line.
   alignas(kLineBytes) Unfiled unfiled_;
 };
 

@@ -54,7 +54,7 @@ void UndoTree::Garbage::free_records() noexcept {
 }
 
 /// It must not read the leaf, or whatever follows would wait for that. All leaves are equally deep.
-auto UndoTree::prefetch_for(std::string_view key) const noexcept -> Hint {
+auto UndoTree::prefetch_for(std::string_view key, bool to_push) const noexcept -> Hint {
   const Node* const root = root_.load(std::memory_order_acquire);
   if (root == nullptr || root->is_leaf()) return {};
   Hint hint = {root, root->lock.peek()};
@@ -62,8 +62,11 @@ auto UndoTree::prefetch_for(std::string_view key) const noexcept -> Hint {
   for (unsigned height = root->height; !hint.seen.locked(); --height) {
     const auto& inner = static_cast<const Inner&>(*hint.parent);
     Node& child = inner.child(inner.place_for(key));
+    if (height == 1) {
+      to_push ? prefetch_to_write(&child, sizeof(Node)) : prefetch(&child, sizeof(Node));
+      return {&inner, hint.seen, &child};
+    }
     prefetch(&child, sizeof(Node));
-    if (height == 1) return {&inner, hint.seen, &child};
     prefetch(&child + 1, sizeof(Inner) - sizeof(Node));
     if (!inner.lock.validate(std::exchange(hint, {&child, child.lock.peek()}).seen)) break;
   }
@@ -262,9 +265,9 @@ void UndoTree::make_room(std::string_view key, Sweep& sweep) {
   }
   Node* node = root_.load();
   for (; !node->is_leaf(); node = &static_cast<Inner*>(node)->child(static_cast<Inner*>(node)->place_for(key))) {
-    node->ceiling = Node::kNoCeiling;
+    node->lift_ceiling();
   }
-  node->ceiling = Node::kNoCeiling;
+  node->lift_ceiling();
   {
     Node& leaf = *node;
     const Node::Guard guard(leaf);

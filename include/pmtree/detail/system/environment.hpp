@@ -186,7 +186,8 @@ struct Environment {
   /// In 16 MiB of a pool, before their results are kept. That is about one for each node there.
   std::uint32_t sorts_before_caching = 8192;
   std::uint64_t writes_before_backlog = 8192;  ///< Single ones in a row. Opening and closing it each pause all writers.
-  std::uint64_t backlog_round_bytes = std::uint64_t{64} << 10;  ///< At which its thread is woken.
+  std::uint64_t history_before_backlog = std::uint64_t{1} << 20;  ///< Bytes. Smaller undo trees stay in the cache.
+  std::uint64_t backlog_round_bytes = std::uint64_t{64} << 10;    ///< At which its thread is woken.
   std::uint64_t changes_before_copy = 5000;  ///< Keys of one index, before a snapshot can get a copy of it.
   /// A smaller `history_bytes` is taken as a wish for little DRAM, and gets no copies.
   std::uint64_t least_budget_for_copies = std::uint64_t{64} << 20;

@@ -31,7 +31,7 @@ template <NodeLayout Layout>
 KeptHint Tree<Layout>::look_ahead(Participant& self, Key key) {
   const LookupKey lookup(key);
   const Epochs::Pin pin(storage_.epochs(), self);
-  const Ref ref = hint(self, lookup, 0);
+  const Ref ref = hint_to_write(self, lookup, 0);
   const Node& node = storage_.at<Node>(ref);
   const Version seen = node.lock.peek();
   const unsigned slot = seen.locked() ? kNoSlot : Layout::find(storage_, node, lookup, seen);

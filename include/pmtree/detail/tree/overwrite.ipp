@@ -24,7 +24,8 @@ bool Tree<Layout>::try_to_overwrite([[maybe_unused]] Participant& self,
     storage_.redo_log().prefetch_own_lane();
     const Epochs::Pin pin(storage_.epochs(), self);
     std::array<Ref, kMostWrites> refs;
-    for (std::size_t at = 0; at < writes.size(); ++at) refs[at] = hint(self, LookupKey(writes[at].key()));
+    for (std::size_t at = 0; at < writes.size(); ++at)
+      refs[at] = hint_to_write(self, LookupKey(writes[at].key()), state());
 
     // It waits for no lock, so a hint that is out of order can do no harm.
     std::array<std::optional<Unlocker>, kMostWrites> locks;

@@ -64,6 +64,17 @@ class Tree : public TreeBase {
     return hint(self, lookup, state());
   }
 
+  /// The same for a writer. A line that came shared would have to be asked for again, once the last write's fence is
+  /// over.
+  [[nodiscard, gnu::always_inline]] Ref hint_to_write(Participant& self, const LookupKey& lookup, State state) {
+    if ((state & kUnverified) != 0) [[unlikely]] {
+      return checked_hint(self, lookup.key());
+    }
+    const Ref ref = art_.floor(lookup.key());
+    Layout::prefetch_for_write(storage_.at<Node>(ref), lookup);
+    return ref;
+  }
+
   /// `hint` for up to 64 keys, a level of the ART at a time.
   [[gnu::always_inline]] void hint_all(Participant& self, std::span<const LookupKey> lookups,
                                        std::span<Art::Search> searches) {
@@ -221,7 +232,7 @@ class Tree : public TreeBase {
     Epochs::Pin pin(storage.epochs(), storage.participants(), self);
     const Ref ref = art_.floor(lookup.key());
     Node& node = storage.at<Node>(ref);
-    Layout::prefetch_for(node, lookup);
+    Layout::prefetch_for_write(node, lookup);
     if (const Version seen = node.lock.peek(); !seen.locked()) [[likely]] {
       const Outcome outcome = try_write(storage, ref, node, seen, lookup, write, condition, false);
       if (outcome != Outcome::raced && outcome != Outcome::wrong_node) return outcome;
