@@ -12,6 +12,7 @@ HOT = ("1000", "100", "10", "2")
 CHANGED = ("0", "0.4", "0.7", "1", "10", "100")
 SNAPSHOT_MODES = ("adr", "deferred")
 SNAPSHOT_CASES = [(keys, mode) for mode in SNAPSHOT_MODES for keys in ("int", "string")]
+BUSY_READERS = {"gets": "1,000 gets a snapshot", "scans": "50 scans", "single": "One get"}
 CONTENDING_THREADS = {"adr": 2, "deferred": 2, "sync": 16}
 
 
@@ -68,6 +69,15 @@ def snapshot_costs(record: Record) -> str:
                   "Batches of 100 beside those", "Bytes of DRAM a key"], rows)
 
 
+def busy_readers(record: Record) -> str:
+    def cell(name: str, what: str) -> str:
+        return ratio(record["snapshots"][f"{name}/snapshot/{what}"], record["snapshots"][f"{name}/live/{what}"])
+
+    rows = [[f"{keys}, `{mode}`", what, *(cell(f"{mode}/{keys}/busy/{reader}", what) for reader in BUSY_READERS)]
+            for keys, mode in SNAPSHOT_CASES for what in ("put", "read")]
+    return table(["Keys", "Operation", *BUSY_READERS.values()], rows)
+
+
 def snapshot_reads(record: Record) -> str:
     def cell(name: str) -> str:
         return ratio(record["snapshots"][f"{name}/snapshot"], record["snapshots"][f"{name}/live"])
@@ -94,6 +104,7 @@ def uncopied_costs(record: Record) -> str:
 TRANSACTION_TABLES: dict[str, Table] = {
     "transfers": transfer_rates,
     "snapshot-costs": snapshot_costs,
+    "busy-readers": busy_readers,
     "snapshot-reads": snapshot_reads,
     "uncopied-costs": uncopied_costs,
 }

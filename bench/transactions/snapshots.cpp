@@ -1,8 +1,10 @@
 // What a snapshot costs: to take, to read, and for the writers beside it. Figures are nanoseconds for one operation.
 #include <algorithm>
 #include <array>
+#include <future>
 #include <pmtree/detail/engine/store_engine.hpp>
 #include <pmtree/store.hpp>
+#include <thread>
 
 #include "scratch_dir.hpp"
 #include "signals.hpp"
@@ -19,6 +21,14 @@ constexpr std::array<std::pair<const char*, unsigned>, 6> kChanged = {
     {{"0", 0}, {"0.4", 4}, {"0.7", 7}, {"1", 10}, {"10", 100}, {"100", 1000}}};
 /// A snapshot that lives for so few never gets a copy.
 constexpr std::size_t kPutsBetweenRenewals = 4000;
+
+/// Another thread, which reads without a pause. It takes a new snapshot after so many reads.
+struct BusyReader {
+  const char* name;
+  bool scans;
+  std::size_t reads;
+};
+constexpr std::array<BusyReader, 3> kBusyReaders = {{{"gets", false, 1000}, {"scans", true, 50}, {"single", false, 1}}};
 
 pmtree::detail::Environment environment_for(const Settings& settings) {
   pmtree::detail::Environment environment;
@@ -70,6 +80,11 @@ class Subject {
     add("put/renewed", all, overwrite_beside_short_snapshots(1));
     add("put/live", 3 * all, before + between + overwrite(0, all));
     add("put/snapshot", all, beside);
+
+    for (const BusyReader& reader : kBusyReaders) {
+      ++pass_;
+      for (unsigned turn = 0; turn < 2 * kTurns; ++turn) overwrite_beside(reader, turn);
+    }
 
     overwrite(0, all, kBatchSize);  // As above, the store may grow for the first ones.
     const double batches_before = overwrite(0, all, kBatchSize);
@@ -123,6 +138,50 @@ class Subject {
       seconds += overwrite(first, std::min(keys_.size(), first + kPutsBetweenRenewals), batch_size);
     }
     return seconds;
+  }
+
+  /// Returns how many reads it made.
+  std::size_t keep_reading(const BusyReader& reader, bool at_snapshots, const std::stop_token& stop) {
+    Draws draws = draws_;
+    const auto read_some = [&](const auto& source) {
+      const auto check = [&](const auto& value) { require(pass_of(value) >= pass_ - 1, "a value is wrong"); };
+      for (std::size_t count = 0; count < reader.reads; ++count) {
+        const T& key = keys_[draws.below(keys_.size())];
+        if (reader.scans) {
+          source.scan(key, kScanLength, [&](const auto&, const auto& value) { check(value); });
+        } else {
+          check(source.get(key).value());
+        }
+      }
+    };
+    std::size_t reads = 0;
+    do {
+      at_snapshots ? read_some(index_.at(store_.snapshot())) : read_some(index_);
+      reads += reader.reads;
+    } while (!stop.stop_requested());
+    draws_ = draws;
+    return reads;
+  }
+
+  /// The reader reads live in even turns. Their first puts are still recorded, and so no turn's first fifth is timed.
+  void overwrite_beside(const BusyReader& reader, unsigned turn) {
+    const bool at_snapshots = turn % 2 != 0;
+    const std::size_t count = keys_.size() / kTurns + 1;
+    const std::size_t first = (keys_.size() - count) * turn / (2 * kTurns - 1);
+    std::packaged_task task([&](const std::stop_token& stop) {
+      std::size_t reads = 0;
+      const double seconds = seconds_of([&] { reads = keep_reading(reader, at_snapshots, stop); });
+      return std::pair(reads, seconds);
+    });
+    auto outcome = task.get_future();
+    const std::string name = std::string("busy/") + reader.name + (at_snapshots ? "/snapshot" : "/live");
+    {
+      const std::jthread thread(std::move(task));
+      overwrite(first, first + count / 5);
+      add(name + "/put", kTurns * (count - count / 5), overwrite(first + count / 5, first + count));
+    }
+    const auto [reads, seconds] = outcome.get();
+    add(name + "/read", kTurns * reads, seconds);
   }
 
   /// Every value is of a pass from `least` to `most`.

@@ -4,8 +4,8 @@ pmtree_add_test(buffer_crash_test
   LABELS serial
 )
 pmtree_add_test(buffer_test
-  SOURCES buffer_test.cpp full_store_test.cpp memtable_test.cpp scout_test.cpp stream_test.cpp waiting_test.cpp
-    write_order_test.cpp
+  SOURCES buffer_test.cpp crowd_test.cpp full_store_test.cpp memtable_test.cpp scout_test.cpp stream_test.cpp
+    waiting_test.cpp write_order_test.cpp
   LIBRARIES pmtree_crash_simulator
 )
 pmtree_add_test(buffer_memory_test

@@ -63,7 +63,7 @@ TEST_F(Shipped, TheLogIsSyncedWhenItsModeSays) {
   EXPECT_THAT(steps.value(), ElementsAre(log, IsEmpty(), pool, IsEmpty(), log, pool));
 }
 
-TEST_F(Shipped, TheRootTakesUpAndForgetsTheLogWithOneSyncEach) {
+TEST_F(Shipped, TheRootTakesUpTheLogWithOneSyncAndForgetsItWithTheLastDrain) {
   const Trace steps = trace_syncs([&](const Watch& watch) {
     open_small<Words>(dir_, {.durability = Durability::sync}).close();
     auto index = open_small<Words>(dir_, {.durability = Durability::sync});
@@ -74,7 +74,7 @@ TEST_F(Shipped, TheRootTakesUpAndForgetsTheLogWithOneSyncEach) {
   constexpr std::size_t kOfTheSealsAndTheState = 2;
   EXPECT_THAT(steps.value(),
               ElementsAre(ElementsAre("fdatasync log.new", "fsync store", "fdatasync pool-0000", "fdatasync log"),
-                          std::vector<std::string>(kOfADrain + 1 + kOfTheSealsAndTheState, "fdatasync pool-0000")));
+                          std::vector<std::string>(kOfADrain + kOfTheSealsAndTheState, "fdatasync pool-0000")));
 }
 
 TEST_F(Shipped, ANewStoresLogSharesTheSyncsOfItsMarker) {

@@ -36,7 +36,8 @@ class Drainer {
   Drainer(Forest& forest, WriteLog& log, MemtableSet& set, std::optional<WriteOrder> order = {}, Gathered spare = {});
 
   /// Does one bounded piece, and returns whether any is left. After a failure it can be called again.
-  bool step(Take take = Take::all);
+  /// `is_last`: no write will follow the set's. A merge that finishes it then also ends the log, which saves a sync.
+  bool step(Take take = Take::all, bool is_last = false);
   /// From 0 to 1.
   [[nodiscard]] double share_done() const;
   /// Whether it has merged a node for less than a node's worth of writes. A larger set then costs little more to drain.
@@ -57,6 +58,7 @@ class Drainer {
   };
 
   void rely_on_log();
+  [[nodiscard]] bool has_more_groups() const { return set_.members().lower_bound(next_.root) != set_.members().end(); }
   [[nodiscard]] bool is_group_full() const noexcept;
   /// While it spares the log, a piece of the group is enough for now, but it must end with a batch.
   [[nodiscard]] bool has_enough() const noexcept;
@@ -74,7 +76,7 @@ class Drainer {
   void collect_part(const MemtableSet::Member& member, spatial::Tree& tree, Take take);
   [[nodiscard]] std::size_t step_leaves() const noexcept;
   [[nodiscard]] std::size_t writes_left() const;
-  void apply_some();
+  void apply_some(bool is_last);
   void apply_to_rtree();
   void mark_linked();
   void resume_at(Ref root, std::string_view key) noexcept { next_ = {root, key}; }

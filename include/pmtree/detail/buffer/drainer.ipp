@@ -57,12 +57,12 @@ void Drainer::rely_on_log() {
   log_.vouch_for(set_.last);
 }
 
-bool Drainer::step(Take take) {
+bool Drainer::step(Take take, bool is_last) {
   if (!order_ || take != Take::all) rely_on_log();
   if (remaining_.empty() && remaining_copies_.empty()) collect(take);
   try {
     if (!remaining_.empty()) {
-      apply_some();
+      apply_some(is_last && take == Take::all);
     } else if (!remaining_copies_.empty()) {
       apply_to_rtree();
     }
@@ -82,8 +82,7 @@ bool Drainer::step(Take take) {
     throw;
   }
   wanted_bytes_ = std::min(wanted_bytes_ * 64, most_group_bytes(forest_.storage()));
-  const bool goes_on = !remaining_.empty() || !remaining_copies_.empty() ||
-                       set_.members().lower_bound(next_.root) != set_.members().end();
+  const bool goes_on = !remaining_.empty() || !remaining_copies_.empty() || has_more_groups();
   if (!goes_on && order_ && order_->last() != set_.last) rely_on_log();
   return goes_on;
 }
@@ -110,7 +109,7 @@ void Drainer::apply_to_rtree() {
   fitting_nodes_ = 2 * nodes + 1;
 }
 
-void Drainer::apply_some() {
+void Drainer::apply_some(bool is_last) {
   std::tuple<std::list<CheckedLocator<WordLayout>>, std::list<CheckedLocator<PackedLayout>>> locators;
   for (const AnyTreeWrites& any : set_.recovered ? remaining_ : remaining_.first(0)) {
     std::visit(
@@ -124,8 +123,10 @@ void Drainer::apply_some() {
   std::size_t leaves = step_leaves();
   const std::size_t most_writes = std::min(leaves * kSlots / 2, fitting_writes_);
   const auto lengthen_group = [&] { return std::visit([&](auto& part) { return lengthen(part); }, parts_.back()); };
-  const auto before_commit = [&](bool has_taken_all) {
+  const auto before_commit = [&](AtomicUpdate& update, bool has_taken_all) {
     if (!order_ || !has_taken_all || !copies_.empty() || !order_->ends_batch() || !order_->verify()) rely_on_log();
+    if (is_last && has_taken_all && copies_.empty() && !has_more_groups() && (!order_ || order_->last() == set_.last))
+      log_.file().record_all_drained(update, set_.last);
   };
   try {
     if (storage.persistence().syncs_files() && wanted_bytes_ != 1 && most_writes != fitting_writes_) {

@@ -174,7 +174,7 @@ bool LateRecorder::make_room(std::uint64_t bytes, Time stamp) {
 
 void LateRecorder::add(const IndexBuffer& index, std::string_view key, std::uint32_t hash, SharedValue value,
                        Time stamp) {
-  history_.filter().prefetch_for(hash);
+  history_.filter().prefetch_to_add(hash);
   UndoRecord::Owned record = UndoRecord::make(history_.heap(), key, UndoRecord::kDrainer);
   record->value = std::move(value);
   record->stamp.store(stamp, std::memory_order_relaxed);

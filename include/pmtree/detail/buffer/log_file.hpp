@@ -11,6 +11,8 @@
 
 namespace pmtree::detail {
 
+class AtomicUpdate;
+
 /// The write log's file, and the store's record of it. It exists from the first buffered write at the latest, until
 /// all are drained by a close, or by the next run.
 class LogFile {
@@ -59,6 +61,8 @@ class LogFile {
   void record(LogRoot::Field LogRoot::* word, std::uint64_t value);
   /// Records that the writes up to `last` are drained and that none will follow, which spares `discard` its fence.
   void record_all_drained(Sequence last);
+  /// The same as the last steps of an atomic update that drains them, which spares the other its fence too.
+  void record_all_drained(AtomicUpdate& update, Sequence last);
   /// Every write has been drained. The file loses its name now, and its space with this object.
   void discard();
 

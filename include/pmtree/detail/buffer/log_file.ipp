@@ -197,6 +197,11 @@ void LogFile::record_id(std::uint64_t id, std::initializer_list<Setting> before)
 
 void LogFile::record_all_drained(Sequence last) { record_id(0, {{&LogRoot::drained, last}}); }
 
+void LogFile::record_all_drained(AtomicUpdate& update, Sequence last) {
+  update.set(kLogRoot, root().drained, last);
+  update.set(kLogRoot, root().id, 0);
+}
+
 void LogFile::discard() {
   const Place log = log_place(storage_);
   record(&LogRoot::id, 0);

@@ -27,6 +27,7 @@
 #include <optional>
 #include <thread>
 
+#include "pmtree/detail/buffer/crowd.hpp"
 #include "pmtree/detail/buffer/drainer.hpp"
 #include "pmtree/detail/buffer/late_recorder.hpp"
 #include "pmtree/detail/buffer/pacer.hpp"
@@ -76,6 +77,10 @@ class WriteBuffer {
   [[nodiscard]] std::optional<bool> write(Participant& self, WritePlan& plan, const ByteCondition& condition);
   /// The same with no condition, and afterwards the plan's steps say which keys were present.
   [[nodiscard]] bool write_and_count(Participant& self, WritePlan& plan, CommitPoint* point);
+  /// After a single write, once the caller holds nothing that others need.
+  void nap_if_crowded(Participant& self) noexcept {
+    if (Crowd::is_felt_by(self)) nap(self);
+  }
   /// In `sync`, waits until the writes up to this one are durable.
   void await_sync(Sequence sequence) { log_.make_durable(sequence); }
   /// A batch may have this many bytes of records and be sure of the log's size.
@@ -165,6 +170,7 @@ class WriteBuffer {
   [[nodiscard]] std::uint64_t room_for(std::span<const Change> changes);
   /// Takes `writing_`. A writer that has had to wait for it of late first gets a hint for its first write.
   [[nodiscard]] std::unique_lock<FairMutex> take_turn(Participant& self, WritePlan& plan, Memtable::Hint& hint);
+  void nap(Participant& self) noexcept;
   /// Returns the batch's last number.
   [[nodiscard]] Sequence append(WritePlan& plan, WrittenValues& values, Memtable::Hint& hint);
   /// Whether the memtables must keep superseded writes.
@@ -194,6 +200,7 @@ class WriteBuffer {
   [[nodiscard]] bool record_frozen();
   /// Writers are paused. Saves those of both sets, so that their writes may reach the trees in any order.
   void record_all();
+  [[nodiscard]] bool is_last(const MemtableSet& set) const noexcept { return is_closing_ && set.last == completed(); }
   void retire_frozen();
   void reclaim(bool waits);
   /// Writers are paused. Returns the `no_space` that stopped it, if any did.
@@ -215,6 +222,7 @@ class WriteBuffer {
   std::atomic<Sequence> recorded_ = 0;  // By the last `record_all`.
   KeyFilter filter_;
   WriteLog log_;
+  alignas(kLineBytes) Crowd crowd_;
 
   alignas(kLineBytes) FairMutex writing_;
   std::list<MemtableSet> active_;  // One at most. They are lists so that a set moves on without an allocation.

@@ -298,7 +298,7 @@ bool WriteBuffer::may_be_read_in_the_past() const noexcept {
 
 /// A lone writer is faster without a hint, since its search then overlaps the stores to its record.
 std::unique_lock<FairMutex> WriteBuffer::take_turn(Participant& self, WritePlan& plan, Memtable::Hint& hint) {
-  constexpr std::uint32_t kWritesAfterARival = 1024;
+  constexpr std::uint32_t kWritesAfterARival = 64;
   if (self.hinted_writes != 0 || storage_.environment().expects_rivals) {
     self.hinted_writes -= std::min(self.hinted_writes, 1U);
     const Epochs::Pin pin(storage_.epochs(), self);
@@ -306,9 +306,20 @@ std::unique_lock<FairMutex> WriteBuffer::take_turn(Participant& self, WritePlan&
       hint = memtable->hint_for(plan.changes().front().key);
   }
   std::unique_lock lock(writing_, std::try_to_lock);
-  if (lock) return lock;
+  if (lock) {
+    Crowd::note_free(self);
+    return lock;
+  }
   self.hinted_writes = kWritesAfterARival;
+  Crowd::note_taken(self);
   return std::unique_lock(writing_);
+}
+
+/// In `sync` writers come in bursts, and then sleep anyway.
+void WriteBuffer::nap(Participant& self) noexcept {
+  self.crowding = 0;
+  if (storage_.persistence().mode() == Durability::sync) return;
+  crowd_.make_way(thread_number(), Crowd::Clock::now(), [](auto time) { std::this_thread::sleep_for(time); });
 }
 
 Sequence WriteBuffer::append(WritePlan& plan, WrittenValues& values, Memtable::Hint& hint) {

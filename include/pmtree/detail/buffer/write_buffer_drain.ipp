@@ -164,7 +164,7 @@ bool WriteBuffer::step(Drainer::Take take) {
   if (is_closing_) sync_if_due();
   if (record_frozen()) return true;
   try {
-    const bool goes_on = drainer_->step(take);
+    const bool goes_on = drainer_->step(take, is_last(frozen_.front()));
     share_drained_ = share_recorded_ + (1 - share_recorded_) * drainer_->share_done();
     if (!goes_on) retire_frozen();
   } catch (const Error& error) {
@@ -199,7 +199,7 @@ void WriteBuffer::record_all() {
 
 void WriteBuffer::retire_frozen() {
   MemtableSet& set = frozen_.front();
-  if (is_closing_ && set.last == completed()) {
+  if (is_last(set)) {
     log_.file().record_all_drained(set.last);
   } else {
     log_.file().record(&LogRoot::drained, set.last);

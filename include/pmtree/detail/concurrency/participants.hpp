@@ -18,6 +18,7 @@ struct alignas(2 * kLineBytes) Participant {
   bool has_made_garbage = false;         ///< With any of its `untidy_bytes`.
   std::uint32_t checked_lookups = 0;     ///< Since it last took a step of the sweep. A follower counts its own.
   std::uint32_t hinted_writes = 0;       ///< For how many more it expects a rival at the write log.
+  std::uint32_t crowding = 0;            ///< How often of late it has found the write log taken.
   std::uint32_t detours = 0;             ///< Its lookups at snapshots that have passed over a buffered write.
   std::uint64_t untidy_bytes = 0;        ///< What it has added to the history since it last saw to that.
   OwnCounter splits;

@@ -156,6 +156,7 @@ bool IndexEngine<Layout>::write_in_general(Key key, typename Layout::Value value
   const Condition<Layout> condition = {kind, expected};
   SingleWrite<Layout> mutation(*this, write, condition);
   store().write_path().run(std::array<Table*, 1>{this}, mutation);
+  if (own_buffer_ != nullptr) buffer()->nap_if_crowded(storage().participants().self());
   return mutation.written();
 }
 
@@ -275,7 +276,7 @@ void IndexEngine<Layout>::save_old_values(Recorder& recorder, std::span<const Wr
     count = std::min(writes.size(), kAtOnce);
     for (std::size_t at = 0; at < count; ++at) {
       lookups[at] = LookupKey(writes[at].key());
-      history_.filter().prefetch_for(lookups[at].hash() ^ salt_);
+      history_.filter().prefetch_to_add(lookups[at].hash() ^ salt_);
     }
     {
       const TreeBase::Pin pin(tree_, self);
@@ -293,7 +294,7 @@ void IndexEngine<Layout>::save_old_values(Recorder& recorder, std::span<const Wr
 template <NodeLayout Layout>
 [[gnu::always_inline]] inline Trail IndexEngine<Layout>::prefetch_old_value(Participant& self,
                                                                             const LookupKey& lookup) {
-  history_.filter().prefetch_for(lookup.hash() ^ salt_);
+  history_.filter().prefetch_to_add(lookup.hash() ^ salt_);
   const TreeBase::Pin pin(tree_, self);
   Trail trail = {{pin.epoch(), tree_.hint_to_write(self, lookup, 0)}};
   if (!history_.backlog().is_open()) trail.undo = undo_tree_->prefetch_for(lookup.bytes());
@@ -335,7 +336,7 @@ class IndexEngine<Layout>::Loader::Step final : public Mutation {
       if (engine_.storage().writes_in_bulk() && attempt.recorder == nullptr) {
         static_cast<void>(merge_first(
             forest, attempt.self, {&part, 1}, PTRDIFF_MAX, MergeOf::new_writes, [] { return std::size_t{0}; },
-            [](bool) {}));
+            [](AtomicUpdate&, bool) {}));
         return;
       }
     } catch (const Error& error) {

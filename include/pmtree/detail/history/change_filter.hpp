@@ -46,7 +46,8 @@ class ChangeFilter {
     if ((~old & bits_of(hash)) == 0) return;
     added_.store(added_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);  // A rough count will do.
   }
-  void prefetch_for(std::uint32_t hash) const noexcept { prefetch_to_write(&words_[hash & mask_]); }
+  void prefetch_for(std::uint32_t hash) const noexcept { prefetch(&words_[hash & mask_]); }
+  void prefetch_to_add(std::uint32_t hash) const noexcept { prefetch_to_write(&words_[hash & mask_]); }
   /// So few keys cost readers less than a restart would.
   [[nodiscard]] bool is_sparse() const noexcept { return added_.load(std::memory_order_relaxed) < mask_ / 8; }
   [[nodiscard]] bool is_crowded() const noexcept {

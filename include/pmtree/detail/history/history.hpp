@@ -6,7 +6,7 @@
 // a snapshot reads the live index first, and then looks for a record that is newer than the snapshot. If it saw a later
 // write, that write's record was stamped before.
 //
-// Writers also *sweep* out the records that no snapshot needs, a little with each write. A *round* of sweeping visits
+// Writers also *sweep* out the records that no snapshot needs, a little every few writes. A *round* of sweeping visits
 // every record, and learns what each snapshot costs. If that is too much, the oldest expire.
 //
 // A snapshot that outlives many writes to an index may get a copy of it, and then needs no records (copies.hpp).
@@ -157,7 +157,7 @@ class History {
   const ProcessStamp stamp_;
   std::atomic<bool> open_ = true;
   std::atomic<unsigned> unlimited_ = 0;
-  // False only while `used_` is small. A release asks this, since the writers change that line all the time.
+  // A write has left `used_` large. A release asks this first, since writers change that line all the time.
   std::atomic<bool> has_grown_ = false;
   ChangeFilter filter_;
   Clock clock_;

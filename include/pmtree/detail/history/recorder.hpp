@@ -34,8 +34,9 @@ class ReadSet {
 ///
 ///  1. The writer holds each key and saves its old value, in the order of indexes and keys. So two writers of one key
 ///     take turns, and never wait for each other in a circle.
-///  2. At the commit point the change gets its time, and a transaction's reads are verified. Of two that each write
-///     what the other has read, the later finds the earlier's records. So the times give a serial order.
+///  2. At the commit point the change gets its time and enters the filter, and a transaction's reads are verified. Of
+///     two that each write what the other has read, the later finds the earlier's records. So the times give a serial
+///     order.
 ///  3. The keys are let go once the change can be read by other writers, which in `sync` is before its sync.
 ///
 /// A transaction whose own snapshot is the only one may skip the first step, if it goes straight to the trees. Its

@@ -13,7 +13,7 @@ bool Recorder::make_room(std::uint64_t bytes) { return has_room_ = has_room_ && 
 
 void Recorder::hold(const std::shared_ptr<UndoTree>& tree, std::string_view key, std::uint32_t hash,
                     const Trail& trail) {
-  history_.filter().prefetch_for(hash);
+  history_.filter().prefetch_to_add(hash);
   if (held_ == few_.size()) many_.assign(few_.begin(), few_.end());
   if (held_ >= few_.size()) many_.resize(held_ + 1);
   UndoRecord::Owned record = UndoRecord::make(history_.heap(), key, holder_);

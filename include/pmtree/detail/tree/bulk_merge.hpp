@@ -12,6 +12,8 @@
 
 namespace pmtree::detail {
 
+class AtomicUpdate;
+
 enum class MergeOf : std::uint8_t {
   /// A disk charges for every page that is dirtied, so the old nodes are not even marked dead. A reader who reaches one
   /// sees the tree as it was before. That is sound only because the writes stay in their memtables until the merge has
@@ -28,11 +30,11 @@ struct Merged {
 
 /// For a sole writer. Applies the first of the writes, as far as they reach about `most_nodes` nodes.
 /// - `lengthen` is called whenever they run out. It may add to the last part, moving it if need be, and says how many.
-/// - `before_commit` learns whether all are taken, once they have been read.
+/// - `before_commit` learns whether all are taken, once they have been read. It may add to the atomic update.
 ///
 /// If either throws, nothing has changed.
 [[nodiscard]] Merged merge_first(Forest& forest, Participant& self, std::span<AnyTreeWrites> parts,
                                  std::size_t most_nodes, MergeOf what, FunctionRef<std::size_t()> lengthen,
-                                 FunctionRef<void(bool)> before_commit);
+                                 FunctionRef<void(AtomicUpdate&, bool)> before_commit);
 
 }  // namespace pmtree::detail

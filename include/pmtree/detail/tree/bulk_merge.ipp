@@ -297,7 +297,8 @@ class TreeMerge {
 }  // namespace
 
 Merged merge_first(Forest& forest, Participant& self, std::span<AnyTreeWrites> parts, std::size_t most_nodes,
-                   MergeOf what, FunctionRef<std::size_t()> lengthen, FunctionRef<void(bool)> before_commit) {
+                   MergeOf what, FunctionRef<std::size_t()> lengthen,
+                   FunctionRef<void(AtomicUpdate&, bool)> before_commit) {
   Storage& storage = forest.storage();
   return reporting_memory(storage.path(), [&] {
     AtomicUpdate update(storage);
@@ -326,7 +327,7 @@ Merged merge_first(Forest& forest, Participant& self, std::span<AnyTreeWrites> p
     };
     for_each_tree([](auto& merge) { merge.change_search_layer(); });
     if (what == MergeOf::new_writes) for_each_tree([](auto& merge) { merge.mark_old_nodes_dead(); });
-    before_commit(whole == parts.size());
+    before_commit(update, whole == parts.size());
     update.prepare();
     // Readers of the old nodes wait from here, since nothing but a sync may fail once the update is staged.
     if (what == MergeOf::new_writes) {
