@@ -242,8 +242,8 @@ void IndexEngine<Layout>::audit(Audit& audit) {
 }
 
 template <NodeLayout Layout>
-[[gnu::always_inline]] inline void IndexEngine<Layout>::save_old_value(Participant& self, Recorder& recorder,
-                                                                       const LookupKey& lookup, const Trail& trail) {
+void IndexEngine<Layout>::save_old_value(Participant& self, Recorder& recorder, const LookupKey& lookup,
+                                         const Trail& trail) {
   recorder.hold(undo_tree_, lookup.bytes(), lookup.hash() ^ salt_, trail);
   const auto read = [&](auto& sink) __attribute__((always_inline)) {
     {
@@ -292,8 +292,7 @@ void IndexEngine<Layout>::save_old_values(Recorder& recorder, std::span<const Wr
 }
 
 template <NodeLayout Layout>
-[[gnu::always_inline]] inline Trail IndexEngine<Layout>::prefetch_old_value(Participant& self,
-                                                                            const LookupKey& lookup) {
+Trail IndexEngine<Layout>::prefetch_old_value(Participant& self, const LookupKey& lookup) {
   history_.filter().prefetch_to_add(lookup.hash() ^ salt_);
   const TreeBase::Pin pin(tree_, self);
   Trail trail = {{pin.epoch(), tree_.hint_to_write(self, lookup, 0)}};
