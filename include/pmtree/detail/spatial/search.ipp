@@ -13,6 +13,8 @@ static_assert(Tree::kAnyLevel < kLineBytes, "a level fits below a node's alignme
 constexpr Ref without_level(Ref pending) noexcept { return pending - pending % kLineBytes; }
 
 constexpr unsigned kUsualSlots = kSlots * 3 / 4;
+/// A node takes longer to fetch than to search, so a window query keeps this many on their way.
+constexpr std::size_t kNodesAhead = 2;
 
 /// An entry, by its place among the kept records, or a node.
 struct Candidate {
@@ -60,10 +62,12 @@ void WindowSearch::start(Tree& tree) {
 void WindowSearch::read_next_node(Tree& tree) {
   const Space& space = tree.space();
   const Ref next = pending_[--pending_count_];
-  // Memory is the limit. A node's header is fetched when it is queued, and the part that is usually in use just before
-  // its turn. Asking the header how much that is would mean waiting for it.
-  const std::size_t usual_bytes = space.layout().bytes_for(kUsualSlots);
-  if (pending_count_ != 0) prefetch(&tree.storage().at<Node>(without_level(pending_[pending_count_ - 1])), usual_bytes);
+  // Memory is the limit. A node's header is fetched when it is queued, and the part that is usually in use a few turns
+  // before its own. Asking the header how much that is would mean waiting for it.
+  if (pending_count_ >= kNodesAhead) {
+    const Ref later = without_level(pending_[pending_count_ - kNodesAhead]);
+    prefetch(&tree.storage().at<Node>(later), space.layout().bytes_for(kUsualSlots));
+  }
   for (;;) {
     const Seen seen = tree.see(without_level(next), next % kLineBytes);
     const Relation relation = seen.level == 0 ? relation_ : Relation::intersects;
@@ -80,7 +84,7 @@ void WindowSearch::read_next_node(Tree& tree) {
     // Last first, which is the order in which they will be read.
     for (std::size_t at = count; at-- != pending_count_;) {
       const Ref child = tree.follow(seen.ref, pending_[at]);
-      if (at + 1 == count) tree.fetch(child);
+      if (count - at <= kNodesAhead) tree.fetch(child);
       prefetch(&tree.storage().at<Node>(child));
       pending_[at] = child | (seen.level - 1);
     }
