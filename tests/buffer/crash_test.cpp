@@ -620,6 +620,18 @@ void half_drained_batch(Workload& run) {
   for (int kills = 0; kills < 8; ++kills) run.simulator().crash_point();
 }
 
+/// On files, the step that finishes a close's drain also ends the log. One that only finishes a group must not.
+void close_in_groups(Workload& run) {
+  if (run.plan().mode != Durability::sync && run.plan().mode != Durability::deferred) return;
+  run.fill_tree(100, 2);
+  run.sampled(0, [&] {
+    run.apply(run.puts_of(101, 50, 2));
+    run.apply(run.puts_of(1, 50, 2));
+    run.sync();
+  });
+  run.reopen();
+}
+
 /// In the making of the log, in its syncs, in drains and in closing.
 void failed_syncs(Workload& run) {
   if (run.plan().mode != Durability::sync && run.plan().mode != Durability::deferred) return;
@@ -700,6 +712,11 @@ constexpr std::array kScenarios = {
                plan.crashes.point_share *= 2;
                plan.crashes.kill_share = 1;
                plan.crashes.later_point_share = 0.5;
+             }},
+    Scenario{"close_in_groups", close_in_groups,
+             [](Plan& plan) {
+               plan.group_writes = 10;
+               plan.crashes.point_share *= 2;
              }},
     Scenario{"failed_syncs", failed_syncs,
              [](Plan& plan) {
